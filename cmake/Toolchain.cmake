@@ -1,0 +1,22 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# Line tables are enough to profile and debug a crash, and build much faster than full debug data.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
+
+# The build tree has the shape of an install, so programs find each other the same way in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_options(-Wall -Wextra $<$<BOOL:${TAILFIN_WERROR}>:-Werror>)
+add_link_options(LINKER:--as-needed)
+add_compile_definitions(TAILFIN_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR})
+
+if(TAILFIN_SANITIZE)
+  add_compile_options(-fsanitize=${TAILFIN_SANITIZE} -fno-sanitize-recover=all -O1)
+  add_link_options(-fsanitize=${TAILFIN_SANITIZE})
+endif()

@@ -1,0 +1,118 @@
+#include "format/base/command_line.hpp"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "format/wire/units.hpp"
+
+namespace tailfin {
+namespace {
+
+CLI::Option* Describe(CLI::Option* option, const OptionSpec& spec) {
+  return option->type_name(spec.name.starts_with('-') ? spec.value_name : "")
+      ->required(spec.required);
+}
+
+// The command as far as the user got with it, such as "tailfin daemon".
+std::pair<std::string, const CLI::App*> Innermost(const CLI::App& root) {
+  std::string words = root.get_name();
+  const CLI::App* app = &root;
+  while (!app->get_subcommands().empty()) {
+    app = app->get_subcommands().front();
+    words += ' ' + app->get_name();
+  }
+  return {words, app};
+}
+
+int ReportUsageError(const CLI::App& root, const CLI::ParseError& error) {
+  const auto [words, app] = Innermost(root);
+  const bool lacks_command = app->get_require_subcommand_min() > 0;
+  if (lacks_command && app->remaining().empty()) {
+    fmt::print(stderr, "{}", root.help());
+  } else {
+    const std::string cause =
+        lacks_command ? fmt::format("'{}' is not a command", app->remaining()[0]) : error.what();
+    fmt::print(stderr, "{}: {}; see `{} --help`\n", root.get_name(), cause, words);
+  }
+  return static_cast<int>(ExitStatus::kUsage);
+}
+
+}  // namespace
+
+void Options::Add(const OptionSpec& spec, const std::function<void(const std::string&)>& take) {
+  const std::string name = spec.name.substr(spec.name.rfind(',') + 1);
+  const auto take_or_explain = [name, take](const std::string& text) {
+    try {
+      take(text);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{} '{}': {}", name, text, error.what()), ExitStatus::kUsage);
+    }
+  };
+  Describe(app_.add_option_function<std::string>(spec.name, take_or_explain, spec.help), spec);
+}
+
+void Options::Add(const OptionSpec& spec, std::string& value) {
+  Add(spec, [&value](const std::string& text) { value = text; });
+}
+
+void Options::Add(const OptionSpec& spec, std::vector<std::string>& values) {
+  // Without extra arguments CLI11 also leaves "[a,b]" alone instead of splitting it.
+  CLI::Option* option = Describe(app_.add_option(spec.name, values, spec.help), spec);
+  option->allow_extra_args(false);
+  if (!spec.name.starts_with('-')) option->expected(1, 1 << 20);
+}
+
+void Options::AddDuration(const OptionSpec& spec, std::optional<int64_t>& nanoseconds) {
+  Add(spec, [&nanoseconds](const std::string& text) {
+    nanoseconds = wire::ParseDuration(text);
+    if (!nanoseconds) throw Error(std::string(wire::kDurationHint));
+  });
+}
+
+void Options::AddSize(const OptionSpec& spec, std::optional<int64_t>& bytes) {
+  Add(spec, [&bytes](const std::string& text) {
+    bytes = wire::ParseSize(text);
+    if (!bytes) throw Error(std::string(wire::kSizeHint));
+  });
+}
+
+void Options::AddFlag(const std::string& name, const std::string& help, bool& value) {
+  app_.add_flag(name, value, help);
+}
+
+void Options::SetExamples(const std::string& text) { app_.footer("Examples:\n" + text); }
+
+Options Options::AddCommand(const std::string& name, const std::string& group,
+                            const std::string& help, const std::function<void()>& run) {
+  app_.require_subcommand(1);
+  CLI::App* command = app_.add_subcommand(name, help);
+  command->group(group)->footer("")->require_subcommand(0, 1)->callback(run);
+  return Options(*command);
+}
+
+int RunProgram(const std::string& name, const std::string& description, int argc, char** argv,
+               const std::function<void(Options)>& declare, const std::function<int()>& run) {
+  try {
+    CLI::App app(description, name);
+    app.set_version_flag("--version", name + " " TAILFIN_VERSION, "Print the version and exit");
+    app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+    declare(Options(app));
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::Success& help) {
+      return app.exit(help);
+    } catch (const CLI::ParseError& error) {
+      return ReportUsageError(app, error);
+    }
+    const int status = run();
+    if (fflush(stdout) != 0) throw SystemError("cannot write the output", errno);
+    return status;
+  } catch (const std::exception& exception) {
+    fmt::print(stderr, "{}: {}\n", name, exception.what());
+    const auto* error = dynamic_cast<const Error*>(&exception);
+    return static_cast<int>(error != nullptr ? error->status() : ExitStatus::kFailed);
+  }
+}
+
+}  // namespace tailfin

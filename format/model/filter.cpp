@@ -1,0 +1,80 @@
+#include "format/model/filter.hpp"
+
+#include "format/model/loss.hpp"
+
+namespace tailfin::model {
+namespace {
+
+// Strings are copied on use, so that a rejected event's text does not travel on in a dump.
+void CopyRows(const EventType& type, const Batch& source, const EventTable& table,
+              const std::vector<uint32_t>& rows, std::vector<uint32_t>& copied_strings,
+              Batch& target) {
+  EventTable& copy = target.tables.emplace_back(table.type, type.fields.size());
+  for (size_t index = 0; index < table.columns.size(); ++index) {
+    Column& column = copy.columns[index];
+    column.reserve(rows.size());
+    for (const uint32_t row : rows) column.push_back(table.columns[index][row]);
+    if (KindOfColumn(type, index) != FieldKind::kString) continue;
+    for (uint64_t& cell : column) {
+      if (cell != 0 && copied_strings[cell] == 0) {
+        copied_strings[cell] = target.strings.Add(source.strings[cell]);
+      }
+      cell = copied_strings[cell];
+    }
+  }
+}
+
+}  // namespace
+
+void FilterSink::BeginChunk(const Chunk& chunk) {
+  process_passes_ = !filter_.process || filter_.process(chunk.process);
+  const Table<Thread>& threads = chunk.constants.threads;
+  thread_passes_.assign(threads.count() + 1, !filter_.thread);
+  for (Id id = 1; filter_.thread && id <= threads.count(); ++id) {
+    thread_passes_[id] = filter_.thread(threads[id]);
+  }
+}
+
+void FilterSink::Write(const Chunk& chunk, const Batch& batch) {
+  if (!process_passes_) return;
+  if (!filter_.type && !filter_.thread && filter_.window.Contains(chunk.range)) {
+    Pass(chunk, batch);
+    return;
+  }
+  Batch passed;
+  std::vector<uint32_t> copied_strings(batch.strings.count() + 1);
+  for (const EventTable& table : batch.tables) {
+    const EventType& type = chunk.constants.types[table.type];
+    if (filter_.type && !filter_.type(type)) continue;
+    const std::vector<uint32_t> rows = SelectRows(type, table);
+    if (!rows.empty()) CopyRows(type, batch, table, rows, copied_strings, passed);
+  }
+  Pass(chunk, passed);
+}
+
+void FilterSink::EndChunk(const Chunk& chunk) {
+  if (chunk_begun_) next_.EndChunk(chunk);
+  chunk_begun_ = false;
+}
+
+std::vector<uint32_t> FilterSink::SelectRows(const EventType& type, const EventTable& table) const {
+  const bool any_thread = type.name == kLossTypeName;
+  std::vector<uint32_t> rows;
+  for (uint32_t row = 0; row < table.rows(); ++row) {
+    if ((any_thread || thread_passes_[table.thread(row)]) &&
+        filter_.window.Overlaps({table.start(row), table.end(row)})) {
+      rows.push_back(row);
+    }
+  }
+  return rows;
+}
+
+void FilterSink::Pass(const Chunk& chunk, const Batch& batch) {
+  if (batch.rows() == 0) return;
+  if (!chunk_begun_) next_.BeginChunk(chunk);
+  chunk_begun_ = true;
+  events_passed_ += batch.rows();
+  next_.Write(chunk, batch);
+}
+
+}  // namespace tailfin::model

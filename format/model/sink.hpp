@@ -1,0 +1,55 @@
+// The seam between formats: every reader feeds a Sink, and every writer and report is one.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "format/model/batch.hpp"
+#include "format/model/constants.hpp"
+#include "format/model/time.hpp"
+
+namespace tailfin::model {
+
+struct Process {
+  uint32_t pid = 0;
+  std::string name = {};
+  std::string host = {};
+  uint64_t stream = 0;  // Tells apart processes that share a pid, and the programs of one process.
+  bool operator==(const Process&) const = default;
+};
+
+struct Chunk {
+  Process process;
+  TimeRange range = TimeRange::Empty();  // Covers the chunk's events.
+  Constants constants;
+};
+
+// The calls come as (BeginChunk Write* EndChunk)* Finish. The chunk is complete at BeginChunk and
+// lives until EndChunk returns. Readers check every id, so a sink need not.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  virtual void BeginChunk(const Chunk& /*chunk*/) {}
+  virtual void Write(const Chunk& chunk, const Batch& batch) = 0;
+  virtual void EndChunk(const Chunk& /*chunk*/) {}
+  // Called by whoever made the sink, after the last file.
+  virtual void Finish() {}
+};
+
+// A stretch of a file that could not be read. Reading goes on after it.
+struct Damage {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  std::string reason;
+};
+
+struct ReadOptions {
+  // A hint: a reader may skip what lies wholly outside. FilterSink makes the exact cut.
+  TimeRange window = {};
+  std::function<void(const Damage&)> on_damage = [](const Damage&) {};
+  // Told how far into the file the reader has come.
+  std::function<void(uint64_t offset)> on_progress = [](uint64_t) {};
+};
+
+}  // namespace tailfin::model

@@ -1,0 +1,312 @@
+#include "format/tfin/reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "format/base/error.hpp"
+#include "format/tfin/checkpoint.hpp"
+#include "format/tfin/columns.hpp"
+#include "format/tfin/compression.hpp"
+#include "format/tfin/record.hpp"
+#include "proto/recording.pb.h"
+
+namespace tailfin::tfin {
+namespace {
+
+template <class Message>
+Message Parse(std::string_view bytes) {
+  Message message;
+  if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    throw Malformed("a message does not parse");
+  }
+  return message;
+}
+
+recording::ChunkIndex ParseIndex(std::string_view payload) {
+  return Parse<recording::ChunkIndex>(Decompress(Take(payload, payload.size() - sizeof(uint32_t))));
+}
+
+struct BlockParts {
+  recording::BlockSummary summary;
+  std::string_view checkpoint;
+  std::string_view events;
+
+  explicit BlockParts(std::string_view payload) {
+    const auto summary_size = Take<uint32_t>(payload);
+    summary = Parse<recording::BlockSummary>(Take(payload, summary_size));
+    checkpoint = Take(payload, summary.checkpoint_size());
+    events = payload;
+  }
+
+  model::TimeRange Range() const {
+    if (summary.tables().empty()) return model::TimeRange::Empty();
+    return {summary.anchor(), static_cast<model::Nanos>(summary.anchor() + summary.span())};
+  }
+};
+
+// The records of one chunk, by their headers alone.
+struct ChunkLayout {
+  std::vector<Record> records;
+  bool has_gaps = false;
+};
+
+// Splits a file into chunks, and finds its way back after bytes that are no record.
+class Scanner {
+ public:
+  Scanner(const File& file, uint64_t size, const model::ReadOptions& options)
+      : file_(file), size_(size), options_(options) {}
+
+  std::optional<ChunkLayout> Next() {
+    ChunkLayout chunk;
+    while (offset_ < size_) {
+      const std::optional<Record> record = RecordAt(file_, offset_);
+      if (!record || !IsWhole(*record)) {
+        SkipDamage(record.has_value());
+        chunk.has_gaps = true;
+        continue;
+      }
+      CheckVersion(record->header);
+      if (!chunk.records.empty() && (record->header.kind == RecordKind::kChunkHeader ||
+                                     record->header.chunk != chunk.records[0].header.chunk)) {
+        break;
+      }
+      chunk.records.push_back(*record);
+      offset_ = record->end();
+      if (record->header.kind == RecordKind::kIndex) break;
+    }
+    if (chunk.records.empty()) return std::nullopt;
+    return chunk;
+  }
+
+ private:
+  // A torn record may have another file joined on behind it, which its size would reach into.
+  bool IsWhole(const Record& record) const {
+    if (record.end() > size_) return false;
+    if (record.end() == size_ || RecordAt(file_, record.end())) return true;
+    return FindRecord(file_, record.offset + 1, record.end()) == record.end();
+  }
+
+  void SkipDamage(bool is_torn) {
+    const uint64_t next = FindRecord(file_, offset_ + 1, size_);
+    options_.on_damage({offset_, next - offset_,
+                        is_torn ? "a record is cut short" : "these bytes are not a record"});
+    offset_ = next;
+  }
+
+  void CheckVersion(const RecordHeader& header) const {
+    if (header.version <= kVersion) return;
+    throw Error(fmt::format("{} has format version {}, and this Tailfin reads up to {}; upgrade it",
+                            file_.path(), header.version, kVersion));
+  }
+
+  const File& file_;
+  uint64_t size_;
+  const model::ReadOptions& options_;
+  uint64_t offset_ = 0;
+};
+
+// Reads all constants first and the events second, since a symbol may follow the events it names.
+class ChunkReader {
+ public:
+  ChunkReader(const File& file, const ChunkLayout& layout, const model::ReadOptions& options)
+      : file_(file), layout_(layout), options_(options) {
+    if (layout.has_gaps) checkpoints_.ExpectGaps(true);
+    if (layout.records.back().header.kind == RecordKind::kIndex) {
+      Attempt(layout.records.back(), [&](std::string_view bytes) { index_ = ParseIndex(bytes); });
+    }
+  }
+
+  bool IsOutsideWindow() const {
+    return index_ && !options_.window.Overlaps({index_->first_event(), index_->last_event()});
+  }
+
+  void ReadConstants() {
+    const Record& first = layout_.records.front();
+    if (first.header.kind == RecordKind::kChunkHeader) {
+      Attempt(first,
+              [&](std::string_view bytes) { header_ = Parse<recording::ChunkHeader>(bytes); });
+    } else if (!layout_.has_gaps) {
+      Report(first, "the chunk has no header");
+    }
+    if (!header_.has_process() && index_) header_ = index_->header();
+    chunk_.process = Load(header_.process());
+    for (const Record& record : layout_.records) {
+      if (record.header.kind != RecordKind::kBlock) continue;
+      Attempt(record,
+              [&](std::string_view payload) { ReadCheckpoint(record, BlockParts(payload)); });
+    }
+    if (index_) Attempt(layout_.records.back(), [&](std::string_view) { UseIndex(); });
+    chunk_.range = totals_.range;
+  }
+
+  void ReadEvents(model::Sink& sink) {
+    // What a lost block defined must have its stand-in before the sink sees the chunk.
+    if (damaged_ || layout_.has_gaps) {
+      std::erase_if(blocks_in_window_, [&](const Record& record) { return !ReadBatch(record); });
+    }
+    checkpoints_.ExpectGaps(false);
+    in_sink_ = true;
+    chunk_.constants.ApplySymbols();
+    sink.BeginChunk(chunk_);
+    for (const Record& record : blocks_in_window_) {
+      if (const auto batch = ReadBatch(record)) sink.Write(chunk_, *batch);
+      options_.on_progress(record.end());
+    }
+    sink.EndChunk(chunk_);
+  }
+
+  const ChunkTotals& totals() const { return totals_; }
+  std::string MakeIndex() const {
+    return tfin::MakeIndex(chunk_.process, header_.start(), chunk_.constants.types, totals_);
+  }
+
+ private:
+  template <class UsePayload>
+  void Attempt(const Record& record, UsePayload use) {
+    try {
+      use(ReadPayload(file_, record));
+    } catch (const Malformed& malformed) {
+      Report(record, malformed.what());
+    }
+  }
+
+  void Report(const Record& record, const std::string& reason) {
+    if (!in_sink_) checkpoints_.ExpectGaps(true);
+    damaged_ = true;
+    options_.on_damage({record.offset, record.size(), reason});
+  }
+
+  void ReadCheckpoint(const Record& record, const BlockParts& block) {
+    if (!block.checkpoint.empty()) checkpoints_.Read(Decompress(block.checkpoint));
+    const size_t known_types =
+        std::max<size_t>(chunk_.constants.types.count(), index_ ? index_->types_size() : 0);
+    for (const recording::TableSummary& table : block.summary.tables()) {
+      if (table.type() == model::kNone || table.type() > known_types) {
+        throw Malformed("the type of its events is not defined");
+      }
+      totals_.Count(table.type(), table.rows());
+    }
+    totals_.range.Extend(block.Range());
+    totals_.dropped += block.summary.dropped();
+    totals_.last_serial = std::max(totals_.last_serial, block.summary.serial());
+    if (options_.window.Overlaps(block.Range())) blocks_in_window_.push_back(record);
+  }
+
+  // The index restores the types that a lost block defined, and shows that a block is missing.
+  void UseIndex() {
+    model::Table<model::EventType>& types = chunk_.constants.types;
+    for (model::Id id = 1; id <= static_cast<model::Id>(index_->types_size()); ++id) {
+      if (id > types.count()) types.Add({});
+      if (types[id].name.empty()) types[id] = Load(index_->types(static_cast<int>(id) - 1));
+    }
+    const ChunkTotals expected{.events_by_type{index_->events().begin(), index_->events().end()}};
+    if (!damaged_ && !layout_.has_gaps && expected.events() != totals_.events()) {
+      throw Malformed("the index counts other events than the chunk holds");
+    }
+  }
+
+  std::optional<model::Batch> ReadBatch(const Record& record) {
+    std::optional<model::Batch> result;
+    Attempt(record, [&](std::string_view payload) {
+      const BlockParts block(payload);
+      std::vector<TableShape> shapes;
+      for (const recording::TableSummary& table : block.summary.tables()) {
+        const model::Table<model::EventType>& types = chunk_.constants.types;
+        if (table.type() > types.count() || types[table.type()].name.empty() ||
+            types[table.type()].fields.size() != table.fields()) {
+          throw Malformed("the type of its events is not defined");
+        }
+        shapes.push_back({table.type(), table.rows(), table.fields()});
+      }
+      model::Batch batch = DecodeEvents(block.events, block.summary.anchor(), shapes);
+      for (const model::EventTable& table : batch.tables) CheckCells(table, batch, block.Range());
+      result = std::move(batch);
+    });
+    return result;
+  }
+
+  void CheckCells(const model::EventTable& table, const model::Batch& batch,
+                  const model::TimeRange& range) {
+    bool times_are_sound = true;
+    for (size_t row = 0; row < table.rows(); ++row) {
+      times_are_sound &= table.duration(row) >= 0 && table.start(row) <= table.end(row) &&
+                         range.Contains({table.start(row), table.end(row)});
+    }
+    if (!times_are_sound) throw Malformed("an event lies outside the time of its block");
+
+    for (size_t index = model::kThread; index < table.columns.size(); ++index) {
+      const auto kind = model::KindOfColumn(chunk_.constants.types[table.type], index);
+      if (kind != model::FieldKind::kString && !chunk_.constants.CountOf(kind)) continue;
+      uint64_t highest = 0;
+      for (const uint64_t cell : table.columns[index]) highest = std::max(highest, cell);
+      if (kind == model::FieldKind::kString && highest > batch.strings.count()) {
+        throw Malformed("a string is used that the block does not hold");
+      }
+      checkpoints_.Require(kind, highest);
+    }
+  }
+
+  const File& file_;
+  const ChunkLayout& layout_;
+  const model::ReadOptions& options_;
+  model::Chunk chunk_;
+  CheckpointReader checkpoints_{chunk_.constants};
+  recording::ChunkHeader header_;
+  std::optional<recording::ChunkIndex> index_;
+  ChunkTotals totals_;
+  std::vector<Record> blocks_in_window_;
+  bool damaged_ = false;
+  bool in_sink_ = false;
+};
+
+}  // namespace
+
+void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink) {
+  Scanner scanner(file, size, options);
+  while (const std::optional<ChunkLayout> layout = scanner.Next()) {
+    ChunkReader reader(file, *layout, options);
+    if (reader.IsOutsideWindow()) continue;
+    reader.ReadConstants();
+    reader.ReadEvents(sink);
+  }
+}
+
+std::optional<ChunkTotals> ReadTotals(const File& file) {
+  const uint64_t size = file.Size();
+  if (size < sizeof(RecordHeader)) return std::nullopt;
+  try {
+    const std::string tail = file.Read(size - sizeof(uint32_t), sizeof(uint32_t));
+    std::string_view tail_view = tail;
+    const auto index_size = Take<uint32_t>(tail_view);
+    const auto record = index_size <= size ? RecordAt(file, size - index_size) : std::nullopt;
+    if (!record || record->header.kind != RecordKind::kIndex || record->end() != size) {
+      return std::nullopt;
+    }
+    const recording::ChunkIndex index = ParseIndex(ReadPayload(file, *record));
+    return ChunkTotals{{index.first_event(), index.last_event()},
+                       {index.events().begin(), index.events().end()},
+                       index.dropped(),
+                       index.last_serial()};
+  } catch (const Malformed&) {
+    return std::nullopt;
+  }
+}
+
+ChunkTotals Seal(File& file) {
+  const model::ReadOptions options;
+  const std::optional<ChunkLayout> layout = Scanner(file, file.Size(), options).Next();
+  if (!layout || layout->records.size() < 2) {
+    file.Truncate(0);
+    return {};
+  }
+  ChunkReader reader(file, *layout, options);
+  reader.ReadConstants();
+  const Record& last = layout->records.back();
+  file.Truncate(last.header.kind == RecordKind::kIndex ? last.offset : last.end());
+  file.Write(reader.MakeIndex());
+  return reader.totals();
+}
+
+}  // namespace tailfin::tfin

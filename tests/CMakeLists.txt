@@ -1,0 +1,42 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+set(TAILFIN_TEST_JDK "/usr/lib/jvm/java-17-openjdk-amd64" CACHE PATH "The JDK that tests use")
+
+# Test code is not what is measured, and builds three times faster unoptimised.
+function(tailfin_test_code target)
+  target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(tailfin_test_support STATIC ${support_sources})
+tailfin_test_code(tailfin_test_support)
+target_link_libraries(tailfin_test_support PUBLIC tailfin_tfin GTest::gmock)
+target_compile_definitions(tailfin_test_support PRIVATE
+  TAILFIN_BUILD_DIR="${PROJECT_BINARY_DIR}"
+  TAILFIN_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  TAILFIN_TEST_JDK="${TAILFIN_TEST_JDK}")
+
+# tailfin_test(NAME SOURCES ... [LIBRARIES ...] [DEPENDS ...] [LABEL ...])
+function(tailfin_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES;DEPENDS")
+  add_executable(${name} ${arg_SOURCES})
+  tailfin_test_code(${name})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(${name} PRIVATE tailfin_test_support GTest::gtest_main ${arg_LIBRARIES})
+  if(arg_DEPENDS)
+    add_dependencies(${name} ${arg_DEPENDS})
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 300 LABELS "${arg_LABEL}")
+endfunction()
+
+# A folder per subject, each with its own list of sources and libraries.
+file(GLOB subjects CONFIGURE_DEPENDS
+  programs/CMakeLists.txt unit/*/CMakeLists.txt scenario/*/CMakeLists.txt
+  bench/CMakeLists.txt bench/*/CMakeLists.txt fuzz/CMakeLists.txt)
+foreach(list_file IN LISTS subjects)
+  get_filename_component(subject ${list_file} DIRECTORY)
+  add_subdirectory(${subject})
+endforeach()

@@ -1,0 +1,1 @@
+tailfin_test(tfin_test SOURCES tfin_test.cpp LIBRARIES rapidcheck LABEL core)

@@ -1,0 +1,188 @@
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include <bit>
+
+#include "format/base/error.hpp"
+#include "format/model/filter.hpp"
+#include "format/model/loss.hpp"
+#include "format/tfin/reader.hpp"
+#include "format/tfin/record.hpp"
+#include "format/tfin/writer.hpp"
+#include "tests/support/events.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+using model::FieldKind;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+constexpr model::Nanos kStart = 1'800'000'000 * model::kSecond;
+
+model::Chunk MakeChunk(uint32_t pid) {
+  model::Chunk chunk{.process = {pid, "app", "host", pid}, .range = {}, .constants = {}};
+  model::Constants& c = chunk.constants;
+  c.types.Add({"app.Request",
+               "",
+               true,
+               true,
+               "eventThread",
+               {{"id"}, {"load", FieldKind::kDouble}, {"path", FieldKind::kString}}});
+  c.threads.Add({.trace_id = 1, .os_id = pid, .os_name = "main"});
+  const model::Id holder = c.classes.Add({.trace_id = 1, .name = "com.acme.Svc"});
+  std::vector<model::Id> frames;
+  for (int depth = 0; depth < 30; ++depth) {
+    const model::Id method = c.methods.Add({.name = "m" + std::to_string(depth), .holder = holder});
+    frames.insert(frames.begin(), c.frames.Add({.method = method, .line = depth}));
+    c.stacks.Add({frames});
+  }
+  return chunk;
+}
+
+model::Batch MakeBatch(uint64_t first_id, uint64_t rows) {
+  model::Batch batch;
+  model::EventTable& table = batch.tables.emplace_back(1, 3);
+  for (uint64_t id = first_id; id < first_id + rows; ++id) {
+    table.AddRow({kStart + id * 1000, 10, 1, id % 30 + 1, id,
+                  std::bit_cast<uint64_t>(static_cast<double>(id) / 4),
+                  batch.strings.Add("/p" + std::to_string(id))});
+  }
+  return batch;
+}
+
+void Feed(model::Sink& sink, uint32_t pid) {
+  const model::Chunk chunk = MakeChunk(pid);
+  sink.BeginChunk(chunk);
+  for (uint64_t first = 0; first < 30; first += 10) sink.Write(chunk, MakeBatch(first, 10));
+  sink.EndChunk(chunk);
+}
+
+std::string Encoded(uint32_t pid) {
+  StringOutput output;
+  Feed(*tfin::MakeWriter(output), pid);
+  return output.bytes;
+}
+
+std::vector<Event> Expected(std::initializer_list<uint32_t> pids) {
+  Recording recording;
+  for (const uint32_t pid : pids) Feed(recording, pid);
+  return recording.events;
+}
+
+Recording Decode(std::string_view bytes) {
+  const File file = FileWith(bytes);
+  return Recording::Load("/proc/self/fd/" + std::to_string(file.fd()));
+}
+
+TEST(Tfin, JoinedFilesReadAsOneRecording) {
+  const Recording recording = Decode(Encoded(7) + Encoded(8) + Encoded(8));
+  EXPECT_EQ(recording.events, Expected({7, 8, 8}));
+  EXPECT_EQ(recording.chunks.size(), 3);
+  EXPECT_THAT(recording.damage, IsEmpty());
+}
+
+TEST(Tfin, AnyColumnSurvives) {
+  const auto property = [](const std::vector<int64_t>& values, uint8_t shift, bool counts_up) {
+    const model::Chunk chunk = MakeChunk(1);
+    model::Batch batch;
+    model::EventTable& table = batch.tables.emplace_back(1, 3);
+    uint64_t sum = 0;
+    for (const int64_t value : values) {
+      const auto cell = static_cast<uint64_t>(value >> (shift % 64));
+      sum += cell;
+      table.AddRow({static_cast<uint64_t>(kStart + (value >> 8)), cell >> 40, 1, 0,
+                    counts_up ? sum : cell, cell, 0});
+    }
+    StringOutput output;
+    Recording expected;
+    tfin::MakeWriter(output)->Write(chunk, batch);
+    expected.Write(chunk, batch);
+    RC_ASSERT(Decode(output.bytes).events == expected.events);
+  };
+  rc::detail::TestParams seeded;
+  seeded.seed = 1;
+  seeded.maxSize = 700;
+  const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, seeded);
+  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << result;
+}
+
+TEST(Tfin, EveryFlippedByteIsReportedAndCostsOneBlock) {
+  const std::string whole = Encoded(7);
+  const std::vector<Event> expected = Expected({7});
+  for (size_t at = 0; at < whole.size(); ++at) {
+    std::string bytes = whole;
+    bytes[at] ^= 0x10;
+    const Recording recording = Decode(bytes);
+    ASSERT_FALSE(recording.damage.empty()) << at;
+    ASSERT_GE(recording.events.size(), 20) << at;
+    for (const Event& event : recording.events) {
+      const Event& original = expected.at(event.Number("id"));
+      ASSERT_EQ(event.fields, original.fields) << at;
+      ASSERT_EQ(event.pid, 7) << at;
+    }
+  }
+}
+
+TEST(Tfin, ATornFileKeepsItsWholeBlocksAndWhatIsJoinedToIt) {
+  const std::string whole = Encoded(7);
+  const std::string next = Encoded(8);
+  for (size_t size = 0; size < whole.size(); size += 7) {
+    std::vector<Event> events = Decode(whole.substr(0, size) + next).events;
+    ASSERT_GE(events.size(), 30) << size;
+    std::vector<Event> expected = Expected({7, 8});
+    expected.erase(expected.begin() + static_cast<int>(events.size()) - 30, expected.begin() + 30);
+    ASSERT_EQ(events, expected) << size;
+  }
+}
+
+TEST(Tfin, SealingCutsATornTailAndAddsTheIndex) {
+  const std::string whole = Encoded(7);
+  File file = FileWith(whole.substr(0, whole.size() - 5));
+  EXPECT_FALSE(tfin::ReadTotals(file));
+  EXPECT_EQ(tfin::Seal(file).events(), 30);
+  EXPECT_EQ(file.Read(0, file.Size()), whole);
+  EXPECT_EQ(tfin::ReadTotals(file).value().range, (model::TimeRange{kStart, kStart + 29'010}));
+}
+
+TEST(Tfin, AWindowKeepsOnlyTheConstantsOfItsEvents) {
+  StringOutput output;
+  const auto writer = tfin::MakeWriter(output);
+  model::FilterSink filter({.window = {kStart + 1010, kStart + 2000}}, *writer);
+  Feed(filter, 7);
+  const Recording recording = Decode(output.bytes);
+  ASSERT_EQ(recording.events.size(), 2);
+  EXPECT_THAT(recording.events[0].stack, ElementsAre("com.acme.Svc.m1", "com.acme.Svc.m0"));
+  EXPECT_EQ(recording.chunks.at(0).constants.stacks.count(), 2);
+  EXPECT_EQ(recording.chunks.at(0).constants.methods.count(), 3);
+}
+
+TEST(Tfin, ASymbolNamesFramesOfEarlierBlocks) {
+  model::Constants c = {};
+  c.types.Add({.name = "sample", .has_stack = true});
+  const model::Id module = c.native_modules.Add({.path = "/lib/libx.so"});
+  const model::Id known = c.frames.Add({.native_module = module, .address = 0x10});
+  const model::Id unknown = c.frames.Add({.native_module = module, .address = 0x20});
+  model::Batch batch;
+  batch.tables.emplace_back(1, 0).AddRow({kStart, 0, 0, c.stacks.Add({{known, unknown}})});
+  tfin::ChunkEncoder encoder({}, kStart);
+  std::string bytes = encoder.Block(c, batch);
+  c.symbols.Add({known,
+                 {c.frames.Add({.method = c.methods.Add({.name = "inner"})}),
+                  c.frames.Add({.method = c.methods.Add({.name = "outer"})})}});
+  bytes += encoder.Block(c, {});
+  EXPECT_THAT(Decode(bytes).events.at(0).stack, ElementsAre("inner", "outer", "libx.so+0x20"));
+}
+
+TEST(Tfin, AnUndefinedIdIsDamage) {
+  const model::Chunk chunk = MakeChunk(7);
+  model::Batch batch = MakeBatch(0, 1);
+  batch.tables[0].columns[model::kStack][0] = 31;
+  const Recording recording = Decode(tfin::ChunkEncoder({}, kStart).Block(chunk.constants, batch));
+  EXPECT_THAT(recording.events, IsEmpty());
+  EXPECT_THAT(recording.damage.at(0).reason, ::testing::HasSubstr("does not define"));
+}
+
+}  // namespace
+}  // namespace tailfin::testing

@@ -1,0 +1,5 @@
+# A verb registers itself, so adding one is adding a file.
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp cli/verbs/*.cpp)
+add_executable(tailfin ${cli_sources})
+target_link_libraries(tailfin PRIVATE tailfin_command_line tailfin_tfin)
+install(TARGETS tailfin RUNTIME DESTINATION bin)
