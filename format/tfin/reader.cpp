@@ -84,7 +84,8 @@ class Scanner {
   // A torn record may have another file joined on behind it, which its size would reach into.
   bool IsWhole(const Record& record) const {
     if (record.end() > size_) return false;
-    if (record.end() == size_ || RecordAt(file_, record.end())) return true;
+    const std::optional<Record> next = RecordAt(file_, record.end());
+    if (next && next->header.chunk == record.header.chunk) return true;
     return FindRecord(file_, record.offset + 1, record.end()) == record.end();
   }
 

@@ -53,9 +53,9 @@ std::optional<Record> RecordAt(const File& file, uint64_t offset) {
 uint64_t FindRecord(const File& file, uint64_t from, uint64_t end) {
   constexpr size_t kStride = 4096;
   for (; from < end; from += kStride) {
-    const std::string bytes =
-        file.Read(from, std::min<uint64_t>(kStride + sizeof(RecordHeader), end - from));
-    for (size_t at = bytes.find(kMarker); at < kStride; at = bytes.find(kMarker, at + 1)) {
+    const size_t starts = std::min<uint64_t>(kStride, end - from);
+    const std::string bytes = file.Read(from, starts + sizeof(RecordHeader));
+    for (size_t at = bytes.find(kMarker); at < starts; at = bytes.find(kMarker, at + 1)) {
       if (ParseHeader(std::string_view(bytes).substr(at))) return from + at;
     }
   }

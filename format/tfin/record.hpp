@@ -56,7 +56,7 @@ class Malformed : public std::runtime_error {
 std::string MakeRecord(RecordKind kind, uint64_t chunk, std::string_view payload);
 
 std::optional<Record> RecordAt(const File& file, uint64_t offset);
-// The offset of the first sound header in [from, end), or `end`.
+// The offset of the first sound header that starts in [from, end), or `end`.
 uint64_t FindRecord(const File& file, uint64_t from, uint64_t end);
 // Throws Malformed if the checksum differs.
 std::string ReadPayload(const File& file, const Record& record);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <bit>
 
+#include <ostream>
+
 #include "format/model/loss.hpp"
 #include "format/tfin/reader.hpp"
 #include "format/wire/pattern.hpp"
@@ -35,6 +37,13 @@ std::string CellText(const model::Field& field, uint64_t cell, const model::Cons
 bool Event::HasFrame(const std::string& pattern) const {
   return std::any_of(stack.begin(), stack.end(),
                      [&](const std::string& frame) { return wire::MatchesGlob(pattern, frame); });
+}
+
+std::ostream& operator<<(std::ostream& stream, const Event& event) {
+  stream << event.type << " at " << event.start << " on '" << event.thread << "'";
+  for (const auto& [name, value] : event.fields)
+    stream << ' ' << name << '=' << value.substr(0, 80);
+  return event.stack.empty() ? stream : stream << " in " << event.stack.front();
 }
 
 Recording Recording::Load(const std::string& tfin_path) {

@@ -1,6 +1,7 @@
 // A recording as plain rows, which tests can compare and search.
 #pragma once
 
+#include <iosfwd>
 #include <map>
 #include <string>
 #include <vector>
@@ -26,6 +27,8 @@ struct Event {
   bool HasFrame(const std::string& pattern) const;
   bool operator==(const Event&) const = default;
 };
+
+std::ostream& operator<<(std::ostream& stream, const Event& event);
 
 class Recording : public model::Sink {
  public:
