@@ -8,9 +8,7 @@ set(TAILFIN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitiz
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
-add_subdirectory(proto)
-add_subdirectory(format)
-add_subdirectory(tools)
+tailfin_add_folders(proto format agent daemon tools)
 
 if(TAILFIN_TESTS)
   enable_testing()

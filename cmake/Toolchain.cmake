@@ -16,6 +16,18 @@ add_link_options(LINKER:--as-needed)
 add_compile_definitions(TAILFIN_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
+# A folder per subject, each with its own list of sources and libraries.
+function(tailfin_add_folders)
+  list(TRANSFORM ARGN APPEND /CMakeLists.txt OUTPUT_VARIABLE patterns)
+  foreach(pattern IN LISTS patterns)
+    file(GLOB list_files CONFIGURE_DEPENDS ${pattern})
+    foreach(list_file IN LISTS list_files)
+      get_filename_component(folder ${list_file} DIRECTORY)
+      add_subdirectory(${folder})
+    endforeach()
+  endforeach()
+endfunction()
+
 if(TAILFIN_SANITIZE)
   add_compile_options(-fsanitize=${TAILFIN_SANITIZE} -fno-sanitize-recover=all -O1)
   add_link_options(-fsanitize=${TAILFIN_SANITIZE})

@@ -31,3 +31,5 @@ set_source_files_properties(tfin/columns.cpp model/batch.cpp PROPERTIES COMPILE_
 
 add_library(tailfin_command_line STATIC base/command_line.cpp)
 target_link_libraries(tailfin_command_line PUBLIC tailfin_base PRIVATE CLI11::CLI11)
+
+tailfin_add_folders(*)

@@ -32,11 +32,4 @@ function(tailfin_test name)
     PROPERTIES TIMEOUT 300 LABELS "${arg_LABEL}")
 endfunction()
 
-# A folder per subject, each with its own list of sources and libraries.
-file(GLOB subjects CONFIGURE_DEPENDS
-  programs/CMakeLists.txt unit/*/CMakeLists.txt scenario/*/CMakeLists.txt
-  bench/CMakeLists.txt bench/*/CMakeLists.txt fuzz/CMakeLists.txt)
-foreach(list_file IN LISTS subjects)
-  get_filename_component(subject ${list_file} DIRECTORY)
-  add_subdirectory(${subject})
-endforeach()
+tailfin_add_folders(programs programs/* unit/* scenario/* bench fuzz)

@@ -3,3 +3,5 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp cli/verbs/*.cpp)
 add_executable(tailfin ${cli_sources})
 target_link_libraries(tailfin PRIVATE tailfin_command_line tailfin_tfin)
 install(TARGETS tailfin RUNTIME DESTINATION bin)
+
+tailfin_add_folders(*)
