@@ -21,7 +21,8 @@ recording::ChunkHeader MakeHeader(const model::Process& process, model::Nanos st
 }
 
 uint64_t ChunkId(const model::Process& process, model::Nanos start) {
-  return XXH3_64bits_withSeed(&start, sizeof start, process.stream ^ process.pid);
+  const uint64_t identity[] = {process.stream, process.pid, static_cast<uint64_t>(start)};
+  return XXH3_64bits(identity, sizeof identity);
 }
 
 }  // namespace
