@@ -1,0 +1,24 @@
+file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
+add_library(tailfin_agent SHARED ${core_sources})
+set_target_properties(tailfin_agent PROPERTIES
+  OUTPUT_NAME tailfin
+  EXPORT_NAME tailfin
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(tailfin_agent PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(tailfin_agent PRIVATE $<BUILD_INTERFACE:tailfin_wire>)
+target_compile_options(tailfin_agent PRIVATE
+  -fno-exceptions -fno-plt -ffunction-sections -fdata-sections)
+# It needs only libc, binds every symbol before a signal handler could, and is never unloaded.
+target_link_options(tailfin_agent PRIVATE
+  $<$<NOT:$<BOOL:${TAILFIN_SANITIZE}>>:-static-libstdc++ -static-libgcc>
+  LINKER:--gc-sections,--exclude-libs,ALL,-z,now,-z,nodelete,-z,defs
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+install(TARGETS tailfin_agent EXPORT Tailfin LIBRARY DESTINATION lib)
+install(DIRECTORY include/tailfin DESTINATION include)
+install(EXPORT Tailfin NAMESPACE Tailfin:: FILE TailfinConfig.cmake DESTINATION lib/cmake/Tailfin)
+
+tailfin_add_folders(*)

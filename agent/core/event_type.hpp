@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/wire/layout.hpp"
+#include "format/wire/records.hpp"
+
+namespace tailfin::agent {
+
+// The last epoch in which an artifact was announced; it starts as 0. Writer::Use stores it, with
+// release, only after the definition is committed, and loads it with acquire.
+using Tag = std::atomic<wire::Epoch>;
+
+struct FieldSpec {
+  std::string_view name;
+  wire::FieldKind kind;
+  wire::Unit unit = wire::Unit::kNone;
+};
+
+struct TypeSpec {
+  std::string_view name;
+  std::string_view label = {};
+  uint32_t flags = 0;           // wire::TypeFlags
+  bool is_application = false;  // --events decides whether it is on.
+};
+
+// Lives as long as the process.
+struct EventType {
+  Tag tag{0};
+  std::atomic<bool> enabled{true};
+  bool is_application = false;
+  uint32_t id = 0;
+  uint32_t flags = 0;
+  uint32_t field_count = 0;
+  uint32_t fixed_size = 0;     // Of a record, without its inline text.
+  uint64_t string_fields = 0;  // A bit for each.
+
+  // As wire::Artifact::kEventType lists them. The texts point into `text_bytes`.
+  std::vector<uint64_t> numbers;
+  std::vector<std::string_view> texts;
+  std::string text_bytes;
+  EventType* next = nullptr;
+};
+
+// Allocates, and takes no lock. An equal type is made once. Null if it breaks a limit of
+// wire/records.hpp, or a name is empty or repeated.
+EventType* RegisterType(const TypeSpec& spec, std::span<const FieldSpec> fields);
+inline EventType* RegisterType(const TypeSpec& spec, std::initializer_list<FieldSpec> fields) {
+  return RegisterType(spec, std::span(fields.begin(), fields.size()));
+}
+
+// Switches application types, present and future, on or off. On the link thread.
+void SelectEvents(std::string_view pattern);
+
+}  // namespace tailfin::agent

@@ -1,0 +1,65 @@
+#include "agent/core/stack.hpp"
+
+#include <array>
+#include <atomic>
+
+namespace tailfin::agent {
+namespace {
+
+// Each setter's store releases what its walker needs to the loads below.
+constinit std::atomic<SampleWalker> sample_walker{nullptr};
+constinit std::atomic<CallerWalker> caller_walker{nullptr};
+
+struct alignas(64) PooledBuffer {
+  // Taking it acquires, giving it back releases.
+  std::atomic<bool> taken{false};
+  StackBuffer* buffer = nullptr;
+};
+
+// As many are ever made as threads have walked at the same moment.
+constinit std::array<PooledBuffer, 256> buffers{};
+// By thread slot: the buffer that it had last, so that busy threads do not fight over the first.
+constinit std::array<std::atomic<uint8_t>, 1024> last_used{};
+
+template <class Walk>
+TakenStack TakeStack(Writer& writer, const Walk& walk) {
+  std::atomic<uint8_t>& hint = last_used[current_thread->slot % last_used.size()];
+  for (size_t tries = 0; tries < buffers.size(); ++tries) {
+    const auto index = static_cast<uint8_t>(hint.load(std::memory_order_relaxed) + tries);
+    PooledBuffer& pooled = buffers[index];
+    if (pooled.taken.exchange(true, std::memory_order_acquire)) continue;
+    if (tries != 0) hint.store(index, std::memory_order_relaxed);
+    if (pooled.buffer == nullptr) {
+      pooled.buffer = static_cast<StackBuffer*>(MapPrivate(sizeof(StackBuffer)));
+    }
+    TakenStack taken;
+    if (StackBuffer* const stack = pooled.buffer) {
+      stack->Clear();
+      walk(*stack);
+      taken.id = writer.UseStack(stack->frames(), stack->truncated);
+      if (!stack->mode.empty()) taken.mode = stack->mode;
+    }
+    pooled.taken.store(false, std::memory_order_release);
+    return taken;
+  }
+  return {};
+}
+
+}  // namespace
+
+SampleWalker SetSampleWalker(SampleWalker walker) { return sample_walker.exchange(walker); }
+void SetCallerWalker(CallerWalker walker) { caller_walker = walker; }
+
+TakenStack TakeSampleStack(Writer& writer, const ucontext_t& context) {
+  const SampleWalker walk = sample_walker;
+  if (walk == nullptr) return {};
+  return TakeStack(writer, [&](StackBuffer& stack) { walk(writer, context, stack); });
+}
+
+wire::TraceId TakeCallerStack(Writer& writer, const void* frame_address) {
+  const CallerWalker walk = caller_walker;
+  if (walk == nullptr) return 0;
+  return TakeStack(writer, [&](StackBuffer& stack) { walk(writer, frame_address, stack); }).id;
+}
+
+}  // namespace tailfin::agent

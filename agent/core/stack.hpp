@@ -1,0 +1,61 @@
+// Taking a stack, in a signal handler or at an event.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "agent/core/writer.hpp"
+
+namespace tailfin::agent {
+
+// Too large for a host's stack, so a few are shared and each is held for one walk.
+class StackBuffer {
+ public:
+  // Adds the next frame towards the root. False once the stack is full, and so truncated.
+  bool Push(const wire::Frame& frame) {
+    if (size_ == wire::kMaxFrames) {
+      truncated = true;
+      return false;
+    }
+    frames_[size_++] = frame;
+    return true;
+  }
+  void Clear() {
+    size_ = 0;
+    truncated = false;
+    mode = {};
+  }
+  std::span<wire::Frame> frames() { return {frames_, size_}; }
+
+  bool truncated;         // The walk did not reach the thread's first frame.
+  std::string_view mode;  // What a sampled thread was running, as "compiled"; "native" if empty.
+  // For the walker's own use. Pages cost memory only once they are touched.
+  alignas(64) std::byte scratch[64 << 10];
+
+ private:
+  size_t size_;
+  wire::Frame frames_[wire::kMaxFrames];
+};
+
+// Announces what the frames name, and pushes them. It neither locks nor allocates.
+using SampleWalker = void (*)(Writer& writer, const ucontext_t& context, StackBuffer& stack);
+// The same for an event's own stack, from the caller of the function whose frame address
+// (__builtin_frame_address) is given.
+using CallerWalker = void (*)(Writer& writer, const void* frame_address, StackBuffer& stack);
+
+// Gives the walker that it replaces, which may be null, for the new one to call.
+SampleWalker SetSampleWalker(SampleWalker walker);
+void SetCallerWalker(CallerWalker walker);
+
+struct TakenStack {
+  wire::TraceId id = 0;  // 0 if there is none.
+  std::string_view mode = "native";
+};
+
+TakenStack TakeSampleStack(Writer& writer, const ucontext_t& context);
+wire::TraceId TakeCallerStack(Writer& writer, const void* frame_address);
+
+}  // namespace tailfin::agent

@@ -1,0 +1,147 @@
+#include "agent/core/stream.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <tailfin/tailfin.h>
+
+#include <cerrno>
+
+#ifdef __SANITIZE_THREAD__
+extern "C" void AnnotateBenignRaceSized(const char*, int, const volatile void*, size_t,
+                                        const char*);
+#endif
+
+int tailfin_recording_hint = 0;
+
+namespace tailfin::agent {
+namespace {
+
+constinit std::atomic<Stream*> never_live{nullptr};
+
+// The kernel picks the TSC only where it is constant and in step on all processors.
+wire::ClockKind ChooseClock() {
+  char source[8] = {};
+  const int fd = open("/sys/devices/system/clocksource/clocksource0/current_clocksource", O_RDONLY);
+  const bool is_tsc = read(fd, source, sizeof source) == 4 && std::string_view(source) == "tsc\n";
+  close(fd);
+  return is_tsc ? wire::ClockKind::kCycleCounter : wire::ClockKind::kMonotonic;
+}
+
+// Tags outlive a stream, in a forked child for one, so each stream has epochs of its own.
+wire::Epoch FirstEpoch() {
+  static wire::Epoch streams = 0;
+  return ++streams << 40;
+}
+
+}  // namespace
+
+constinit std::atomic<std::atomic<Stream*>*> Stream::live_{&never_live};
+
+void* MapPrivate(size_t size) {
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  madvise(memory, size, MADV_NOHUGEPAGE);
+  return memory;
+}
+
+Stream* Stream::Create(size_t pool_size) {
+  if (live_.load() == &never_live) {
+    void* page = MapPrivate(sizeof(Stream*));
+    if (page == nullptr || madvise(page, sizeof(Stream*), MADV_WIPEONFORK) != 0) return nullptr;
+    live_.store(static_cast<std::atomic<Stream*>*>(page));
+  }
+  const size_t size = wire::Layout::SizeFor(pool_size);
+  const int fd = memfd_create(wire::kMemoryName, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  void* base = MAP_FAILED;
+  if (fd >= 0 && ftruncate(fd, static_cast<off_t>(size)) == 0 &&
+      fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
+    base = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  }
+  void* states = base == MAP_FAILED ? nullptr : MapPrivate(wire::kMaxThreads * sizeof(ThreadState));
+  if (states == nullptr) {
+    const int error = errno;
+    if (base != MAP_FAILED) munmap(base, size);
+    close(fd);
+    errno = error;
+    return nullptr;
+  }
+  madvise(base, size, MADV_DONTFORK);
+  madvise(base, size, MADV_DONTDUMP);  // A core dump would touch every page.
+  const wire::Layout layout(base, pool_size);
+#ifdef __SANITIZE_THREAD__
+  // The daemon orders one use of a block before the next, where the sanitizer cannot see it.
+  AnnotateBenignRaceSized(__FILE__, __LINE__, layout.block(0), pool_size, "reused blocks");
+#endif
+  return new Stream(fd, layout, static_cast<ThreadState*>(states));
+}
+
+Stream::Stream(int descriptor, wire::Layout layout, ThreadState* states)
+    : layout_(layout), clock_(ChooseClock()), descriptor_(descriptor), threads_(*this, states) {
+  header().magic = wire::kMagic;
+  header().version = wire::kVersion;
+  header().clock = clock_;
+  header().pool_size = layout.pool_size();
+  header().epoch = FirstEpoch();
+}
+
+void Stream::SetLive(Stream* stream) {
+  live_.load()->store(stream, std::memory_order_release);
+  __atomic_store_n(&tailfin_recording_hint, stream != nullptr, __ATOMIC_RELAXED);
+}
+
+ptrdiff_t Stream::Claim(size_t size) {
+  if (size > wire::kSpanSize) return ClaimSpans(size / wire::kSpanSize);
+  const size_t units = size / wire::kUnitSize;
+  for (size_t span = 0; span < layout_.span_count(); ++span) {
+    wire::SpanState& state = layout_.span(span);
+    uint64_t bits = state.load(std::memory_order_relaxed);
+    for (size_t first = 0; first < wire::kUnitsPerSpan && ~static_cast<uint32_t>(bits) != 0;) {
+      const uint64_t wanted = wire::ClaimedBits(first, units);
+      if ((bits & wanted) != 0) {
+        first += units;
+      } else if (state.compare_exchange_weak(bits, bits | wanted, std::memory_order_acquire)) {
+        return static_cast<ptrdiff_t>(span * wire::kUnitsPerSpan + first);
+      }
+    }
+  }
+  return -1;
+}
+
+ptrdiff_t Stream::ClaimSpans(size_t count) {
+  size_t held = 0;
+  for (size_t span = 0; span < layout_.span_count(); ++span) {
+    uint64_t free = 0;
+    if (layout_.span(span).compare_exchange_strong(free, wire::ClaimedBits(0, wire::kUnitsPerSpan),
+                                                   std::memory_order_acquire)) {
+      if (++held == count) return static_cast<ptrdiff_t>((span + 1 - count) * wire::kUnitsPerSpan);
+    } else {
+      for (; held > 0; --held) layout_.span(span - held).store(0, std::memory_order_release);
+    }
+  }
+  for (; held > 0; --held) {
+    layout_.span(layout_.span_count() - held).store(0, std::memory_order_release);
+  }
+  return -1;
+}
+
+void Stream::Publish(size_t unit, size_t size) {
+  layout_.span(unit / wire::kUnitsPerSpan)
+      .fetch_or(wire::PublishedBit(unit % wire::kUnitsPerSpan), std::memory_order_release);
+  layout_.AddToDoorbell(size);
+}
+
+void Stream::CountLoss(wire::LossCause cause, size_t bytes) {
+  wire::LossCounter& counter = header().losses[static_cast<size_t>(cause)];
+  counter.bytes.fetch_add(bytes, std::memory_order_relaxed);
+  counter.events.fetch_add(1, std::memory_order_relaxed);
+}
+
+void Stream::CoverAfterFork() {
+  [[maybe_unused]] void* cover =
+      mmap(&header(), wire::Layout::SizeFor(layout_.pool_size()), PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+}
+
+}  // namespace tailfin::agent

@@ -1,0 +1,23 @@
+// What raises the sample signal on one thread: a timer on its CPU time, and perf events.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+#include "agent/core/sample_signal.hpp"
+
+namespace tailfin::agent {
+
+clockid_t CpuClockOf(pid_t thread);
+
+// These give an id, or -1 and errno. The first expiry comes at a random part of the interval, so
+// that threads which live for less than one are still sampled in proportion.
+int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t missed);
+void DeleteTimer(int timer);
+
+// On the link thread, whose descriptor it is.
+int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const wire::Settings& settings);
+void ClosePerfEvent(int descriptor);
+
+}  // namespace tailfin::agent

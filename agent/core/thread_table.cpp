@@ -1,0 +1,94 @@
+#include "agent/core/thread_table.hpp"
+
+#include <pthread.h>
+
+#include <bit>
+#include <cerrno>
+#include <csignal>
+
+#include "agent/core/signal_mask.hpp"
+#include "agent/core/stream.hpp"
+#include "agent/core/writer.hpp"
+
+namespace tailfin::agent {
+namespace {
+
+pthread_key_t exit_hook;
+bool has_exit_hook = false;
+
+}  // namespace
+
+constinit thread_local ThreadState* current_thread = nullptr;
+
+ThreadTable::ThreadTable(Stream& stream, ThreadState* states) : stream_(stream), states_(states) {
+  if (!has_exit_hook) has_exit_hook = pthread_key_create(&exit_hook, [](void*) { Leave(); }) == 0;
+}
+
+ThreadState* ThreadTable::Enter(bool in_signal_handler) {
+  const SignalsBlocked no_second_entry;
+  if (current_thread != nullptr && current_thread->stream == &stream_) return current_thread;
+  for (size_t word = 0; word < taken_.size(); ++word) {
+    uint64_t bits = taken_[word].load(std::memory_order_relaxed);
+    while (~bits != 0) {
+      const int bit = std::countr_one(bits);
+      if (!taken_[word].compare_exchange_weak(bits, bits | uint64_t{1} << bit,
+                                              std::memory_order_acquire)) {
+        continue;
+      }
+      const auto slot = static_cast<uint32_t>(word * 64 + bit);
+      std::atomic<uint32_t>& used = stream_.header().slots_used;
+      for (uint32_t seen = used.load();
+           seen <= slot && !used.compare_exchange_weak(seen, slot + 1);) {
+      }
+      ThreadState& state = states_[slot];
+      state.stream = &stream_;
+      state.trace_id = ++last_trace_id_;
+      state.slot = slot;
+      state.blocks_taken = 0;
+      state.settled_timer = -1;
+      state.cpu_time_owed = 0;
+      for (size_t lane = 0; lane < wire::kLanes; ++lane) {
+        state.lanes[lane] = {};
+        state.lanes[lane].busy = &stream_.layout().slot(slot).busy[lane];
+      }
+      state.os_id = gettid();
+      ++count_;
+      current_thread = &state;
+      // glibc allocates for keys beyond the first 32, which an unannounced handler must not do.
+      if (!in_signal_handler && has_exit_hook && exit_hook < 32) {
+        pthread_setspecific(exit_hook, &state);
+      }
+      return &state;
+    }
+  }
+  return nullptr;
+}
+
+void ThreadTable::Leave() {
+  ThreadState* const state = current_thread;
+  if (state == nullptr || state->stream != Stream::Live()) return;
+  const SignalsBlocked no_writes;
+  Writer().CloseBlock();
+  current_thread = nullptr;
+  state->stream->threads().Free(*state, gettid());
+}
+
+void ThreadTable::Reap() {
+  if (count_ < 2 * count_after_reaping_ + 64) return;
+  const pid_t pid = getpid();
+  for (size_t slot = 0, used = stream_.header().slots_used; slot < used; ++slot) {
+    const pid_t os_id = states_[slot].os_id;
+    if (os_id != 0 && tgkill(pid, os_id, 0) != 0 && errno == ESRCH) Free(states_[slot], os_id);
+  }
+  count_after_reaping_ = count_;
+}
+
+void ThreadTable::Free(ThreadState& state, pid_t os_id) {
+  if (!state.os_id.compare_exchange_strong(os_id, 0)) return;
+  // A thread can end inside a write, if it is cancelled or jumps out of a handler.
+  for (std::atomic<uint32_t>& busy : stream_.layout().slot(state.slot).busy) busy += busy & 1;
+  --count_;
+  taken_[state.slot / 64].fetch_and(~(uint64_t{1} << state.slot % 64), std::memory_order_release);
+}
+
+}  // namespace tailfin::agent

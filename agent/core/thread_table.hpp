@@ -1,0 +1,72 @@
+// Gives each writing thread a slot in shared memory and private state beside it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "format/wire/layout.hpp"
+#include "format/wire/records.hpp"
+
+namespace tailfin::agent {
+
+class Stream;
+
+// A thread's place in its current block. Only a Writer that has the lane busy touches it.
+struct Lane {
+  char* cursor;
+  char* end;
+  wire::BlockHeader* block;  // Null until the first write of an epoch.
+  wire::Epoch epoch;
+  std::atomic<uint32_t>* busy;
+  int64_t block_taken_at;
+  size_t full_for_size;      // The pool had no room for this many bytes...
+  uint32_t full_at_release;  // ...when Header::releases had this value.
+};
+
+struct alignas(64) ThreadState {
+  Stream* stream;
+  std::array<Lane, wire::kLanes> lanes;
+  wire::TraceId trace_id;
+  uint32_t slot;
+  std::atomic<uint32_t> blocks_taken;  // Atomic only against the thread's own signal handlers.
+  // Whoever swaps it to 0, the ending thread or Reap, frees the slot.
+  std::atomic<pid_t> os_id;
+
+  // The sample handler's accounts.
+  int settled_timer;
+  int64_t cpu_time_owed;
+
+  bool IsWriting() const { return (lanes[0].busy->load(std::memory_order_relaxed) & 1) != 0; }
+};
+
+// One pointer in the static TLS block: any other model may allocate inside a signal handler.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState* current_thread;
+
+class ThreadTable {
+ public:
+  ThreadTable(Stream& stream, ThreadState* states);
+
+  // Sets current_thread; null if every slot is taken.
+  ThreadState* Enter(bool in_signal_handler);
+  // Frees the calling thread's slot. If it writes again, it does so as a new thread.
+  static void Leave();
+  // Frees the slots of threads that ended without Leave: those that entered in a signal handler,
+  // where no exit hook can be set. On the link thread.
+  void Reap();
+
+ private:
+  void Free(ThreadState& state, pid_t os_id);
+
+  Stream& stream_;
+  ThreadState* states_;
+  // A bit per slot. Free's release pairs with Enter's acquire.
+  std::array<std::atomic<uint64_t>, wire::kMaxThreads / 64> taken_{};
+  std::atomic<uint32_t> count_{0};
+  std::atomic<wire::TraceId> last_trace_id_{0};
+  uint32_t count_after_reaping_ = 0;
+};
+
+}  // namespace tailfin::agent

@@ -1,0 +1,204 @@
+// Writes definitions and events to shared memory, from any thread or signal handler, without a
+// lock or an allocation.
+//
+// Events name artifacts by trace id. Before an event names one, its writer makes sure that the
+// definition is in shared memory in this epoch:
+//
+//   Writer writer;
+//   if (!writer) return;
+//   writer.Use(klass.tag, [&] {
+//     writer.Use(loader.tag, [&] { writer.Define(wire::Artifact::kClassLoader, ...); });
+//     writer.Define(wire::Artifact::kClass, klass.id, {loader.id, ...}, {klass.name});
+//   });
+//   writer.Emit(type, {Number(klass.id)});
+//
+// A definition is committed first and tagged second, so a current tag proves that it can be read
+// even if the process dies now. Two threads may both define; nobody waits. A Writer holds one
+// epoch from start to end, and the daemon forgets nothing of that epoch until it has ended. So keep
+// it short, and make one for each event.
+#pragma once
+
+#include <tailfin/tailfin.h>
+
+#include <cstring>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+#include "agent/core/event_type.hpp"
+#include "agent/core/stream.hpp"
+
+namespace tailfin::agent {
+
+using Value = tailfin_value;
+inline Value Number(uint64_t number) { return tailfin_int(static_cast<int64_t>(number)); }
+inline Value Text(std::string_view text) { return tailfin_text(text.data(), text.size()); }
+
+enum class Context : bool { kThread, kSignalHandler };
+
+// What an event holds besides its fields. `end` and `stack` count only if the type has them.
+struct Circumstances {
+  wire::Ticks start;
+  wire::Ticks end = 0;
+  wire::TraceId stack = 0;
+};
+
+// Lets the JVM agent add to a thread's definition. It runs on that thread, once in each epoch in
+// which the thread writes, possibly in a signal handler.
+struct JavaThread {
+  uint64_t id = 0;  // 0 if it is none.
+  size_t name_size = 0;
+  char name[256];
+};
+using ThreadDescriber = void (*)(JavaThread& thread);
+void SetThreadDescriber(ThreadDescriber describer);
+
+class Writer {
+ public:
+  [[gnu::always_inline]] explicit Writer(Context context = Context::kThread)
+      : stream_(Stream::Live()), context_(context) {
+    if (stream_ == nullptr) return;
+    ThreadState* const thread = current_thread;
+    if (thread != nullptr && thread->stream == stream_ && !thread->IsWriting()) [[likely]] {
+      lane_ = thread->lanes.data();
+    } else if (lane_ = FindLane(*stream_, context); lane_ == nullptr) {
+      return;
+    }
+    busy_ = lane_->busy->load(std::memory_order_relaxed) + 1;
+    lane_->busy->store(busy_, std::memory_order_relaxed);
+    // The daemon's membarrier makes this a full fence when it matters; see Header::epoch.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    epoch_ = stream_->header().epoch.load(std::memory_order_relaxed);
+    if (epoch_ != lane_->epoch) [[unlikely]] {
+      // The daemon may have taken the old block back.
+      *lane_ = {nullptr, nullptr, nullptr, epoch_, lane_->busy, 0, 0, 0};
+    }
+  }
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  [[gnu::always_inline]] ~Writer() {
+    if (lane_ != nullptr) lane_->busy->store(busy_ + 1, std::memory_order_release);
+  }
+
+  // False if recording is off, or the thread cannot write and a loss has been counted. Nothing
+  // else may be called then.
+  explicit operator bool() const { return lane_ != nullptr; }
+
+  [[gnu::always_inline]] wire::Ticks Now() const { return stream_->Now(); }
+  wire::Epoch epoch() const { return epoch_; }
+  wire::TraceId thread() const { return current_thread->trace_id; }
+
+  // Calls `define` unless the artifact has been announced in this epoch. Once a definition fails
+  // for want of room, no tag is set and the event is dropped and counted.
+  template <class DefineArtifact>
+  [[gnu::always_inline]] void Use(Tag& tag, const DefineArtifact& define) {
+    if (tag.load(std::memory_order_acquire) == epoch_ || failed_) [[likely]] {
+      return;
+    }
+    define();
+    if (!failed_) tag.store(epoch_, std::memory_order_release);
+  }
+
+  // The same for an artifact that has no place for a tag. Its tag lives in a fixed cache under
+  // `key`, a well-mixed hash, where eviction only repeats the definition.
+  template <class DefineArtifact>
+  void UseCached(uint64_t key, const DefineArtifact& define) {
+    Tag& tag = CachedTag(key);
+    if (tag.load(std::memory_order_acquire) == (key ^ epoch_) || failed_) return;
+    define();
+    if (!failed_) tag.store(key ^ epoch_, std::memory_order_release);
+  }
+
+  // wire::Artifact lists the numbers and texts of each kind. Names may be in the JVM's own form:
+  // modified UTF-8, and classes and packages with slashes.
+  void Define(wire::Artifact kind, wire::TraceId id, std::initializer_list<uint64_t> numbers,
+              std::initializer_list<std::string_view> texts) {
+    failed_ = failed_ || !Append(*lane_, context_, {kind, id, numbers, texts});
+  }
+
+  // Announces a stack, leaf first, whose methods and modules have been. An empty one gives 0.
+  wire::TraceId UseStack(std::span<const wire::Frame> frames, bool truncated);
+
+  // Takes a value for each field. True means committed.
+  [[gnu::always_inline]] bool Emit(EventType& type, const Circumstances& circumstances,
+                                   const Value* values) {
+    if (type.tag.load(std::memory_order_acquire) != epoch_ || failed_) [[unlikely]] {
+      if (failed_ || !Announce(*lane_, context_, type)) return Drop(*stream_, type.fixed_size);
+    }
+    if (type.string_fields != 0) {
+      return EmitWithText(*lane_, context_, type, Circumstances(circumstances), values);
+    }
+    const uint32_t size = type.fixed_size;
+    if (!Reserve(*lane_, context_, size)) [[unlikely]] {
+      return Drop(*stream_, size);
+    }
+    char* const record = lane_->cursor;
+    char* at = PutHead(record, size, type, circumstances);
+    for (; at != record + size; ++values) at = Put(at, values->integer);
+    Commit(*lane_, at);
+    return true;
+  }
+  // An instant event without a stack.
+  bool Emit(EventType& type, std::initializer_list<Value> values) {
+    return Emit(type, {Now()}, values.begin());
+  }
+
+  // Lets the daemon free the thread's block without waiting for the next epoch.
+  void CloseBlock() {
+    if (lane_ != nullptr) Close(*lane_);
+  }
+
+ private:
+  struct Definition {
+    wire::Artifact kind;
+    wire::TraceId id;
+    std::span<const uint64_t> numbers;
+    std::span<const std::string_view> texts;
+
+    size_t Size() const;
+    void Put(Lane& lane) const;
+  };
+
+  // The slow paths are static, so that a Writer's address is not taken and it stays in registers.
+  static Lane* FindLane(Stream& stream, Context context);
+  static bool TakeBlock(Lane& lane, Context context, size_t size);
+  static void Close(Lane& lane);
+  static bool Append(Lane& lane, Context context, const Definition& definition);
+  static bool Announce(Lane& lane, Context context, EventType& type);
+  static bool EmitWithText(Lane& lane, Context context, const EventType& type,
+                           const Circumstances& circumstances, const Value* values);
+  static uint64_t StringWord(Lane& lane, Context context, std::string_view text);
+  static bool Drop(Stream& stream, size_t size);
+  static Tag& CachedTag(uint64_t key);
+
+  [[gnu::always_inline]] static bool Reserve(Lane& lane, Context context, size_t size) {
+    return size <= static_cast<size_t>(lane.end - lane.cursor) || TakeBlock(lane, context, size);
+  }
+  template <class T>
+  [[gnu::always_inline]] static char* Put(char* at, T value) {
+    memcpy(at, &value, sizeof value);
+    return at + sizeof value;
+  }
+  [[gnu::always_inline]] static char* PutHead(char* at, uint32_t size, const EventType& type,
+                                              const Circumstances& circumstances) {
+    const uint32_t flags = type.flags;
+    at = Put(Put(at, wire::RecordHeader{size, type.id}), circumstances.start);
+    if ((flags & wire::kHasDuration) != 0) at = Put(at, circumstances.end);
+    if ((flags & wire::kHasStack) != 0) at = Put(at, circumstances.stack);
+    return at;
+  }
+  [[gnu::always_inline]] static void Commit(Lane& lane, char* end) {
+    lane.cursor = end;
+    lane.block->committed.store(end - reinterpret_cast<char*>(lane.block),
+                                std::memory_order_release);
+  }
+
+  Stream* const stream_;
+  Lane* lane_ = nullptr;
+  wire::Epoch epoch_ = 0;
+  uint32_t busy_ = 0;
+  const Context context_;
+  bool failed_ = false;
+};
+
+}  // namespace tailfin::agent

@@ -1,0 +1,171 @@
+// The memory that one process shares with the daemon.
+//
+//   +--------+---------------------+------------------+-------------------------------+
+//   | Header | ThreadSlot x 65,536 | SpanState x span | pool: spans of 32 x 512 bytes |
+//   +--------+---------------------+------------------+-------------------------------+
+//
+// A block is an aligned run of units in one span, or several whole spans. It starts with a
+// BlockHeader, and one thread appends records (records.hpp) to it.
+//
+//   free ---> claimed ---> published ---> closed ---> free
+//       agent        agent     |     agent       daemon, once all of it is on disk
+//                              +---> abandoned -----> free
+//                         daemon advances        daemon, once the block's thread
+//                         the epoch              has been seen outside a write
+//
+// The daemon reads published blocks up to their committed size at any time, so a record is safe
+// from the moment of its commit, whatever then happens to the process. The daemon trusts nothing
+// here: it copies, then validates.
+#pragma once
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace tailfin::wire {
+
+inline constexpr uint64_t kMagic = 0x6e69666c696174;  // "tailfin"
+inline constexpr uint32_t kVersion = 1;
+inline constexpr const char* kMemoryName = "tailfin";
+inline constexpr const char* kLinkThreadName = "tailfin";
+
+inline constexpr size_t kUnitSize = 512;
+inline constexpr size_t kUnitsPerSpan = 32;
+inline constexpr size_t kSpanSize = kUnitSize * kUnitsPerSpan;
+inline constexpr size_t kMinPoolSize = 256 << 10;
+inline constexpr size_t kMaxPoolSize = size_t{2} << 30;
+inline constexpr size_t kMaxBlockSize = 4 << 20;
+inline constexpr size_t kMaxThreads = 1 << 16;
+// A write that interrupts another on the same thread, as a signal handler does, takes the next
+// lane.
+inline constexpr size_t kLanes = 3;
+
+using Epoch = uint64_t;
+
+enum class ClockKind : uint32_t { kMonotonic, kCycleCounter };
+
+enum class LossCause : uint32_t { kBufferFull, kTooLarge, kTooManyThreads, kNestedTooDeep };
+inline constexpr std::array<std::string_view, 4> kLossCauseNames{
+    "buffer full", "event too large", "too many threads", "signal handlers nested too deep"};
+
+// How far the daemon has got with something that only grows. It stages a new value under the
+// serial of the disk block that will hold it, writes that block, and then settles. A daemon that
+// finds a staged value looks on disk for the serial, and so neither loses nor repeats.
+struct Progress {
+  std::atomic<uint64_t> settled;
+  std::atomic<uint64_t> staged;
+  std::atomic<uint64_t> staged_serial;  // 0 while nothing is staged.
+};
+
+struct LossCounter {
+  std::atomic<uint64_t> events;
+  std::atomic<uint64_t> bytes;
+  Progress events_reported;
+  Progress bytes_reported;
+};
+
+struct Header {
+  uint64_t magic;
+  uint32_t version;
+  ClockKind clock;
+  uint64_t pool_size;
+  // Advanced by the daemon, which then calls membarrier and reads ThreadSlot::busy. A writer sets
+  // busy and then reads this, so either it sees the new epoch or the daemon sees it busy.
+  std::atomic<Epoch> epoch;
+  // The daemon's name for this stream; 0 until it has one.
+  std::atomic<uint64_t> stream;
+  // For display only.
+  std::atomic<uint32_t> is_detached;
+  // Set once the process has registered for the quick kind of membarrier.
+  std::atomic<uint32_t> takes_expedited_barrier;
+  // Raised by a thread before its slot is first busy; the daemon looks at no slot beyond.
+  std::atomic<uint32_t> slots_used;
+
+  // Bytes of blocks taken since the daemon last zeroed it. The daemon sleeps on it as a futex.
+  alignas(64) std::atomic<uint32_t> doorbell;
+  // Counts the daemon's releases, after which a writer that found the pool full looks again.
+  alignas(64) std::atomic<uint32_t> releases;
+  std::atomic<uint64_t> durable_serial;  // Of the last block on disk, which may since be evicted.
+
+  alignas(64) std::array<LossCounter, kLossCauseNames.size()> losses;
+};
+
+struct alignas(64) ThreadSlot {
+  // Odd during a write. The store that ends the write releases; the daemon's load acquires.
+  std::array<std::atomic<uint32_t>, kLanes> busy;
+};
+
+// The low half has a bit for each claimed unit, the high half for each unit that starts a
+// published block. Publishing releases the BlockHeader to the daemon; the daemon's one store that
+// frees both halves releases the memory to the next claim.
+using SpanState = std::atomic<uint64_t>;
+
+inline constexpr uint64_t ClaimedBits(size_t first_unit, size_t units) {
+  return ((uint64_t{1} << units) - 1) << first_unit;
+}
+inline constexpr uint64_t PublishedBit(size_t unit) {
+  return uint64_t{1} << (kUnitsPerSpan + unit);
+}
+
+struct alignas(64) BlockHeader {
+  static constexpr uint32_t kClosed = uint32_t{1} << 31;
+
+  // The offset behind the last whole record, with kClosed once no other will follow. The writer's
+  // release store commits; the daemon's load acquires.
+  std::atomic<uint32_t> committed;
+  uint32_t size;
+  uint32_t slot;
+  uint32_t sequence;  // Orders the blocks of one thread.
+  uint64_t thread;    // The trace id of the thread of all its events.
+  Epoch epoch;        // Everything that its records name was announced in this epoch.
+  Progress drained;   // An offset.
+};
+static_assert(sizeof(BlockHeader) == 64);
+
+// Finds the parts of a mapping.
+class Layout {
+ public:
+  Layout(void* base, size_t pool_size) : base_(static_cast<char*>(base)), pool_size_(pool_size) {}
+
+  static constexpr size_t SizeFor(size_t pool_size) { return kPoolOffset + pool_size; }
+
+  Header& header() const { return *reinterpret_cast<Header*>(base_); }
+  ThreadSlot& slot(size_t index) const {
+    return reinterpret_cast<ThreadSlot*>(base_ + kSlotsOffset)[index];
+  }
+  SpanState& span(size_t index) const {
+    return reinterpret_cast<SpanState*>(base_ + kSpansOffset)[index];
+  }
+  BlockHeader* block(size_t unit) const {
+    return reinterpret_cast<BlockHeader*>(base_ + kPoolOffset + unit * kUnitSize);
+  }
+  size_t pool_size() const { return pool_size_; }
+  size_t span_count() const { return pool_size_ / kSpanSize; }
+
+  // Early enough that most of the pool is in reserve, and that the same warm pages go round.
+  uint32_t doorbell_level() const { return std::min<size_t>(pool_size_ / 8, 1 << 20); }
+  void AddToDoorbell(uint32_t bytes) const {
+    const uint32_t before = header().doorbell.fetch_add(bytes, std::memory_order_relaxed);
+    if (before < doorbell_level() && before + bytes >= doorbell_level()) {
+      syscall(SYS_futex, &header().doorbell, FUTEX_WAKE, 1);
+    }
+  }
+
+ private:
+  static constexpr size_t kSlotsOffset = 4096;
+  static constexpr size_t kSpansOffset = kSlotsOffset + kMaxThreads * sizeof(ThreadSlot);
+  static constexpr size_t kPoolOffset = kSpansOffset + kMaxPoolSize / kSpanSize * sizeof(SpanState);
+  static_assert(sizeof(Header) <= kSlotsOffset);
+
+  char* base_;
+  size_t pool_size_;
+};
+
+}  // namespace tailfin::wire

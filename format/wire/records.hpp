@@ -1,0 +1,111 @@
+// What a block of shared memory holds: records of whole 8-byte words, each an event or a
+// definition.
+//
+//   event      := RecordHeader start [end] [stack id] word-per-field inline-text-bytes
+//   definition := RecordHeader DefinitionHeader number* (u32-length bytes)*
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tailfin::wire {
+
+// Trace ids come from a counter per kind and are never reused; those of stacks and strings are
+// hashes of their content. 0 means none.
+using TraceId = uint64_t;
+
+// Beside each kind: its numbers; its texts.
+enum class Artifact : uint32_t {
+  kEventType = 1,  // TypeFlags, a FieldShape per field; name, label, a name per field
+  kThread,         // OS id, Java id, is virtual; OS name, Java name
+  kClassLoader,    // ; name, type name
+  kModule,         // class loader; name
+  kPackage,        // module; name
+  kClass,          // class loader, package, modifiers, is hidden; name
+  kMethod,         // class, modifiers, is hidden; name, descriptor
+  kNativeModule,   // ; path, build id
+  kStack,          // is truncated; the bytes of its Frames, leaf first
+  kString,         // ; the text
+};
+
+// Smaller values of RecordHeader::what are Artifacts.
+inline constexpr uint32_t kFirstTypeId = 32;
+inline constexpr size_t kMaxTypes = 16384;
+inline constexpr size_t kMaxFields = 64;
+inline constexpr size_t kMaxNameSize = 1024;
+inline constexpr size_t kMaxStringSize = 64 << 10;
+inline constexpr size_t kMaxFrames = 2048;
+
+struct RecordHeader {
+  uint32_t size;  // Of the whole record; a multiple of 8.
+  uint32_t what;  // An Artifact for a definition, else the trace id of the event's type.
+};
+
+struct DefinitionHeader {
+  TraceId id;
+  uint32_t numbers;
+  uint32_t texts;
+};
+
+inline constexpr size_t RoundUpToWord(size_t size) { return (size + 7) & ~size_t{7}; }
+
+enum TypeFlags : uint32_t {
+  kHasDuration = 1,
+  kHasStack = 2,
+  kIsSample = 4,  // The thread did not emit the event, but was observed.
+};
+
+// Integers are widened to a word, floats are the bits of a double, and artifacts are trace ids.
+enum class FieldKind : uint8_t {
+  kBool,
+  kInt,
+  kLong,
+  kUnsignedInt,
+  kUnsignedLong,
+  kFloat,
+  kDouble,
+  kString,
+  kThread,
+  kClass,
+  kMethod,
+};
+
+enum class Unit : uint8_t { kNone, kNanoseconds, kTimestamp, kBytes, kFraction };
+
+inline constexpr uint64_t FieldShape(FieldKind kind, Unit unit) {
+  return static_cast<uint64_t>(kind) | static_cast<uint64_t>(unit) << 8;
+}
+
+// A string field's word is the length of its inline bytes, or one of these.
+inline constexpr uint64_t kNullString = uint64_t{1} << 62;
+inline constexpr uint64_t kStringIdBit = uint64_t{1} << 63;  // Set in every string's trace id.
+
+enum class FrameKind : uint8_t {
+  kJava,  // Interpreted or compiled: the walker could not tell.
+  kInterpreted,
+  kCompiled,
+  kInlined,
+  kNative,
+  kVm,
+};
+
+// It has no padding, so that equal stacks have equal bytes.
+struct Frame {
+  uint64_t method_or_address;
+  uint32_t line_or_module;
+  int32_t bci : 23;
+  uint32_t has_address : 1;
+  FrameKind kind : 8;
+
+  // -1 stands for a line or bytecode index that is not known.
+  static Frame OfMethod(TraceId method, int32_t line, int32_t bci, FrameKind kind) {
+    return {method, static_cast<uint32_t>(line), bci, 0, kind};
+  }
+  // The address is as the module's symbol table counts, or absolute if the module is 0.
+  static Frame OfAddress(TraceId module, uint64_t address, FrameKind kind = FrameKind::kNative) {
+    return {address, static_cast<uint32_t>(module), -1, 1, kind};
+  }
+};
+static_assert(sizeof(Frame) == 16);
+
+}  // namespace tailfin::wire

@@ -1,0 +1,213 @@
+// A process's settings. One table serves the command line, TAILFIN_SETTINGS and -agentpath
+// options, so `--cpu 5ms --events a,b` and `cpu=5ms,events=a,b` mean the same everywhere.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/wire/counters.hpp"
+#include "format/wire/layout.hpp"
+#include "format/wire/link.hpp"
+#include "format/wire/units.hpp"
+
+namespace tailfin::wire {
+
+// An interval of 0 is off.
+struct Settings {
+  int64_t cpu_interval = 10'000'000;
+  int64_t wall_interval = 0;
+  const Counter* counter = nullptr;
+  int64_t counter_period = 0;
+  std::string events = "*";
+  int64_t buffer_size = 16 << 20;
+  bool wait_when_full = false;
+  std::string home;
+};
+
+// The JVM takes no more than this in an attach request.
+inline constexpr size_t kMaxOptionsSize = 1000;
+
+namespace detail {
+
+inline std::string SetInterval(std::string_view text, int64_t shortest, std::string_view too_short,
+                               int64_t& interval) {
+  const std::string word = Lowercase(Trim(text));
+  const auto parsed = word == "off" ? 0 : ParseDuration(word);
+  if (!parsed) return std::string(kDurationHint) + ", or off";
+  if (*parsed != 0 && *parsed < shortest) return std::string(too_short);
+  interval = *parsed;
+  return "";
+}
+
+inline std::string FormatInterval(int64_t interval) {
+  if (interval == 0) return "off";
+  if (interval % 1'000'000 == 0) return std::to_string(interval / 1'000'000) + "ms";
+  return std::to_string(interval / 1000) + "us";
+}
+
+inline std::string SetCounter(std::string_view text, Settings& settings) {
+  std::string word = Lowercase(Trim(text));
+  std::replace(word.begin(), word.end(), '_', '-');
+  const auto [name, period_text] = SplitAt(':', word);
+  settings.counter = nullptr;
+  std::string hint = "give NAME or NAME:PERIOD, where NAME is ";
+  for (const Counter& counter : kCounters) {
+    if (counter.name == name) settings.counter = &counter;
+    hint.append(counter.name).append(", ");
+  }
+  if (settings.counter == nullptr) return word == "off" ? "" : hint + "or off";
+  const auto period =
+      period_text.empty() ? settings.counter->default_period : ParseSize(period_text);
+  const int64_t shortest = settings.counter->type == PERF_TYPE_HARDWARE ? 10'000 : 1;
+  if (period < shortest) return "give a period of at least " + std::to_string(shortest);
+  settings.counter_period = *period;
+  return "";
+}
+
+}  // namespace detail
+
+struct Setting {
+  std::string_view name;
+  std::string_view value_name;
+  std::string_view help;  // Empty for one that only the tools pass.
+  // Gives what to type instead, or nothing if all is well.
+  std::string (*set)(std::string_view text, Settings& settings);
+  std::string (*get)(const Settings& settings);
+};
+
+inline constexpr std::array<Setting, 7> kSettings{{
+    {"cpu", "INTERVAL", "Sample each thread after this much CPU time, or off (default 10ms)",
+     [](std::string_view text, Settings& settings) {
+       return detail::SetInterval(text, 100'000, "the shortest interval is 100us",
+                                  settings.cpu_interval);
+     },
+     [](const Settings& settings) { return detail::FormatInterval(settings.cpu_interval); }},
+    {"wall", "INTERVAL", "Sample waiting threads too, this often, or off (the default)",
+     [](std::string_view text, Settings& settings) {
+       return detail::SetInterval(text, 1'000'000, "the shortest interval is 1ms",
+                                  settings.wall_interval);
+     },
+     [](const Settings& settings) { return detail::FormatInterval(settings.wall_interval); }},
+    {"counter", "NAME[:PERIOD]", "Sample on a counter such as page-faults or cycles, or off",
+     detail::SetCounter,
+     [](const Settings& settings) -> std::string {
+       if (settings.counter == nullptr) return "off";
+       return std::string(settings.counter->name) + ':' + std::to_string(settings.counter_period);
+     }},
+    {"events", "PATTERN", "Which application events are on, as in 'app.*,!app.Tick' (default all)",
+     [](std::string_view text, Settings& settings) {
+       settings.events = text;
+       return std::string(Trim(text).empty() ? "give '*' for all events or '!*' for none" : "");
+     },
+     [](const Settings& settings) { return settings.events; }},
+    {"buffer", "SIZE", "Shared memory for events, fixed once recording begins (default 16M)",
+     [](std::string_view text, Settings& settings) -> std::string {
+       const auto size = ParseSize(text);
+       if (!size) return std::string(kSizeHint);
+       if (*size < int64_t{kMinPoolSize} || *size > int64_t{kMaxPoolSize}) {
+         return "give a size from 256k to 2G";
+       }
+       settings.buffer_size = *size / kSpanSize * kSpanSize;
+       return "";
+     },
+     [](const Settings& settings) { return std::to_string(settings.buffer_size >> 10) + 'k'; }},
+    {"on-full", "drop|wait",
+     "When the buffer is full: count a loss (the default), or wait up to 1s",
+     [](std::string_view text, Settings& settings) {
+       const std::string word = Lowercase(Trim(text));
+       settings.wait_when_full = word == "wait";
+       return std::string(word == "wait" || word == "drop" ? "" : "give drop or wait");
+     },
+     [](const Settings& settings) {
+       return std::string(settings.wait_when_full ? "wait" : "drop");
+     }},
+    {"home", "FOLDER", "",
+     [](std::string_view text, Settings& settings) {
+       settings.home = text;
+       return std::string();
+     },
+     [](const Settings& settings) { return settings.home; }},
+}};
+
+inline const Setting* FindSetting(std::string_view name) {
+  name.remove_prefix(std::min(name.find_first_not_of('-'), name.size()));
+  std::string spelling = Lowercase(name);
+  std::replace(spelling.begin(), spelling.end(), '_', '-');
+  for (const Setting& setting : kSettings) {
+    if (setting.name == spelling) return &setting;
+  }
+  return nullptr;
+}
+
+// "--name value ", quoted as a shell would need it.
+inline std::string FormatOption(std::string_view name, std::string_view value) {
+  std::string text = "--" + std::string(name) + ' ';
+  if (!value.empty() && value.find_first_of(" \t\r\n'\",=*!") == std::string_view::npos) {
+    return text.append(value) + ' ';
+  }
+  text += '\'';
+  for (const char c : value) text += c == '\'' ? std::string("'\"'\"'") : std::string(1, c);
+  return text + "' ";
+}
+
+// Every setting that people choose.
+inline std::string FormatSettings(const Settings& settings) {
+  std::string text;
+  for (const Setting& setting : kSettings) {
+    if (!setting.help.empty()) text += FormatOption(setting.name, setting.get(settings));
+  }
+  return std::string(Trim(text));
+}
+
+// Splits at spaces and `=` outside quotes, and at a comma that is followed by `name=`.
+inline std::vector<std::string> SplitOptions(std::string_view text) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    const auto starts_option = [&] {
+      const size_t stop = text.find_first_of("=,'\"", at + 1);
+      return stop != std::string_view::npos && text[stop] == '=' &&
+             Trim(text.substr(at + 1, stop - at - 1)).find(' ') == std::string_view::npos;
+    };
+    if (quote == 0 &&
+        (kSpaces.find(c) != std::string_view::npos || c == '=' || (c == ',' && starts_option()))) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    if (c == quote || (quote == 0 && (c == '\'' || c == '"'))) {
+      quote = quote == 0 ? c : '\0';
+    } else {
+      words.back() += c;
+    }
+  }
+  return words;
+}
+
+// Changes the settings that `options` names. Gives what is wrong, and then changes nothing.
+inline std::string ApplyOptions(std::string_view options, Settings& settings) {
+  if (options.size() > kMaxOptionsSize) return "the settings exceed 1000 bytes; shorten them";
+  if (options.starts_with("\xEF\xBB\xBF")) options.remove_prefix(3);
+  Settings changed = settings;
+  const std::vector<std::string> words = SplitOptions(options);
+  for (size_t at = 0; at < words.size(); at += 2) {
+    const Setting* setting = FindSetting(words[at]);
+    if (setting == nullptr) {
+      return "'" + words[at] + "' is not a setting; `tailfin set --help` lists them";
+    }
+    const std::string name = "--" + std::string(setting->name);
+    if (at + 1 == words.size()) return name + " needs a value: " + std::string(setting->value_name);
+    if (std::string hint = setting->set(words[at + 1], changed); !hint.empty()) {
+      return hint.insert(0, name + " '" + words[at + 1] + "': ");
+    }
+  }
+  settings = std::move(changed);
+  return "";
+}
+
+}  // namespace tailfin::wire
