@@ -4,15 +4,18 @@ add_library(tailfin_wire INTERFACE)
 add_library(tailfin_base STATIC
   base/error.cpp
   base/file.cpp
-  base/output_file.cpp)
-target_link_libraries(tailfin_base PUBLIC fmt::fmt)
+  base/output_file.cpp
+  base/text.cpp)
+target_link_libraries(tailfin_base PUBLIC fmt::fmt PRIVATE Boost::headers)
 
 add_library(tailfin_model STATIC
   model/batch.cpp
   model/constant_copier.cpp
   model/constants.cpp
   model/filter.cpp
-  model/loss.cpp)
+  model/loss.cpp
+  model/time.cpp
+  model/usage.cpp)
 target_link_libraries(tailfin_model PUBLIC tailfin_base)
 
 add_library(tailfin_tfin STATIC

@@ -1,7 +1,7 @@
 # A verb registers itself, so adding one is adding a file.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp cli/verbs/*.cpp)
 add_executable(tailfin ${cli_sources})
-target_link_libraries(tailfin PRIVATE tailfin_command_line tailfin_tfin)
+target_link_libraries(tailfin PRIVATE tailfin_command_line tailfin_tfin tailfin_export tailfin_input)
 install(TARGETS tailfin RUNTIME DESTINATION bin)
 
 tailfin_add_folders(*)

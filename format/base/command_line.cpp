@@ -57,10 +57,15 @@ void Options::Add(const OptionSpec& spec, std::string& value) {
 }
 
 void Options::Add(const OptionSpec& spec, std::vector<std::string>& values) {
-  // Without extra arguments CLI11 also leaves "[a,b]" alone instead of splitting it.
-  CLI::Option* option = Describe(app_.add_option(spec.name, values, spec.help), spec);
-  option->allow_extra_args(false);
-  if (!spec.name.starts_with('-')) option->expected(1, 1 << 20);
+  const CLI::callback_t take = [&values](const CLI::results_t& words) {
+    values = words;
+    return true;
+  };
+  CLI::Option* option = Describe(app_.add_option(spec.name, take, spec.help), spec);
+  option->allow_extra_args(false)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  // CLI11's own way to take many words splits "[a,b]". A minimum that TakeAll never enforces
+  // makes a positional argument take them all as they are.
+  if (!spec.name.starts_with('-')) option->expected(CLI::detail::expected_max_vector_size - 1, -1);
 }
 
 void Options::AddDuration(const OptionSpec& spec, std::optional<int64_t>& nanoseconds) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 
 #include "format/base/error.hpp"
 
@@ -14,6 +15,16 @@ File File::Open(const std::string& path, int flags) {
   Descriptor descriptor(open(path.c_str(), flags | O_CLOEXEC, 0600));
   if (!descriptor) throw SystemError("cannot open " + path, errno);
   return {std::move(descriptor), path};
+}
+
+File File::Temporary() {
+  const char* const chosen = getenv("TMPDIR");
+  const std::string folder = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  std::string path = folder + "/tailfin-XXXXXX";
+  Descriptor descriptor(mkostemp(path.data(), O_CLOEXEC | O_APPEND));
+  if (!descriptor) throw SystemError("cannot make a temporary file in TMPDIR, " + folder, errno);
+  unlink(path.c_str());
+  return {std::move(descriptor), "a temporary file in TMPDIR, " + folder};
 }
 
 uint64_t File::Size() const {

@@ -41,6 +41,9 @@ class File {
   // Files that this creates are private to their owner.
   static File Open(const std::string& path, int flags = O_RDONLY);
 
+  // A nameless file in TMPDIR, open for reading and appending.
+  static File Temporary();
+
   const std::string& path() const { return path_; }
   int fd() const { return descriptor_.get(); }
 

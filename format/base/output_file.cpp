@@ -22,6 +22,12 @@ std::string FollowLinks(const std::string& path) {
 
 }  // namespace
 
+void StandardOutput::Write(std::string_view bytes) {
+  if (fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size()) {
+    throw SystemError("cannot write the output", errno);
+  }
+}
+
 OutputFile::OutputFile(const std::string& path)
     : target_(FollowLinks(path)), draft_(OpenDraft(path)) {}
 

@@ -14,6 +14,12 @@ class Output {
   virtual void Write(std::string_view bytes) = 0;
 };
 
+// Standard output, through its stdio buffer.
+class StandardOutput final : public Output {
+ public:
+  void Write(std::string_view bytes) override;
+};
+
 // A buffered file that appears under its name only when it is complete. Until Commit, an existing
 // file of that name is untouched, and nothing is left behind.
 class OutputFile final : public Output {

@@ -44,6 +44,8 @@ std::optional<Id> Constants::CountOf(FieldKind kind) const {
       return modules.count();
     case FieldKind::kPackage:
       return packages.count();
+    case FieldKind::kValue:
+      return values.count();
     default:
       return std::nullopt;
   }

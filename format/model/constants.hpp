@@ -1,4 +1,5 @@
-// What the events of one chunk refer to. Constants refer to each other by Id, never in a cycle.
+// What the events of one chunk refer to. Constants refer to each other by Id. Only a path through
+// a Value or a ClassLoader's type can be a cycle.
 // A `trace_id` is the agent's name for an artifact: it is the same in every chunk of a stream, and
 // 0 where the producer had none.
 #pragma once
@@ -7,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace tailfin::model {
@@ -34,9 +36,21 @@ enum class FieldKind : uint8_t {
   kClassLoader,
   kModule,
   kPackage,
+  kValue,  // A structure or an array. Only a .jfr file brings these.
 };
 
 enum class Unit : uint8_t { kNone, kNanoseconds, kTimestamp, kBytes, kFraction };
+
+// A cell of kNanoseconds or kTimestamp may hold these, as the JDK's do.
+inline constexpr int64_t kTimeNotAvailable = INT64_MIN;
+inline constexpr int64_t kTimeForever = INT64_MAX;
+
+// As a .jfr file gave it. The elements of an array have the keys "value-0", "value-1" and so on.
+struct Annotation {
+  std::string type_name;
+  std::vector<std::pair<std::string, std::string>> attributes = {};
+  bool operator==(const Annotation&) const = default;
+};
 
 struct Field {
   std::string name;
@@ -44,7 +58,20 @@ struct Field {
   Unit unit = Unit::kNone;
   bool is_unsigned = false;
   std::string label = {};
+  // The rest is for fields that came from a .jfr file, and lets them go back into one.
+  std::string type_name = {};  // Of a Declaration; for a string, that of its wrapper if it has one.
+  bool is_pooled = false;      // Stored by key, and so able to be null.
+  std::vector<Annotation> annotations = {};
   bool operator==(const Field&) const = default;
+};
+
+// A knob that the JDK has for an event type, such as its threshold.
+struct Setting {
+  std::string name;
+  std::string type_name = {};
+  std::string default_value = {};
+  std::vector<Annotation> annotations = {};
+  bool operator==(const Setting&) const = default;
 };
 
 struct EventType {
@@ -54,9 +81,36 @@ struct EventType {
   bool has_stack = false;
   std::string thread_field = {};  // "eventThread" or "sampledThread"; empty if there is no thread.
   std::vector<Field> fields = {};
+  // The rest is for types that came from a .jfr file.
+  uint64_t trace_id = 0;
+  std::vector<Annotation> annotations = {};
+  std::vector<Field> standard_fields = {};  // How it declared start, duration, thread and stack.
+  std::vector<Setting> settings = {};
 
   std::optional<size_t> FindField(std::string_view field_name) const;
   bool operator==(const EventType&) const = default;
+};
+
+// A type of a .jfr file that is no event: a structure, an array, an annotation or a setting.
+// Fields, annotations and settings name it, and a chunk has at most one of each name.
+struct Declaration {
+  std::string name;
+  std::string super_type = {};
+  bool is_simple = false;  // It stands for its one field.
+  bool is_array = false;   // Its one field describes every element.
+  std::vector<Field> fields = {};
+  std::vector<Annotation> annotations = {};
+
+  const Field& FieldOf(size_t cell) const { return fields[is_array ? 0 : cell]; }
+  bool operator==(const Declaration&) const = default;
+};
+
+// A cell for each field of its Declaration, or for each element. A string's cell counts from 1
+// into `texts`, and 0 is null.
+struct Value {
+  Id declaration = kNone;
+  std::vector<uint64_t> cells = {};
+  std::vector<std::string> texts = {};
 };
 
 struct Thread {
@@ -66,6 +120,7 @@ struct Thread {
   uint64_t java_id = 0;  // 0 unless it is a Java thread.
   std::string java_name = {};
   bool is_virtual = false;
+  Id group = kNone;  // A Value.
 
   const std::string& name() const { return java_id != 0 ? java_name : os_name; }
 };
@@ -74,18 +129,22 @@ struct ClassLoader {
   uint64_t trace_id = 0;
   std::string name = {};
   std::string type_name = {};
+  Id type = kNone;  // The Class of that name, where the producer gave more than the name.
 };
 
 struct Module {
   uint64_t trace_id = 0;
   std::string name = {};  // Empty for a loader's unnamed module.
   Id class_loader = kNone;
+  std::string version = {};
+  std::string location = {};
 };
 
 struct Package {
   uint64_t trace_id = 0;
   std::string name = {};  // With dots.
   Id module = kNone;
+  bool exported = false;
 };
 
 struct Class {
@@ -133,7 +192,8 @@ struct Frame {
   int32_t bci = -1;
   FrameKind kind = FrameKind::kJava;
   Id native_module = kNone;
-  uint64_t address = 0;  // As the module's own symbol table counts.
+  uint64_t address = 0;     // As the module's own symbol table counts.
+  Id foreign_kind = kNone;  // A Value, if a .jfr file has a word of its own for the kind.
   bool operator==(const Frame&) const = default;
 };
 
@@ -176,6 +236,8 @@ struct Constants {
   Table<Frame> frames;
   Table<Stack> stacks;
   Table<Symbol> symbols;
+  Table<Declaration> declarations;
+  Table<Value> values;
 
   // "com.acme.Svc.handle" for a Java method; a native function's own name.
   std::string MethodName(Id method) const;

@@ -1,5 +1,7 @@
 #include "format/model/filter.hpp"
 
+#include <numeric>
+
 #include "format/model/loss.hpp"
 
 namespace tailfin::model {
@@ -26,6 +28,18 @@ void CopyRows(const EventType& type, const Batch& source, const EventTable& tabl
 
 }  // namespace
 
+bool FilterSink::PassesWhole(const Chunk& chunk) const {
+  return !filter_.type && !filter_.thread && filter_.window.Contains(chunk.range);
+}
+
+bool FilterSink::TakeTotals(const Chunk& chunk, const Totals& totals) {
+  if (filter_.process && !filter_.process(chunk.process)) return true;
+  if (!PassesWhole(chunk) || !next_.TakeTotals(chunk, totals)) return false;
+  events_passed_ =
+      std::accumulate(totals.events_by_type.begin(), totals.events_by_type.end(), events_passed_);
+  return true;
+}
+
 void FilterSink::BeginChunk(const Chunk& chunk) {
   process_passes_ = !filter_.process || filter_.process(chunk.process);
   const Table<Thread>& threads = chunk.constants.threads;
@@ -37,7 +51,7 @@ void FilterSink::BeginChunk(const Chunk& chunk) {
 
 void FilterSink::Write(const Chunk& chunk, const Batch& batch) {
   if (!process_passes_) return;
-  if (!filter_.type && !filter_.thread && filter_.window.Contains(chunk.range)) {
+  if (PassesWhole(chunk)) {
     Pass(chunk, batch);
     return;
   }

@@ -21,6 +21,7 @@ class FilterSink final : public Sink {
  public:
   FilterSink(Filter filter, Sink& next) : filter_(std::move(filter)), next_(next) {}
 
+  bool TakeTotals(const Chunk& chunk, const Totals& totals) override;
   void BeginChunk(const Chunk& chunk) override;
   void Write(const Chunk& chunk, const Batch& batch) override;
   void EndChunk(const Chunk& chunk) override;
@@ -29,6 +30,7 @@ class FilterSink final : public Sink {
   uint64_t events_passed() const { return events_passed_; }
 
  private:
+  bool PassesWhole(const Chunk& chunk) const;
   std::vector<uint32_t> SelectRows(const EventType& type, const EventTable& table) const;
   void Pass(const Chunk& chunk, const Batch& batch);
 

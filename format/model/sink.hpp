@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "format/model/batch.hpp"
 #include "format/model/constants.hpp"
@@ -25,11 +26,19 @@ struct Chunk {
   Constants constants;
 };
 
+// What a reader can tell of a chunk without decoding its events.
+struct Totals {
+  std::vector<uint64_t> events_by_type;  // The count for type id 1 comes first.
+  uint64_t dropped = 0;
+};
+
 // The calls come as (BeginChunk Write* EndChunk)* Finish. The chunk is complete at BeginChunk and
 // lives until EndChunk returns. Readers check every id, so a sink need not.
 class Sink {
  public:
   virtual ~Sink() = default;
+  // A reader may offer this in the place of a whole chunk. A sink that only counts gives true.
+  virtual bool TakeTotals(const Chunk& /*chunk*/, const Totals& /*totals*/) { return false; }
   virtual void BeginChunk(const Chunk& /*chunk*/) {}
   virtual void Write(const Chunk& chunk, const Batch& batch) = 0;
   virtual void EndChunk(const Chunk& /*chunk*/) {}
@@ -50,6 +59,8 @@ struct ReadOptions {
   std::function<void(const Damage&)> on_damage = [](const Damage&) {};
   // Told how far into the file the reader has come.
   std::function<void(uint64_t offset)> on_progress = [](uint64_t) {};
+  // Also report, as damage of no size, a .tfin chunk that defines a constant twice or for nothing.
+  bool strict = false;
 };
 
 }  // namespace tailfin::model

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <limits>
+#include <string>
 
 namespace tailfin::model {
 
@@ -16,6 +17,13 @@ inline constexpr Nanos kSecond = 1'000'000'000;
 inline Nanos Now() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
 }
+
+// "2026-01-02T03:04:05.123456789Z"
+std::string FormatUtc(Nanos time);
+// "2026-01-02T04:04:05.123+01:00", with `digits` of the second's fraction, 0 to 9.
+std::string FormatLocal(Nanos time, int digits = 3);
+// "12.3 ms"
+std::string FormatDuration(Nanos duration);
 
 // Both ends belong to the range. The default range holds all time.
 struct TimeRange {

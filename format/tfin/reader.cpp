@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/base/error.hpp"
+#include "format/model/usage.hpp"
 #include "format/tfin/checkpoint.hpp"
 #include "format/tfin/columns.hpp"
 #include "format/tfin/compression.hpp"
@@ -143,6 +144,11 @@ class ChunkReader {
   }
 
   void ReadEvents(model::Sink& sink) {
+    if (options_.strict && !damaged_ && !layout_.has_gaps) CheckUsage();
+    if (!damaged_ && !layout_.has_gaps &&
+        sink.TakeTotals(chunk_, {totals_.events_by_type, totals_.dropped})) {
+      return;
+    }
     // What a lost block defined must have its stand-in before the sink sees the chunk.
     if (damaged_ || layout_.has_gaps) {
       std::erase_if(blocks_in_window_, [&](const Record& record) { return !ReadBatch(record); });
@@ -193,6 +199,22 @@ class ChunkReader {
     totals_.dropped += block.summary.dropped();
     totals_.last_serial = std::max(totals_.last_serial, block.summary.serial());
     if (options_.window.Overlaps(block.Range())) blocks_in_window_.push_back(record);
+  }
+
+  void CheckUsage() {
+    model::UsageCheck check(chunk_.constants);
+    for (auto block = blocks_in_window_.begin(); block != blocks_in_window_.end(); ++block) {
+      std::optional<model::Batch> batch = ReadBatch(*block);
+      if (!batch) {
+        blocks_in_window_.erase(block);
+        return;
+      }
+      check.Use(std::move(*batch));
+    }
+    if (!options_.window.Contains(chunk_.range)) return;
+    for (const std::string& fault : check.Faults()) {
+      options_.on_damage({layout_.records.front().offset, 0, fault});
+    }
   }
 
   // The index restores the types that a lost block defined, and shows that a block is missing.

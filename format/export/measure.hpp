@@ -1,0 +1,33 @@
+// What the events of a type add up to in a profile.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "format/model/batch.hpp"
+
+namespace tailfin::exports {
+
+struct Measure {
+  int rank = 0;      // A profile that can show one measure shows the lowest that it has.
+  std::string name;  // "cpu"; for a type that has no name here, the type's own.
+  bool is_known = false;
+  bool is_sampled_time = false;
+  // What an event weighs, if it has more to say than its count.
+  std::optional<size_t> weight_column = {};
+  std::string weight_unit = {};  // "nanoseconds", "bytes" or "count"
+
+  int64_t Weight(const model::EventTable& table, size_t row) const {
+    return weight_column ? std::max<int64_t>(table.columns[*weight_column][row], 0) : 1;
+  }
+};
+
+// Nothing for a type without stacks.
+std::optional<Measure> MeasureOf(const model::EventType& type);
+
+// Stops at the largest value instead of wrapping.
+inline void AddWeight(int64_t weight, int64_t& total) {
+  if (__builtin_add_overflow(total, weight, &total)) total = INT64_MAX;
+}
+
+}  // namespace tailfin::exports

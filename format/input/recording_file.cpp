@@ -1,0 +1,83 @@
+#include "format/input/recording_file.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include <cerrno>
+#include <memory>
+
+#include "format/tfin/reader.hpp"
+#include "format/tfin/record.hpp"
+
+namespace tailfin {
+namespace {
+
+constexpr std::string_view kGzipMagic = "\x1f\x8b";
+constexpr size_t kCopyBufferSize = 256 << 10;
+
+File OpenSeekable(const std::string& path, const std::string& name) {
+  File file = path == "-" ? File(Descriptor(dup(STDIN_FILENO)), name) : File::Open(path);
+  struct stat status {};
+  if (fstat(file.fd(), &status) != 0) throw SystemError("cannot read " + name, errno);
+  if (S_ISREG(status.st_mode)) return file;
+  if (S_ISDIR(status.st_mode)) throw SystemError("cannot read " + name, EISDIR);
+  if (!S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode)) {
+    throw NotARecording(fmt::format("{} is a device; name a .tfin or .jfr file, or a pipe", name));
+  }
+  File copy = File::Temporary();
+  std::string buffer(kCopyBufferSize, '\0');
+  while (const ssize_t got = TEMP_FAILURE_RETRY(read(file.fd(), buffer.data(), buffer.size()))) {
+    if (got < 0) throw SystemError("cannot read " + name, errno);
+    copy.Write({buffer.data(), static_cast<size_t>(got)});
+  }
+  return {Descriptor(dup(copy.fd())), name};
+}
+
+}  // namespace
+
+RecordingFile::RecordingFile(const std::string& path)
+    : name_(path == "-" ? "standard input" : path), file_(OpenSeekable(path, name_)) {
+  if (file_.Read(0, kGzipMagic.size()) == kGzipMagic) Unpack();
+  size_ = file_.Size();
+}
+
+void RecordingFile::Unpack() {
+  const uint64_t limit = kGzipAllowance + kMaxGzipRatio * file_.Size();
+  lseek(file_.fd(), 0, SEEK_SET);
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzdopen(dup(file_.fd()), "rb"),
+                                                             gzclose);
+  if (!packed) throw SystemError("cannot read " + name_, errno);
+  File unpacked = File::Temporary();
+  // zlib gives nothing for a call that meets damage, so small calls save the most.
+  std::string buffer(32 << 10, '\0');
+  uint64_t size = 0;
+  for (int got = 0; (got = gzread(packed.get(), buffer.data(), buffer.size())) > 0;) {
+    if ((size += got) > limit) {
+      throw Error(fmt::format(
+          "{} unpacks to over {} times its size; if you trust it, unpack it with gunzip first",
+          name_, kMaxGzipRatio));
+    }
+    unpacked.Write({buffer.data(), static_cast<size_t>(got)});
+  }
+  int code = Z_OK;
+  gzerror(packed.get(), &code);
+  if (code != Z_OK) {
+    packing_damage_ = {
+        size, 0, code == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged"};
+  }
+  file_ = File(Descriptor(dup(unpacked.fd())), name_);
+}
+
+void RecordingFile::Read(const model::ReadOptions& options, model::Sink& sink) const {
+  if (packing_damage_) options.on_damage(*packing_damage_);
+  if (size_ == 0) throw NotARecording(name_ + " is empty; name a .tfin or .jfr file");
+  if (file_.Read(0, tfin::kMarker.size()) == tfin::kMarker ||
+      tfin::FindRecord(file_, 0, size_) != size_) {
+    tfin::Read(file_, size_, options, sink);
+  } else {
+    throw NotARecording(name_ + " is not a recording; name a .tfin or .jfr file");
+  }
+}
+
+}  // namespace tailfin

@@ -1,0 +1,58 @@
+#include "tools/cli/export_file.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "format/base/error.hpp"
+#include "format/export/exports.hpp"
+#include "format/tfin/writer.hpp"
+#include "format/wire/units.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+std::map<std::string, ExportFormat>& Formats() {
+  static std::map<std::string, ExportFormat> formats;
+  return formats;
+}
+
+const ExportFormat& FormatOf(const std::string& path) {
+  const std::string lower = wire::Lowercase(path);
+  for (const auto& [extension, format] : Formats()) {
+    if (lower.ends_with(extension)) return format;
+  }
+  throw Error(fmt::format("the name '{}' does not tell the format; end it with {}", path,
+                          ExportExtensions()),
+              ExitStatus::kUsage);
+}
+
+const FormatRegistration kTfin({".tfin", tfin::MakeWriter});
+const FormatRegistration kJsonLines({".jsonl", exports::MakeJsonLines});
+const FormatRegistration kFolded({".folded", exports::MakeFolded});
+
+}  // namespace
+
+FormatRegistration::FormatRegistration(const ExportFormat& format) noexcept {
+  Formats().emplace(format.extension, format);
+}
+
+std::string ExportExtensions() {
+  std::string list;
+  size_t left = Formats().size();
+  for (const auto& [extension, format] : Formats()) {
+    --left;
+    list += extension + (left > 1 ? ", " : left == 1 ? " or " : "");
+  }
+  return list;
+}
+
+ExportFile::ExportFile(const std::string& path)
+    : format_(FormatOf(path)), file_(path), sink_(format_.make(file_)) {}
+
+void ExportFile::Commit() {
+  sink_->Finish();
+  file_.Commit();
+}
+
+}  // namespace tailfin::cli

@@ -1,0 +1,159 @@
+#include "tools/cli/input.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <set>
+
+#include "format/base/text.hpp"
+#include "format/input/recording_file.hpp"
+#include "format/wire/pattern.hpp"
+#include "tools/cli/progress.hpp"
+#include "tools/cli/time_option.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+constexpr uint64_t kMaxDamageReports = 20;
+
+std::string Joined(const std::vector<std::string>& lists) {
+  return fmt::format("{}", fmt::join(lists, ","));
+}
+
+std::vector<std::string_view> Items(std::string_view list) {
+  std::vector<std::string_view> items;
+  for (size_t start = 0; start <= list.size();) {
+    const size_t comma = std::min(list.find(',', start), list.size());
+    items.push_back(wire::Trim(list.substr(start, comma - start)));
+    start = comma + 1;
+  }
+  return items;
+}
+
+std::set<uint32_t> ParsePids(const std::string& list) {
+  std::set<uint32_t> pids;
+  for (const std::string_view item : Items(list)) {
+    uint32_t pid = 0;
+    const auto [end, error] = std::from_chars(item.begin(), item.end(), pid);
+    if (error != std::errc() || end != item.end()) {
+      throw Error(fmt::format("--pid '{}': give a process id; `tailfin summary` lists them", item),
+                  ExitStatus::kUsage);
+    }
+    pids.insert(pid);
+  }
+  return pids;
+}
+
+// As wire::MatchesPattern, for something that goes by several names.
+bool MatchesAnyName(std::string_view pattern, std::initializer_list<std::string> names) {
+  bool has_inclusion = false;
+  bool included = false;
+  for (const std::string_view item : Items(pattern)) {
+    if (item.empty()) continue;
+    const bool excludes = item.starts_with('!');
+    const std::string_view glob = wire::Trim(item.substr(excludes ? 1 : 0));
+    const bool fits = std::any_of(names.begin(), names.end(),
+                                  [&](const auto& name) { return wire::MatchesGlob(glob, name); });
+    if (excludes && fits) return false;
+    has_inclusion |= !excludes;
+    included |= fits;
+  }
+  return included || !has_inclusion;
+}
+
+}  // namespace
+
+void Input::Declare(Options options) {
+  options.Add({"FILE", "", "A .tfin or .jfr recording, gzipped or not; - for standard input", true},
+              path_);
+  DeclareFilters(options);
+}
+
+void Input::DeclareFilters(Options options) {
+  options.Add({"--pid", "PID,...", "Only these processes"}, pids_);
+  options.Add({"--thread", "PATTERN", "Only threads of this name or id, as in 'pool-*,!pool-3'"},
+              threads_);
+  options.Add({"--from", "TIME", "Only from then on, as in 2026-01-02T15:04:05Z, 15:04, '5m ago'"},
+              [this](const std::string& text) { window_.from = ParseTime(text); });
+  options.Add({"--to", "TIME", "Only until then"},
+              [this](const std::string& text) { window_.to = ParseTime(text); });
+}
+
+void Input::DeclareEvents(Options options) {
+  options.Add({"--events", "NAME,...", "Only these event types, as in 'app.*,ExecutionSample'"},
+              types_);
+}
+
+model::Filter Input::MakeFilter() const {
+  if (window_.empty()) {
+    throw Error(fmt::format("--from {} is after --to {}; swap them", FormatTime(window_.from),
+                            FormatTime(window_.to)),
+                ExitStatus::kUsage);
+  }
+  model::Filter filter{.window = window_};
+  if (!pids_.empty()) {
+    filter.process = [pids = ParsePids(Joined(pids_))](const model::Process& process) {
+      return pids.contains(process.pid);
+    };
+  }
+  if (!threads_.empty()) {
+    filter.thread = [pattern = Joined(threads_)](const model::Thread& thread) {
+      return pattern == thread.name() ||
+             MatchesAnyName(pattern, {thread.name(), std::to_string(thread.os_id)});
+    };
+  }
+  if (!types_.empty()) {
+    filter.type = [pattern = wire::Lowercase(Joined(types_))](const model::EventType& type) {
+      const std::string name = wire::Lowercase(type.name);
+      return MatchesAnyName(pattern, {name, name.substr(name.rfind('.') + 1)});
+    };
+  }
+  return filter;
+}
+
+void Input::Read(const std::string& path, model::Sink& sink) {
+  model::FilterSink filtered(MakeFilter(), sink);
+  const RecordingFile file(path);
+  Progress progress("Reading", shows_progress_ ? file.size() : 0);
+  const auto on_damage = [&](const model::Damage& damage) {
+    progress.Clear();
+    Report(path, damage);
+  };
+  const auto on_progress = [&](uint64_t offset) { progress.Update(offset); };
+  file.Read({window_, on_damage, on_progress, strict_}, filtered);
+  events_ += filtered.events_passed();
+}
+
+void Input::Report(const std::string& path, const model::Damage& damage) {
+  damaged_bytes_ += damage.size;
+  if (++damaged_places_ <= kMaxDamageReports) {
+    Tell(fmt::format("{} is damaged at byte {}: {}{}", path, damage.offset,
+                     Printable(damage.reason),
+                     damage.size == 0 ? "" : "; skipped " + FormatBytes(damage.size)));
+  } else if (damaged_places_ == kMaxDamageReports + 1) {
+    Tell("further damage is not listed");
+  }
+}
+
+int Input::status() const {
+  return static_cast<int>(damaged_places_ == 0 ? ExitStatus::kOk : ExitStatus::kCheckFailed);
+}
+
+std::string Input::WhyEmpty() const {
+  std::vector<std::string> filters;
+  if (!pids_.empty()) filters.push_back("--pid " + Joined(pids_));
+  if (!threads_.empty()) filters.push_back("--thread " + Joined(threads_));
+  if (!types_.empty()) filters.push_back("--events " + Joined(types_));
+  if (window_.from != model::TimeRange().from)
+    filters.push_back("--from " + FormatTime(window_.from));
+  if (window_.to != model::TimeRange().to) filters.push_back("--to " + FormatTime(window_.to));
+  if (filters.empty()) {
+    return damaged_places_ == 0 ? "the recording holds no events; record again"
+                                : "no event could be read; look for another copy of the file";
+  }
+  return fmt::format("no event matches {}; `tailfin summary FILE` shows what the recording holds",
+                     fmt::join(filters, " "));
+}
+
+}  // namespace tailfin::cli

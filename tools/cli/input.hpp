@@ -1,0 +1,55 @@
+// The recordings that a reading verb is given, and the filters that all such verbs share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "format/base/command_line.hpp"
+#include "format/model/filter.hpp"
+
+namespace tailfin::cli {
+
+class Input {
+ public:
+  // FILE and the filters. Positional arguments are taken in the order of their declaration.
+  void Declare(Options options);
+  // --pid, --thread, --from and --to alone, for a verb that declares its own files.
+  void DeclareFilters(Options options);
+  // --events
+  void DeclareEvents(Options options);
+
+  // Feeds `sink` what passes the filters, and tells the user of damage. The caller calls Finish.
+  void Read(model::Sink& sink) { Read(path_, sink); }
+  void Read(const std::string& path, model::Sink& sink);
+
+  // For a verb that prints as it reads: progress must not mix with its output.
+  void HideProgress() { shows_progress_ = false; }
+  // As ReadOptions::strict.
+  void BeStrict() { strict_ = true; }
+
+  const std::string& path() const { return path_; }
+
+  // These cover all files read so far.
+  uint64_t events() const { return events_; }
+  uint64_t damaged_places() const { return damaged_places_; }
+  uint64_t damaged_bytes() const { return damaged_bytes_; }
+  // The verb's exit status if all else went well: 1 after damage.
+  int status() const;
+  // Why events() is 0, and what to try.
+  std::string WhyEmpty() const;
+
+ private:
+  model::Filter MakeFilter() const;
+  void Report(const std::string& path, const model::Damage& damage);
+
+  std::string path_;
+  std::vector<std::string> pids_, threads_, types_;
+  model::TimeRange window_;
+  bool shows_progress_ = true;
+  bool strict_ = false;
+  uint64_t events_ = 0;
+  uint64_t damaged_places_ = 0;
+  uint64_t damaged_bytes_ = 0;
+};
+
+}  // namespace tailfin::cli

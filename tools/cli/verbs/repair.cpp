@@ -1,0 +1,40 @@
+#include <fmt/core.h>
+
+#include "format/base/text.hpp"
+#include "tools/cli/export_file.hpp"
+#include "tools/cli/input.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+class Repair final : public Verb {
+ public:
+  void Declare(Options options) override {
+    input_.Declare(options);
+    options.Add({"-o,--output", "FILE", "Ends with " + ExportExtensions(), true}, output_);
+  }
+
+  int Run() override {
+    ExportFile file(output_);
+    input_.Read(file.sink());
+    if (input_.events() == 0) {
+      throw Error(input_.WhyEmpty(),
+                  input_.status() == 0 ? ExitStatus::kFailed : ExitStatus::kCheckFailed);
+    }
+    file.Commit();
+    Tell(fmt::format("saved {} in {}; {} could not be read", Counted(input_.events(), "event"),
+                     output_, FormatBytes(input_.damaged_bytes())));
+    return 0;
+  }
+
+ private:
+  Input input_;
+  std::string output_;
+};
+
+const Registration<Repair> kRepair({"repair", Group::kReading, 90,
+                                    "Save what is readable of a damaged or unfinished recording"});
+
+}  // namespace
+}  // namespace tailfin::cli

@@ -1,0 +1,124 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "format/base/text.hpp"
+#include "format/export/cells.hpp"
+#include "format/model/loss.hpp"
+#include "tools/cli/input.hpp"
+#include "tools/cli/time_option.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+using exports::JsonString;
+
+class Tally final : public model::Sink {
+ public:
+  bool TakeTotals(const model::Chunk& chunk, const model::Totals& totals) override {
+    BeginChunk(chunk);
+    range_.Extend(chunk.range);
+    dropped_ += totals.dropped;
+    for (model::Id type = 1; type <= totals.events_by_type.size(); ++type) {
+      Count(chunk.constants.types[type], totals.events_by_type[type - 1]);
+    }
+    return true;
+  }
+
+  void BeginChunk(const model::Chunk& chunk) override {
+    ++chunks_;
+    const model::Process& process = chunk.process;
+    if (seen_.emplace(process.host, process.pid, process.stream).second) {
+      processes_.push_back(process);
+    }
+  }
+
+  void Write(const model::Chunk& chunk, const model::Batch& batch) override {
+    range_.Extend(batch.Range());
+    dropped_ += model::CountDropped(chunk.constants, batch);
+    for (const model::EventTable& table : batch.tables) {
+      Count(chunk.constants.types[table.type], table.rows());
+    }
+  }
+
+  void PrintJson() const {
+    const auto time = [&](model::Nanos end) {
+      return range_.empty() ? "null" : JsonString(model::FormatUtc(end));
+    };
+    std::vector<std::string> processes, events;
+    processes.reserve(processes_.size());
+    events.reserve(events_.size());
+    for (const model::Process& process : processes_) {
+      processes.push_back(
+          fmt::format(R"({{"pid":{},"name":{}}})", process.pid, JsonString(process.name)));
+    }
+    for (const auto& [name, count] : events_) {
+      events.push_back(fmt::format("{}:{}", JsonString(name), count));
+    }
+    fmt::print(
+        R"({{"start":{},"end":{},"chunks":{},"dropped":{},"processes":[{}],"events":{{{}}}}})"
+        "\n",
+        time(range_.from), time(range_.to), chunks_, dropped_, fmt::join(processes, ","),
+        fmt::join(events, ","));
+  }
+
+  void PrintText() const {
+    if (!range_.empty()) {
+      const uint64_t length = static_cast<uint64_t>(range_.to) - static_cast<uint64_t>(range_.from);
+      fmt::print("Start     {}\nEnd       {}\nDuration  {}\n", FormatTime(range_.from),
+                 FormatTime(range_.to), model::FormatDuration(static_cast<model::Nanos>(length)));
+    }
+    fmt::print("Chunks    {}\nDropped   {}\n", chunks_, dropped_);
+    for (const model::Process& process : processes_) {
+      fmt::print("Process   {} {}{}\n", process.pid, Printable(process.name),
+                 process.host.empty() ? "" : " on " + Printable(process.host));
+    }
+    std::vector<std::pair<std::string, uint64_t>> rows(events_.begin(), events_.end());
+    std::stable_sort(rows.begin(), rows.end(),
+                     [](auto& a, auto& b) { return a.second > b.second; });
+    if (!rows.empty()) fmt::print("\n{:>12}  Type\n", "Events");
+    for (const auto& [name, count] : rows) fmt::print("{:>12}  {}\n", count, Printable(name));
+  }
+
+ private:
+  void Count(const model::EventType& type, uint64_t events) {
+    if (events != 0) events_[type.name] += events;
+  }
+
+  model::TimeRange range_ = model::TimeRange::Empty();
+  uint64_t chunks_ = 0;
+  uint64_t dropped_ = 0;
+  std::set<std::tuple<std::string, uint32_t, uint64_t>> seen_;
+  std::vector<model::Process> processes_;
+  std::map<std::string, uint64_t> events_;
+};
+
+class Summary final : public Verb {
+ public:
+  void Declare(Options options) override {
+    input_.Declare(options);
+    options.AddFlag("--json", "Print one JSON object", json_);
+  }
+
+  int Run() override {
+    Tally tally;
+    input_.Read(tally);
+    json_ ? tally.PrintJson() : tally.PrintText();
+    if (input_.events() == 0) Tell(input_.WhyEmpty());
+    return input_.status();
+  }
+
+ private:
+  Input input_;
+  bool json_ = false;
+};
+
+const Registration<Summary> kSummary(
+    {"summary", Group::kReading, 10,
+     "Show a recording's times, processes, losses and event counts"});
+
+}  // namespace
+}  // namespace tailfin::cli
