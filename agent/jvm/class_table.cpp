@@ -1,0 +1,322 @@
+// A class's record is found by the address of its Klass, in a sparse array. A class that is loaded
+// where an unloaded one was takes over the record, under a new id, before any of its code runs.
+// The other records belong to a loader and are freed when it has been collected.
+//
+// Writers take no lock. They read only the records of a class that is in use, and those do not
+// change: whoever made the class usable did so after its record was complete.
+#include "agent/jvm/class_table.hpp"
+
+#include <sys/mman.h>
+
+#include <mutex>
+#include <new>
+#include <utility>
+
+#include "agent/jvm/jni_support.hpp"
+
+namespace tailfin::jvm {
+namespace {
+
+using agent::Tag;
+using agent::Writer;
+using wire::Artifact;
+using wire::TraceId;
+
+struct Loader;
+struct Package;
+
+struct ClassRecord {
+  std::atomic<Package*> package;  // Null if unused. Enter's release pairs with FindClass's acquire.
+  TraceId id;
+  Tag tag;
+  // Among the classes of its loader.
+  ClassRecord* next;
+  ClassRecord** link_to_this;
+};
+
+struct Module {
+  TraceId id;
+  std::string name;
+  Module* next;
+  Tag tag{0};
+};
+
+// A loader's packages form a search tree, which their hashes keep shallow.
+struct Package {
+  TraceId id;
+  uint64_t name_hash;
+  Loader* loader;
+  Module* module;  // Null before JDK 9.
+  Package* children[2] = {};
+  Tag tag{0};
+};
+
+struct Loader {
+  TraceId id;
+  std::string name;
+  std::string type_name;
+  ClassRecord* classes = nullptr;
+  Package* packages = nullptr;
+  Module* modules = nullptr;
+  Tag tag{0};
+};
+
+// No two classes start within one InstanceKlass of each other, so that is the array's stride.
+constexpr size_t kRecordsInLeaf = 1 << 18;
+constexpr size_t kLeaves = (size_t{1} << 47) / 256 / kRecordsInLeaf;
+std::atomic<ClassRecord*>* leaves;  // Enter's release pairs with FindClass's acquire.
+
+// Guards all records against other changes. No JNI or JVMTI call is made under it, since the
+// collector may wait for it.
+constinit std::mutex mutex;
+struct {
+  TraceId loader, module, package, klass;
+} last_id;
+Loader* boot_loader;
+
+jfieldID loader_name_field;
+jfieldID module_name_field;
+bool jni_is_checked;
+
+template <class T>
+T* MapSparse(size_t count) {
+  void* const memory = agent::MapPrivate(count * sizeof(T));
+  if (memory != nullptr) madvise(memory, count * sizeof(T), MADV_NOHUGEPAGE);
+  return static_cast<T*>(memory);
+}
+
+uint64_t Mix(uint64_t value) {
+  value = (value ^ value >> 31) * 0x9e3779b97f4a7c15;
+  return (value ^ value >> 29) * 0xbf58476d1ce4e5b9 ^ value >> 32;
+}
+
+uint64_t Hash(std::string_view text) { return std::hash<std::string_view>()(text); }
+
+size_t RecordIndex(VmClass klass) { return klass.address() / vm.klass.instance_size; }
+
+ClassRecord* FindClass(VmClass klass) {
+  const size_t index = RecordIndex(klass);
+  ClassRecord* const leaf = leaves[index / kRecordsInLeaf].load(std::memory_order_acquire);
+  if (leaf == nullptr) return nullptr;
+  ClassRecord& record = leaf[index % kRecordsInLeaf];
+  return record.package.load(std::memory_order_acquire) != nullptr ? &record : nullptr;
+}
+
+// The VM keeps it in a field that has no name. A field's id is its offset and a mark, but
+// -Xcheck:jni accepts no home-made one; there we ask a method, without which a class never runs.
+VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
+  if (!jni_is_checked) {
+    const auto field = static_cast<Address>(Load<int>(vm.klass.in_mirror)) << 2 | 2;
+    return VmClass(jni->GetLongField(klass, reinterpret_cast<jfieldID>(field)));
+  }
+  constexpr int kLastWithMethodPointers = 25;
+  jint count = 0;
+  JvmtiResult<jmethodID> methods(jvmti);
+  if (vm.version <= kLastWithMethodPointers) jvmti->GetClassMethods(klass, &count, methods.out());
+  if (count == 0) return VmClass(0);
+  return VmMethod(Load(reinterpret_cast<Address>(methods.get()[0]))).holder();
+}
+
+// An object's tag is the address of its record, plus one for a module.
+constexpr jlong kModuleMark = 1;
+
+// If two threads meet an object at once, it gets two records and one is never freed. That is rare,
+// and better than a lock that a suspended thread could hold.
+template <class Record, class Make>
+Record* RecordOf(jvmtiEnv* jvmti, jobject object, jlong mark, const Make& make) {
+  jlong tag = 0;
+  if (jvmti->GetTag(object, &tag) != JVMTI_ERROR_NONE) return nullptr;
+  if (tag != 0) return reinterpret_cast<Record*>(tag - mark);
+  Record* const record = make();
+  if (record != nullptr) jvmti->SetTag(object, reinterpret_cast<jlong>(record) + mark);
+  return record;
+}
+
+Loader* LoaderOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
+  jobject object = nullptr;
+  if (jvmti->GetClassLoader(klass, &object) != JVMTI_ERROR_NONE) return nullptr;
+  if (object == nullptr) return boot_loader;
+  return RecordOf<Loader>(jvmti, object, 0, [&] {
+    const VmClass type = KlassOf(jvmti, jni, jni->GetObjectClass(object));
+    std::string name = ReadStringField(jni, object, loader_name_field);
+    std::string type_name(type.address() != 0 ? type.name() : "");
+    const std::lock_guard lock(mutex);
+    return new (std::nothrow) Loader{++last_id.loader, std::move(name), std::move(type_name)};
+  });
+}
+
+Module* ModuleOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass, Loader& loader) {
+  jobject object = module_name_field != nullptr ? jni->GetModule(klass) : nullptr;
+  if (object == nullptr) return nullptr;
+  return RecordOf<Module>(jvmti, object, kModuleMark, [&] {
+    std::string name = ReadStringField(jni, object, module_name_field);
+    const std::lock_guard lock(mutex);
+    auto* const module =
+        new (std::nothrow) Module{++last_id.module, std::move(name), loader.modules};
+    if (module != nullptr) loader.modules = module;
+    return module;
+  });
+}
+
+Package*& PackagePlace(Loader& loader, uint64_t name_hash) {
+  Package** place = &loader.packages;
+  while (*place != nullptr && (*place)->name_hash != name_hash) {
+    place = &(*place)->children[name_hash > (*place)->name_hash ? 1 : 0];
+  }
+  return *place;
+}
+
+Package* PackageOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass, Loader& loader,
+                   std::string_view name) {
+  const uint64_t hash = Hash(name);
+  if (const std::lock_guard lock(mutex); Package* const known = PackagePlace(loader, hash)) {
+    return known;
+  }
+  Module* const module = ModuleOf(jvmti, jni, klass, loader);
+  const std::lock_guard lock(mutex);
+  Package*& place = PackagePlace(loader, hash);
+  if (place == nullptr)
+    place = new (std::nothrow) Package{++last_id.package, hash, &loader, module};
+  return place;
+}
+
+void Unlink(ClassRecord& record) {
+  record.package.store(nullptr, std::memory_order_relaxed);
+  *record.link_to_this = record.next;
+  if (record.next != nullptr) record.next->link_to_this = record.link_to_this;
+}
+
+void Enter(VmClass klass, Package& package) {
+  const std::lock_guard lock(mutex);
+  const size_t index = RecordIndex(klass);
+  std::atomic<ClassRecord*>& leaf = leaves[index / kRecordsInLeaf];
+  if (leaf == nullptr)
+    leaf.store(MapSparse<ClassRecord>(kRecordsInLeaf), std::memory_order_release);
+  if (leaf == nullptr) return;
+  ClassRecord& record = leaf[index % kRecordsInLeaf];
+  if (record.package != nullptr) Unlink(record);
+  record.id = ++last_id.klass;
+  record.tag.store(0, std::memory_order_relaxed);
+  record.link_to_this = &package.loader->classes;
+  record.next = std::exchange(package.loader->classes, &record);
+  if (record.next != nullptr) record.next->link_to_this = &record.next;
+  record.package.store(&package, std::memory_order_release);
+}
+
+void Track(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, bool is_new) {
+  const LocalFrame references(jni);
+  const VmClass klass = KlassOf(jvmti, jni, mirror);
+  if (klass.address() == 0 || (!is_new && FindClass(klass) != nullptr)) return;
+  Loader* const loader = LoaderOf(jvmti, jni, mirror);
+  if (loader == nullptr) return;
+  Package* const package = PackageOf(jvmti, jni, mirror, *loader, klass.package_name());
+  if (package != nullptr) Enter(klass, *package);
+}
+
+void FreePackages(Package* package) {
+  if (package == nullptr) return;
+  for (Package* const child : package->children) FreePackages(child);
+  delete package;
+}
+
+TraceId UseLoader(Writer& writer, Loader& loader) {
+  writer.Use(loader.tag, [&] {
+    writer.Define(Artifact::kClassLoader, loader.id, {}, {loader.name, loader.type_name});
+  });
+  return loader.id;
+}
+
+TraceId UseModule(Writer& writer, Module* module, Loader& loader) {
+  if (module == nullptr) return 0;
+  writer.Use(module->tag, [&] {
+    writer.Define(Artifact::kModule, module->id, {UseLoader(writer, loader)}, {module->name});
+  });
+  return module->id;
+}
+
+TraceId UsePackage(Writer& writer, Package& package, std::string_view name) {
+  writer.Use(package.tag, [&] {
+    const TraceId module = UseModule(writer, package.module, *package.loader);
+    writer.Define(Artifact::kPackage, package.id, {module}, {name});
+  });
+  return package.id;
+}
+
+// For a class that has no record. It lies above every counted id, and leaves room for a method's.
+TraceId DerivedId(VmClass klass) {
+  constexpr TraceId kDerived = TraceId{1} << 46;
+  return kDerived | Mix(klass.address() ^ Hash(klass.name())) % kDerived;
+}
+
+}  // namespace
+
+bool InitializeClassTable(JNIEnv* jni) {
+  jni_is_checked = IsVmFlagOn("CheckJNICalls");
+  if (vm.version > 8) {
+    loader_name_field = FindField(jni, "java/lang/ClassLoader", "name", "Ljava/lang/String;");
+    module_name_field = FindField(jni, "java/lang/Module", "name", "Ljava/lang/String;");
+  }
+  leaves = MapSparse<std::atomic<ClassRecord*>>(kLeaves);
+  boot_loader = new (std::nothrow) Loader{++last_id.loader, "bootstrap", ""};
+  return leaves != nullptr && boot_loader != nullptr;
+}
+
+void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni) {
+  const LocalFrame references(jni);
+  jint count = 0;
+  JvmtiResult<jclass> classes(jvmti);
+  jvmti->GetLoadedClasses(&count, classes.out());
+  AdmitLocalReferences(jni, count);
+  for (jclass klass : std::span(classes.get(), count)) {
+    jint status = 0;
+    jvmti->GetClassStatus(klass, &status);
+    if ((status & JVMTI_CLASS_STATUS_PREPARED) != 0) Track(jvmti, jni, klass, false);
+  }
+}
+
+void JNICALL OnClassPrepare(jvmtiEnv* jvmti, JNIEnv* jni, jthread /*thread*/, jclass klass) {
+  Track(jvmti, jni, klass, true);
+}
+
+void JNICALL OnObjectFree(jvmtiEnv* /*jvmti*/, jlong tag) {
+  if ((tag & kModuleMark) != 0) return;
+  auto* const loader = reinterpret_cast<Loader*>(tag);
+  const std::lock_guard lock(mutex);
+  while (loader->classes != nullptr) Unlink(*loader->classes);
+  FreePackages(loader->packages);
+  while (loader->modules != nullptr) delete std::exchange(loader->modules, loader->modules->next);
+  delete loader;
+}
+
+TraceId UseClass(Writer& writer, VmClass klass) {
+  const auto define = [&](TraceId id, TraceId loader, TraceId package) {
+    writer.Define(Artifact::kClass, id, {loader, package, klass.modifiers(), klass.is_hidden()},
+                  {klass.name()});
+  };
+  ClassRecord* const record = FindClass(klass);
+  if (record == nullptr) {
+    const TraceId id = DerivedId(klass);
+    writer.UseCached(Mix(id), [&] { define(id, 0, 0); });
+    return id;
+  }
+  writer.Use(record->tag, [&] {
+    Package* const package = record->package.load(std::memory_order_relaxed);
+    if (package == nullptr) return define(record->id, 0, 0);
+    define(record->id, UseLoader(writer, *package->loader),
+           UsePackage(writer, *package, klass.package_name()));
+  });
+  return record->id;
+}
+
+TraceId UseMethod(Writer& writer, VmMethod method) {
+  const VmClass holder = method.holder();
+  const TraceId class_id = UseClass(writer, holder);
+  const TraceId id = class_id << 16 | method.number();
+  writer.UseCached(Mix(id), [&] {
+    writer.Define(Artifact::kMethod, id, {class_id, method.modifiers(), holder.is_hidden()},
+                  {method.name(), method.descriptor()});
+  });
+  return id;
+}
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,27 @@
+// Trace ids and epoch tags for classes, and for their packages, modules and loaders.
+//
+// No name of a class or method is copied: it is read from the VM when a writer first needs it,
+// which is while the class is in use. The table holds no reference that keeps a loader alive.
+#pragma once
+
+#include <jvmti.h>
+
+#include "agent/core/writer.hpp"
+#include "agent/jvm/metadata.hpp"
+
+namespace tailfin::jvm {
+
+// Once, in the live phase, before any of the others. False for want of memory.
+bool InitializeClassTable(JNIEnv* jni);
+void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni);
+
+// JVMTI callbacks. The table owns the environment's object tags.
+void JNICALL OnClassPrepare(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread, jclass klass);
+void JNICALL OnObjectFree(jvmtiEnv* jvmti, jlong tag);
+
+// Each announces its artifact, and what that depends on, and gives its trace id. The caller keeps
+// the class loaded meanwhile. Safe in a signal handler.
+wire::TraceId UseClass(agent::Writer& writer, VmClass klass);
+wire::TraceId UseMethod(agent::Writer& writer, VmMethod method);
+
+}  // namespace tailfin::jvm

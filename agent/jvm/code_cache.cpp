@@ -1,0 +1,133 @@
+#include "agent/jvm/code_cache.hpp"
+
+#include <algorithm>
+#include <span>
+
+namespace tailfin::jvm {
+namespace {
+
+// HotSpot's PcDesc, the same in every JDK.
+struct PcDescription {
+  int pc_offset;
+  int scope;
+  int objects;
+  int flags;
+};
+
+Address Low(Address space) { return Load(space + vm.code.low); }
+
+// The part of the cache whose committed memory holds `pc`, or 0.
+Address HeapContaining(Address pc) {
+  std::span<const Address> heaps;
+  if (vm.code.heaps == kAbsent) {
+    heaps = {reinterpret_cast<const Address*>(vm.code.single_heap), 1};
+  } else if (const Address array = Load(vm.code.heaps); array != 0) {
+    heaps = {Load<const Address*>(array + vm.code.array_data),
+             Load<uint32_t>(array + vm.code.array_length)};
+  }
+  for (const Address heap : heaps) {
+    const Address memory = heap + vm.code.memory;
+    if (heap != 0 && pc >= Low(memory) && pc < Load(memory + vm.code.high)) return heap;
+  }
+  return 0;
+}
+
+}  // namespace
+
+bool IsInCodeCache(Address pc) { return HeapContaining(pc) != 0; }
+
+bool IsInInterpreter(Address pc) {
+  const Address queue = Load(vm.code.interpreter);
+  return queue != 0 &&
+         pc - Load(queue + vm.code.queue_buffer) < Load<uint32_t>(queue + vm.code.queue_limit);
+}
+
+// A byte for each segment of a heap says how far to step back towards the start of its block.
+CodeBlob CodeBlob::Containing(Address pc) {
+  constexpr uint8_t kFreeSegment = 0xff;
+  const Address heap = HeapContaining(pc);
+  if (heap == 0) return CodeBlob(0);
+  const Address start = Low(heap + vm.code.memory);
+  const Address map = Low(heap + vm.code.segment_map);
+  const int shift = Load<int>(heap + vm.code.log2_segment_size);
+  size_t segment = (pc - start) >> shift;
+  while (const uint8_t step = Load<uint8_t>(map + segment)) {
+    if (step == kFreeSegment || step > segment) return CodeBlob(0);
+    segment -= step;
+  }
+  const Address block = start + (segment << shift);
+  const CodeBlob blob(block + vm.code.block_size);
+  return Load<uint8_t>(block + vm.code.block_used) != 0 && blob.Contains(pc) ? blob : CodeBlob(0);
+}
+
+std::string_view CodeBlob::name() const {
+  const char* const text = Load<const char*>(blob_ + vm.blob.name);
+  return text != nullptr ? text : "";
+}
+
+size_t CodeBlob::frame_bytes() const {
+  return std::max(Int(vm.blob.frame_size), 0) * sizeof(Address);
+}
+
+bool CodeBlob::HasBuiltFrameAt(Address pc) const {
+  // The field has 16 bits in later JDKs, and never a value that needs more.
+  const int16_t offset = Load<int16_t>(blob_ + vm.blob.frame_complete);
+  return offset >= 0 && pc >= code_begin() + offset;
+}
+
+Place CodeBlob::upcall_anchor() const {
+  if (vm.anchor.upcall_data == kAbsent) return kAbsent;
+  return Int(vm.anchor.upcall_data) + vm.anchor.in_upcall_data;
+}
+
+Address CodeBlob::code_begin() const {
+  if (vm.blob.code_begin != kAbsent) return Load(blob_ + vm.blob.code_begin);
+  return blob_ + Int(vm.blob.code_offset);
+}
+
+Address CodeBlob::verified_entry() const {
+  if (vm.nmethod.verified_entry != kAbsent) return Load(blob_ + vm.nmethod.verified_entry);
+  return code_begin() + Load<uint16_t>(blob_ + vm.nmethod.verified_entry_offset);
+}
+
+// JDK 23 moved the debug information out of the blob, and 25 the metadata.
+Address CodeBlob::debug_data() const {
+  return vm.nmethod.immutable_data != kAbsent ? Load(blob_ + vm.nmethod.immutable_data) : blob_;
+}
+
+Address CodeBlob::metadata() const {
+  if (vm.blob.mutable_data != kAbsent) {
+    return Load(blob_ + vm.blob.mutable_data) + Int(vm.blob.relocation_size);
+  }
+  if (vm.nmethod.immutable_data == kAbsent) return blob_ + Int(vm.nmethod.metadata_offset);
+  return blob_ + Int(vm.blob.data_offset) + Load<uint16_t>(blob_ + vm.nmethod.metadata_offset);
+}
+
+int CodeBlob::FindScope(Address pc, bool exact) const {
+  const Place end_field = vm.nmethod.immutable_data != kAbsent ? vm.nmethod.scopes_offset
+                                                               : vm.nmethod.dependencies_offset;
+  const auto* const begin =
+      reinterpret_cast<const PcDescription*>(debug_data() + Int(vm.nmethod.pcs_offset));
+  const auto* const end = reinterpret_cast<const PcDescription*>(debug_data() + Int(end_field));
+  if (begin >= end) return kNoScope;
+  const int offset = static_cast<int>(pc - code_begin());
+  const auto* const found = std::partition_point(
+      begin, end, [&](const PcDescription& entry) { return entry.pc_offset < offset; });
+  return found != end && (!exact || found->pc_offset == offset) ? found->scope : kNoScope;
+}
+
+Scope CodeBlob::ReadScope(int scope) const {
+  const Address scopes = vm.nmethod.scopes_begin != kAbsent
+                             ? Load(blob_ + vm.nmethod.scopes_begin)
+                             : debug_data() + Int(vm.nmethod.scopes_offset);
+  CompressedReader reader(scopes + scope);
+  const int caller = static_cast<int>(reader.Unsigned());
+  const uint32_t method_index = reader.Unsigned();
+  // Both count from 1. Index 0 of the bytecodes stands for the method's entry.
+  const int bytecode_index = std::max(static_cast<int>(reader.Unsigned()) - 1, 0);
+  const Address method =
+      method_index != 0 ? Load(metadata() + (method_index - 1) * sizeof(Address)) : 0;
+  return {method, bytecode_index, caller};
+}
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,65 @@
+// Views of the code that HotSpot generates. They neither lock nor allocate. The cache only grows,
+// so a look-up is safe for any address; a blob holds as long as a frame on the stack runs it.
+#pragma once
+
+#include <string_view>
+
+#include "agent/jvm/metadata.hpp"
+
+namespace tailfin::jvm {
+
+// One method's part in an instruction of compiled code.
+struct Scope {
+  Address method;
+  int bytecode_index;
+  int caller;  // The scope that this one is inlined in, or kNoScope.
+};
+inline constexpr int kNoScope = 0;
+
+// A compiled method, or one of the VM's stubs.
+class CodeBlob {
+ public:
+  // Blank if `pc` is in no blob.
+  static CodeBlob Containing(Address pc);
+
+  explicit operator bool() const { return blob_ != 0; }
+  bool Contains(Address pc) const { return pc - blob_ < Address(Int(vm.blob.size)); }
+  std::string_view name() const;
+  // The return address included; 0 if it has no frame of a fixed size.
+  size_t frame_bytes() const;
+  bool HasBuiltFrameAt(Address pc) const;
+  // Where the frame of a stub that C code calls keeps its anchor, from the frame's stack pointer.
+  Place upcall_anchor() const;
+
+  bool is_compiled_method() const { return name() == "nmethod"; }
+  bool is_native_wrapper() const { return name() == "native nmethod"; }
+
+  // The rest is for those two kinds.
+  Address method() const { return Load(blob_ + vm.nmethod.method); }
+  Address verified_entry() const;
+  Address stubs_begin() const { return blob_ + Int(vm.nmethod.stub_offset); }
+  // Where a deoptimized frame keeps the address that its callee was to return to.
+  Address OriginalPcSlot(Address sp) const { return sp + Int(vm.nmethod.original_pc_offset); }
+
+  // The innermost scope of the call that returns to `pc`; kNoScope if no call does.
+  int ScopeOfCall(Address pc) const { return FindScope(pc, true); }
+  // The innermost scope of the instruction that ends at or after `pc`.
+  int ScopeNear(Address pc) const { return FindScope(pc, false); }
+  Scope ReadScope(int scope) const;
+
+ private:
+  explicit CodeBlob(Address blob) : blob_(blob) {}
+
+  int Int(Place field) const { return Load<int>(blob_ + field); }
+  Address code_begin() const;
+  Address debug_data() const;
+  Address metadata() const;
+  int FindScope(Address pc, bool exact) const;
+
+  Address blob_;
+};
+
+bool IsInCodeCache(Address pc);
+bool IsInInterpreter(Address pc);
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,35 @@
+#include "agent/jvm/fault_guard.hpp"
+
+#include <ucontext.h>
+
+#include <csignal>
+
+namespace tailfin::jvm {
+
+constinit thread_local sigjmp_buf* fault_target __attribute__((tls_model("initial-exec"))) =
+    nullptr;
+
+namespace {
+
+struct sigaction jvm_action;
+
+void OnFault(int signal, siginfo_t* info, void* context) {
+  const bool sent_by_kernel = info->si_code > 0;
+  if (fault_target == nullptr || !sent_by_kernel) {
+    return jvm_action.sa_sigaction(signal, info, context);
+  }
+  pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
+  siglongjmp(*fault_target, 1);
+}
+
+}  // namespace
+
+void InstallFaultGuard() {
+  if (sigaction(SIGSEGV, nullptr, &jvm_action) != 0) return;
+  if ((jvm_action.sa_flags & SA_SIGINFO) == 0) return;
+  struct sigaction ours = jvm_action;
+  ours.sa_sigaction = OnFault;
+  sigaction(SIGSEGV, &ours, nullptr);
+}
+
+}  // namespace tailfin::jvm

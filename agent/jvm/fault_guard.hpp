@@ -1,0 +1,32 @@
+// The stack walker checks each step, but a thread can be caught where a stale word passes for a
+// pointer. A fault from reading through one must cost a sample and not the process.
+#pragma once
+
+#include <csetjmp>
+
+namespace tailfin::jvm {
+
+// Goes in front of the JVM's SIGSEGV handler, which still gets every fault that is not ours.
+void InstallFaultGuard();
+
+// Where this thread's next fault jumps to.
+extern constinit thread_local sigjmp_buf* fault_target __attribute__((tls_model("initial-exec")));
+
+// False if `read` faulted, in which case none of its destructors have run.
+template <class Read>
+bool Guarded(const Read& read) {
+  sigjmp_buf target;
+  sigjmp_buf* const outer = fault_target;
+  if (sigsetjmp(target, 0) != 0) {
+    fault_target = outer;
+    return false;
+  }
+  fault_target = &target;
+  asm volatile("" ::: "memory");
+  read();
+  asm volatile("" ::: "memory");
+  fault_target = outer;
+  return true;
+}
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,72 @@
+// Small conveniences over JNI and JVMTI. None runs Java code.
+#pragma once
+
+#include <jvmti.h>
+
+#include <algorithm>
+#include <string>
+
+namespace tailfin::jvm {
+
+// Frees the local references made in its scope.
+class LocalFrame {
+ public:
+  explicit LocalFrame(JNIEnv* jni, jint capacity = 16)
+      : jni_(jni), pushed_(jni->PushLocalFrame(capacity) == JNI_OK) {
+    if (!pushed_) jni->ExceptionClear();
+  }
+  LocalFrame(const LocalFrame&) = delete;
+  LocalFrame& operator=(const LocalFrame&) = delete;
+  ~LocalFrame() {
+    if (pushed_) jni_->PopLocalFrame(nullptr);
+  }
+
+ private:
+  JNIEnv* jni_;
+  bool pushed_;
+};
+
+// -Xcheck:jni prints a warning if a frame holds more references than it has asked for.
+inline void AdmitLocalReferences(JNIEnv* jni, jint count) {
+  if (jni->EnsureLocalCapacity(count + 16) != JNI_OK) jni->ExceptionClear();
+}
+
+// Memory that JVMTI allocates for a result.
+template <class T>
+class JvmtiResult {
+ public:
+  explicit JvmtiResult(jvmtiEnv* jvmti) : jvmti_(jvmti) {}
+  JvmtiResult(const JvmtiResult&) = delete;
+  JvmtiResult& operator=(const JvmtiResult&) = delete;
+  ~JvmtiResult() { jvmti_->Deallocate(reinterpret_cast<unsigned char*>(data_)); }
+
+  T** out() { return &data_; }
+  T* get() const { return data_; }
+
+ private:
+  jvmtiEnv* jvmti_;
+  T* data_ = nullptr;
+};
+
+// Null if this JDK has no such field.
+inline jfieldID FindField(JNIEnv* jni, const char* class_name, const char* name, const char* type) {
+  jclass klass = jni->FindClass(class_name);
+  jfieldID field = klass != nullptr ? jni->GetFieldID(klass, name, type) : nullptr;
+  jni->ExceptionClear();
+  return field;
+}
+
+// Empty if there is no such field or it is null. Only the start of a very long text is kept.
+inline std::string ReadStringField(JNIEnv* jni, jobject object, jfieldID field) {
+  constexpr jsize kMostCharacters = 256;
+  constexpr size_t kMostBytesEach = 3;
+  auto* const text = static_cast<jstring>(field ? jni->GetObjectField(object, field) : nullptr);
+  if (text == nullptr) return {};
+  char bytes[kMostCharacters * kMostBytesEach + 1] = {};
+  jni->GetStringUTFRegion(text, 0, std::min(jni->GetStringLength(text), kMostCharacters), bytes);
+  jni->ExceptionClear();
+  jni->DeleteLocalRef(text);
+  return bytes;
+}
+
+}  // namespace tailfin::jvm

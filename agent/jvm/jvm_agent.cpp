@@ -1,0 +1,137 @@
+// The ways into a JVM. All end in Join, in the live phase, so one that was attached to is recorded
+// just like one that started with the agent. Once joined, classes and threads stay tracked.
+#include "agent/jvm/jvm_agent.hpp"
+
+#include <dlfcn.h>
+#include <jvmti.h>
+#include <unistd.h>
+
+#include "agent/core/agent.hpp"
+#include "agent/core/signal_mask.hpp"
+#include "agent/jvm/class_table.hpp"
+#include "agent/jvm/fault_guard.hpp"
+#include "agent/jvm/java_threads.hpp"
+#include "agent/jvm/jni_support.hpp"
+#include "agent/jvm/mixed_stack.hpp"
+#include "agent/jvm/vm_events.hpp"
+
+namespace tailfin::jvm {
+namespace {
+
+// The first way in to set it does the work; it guards no data.
+constinit std::atomic<bool> is_claimed{false};
+
+jvmtiEnv* NewEnvironment(JavaVM* java) {
+  void* jvmti = nullptr;
+  return java->GetEnv(&jvmti, JVMTI_VERSION_1_2) == JNI_OK ? static_cast<jvmtiEnv*>(jvmti)
+                                                           : nullptr;
+}
+
+JNIEnv* CurrentJni(JavaVM* java) {
+  void* jni = nullptr;
+  java->GetEnv(&jni, JNI_VERSION_1_6);
+  return static_cast<JNIEnv*>(jni);
+}
+
+bool EnableCallbacks(jvmtiEnv* jvmti) {
+  jvmtiCapabilities capabilities{};
+  capabilities.can_tag_objects = 1;
+  capabilities.can_generate_object_free_events = 1;
+  jvmtiEventCallbacks callbacks{};
+  callbacks.ClassPrepare = OnClassPrepare;
+  callbacks.ObjectFree = OnObjectFree;
+  callbacks.ThreadStart = OnThreadStart;
+  callbacks.ThreadEnd = OnThreadEnd;
+  bool enabled = jvmti->AddCapabilities(&capabilities) == JVMTI_ERROR_NONE &&
+                 jvmti->SetEventCallbacks(&callbacks, sizeof callbacks) == JVMTI_ERROR_NONE;
+  for (const jvmtiEvent event : {JVMTI_EVENT_OBJECT_FREE, JVMTI_EVENT_CLASS_PREPARE,
+                                 JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START}) {
+    enabled = enabled &&
+              jvmti->SetEventNotificationMode(JVMTI_ENABLE, event, nullptr) == JVMTI_ERROR_NONE;
+  }
+  return enabled;
+}
+
+bool StartTracking(jvmtiEnv* jvmti, JNIEnv* jni) {
+  const void* const inside_vm = reinterpret_cast<const void*>(jvmti->functions->GetPhase);
+  Dl_info library{};
+  void* const libjvm = dladdr(inside_vm, &library) != 0
+                           ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
+                           : nullptr;
+  if (libjvm == nullptr || !ReadVmLayout(libjvm) || !InitializeClassTable(jni) ||
+      !InitializeJavaThreads(jvmti, jni) || !EnableCallbacks(jvmti)) {
+    return false;
+  }
+  // Without it, compiled code knows its inlined methods and lines only at calls and safepoints.
+  EnableVmFlag("DebugNonSafepoints");
+  // That option makes the JVM print a warning when its signal handlers change.
+  if (!IsVmFlagOn("CheckJNICalls")) InstallFaultGuard();
+  TrackRunningThreads(jvmti, jni);
+  TrackLoadedClasses(jvmti, jni);
+  StartWalkingJavaStacks(inside_vm);
+  return true;
+}
+
+void Join(jvmtiEnv* jvmti, JNIEnv* jni) {
+  const agent::ErrnoKept errno_kept;
+  const LocalFrame references(jni);
+  DescribeJvm(jvmti, StartTracking(jvmti, jni));
+}
+
+void JNICALL OnVmInit(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread) {
+  Join(jvmti, jni);
+  if (thread != nullptr && CurrentJavaThread() != nullptr) OnThreadStart(jvmti, jni, thread);
+  EmitVmInit();
+}
+
+// Some JDKs load an agent before they have finished starting, and give it no environment yet.
+jvmtiEnv* AwaitEnvironment(JavaVM* java) {
+  constexpr int kMostMilliseconds = 20'000;
+  for (int waited = 0; waited < kMostMilliseconds; ++waited, usleep(1000)) {
+    if (jvmtiEnv* const jvmti = NewEnvironment(java)) return jvmti;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void JoinNewJvm(JavaVM* java) {
+  jvmtiEnv* const jvmti = is_claimed.exchange(true) ? nullptr : NewEnvironment(java);
+  if (jvmti == nullptr) return;
+  JNIEnv* const jni = CurrentJni(java);
+  const LocalFrame references(jni);
+  jthread thread = nullptr;
+  jvmti->GetCurrentThread(&thread);
+  OnVmInit(jvmti, jni, thread);
+}
+
+// Any result but 0 would end the JVM, so what is wrong with the options goes into the recording.
+extern "C" JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM* java, char* options, void* /*reserved*/) {
+  const std::string error =
+      agent::Start(options != nullptr ? options : "", agent::StartMode::kLaunch);
+  if (!error.empty()) {
+    agent::Start("", agent::StartMode::kLaunch);
+    ReportLater("the options of -agentpath are ignored: " + error);
+  }
+  jvmtiEnv* const jvmti = is_claimed.exchange(true) ? nullptr : NewEnvironment(java);
+  if (jvmti == nullptr) return JNI_OK;
+  jvmtiEventCallbacks callbacks{};
+  callbacks.VMInit = OnVmInit;
+  jvmti->SetEventCallbacks(&callbacks, sizeof callbacks);
+  jvmti->SetEventNotificationMode(JVMTI_ENABLE, JVMTI_EVENT_VM_INIT, nullptr);
+  return JNI_OK;
+}
+
+extern "C" JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM* java, char* options, void* /*reserved*/) {
+  if (!is_claimed.exchange(true)) {
+    jvmtiEnv* const jvmti = AwaitEnvironment(java);
+    is_claimed = jvmti != nullptr;
+    if (jvmti == nullptr) return JNI_ERR;
+    Join(jvmti, CurrentJni(java));
+  }
+  const std::string error =
+      agent::Start(options != nullptr ? options : "", agent::StartMode::kAttach);
+  return error.empty() ? JNI_OK : JNI_ERR;
+}
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,17 @@
+// Events about the JVM as a whole.
+#pragma once
+
+#include <jvmti.h>
+
+#include <string>
+
+namespace tailfin::jvm {
+
+// Once. From then on, every chunk in which the process runs has a jdk.JVMInformation.
+void DescribeJvm(jvmtiEnv* jvmti, bool has_java_stacks);
+void EmitVmInit();
+
+// Puts a notice in the recording, as soon as there is one.
+void ReportLater(std::string message);
+
+}  // namespace tailfin::jvm

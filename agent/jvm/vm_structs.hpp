@@ -1,0 +1,68 @@
+// Where HotSpot keeps things, from the tables that it exports for debuggers.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+namespace tailfin::jvm {
+
+using Address = uintptr_t;
+
+template <class T = Address>
+T Load(Address address) {
+  T value;
+  std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+  return value;
+}
+
+// A field's offset, a static field's address or a type's size; kAbsent if this JDK has none.
+using Place = intptr_t;
+inline constexpr Place kAbsent = -1;
+
+struct VmLayout {
+  int version = 0;  // 8, 11, 17 and so on.
+
+  struct {
+    Place anchor, state, stack_base, stack_size;
+  } thread;
+  struct {
+    Place sp, pc, fp, in_call_wrapper, in_upcall_data, upcall_data;
+  } anchor;
+  struct {
+    Place single_heap, heaps, array_length, array_data;
+    Place memory, segment_map, log2_segment_size, low, high, block_used, block_size;
+    Place interpreter, queue_buffer, queue_limit, call_stub_return;
+  } code;
+  struct {
+    Place name, size, frame_size, frame_complete, code_begin, code_offset, data_offset;
+    Place mutable_data, relocation_size;
+  } blob;
+  struct {
+    Place method, verified_entry, verified_entry_offset, stub_offset, original_pc_offset;
+    Place immutable_data, pcs_offset, dependencies_offset, scopes_begin, scopes_offset;
+    Place metadata_offset;
+  } nmethod;
+  struct {
+    Place const_method, access_flags, constants, code_size, flags, number, name_index;
+    Place signature_index, const_method_size, pool_holder, pool_size;
+  } method;
+  struct {
+    Place name, access_flags, constants, instance_size, in_mirror, symbol_length, symbol_body;
+  } klass;
+  struct {
+    Place all, count, size, name, value, origin;
+  } flag;
+};
+
+// Set once by ReadVmLayout, before any signal handler can look.
+extern VmLayout vm;
+
+// False if this JVM lacks something that we cannot do without.
+bool ReadVmLayout(void* libjvm);
+
+// The value of a boolean -XX option.
+bool IsVmFlagOn(const char* name);
+// Turns on a boolean option, unless the user has chosen its value.
+void EnableVmFlag(const char* name);
+
+}  // namespace tailfin::jvm
