@@ -1,0 +1,56 @@
+#include "agent/native/native_stack.hpp"
+
+#include "agent/native/live_stack.hpp"
+#include "agent/native/modules.hpp"
+
+namespace tailfin::agent {
+namespace {
+
+constinit wire::RuleCache rules;
+
+template <bool kFollowsGeneratedCode>
+wire::WalkEnd Walk(Writer& writer, wire::Registers& registers, StackBuffer& stack,
+                   uint64_t vm_address) {
+  ModuleFinder modules;
+  LiveStack memory(registers.sp);
+  wire::TraceId announced = 0;
+  wire::FrameKind kind = wire::FrameKind::kNative;
+  const auto visit = [&](uint64_t address, const NativeModule* module) {
+    if (module == nullptr) {
+      return kFollowsGeneratedCode && stack.Push(wire::Frame::OfAddress(0, address));
+    }
+    if (module->id() != announced) {
+      module->Announce(writer);
+      announced = module->id();
+      kind = module->Contains(vm_address) ? wire::FrameKind::kVm : wire::FrameKind::kNative;
+    }
+    return stack.Push(wire::Frame::OfAddress(announced, address - module->bias, kind));
+  };
+  return wire::WalkStack(registers, modules, memory, rules, visit);
+}
+
+[[gnu::constructor(150)]] void InstallWalkers() {
+  SetSampleWalker([](Writer& writer, const ucontext_t& context, StackBuffer& stack) {
+    WalkNativeStack(writer, wire::Registers::Of(context), stack);
+  });
+  SetCallerWalker([](Writer& writer, const void* frame_address, StackBuffer& stack) {
+    WalkNativeStack(writer, wire::Registers::OfCaller(frame_address), stack);
+  });
+}
+
+}  // namespace
+
+void WalkNativeStack(Writer& writer, wire::Registers registers, StackBuffer& stack,
+                     uint64_t vm_address) {
+  if (Walk<true>(writer, registers, stack, vm_address) != wire::WalkEnd::kComplete) {
+    stack.truncated = true;
+  }
+}
+
+wire::WalkEnd WalkToGeneratedCode(Writer& writer, wire::Registers& registers, StackBuffer& stack,
+                                  uint64_t vm_address) {
+  const wire::WalkEnd end = Walk<false>(writer, registers, stack, vm_address);
+  return stack.truncated ? wire::WalkEnd::kLost : end;
+}
+
+}  // namespace tailfin::agent

@@ -1,0 +1,22 @@
+// Native stacks for samples and events. The walkers install themselves; see core/stack.hpp.
+// Everything here is safe in a signal handler, works on the calling thread only, and changes errno.
+#pragma once
+
+#include "agent/core/stack.hpp"
+#include "format/wire/unwind.hpp"
+
+namespace tailfin::agent {
+
+// Pushes every frame from `registers` to the thread's first, or marks the stack as truncated.
+// Generated code is followed by its frame pointers. Frames of the module that holds `vm_address`
+// are of the kind kVm.
+void WalkNativeStack(Writer& writer, wire::Registers registers, StackBuffer& stack,
+                     uint64_t vm_address = 0);
+
+// The same, but gives kStopped at the first frame that is in no module, such as a Java method's,
+// and leaves that frame in `registers`. The stack is marked as truncated only if it is full, which
+// gives kLost.
+wire::WalkEnd WalkToGeneratedCode(Writer& writer, wire::Registers& registers, StackBuffer& stack,
+                                  uint64_t vm_address = 0);
+
+}  // namespace tailfin::agent

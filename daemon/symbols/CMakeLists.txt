@@ -1,0 +1,16 @@
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+find_package(ZLIB REQUIRED)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+
+add_library(tailfin_symbols STATIC
+  debug_info.cpp
+  elf_file.cpp
+  module.cpp
+  module_store.cpp
+  perf_map.cpp
+  process_memory.cpp
+  process_unwinder.cpp
+  symbol_table.cpp)
+target_link_libraries(tailfin_symbols
+  PUBLIC tailfin_base PkgConfig::ELFUTILS
+  PRIVATE ZLIB::ZLIB ${IBERTY_LIBRARY})

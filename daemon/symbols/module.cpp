@@ -1,0 +1,97 @@
+#include "daemon/symbols/module.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tailfin::symbols {
+
+Module::Module(std::unique_ptr<ElfFile> file, std::string root, std::string path)
+    : file_(std::move(file)),
+      root_(std::move(root)),
+      path_(std::move(path)),
+      build_id_(file_->BuildId()),
+      is_go_(file_->FindSection(".go.buildinfo") || file_->FindSection(".note.go.buildid")),
+      frames_section_(file_->FindSection(".eh_frame")) {}
+
+std::optional<uint64_t> Module::AddressOfCode(uint64_t file_offset) const {
+  const uint64_t page_mask = getpagesize() - 1;
+  for (const GElf_Phdr& segment : file_->segments()) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
+        file_offset >= (segment.p_offset & ~page_mask) &&
+        file_offset < segment.p_offset + segment.p_filesz) {
+      return segment.p_vaddr + file_offset - segment.p_offset;
+    }
+  }
+  return std::nullopt;
+}
+
+const wire::UnwindTable& Module::unwind_table() const {
+  std::call_once(table_loaded_, [this] { LoadUnwindTable(); });
+  return table_;
+}
+
+void Module::LoadUnwindTable() const {
+  if (const auto header = file_->FindSegment(PT_GNU_EH_FRAME)) {
+    table_ = wire::UnwindTable::FromHeader(header->p_vaddr, [&](uint64_t address) {
+      const uint64_t size = address == header->p_vaddr ? header->p_filesz
+                            : frames_section_          ? frames_section_->sh_size
+                                                       : UINT64_MAX;
+      return std::string_view(table_bytes_.emplace_back(file_->ReadLoaded(address, size)));
+    });
+  }
+  if (table_.index.empty() && frames_section_) IndexFrames(*frames_section_);
+}
+
+// Static programs are often linked without an index.
+void Module::IndexFrames(const GElf_Shdr& section) const {
+  const uint64_t base = section.sh_addr;
+  table_.index_address = base;
+  table_.frames = {table_bytes_.emplace_back(file_->ReadLoaded(base, section.sh_size)), base};
+  for (uint64_t address = base;;) {
+    const wire::CfiReader record = table_.RecordAt(address);
+    if (record.empty()) break;
+    if (const auto function = table_.DescriptionAt(address)) {
+      own_index_.push_back(
+          {static_cast<int32_t>(function->begin - base), static_cast<int32_t>(address - base)});
+    }
+    address = record.address() + record.rest().size();
+  }
+  std::ranges::sort(own_index_, {}, &wire::UnwindTable::Entry::function);
+  table_.index = own_index_;
+}
+
+void Module::LoadNames() const {
+  Names& names = names_.emplace();
+  names.file = file_->Reopen();
+  if (!names.file) return;
+  names.symbols.Add(names.file->DynamicSymbols());
+  names.symbols.Add(names.file->StaticSymbols());
+  if (!names.file->FindSection(".debug_info")) {
+    if (auto separate = FindDebugFile(*names.file, root_, path_)) {
+      names.file = std::move(separate);
+      names.symbols.Add(names.file->StaticSymbols());
+    }
+  }
+  names.debug_info.emplace(*names.file);
+}
+
+std::vector<SourceFrame> Module::Resolve(uint64_t address) const {
+  const std::lock_guard lock(names_mutex_);
+  if (!names_) LoadNames();
+  std::vector<SourceFrame> frames;
+  if (names_->debug_info) frames = names_->debug_info->Find(address);
+  if (frames.empty()) frames.emplace_back();
+
+  const auto description = unwind_table().FindFunction(address);
+  const uint64_t start = description ? description->begin : address;
+  const SymbolTable::Function* symbol = names_->symbols.Find(address);
+  if (symbol == nullptr) symbol = names_->symbols.Find(start);
+  std::string& name = frames.back().function;
+  // DWARF often has only a library's private alias, or a name without its scope.
+  if (symbol != nullptr) name = Demangle(symbol->name);
+  if (name.empty()) name = fmt::format("{}+{:#x}", path_.substr(path_.rfind('/') + 1), start);
+  return frames;
+}
+
+}  // namespace tailfin::symbols

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/symbols/debug_info.hpp"
+#include "daemon/symbols/elf_file.hpp"
+#include "daemon/symbols/symbol_table.hpp"
+#include "format/wire/unwind_table.hpp"
+
+namespace tailfin::symbols {
+
+// An executable or library, held open so that it can be read after its file is deleted. Making one
+// reads only headers; tables and debug data are loaded on first use. Any thread may call it, and
+// unwinding never waits for naming. Addresses count as the module's own symbol table does.
+class Module {
+ public:
+  // `path` is as the process under `root`, such as "/proc/41/root", sees it.
+  Module(std::unique_ptr<ElfFile> file, std::string root, std::string path);
+
+  const std::string& path() const { return path_; }
+  const std::string& build_id() const { return build_id_; }
+  uint64_t entry() const { return file_->header().e_entry; }
+  bool is_go() const { return is_go_; }
+  // Its sections are not for concurrent use.
+  const ElfFile& file() const { return *file_; }
+
+  // The address of the code that the loader maps from this offset in the file.
+  std::optional<uint64_t> AddressOfCode(uint64_t file_offset) const;
+
+  const wire::UnwindTable& unwind_table() const;
+
+  // The function at `address`, after those inlined into it there; never empty. Nameless code is
+  // called "libx.so+0x1a40" after the start of its function. The first call can take seconds.
+  std::vector<SourceFrame> Resolve(uint64_t address) const;
+
+ private:
+  struct Names {
+    std::unique_ptr<ElfFile> file;  // The separate debug file, or else the module's own.
+    SymbolTable symbols;
+    std::optional<DebugInfo> debug_info;
+  };
+
+  void LoadUnwindTable() const;
+  void IndexFrames(const GElf_Shdr& section) const;
+  void LoadNames() const;
+
+  std::unique_ptr<ElfFile> file_;
+  std::string root_;
+  std::string path_;
+  std::string build_id_;
+  bool is_go_;
+  std::optional<GElf_Shdr> frames_section_;
+
+  mutable std::once_flag table_loaded_;
+  mutable std::deque<std::string> table_bytes_;
+  mutable std::vector<wire::UnwindTable::Entry> own_index_;
+  mutable wire::UnwindTable table_;
+
+  mutable std::mutex names_mutex_;
+  mutable std::optional<Names> names_;
+};
+
+}  // namespace tailfin::symbols

@@ -1,0 +1,140 @@
+#include "daemon/symbols/module_store.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace tailfin::symbols {
+namespace {
+
+constexpr size_t kRecentModules = 64;
+
+std::string RootOf(pid_t pid) { return fmt::format("/proc/{}/root", pid); }
+
+Descriptor NewImage() { return Descriptor(memfd_create("tailfin-module", MFD_CLOEXEC)); }
+
+bool WriteAt(const Descriptor& image, uint64_t offset, std::string_view bytes) {
+  return pwrite(image.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) ==
+         static_cast<ssize_t>(bytes.size());
+}
+
+// glibc adds the bias to some entries of the dynamic section.
+void RemoveBias(std::string& dynamic, uint64_t bias) {
+  for (size_t at = 0; at + sizeof(GElf_Dyn) <= dynamic.size(); at += sizeof(GElf_Dyn)) {
+    GElf_Dyn entry;
+    std::memcpy(&entry, &dynamic[at], sizeof entry);
+    if (IsTableAddress(entry.d_tag) && entry.d_un.d_ptr >= bias) entry.d_un.d_ptr -= bias;
+    std::memcpy(&dynamic[at], &entry, sizeof entry);
+  }
+}
+
+// What is loaded has the build id, the unwind table and the exported names. Writable segments are
+// the process's data, and are left out.
+Descriptor ImageFromMemory(pid_t pid, uint64_t header_address) {
+  std::string first_page = ReadProcessMemory(pid, header_address, getpagesize());
+  if (first_page.size() < sizeof(GElf_Ehdr)) return {};
+  GElf_Ehdr header;
+  std::memcpy(&header, first_page.data(), sizeof header);
+  header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
+  std::memcpy(first_page.data(), &header, sizeof header);
+
+  Descriptor image = NewImage();
+  if (!WriteAt(image, 0, first_page)) return {};
+  const auto headers = ElfFile::Open(Descriptor(fcntl(image.get(), F_DUPFD_CLOEXEC, 0)));
+  const auto first = headers ? headers->FindSegment(PT_LOAD) : std::nullopt;
+  if (!first) return {};
+  const uint64_t bias = header_address - (first->p_vaddr - first->p_offset);
+  uint64_t left = kMaxLoadedBytes;
+  for (const GElf_Phdr& segment : headers->segments()) {
+    const bool is_constant = segment.p_type == PT_LOAD && (segment.p_flags & PF_W) == 0;
+    if ((!is_constant && segment.p_type != PT_DYNAMIC) || segment.p_filesz > left) continue;
+    left -= segment.p_filesz;
+    std::string bytes = ReadProcessMemory(pid, bias + segment.p_vaddr, segment.p_filesz);
+    if (segment.p_type == PT_DYNAMIC) RemoveBias(bytes, bias);
+    if (!WriteAt(image, segment.p_offset, bytes)) return {};
+  }
+  return WriteAt(image, 0, first_page) ? std::move(image) : Descriptor();
+}
+
+Descriptor OpenIfSame(const std::string& path, const Mapping& mapping) {
+  Descriptor descriptor = OpenRegularFile(path);
+  struct stat status {};
+  const bool is_same = fstat(descriptor.get(), &status) == 0 && status.st_ino == mapping.inode;
+  return is_same ? std::move(descriptor) : Descriptor();
+}
+
+Descriptor OpenFileOf(pid_t pid, const Mapping& code, const std::vector<Mapping>& mappings) {
+  Descriptor descriptor;
+  if (!code.is_deleted) descriptor = OpenRegularFile(RootOf(pid) + code.path);
+  if (!descriptor) descriptor = OpenIfSame(fmt::format("/proc/{}/exe", pid), code);
+  if (!descriptor) {  // This takes privilege.
+    descriptor =
+        OpenIfSame(fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, code.begin, code.end), code);
+  }
+  if (!descriptor) descriptor = OpenIfSame(code.path, code);
+  if (descriptor) return descriptor;
+
+  const auto header = std::find_if(mappings.rbegin(), mappings.rend(), [&](const Mapping& other) {
+    return other.begin <= code.begin && other.inode == code.inode && other.offset == 0;
+  });
+  return header == mappings.rend() ? Descriptor() : ImageFromMemory(pid, header->begin);
+}
+
+}  // namespace
+
+std::shared_ptr<const Module> ModuleStore::OpenMapped(pid_t pid, const Mapping& code,
+                                                      const std::vector<Mapping>& mappings) {
+  if (code.path == "[vdso]") return Vdso();
+  return Share(OpenFileOf(pid, code, mappings), pid, code.path);
+}
+
+std::shared_ptr<const Module> ModuleStore::OpenNamed(pid_t pid, const std::string& path,
+                                                     const std::string& build_id) {
+  if (path == "[vdso]") return Vdso();
+  const std::string base = path.starts_with('/') ? RootOf(pid) : fmt::format("/proc/{}/cwd/", pid);
+  for (const std::string& place : {base + path, path}) {
+    auto module = Share(OpenRegularFile(place), pid, path);
+    if (module && module->build_id() == build_id) return module;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const Module> ModuleStore::Share(Descriptor descriptor, pid_t pid,
+                                                 const std::string& path) {
+  struct stat status {};
+  if (fstat(descriptor.get(), &status) != 0) return nullptr;
+  const FileKey key{status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                    status.st_mtim.tv_nsec};
+  const std::lock_guard lock(mutex_);
+  if (const auto found = open_.find(key); found != open_.end()) {
+    if (auto module = found->second.lock()) return module;
+  }
+  auto file = ElfFile::Open(std::move(descriptor));
+  if (!file) return nullptr;
+  auto module = std::make_shared<const Module>(std::move(file), RootOf(pid), path);
+  recent_.push_back(module);
+  if (recent_.size() > kRecentModules) recent_.pop_front();
+  std::erase_if(open_, [](const auto& entry) { return entry.second.expired(); });
+  open_[key] = module;
+  return module;
+}
+
+// The kernel gives every process the same one, so ours stands in.
+std::shared_ptr<const Module> ModuleStore::Vdso() {
+  const std::lock_guard lock(mutex_);
+  if (vdso_) return vdso_;
+  for (const Mapping& mapping : ReadMappings(getpid())) {
+    if (mapping.path != "[vdso]") continue;
+    Descriptor image = NewImage();
+    WriteAt(image, 0, {reinterpret_cast<const char*>(mapping.begin), mapping.end - mapping.begin});
+    if (auto file = ElfFile::Open(std::move(image))) {
+      vdso_ = std::make_shared<const Module>(std::move(file), "", mapping.path);
+    }
+  }
+  return vdso_;
+}
+
+}  // namespace tailfin::symbols

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "daemon/symbols/module.hpp"
+#include "daemon/symbols/process_memory.hpp"
+
+namespace tailfin::symbols {
+
+// Finds the files behind the code of processes. Those that use one file share one Module, and the
+// most recently opened stay loaded for the next short process. Any thread may call it.
+class ModuleStore {
+ public:
+  // The module that `code`, one of `mappings`, belongs to; null if it is no ELF file. A deleted
+  // file that the kernel will not hand out is rebuilt from the process's memory.
+  std::shared_ptr<const Module> OpenMapped(pid_t pid, const Mapping& code,
+                                           const std::vector<Mapping>& mappings);
+
+  // For a module that may be unloaded by now, or whose process may have ended. Null unless the
+  // file has this build id.
+  std::shared_ptr<const Module> OpenNamed(pid_t pid, const std::string& path,
+                                          const std::string& build_id);
+
+ private:
+  // A build id would not do: any process could claim another's, and stripping keeps it.
+  using FileKey = std::tuple<dev_t, ino_t, off_t, time_t, long>;
+
+  std::shared_ptr<const Module> Share(Descriptor descriptor, pid_t pid, const std::string& path);
+  std::shared_ptr<const Module> Vdso();
+
+  std::mutex mutex_;
+  std::map<FileKey, std::weak_ptr<const Module>> open_;
+  std::deque<std::shared_ptr<const Module>> recent_;
+  std::shared_ptr<const Module> vdso_;
+};
+
+}  // namespace tailfin::symbols
