@@ -49,8 +49,9 @@ std::string_view OrEmpty(const char* text) { return text != nullptr ? text : "";
 
 }  // namespace
 
-extern "C" tailfin_type* tailfin_define(const char* name, unsigned flags,
-                                        const tailfin_field* fields, size_t field_count) {
+extern "C" TAILFIN_API tailfin_type* tailfin_define(const char* name, unsigned flags,
+                                                    const tailfin_field* fields,
+                                                    size_t field_count) {
   const ErrnoKept errno_kept;
   // A foreign-function interface loads the library late, and this is its first call.
   if (!IsStarted()) Start("", StartMode::kLaunch);
@@ -66,21 +67,21 @@ extern "C" tailfin_type* tailfin_define(const char* name, unsigned flags,
   return reinterpret_cast<tailfin_type*>(RegisterType(spec, std::span(specs.data(), field_count)));
 }
 
-extern "C" bool tailfin_emit(tailfin_type* type, const tailfin_value* values) {
+extern "C" TAILFIN_API bool tailfin_emit(tailfin_type* type, const tailfin_value* values) {
   return Emit(type, 0, values);
 }
 
-extern "C" uint64_t tailfin_now() {
+extern "C" TAILFIN_API uint64_t tailfin_now() {
   const Stream* const stream = Stream::Live();
   return stream != nullptr ? stream->Now() : 0;
 }
 
-extern "C" bool tailfin_emit_since(tailfin_type* type, uint64_t start,
-                                   const tailfin_value* values) {
+extern "C" TAILFIN_API bool tailfin_emit_since(tailfin_type* type, uint64_t start,
+                                               const tailfin_value* values) {
   return start != 0 && Emit(type, start, values);
 }
 
-extern "C" int tailfin_attach(const char* options) {
+extern "C" TAILFIN_API int tailfin_attach(const char* options) {
   const ErrnoKept errno_kept;
   return Start(OrEmpty(options), StartMode::kAttach).empty() ? 0 : -1;
 }

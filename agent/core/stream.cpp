@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <tailfin/tailfin.h>
 
 #include <cerrno>
@@ -19,12 +18,20 @@ namespace {
 
 constinit std::atomic<Stream*> never_live{nullptr};
 
+template <size_t kSize>
+std::string_view ReadFirstLine(const char* path, char (&buffer)[kSize]) {
+  const int fd = open(path, O_RDONLY);
+  const std::string_view text(buffer, std::max<ssize_t>(read(fd, buffer, kSize), 0));
+  close(fd);
+  return text.substr(0, text.find('\n'));
+}
+
 // The kernel picks the TSC only where it is constant and in step on all processors.
 wire::ClockKind ChooseClock() {
-  char source[8] = {};
-  const int fd = open("/sys/devices/system/clocksource/clocksource0/current_clocksource", O_RDONLY);
-  const bool is_tsc = read(fd, source, sizeof source) == 4 && std::string_view(source) == "tsc\n";
-  close(fd);
+  char source[8];
+  const bool is_tsc =
+      ReadFirstLine("/sys/devices/system/clocksource/clocksource0/current_clocksource", source) ==
+      "tsc";
   return is_tsc ? wire::ClockKind::kCycleCounter : wire::ClockKind::kMonotonic;
 }
 
@@ -84,6 +91,8 @@ Stream::Stream(int descriptor, wire::Layout layout, ThreadState* states)
   header().clock = clock_;
   header().pool_size = layout.pool_size();
   header().epoch = FirstEpoch();
+  char name[sizeof header().process_name];
+  ReadFirstLine("/proc/self/comm", name).copy(header().process_name, sizeof name - 1);
 }
 
 void Stream::SetLive(Stream* stream) {

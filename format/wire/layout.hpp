@@ -76,6 +76,7 @@ struct Header {
   uint32_t version;
   ClockKind clock;
   uint64_t pool_size;
+  char process_name[16];  // The process may be gone by the time the daemon looks.
   // Advanced by the daemon, which then calls membarrier and reads ThreadSlot::busy. A writer sets
   // busy and then reads this, so either it sees the new epoch or the daemon sees it busy.
   std::atomic<Epoch> epoch;
