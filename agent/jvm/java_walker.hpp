@@ -31,13 +31,10 @@ class JavaWalker {
   // `thread` is HotSpot's JavaThread. Both walks are true if they reached the first Java frame.
   JavaWalker(Address thread, FrameSink& sink);
 
-  // For a thread in a signal handler.
+  // For a thread that a signal has caught in generated code.
   bool WalkInterrupted(const ucontext_t& context);
-  // For a thread that has left Java code through the VM, as it has in JNI and JVMTI code.
-  bool WalkFromLastJavaFrame();
-
-  bool HasLeftJava() const;
-  bool IsInNativeMethod() const;
+  // For a thread in other code. `frame` is as far as a walk of its native frames has come.
+  bool WalkBelowNative(MachineFrame frame);
 
  private:
   enum class Step {
@@ -50,6 +47,9 @@ class JavaWalker {
   bool InStack(Address address) const {
     return address >= stack_limit_ && address < stack_base_ && address % sizeof(Address) == 0;
   }
+
+  bool HasLeftJava() const;
+  bool WalkFromAnchor();
 
   // Steps over one frame that has made a call. They only check it if `sink` is null.
   Step Unwind(MachineFrame& frame, FrameSink* sink) const;

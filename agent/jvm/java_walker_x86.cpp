@@ -79,32 +79,31 @@ bool JavaWalker::HasLeftJava() const {
   return Load(thread_ + vm.thread.anchor + vm.anchor.sp) != 0;
 }
 
-bool JavaWalker::IsInNativeMethod() const {
-  constexpr int kThreadInNative = 4;
-  return Load<int>(thread_ + vm.thread.state) == kThreadInNative;
-}
-
-bool JavaWalker::WalkFromLastJavaFrame() {
+bool JavaWalker::WalkFromAnchor() {
   MachineFrame frame{};
   return Finish(ResumeAt(thread_ + vm.thread.anchor, frame), frame);
 }
 
+bool JavaWalker::WalkBelowNative(MachineFrame frame) {
+  if (HasLeftJava()) return WalkFromAnchor();
+  if (!InStack(frame.sp)) return false;
+  stack_limit_ = frame.sp;
+  return (Accept(MachineFrame(frame), frame) || LeaveNative(frame)) && Finish(Step::kMoved, frame);
+}
+
 bool JavaWalker::WalkInterrupted(const ucontext_t& context) {
-  constexpr int kThreadInJava = 8;
-  if (HasLeftJava() || Load<int>(thread_ + vm.thread.state) != kThreadInJava) {
-    return WalkFromLastJavaFrame();
-  }
+  if (HasLeftJava()) return WalkFromAnchor();
   MachineFrame frame{Register(context, REG_RIP), Register(context, REG_RSP),
                      Register(context, REG_RBP)};
   if (!InStack(frame.sp)) return false;
   stack_limit_ = frame.sp;
   if (IsInInterpreter(frame.pc)) return Finish(LeaveInterpreter(context, frame), frame);
   const CodeBlob blob = CodeBlob::Containing(frame.pc);
-  if (blob && (blob.is_compiled_method() || blob.is_native_wrapper())) {
+  if (!blob) return false;
+  if (blob.is_compiled_method() || blob.is_native_wrapper()) {
     return Finish(LeaveCompiled(blob, frame), frame);
   }
-  return (blob ? LeaveStub(context, blob, frame) : LeaveNative(frame)) &&
-         Finish(Step::kMoved, frame);
+  return LeaveStub(context, blob, frame) && Finish(Step::kMoved, frame);
 }
 
 bool JavaWalker::Finish(Step step, MachineFrame& frame) {

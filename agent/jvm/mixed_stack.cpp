@@ -1,12 +1,13 @@
 #include "agent/jvm/mixed_stack.hpp"
 
-#include <dlfcn.h>
+#include <algorithm>
 
 #include "agent/core/stack.hpp"
 #include "agent/jvm/class_table.hpp"
 #include "agent/jvm/fault_guard.hpp"
 #include "agent/jvm/java_threads.hpp"
 #include "agent/jvm/java_walker.hpp"
+#include "agent/native/native_stack.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -15,9 +16,8 @@ using agent::StackBuffer;
 using agent::Writer;
 using wire::FrameKind;
 
-// The release in SetSampleWalker publishes these.
-Address vm_begin;
-Address vm_end;
+// The release in SetSampleWalker publishes it.
+Address vm_address;
 
 class StackWriter final : public FrameSink {
  public:
@@ -34,28 +34,52 @@ class StackWriter final : public FrameSink {
   StackBuffer& stack_;
 };
 
-void WalkSample(Writer& writer, const ucontext_t& context, StackBuffer& stack) {
-  const Address pc = context.uc_mcontext.gregs[REG_RIP];
-  stack.mode = IsInInterpreter(pc)             ? "interpreted"
-               : IsInCodeCache(pc)             ? "compiled"
-               : pc >= vm_begin && pc < vm_end ? "vm"
-                                               : "native";
-  const ThreadRecord* const thread = CurrentJavaThread();
-  if (thread == nullptr) return;
+template <class Walk>
+void WalkJava(Writer& writer, const ThreadRecord& thread, StackBuffer& stack, const Walk& walk) {
   StackWriter sink(writer, stack);
+  JavaWalker walker(thread.vm_thread, sink);
   bool is_whole = false;
-  Guarded([&] { is_whole = JavaWalker(thread->vm_thread, sink).WalkInterrupted(context); });
-  stack.truncated = !is_whole;
+  Guarded([&] { is_whole = walk(walker); });
+  stack.truncated = stack.truncated || !is_whole;
+}
+
+// From a function that is not generated code, to the thread's first Java frame.
+void WalkFromNative(Writer& writer, wire::Registers registers, StackBuffer& stack) {
+  const ThreadRecord* const thread = CurrentJavaThread();
+  if (thread == nullptr) return agent::WalkNativeStack(writer, registers, stack, vm_address);
+  const wire::WalkEnd end = agent::WalkToGeneratedCode(writer, registers, stack, vm_address);
+  if (end == wire::WalkEnd::kComplete) return;
+  // If the native walk is lost, the Java frames are still worth having.
+  WalkJava(writer, *thread, stack, [&](JavaWalker& walker) {
+    return walker.WalkBelowNative({registers.pc, registers.sp, registers.fp});
+  });
+}
+
+void WalkSample(Writer& writer, const ucontext_t& context, StackBuffer& stack) {
+  const wire::Registers registers = wire::Registers::Of(context);
+  const ThreadRecord* const thread = CurrentJavaThread();
+  if (thread != nullptr && IsInCodeCache(registers.pc)) {
+    stack.mode = IsInInterpreter(registers.pc) ? "interpreted" : "compiled";
+    return WalkJava(writer, *thread, stack,
+                    [&](JavaWalker& walker) { return walker.WalkInterrupted(context); });
+  }
+  WalkFromNative(writer, registers, stack);
+  // What the C library does for the VM is the VM's work.
+  const bool is_vm = std::ranges::any_of(
+      stack.frames(), [](const wire::Frame& frame) { return frame.kind == FrameKind::kVm; });
+  stack.mode = is_vm ? "vm" : "native";
+}
+
+void WalkCaller(Writer& writer, const void* frame_address, StackBuffer& stack) {
+  WalkFromNative(writer, wire::Registers::OfCaller(frame_address), stack);
 }
 
 }  // namespace
 
 void StartWalkingJavaStacks(const void* inside_vm) {
-  dl_find_object library{};
-  _dl_find_object(const_cast<void*>(inside_vm), &library);
-  vm_begin = reinterpret_cast<Address>(library.dlfo_map_start);
-  vm_end = reinterpret_cast<Address>(library.dlfo_map_end);
+  vm_address = reinterpret_cast<Address>(inside_vm);
   agent::SetSampleWalker(WalkSample);
+  agent::SetCallerWalker(WalkCaller);
 }
 
 }  // namespace tailfin::jvm

@@ -1,4 +1,5 @@
-// The stack of a sample in a JVM.
+// Stacks in a JVM: the native and VM frames that Java code has called, then the Java frames. The
+// VM's own threads have native stacks.
 #pragma once
 
 namespace tailfin::jvm {

@@ -88,7 +88,6 @@ class Tables {
 void ReadThreads(Tables& tables) {
   vm.thread = {
       .anchor = tables.Required("JavaThread::_anchor"),
-      .state = tables.Required("JavaThread::_thread_state"),
       .stack_base = tables.Required("JavaThread::_stack_base", "Thread::_stack_base"),
       .stack_size = tables.Required("JavaThread::_stack_size", "Thread::_stack_size"),
   };
