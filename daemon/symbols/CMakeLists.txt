@@ -9,6 +9,7 @@ add_library(tailfin_symbols STATIC
   module_store.cpp
   perf_map.cpp
   process_memory.cpp
+  process_symbols.cpp
   process_unwinder.cpp
   symbol_table.cpp)
 target_link_libraries(tailfin_symbols

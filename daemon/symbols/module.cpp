@@ -61,10 +61,10 @@ void Module::IndexFrames(const GElf_Shdr& section) const {
   table_.index = own_index_;
 }
 
-void Module::LoadNames() const {
-  Names& names = names_.emplace();
+Module::Names Module::LoadNames() const {
+  Names names;
   names.file = file_->Reopen();
-  if (!names.file) return;
+  if (!names.file) return names;
   names.symbols.Add(names.file->DynamicSymbols());
   names.symbols.Add(names.file->StaticSymbols());
   if (!names.file->FindSection(".debug_info")) {
@@ -74,19 +74,29 @@ void Module::LoadNames() const {
     }
   }
   names.debug_info.emplace(*names.file);
+  return names;
 }
 
 std::vector<SourceFrame> Module::Resolve(uint64_t address) const {
   const std::lock_guard lock(names_mutex_);
-  if (!names_) LoadNames();
+  if (!names_) names_.emplace(LoadNames());
+  // Each chunk asks again for much the same addresses.
+  constexpr size_t kMaxRemembered = 1 << 15;
+  if (names_->resolved.size() == kMaxRemembered) names_->resolved.clear();
+  std::vector<SourceFrame>& frames = names_->resolved[address];
+  if (frames.empty()) frames = Look(*names_, address);
+  return frames;
+}
+
+std::vector<SourceFrame> Module::Look(Names& names, uint64_t address) const {
   std::vector<SourceFrame> frames;
-  if (names_->debug_info) frames = names_->debug_info->Find(address);
+  if (names.debug_info) frames = names.debug_info->Find(address);
   if (frames.empty()) frames.emplace_back();
 
   const auto description = unwind_table().FindFunction(address);
   const uint64_t start = description ? description->begin : address;
-  const SymbolTable::Function* symbol = names_->symbols.Find(address);
-  if (symbol == nullptr) symbol = names_->symbols.Find(start);
+  const SymbolTable::Function* symbol = names.symbols.Find(address);
+  if (symbol == nullptr) symbol = names.symbols.Find(start);
   std::string& name = frames.back().function;
   // DWARF often has only a library's private alias, or a name without its scope.
   if (symbol != nullptr) name = Demangle(symbol->name);

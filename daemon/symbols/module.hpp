@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "daemon/symbols/debug_info.hpp"
@@ -44,11 +45,13 @@ class Module {
     std::unique_ptr<ElfFile> file;  // The separate debug file, or else the module's own.
     SymbolTable symbols;
     std::optional<DebugInfo> debug_info;
+    std::unordered_map<uint64_t, std::vector<SourceFrame>> resolved;
   };
 
   void LoadUnwindTable() const;
   void IndexFrames(const GElf_Shdr& section) const;
-  void LoadNames() const;
+  Names LoadNames() const;
+  std::vector<SourceFrame> Look(Names& names, uint64_t address) const;
 
   std::unique_ptr<ElfFile> file_;
   std::string root_;

@@ -85,6 +85,11 @@ Descriptor OpenFileOf(pid_t pid, const Mapping& code, const std::vector<Mapping>
 
 }  // namespace
 
+ModuleStore& ModuleStore::Shared() {
+  static auto* const store = new ModuleStore;
+  return *store;
+}
+
 std::shared_ptr<const Module> ModuleStore::OpenMapped(pid_t pid, const Mapping& code,
                                                       const std::vector<Mapping>& mappings) {
   if (code.path == "[vdso]") return Vdso();

@@ -18,6 +18,9 @@ namespace tailfin::symbols {
 // most recently opened stay loaded for the next short process. Any thread may call it.
 class ModuleStore {
  public:
+  // The daemon's own. It is never destroyed, since naming may still run as the daemon exits.
+  static ModuleStore& Shared();
+
   // The module that `code`, one of `mappings`, belongs to; null if it is no ELF file. A deleted
   // file that the kernel will not hand out is rebuilt from the process's memory.
   std::shared_ptr<const Module> OpenMapped(pid_t pid, const Mapping& code,

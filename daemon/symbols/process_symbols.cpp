@@ -1,0 +1,82 @@
+#include "daemon/symbols/process_symbols.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tailfin::symbols {
+namespace {
+
+// Beyond this many, those that the process has unloaded are let go.
+constexpr size_t kManyModules = 512;
+
+}  // namespace
+
+ProcessSymbols::ProcessSymbols(ModuleStore& store, pid_t pid)
+    : store_(store),
+      pid_(pid),
+      program_(open(fmt::format("/proc/{}/exe", pid).c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+void ProcessSymbols::HoldModules() {
+  const std::vector<Mapping> mappings = ReadMappings(pid_);
+  if (!perf_map_) perf_map_.emplace(pid_);
+  if (mappings.empty()) return;
+  if (modules_.size() > held_code_.size() + kManyModules) {
+    modules_.clear();
+    held_code_.clear();
+  }
+  std::vector<Mapping> code;
+  for (const Mapping& mapping : mappings) {
+    if (!mapping.IsModuleCode()) continue;
+    code.push_back(mapping);
+    if (std::ranges::count(held_code_, mapping) == 0) {
+      Hold(store_.OpenMapped(pid_, mapping, mappings));
+    }
+  }
+  held_code_ = std::move(code);
+}
+
+void ProcessSymbols::Hold(std::shared_ptr<const Module> module) {
+  if (!module) return;
+  // The first of a build id stays: a later one may be only what memory has of it.
+  if (module->build_id().empty()) {
+    modules_[module->path()] = module;
+  } else {
+    modules_.try_emplace(module->build_id(), module);
+  }
+}
+
+std::shared_ptr<const Module> ProcessSymbols::Find(const ModuleName& name) {
+  const std::string& key = name.build_id.empty() ? name.path : name.build_id;
+  if (!modules_.contains(key)) HoldModules();
+  if (const auto held = modules_.find(key); held != modules_.end()) return held->second;
+
+  auto module = store_.OpenNamed(pid_, name.path, name.build_id);
+  if (!module && !name.build_id.empty()) {
+    if (auto file = ElfFile::Open(Descriptor(fcntl(program_.get(), F_DUPFD_CLOEXEC, 0)));
+        file && file->BuildId() == name.build_id) {
+      module = std::make_shared<const Module>(std::move(file), "", name.path);
+    }
+  }
+  if (module && modules_.size() <= held_code_.size() + kManyModules) modules_[key] = module;
+  return module;
+}
+
+std::vector<std::vector<SourceFrame>> ProcessSymbols::Resolve(
+    const ModuleName& name, const std::vector<uint64_t>& addresses) {
+  std::vector<std::vector<SourceFrame>> frames(addresses.size());
+  if (name.path.empty()) {
+    if (!perf_map_) perf_map_.emplace(pid_);
+    perf_map_->Update();
+    for (size_t index = 0; index < addresses.size(); ++index) {
+      if (const auto function = perf_map_->Find(addresses[index])) frames[index] = {{*function}};
+    }
+  } else if (const auto module = Find(name)) {
+    for (size_t index = 0; index < addresses.size(); ++index) {
+      frames[index] = module->Resolve(addresses[index]);
+    }
+  }
+  return frames;
+}
+
+}  // namespace tailfin::symbols
