@@ -1,1 +1,15 @@
+add_executable(tailfind main.cpp)
+target_link_libraries(tailfind PRIVATE tailfin_daemon tailfin_retention)
+install(TARGETS tailfind RUNTIME DESTINATION bin)
+
+# The command line tool takes the same flags.
+add_library(tailfin_retention STATIC retention.cpp)
+target_link_libraries(tailfin_retention PUBLIC tailfin_command_line tailfin_proto_control)
+
+file(GLOB daemon_sources CONFIGURE_DEPENDS log.cpp control/*.cpp ingest/*.cpp repository/*.cpp)
+add_library(tailfin_daemon OBJECT ${daemon_sources})
+target_link_libraries(tailfin_daemon PUBLIC
+  tailfin_tfin tailfin_proto_control Boost::headers spdlog::spdlog Threads::Threads
+  PkgConfig::XXHASH)
+
 tailfin_add_folders(*)

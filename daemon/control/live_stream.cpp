@@ -1,0 +1,148 @@
+#include "daemon/control/live_stream.hpp"
+
+#include <fmt/core.h>
+
+#include "format/base/procfs.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+constexpr model::Nanos kAnswerTimeout = 30 * model::kSecond;
+// The link thread's socket closes before the last thread of a dying process has gone.
+constexpr model::Nanos kTimeToDie = 2 * model::kSecond;
+
+void Deliver(LiveStream::OnAnswer& on_answer, const LiveStream::Answer& answer) {
+  if (on_answer) std::exchange(on_answer, nullptr)(answer);
+}
+
+}  // namespace
+
+LiveStream::LiveStream(EventLoop& loop, Repository& repository, const StoredStream& stream,
+                       Descriptor pidfd, std::shared_ptr<const SharedMemory> memory,
+                       bool keeps_journal)
+    : loop_(loop),
+      repository_(repository),
+      id_(stream.identity.process.stream),
+      pid_(static_cast<pid_t>(stream.identity.process.pid)),
+      pidfd_(std::make_shared<Descriptor>(std::move(pidfd))),
+      memory_(std::move(memory)),
+      contributors_(MakeContributors({pid_, pidfd_, memory_,
+                                      [socket = socket_](std::string_view message, int descriptor) {
+                                        const std::lock_guard lock(socket->mutex);
+                                        return wire::SendMessage(socket->descriptor.get(), message,
+                                                                 descriptor);
+                                      }})),
+      recorder_(repository, stream, keeps_journal, memory_, contributors_) {
+  if (!stream.settings.empty()) TakeStatus(stream.settings);
+}
+
+void LiveStream::Start(std::function<void()> on_ended) {
+  on_ended_ = std::move(on_ended);
+  if (*pidfd_) pidfd_watch_ = loop_.Watch(pidfd_->get(), [this] { CatchUp(); });
+}
+
+void LiveStream::Connect(Descriptor socket, std::string_view status) {
+  socket_watch_ = loop_.Watch(socket.get(), [this] { CatchUp(); });
+  {
+    const std::lock_guard lock(socket_->mutex);
+    socket_->descriptor = std::move(socket);
+  }
+  TakeStatus(status);
+  CatchUp();
+}
+
+void LiveStream::CatchUp() {
+  if (has_agent()) ReadMessages();
+  if (!*pidfd_ || IsReadable(*pidfd_)) End();
+}
+
+void LiveStream::ReadMessages() {
+  // A limit, so that one talkative agent cannot keep the loop to itself.
+  for (int count = 0; count < 256; ++count) {
+    const wire::Message message = wire::ReceiveMessage(socket_->descriptor.get());
+    const Descriptor descriptor(message.descriptor);
+    if (message.hung_up) HangUp();
+    if (message.text.empty()) return;
+    const auto [word, argument] = wire::SplitAt(' ', message.text);
+    if (word != "ok" && word != "error") {
+      for (const auto& contributor : contributors_)
+        contributor->Receive(word, argument, descriptor);
+    } else if (!waiting_.empty()) {
+      const std::shared_ptr<OnAnswer> on_answer = std::move(waiting_.front());
+      waiting_.pop_front();
+      Deliver(*on_answer,
+              word == "ok" ? Answer{"", TakeStatus(argument)} : Answer{std::string(argument)});
+    }
+  }
+}
+
+// The agent closes its socket only by ending, by exec, or to go to another daemon.
+void LiveStream::HangUp() {
+  socket_watch_.reset();
+  {
+    const std::lock_guard lock(socket_->mutex);
+    socket_->descriptor = Descriptor();
+  }
+  for (const auto& on_answer : std::exchange(waiting_, {})) {
+    Deliver(*on_answer, {fmt::format("process {} has just ended", pid_)});
+  }
+  loop_.After(kTimeToDie, [weak = weak_from_this()] {
+    if (const auto self = weak.lock(); self && !self->has_agent()) self->End();
+  });
+}
+
+void LiveStream::End(Moment moment) {
+  if (std::exchange(is_ending_, true)) return;
+  pidfd_watch_.reset();
+  if (has_agent()) ReadMessages();
+  if (has_agent()) HangUp();
+  recorder_.End(model::Now(), moment,
+                [&loop = loop_, on_ended = on_ended_] { loop.Post(on_ended); });
+}
+
+std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
+  auto [options, rest] = wire::SplitAt('\n', status);
+  wire::ApplyOptions(options, settings_);
+  repository_.SetSettings(id_, wire::FormatSettings(settings_));
+  for (const auto& contributor : contributors_) {
+    contributor->Configure(is_detached() ? nullptr : &settings_);
+  }
+  std::vector<std::string> notices;
+  for (; !rest.empty(); rest = wire::SplitAt('\n', rest).second) {
+    notices.emplace_back(wire::SplitAt('\n', rest).first);
+  }
+  return notices;
+}
+
+void LiveStream::Ask(const std::string& request, OnAnswer on_answer) {
+  if (!memory_) return on_answer(AnswerForAgent(request));
+  if (!wire::SendMessage(socket_->descriptor.get(), request)) {
+    return on_answer({fmt::format("the agent in process {} is not listening; try again", pid_)});
+  }
+  const auto waiting = waiting_.emplace_back(std::make_shared<OnAnswer>(std::move(on_answer)));
+  if (const auto stat = ProcessStat::Read(pid_); stat && stat->state() == 'T') {
+    return Deliver(
+        *waiting,
+        {"", {fmt::format("process {} is stopped; this takes effect when it continues", pid_)}});
+  }
+  loop_.After(kAnswerTimeout, [waiting, pid = pid_] {
+    Deliver(*waiting,
+            {fmt::format("process {} does not answer; this takes effect when it runs again", pid)});
+  });
+}
+
+LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
+  const auto [word, options] = wire::SplitAt(' ', request);
+  if (std::string error = wire::ApplyOptions(options, settings_); !error.empty()) return {error};
+  if (word != "set") is_detached_ = word == "detach";
+  TakeStatus("");
+  return {};
+}
+
+void LiveStream::Flush(std::function<void(const std::string&)> done) {
+  recorder_.Flush([&loop = loop_, done = std::move(done)](const std::string& problem) {
+    loop.Post([done, problem] { done(problem); });
+  });
+}
+
+}  // namespace tailfin::daemon

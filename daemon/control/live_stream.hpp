@@ -1,0 +1,74 @@
+// A stream whose process may still write: its recorder, and its agent's connection if there is one.
+// Everything here runs on the event loop's thread.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "daemon/control/contributors.hpp"
+#include "daemon/control/event_loop.hpp"
+#include "daemon/ingest/stream_recorder.hpp"
+#include "format/wire/settings.hpp"
+
+namespace tailfin::daemon {
+
+class LiveStream : public std::enable_shared_from_this<LiveStream> {
+ public:
+  struct Answer {
+    std::string error;
+    std::vector<std::string> notices = {};
+  };
+  using OnAnswer = std::function<void(const Answer&)>;
+
+  LiveStream(EventLoop& loop, Repository& repository, const StoredStream& stream, Descriptor pidfd,
+             std::shared_ptr<const SharedMemory> memory, bool keeps_journal);
+
+  // `on_ended` is called once all of the stream is on disk.
+  void Start(std::function<void()> on_ended);
+  // `status` is the argument of the agent's hello.
+  void Connect(Descriptor socket, std::string_view status);
+  // Notices at once what the loop would notice later: messages, an exec, the end of the process.
+  void CatchUp();
+  void End(Moment moment = Moment::kEnd);
+
+  // `request` is one of format/wire/link.hpp. Without an agent the daemon answers it itself.
+  void Ask(const std::string& request, OnAnswer on_answer);
+  void Flush(std::function<void(const std::string& problem)> done);
+
+  pid_t pid() const { return pid_; }
+  const SharedMemory* memory() const { return memory_.get(); }
+  bool has_agent() const { return socket_watch_ != nullptr; }
+  bool is_detached() const { return memory_ ? memory_->header().is_detached != 0 : is_detached_; }
+  bool is_ending() const { return is_ending_; }
+
+ private:
+  // Contributors send from their own threads.
+  struct Socket {
+    std::mutex mutex;
+    Descriptor descriptor;
+  };
+
+  void ReadMessages();
+  void HangUp();
+  std::vector<std::string> TakeStatus(std::string_view status);
+  Answer AnswerForAgent(std::string_view request);
+
+  EventLoop& loop_;
+  Repository& repository_;
+  const uint64_t id_;
+  const pid_t pid_;
+  const std::shared_ptr<const Descriptor> pidfd_;
+  const std::shared_ptr<const SharedMemory> memory_;
+  const std::shared_ptr<Socket> socket_ = std::make_shared<Socket>();
+  const std::vector<std::shared_ptr<Contributor>> contributors_;
+  StreamRecorder recorder_;
+  std::shared_ptr<void> pidfd_watch_, socket_watch_;
+  std::deque<std::shared_ptr<OnAnswer>> waiting_;  // Emptied in place when one times out.
+  std::function<void()> on_ended_;
+  wire::Settings settings_;
+  bool is_detached_ = false;
+  bool is_ending_ = false;
+};
+
+}  // namespace tailfin::daemon

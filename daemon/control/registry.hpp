@@ -1,0 +1,51 @@
+// Admits agents, and knows every stream that is live. On the event loop's thread.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "daemon/control/live_stream.hpp"
+
+namespace tailfin::daemon {
+
+class Registry {
+ public:
+  // Resumes the streams that an earlier daemon left open.
+  Registry(EventLoop& loop, Repository& repository, Descriptor listener, bool is_private);
+
+  // Admits every agent that has already said hello. Requests begin with it, so they see a process
+  // however short its life was.
+  void CatchUp();
+  // Begins a stream for a process that has no agent.
+  std::shared_ptr<LiveStream> Observe(pid_t pid);
+
+  std::shared_ptr<LiveStream> FindByStream(uint64_t id) const;
+  // The one that is not ending, if any.
+  std::shared_ptr<LiveStream> FindByPid(pid_t pid) const;
+
+ private:
+  struct Caller {
+    Descriptor socket;
+    std::shared_ptr<void> watch;
+  };
+
+  void Resume(const StoredStream& stream);
+  void MarkGap(const StoredStream& stream);
+  void Listen(uint64_t caller);
+  void Admit(Descriptor socket, const Descriptor& memory_file, std::string_view status);
+  StoredStream AddStream(pid_t pid, const std::string& name, bool is_outside);
+  std::shared_ptr<LiveStream> Open(const StoredStream& stream, Descriptor pidfd,
+                                   std::shared_ptr<const SharedMemory> memory);
+
+  EventLoop& loop_;
+  Repository& repository_;
+  const bool is_private_;
+  const std::string boot_;
+  Descriptor listener_;
+  std::shared_ptr<void> listener_watch_;
+  std::map<uint64_t, Caller> callers_;  // Connected, and yet to say hello; in order of arrival.
+  uint64_t last_caller_ = 0;
+  std::map<uint64_t, std::shared_ptr<LiveStream>> streams_;
+};
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,107 @@
+#include "daemon/ingest/definitions.hpp"
+
+#include "format/base/file.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+constexpr size_t kHeadersSize = sizeof(wire::RecordHeader) + sizeof(wire::DefinitionHeader);
+constexpr size_t kEntryOverhead = 96;
+
+template <class T>
+bool Take(std::string_view& bytes, T& value) {
+  if (bytes.size() < sizeof value) return false;
+  memcpy(&value, bytes.data(), sizeof value);
+  bytes.remove_prefix(sizeof value);
+  return true;
+}
+
+Definition Parse(std::string_view bytes) {
+  wire::DefinitionHeader header{};
+  bytes.remove_prefix(sizeof(wire::RecordHeader));
+  Take(bytes, header);
+  Definition definition;
+  for (uint64_t number = 0; header.numbers-- > 0 && Take(bytes, number);) {
+    definition.numbers.push_back(number);
+  }
+  for (uint32_t size = 0; header.texts-- > 0 && Take(bytes, size) && size <= bytes.size();) {
+    definition.texts.emplace_back(bytes.substr(0, size));
+    bytes.remove_prefix(size);
+  }
+  return definition;
+}
+
+}  // namespace
+
+Definitions::Definitions(std::string journal_path, wire::Epoch epoch)
+    : journal_path_(std::move(journal_path)) {
+  const std::string journal = ReadWholeFile(journal_path_).value_or("");
+  std::string_view records = journal;
+  for (std::string_view record; TakeRecord(records, record);) Add(record, epoch);
+  must_rewrite_ = !journal.empty();  // Its tail may be torn.
+}
+
+void Definitions::Add(std::string_view record, wire::Epoch epoch) {
+  if (record.size() < kHeadersSize || bytes_ > kMaxBytes) return;
+  wire::RecordHeader record_header{};
+  wire::DefinitionHeader header{};
+  std::string_view rest = record;
+  Take(rest, record_header);
+  Take(rest, header);
+  const auto kind = static_cast<wire::Artifact>(record_header.what);
+  const auto [entry, is_new] = entries_.try_emplace({kind, header.id});
+  Entry& known = entry->second;
+  if (epoch < known.epoch) return;
+  known.epoch = epoch;
+  if (known.record == record) return;
+  bytes_ += record.size() - known.record.size() + (is_new ? kEntryOverhead : 0);
+  known.record = record;
+  if (!journal_path_.empty() && !must_rewrite_) unsaved_ += record;
+  if (uint64_t os_id = 0; kind == wire::Artifact::kThread && Take(rest, os_id)) {
+    thread_by_os_id_[os_id] = std::max(thread_by_os_id_[os_id], header.id);
+  }
+}
+
+std::optional<Definition> Definitions::Find(wire::Artifact kind, wire::TraceId id) {
+  if (!entries_.contains({kind, id})) search_further();
+  const auto found = entries_.find({kind, id});
+  if (found == entries_.end()) return std::nullopt;
+  return Parse(found->second.record);
+}
+
+wire::TraceId Definitions::FindThread(uint64_t os_id) const {
+  const auto found = thread_by_os_id_.find(os_id);
+  return found == thread_by_os_id_.end() ? 0 : found->second;
+}
+
+void Definitions::ForgetBefore(wire::Epoch epoch) {
+  if (epoch <= std::exchange(forgotten_before_, epoch)) return;
+  std::erase_if(entries_, [&](const auto& entry) {
+    const bool is_stale = entry.second.epoch < epoch;
+    if (is_stale) bytes_ -= entry.second.record.size() + kEntryOverhead;
+    return is_stale;
+  });
+  std::erase_if(thread_by_os_id_, [&](const auto& thread) {
+    return !entries_.contains({wire::Artifact::kThread, thread.second});
+  });
+  must_rewrite_ |= journal_size_ > 2 * bytes_ + (16 << 10);
+}
+
+bool Definitions::Save() {
+  if (journal_path_.empty() || (!must_rewrite_ && unsaved_.empty())) return false;
+  std::string records = std::exchange(unsaved_, {});
+  // It stays set if the write throws, since part of a record may then be in the file.
+  if (std::exchange(must_rewrite_, true)) {
+    records.clear();
+    for (const auto& [key, entry] : entries_) records += entry.record;
+    ReplaceFile(journal_path_, records);
+    journal_size_ = 0;
+  } else {
+    File::Open(journal_path_, O_WRONLY | O_APPEND | O_CREAT).Write(records);
+  }
+  journal_size_ += records.size();
+  must_rewrite_ = false;
+  return true;
+}
+
+}  // namespace tailfin::daemon

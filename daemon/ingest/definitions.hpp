@@ -1,0 +1,89 @@
+// What a stream's agent has announced. A definition may be drained long before an event uses it,
+// so it is also kept in a journal, from which a restarted daemon continues.
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "format/wire/layout.hpp"
+#include "format/wire/records.hpp"
+
+namespace tailfin::daemon {
+
+// Takes the next record off the front; nothing at the end, or where its size is impossible.
+inline std::optional<wire::RecordHeader> TakeRecord(std::string_view& records,
+                                                    std::string_view& record) {
+  wire::RecordHeader header;
+  if (records.size() < sizeof header) return std::nullopt;
+  memcpy(&header, records.data(), sizeof header);
+  if (header.size < sizeof header || header.size > records.size()) return std::nullopt;
+  record = {records.data(), header.size};
+  records.remove_prefix(header.size);
+  return header;
+}
+
+// A part that is missing reads as 0 or empty.
+struct Definition {
+  std::vector<uint64_t> numbers;
+  std::vector<std::string> texts;
+
+  uint64_t number(size_t index) const { return index < numbers.size() ? numbers[index] : 0; }
+  std::string text(size_t index) const { return index < texts.size() ? texts[index] : ""; }
+};
+
+struct ArtifactKey {
+  wire::Artifact kind;
+  wire::TraceId id;
+  bool operator==(const ArtifactKey&) const = default;
+
+  struct Hash {
+    size_t operator()(const ArtifactKey& key) const noexcept {
+      return key.id * 16 + static_cast<size_t>(key.kind);
+    }
+  };
+};
+
+class Definitions {
+ public:
+  // What the journal holds counts as announced in `epoch`. With an empty path there is no journal.
+  Definitions(std::string journal_path, wire::Epoch epoch);
+
+  void Add(std::string_view record, wire::Epoch epoch);
+  std::optional<Definition> Find(wire::Artifact kind, wire::TraceId id);
+  // The newest thread with this OS id that is defined now; 0 if there is none.
+  wire::TraceId FindThread(uint64_t os_id) const;
+  void ForgetBefore(wire::Epoch epoch);
+
+  // Call it before freeing the memory that definitions came from. True if the journal changed.
+  bool Save();
+  size_t journal_size() const { return journal_size_; }
+  // Time for a new epoch, which lets some be forgotten.
+  bool IsCrowded() const { return bytes_ > kMaxBytes / 8; }
+
+  // Find's last resort, which may call Add.
+  std::function<void()> search_further = [] {};
+
+ private:
+  static constexpr size_t kMaxBytes = 256 << 20;
+
+  struct Entry {
+    std::string record;
+    wire::Epoch epoch = 0;
+  };
+
+  std::string journal_path_;
+  std::unordered_map<ArtifactKey, Entry, ArtifactKey::Hash> entries_;
+  std::unordered_map<uint64_t, wire::TraceId> thread_by_os_id_;
+  size_t bytes_ = 0;
+  wire::Epoch forgotten_before_ = 0;
+  std::string unsaved_;
+  size_t journal_size_ = 0;
+  bool must_rewrite_ = false;
+};
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,51 @@
+// Turns records, already copied out of shared memory, into rows of one chunk.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "daemon/ingest/resolver.hpp"
+#include "daemon/ingest/shared_memory.hpp"
+#include "daemon/ingest/tick_converter.hpp"
+
+namespace tailfin::daemon {
+
+class EventDecoder {
+ public:
+  EventDecoder(Definitions& definitions, OpenChunk& chunk)
+      : definitions_(definitions), chunk_(chunk), resolver_(definitions, chunk) {}
+
+  // Takes records off the front until they end or the chunk's batch has enough text. It takes all
+  // that is left from the first one that is malformed.
+  void Decode(std::string_view& records, const BlockView& block, const TickConverter& clock);
+  // Call it before the chunk writes a block.
+  void EndBatch(model::Nanos now);
+
+  Resolver& resolver() { return resolver_; }
+
+ private:
+  // How to read the events of one type.
+  struct Plan {
+    model::EventType type;
+    model::Id id = model::kNone;  // Until its first sound event.
+    size_t fixed_size = 0;
+    std::vector<wire::FieldKind> kinds;
+    bool has_references = false;
+  };
+
+  Plan* MakePlan(uint32_t type_id);
+  bool AddEvent(Plan& plan, std::string_view record, const TickConverter& clock);
+  uint64_t ResolveField(wire::FieldKind kind, uint64_t word, const char*& text);
+
+  Definitions& definitions_;
+  OpenChunk& chunk_;
+  Resolver resolver_;
+  std::vector<std::unique_ptr<Plan>> plans_;  // By trace id.
+  wire::TraceId block_thread_ = 0;
+  model::Id block_thread_id_ = model::kNone;
+  std::unordered_map<wire::TraceId, uint32_t> strings_in_batch_;
+  uint64_t malformed_ = 0;
+};
+
+}  // namespace tailfin::daemon

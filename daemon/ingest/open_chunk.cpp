@@ -1,0 +1,89 @@
+#include "daemon/ingest/open_chunk.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace tailfin::daemon {
+
+OpenChunk::OpenChunk(Repository& repository, const model::Process& process)
+    : repository_(repository),
+      stream_(process.stream),
+      start_(model::Now()),
+      encoder_(process, start_) {}
+
+size_t OpenChunk::FrameHash::operator()(const model::Frame& frame) const noexcept {
+  const uint64_t words[] = {uint64_t{frame.method} << 32 | static_cast<uint32_t>(frame.bci),
+                            frame.address, frame.native_module, static_cast<uint64_t>(frame.line)};
+  return XXH3_64bits(words, sizeof words);
+}
+
+model::Id OpenChunk::AddType(const model::EventType& type) {
+  for (model::Id id = 1; id <= constants_.types.count(); ++id) {
+    if (constants_.types[id] == type) return id;
+  }
+  const model::Id id = constants_.types.Add(type);
+  batch_.tables.emplace_back(id, type.fields.size());
+  return id;
+}
+
+model::Id OpenChunk::AddFrame(const model::Frame& frame) {
+  model::Id& id = frames_[frame];
+  if (id == model::kNone) id = constants_.frames.Add(frame);
+  return id;
+}
+
+model::Id OpenChunk::AddStack(model::Stack stack) {
+  if (stack.frames.empty()) return model::kNone;
+  model::Id& id = stacks_[XXH3_64bits_withSeed(
+      stack.frames.data(), stack.frames.size() * sizeof(model::Id), stack.truncated)];
+  if (id == model::kNone) id = constants_.stacks.Add(std::move(stack));
+  return id;
+}
+
+model::Id OpenChunk::AddNativeModule(const model::NativeModule& module) {
+  model::Table<model::NativeModule>& modules = constants_.native_modules;
+  for (model::Id id = 1; id <= modules.count(); ++id) {
+    if (modules[id].path == module.path && modules[id].build_id == module.build_id) return id;
+  }
+  return modules.Add(module);
+}
+
+model::EventTable& OpenChunk::Table(model::Id type) { return batch_.tables[type - 1]; }
+
+uint32_t OpenChunk::AddString(std::string_view text) {
+  uint32_t& index = recent_strings_[XXH3_64bits(text.data(), text.size()) % recent_strings_.size()];
+  if (index == 0 || index > batch_.strings.count() || batch_.strings[index] != text) {
+    index = batch_.strings.Add(text);
+  }
+  return index;
+}
+
+void OpenChunk::AddLoss(const model::Loss& loss) {
+  model::AddLoss(loss, Table(AddType(model::LossType())), batch_.strings);
+}
+
+void OpenChunk::Write(uint64_t serial) {
+  if (batch_.rows() == 0 && constants_.symbols.count() == symbols_written_) return;
+  const bool is_first = !is_on_disk();
+  const std::string records = encoder_.Block(constants_, batch_, serial);
+  repository_.Append(stream_, start_, is_first, records, encoder_.totals(), false);
+  symbols_written_ = constants_.symbols.count();
+  batch_.strings.Clear();
+  for (model::EventTable& table : batch_.tables) {
+    for (model::Column& column : table.columns) column.clear();
+  }
+}
+
+void OpenChunk::Seal() {
+  Write();
+  if (!is_on_disk()) return;
+  repository_.Append(stream_, start_, false, encoder_.Index(constants_), encoder_.totals(), true);
+}
+
+// Eviction goes by whole chunks, so they stay small beside the budget.
+bool OpenChunk::IsFull(const Limits& limits) const {
+  return encoder_.size() >= std::min(limits.chunk_size, limits.budget / 16) ||
+         encoder_.IsCrowded(constants_);
+}
+
+}  // namespace tailfin::daemon

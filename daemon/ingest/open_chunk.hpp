@@ -1,0 +1,56 @@
+// The chunk that a stream is writing: its constants, the events that wait for the next block, and
+// its file. It is self-contained, so another thread may take it over to finish it.
+#pragma once
+
+#include <array>
+#include <unordered_map>
+
+#include "daemon/repository/repository.hpp"
+#include "format/model/loss.hpp"
+
+namespace tailfin::daemon {
+
+class OpenChunk {
+ public:
+  OpenChunk(Repository& repository, const model::Process& process);
+
+  // Add only what an event of this chunk uses.
+  model::Constants& constants() { return constants_; }
+  // These add a constant unless an equal one is there.
+  model::Id AddType(const model::EventType& type);
+  model::Id AddFrame(const model::Frame& frame);
+  model::Id AddStack(model::Stack stack);
+  model::Id AddNativeModule(const model::NativeModule& module);
+
+  // The table's address lasts until the next call with a new type.
+  model::EventTable& Table(model::Id type);
+  // The cell for a string field, which lasts until Write.
+  uint32_t AddString(std::string_view text);
+  void AddLoss(const model::Loss& loss);
+
+  // Appends a block, unless there is nothing new. After an Error the chunk is of no more use.
+  void Write(uint64_t serial = 0);
+  void Seal();
+
+  bool is_on_disk() const { return encoder_.size() != 0; }
+  size_t pending_text() const { return batch_.strings.bytes().size(); }
+  bool IsFull(const Limits& limits) const;
+
+ private:
+  struct FrameHash {
+    size_t operator()(const model::Frame& frame) const noexcept;
+  };
+
+  Repository& repository_;
+  uint64_t stream_;
+  model::Nanos start_;
+  tfin::ChunkEncoder encoder_;
+  model::Constants constants_;
+  model::Batch batch_;  // The table of type id 1 comes first.
+  model::Id symbols_written_ = 0;
+  std::unordered_map<model::Frame, model::Id, FrameHash> frames_;
+  std::unordered_map<uint64_t, model::Id> stacks_;
+  std::array<uint32_t, 1024> recent_strings_{};  // By hash. A collision only repeats a string.
+};
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,114 @@
+#include "daemon/ingest/process_facts.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include <bit>
+
+#include "format/base/procfs.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+using model::FieldKind;
+using model::Unit;
+
+// The numbers of proc(5).
+constexpr size_t kUserTime = 14, kSystemTime = 15, kResidentPages = 24, kExitCode = 52;
+
+// struct pidfd_info of Linux 6.15, which keeps a process's status after it has been reaped.
+struct PidfdInfo {
+  static constexpr uint64_t kExit = 1 << 3;
+  uint64_t mask = kExit;
+  uint64_t cgroup = 0;
+  uint32_t ids[11] = {};
+  int32_t exit_code = 0;
+};
+static_assert(sizeof(PidfdInfo) == 64);
+
+uint64_t NumberAfter(const std::string& text, std::string_view key) {
+  const size_t at = text.find(key);
+  return at == std::string::npos ? 0 : strtoull(&text[at + key.size()], nullptr, 10);
+}
+
+// As waitpid would give it; nothing if the kernel no longer says.
+std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd) {
+  // A zombie's status is in /proc, and the pidfd vouches that the pid has not been reused since.
+  const auto stat = ProcessStat::Read(pid);
+  if (stat && stat->state() == 'Z' &&
+      syscall(SYS_pidfd_send_signal, pidfd.get(), 0, nullptr, 0) == 0) {
+    return static_cast<int>(stat->Field(kExitCode));
+  }
+  PidfdInfo info;
+  if (ioctl(pidfd.get(), _IOWR(0xFF, 11, PidfdInfo), &info) != 0 ||
+      (info.mask & PidfdInfo::kExit) == 0) {
+    return std::nullopt;
+  }
+  return info.exit_code;
+}
+
+}  // namespace
+
+ProcessFacts::ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd)
+    : pid_(pid), pidfd_(std::move(pidfd)) {}
+
+void ProcessFacts::Contribute(ChunkSeries& series, Moment moment) {
+  if (!is_on_) {
+    last_ = {};
+  } else if (moment == Moment::kEnd) {
+    AddEnd(series);
+  } else if (moment < Moment::kSeal &&
+             std::abs(model::Now() - last_.time) >= 950 * model::kMillisecond) {
+    AddUsage(series);
+  }
+}
+
+void ProcessFacts::AddUsage(ChunkSeries& series) {
+  static const model::EventType type{
+      .name = "tailfin.ProcessUsage",
+      .label = "Process Usage",
+      .fields = {
+          {"cpuUser", FieldKind::kFloat, Unit::kFraction, false, "User CPU, of one core"},
+          {"cpuSystem", FieldKind::kFloat, Unit::kFraction, false, "System CPU, of one core"},
+          {"resident", FieldKind::kLong, Unit::kBytes, false, "Resident Memory"},
+          {"threads", FieldKind::kInt, Unit::kNone, false, "Threads"},
+          {"read", FieldKind::kLong, Unit::kBytes, false, "Read Since the Last Event"},
+          {"written", FieldKind::kLong, Unit::kBytes, false, "Written Since the Last Event"}}};
+  const auto stat = ProcessStat::Read(pid_);
+  const std::string io = ReadWholeFile(fmt::format("/proc/{}/io", pid_)).value_or("");
+  if (!stat || !*pidfd_ || IsReadable(*pidfd_)) return;
+  const Totals now{model::Now(), stat->Field(kUserTime), stat->Field(kSystemTime),
+                   NumberAfter(io, "rchar:"), NumberAfter(io, "wchar:")};
+  const Totals before = std::exchange(last_, now);
+  if (before.time == 0 || now.time <= before.time) return;
+  const double ticks = static_cast<double>(now.time - before.time) / 1e9 * sysconf(_SC_CLK_TCK);
+  const auto share = [&](uint64_t used) {
+    return std::bit_cast<uint64_t>(double{static_cast<float>(static_cast<double>(used) / ticks)});
+  };
+  OpenChunk& chunk = series.chunk();
+  chunk.Table(chunk.AddType(type))
+      .AddRow({static_cast<uint64_t>(now.time), 0, model::kNone, model::kNone,
+               share(now.user - before.user), share(now.system - before.system),
+               stat->Field(kResidentPages) * getpagesize(), stat->threads(), now.read - before.read,
+               now.written - before.written});
+}
+
+void ProcessFacts::AddEnd(ChunkSeries& series) {
+  static const model::EventType type{
+      .name = "tailfin.ProcessEnd",
+      .label = "Process End",
+      .fields = {{"cause", FieldKind::kString, Unit::kNone, false, "exit, signal or unknown"},
+                 {"status", FieldKind::kInt, Unit::kNone, false, "Exit Status or Signal Number"}}};
+  if (*pidfd_ && !IsReadable(*pidfd_)) return;  // It lives on, as another program.
+  const std::optional<int> status = *pidfd_ ? FindWaitStatus(pid_, *pidfd_) : std::nullopt;
+  const bool signalled = status && WIFSIGNALED(*status);
+  const int64_t number = !status ? -1 : signalled ? WTERMSIG(*status) : WEXITSTATUS(*status);
+  OpenChunk& chunk = series.chunk();
+  const uint32_t cause = chunk.AddString(!status ? "unknown" : signalled ? "signal" : "exit");
+  chunk.Table(chunk.AddType(type))
+      .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, cause,
+               static_cast<uint64_t>(number)});
+}
+
+}  // namespace tailfin::daemon

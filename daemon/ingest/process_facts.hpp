@@ -1,0 +1,37 @@
+// What the kernel knows about a process: `tailfin.ProcessUsage` once a second, and
+// `tailfin.ProcessEnd`.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "daemon/ingest/chunk_series.hpp"
+
+namespace tailfin::daemon {
+
+class ProcessFacts final : public Contributor {
+ public:
+  ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd);
+
+  void Contribute(ChunkSeries& series, Moment moment) override;
+  void Configure(const wire::Settings* settings) override { is_on_ = settings != nullptr; }
+
+ private:
+  struct Totals {
+    model::Nanos time = 0;
+    uint64_t user = 0;
+    uint64_t system = 0;
+    uint64_t read = 0;
+    uint64_t written = 0;
+  };
+
+  void AddUsage(ChunkSeries& series);
+  void AddEnd(ChunkSeries& series);
+
+  const pid_t pid_;
+  const std::shared_ptr<const Descriptor> pidfd_;
+  std::atomic<bool> is_on_{true};  // Stored by Configure, loaded by Contribute.
+  Totals last_;
+};
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,134 @@
+#include "daemon/ingest/stream_recorder.hpp"
+
+#include <fmt/core.h>
+
+#include "daemon/log.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+model::Nanos SteadyNow() { return wire::ReadNanos(CLOCK_MONOTONIC); }
+
+}  // namespace
+
+StreamRecorder::StreamRecorder(Repository& repository, const StoredStream& stream,
+                               bool keeps_journal, std::shared_ptr<const SharedMemory> memory,
+                               std::vector<std::shared_ptr<Contributor>> contributors)
+    : repository_(repository),
+      process_(stream.identity.process),
+      memory_(std::move(memory)),
+      definitions_(keeps_journal ? stream.JournalPath() : "",
+                   memory_ ? memory_->header().epoch.load() : 0),
+      series_(repository, process_, definitions_),
+      doorbell_(memory_ ? memory_->header().doorbell : own_doorbell_),
+      doorbell_level_(memory_ ? memory_->layout().doorbell_level() : 1) {
+  series_.contributors = std::move(contributors);
+  if (memory_)
+    drainer_.emplace(*memory_, series_, repository, process_.stream, stream.LastSerial());
+  thread_ = std::thread([this] { Run(); });
+}
+
+StreamRecorder::~StreamRecorder() {
+  {
+    const std::lock_guard lock(mutex_);
+    orders_.stop = true;
+  }
+  Wake();
+  thread_.join();
+}
+
+void StreamRecorder::Flush(Done done) {
+  std::unique_lock lock(mutex_);
+  if (has_ended_) {
+    lock.unlock();
+    return done("");
+  }
+  orders_.flushes.push_back(std::move(done));
+  Wake();
+}
+
+void StreamRecorder::End(model::Nanos time, Moment moment, std::function<void()> done) {
+  const std::lock_guard lock(mutex_);
+  orders_.end_time = time;
+  orders_.end_moment = moment;
+  orders_.ended = std::move(done);
+  Wake();
+}
+
+void StreamRecorder::Wake() {
+  doorbell_.store(doorbell_level_);
+  syscall(SYS_futex, &doorbell_, FUTEX_WAKE, 1);
+}
+
+void StreamRecorder::Sleep(model::Nanos duration) {
+  const timespec deadline = wire::ToTimespec(SteadyNow() + duration);
+  for (uint32_t level = 0; (level = doorbell_) < doorbell_level_;) {
+    if (syscall(SYS_futex, &doorbell_, FUTEX_WAIT_BITSET, level, &deadline, nullptr,
+                FUTEX_BITSET_MATCH_ANY) != 0 &&
+        errno == ETIMEDOUT) {
+      break;
+    }
+  }
+  doorbell_ = 0;
+}
+
+void StreamRecorder::Run() {
+  rotate_at_ = SteadyNow() + repository_.limits().rotate;
+  for (;;) {
+    Sleep(std::clamp<model::Nanos>(rotate_at_ - SteadyNow(), 0, model::kSecond));
+    std::unique_lock lock(mutex_);
+    const Orders orders = orders_;
+    orders_.flushes.clear();
+    lock.unlock();
+
+    // A chunk that was evicted or deleted fails once, and the next one takes its events.
+    std::string problem = Attempt([&] { Cycle(orders); });
+    if (!problem.empty()) problem = Attempt([&] { Cycle(orders); });
+    if (std::exchange(last_problem_, problem) != problem && !problem.empty()) {
+      LogWarning(fmt::format("process {}: {}", process_.pid, problem));
+    }
+    const bool ends = orders.end_time && problem.empty();
+    if (ends) repository_.EndStream(process_.stream, *orders.end_time);
+    for (const Done& done : orders.flushes) done(problem);
+    if (ends) {
+      lock.lock();
+      has_ended_ = true;
+      const std::vector<Done> late = std::exchange(orders_.flushes, {});
+      lock.unlock();
+      for (const Done& done : late) done("");
+      orders.ended();
+    }
+    if (ends || orders.stop) return;
+    // A full pool keeps the doorbell ringing.
+    if (!problem.empty()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+}
+
+std::string StreamRecorder::Attempt(const std::function<void()>& work) {
+  try {
+    work();
+    return "";
+  } catch (const std::exception& error) {
+    series_.Abandon();
+    return error.what();
+  }
+}
+
+void StreamRecorder::Cycle(const Orders& orders) {
+  const Limits limits = repository_.limits();
+  const model::Nanos now = SteadyNow();
+  const bool is_due = now >= rotate_at_;
+  rotate_at_ = is_due ? now + limits.rotate : std::min(rotate_at_, now + limits.rotate);
+
+  if (drainer_) drainer_->Drain();
+  series_.Gather(orders.end_time          ? orders.end_moment
+                 : orders.flushes.empty() ? Moment::kRoutine
+                                          : Moment::kFlush);
+  if (orders.end_time || orders.stop) {
+    series_.Seal();
+  } else if ((is_due || series_.IsFull(limits)) && series_.Seal() && drainer_) {
+    drainer_->AdvanceEpoch();
+  }
+}
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,56 @@
+#include "daemon/ingest/tick_converter.hpp"
+
+#include <thread>
+
+namespace tailfin::daemon {
+namespace {
+
+struct Reading {
+  wire::Ticks ticks;
+  model::Nanos time;
+};
+
+// The tightest of a few tries, since an interrupt can fall between the two clocks.
+Reading ReadBoth(wire::ClockKind kind, clockid_t clock) {
+  Reading best{};
+  wire::Ticks best_spread = UINT64_MAX;
+  for (int tries = 0; tries < 5; ++tries) {
+    const wire::Ticks before = wire::ReadTicks(kind);
+    const model::Nanos time = wire::ReadNanos(clock);
+    const wire::Ticks spread = wire::ReadTicks(kind) - before;
+    if (spread < best_spread) best = {before + spread / 2, time};
+    best_spread = std::min(best_spread, spread);
+  }
+  return best;
+}
+
+const Reading& FirstReading() {
+  static const Reading first = ReadBoth(wire::ClockKind::kCycleCounter, CLOCK_MONOTONIC);
+  return first;
+}
+
+double MeasureNanosPerCycle() {
+  const Reading& first = FirstReading();
+  const model::Nanos wait = first.time + 2 * model::kMillisecond - wire::ReadNanos(CLOCK_MONOTONIC);
+  std::this_thread::sleep_for(std::chrono::nanoseconds(wait));
+  const Reading now = ReadBoth(wire::ClockKind::kCycleCounter, CLOCK_MONOTONIC);
+  return static_cast<double>(now.time - first.time) / static_cast<double>(now.ticks - first.ticks);
+}
+
+}  // namespace
+
+void TickConverter::BeginCalibration() { FirstReading(); }
+
+void TickConverter::Update() {
+  const double rate = kind_ == wire::ClockKind::kCycleCounter ? MeasureNanosPerCycle() : 1;
+  const Reading now = ReadBoth(kind_, CLOCK_REALTIME);
+  newest_ = std::clamp<int64_t>(now.ticks - anchor_ticks_, 0, kOldest);
+  if (std::abs(ToTime(now.ticks) - now.time) > 1000) {
+    anchor_ticks_ = now.ticks;
+    anchor_time_ = now.time;
+    nanos_per_tick_ = rate;
+    newest_ = 0;
+  }
+}
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,120 @@
+// The files of every stream, under one budget. Thread-safe.
+//
+//   repository/PID-STREAM/stream        who it is: a control.Stream message
+//                         definitions   the journal, while the stream lasts
+//                         START.tfin    a chunk
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "format/model/sink.hpp"
+#include "format/tfin/chunk_encoder.hpp"
+
+namespace tailfin::control {
+class Stream;
+}
+
+namespace tailfin::daemon {
+
+struct Limits {
+  uint64_t budget = 1 << 30;
+  model::Nanos keep = 24 * 3600 * model::kSecond;
+  std::optional<uint64_t> min_free;
+  model::Nanos rotate = 30 * model::kSecond;
+  uint64_t chunk_size = 16 << 20;
+};
+
+struct StreamIdentity {
+  model::Process process;
+  std::string boot;
+  uint64_t process_start = 0;
+  model::Nanos began = 0;
+  bool is_outside = false;
+};
+
+struct StoredChunk {
+  uint64_t size = 0;
+  model::TimeRange range = model::TimeRange::Empty();
+  uint64_t events = 0;
+  uint64_t dropped = 0;
+  uint64_t last_serial = 0;
+  bool is_sealed = false;
+};
+
+struct StoredStream {
+  StreamIdentity identity;
+  std::string folder;
+  std::string settings = {};
+  model::Nanos ended = 0;
+  uint64_t evicted_events = 0;
+  model::Nanos evicted_until = 0;
+  uint64_t chunk_bytes = 0;
+  uint64_t other_bytes = 0;
+  std::map<model::Nanos, StoredChunk> chunks = {};  // By start.
+
+  std::string ChunkPath(model::Nanos start) const;
+  std::string JournalPath() const { return folder + "/definitions"; }
+  uint64_t LastSerial() const;
+  model::Nanos LastEvent() const;
+  void Describe(control::Stream& message, bool with_chunks) const;
+};
+
+class Repository {
+ public:
+  // Takes over what an earlier daemon left, sealing its open chunks. Chunks of a repository that is
+  // not `durable` are never synced.
+  Repository(std::string folder, const Limits& limits, bool durable);
+  ~Repository();
+
+  const std::string& folder() const { return folder_; }
+  Limits limits() const;
+  void SetLimits(const Limits& limits);
+  uint64_t bytes() const;
+
+  void AddStream(const StreamIdentity& identity);
+  // For a stream that was given up, and whose agent has come back after all.
+  void ReopenStream(uint64_t stream);
+  void SetSettings(uint64_t stream, const std::string& settings);
+  void SetJournalSize(uint64_t stream, uint64_t size);
+  // A stream that has no chunk is forgotten.
+  void EndStream(uint64_t stream, model::Nanos time);
+  std::optional<StoredStream> Find(uint64_t stream) const;
+  // Oldest first; for a pid of 0, those of every process.
+  std::vector<StoredStream> List(uint32_t pid = 0) const;
+
+  // Evicts what it must, and then appends. `totals` are the chunk's with these records. If it
+  // throws, the records are not in the repository, and the chunk takes no more.
+  void Append(uint64_t stream, model::Nanos chunk, bool is_first, std::string_view records,
+              const tfin::ChunkTotals& totals, bool seals);
+
+ private:
+  void Load(const std::string& folder);
+  void Save(const StoredStream& stream) const;
+  void MakeRoom(uint64_t size);
+  StoredStream* ChooseVictim();
+  void EvictOldestChunk(StoredStream& stream);
+  void Forget(StoredStream& stream, model::Nanos chunk);
+  void RemoveIfSpent(StoredStream& stream);
+  void Expire();
+  void Maintain();
+
+  const std::string folder_;
+  const bool durable_;
+  mutable std::mutex mutex_;
+  Limits limits_;
+  std::map<uint64_t, StoredStream> streams_;
+  uint64_t bytes_ = 0;  // With the writes that are under way.
+  std::vector<std::string> unsynced_;
+  bool stopping_ = false;
+  std::condition_variable stop_signal_;
+  std::thread maintenance_;
+};
+
+}  // namespace tailfin::daemon

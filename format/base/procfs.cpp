@@ -1,0 +1,57 @@
+#include "format/base/procfs.hpp"
+
+#include <dirent.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <cstdlib>
+
+namespace tailfin {
+
+std::optional<ProcessStat> ProcessStat::Read(pid_t pid, pid_t thread) {
+  const auto text = ReadWholeFile(thread == 0 ? fmt::format("/proc/{}/stat", pid)
+                                              : fmt::format("/proc/{}/task/{}/stat", pid, thread));
+  const size_t name_end = text ? text->rfind(')') : std::string::npos;
+  if (name_end == std::string::npos || name_end + 3 >= text->size()) return std::nullopt;
+  ProcessStat stat;
+  const size_t name_start = text->find('(') + 1;
+  stat.name_ = text->substr(name_start, name_end - name_start);
+  stat.state_ = (*text)[name_end + 2];
+  char* end = nullptr;
+  for (const char* at = &(*text)[name_end + 3];; at = end) {
+    const uint64_t field = strtoull(at, &end, 10);
+    if (end == at) return stat;
+    stat.fields_.push_back(field);
+  }
+}
+
+std::vector<pid_t> ListNumbers(const std::string& folder) {
+  std::vector<pid_t> numbers;
+  if (DIR* const stream = opendir(folder.c_str())) {
+    while (const dirent* entry = readdir(stream)) {
+      if (isdigit(entry->d_name[0]) != 0) numbers.push_back(atoi(entry->d_name));
+    }
+    closedir(stream);
+  }
+  return numbers;
+}
+
+Descriptor OpenPidfd(pid_t pid) {
+  return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+}
+
+bool IsReadable(const Descriptor& descriptor, int timeout_milliseconds) {
+  pollfd watched{descriptor.get(), POLLIN, 0};
+  return poll(&watched, 1, timeout_milliseconds) > 0;
+}
+
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace tailfin

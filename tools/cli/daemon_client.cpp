@@ -1,0 +1,193 @@
+#include "tools/cli/daemon_client.hpp"
+
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "format/base/error.hpp"
+#include "format/base/procfs.hpp"
+#include "format/wire/link.hpp"
+#include "format/wire/units.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kPatienceMilliseconds = 120'000;
+
+// Gives what the daemon said before it was ready or gave up.
+std::string SpawnDaemon(std::vector<std::string> words) {
+  words.insert(words.begin(), {InstalledPath("bin/tailfind"), "--background"});
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  // Under `tailfin run`, a daemon would otherwise be recorded too.
+  std::vector<char*> environment;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("LD_PRELOAD=")) environment.push_back(*variable);
+  }
+  environment.push_back(nullptr);
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) throw SystemError("cannot start the daemon", errno);
+  const Descriptor reading(ends[0]);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+  pid_t pid = 0;
+  const int error =
+      posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environment.data());
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  if (error != 0) throw SystemError("cannot start " + words[0], error);
+
+  std::string said;
+  char buffer[1024];
+  for (ssize_t size = 0; (size = read(reading.get(), buffer, sizeof buffer)) > 0;)
+    said.append(buffer, size);
+  return std::string(wire::Trim(said));
+}
+
+}  // namespace
+
+std::string InstalledPath(const std::string& relative) {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / relative;
+}
+
+std::string Home() {
+  const std::string home = wire::DefaultHome();
+  if (home.empty()) throw Error("neither HOME nor TAILFIN_HOME is set; set one");
+  return fs::absolute(home);
+}
+
+DaemonClient::DaemonClient(Descriptor socket, std::string home)
+    : socket_(std::move(socket)), home_(std::move(home)) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  daemon_pid_ = peer.pid;
+}
+
+std::optional<DaemonClient> DaemonClient::Connect(const std::string& home) {
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (wire::UseSocketIn(home, wire::kControlSocket, socket.get(), connect)) {
+    return DaemonClient(std::move(socket), home);
+  }
+  if (errno == ENOENT || errno == ECONNREFUSED) return std::nullopt;
+  throw SystemError("cannot reach the daemon in " + home, errno);
+}
+
+DaemonClient DaemonClient::ConnectOrStart(const std::vector<std::string>& flags) {
+  std::string said;
+  // The folder is locked, with nobody listening, while another daemon starts or ends.
+  for (int tries = 0; tries < 100; ++tries) {
+    if (auto client = Connect()) return std::move(*client);
+    if (tries > 0 && said.find("already") == std::string::npos) break;
+    if (tries > 0) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    said = SpawnDaemon(flags);
+  }
+  throw Error(fmt::format("the daemon did not start: {}",
+                          said.empty() ? "see daemon.log in " + Home() : said));
+}
+
+DaemonClient DaemonClient::StartPrivate(const std::vector<std::string>& flags) {
+  const char* const temporary = getenv("TMPDIR");
+  std::string home = fs::absolute(temporary != nullptr && *temporary != '\0' ? temporary : "/tmp") /
+                     "tailfin-XXXXXX";
+  if (mkdtemp(home.data()) == nullptr) {
+    throw SystemError(fmt::format("cannot make {} (TMPDIR chooses the place)", home), errno);
+  }
+  std::vector<std::string> words = {"--private", home};
+  words.insert(words.end(), flags.begin(), flags.end());
+  const std::string said = SpawnDaemon(words);
+  if (auto client = Connect(home)) return std::move(*client);
+  fs::remove_all(home);
+  throw Error("the daemon did not start: " + said);
+}
+
+control::Reply DaemonClient::Call(control::Request request) {
+  request.set_version(control::VERSION_CURRENT);
+  auto size = static_cast<uint32_t>(request.ByteSizeLong());
+  const std::string bytes =
+      std::string(reinterpret_cast<const char*>(&size), sizeof size) + request.SerializeAsString();
+  send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);  // Receive reports a failure.
+  Receive(sizeof size).copy(reinterpret_cast<char*>(&size), sizeof size);
+  control::Reply reply;
+  if (!reply.ParseFromString(Receive(size))) throw Error("the daemon's reply does not parse");
+  for (const std::string& notice : reply.notices()) Tell(notice);
+  if (!reply.error().empty()) throw Error(reply.error());
+  return reply;
+}
+
+std::string DaemonClient::Receive(size_t size) {
+  std::string bytes(size, '\0');
+  for (size_t done = 0; done < size;) {
+    constexpr int kStep = 1000;
+    for (int waited = kStep; !IsReadable(socket_, kStep); waited += kStep) {
+      const auto stat = ProcessStat::Read(daemon_pid_);
+      if (stat && stat->IsStopped()) {
+        throw Error(
+            fmt::format("the daemon is stopped; continue it with `kill -CONT {}`", daemon_pid_));
+      }
+      if (waited >= kPatienceMilliseconds) {
+        throw Error(
+            fmt::format("the daemon does not answer; end it with `kill -KILL {}` and try "
+                        "again, which loses no event",
+                        daemon_pid_));
+      }
+    }
+    const ssize_t got = read(socket_.get(), &bytes[done], size - done);
+    if (got <= 0)
+      throw Error(fmt::format("the daemon hung up; see daemon.log in {}, and try again", home_));
+    done += got;
+  }
+  return bytes;
+}
+
+control::Reply DaemonClient::List() {
+  control::Request request;
+  request.mutable_list();
+  return Call(request);
+}
+
+control::Reply DaemonClient::Flush(pid_t pid, bool finish) {
+  control::Request request;
+  request.mutable_flush()->set_pid(pid);
+  request.mutable_flush()->set_finish(finish);
+  return Call(request);
+}
+
+void DaemonClient::Configure(pid_t pid, control::Configure::Action action,
+                             const std::string& options) {
+  control::Request request;
+  request.mutable_configure()->set_pid(pid);
+  request.mutable_configure()->set_action(action);
+  request.mutable_configure()->set_options(options);
+  Call(request);
+}
+
+void DaemonClient::Stop() {
+  const Descriptor pidfd = OpenPidfd(daemon_pid_);
+  control::Request request;
+  request.mutable_stop();
+  Call(request);
+  if (pidfd && !IsReadable(pidfd, kPatienceMilliseconds)) {
+    throw Error(fmt::format("the daemon does not stop; end it with `kill -KILL {}`", daemon_pid_));
+  }
+  waitpid(daemon_pid_, nullptr, WNOHANG);
+}
+
+}  // namespace tailfin::cli

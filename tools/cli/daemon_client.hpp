@@ -1,0 +1,51 @@
+// A connection to the daemon's control socket.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/base/file.hpp"
+#include "proto/control.pb.h"
+
+namespace tailfin::cli {
+
+// A file of this install, such as "lib/libtailfin.so".
+std::string InstalledPath(const std::string& relative);
+// The absolute path of the folder that the environment names.
+std::string Home();
+
+class DaemonClient {
+ public:
+  // Nothing if no daemon runs.
+  static std::optional<DaemonClient> Connect(const std::string& home = Home());
+  // Starts a daemon with these flags if none runs; by default with the limits of the last one.
+  static DaemonClient ConnectOrStart(const std::vector<std::string>& flags = {"--resume"});
+  // Starts a daemon that is a child of this process and ends with it, in a temporary folder.
+  static DaemonClient StartPrivate(const std::vector<std::string>& flags);
+
+  // Throws the daemon's error, and tells the user its notices.
+  control::Reply Call(control::Request request);
+
+  control::Reply List();
+  // Everything committed so far is then in the chunks of the reply. A pid of 0 means all.
+  control::Reply Flush(pid_t pid, bool finish = false);
+  void Configure(pid_t pid, control::Configure::Action action, const std::string& options = "");
+  // Returns once the daemon has sealed its chunks and ended.
+  void Stop();
+
+  const std::string& home() const { return home_; }
+  pid_t daemon_pid() const { return daemon_pid_; }
+
+ private:
+  DaemonClient(Descriptor socket, std::string home);
+  std::string Receive(size_t size);
+
+  Descriptor socket_;
+  std::string home_;
+  pid_t daemon_pid_ = 0;
+};
+
+}  // namespace tailfin::cli

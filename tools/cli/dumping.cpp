@@ -1,0 +1,151 @@
+#include "tools/cli/dumping.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+
+#include "format/base/error.hpp"
+#include "format/base/procfs.hpp"
+#include "format/base/text.hpp"
+#include "format/model/filter.hpp"
+#include "format/model/loss.hpp"
+#include "format/tfin/reader.hpp"
+#include "tools/cli/progress.hpp"
+#include "tools/cli/time_option.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+class Tally final : public model::Sink {
+ public:
+  Tally(model::Sink& next, DumpResult& result) : next_(next), result_(result) {}
+
+  void BeginChunk(const model::Chunk& chunk) override {
+    pids_.insert(chunk.process.pid);
+    result_.processes = pids_.size();
+    next_.BeginChunk(chunk);
+  }
+  void Write(const model::Chunk& chunk, const model::Batch& batch) override {
+    result_.events += batch.rows();
+    result_.dropped += model::CountDropped(chunk.constants, batch);
+    next_.Write(chunk, batch);
+  }
+  void EndChunk(const model::Chunk& chunk) override { next_.EndChunk(chunk); }
+
+ private:
+  model::Sink& next_;
+  DumpResult& result_;
+  std::set<uint32_t> pids_;
+};
+
+struct Part {
+  const control::Stream* stream;
+  model::TimeRange window;
+  std::vector<std::pair<File, uint64_t>> chunks = {};
+  model::Loss missing = {model::TimeRange::Empty(), "evicted from the repository"};
+};
+
+void WriteLoss(const control::Stream& stream, const model::Loss& loss, model::Sink& sink) {
+  model::Chunk chunk{{stream.pid(), stream.name(), stream.host(), stream.id()}, loss.range, {}};
+  model::Batch batch;
+  batch.tables.emplace_back(chunk.constants.types.Add(model::LossType()),
+                            model::LossType().fields.size());
+  model::AddLoss(loss, batch.tables[0], batch.strings);
+  sink.BeginChunk(chunk);
+  sink.Write(chunk, batch);
+  sink.EndChunk(chunk);
+}
+
+// Every chunk is opened before any is read, so that eviction cannot overtake a long dump.
+std::vector<Part> OpenParts(const control::Reply& reply, const DumpWindow& window,
+                            DumpResult& result) {
+  RaiseDescriptorLimit();
+  std::map<std::pair<uint32_t, uint64_t>, model::Nanos> end_of_process;
+  for (const control::Stream& stream : reply.streams()) {
+    end_of_process[{stream.pid(), stream.process_start()}] = stream.ended();
+  }
+  std::vector<Part> parts;
+  for (const control::Stream& stream : reply.streams()) {
+    Part& part = parts.emplace_back(Part{&stream, window.range});
+    if (window.last) {
+      const model::Nanos end = end_of_process[{stream.pid(), stream.process_start()}];
+      part.window.from = std::min(end != 0 ? end : window.now, window.now) - *window.last;
+    }
+    if (stream.evicted_events() != 0 && stream.evicted_until() >= part.window.from) {
+      if (window.counts_evicted) {
+        part.missing.range = {std::min(stream.began(), stream.evicted_until()),
+                              stream.evicted_until()};
+        part.missing.events = stream.evicted_events();
+      } else if (part.window.from != model::TimeRange().from) {
+        Tell(
+            fmt::format("process {} has no events from before {}; a larger --budget or --keep for "
+                        "`tailfin daemon start` keeps more",
+                        stream.pid(), FormatTime(stream.evicted_until())));
+      }
+    }
+    for (const control::Chunk& chunk : stream.chunks()) {
+      const model::TimeRange range{chunk.first_event(), chunk.last_event()};
+      result.held.Extend(range);
+      if (!range.Overlaps(part.window)) continue;
+      try {
+        part.chunks.emplace_back(File::Open(chunk.path()), chunk.size());
+      } catch (const SystemError& error) {
+        if (error.code() != ENOENT) throw;
+        part.missing.range.Extend(range);
+      }
+    }
+  }
+  return parts;
+}
+
+}  // namespace
+
+DumpResult ReadStreams(const control::Reply& reply, const DumpWindow& window, model::Sink& sink) {
+  DumpResult result;
+  const std::vector<Part> parts = OpenParts(reply, window, result);
+  uint64_t total = 0;
+  for (const Part& part : parts) {
+    for (const auto& [file, size] : part.chunks) total += size;
+  }
+  Progress progress("Dumping", total);
+  Tally tally(sink, result);
+  uint64_t done = 0;
+  for (const Part& part : parts) {
+    if (!part.stream->problem().empty()) {
+      Tell(fmt::format("the latest events of process {} are missing: {}", part.stream->pid(),
+                       part.stream->problem()));
+      result.is_incomplete = true;
+    }
+    if (!part.missing.range.empty()) WriteLoss(*part.stream, part.missing, tally);
+    model::FilterSink filter({.window = part.window}, tally);
+    for (const auto& [file, size] : part.chunks) {
+      model::ReadOptions options;
+      options.window = part.window;
+      options.on_progress = [&](uint64_t offset) { progress.Update(done + offset); };
+      options.on_damage = [&, &path = file.path()](const model::Damage& damage) {
+        progress.Clear();
+        Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, path, damage.reason));
+        result.is_damaged = true;
+      };
+      tfin::Read(file, size, options, filter);
+      done += size;
+    }
+  }
+  return result;
+}
+
+int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result) {
+  file.Commit();
+  Tell(fmt::format("wrote {}: {}{}, {}{}", path, Counted(result.events, "event"),
+                   result.processes > 1 ? fmt::format(" of {} processes", result.processes) : "",
+                   FormatBytes(file.size()),
+                   result.dropped == 0 ? ""
+                                       : fmt::format("; {} were dropped, see `tailfin view losses`",
+                                                     result.dropped)));
+  if (result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);
+  return static_cast<int>(result.is_damaged ? ExitStatus::kCheckFailed : ExitStatus::kOk);
+}
+
+}  // namespace tailfin::cli

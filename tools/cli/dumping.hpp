@@ -1,0 +1,35 @@
+// From the daemon's chunks to a file of the caller's.
+#pragma once
+
+#include <optional>
+
+#include "proto/control.pb.h"
+#include "tools/cli/export_file.hpp"
+
+namespace tailfin::cli {
+
+struct DumpWindow {
+  model::TimeRange range = {};
+  // Counts back from `now`, or from the end of a process that has ended.
+  std::optional<model::Nanos> last = {};
+  model::Nanos now = model::Now();
+  // Whether what retention has removed is a loss, as it is for a recording that was to be whole.
+  bool counts_evicted = false;
+};
+
+struct DumpResult {
+  uint64_t events = 0;
+  uint64_t dropped = 0;
+  size_t processes = 0;
+  bool is_damaged = false;
+  bool is_incomplete = false;                         // The daemon could not write everything.
+  model::TimeRange held = model::TimeRange::Empty();  // By the repository, in or out of the window.
+};
+
+// Feeds `sink` the streams of a reply to Flush. The caller calls Finish.
+DumpResult ReadStreams(const control::Reply& reply, const DumpWindow& window, model::Sink& sink);
+
+// Commits the file and says what is in it. Gives the exit status.
+int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result);
+
+}  // namespace tailfin::cli

@@ -1,0 +1,112 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "format/base/procfs.hpp"
+#include "format/base/text.hpp"
+#include "tools/attach/hotspot.hpp"
+#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/dumping.hpp"
+#include "tools/cli/progress.hpp"
+#include "tools/cli/recording_options.hpp"
+#include "tools/cli/signals.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+using control::Configure;
+
+class Attach final : public Verb {
+ public:
+  void Declare(Options options) override {
+    DeclarePid(options, pid_);
+    DeclareSettings(options, settings_);
+    options.AddDuration({"--duration", "DURATION", "Record this long, then detach"}, duration_);
+    options.Add({"-o,--output", "FILE",
+                 "Save what was recorded, after --duration or at Ctrl-C: " + ExportExtensions()},
+                output_);
+    options.SetExamples(
+        "  tailfin attach 4242                            record until detached\n"
+        "  tailfin attach 4242 --duration 30s -o cpu.jfr  profile for half a minute");
+  }
+
+  int Run() override {
+    const Descriptor pidfd = OpenPidfd(pid_);
+    const auto stat = ProcessStat::Read(pid_);
+    if (!stat || (pidfd && IsReadable(pidfd))) {
+      throw Error(fmt::format("there is no process {}; `ps` shows the ids", pid_));
+    }
+    if (!pidfd)
+      throw Error(fmt::format("{} is a thread; give its process's id, the Tgid in /proc/{}/status",
+                              pid_, pid_));
+    std::optional<ExportFile> file;
+    if (!output_.empty()) file.emplace(output_);
+
+    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    const model::Nanos start = model::Now();
+    const bool was_recording = Begin(daemon);
+    Tell(fmt::format(
+        "{} {} ({}){}", was_recording ? "already recording" : "recording", pid_,
+        Printable(stat->name()),
+        file || duration_ ? "" : fmt::format("; save it with `tailfin dump {} -o FILE`", pid_)));
+    if (!file && !duration_) return 0;
+
+    const bool lives = Wait(pidfd);
+    DaemonClient later = DaemonClient::ConnectOrStart();
+    // Somebody else's recording goes on.
+    if (lives && !was_recording) later.Configure(pid_, Configure::DETACH);
+    if (!file) return 0;
+    const DumpWindow window{.range = {.from = start}, .counts_evicted = false};
+    return CommitDump(*file, output_, ReadStreams(later.Flush(pid_), window, file->sink()));
+  }
+
+ private:
+  // True if the process was being recorded already.
+  bool Begin(DaemonClient& daemon) const {
+    control::Stream known;
+    known.set_state(control::Stream::EXITED);
+    const control::Reply list = daemon.List();
+    for (const control::Stream& stream : list.streams()) {
+      if (stream.pid() == static_cast<uint32_t>(pid_)) known = stream;
+    }
+    const bool is_recording =
+        known.state() == control::Stream::RUNNING || known.state() == control::Stream::STOPPED;
+    if (is_recording || known.has_agent()) {
+      daemon.Configure(pid_, Configure::RESUME, settings_);
+      return is_recording;
+    }
+    const std::string library = InstalledPath("lib/libtailfin.so");
+    if (!attach::IsJvm(pid_)) throw Error(fmt::format("process {} is no JVM", pid_));
+    attach::LoadIntoJvm(pid_, library, WithHome(settings_, daemon.home()));
+    daemon.Configure(pid_, Configure::RESUME);  // Its answer says that the probes are in place.
+    return false;
+  }
+
+  // Until the time is up, a signal comes, or the process ends; false for the last.
+  bool Wait(const Descriptor& pidfd) const {
+    const HeldSignals signals;
+    if (!duration_) Tell("press Ctrl-C to end and save");
+    Progress progress("Recording", duration_.value_or(0));
+    const auto start = std::chrono::steady_clock::now();
+    while (!IsReadable(pidfd)) {
+      const model::Nanos passed = (std::chrono::steady_clock::now() - start).count();
+      const model::Nanos left = duration_ ? *duration_ - passed : model::kSecond;
+      if (duration_) progress.Update(passed);
+      const auto signal = signals.Take(std::min(left, 50 * model::kMillisecond));
+      if (left <= 0 || (signal && signal->si_signo != SIGCHLD)) break;
+    }
+    return !IsReadable(pidfd);
+  }
+
+  pid_t pid_ = 0;
+  std::string settings_;
+  std::optional<model::Nanos> duration_;
+  std::string output_;
+};
+
+const Registration<Attach> kAttach({"attach", Group::kRecording, 10,
+                                    "Start recording a running process"});
+
+}  // namespace
+}  // namespace tailfin::cli

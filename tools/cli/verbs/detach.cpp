@@ -1,0 +1,26 @@
+#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/recording_options.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+class Detach final : public Verb {
+ public:
+  void Declare(Options options) override { DeclarePid(options, pid_); }
+
+  int Run() override {
+    DaemonClient::ConnectOrStart().Configure(pid_, control::Configure::DETACH);
+    return 0;
+  }
+
+ private:
+  pid_t pid_ = 0;
+};
+
+const Registration<Detach> kDetach(
+    {"detach", Group::kRecording, 50,
+     "Stop recording a process; what it recorded can still be dumped"});
+
+}  // namespace
+}  // namespace tailfin::cli

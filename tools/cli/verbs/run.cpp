@@ -1,0 +1,156 @@
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <cstring>
+
+#include "format/wire/settings.hpp"
+#include "tools/cli/descendants.hpp"
+#include "tools/cli/dumping.hpp"
+#include "tools/cli/recording_options.hpp"
+#include "tools/cli/signals.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+// As for `env` and `timeout`.
+constexpr int kTailfinFailed = 125, kCannotRun = 126, kNotFound = 127;
+
+std::string Variable(const char* name) {
+  const char* const value = getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// The loader splits LD_PRELOAD at spaces and colons, and has no way to quote them.
+void Preload(const std::string& library) {
+  if (access(library.c_str(), R_OK) != 0) throw SystemError("cannot read " + library, errno);
+  const size_t slash = library.rfind('/');
+  std::string entry = library;
+  if (library.find(':') != std::string::npos) {
+    throw Error(
+        fmt::format("LD_PRELOAD cannot name {}; install Tailfin in a path with no colon", library));
+  }
+  if (library.find(' ') != std::string::npos) {
+    entry = library.substr(slash + 1);
+    const std::string earlier = Variable("LD_LIBRARY_PATH");
+    setenv("LD_LIBRARY_PATH",
+           (earlier + (earlier.empty() ? "" : ":") + library.substr(0, slash)).c_str(), 1);
+  }
+  const std::string earlier = Variable("LD_PRELOAD");
+  setenv("LD_PRELOAD", (earlier + (earlier.empty() ? "" : ":") + entry).c_str(), 1);
+}
+
+class RunCommand final : public Verb {
+ public:
+  void Declare(Options options) override {
+    DeclareSettings(options, settings_);
+    options.Add(
+        {"-o,--output", "FILE",
+         "Save the recording here, in the place of the daemon's repository: " + ExportExtensions()},
+        output_);
+    options.AddSize(
+        {"--budget", "SIZE", "With -o: temporary disk space for the recording (default 1G)"},
+        budget_);
+    options.Add({"COMMAND", "", "After --, the command and its arguments", true}, command_);
+    options.SetExamples(
+        "  tailfin run -o build.tfin -- make -j4\n"
+        "  tailfin run --on-full wait -o test.jfr -- java -jar app.jar");
+  }
+
+  int Run() override {
+    wire::Settings scratch;
+    settings_.insert(0, Variable("TAILFIN_SETTINGS") + ' ');
+    if (const std::string error = wire::ApplyOptions(settings_, scratch); !error.empty()) {
+      throw Error("TAILFIN_SETTINGS: " + error, ExitStatus::kUsage);
+    }
+    int status = 0;
+    try {
+      Record(status);
+    } catch (const Error& error) {
+      if (error.status() == ExitStatus::kUsage) throw;
+      Tell(error.what());
+      if (status == 0) status = kTailfinFailed;
+    }
+    return status;
+  }
+
+ private:
+  void Record(int& status) {
+    std::optional<ExportFile> file;
+    if (!output_.empty()) file.emplace(output_);
+    const HeldSignals signals;
+    DaemonClient daemon =
+        file ? DaemonClient::StartPrivate({"--keep=1000w", "--min-free=0",
+                                           fmt::format("--budget={}", budget_.value_or(1 << 30))})
+             : DaemonClient::ConnectOrStart();
+    Preload(InstalledPath("lib/libtailfin.so"));
+    setenv("TAILFIN_SETTINGS", WithHome(settings_, daemon.home()).c_str(), 1);
+    const std::optional<pid_t> child = Launch(signals, status);
+    if (child) status = Wait(*child, signals, daemon);
+    if (!file) return;
+    int dump_status = 0;
+    if (child) {
+      const DumpWindow everything{.counts_evicted = true};
+      dump_status =
+          CommitDump(*file, output_, ReadStreams(daemon.Flush(0, true), everything, file->sink()));
+    }
+    daemon.Stop();
+    if (status == 0 && dump_status != 0) status = kTailfinFailed;
+  }
+
+  std::optional<pid_t> Launch(const HeldSignals& signals, int& status) {
+    std::vector<char*> arguments;
+    arguments.reserve(command_.size() + 1);
+    for (std::string& word : command_) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) throw SystemError("cannot start the command", errno);
+    const Descriptor reading(ends[0]);
+    const pid_t child = fork();
+    if (child == 0) {
+      signals.Restore();
+      execvp(arguments[0], arguments.data());
+      _exit(write(ends[1], &errno, sizeof errno) < 0 ? kTailfinFailed : kCannotRun);
+    }
+    int error = errno;
+    close(ends[1]);
+    if (child < 0) throw SystemError("cannot start the command", error);
+    if (read(reading.get(), &error, sizeof error) <= 0) return child;
+    waitpid(child, nullptr, 0);
+    Tell(SystemError("cannot run " + command_[0], error).what());
+    status = error == ENOENT ? kNotFound : kCannotRun;
+    return std::nullopt;
+  }
+
+  int Wait(pid_t child, const HeldSignals& signals, DaemonClient& daemon) const {
+    Descendants descendants(daemon, settings_);
+    int status = 0;
+    for (model::Nanos pause = 2 * model::kMillisecond; waitpid(child, &status, WNOHANG) == 0;) {
+      const std::optional<siginfo_t> signal = signals.Take(pause);
+      if (!signal) {
+        const model::Nanos before = model::Now();
+        descendants.Look();
+        pause = std::clamp(500 * (model::Now() - before),
+                           std::min(2 * pause, 100 * model::kMillisecond),
+                           std::min(2 * pause, model::kSecond));
+      } else if (signal->si_signo != SIGCHLD && signal->si_code != SI_KERNEL &&
+                 signal->si_pid != child) {
+        // What the terminal sends has reached the command already.
+        kill(child, signal->si_signo);
+      }
+    }
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  }
+
+  std::string settings_;
+  std::string output_;
+  std::optional<int64_t> budget_;
+  std::vector<std::string> command_;
+};
+
+const Registration<RunCommand> kRun({"run", Group::kRecording, 30,
+                                     "Run a command, and record it and every process it starts"});
+
+}  // namespace
+}  // namespace tailfin::cli
