@@ -9,7 +9,7 @@ target_link_libraries(tailfin_retention PUBLIC tailfin_command_line tailfin_prot
 file(GLOB daemon_sources CONFIGURE_DEPENDS log.cpp control/*.cpp ingest/*.cpp repository/*.cpp)
 add_library(tailfin_daemon OBJECT ${daemon_sources})
 target_link_libraries(tailfin_daemon PUBLIC
-  tailfin_tfin tailfin_proto_control Boost::headers spdlog::spdlog Threads::Threads
+  tailfin_symbols tailfin_tfin tailfin_proto_control Boost::headers spdlog::spdlog Threads::Threads
   PkgConfig::XXHASH)
 
 tailfin_add_folders(*)

@@ -25,6 +25,8 @@ constexpr uint64_t kIdMask = (uint64_t{1} << kIdBits) - 1;
 // is pushed out gets a new id when it is next seen.
 constinit std::array<std::atomic<uint64_t>, 4096> ids{};
 constinit std::atomic<uint64_t> ids_given{0};
+// A hint from Announce to WakeDaemonForNewModules; losing it only delays the daemon.
+constinit std::atomic<bool> has_news{false};
 
 // The program, libc and the agent are never unloaded. Written before the agent starts.
 constinit std::array<NativeModule, 3> permanent{};
@@ -132,6 +134,7 @@ std::string_view ProgramPath() {
     return 0;
   };
   dl_iterate_phdr(visit, nullptr);
+  for (NativeModule& module : permanent) module.is_permanent = true;
 }
 
 }  // namespace
@@ -145,7 +148,15 @@ void NativeModule::Announce(Writer& writer) const {
       text[size++] = "0123456789abcdef"[byte & 15];
     }
     writer.Define(wire::Artifact::kNativeModule, id(), {}, {path, {text, size}});
+    if (!is_permanent) has_news.store(true, std::memory_order_relaxed);
   });
+}
+
+void WakeDaemonForNewModules() {
+  if (!has_news.load(std::memory_order_relaxed)) return;
+  has_news.store(false, std::memory_order_relaxed);
+  const wire::Layout& layout = current_thread->stream->layout();
+  layout.AddToDoorbell(layout.doorbell_level());
 }
 
 const NativeModule* ModuleFinder::Find(uint64_t address) {

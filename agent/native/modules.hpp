@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "agent/core/writer.hpp"
@@ -18,10 +19,15 @@ namespace tailfin::agent {
 struct NativeModule : wire::LoadedCode {
   std::string_view path;
   std::string_view build_id;  // Raw bytes.
+  bool is_permanent = false;
 
   wire::TraceId id() const { return cache_id; }
   void Announce(Writer& writer) const;
 };
+
+// Makes the daemon read the events that named a module for the first time, and so open its file
+// before a plug-in is unloaded and deleted. Call it within a Writer, before a walk.
+void WakeDaemonForNewModules();
 
 // For one walk. Neither locks nor allocates.
 class ModuleFinder {

@@ -11,6 +11,7 @@ constinit wire::RuleCache rules;
 template <bool kFollowsGeneratedCode>
 wire::WalkEnd Walk(Writer& writer, wire::Registers& registers, StackBuffer& stack,
                    uint64_t vm_address) {
+  WakeDaemonForNewModules();
   ModuleFinder modules;
   LiveStack memory(registers.sp);
   wire::TraceId announced = 0;

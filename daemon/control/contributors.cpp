@@ -1,11 +1,14 @@
 #include "daemon/control/contributors.hpp"
 
+#include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/process_facts.hpp"
 
 namespace tailfin::daemon {
 
 std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context) {
-  return {std::make_shared<ProcessFacts>(context.pid, context.pidfd)};
+  // The namer comes last, since it names the frames that the others add.
+  return {std::make_shared<ProcessFacts>(context.pid, context.pidfd),
+          std::make_shared<Namer>(context.pid)};
 }
 
 }  // namespace tailfin::daemon

@@ -17,6 +17,16 @@ void ChunkSeries::Gather(Moment moment) {
   if (chunk_) chunk_->Write();
 }
 
+bool ChunkSeries::GatherFromBusy() {
+  bool is_busy = false;
+  for (const auto& contributor : contributors) {
+    if (contributor->IsBusy()) contributor->Contribute(*this, Moment::kRoutine);
+    is_busy |= contributor->IsBusy();
+  }
+  if (chunk_) chunk_->Write();
+  return is_busy;
+}
+
 bool ChunkSeries::Seal() {
   if (!chunk_ || !chunk_->is_on_disk()) return false;
   Gather(Moment::kSeal);

@@ -29,6 +29,9 @@ class Contributor {
  public:
   virtual ~Contributor() = default;
   virtual void Contribute(ChunkSeries& series, Moment moment) = 0;
+  // Whether another thread is at work on something for this chunk. A dump or a rotation then waits
+  // for it, and draining goes on.
+  virtual bool IsBusy() const { return false; }
 
   // These come on the event loop's thread, so they may overlap with Contribute.
   // The process's settings, at first and after each change; null while it is detached.
@@ -46,12 +49,15 @@ class ChunkSeries {
   // Both begin a chunk if none is open.
   OpenChunk& chunk();
   EventDecoder& decoder();
+  bool has_chunk() const { return chunk_ != nullptr; }
   Definitions& definitions() { return definitions_; }
   // Changes with each new chunk, whose constants have ids of their own.
   uint64_t generation() const { return generation_; }
 
   // Lets the contributors add, and writes what they did.
   void Gather(Moment moment);
+  // The same for those that are busy. True if any still is.
+  bool GatherFromBusy();
   // True if there was a chunk to seal.
   bool Seal();
   // After a failed write.

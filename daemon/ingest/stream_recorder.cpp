@@ -114,6 +114,13 @@ std::string StreamRecorder::Attempt(const std::function<void()>& work) {
   }
 }
 
+void StreamRecorder::AwaitContributors() {
+  const model::Nanos deadline = SteadyNow() + 30 * model::kSecond;
+  while (series_.GatherFromBusy() && SteadyNow() < deadline) {
+    if (drainer_) drainer_->Drain();
+  }
+}
+
 void StreamRecorder::Cycle(const Orders& orders) {
   const Limits limits = repository_.limits();
   const model::Nanos now = SteadyNow();
@@ -124,6 +131,7 @@ void StreamRecorder::Cycle(const Orders& orders) {
   series_.Gather(orders.end_time          ? orders.end_moment
                  : orders.flushes.empty() ? Moment::kRoutine
                                           : Moment::kFlush);
+  if (is_due || orders.end_time || orders.stop || !orders.flushes.empty()) AwaitContributors();
   if (orders.end_time || orders.stop) {
     series_.Seal();
   } else if ((is_due || series_.IsFull(limits)) && series_.Seal() && drainer_) {

@@ -44,6 +44,7 @@ class StreamRecorder {
   void Wake();
   std::string Attempt(const std::function<void()>& work);
   void Cycle(const Orders& orders);
+  void AwaitContributors();
 
   Repository& repository_;
   const model::Process process_;

@@ -35,6 +35,9 @@ struct LoadedCode {
   bool Contains(uint64_t address) const { return address - begin < end - begin; }
 };
 
+// In the `extra` of a missing rule: a described function begins at the next byte.
+inline constexpr uint8_t kPrecedesFunction = 1;
+
 // The rules of recently seen addresses, for any number of threads and handlers at once.
 class RuleCache {
  public:
@@ -64,7 +67,8 @@ class RuleCache {
     // The few instructions at which the kernel enters the loader have no description.
     constexpr uint64_t kEntrySize = 80;
     const bool is_entry = code.entry != 0 && address - code.entry < kEntrySize;
-    return {.kind = is_entry ? UnwindRule::Kind::kOutermost : UnwindRule::Kind::kMissing};
+    if (is_entry) return {.kind = UnwindRule::Kind::kOutermost};
+    return {.extra = code.table.FindFunction(address + 1) ? kPrecedesFunction : uint8_t{0}};
   }
 
   std::array<Slot, 1 << kSlotBits> slots_{};
@@ -100,6 +104,8 @@ WalkEnd WalkStack(Registers& start, Modules& modules, Memory& memory, RuleCache&
     if (rule.kind == Kind::kOutermost) return WalkEnd::kComplete;
     if (rule.kind == Kind::kMissing) [[unlikely]] {
       if (follows_frame_pointers && registers.fp == 0) return WalkEnd::kComplete;
+      // No call returns to the first byte of a function; makecontext planted that address.
+      if (registers.after_call && rule.extra == kPrecedesFunction) return WalkEnd::kComplete;
       // A stub, such as a PLT entry of some linkers, has only its return address on the stack.
       uint64_t top = 0;
       const auto caller =

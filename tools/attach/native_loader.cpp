@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <thread>
 
 #include "format/base/error.hpp"
+#include "format/base/procfs.hpp"
 #include "format/wire/layout.hpp"
 #include "tools/attach/native_call.hpp"
 #include "tools/attach/native_process.hpp"
@@ -32,16 +32,6 @@ std::optional<std::string> WhyNot(pid_t pid, const NativeProcess& process,
                                   const std::string& library_path) {
   const auto reason = process.WhyNotLoadable(library_path);
   return reason ? reason : SeccompHazard(pid);
-}
-
-std::vector<pid_t> ThreadsOf(pid_t pid) {
-  std::vector<pid_t> threads;
-  std::error_code gone;
-  for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/task", pid), gone), end;
-       !gone && entry != end; entry.increment(gone)) {
-    threads.push_back(std::stoi(entry->path().filename()));
-  }
-  return threads;
 }
 
 bool IsWorthStopping(pid_t pid, pid_t tid, bool is_choosy) {
@@ -72,7 +62,7 @@ void SearchAndLoad(pid_t pid, NativeProcess& process, const LoadRequest& request
   const Deadline deadline = start + kSearchTime;
   for (Deadline refreshed = start; Clock::now() < deadline; std::this_thread::sleep_for(500us)) {
     if (IsInterrupted()) Fail(pid, "interrupted");
-    const std::vector<pid_t> threads = ThreadsOf(pid);
+    const std::vector<pid_t> threads = ListNumbers(fmt::format("/proc/{}/task", pid));
     if (threads.empty() || StatusField(pid, "State").starts_with('Z')) ThrowDenied(pid);
     for (const pid_t tid : threads) {
       if (!IsWorthStopping(pid, tid, Clock::now() < start + kChoosyTime)) continue;

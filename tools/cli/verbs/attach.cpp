@@ -5,6 +5,7 @@
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
 #include "tools/attach/hotspot.hpp"
+#include "tools/attach/native_loader.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/progress.hpp"
@@ -77,8 +78,8 @@ class Attach final : public Verb {
       return is_recording;
     }
     const std::string library = InstalledPath("lib/libtailfin.so");
-    if (!attach::IsJvm(pid_)) throw Error(fmt::format("process {} is no JVM", pid_));
-    attach::LoadIntoJvm(pid_, library, WithHome(settings_, daemon.home()));
+    const auto load = attach::IsJvm(pid_) ? attach::LoadIntoJvm : attach::LoadIntoNative;
+    load(pid_, library, WithHome(settings_, daemon.home()));
     daemon.Configure(pid_, Configure::RESUME);  // Its answer says that the probes are in place.
     return false;
   }

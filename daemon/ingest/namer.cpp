@@ -1,0 +1,99 @@
+#include "daemon/ingest/namer.hpp"
+
+#include <thread>
+
+#include "daemon/log.hpp"
+
+namespace tailfin::daemon {
+
+using namespace std::chrono_literals;
+
+Namer::Namer(pid_t pid)
+    : symbols_(std::make_shared<symbols::ProcessSymbols>(symbols::ModuleStore::Shared(), pid)) {}
+
+void Namer::Contribute(ChunkSeries& series, Moment moment) {
+  if (std::exchange(generation_, series.generation()) != series.generation()) {
+    frames_asked_ = 0;
+    methods_.clear();
+  }
+  FinishJob(series, moment);
+  if (IsBusy()) return;
+  Questions questions;
+  if (series.has_chunk()) questions = CollectQuestions(series.chunk().constants());
+  // A process that is gone within its first second, with no frames, costs nothing.
+  if (questions.empty() && (holds_modules_ || moment != Moment::kRoutine)) return;
+  StartJob(std::move(questions));
+  FinishJob(series, moment);
+}
+
+Namer::Questions Namer::CollectQuestions(const model::Constants& constants) {
+  Questions questions;
+  while (frames_asked_ < constants.frames.count()) {
+    const model::Frame& frame = constants.frames[++frames_asked_];
+    if (frame.method != model::kNone) continue;
+    const auto [entry, is_new] = questions.try_emplace(frame.native_module);
+    const model::NativeModule& module = constants.native_modules[frame.native_module];
+    if (is_new) entry->second.module = {module.path, module.build_id};
+    entry->second.frames.push_back(frames_asked_);
+    entry->second.addresses.push_back(frame.address);
+  }
+  return questions;
+}
+
+void Namer::StartJob(Questions questions) {
+  std::packaged_task<Questions()> task(
+      [symbols = symbols_, questions = std::move(questions), is_first = !holds_modules_]() mutable {
+        if (is_first) symbols->HoldModules();
+        for (auto& [module, question] : questions) {
+          question.answers = symbols->Resolve(question.module, question.addresses);
+        }
+        return std::move(questions);
+      });
+  holds_modules_ = true;
+  job_generation_ = generation_;
+  job_start_ = std::chrono::steady_clock::now();
+  job_ = task.get_future();
+  // Not std::async, whose future would make the end of a stream wait for a slow file.
+  std::thread(std::move(task)).detach();
+}
+
+void Namer::FinishJob(ChunkSeries& series, Moment moment) {
+  if (!job_.valid()) return;
+  // Most jobs take microseconds. A full chunk waits a little longer, but not for a module to load.
+  auto deadline = std::chrono::steady_clock::now() + 1ms;
+  if (moment == Moment::kSeal) deadline = std::max(deadline, job_start_ + 10ms);
+  if (job_.wait_until(deadline) != std::future_status::ready) return;
+  Questions questions;
+  try {
+    questions = job_.get();
+  } catch (const std::exception& error) {
+    LogWarning(std::string("some native frames stay without names: ") + error.what());
+  }
+  if (job_generation_ != generation_) return;
+  for (const auto& [module, question] : questions) {
+    for (size_t index = 0; index < question.frames.size(); ++index) {
+      AddSymbol(series.chunk(), question.frames[index], question.answers[index]);
+    }
+  }
+}
+
+void Namer::AddSymbol(OpenChunk& chunk, model::Id frame,
+                      const std::vector<symbols::SourceFrame>& names) {
+  if (names.empty()) return;
+  model::Constants& constants = chunk.constants();
+  model::Symbol symbol{frame};
+  model::Frame named = constants.frames[frame];
+  for (const symbols::SourceFrame& name : names) {
+    model::Id& method = methods_[{named.native_module, name.function}];
+    if (method == model::kNone) {
+      method = constants.methods.Add(
+          {.name = name.function, .native_module = named.native_module, .source_file = name.file});
+    }
+    named.method = method;
+    named.line = name.line;
+    symbol.frames.push_back(chunk.AddFrame(named));
+  }
+  constants.symbols.Add(std::move(symbol));
+}
+
+}  // namespace tailfin::daemon

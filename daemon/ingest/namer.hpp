@@ -1,0 +1,47 @@
+// Follows each native frame of a stream's chunks with its Symbol. The files are read on another
+// thread, so a frame's name may come some cycles after the frame.
+#pragma once
+
+#include <future>
+#include <map>
+#include <memory>
+
+#include "daemon/ingest/chunk_series.hpp"
+#include "daemon/symbols/process_symbols.hpp"
+
+namespace tailfin::daemon {
+
+class Namer final : public Contributor {
+ public:
+  explicit Namer(pid_t pid);
+
+  void Contribute(ChunkSeries& series, Moment moment) override;
+  bool IsBusy() const override { return job_.valid(); }
+
+ private:
+  struct Question {
+    symbols::ModuleName module;
+    std::vector<model::Id> frames;
+    std::vector<uint64_t> addresses;
+    std::vector<std::vector<symbols::SourceFrame>> answers;
+  };
+  using Questions = std::map<model::Id, Question>;  // By native module.
+
+  Questions CollectQuestions(const model::Constants& constants);
+  void StartJob(Questions questions);
+  void FinishJob(ChunkSeries& series, Moment moment);
+  void AddSymbol(OpenChunk& chunk, model::Id frame, const std::vector<symbols::SourceFrame>& names);
+
+  std::shared_ptr<symbols::ProcessSymbols> symbols_;  // Only the one running job uses it.
+  std::future<Questions> job_;
+  std::chrono::steady_clock::time_point job_start_;
+  uint64_t job_generation_ = 0;
+  bool holds_modules_ = false;
+
+  // About the open chunk.
+  uint64_t generation_ = 0;
+  model::Id frames_asked_ = 0;
+  std::map<std::pair<model::Id, std::string>, model::Id> methods_;
+};
+
+}  // namespace tailfin::daemon

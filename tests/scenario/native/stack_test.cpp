@@ -1,0 +1,165 @@
+// Native stacks and their names, from a real process to a recording.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "tests/support/events.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+using namespace ::testing;
+namespace fs = std::filesystem;
+
+std::string Program(const std::string& name) { return BuildPath("tests/stacks/" + name); }
+
+Matcher<Event> Whole() { return Field(&Event::truncated, false); }
+Matcher<Event> Truncated() { return Field(&Event::truncated, true); }
+Matcher<Event> StackThat(const Matcher<Words>& matcher) { return Field(&Event::stack, matcher); }
+Matcher<Event> Through(const Words& names) { return StackThat(IsSupersetOf(names)); }
+
+class NativeStacks : public Test {
+ protected:
+  void Start(const Words& command = {Program("stacks_workload")}, const Words& settings = {}) {
+    child_.emplace(Words{BuildPath("bin/tailfin"), "run", "-o", sandbox_.Path("out.tfin")} +
+                       settings + Words{"--"} + command,
+                   sandbox_.Environment());
+  }
+  std::string Ask(const std::string& line) { return child_.value().Ask(line); }
+
+  Recording Finish() {
+    const Outcome outcome = child_.value().Finish();
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    return Recording::Load(sandbox_.Path("out.tfin"));
+  }
+
+  static std::vector<Event> SamplesIn(const Recording& recording, const std::string& function) {
+    std::vector<Event> samples = recording.OfType("jdk.ExecutionSample");
+    std::erase_if(samples, [&](const Event& sample) { return !sample.HasFrame(function); });
+    EXPECT_GE(samples.size(), 3) << function;
+    return samples;
+  }
+
+  std::vector<Event> SamplesOf(const std::string& command,
+                               const std::string& function = "workload::Spin") {
+    Start();
+    Ask(command);
+    return SamplesIn(Finish(), function);
+  }
+
+  Sandbox sandbox_;
+  std::optional<Child> child_;
+};
+
+TEST_F(NativeStacks, AreWholeWithoutFramePointers) {
+  EXPECT_THAT(SamplesOf("recurse 2000"),
+              Each(AllOf(Whole(), Through({"main", "_start"}),
+                         StackThat(Contains("workload::Recurse").Times(2000)))));
+}
+
+TEST_F(NativeStacks, AreMarkedBeyondTheDepthLimit) {
+  EXPECT_THAT(SamplesOf("recurse 10000"), Each(AllOf(Truncated(), StackThat(SizeIs(Ge(2048))))));
+}
+
+TEST_F(NativeStacks, CrossARealignedFrame) {
+  EXPECT_THAT(SamplesOf("realigned"),
+              Each(AllOf(Whole(), Through({"workload::Realigned", "main"}))));
+}
+
+TEST_F(NativeStacks, CrossAHandlerOnAnAlternateStack) {
+  EXPECT_THAT(SamplesOf("handler"),
+              Each(AllOf(Whole(), Through({"workload::Handler", "workload::InHandler", "main"}))));
+}
+
+TEST_F(NativeStacks, CoverACoroutine) {
+  EXPECT_THAT(SamplesOf("coroutine"),
+              Each(AllOf(Whole(), StackThat(Contains("workload::Recurse").Times(2)))));
+}
+
+TEST_F(NativeStacks, ReachTheStartOfAThread) {
+  EXPECT_THAT(SamplesOf("thread"), Each(AllOf(Whole(), Not(Through({"main"})))));
+}
+
+TEST_F(NativeStacks, CrossTheVdso) {
+  const std::vector<Event> samples = SamplesOf("clock", "*clock_gettime");
+  EXPECT_THAT(samples, Each(AllOf(Whole(), Through({"main"}))));
+}
+
+TEST_F(NativeStacks, CrossGeneratedCodeAndNameItFromAPerfMap) {
+  sandbox_.MustRun({"daemon", "start"});
+  Child child({Program("stacks_workload")},
+              sandbox_.Environment() + Words{"LD_PRELOAD=" + BuildPath("lib/libtailfin.so")});
+  child.Ask("generated");
+  sandbox_.MustRun({"dump", child.pid_text(), "-o", sandbox_.Path("out.tfin")});
+  child.Finish();
+  EXPECT_THAT(SamplesIn(Recording::Load(sandbox_.Path("out.tfin")), "workload::Spin"),
+              Each(AllOf(Whole(), Through({"JS:*generated app.js:1", "main"}))));
+}
+
+TEST_F(NativeStacks, EndAtAWildFramePointer) { EXPECT_THAT(SamplesOf("wild"), Each(Truncated())); }
+
+TEST_F(NativeStacks, NameThePluginThatWasAtTheAddressAtThatMoment) {
+  Start();
+  Words addresses;
+  for (const std::string name : {"red", "sky", "red"}) {
+    const std::string path = sandbox_.Path("plugin.so");
+    fs::copy(Program("libstacks_" + name + ".so"), path);
+    addresses.push_back(Ask("load " + path));
+    Ask("work " + name);
+    fs::remove(path);
+    Ask("unload");
+  }
+  ASSERT_EQ(addresses[1], addresses[2]);
+  const Recording recording = Finish();
+  for (const Event& sample : SamplesIn(recording, "*::Churn")) {
+    EXPECT_THAT(sample, AllOf(Whole(), Through({sample.thread + "::Churn", "plugin_work"})));
+  }
+  EXPECT_THAT(SamplesIn(recording, "red::Churn"), Contains(StackThat(Contains(EndsWith("Mix")))));
+  EXPECT_THAT(SamplesIn(recording, "sky::Churn"), Each(Field(&Event::lines, Contains(Gt(0)))));
+  EXPECT_THAT(recording.events, Each(StackThat(Each(Not(StartsWith("plugin.so+"))))));
+}
+
+TEST_F(NativeStacks, AreTakenWhileThreadsThrowBacktraceLoadAndAllocate) {
+  Start({Program("stacks_workload")}, {"--cpu", "200us"});
+  for (int round = Scale("TAILFIN_TEST_CONTENTION_ROUNDS", 1); round > 0; --round) {
+    ASSERT_EQ(Ask("contend " + Program("libstacks_red.so")), "done");
+  }
+  const Recording recording = Finish();
+  for (const char* function :
+       {"__cxa_throw", "*backtrace", "*dlopen*", "*dl_iterate_phdr", "*malloc"}) {
+    const std::vector<Event> samples = SamplesIn(recording, function);
+    EXPECT_THAT(samples, Contains(Whole()).Times(Ge(samples.size() * 9 / 10))) << function;
+  }
+}
+
+TEST_F(NativeStacks, OfAnEventBeginAtItsCaller) {
+  Start({Program("stacks_events"), "15", "1000", "1"});
+  const std::vector<Event> events = Finish().OfType("app.Query");
+  ASSERT_EQ(events.size(), 1000);
+  EXPECT_THAT(events, Each(Field(&Event::stack, events[0].stack)));
+  EXPECT_THAT(events[0], AllOf(Whole(), Through({"events::Emit", "main"}),
+                               StackThat(Contains("events::Descend").Times(15)),
+                               StackThat(Not(Contains("tailfin_emit")))));
+}
+
+TEST_F(NativeStacks, HaveNamesInEveryChunkAndAfterTheProgramIsDeletedAndKilled) {
+  sandbox_.MustRun({"daemon", "start", "--rotate", "20ms"});
+  fs::copy(Program("stacks_workload"), sandbox_.Path("program"));
+  Child child({sandbox_.Path("program")},
+              sandbox_.Environment() + Words{"LD_PRELOAD=" + BuildPath("lib/libtailfin.so")});
+  child.Ask("nothing");
+  fs::remove(sandbox_.Path("program"));
+  for (int round = 0; round < 4; ++round) child.Ask("recurse 3");
+  const std::string pid = child.pid_text();
+  child.Kill();
+  sandbox_.MustRun({"dump", pid, "-o", sandbox_.Path("out.tfin")});
+  const Recording recording = Recording::Load(sandbox_.Path("out.tfin"));
+  EXPECT_GT(recording.chunks.size(), 1);
+  EXPECT_THAT(SamplesIn(recording, "*"), Each(Through({"main"})));
+}
+
+}  // namespace
+}  // namespace tailfin::testing
