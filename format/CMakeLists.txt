@@ -26,6 +26,7 @@ add_library(tailfin_tfin STATIC
   tfin/compression.cpp
   tfin/reader.cpp
   tfin/record.cpp
+  tfin/type_messages.cpp
   tfin/writer.cpp)
 target_link_libraries(tailfin_tfin
   PUBLIC tailfin_model

@@ -4,9 +4,12 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include <array>
 #include <cerrno>
 #include <memory>
 
+#include "format/jfr/reader.hpp"
+#include "format/jfr/records.hpp"
 #include "format/tfin/reader.hpp"
 #include "format/tfin/record.hpp"
 
@@ -14,6 +17,11 @@ namespace tailfin {
 namespace {
 
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
+constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kOtherPackers{
+    {{"PK\3\4", "zip"},
+     {"\x04\x22\x4d\x18", "lz4"},
+     {"\x28\xb5\x2f\xfd", "zstd"},
+     {"\3757zX", "xz"}}};
 constexpr size_t kCopyBufferSize = 256 << 10;
 
 File OpenSeekable(const std::string& path, const std::string& name) {
@@ -72,12 +80,19 @@ void RecordingFile::Unpack() {
 void RecordingFile::Read(const model::ReadOptions& options, model::Sink& sink) const {
   if (packing_damage_) options.on_damage(*packing_damage_);
   if (size_ == 0) throw NotARecording(name_ + " is empty; name a .tfin or .jfr file");
-  if (file_.Read(0, tfin::kMarker.size()) == tfin::kMarker ||
-      tfin::FindRecord(file_, 0, size_) != size_) {
-    tfin::Read(file_, size_, options, sink);
-  } else {
-    throw NotARecording(name_ + " is not a recording; name a .tfin or .jfr file");
+  const std::string start = file_.Read(0, jfr::kMagic.size());
+  if (start == tfin::kMarker) return tfin::Read(file_, size_, options, sink);
+  if (start == jfr::kMagic) return jfr::Read(file_, size_, options, sink);
+  for (const auto& [magic, packer] : kOtherPackers) {
+    if (start == magic)
+      throw NotARecording(fmt::format("{} is packed with {}; unpack it first", name_, packer));
   }
+  // The beginning may be what is damaged.
+  const uint64_t first_record = tfin::FindRecord(file_, 0, size_);
+  if (jfr::FindChunk(file_, 0, first_record) != first_record)
+    return jfr::Read(file_, size_, options, sink);
+  if (first_record != size_) return tfin::Read(file_, size_, options, sink);
+  throw NotARecording(name_ + " is not a recording; name a .tfin or .jfr file");
 }
 
 }  // namespace tailfin

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "format/tfin/record.hpp"
+#include "format/tfin/type_messages.hpp"
 #include "proto/recording.pb.h"
 
 namespace tailfin::tfin {
@@ -16,12 +17,6 @@ constexpr size_t kMaxLostConstants = 1 << 20;
 // Stacks share their root end in steps of this many frames.
 constexpr size_t kSharingStep = 4;
 
-template <class Enum, class MessageEnum>
-Enum LoadEnum(MessageEnum value, bool (*is_valid)(int)) {
-  if (!is_valid(value)) throw Malformed("a constant has an unknown kind");
-  return static_cast<Enum>(value);
-}
-
 void Save(const model::Thread& thread, recording::Thread& message) {
   message.set_trace_id(thread.trace_id);
   message.set_os_id(thread.os_id);
@@ -29,24 +24,29 @@ void Save(const model::Thread& thread, recording::Thread& message) {
   message.set_java_id(thread.java_id);
   message.set_java_name(thread.java_name);
   message.set_is_virtual(thread.is_virtual);
+  message.set_group(thread.group);
 }
 
 void Save(const model::ClassLoader& loader, recording::ClassLoader& message) {
   message.set_trace_id(loader.trace_id);
   message.set_name(loader.name);
   message.set_type_name(loader.type_name);
+  message.set_type(loader.type);
 }
 
 void Save(const model::Module& module, recording::Module& message) {
   message.set_trace_id(module.trace_id);
   message.set_name(module.name);
   message.set_class_loader(module.class_loader);
+  message.set_version(module.version);
+  message.set_location(module.location);
 }
 
 void Save(const model::Package& package, recording::Package& message) {
   message.set_trace_id(package.trace_id);
   message.set_name(package.name);
   message.set_module(package.module);
+  message.set_exported(package.exported);
 }
 
 void Save(const model::Class& type, recording::Class& message) {
@@ -82,6 +82,7 @@ void Save(const model::Frame& frame, recording::Frame& message) {
   message.set_kind(static_cast<recording::Frame::Kind>(frame.kind));
   message.set_native_module(frame.native_module);
   message.set_address(frame.address);
+  message.set_foreign_kind(frame.foreign_kind);
 }
 
 void Save(const model::Symbol& symbol, recording::Symbol& message) {
@@ -89,35 +90,13 @@ void Save(const model::Symbol& symbol, recording::Symbol& message) {
   message.mutable_frames()->Add(symbol.frames.begin(), symbol.frames.end());
 }
 
+void Save(const model::Value& value, recording::Value& message) {
+  message.set_declaration(value.declaration);
+  message.mutable_cells()->Add(value.cells.begin(), value.cells.end());
+  message.mutable_texts()->Add(value.texts.begin(), value.texts.end());
+}
+
 }  // namespace
-
-void Save(const model::EventType& type, recording::EventType& message) {
-  message.set_name(type.name);
-  message.set_label(type.label);
-  message.set_has_duration(type.has_duration);
-  message.set_has_stack(type.has_stack);
-  message.set_thread_field(type.thread_field);
-  for (const model::Field& field : type.fields) {
-    recording::Field& saved = *message.add_fields();
-    saved.set_name(field.name);
-    saved.set_kind(static_cast<recording::Field::Kind>(field.kind));
-    saved.set_unit(static_cast<recording::Field::Unit>(field.unit));
-    saved.set_is_unsigned(field.is_unsigned);
-    saved.set_label(field.label);
-  }
-}
-
-model::EventType Load(const recording::EventType& message) {
-  model::EventType type{message.name(), message.label(), message.has_duration(),
-                        message.has_stack(), message.thread_field()};
-  for (const recording::Field& field : message.fields()) {
-    type.fields.push_back({field.name(),
-                           LoadEnum<model::FieldKind>(field.kind(), recording::Field::Kind_IsValid),
-                           LoadEnum<model::Unit>(field.unit(), recording::Field::Unit_IsValid),
-                           field.is_unsigned(), field.label()});
-  }
-  return type;
-}
 
 void Save(const model::Process& process, recording::Process& message) {
   message.set_pid(process.pid);
@@ -157,6 +136,8 @@ std::string CheckpointWriter::Next(const model::Constants& constants) {
   save_new(constants.frames, checkpoint.mutable_frames());
   save_new(constants.stacks, checkpoint.mutable_stacks());
   save_new(constants.symbols, checkpoint.mutable_symbols());
+  save_new(constants.declarations, checkpoint.mutable_declarations());
+  save_new(constants.values, checkpoint.mutable_values());
   return gained ? checkpoint.SerializeAsString() : std::string();
 }
 
@@ -215,6 +196,56 @@ void CheckpointReader::Require(model::FieldKind kind, uint64_t id) {
   if (kind == FieldKind::kClassLoader) Require(constants_.class_loaders, id);
   if (kind == FieldKind::kModule) Require(constants_.modules, id);
   if (kind == FieldKind::kPackage) Require(constants_.packages, id);
+  if (kind == FieldKind::kValue) Require(constants_.values, id);
+}
+
+// Its references are blank until LinkForward.
+model::Value CheckpointReader::LoadValue(const recording::Value& message) {
+  model::Value value{Require(constants_.declarations, message.declaration()),
+                     {message.cells().begin(), message.cells().end()},
+                     {message.texts().begin(), message.texts().end()}};
+  const model::Declaration& declaration = constants_.declarations[value.declaration];
+  if (!declaration.is_array && value.cells.size() != declaration.fields.size()) {
+    if (expect_gaps_) return {};
+    throw Malformed("a value does not fit its declaration");
+  }
+  for (size_t index = 0; index < value.cells.size(); ++index) {
+    const model::FieldKind kind = declaration.FieldOf(index).kind;
+    if (kind == model::FieldKind::kString && value.cells[index] > value.texts.size()) {
+      throw Malformed("a value uses a string that it does not hold");
+    }
+    if (constants_.CountOf(kind)) value.cells[index] = model::kNone;
+  }
+  return value;
+}
+
+// Some references point to a later table. They are set last, so that a checkpoint that fails
+// halfway leaves none dangling.
+void CheckpointReader::LinkForward(const recording::Checkpoint& checkpoint) {
+  model::Constants& c = constants_;
+  const auto link_all = [&](int position, const auto& messages, auto link) {
+    if (messages.empty()) return;
+    Id id = checkpoint.defined_before(position);
+    for (const auto& message : messages) link(++id, message);
+  };
+  constexpr int kThreads = 1, kClassLoaders = 2, kFrames = 8, kValues = 12;
+  link_all(kThreads, checkpoint.threads(), [&](Id id, const recording::Thread& m) {
+    c.threads[id].group = Require(c.values, m.group());
+  });
+  link_all(kClassLoaders, checkpoint.class_loaders(), [&](Id id, const recording::ClassLoader& m) {
+    c.class_loaders[id].type = Require(c.classes, m.type());
+  });
+  link_all(kFrames, checkpoint.frames(), [&](Id id, const recording::Frame& m) {
+    c.frames[id].foreign_kind = Require(c.values, m.foreign_kind());
+  });
+  link_all(kValues, checkpoint.values(), [&](Id id, const recording::Value& m) {
+    const model::Declaration& declaration = c.declarations[c.values[id].declaration];
+    for (size_t index = 0; index < c.values[id].cells.size(); ++index) {
+      const uint64_t cell = m.cells(static_cast<int>(index));
+      Require(declaration.FieldOf(index).kind, cell);
+      c.values[id].cells[index] = cell;
+    }
+  });
 }
 
 model::Stack CheckpointReader::LoadStack(const recording::Stack& message) {
@@ -264,10 +295,11 @@ void CheckpointReader::Read(std::string_view bytes) {
     return model::ClassLoader{m.trace_id(), m.name(), m.type_name()};
   });
   load_all(c.modules, checkpoint.modules(), [&](const recording::Module& m) {
-    return model::Module{m.trace_id(), m.name(), Require(c.class_loaders, m.class_loader())};
+    return model::Module{m.trace_id(), m.name(), Require(c.class_loaders, m.class_loader()),
+                         m.version(), m.location()};
   });
   load_all(c.packages, checkpoint.packages(), [&](const recording::Package& m) {
-    return model::Package{m.trace_id(), m.name(), Require(c.modules, m.module())};
+    return model::Package{m.trace_id(), m.name(), Require(c.modules, m.module()), m.exported()};
   });
   load_all(c.classes, checkpoint.classes(), [&](const recording::Class& m) {
     return model::Class{m.trace_id(),
@@ -311,6 +343,10 @@ void CheckpointReader::Read(std::string_view bytes) {
     }
     return symbol;
   });
+  load_all(c.declarations, checkpoint.declarations(),
+           [](const recording::Declaration& m) { return Load(m); });
+  load_all(c.values, checkpoint.values(), [&](const recording::Value& m) { return LoadValue(m); });
+  LinkForward(checkpoint);
 }
 
 }  // namespace tailfin::tfin

@@ -10,9 +10,10 @@
 #include "format/model/sink.hpp"
 
 namespace tailfin::recording {
-class EventType;
+class Checkpoint;
 class Process;
 class Stack;
+class Value;
 }  // namespace tailfin::recording
 
 namespace tailfin::tfin {
@@ -57,6 +58,8 @@ class CheckpointReader {
   template <class T>
   T Lost();
   model::Stack LoadStack(const recording::Stack& message);
+  model::Value LoadValue(const recording::Value& message);
+  void LinkForward(const recording::Checkpoint& checkpoint);
 
   model::Constants& constants_;
   bool expect_gaps_ = false;
@@ -64,9 +67,7 @@ class CheckpointReader {
   size_t lost_constants_ = 0;
 };
 
-void Save(const model::EventType& type, recording::EventType& message);
 void Save(const model::Process& process, recording::Process& message);
-model::EventType Load(const recording::EventType& message);
 model::Process Load(const recording::Process& message);
 
 }  // namespace tailfin::tfin

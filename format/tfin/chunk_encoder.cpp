@@ -8,6 +8,7 @@
 #include "format/tfin/columns.hpp"
 #include "format/tfin/compression.hpp"
 #include "format/tfin/record.hpp"
+#include "format/tfin/type_messages.hpp"
 #include "proto/recording.pb.h"
 
 namespace tailfin::tfin {

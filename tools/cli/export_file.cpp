@@ -6,6 +6,7 @@
 
 #include "format/base/error.hpp"
 #include "format/export/exports.hpp"
+#include "format/jfr/writer.hpp"
 #include "format/tfin/writer.hpp"
 #include "format/wire/units.hpp"
 
@@ -28,6 +29,7 @@ const ExportFormat& FormatOf(const std::string& path) {
 }
 
 const FormatRegistration kTfin({".tfin", tfin::MakeWriter});
+const FormatRegistration kJfr({".jfr", jfr::MakeWriter});
 const FormatRegistration kJsonLines({".jsonl", exports::MakeJsonLines});
 const FormatRegistration kFolded({".folded", exports::MakeFolded});
 

@@ -1,0 +1,58 @@
+// The names by which the JDK knows what the model has types of its own for.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/model/sink.hpp"
+
+namespace tailfin::jfr {
+
+inline constexpr std::string_view kEventSuperType = "jdk.jfr.Event";
+inline constexpr std::string_view kAnnotationSuperType = "java.lang.annotation.Annotation";
+inline constexpr std::string_view kSymbolType = "jdk.types.Symbol";
+inline constexpr std::string_view kFrameTypeType = "jdk.types.FrameType";
+inline constexpr std::string_view kThreadStateType = "jdk.types.ThreadState";
+inline constexpr std::string_view kThreadGroupType = "jdk.types.ThreadGroup";
+inline constexpr std::string_view kStackFrameType = "jdk.types.StackFrame";
+
+// An attribute of a class or field whose own name the JDK would refuse. Other readers ignore it.
+inline constexpr std::string_view kTrueNameAttribute = "tailfinName";
+
+// The descriptor that marks a native function, as async-profiler has it.
+inline constexpr std::string_view kNativeDescriptor = "()L;";
+inline constexpr std::string_view kKernelDescriptor = "(Lk;)L;";
+
+// "long", "java.lang.Thread"; not for kValue.
+std::string_view TypeNameOf(model::FieldKind kind);
+std::optional<model::FieldKind> KindOfTypeName(std::string_view name);
+
+inline bool IsInteger(model::FieldKind kind) {
+  return kind != model::FieldKind::kBool && kind != model::FieldKind::kChar &&
+         kind <= model::FieldKind::kLong;
+}
+
+std::string_view NameOfFrameKind(model::FrameKind kind);
+std::optional<model::FrameKind> FrameKindOfName(std::string_view name);
+
+// Null if there is none.
+const model::Annotation* FindAnnotation(const std::vector<model::Annotation>& annotations,
+                                        std::string_view type_name);
+// Empty if there is none.
+std::string AnnotationValue(const std::vector<model::Annotation>& annotations,
+                            std::string_view type_name);
+
+// What a field's number means as a time.
+struct TimeScale {
+  model::Unit unit = model::Unit::kNone;
+  int64_t nanos_per_step = 0;  // 0 for ticks.
+};
+TimeScale TimeScaleOf(const std::vector<model::Annotation>& annotations);
+
+// The types that the writer needs for the model's own constants. Their fields are in the order in
+// which ValueWriter writes them.
+const std::vector<model::Declaration>& StandardDeclarations();
+
+}  // namespace tailfin::jfr

@@ -1,0 +1,164 @@
+#include "format/jfr/writer.hpp"
+
+#include <algorithm>
+#include <ctime>
+#include <optional>
+
+#include "format/jfr/value_writer.hpp"
+
+namespace tailfin::jfr {
+namespace {
+
+using model::Nanos;
+
+// A chunk is put together in memory, here and in the JDK's tools.
+constexpr size_t kChunkSize = 12 << 20;
+// Tick 0 lies this far before the first event, since a negative number takes nine bytes.
+constexpr uint64_t kTickHeadroom = uint64_t{1} << 41;
+
+// Mission Control refuses an unknown element but not an unknown attribute, so the process goes
+// here.
+Element DescribeRegion(const model::Process& process, Nanos time) {
+  const time_t second = time / model::kSecond;
+  tm calendar{};
+  localtime_r(&second, &calendar);
+  return {"region",
+          {{"locale", "en_US"},
+           {"gmtOffset", std::to_string(calendar.tm_gmtoff * 1000)},
+           {"pid", std::to_string(process.pid)},
+           {"process", process.name},
+           {"host", process.host},
+           {"stream", std::to_string(process.stream)}}};
+}
+
+class Writer final : public model::Sink {
+ public:
+  explicit Writer(Output& output) : output_(output) {}
+
+  void Write(const model::Chunk& chunk, const model::Batch& batch) override {
+    for (const model::EventTable& table : batch.tables) {
+      const std::vector<size_t> columns = ColumnsOf(chunk.constants.types[table.type]);
+      for (size_t row = 0; row < table.rows(); ++row) {
+        if (!tick_origin_) tick_origin_ = static_cast<Nanos>(table.start(row) - kTickHeadroom);
+        if (!open_) open_.emplace(chunk.constants, ids_, *tick_origin_);
+        WriteEvent(*open_, batch.strings, table, columns, row);
+        if (events_.size() + open_->values.pool_bytes() > kChunkSize) EndChunk(chunk);
+      }
+    }
+  }
+
+  void EndChunk(const model::Chunk& chunk) override {
+    if (!open_) return;
+    const model::TimeRange range = open_->range;
+    ChunkHeader header{.start_nanos = range.from, .ticks_per_second = model::kSecond};
+    // Mission Control silently drops a chunk that starts in the same nanosecond as another.
+    while (!starts_.insert(header.start_nanos).second)
+      header.start_nanos = Minus(header.start_nanos, 1);
+    header.duration_nanos = Minus(range.to, header.start_nanos);
+    header.start_ticks = Minus(header.start_nanos, tick_origin_.value_or(0));
+
+    // With the definitions first, what is left of a cut file is still readable.
+    Encoder front;
+    header.metadata = ChunkHeader::kSize;
+    WriteMetadata(
+        {"root", {}, {open_->catalog.Describe(), DescribeRegion(chunk.process, range.from)}},
+        header, front);
+    header.last_checkpoint = ChunkHeader::kSize + front.size();
+    WriteCheckpoint(open_->catalog, header, front);
+    header.size = ChunkHeader::kSize + front.size() + events_.size();
+    output_.Write(header.Serialize());
+    output_.Write(front.bytes());
+    output_.Write(events_.bytes());
+    events_.Clear();
+    open_.reset();
+  }
+
+ private:
+  struct OpenChunk {
+    OpenChunk(const model::Constants& constants, FileIds& ids, Nanos tick_origin)
+        : catalog(constants, ids), values(constants, catalog, tick_origin) {}
+
+    TypeCatalog catalog;
+    ValueWriter values;
+    model::TimeRange range = model::TimeRange::Empty();
+  };
+
+  static Nanos Minus(Nanos a, Nanos b) { return static_cast<Nanos>(static_cast<uint64_t>(a) - b); }
+
+  // The column behind each field of the type in the catalog.
+  static std::vector<size_t> ColumnsOf(const model::EventType& type) {
+    std::vector<size_t> columns{model::kStart};
+    if (type.has_duration) columns.push_back(model::kDuration);
+    if (!type.thread_field.empty()) columns.push_back(model::kThread);
+    if (type.has_stack) columns.push_back(model::kStack);
+    for (size_t index = 0; index < type.fields.size(); ++index)
+      columns.push_back(model::kFirstField + index);
+    return columns;
+  }
+
+  void WriteEvent(OpenChunk& open, const model::Strings& strings, const model::EventTable& table,
+                  const std::vector<size_t>& columns, size_t row) {
+    const OutputType& type = open.catalog.Event(table.type);
+    record_.Clear();
+    record_.Varint(type.ids->id);
+    for (size_t index = 0; index < columns.size(); ++index) {
+      const OutputField& field = type.fields[index];
+      const uint64_t cell = table.columns[columns[index]][row];
+      const bool is_string = field.kind == model::FieldKind::kString;
+      open.values.Write(field, cell, is_string ? strings[cell] : std::string_view(), record_);
+    }
+    events_.Record(record_.bytes());
+    open.values.FinishConstants();
+    open.range.Extend({table.start(row), table.end(row)});
+  }
+
+  void BeginRecord(uint64_t type, const ChunkHeader& header) {
+    record_.Clear();
+    record_.Varint(type);
+    record_.Varint(header.start_ticks);
+    record_.Varint(0);  // Its duration.
+  }
+
+  void WriteMetadata(const Element& root, const ChunkHeader& header, Encoder& out) {
+    Encoder tree;
+    WriteElements(root, tree);
+    // The JDK reads a chunk's metadata only if its id differs from that of the chunk before.
+    if (tree.bytes() != last_metadata_) ++metadata_id_;
+    last_metadata_ = tree.bytes();
+    BeginRecord(kMetadataRecord, header);
+    record_.Varint(metadata_id_);
+    record_.Bytes(tree.bytes());
+    out.Record(record_.bytes());
+  }
+
+  void WriteCheckpoint(const TypeCatalog& catalog, const ChunkHeader& header, Encoder& out) {
+    BeginRecord(kCheckpointRecord, header);
+    record_.Varint(0);  // The distance to an earlier checkpoint.
+    record_.Byte(0);    // Its kind.
+    // An empty pool crashes the JDK's reader.
+    const auto has_pool = [](const OutputType& type) { return type.pool_entries != 0; };
+    record_.Varint(std::count_if(catalog.types().begin(), catalog.types().end(), has_pool));
+    for (const OutputType& type : catalog.types()) {
+      if (!has_pool(type)) continue;
+      record_.Varint(type.ids->id);
+      record_.Varint(type.pool_entries);
+      record_.Bytes(type.pool.bytes());
+    }
+    out.Record(record_.bytes());
+  }
+
+  Output& output_;
+  FileIds ids_;
+  std::optional<Nanos> tick_origin_;  // One for the file: the JDK keeps the first chunk's clock.
+  std::unordered_set<Nanos> starts_;
+  std::string last_metadata_;
+  uint64_t metadata_id_ = 1 << 20;  // Unlike a JVM's, whose chunks may be joined to ours.
+  std::optional<OpenChunk> open_;
+  Encoder events_, record_;
+};
+
+}  // namespace
+
+std::unique_ptr<model::Sink> MakeWriter(Output& output) { return std::make_unique<Writer>(output); }
+
+}  // namespace tailfin::jfr

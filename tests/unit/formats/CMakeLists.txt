@@ -1,0 +1,3 @@
+add_library(tailfin_format_samples STATIC samples.cpp)
+tailfin_test_code(tailfin_format_samples)
+target_link_libraries(tailfin_format_samples PUBLIC tailfin_test_support tailfin_jfr)
