@@ -1,0 +1,57 @@
+// A class file whose methods can be given new code. All else is written back byte for byte.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/classfile/constant_pool.hpp"
+
+namespace tailfin::classfile {
+
+struct Method {
+  static constexpr uint16_t kStatic = 0x8;
+  static constexpr uint16_t kBridge = 0x40;
+  static constexpr uint16_t kNative = 0x100;
+
+  bool Has(uint16_t modifier) const { return (modifiers & modifier) != 0; }
+  bool IsConstructor() const { return name == "<init>"; }
+
+  uint16_t modifiers = 0;
+  std::string_view name;
+  std::string_view descriptor;
+  std::string_view code;  // The body of the Code attribute; empty if there is none.
+  std::string new_code;   // Unless it is empty, it is written in place of `code`.
+};
+
+class ClassFile {
+ public:
+  // The result keeps views of `bytes`. The code of methods is not looked at yet.
+  static std::optional<ClassFile> Parse(std::string_view bytes);
+  std::string Write() const;
+
+  // With slashes.
+  std::string_view name() const { return pool_.ClassName(this_class_); }
+  std::string_view super_name() const { return pool_.ClassName(super_class_); }
+  uint16_t this_class() const { return this_class_; }
+  // Older classes are verified without a StackMapTable.
+  bool has_stack_maps() const { return major_version_ >= 50; }
+  ConstantPool& pool() { return pool_; }
+  const ConstantPool& pool() const { return pool_; }
+  std::span<Method> methods() { return methods_; }
+
+ private:
+  Method ReadMember(ByteReader& reader) const;
+
+  std::string_view head_;
+  std::string_view after_pool_;
+  uint16_t major_version_ = 0;
+  uint16_t this_class_ = 0;
+  uint16_t super_class_ = 0;
+  ConstantPool pool_;
+  std::vector<Method> methods_;
+};
+
+}  // namespace tailfin::classfile
