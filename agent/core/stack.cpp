@@ -51,6 +51,7 @@ SampleWalker SetSampleWalker(SampleWalker walker) { return sample_walker.exchang
 void SetCallerWalker(CallerWalker walker) { caller_walker = walker; }
 
 TakenStack TakeSampleStack(Writer& writer, const ucontext_t& context) {
+  writer.NoticeRename();
   const SampleWalker walk = sample_walker;
   if (walk == nullptr) return {};
   return TakeStack(writer, [&](StackBuffer& stack) { walk(writer, context, stack); });

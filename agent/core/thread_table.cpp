@@ -42,7 +42,8 @@ ThreadState* ThreadTable::Enter(bool in_signal_handler) {
       }
       ThreadState& state = states_[slot];
       state.stream = &stream_;
-      state.trace_id = ++last_trace_id_;
+      state.trace_id = NewTraceId();
+      state.names_hash = 0;
       state.slot = slot;
       state.blocks_taken = 0;
       state.settled_timer = -1;
@@ -69,6 +70,7 @@ void ThreadTable::Leave() {
   if (state == nullptr || state->stream != Stream::Live()) return;
   const SignalsBlocked no_writes;
   Writer().CloseBlock();
+  Writer(Context::kSignalHandler).CloseBlock();
   current_thread = nullptr;
   state->stream->threads().Free(*state, gettid());
 }

@@ -22,6 +22,8 @@ struct Lane {
   wire::Epoch epoch;
   std::atomic<uint32_t>* busy;
   int64_t block_taken_at;
+  wire::TraceId thread;  // As the lane introduced it in this epoch.
+  uint64_t os_name_hash;
   size_t full_for_size;      // The pool had no room for this many bytes...
   uint32_t full_at_release;  // ...when Header::releases had this value.
 };
@@ -30,6 +32,7 @@ struct alignas(64) ThreadState {
   Stream* stream;
   std::array<Lane, wire::kLanes> lanes;
   wire::TraceId trace_id;
+  uint64_t names_hash;
   uint32_t slot;
   std::atomic<uint32_t> blocks_taken;  // Atomic only against the thread's own signal handlers.
   // Whoever swaps it to 0, the ending thread or Reap, frees the slot.
@@ -51,6 +54,7 @@ class ThreadTable {
 
   // Sets current_thread; null if every slot is taken.
   ThreadState* Enter(bool in_signal_handler);
+  wire::TraceId NewTraceId() { return ++last_trace_id_; }
   // Frees the calling thread's slot. If it writes again, it does so as a new thread.
   static void Leave();
   // Frees the slots of threads that ended without Leave: those that entered in a signal handler,

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <bit>
+#include <utility>
 
 #include "agent/core/signal_mask.hpp"
 
@@ -19,6 +20,16 @@ constexpr size_t kLongString = 256;
 constinit std::array<Tag, 1 << 14> cached_tags{};
 // Its release store in SetThreadDescriber pairs with the acquire load in TakeBlock.
 constinit std::atomic<ThreadDescriber> thread_describer{nullptr};
+
+using OsName = std::array<char, 16>;
+
+OsName ReadOsName() {
+  OsName name{};
+  prctl(PR_GET_NAME, name.data());
+  return name;
+}
+
+uint64_t Hash(const OsName& name) { return XXH3_64bits(name.data(), strlen(name.data())); }
 
 // A thread that fills blocks quickly gets larger ones, so many quiet threads hold little memory.
 size_t NextBlockSize(const Lane& lane, int64_t now) {
@@ -82,13 +93,19 @@ Lane* Writer::FindLane(Stream& stream, Context context) {
     thread = stream.threads().Enter(context == Context::kSignalHandler);
   }
   if (thread != nullptr) {
-    for (Lane& lane : thread->lanes) {
+    // Samples have blocks of their own, so one that comes before a thread has named itself does
+    // not give that name to the thread's events.
+    for (Lane& lane : std::span(thread->lanes).subspan(context == Context::kSignalHandler)) {
       if ((lane.busy->load(std::memory_order_relaxed) & 1) == 0) return &lane;
     }
   }
   stream.CountLoss(
       thread == nullptr ? wire::LossCause::kTooManyThreads : wire::LossCause::kNestedTooDeep, 0);
   return nullptr;
+}
+
+void Writer::NoticeRename() {
+  if (lane_->block != nullptr && lane_->os_name_hash != Hash(ReadOsName())) Close(*lane_);
 }
 
 void Writer::Close(Lane& lane) {
@@ -112,15 +129,21 @@ bool Writer::TakeBlock(Lane& lane, Context context, size_t record_size) {
 
   // A thread's first block in an epoch starts with the thread's own definition.
   const bool is_first = lane.block == nullptr;
-  char os_name[16] = {};
+  OsName os_name{};
   JavaThread java;
   if (is_first) {
-    prctl(PR_GET_NAME, os_name);
+    os_name = ReadOsName();
     if (const auto describe = thread_describer.load(std::memory_order_acquire)) describe(java);
+    // A chunk defines a thread once, so under a new name it needs a new id.
+    const uint64_t hash = XXH3_64bits_withSeed(java.name, java.name_size, Hash(os_name));
+    const uint64_t earlier = std::exchange(thread.names_hash, hash);
+    if (earlier != 0 && earlier != hash) thread.trace_id = stream.threads().NewTraceId();
+    lane.thread = thread.trace_id;
+    lane.os_name_hash = Hash(os_name);
   }
   const uint64_t numbers[] = {static_cast<uint64_t>(thread.os_id.load()), java.id, 0};
-  const std::string_view names[] = {os_name, {java.name, java.name_size}};
-  const Definition introduction{wire::Artifact::kThread, thread.trace_id, numbers, names};
+  const std::string_view names[] = {os_name.data(), {java.name, java.name_size}};
+  const Definition introduction{wire::Artifact::kThread, lane.thread, numbers, names};
 
   const size_t least = RoundUpToBlock(sizeof(wire::BlockHeader) + record_size +
                                       (is_first ? introduction.Size() : 0));
@@ -138,7 +161,7 @@ bool Writer::TakeBlock(Lane& lane, Context context, size_t record_size) {
   block.slot = thread.slot;
   block.sequence = thread.blocks_taken.load(std::memory_order_relaxed);
   thread.blocks_taken.store(block.sequence + 1, std::memory_order_relaxed);
-  block.thread = thread.trace_id;
+  block.thread = lane.thread;
   block.epoch = lane.epoch;
   block.drained.settled.store(sizeof block, std::memory_order_relaxed);
   block.drained.staged_serial.store(0, std::memory_order_relaxed);

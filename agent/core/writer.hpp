@@ -59,7 +59,8 @@ class Writer {
       : stream_(Stream::Live()), context_(context) {
     if (stream_ == nullptr) return;
     ThreadState* const thread = current_thread;
-    if (thread != nullptr && thread->stream == stream_ && !thread->IsWriting()) [[likely]] {
+    if (context == Context::kThread && thread != nullptr && thread->stream == stream_ &&
+        !thread->IsWriting()) [[likely]] {
       lane_ = thread->lanes.data();
     } else if (lane_ = FindLane(*stream_, context); lane_ == nullptr) {
       return;
@@ -71,7 +72,7 @@ class Writer {
     epoch_ = stream_->header().epoch.load(std::memory_order_relaxed);
     if (epoch_ != lane_->epoch) [[unlikely]] {
       // The daemon may have taken the old block back.
-      *lane_ = {nullptr, nullptr, nullptr, epoch_, lane_->busy, 0, 0, 0};
+      *lane_ = {nullptr, nullptr, nullptr, epoch_, lane_->busy, 0, 0, 0, 0, 0};
     }
   }
   Writer(const Writer&) = delete;
@@ -142,6 +143,9 @@ class Writer {
   bool Emit(EventType& type, std::initializer_list<Value> values) {
     return Emit(type, {Now()}, values.begin());
   }
+
+  // Costs a system call. Without it, a new name shows from the next epoch on.
+  void NoticeRename();
 
   // Lets the daemon free the thread's block without waiting for the next epoch.
   void CloseBlock() {

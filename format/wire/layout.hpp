@@ -43,9 +43,9 @@ inline constexpr size_t kMinPoolSize = 256 << 10;
 inline constexpr size_t kMaxPoolSize = size_t{2} << 30;
 inline constexpr size_t kMaxBlockSize = 4 << 20;
 inline constexpr size_t kMaxThreads = 1 << 16;
-// A write that interrupts another on the same thread, as a signal handler does, takes the next
-// lane.
-inline constexpr size_t kLanes = 3;
+// A thread writes in its first lane and its sampler in the second. A write that interrupts another
+// takes the next.
+inline constexpr size_t kLanes = 4;
 
 using Epoch = uint64_t;
 
