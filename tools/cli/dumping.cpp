@@ -138,12 +138,13 @@ DumpResult ReadStreams(const control::Reply& reply, const DumpWindow& window, mo
 
 int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result) {
   file.Commit();
-  Tell(fmt::format("wrote {}: {}{}, {}{}", path, Counted(result.events, "event"),
-                   result.processes > 1 ? fmt::format(" of {} processes", result.processes) : "",
-                   FormatBytes(file.size()),
-                   result.dropped == 0 ? ""
-                                       : fmt::format("; {} were dropped, see `tailfin view losses`",
-                                                     result.dropped)));
+  Tell(fmt::format(
+      "wrote {}: {}{}, {}{}", path, Counted(result.events, "event"),
+      result.processes > 1 ? fmt::format(" of {} processes", result.processes) : "",
+      FormatBytes(file.size()),
+      result.dropped == 0
+          ? ""
+          : fmt::format("; {} dropped, and `tailfin view losses` says why", result.dropped)));
   if (result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);
   return static_cast<int>(result.is_damaged ? ExitStatus::kCheckFailed : ExitStatus::kOk);
 }

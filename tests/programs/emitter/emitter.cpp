@@ -11,6 +11,7 @@
 #include <functional>
 #include <iostream>
 #include <map>
+#include <random>
 #include <string>
 #include <tailfin/tailfin.hpp>
 #include <thread>
@@ -72,6 +73,14 @@ std::int64_t EmitTicks(std::int64_t count) {
   static std::atomic<std::int64_t> next{0};
   std::int64_t committed = 0;
   while (count-- > 0) committed += tailfin::emit(Tick{next++});
+  return committed;
+}
+
+// Events that do not compress.
+std::int64_t EmitNoise(std::int64_t count) {
+  static std::mt19937_64 random;
+  std::int64_t committed = 0;
+  while (count-- > 0) committed += tailfin::emit(Tick{static_cast<std::int64_t>(random())});
   return committed;
 }
 
@@ -163,10 +172,9 @@ std::int64_t EmitKinds(std::int64_t milliseconds) {
 
 int main() {
   const std::map<std::string, std::function<std::int64_t(std::int64_t)>> commands = {
-      {"ticks", EmitTicks},          {"flood", Flood},
-      {"short", ShortThreads},       {"parked", ParkedThreads},
-      {"signals", EmitUnderSignals}, {"traced", EmitTraced},
-      {"kinds", EmitKinds}};
+      {"ticks", EmitTicks},    {"noise", EmitNoise},      {"flood", Flood},
+      {"short", ShortThreads}, {"parked", ParkedThreads}, {"signals", EmitUnderSignals},
+      {"traced", EmitTraced},  {"kinds", EmitKinds}};
   for (std::string command; std::cin >> command;) {
     std::cout << commands.at(command)(Argument()) << std::endl;
   }

@@ -45,6 +45,7 @@ class Dump final : public Verb {
                              pid_));
     }
     const DumpResult result = ReadStreams(reply, window_, file.sink());
+    if (result.events == 0 && result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);
     if (result.events == 0 && result.held.empty()) {
       throw Error("no event has been recorded yet; try again when the process has done some work");
     }

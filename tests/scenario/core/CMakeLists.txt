@@ -1,0 +1,3 @@
+tailfin_test(core_scenarios LABEL core
+  SOURCES api_test.cpp commands_test.cpp recorder.cpp repository_test.cpp survival_test.cpp
+  DEPENDS tailfin emitter c_emitter)
