@@ -2,7 +2,11 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-set(TAILFIN_TEST_JDK "/usr/lib/jvm/java-17-openjdk-amd64" CACHE PATH "The JDK that tests use")
+find_path(TAILFIN_TEST_JDK bin/javac NO_DEFAULT_PATH REQUIRED DOC "The JDK that tests use"
+  PATHS /usr/lib/jvm/java-17-openjdk-amd64 /usr/lib/jvm/default-java)
+
+# The tests with the label `core`, which also run under the sanitizers.
+add_custom_target(core_tests)
 
 # Test code is not what is measured, and builds three times faster unoptimised.
 function(tailfin_test_code target)
@@ -27,6 +31,9 @@ function(tailfin_test name)
   target_link_libraries(${name} PRIVATE tailfin_test_support GTest::gtest_main ${arg_LIBRARIES})
   if(arg_DEPENDS)
     add_dependencies(${name} ${arg_DEPENDS})
+  endif()
+  if(arg_LABEL STREQUAL core)
+    add_dependencies(core_tests ${name})
   endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES TIMEOUT 300 LABELS "${arg_LABEL}")
