@@ -231,8 +231,8 @@ uint64_t Writer::StringWord(Lane& lane, Context context, std::string_view text) 
   return defined ? id : text.size();
 }
 
-bool Writer::EmitWithText(Lane& lane, Context context, const EventType& type,
-                          const Circumstances& circumstances, const Value* values) {
+bool Writer::EmitAnySize(Lane& lane, Context context, const EventType& type,
+                         const Circumstances& circumstances, const Value* values) {
   Stream& stream = *current_thread->stream;
   uint64_t words[wire::kMaxFields];
   size_t size = type.fixed_size;
@@ -254,7 +254,8 @@ bool Writer::EmitWithText(Lane& lane, Context context, const EventType& type,
     return false;
   }
   char* const record = lane.cursor;
-  char* at = PutHead(record, size, type, circumstances);
+  char* at = PutTimes(Put(record, wire::RecordHeader{static_cast<uint32_t>(size), type.id}), type,
+                      circumstances);
   char* text = record + type.fixed_size;
   for (size_t index = 0, count = type.field_count; index < count; ++index) {
     if ((type.string_fields >> index & 1) == 0) {

@@ -26,6 +26,7 @@
 #include <string_view>
 
 #include "agent/core/event_type.hpp"
+#include "agent/core/processor.hpp"
 #include "agent/core/stream.hpp"
 
 namespace tailfin::agent {
@@ -33,6 +34,8 @@ namespace tailfin::agent {
 using Value = tailfin_value;
 inline Value Number(uint64_t number) { return tailfin_int(static_cast<int64_t>(number)); }
 inline Value Text(std::string_view text) { return tailfin_text(text.data(), text.size()); }
+
+inline constexpr size_t kPrefetchDistance = 1024;
 
 enum class Context : bool { kThread, kSignalHandler };
 
@@ -126,18 +129,32 @@ class Writer {
     if (type.tag.load(std::memory_order_acquire) != epoch_ || failed_) [[unlikely]] {
       if (failed_ || !Announce(*lane_, context_, type)) return Drop(*stream_, type.fixed_size);
     }
-    if (type.string_fields != 0) {
-      return EmitWithText(*lane_, context_, type, Circumstances(circumstances), values);
-    }
-    const uint32_t size = type.fixed_size;
-    if (!Reserve(*lane_, context_, size)) [[unlikely]] {
-      return Drop(*stream_, size);
-    }
     char* const record = lane_->cursor;
-    char* at = PutHead(record, size, type, circumstances);
-    for (; at != record + size; ++values) at = Put(at, values->integer);
-    Commit(*lane_, at);
-    return true;
+    char* const limit = lane_->end;
+    const size_t fixed_size = type.fixed_size;
+    if (fixed_size <= static_cast<size_t>(limit - record)) [[likely]] {
+      // The daemon's core read these lines last, and fetching them back takes several events' time.
+      PrefetchForWrite(record + kPrefetchDistance);
+      char* end = record + fixed_size;
+      char* const words = PutTimes(record + sizeof(wire::RecordHeader), type, circumstances);
+      const Value* value = values;
+      for (char* at = words; at != end; ++value) at = Put(at, value->integer);
+      uint64_t strings = type.string_fields;
+      for (; strings != 0; strings &= strings - 1) {
+        const size_t index = __builtin_ctzll(strings);
+        const auto [data, size] = values[index].string;
+        if (data == nullptr || size > kShortText || limit - end < ptrdiff_t{kShortText}) break;
+        Put(words + index * sizeof(uint64_t), uint64_t{size});
+        end = PutShortText(end, data, size);
+      }
+      if (strings == 0) [[likely]] {
+        const auto size = static_cast<uint32_t>(wire::RoundUpToWord(end - record));
+        Put(record, wire::RecordHeader{size, type.id});
+        Commit(*lane_, record + size);
+        return true;
+      }
+    }
+    return EmitAnySize(*lane_, context_, type, Circumstances(circumstances), values);
   }
   // An instant event without a stack.
   bool Emit(EventType& type, std::initializer_list<Value> values) {
@@ -153,6 +170,8 @@ class Writer {
   }
 
  private:
+  static constexpr size_t kShortText = 64;
+
   struct Definition {
     wire::Artifact kind;
     wire::TraceId id;
@@ -169,8 +188,8 @@ class Writer {
   static void Close(Lane& lane);
   static bool Append(Lane& lane, Context context, const Definition& definition);
   static bool Announce(Lane& lane, Context context, EventType& type);
-  static bool EmitWithText(Lane& lane, Context context, const EventType& type,
-                           const Circumstances& circumstances, const Value* values);
+  static bool EmitAnySize(Lane& lane, Context context, const EventType& type,
+                          const Circumstances& circumstances, const Value* values);
   static uint64_t StringWord(Lane& lane, Context context, std::string_view text);
   static bool Drop(Stream& stream, size_t size);
   static Tag& CachedTag(uint64_t key);
@@ -183,13 +202,29 @@ class Writer {
     memcpy(at, &value, sizeof value);
     return at + sizeof value;
   }
-  [[gnu::always_inline]] static char* PutHead(char* at, uint32_t size, const EventType& type,
-                                              const Circumstances& circumstances) {
+  [[gnu::always_inline]] static char* PutTimes(char* at, const EventType& type,
+                                               const Circumstances& circumstances) {
     const uint32_t flags = type.flags;
-    at = Put(Put(at, wire::RecordHeader{size, type.id}), circumstances.start);
+    at = Put(at, circumstances.start);
     if ((flags & wire::kHasDuration) != 0) at = Put(at, circumstances.end);
     if ((flags & wire::kHasStack) != 0) at = Put(at, circumstances.stack);
     return at;
+  }
+  // Two moves that overlap, where a call of memcpy would cost a third of the event.
+  [[gnu::always_inline]] static char* PutShortText(char* at, const char* data, size_t size) {
+    const auto put_ends = [&](size_t width) {
+      memcpy(at, data, width);
+      memcpy(at + size - width, data + size - width, width);
+    };
+    if (size > 16) {
+      size > 32 ? put_ends(32) : put_ends(16);
+    } else if (size >= 4) {
+      size >= 8 ? put_ends(8) : put_ends(4);
+    } else if (size != 0) {
+      put_ends(1);
+      at[size / 2] = data[size / 2];
+    }
+    return at + size;
   }
   [[gnu::always_inline]] static void Commit(Lane& lane, char* end) {
     lane.cursor = end;

@@ -6,7 +6,7 @@ namespace tailfin::daemon {
 namespace {
 
 // Small enough for the columns to stay in cache, large enough to compress well.
-constexpr size_t kBytesPerBlock = 1 << 20;
+constexpr size_t kBytesPerBlock = 512 << 10;
 // The most that this much can hold is a cell for every four bytes.
 static_assert((kBytesPerBlock + wire::kMaxBlockSize) / 4 < model::kMaxBatchCells);
 
@@ -59,13 +59,15 @@ void Drainer::Drain() {
   size_t bytes = 0;
   bool has_rotated = false;
   for (const BlockView& block : blocks) {
-    copy_.assign(block.untrusted_records(), block.to - block.from);
-    std::string_view rest = copy_;
+    const size_t size = block.to - block.from;
+    copy_.resize(std::max(copy_.size(), size + EventDecoder::kSlack));
+    memcpy(copy_.data(), block.untrusted_records(), size);
+    std::string_view rest(copy_.data(), size);
     do {
       series_.decoder().Decode(rest, block, clock_);
       Stage(block.header->drained, block.to - rest.size());
       if (rest.empty() && block.is_closed) spent_.push_back(block);
-      bytes += copy_.size();
+      bytes += size;
       if (!rest.empty() || bytes >= bytes_per_block) {
         WriteBlock();
         bytes = 0;

@@ -5,10 +5,9 @@ namespace {
 
 using wire::FieldKind;
 
-uint64_t TakeWord(const char*& at) {
+uint64_t WordAt(const char* at) {
   uint64_t word = 0;
   memcpy(&word, at, sizeof word);
-  at += sizeof word;
   return word;
 }
 
@@ -29,31 +28,54 @@ std::optional<model::Field> MakeField(std::string name, uint64_t shape) {
                       kind == FieldKind::kUnsignedInt || kind == FieldKind::kUnsignedLong};
 }
 
-// C callers pass whole words, whatever the width of the field.
-uint64_t Narrow(FieldKind kind, uint64_t word) {
-  if (kind == FieldKind::kBool) return word != 0;
-  if (kind == FieldKind::kInt) return static_cast<int32_t>(word);
-  return kind == FieldKind::kUnsignedInt ? static_cast<uint32_t>(word) : word;
-}
-
 }  // namespace
 
+// It sorts the records by type, and then fills a column at a time in loops without decisions.
 void EventDecoder::Decode(std::string_view& records, const BlockView& block,
                           const TickConverter& clock) {
-  block_thread_ = block.thread;
-  block_thread_id_ = model::kNone;
-  std::string_view record;
-  while (const auto header = TakeRecord(records, record)) {
-    if (header->what < wire::kFirstTypeId) [[unlikely]] {
-      definitions_.Add(record, block.epoch);
-      continue;
+  constexpr size_t kEnoughText = model::kMaxBatchText / 4;
+  do {
+    std::string_view rest = records;
+    std::string_view record;
+    size_t text_size = 0;
+    while (text_size < kEnoughText) {
+      const auto header = TakeRecord(rest, record);
+      if (!header) {
+        malformed_ += !std::exchange(rest, {}).empty();
+        break;
+      }
+      Plan* plan = header->what < plans_.size() ? plans_[header->what].get() : nullptr;
+      if (plan == nullptr && header->what < wire::kFirstTypeId) {
+        definitions_.Add(record, block.epoch);
+      } else if ((plan || (plan = MakePlan(header->what))) && IsSound(*plan, record, text_size)) {
+        if (plan->records.empty()) waiting_.push_back(plan);
+        plan->records.push_back(record.data());
+      } else {
+        ++malformed_;
+      }
     }
-    Plan* plan = header->what < plans_.size() ? plans_[header->what].get() : nullptr;
-    if (plan == nullptr) plan = MakePlan(header->what);
-    if (plan == nullptr || !AddEvent(*plan, record, clock)) ++malformed_;
-    if (chunk_.pending_text() > model::kMaxBatchText / 4) return;
+    for (Plan* plan : waiting_) AddRows(*plan, block.thread, clock);
+    waiting_.clear();
+    records = rest;
+  } while (!records.empty() && chunk_.pending_text() < kEnoughText);
+}
+
+// Adds the most that the record's strings can come to.
+inline bool EventDecoder::IsSound(const Plan& plan, std::string_view record, size_t& text_size) {
+  if (record.size() < plan.fixed_size) return false;
+  size_t room = record.size() - plan.fixed_size;
+  text_size += room;
+  for (const uint32_t offset : plan.string_offsets) {
+    const uint64_t word = WordAt(record.data() + offset);
+    if (word >= wire::kNullString) {
+      text_size += wire::kMaxStringSize;
+    } else if (word <= std::min(room, wire::kMaxStringSize)) {
+      room -= word;
+    } else {
+      return false;
+    }
   }
-  if (!std::exchange(records, {}).empty()) ++malformed_;
+  return true;
 }
 
 EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id) {
@@ -74,55 +96,32 @@ EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id) {
     if (!field) return nullptr;
     plan->type.fields.push_back(std::move(*field));
     plan->kinds.push_back(static_cast<FieldKind>(definition->number(index)));
-    plan->has_references |= plan->kinds.back() >= FieldKind::kString;
   }
   const size_t words = 1 + plan->type.has_duration + plan->type.has_stack + plan->kinds.size();
   plan->fixed_size = sizeof(wire::RecordHeader) + words * sizeof(uint64_t);
+  for (size_t index = 0; index < plan->kinds.size(); ++index) {
+    if (plan->kinds[index] != FieldKind::kString) continue;
+    plan->string_offsets.push_back(plan->fixed_size -
+                                   (plan->kinds.size() - index) * sizeof(uint64_t));
+  }
   if (plans_.size() <= type_id) plans_.resize(type_id + 1);
   return (plans_[type_id] = std::move(plan)).get();
 }
 
-// Nothing is resolved until the whole record is known to be sound.
-[[gnu::always_inline]] inline bool EventDecoder::AddEvent(Plan& plan, std::string_view record,
-                                                          const TickConverter& clock) {
-  if (record.size() < plan.fixed_size) return false;
-  const char* text = record.data() + plan.fixed_size;
-  if (plan.has_references) {
-    size_t room = record.size() - plan.fixed_size;
-    const char* at = text - plan.kinds.size() * sizeof(uint64_t);
-    for (const FieldKind kind : plan.kinds) {
-      const uint64_t word = TakeWord(at);
-      if (kind != FieldKind::kString || word >= wire::kNullString) continue;
-      if (word > std::min(room, wire::kMaxStringSize)) return false;
-      room -= word;
+inline uint64_t EventDecoder::StringCell(uint64_t word, const char*& text) {
+  if (word < kSlack) [[likely]] {
+    // The length takes the place of the last byte.
+    const auto low_bytes = [](uint64_t count) { return (uint64_t{1} << 8 * count) - 1; };
+    const uint64_t first = WordAt(text) & (word < 8 ? low_bytes(word) : ~uint64_t{0});
+    const uint64_t second = (WordAt(text + 8) & low_bytes(word < 8 ? 0 : word - 8)) | word << 56;
+    const uint64_t hash = (first ^ second * 31) * 0x9e3779b97f4a7c15;
+    ShortString& known = short_strings_[(hash >> 55) % short_strings_.size()];
+    if (known.index == 0 || known.words[0] != first || known.words[1] != second) {
+      known = {{first, second}, chunk_.AddString({text, word})};
     }
+    text += word;
+    return known.index;
   }
-  if (plan.id == model::kNone) plan.id = chunk_.AddType(plan.type);
-  if (block_thread_id_ == model::kNone) {
-    block_thread_id_ = resolver_.Resolve(wire::Artifact::kThread, block_thread_);
-  }
-
-  const char* at = record.data() + sizeof(wire::RecordHeader);
-  const model::Nanos start = clock.ToTime(TakeWord(at));
-  const model::Nanos end = plan.type.has_duration ? clock.ToTime(TakeWord(at)) : start;
-  model::Column* column = chunk_.Table(plan.id).columns.data();
-  column++->push_back(start);
-  column++->push_back(std::max(start, end) - start);
-  column++->push_back(block_thread_id_);
-  column++->push_back(plan.type.has_stack ? resolver_.Resolve(wire::Artifact::kStack, TakeWord(at))
-                                          : 0);
-  for (const FieldKind kind : plan.kinds) {
-    const uint64_t word = TakeWord(at);
-    column++->push_back(kind < FieldKind::kString ? Narrow(kind, word)
-                                                  : ResolveField(kind, word, text));
-  }
-  return true;
-}
-
-uint64_t EventDecoder::ResolveField(FieldKind kind, uint64_t word, const char*& text) {
-  if (kind == FieldKind::kThread) return resolver_.Resolve(wire::Artifact::kThread, word);
-  if (kind == FieldKind::kClass) return resolver_.Resolve(wire::Artifact::kClass, word);
-  if (kind == FieldKind::kMethod) return resolver_.Resolve(wire::Artifact::kMethod, word);
   if (word < wire::kNullString) return chunk_.AddString({std::exchange(text, text + word), word});
   if (word < wire::kStringIdBit) return 0;
   uint32_t& index = strings_in_batch_[word];
@@ -130,8 +129,74 @@ uint64_t EventDecoder::ResolveField(FieldKind kind, uint64_t word, const char*& 
   return index;
 }
 
+void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter& shared_clock) {
+  if (plan.id == model::kNone) plan.id = chunk_.AddType(plan.type);
+  const TickConverter clock = shared_clock;  // No store to a column can change a copy.
+  const char* const* const records = plan.records.data();
+  const size_t rows = plan.records.size();
+  model::Column* column = chunk_.Table(plan.id).columns.data();
+  const auto add_constant = [&](uint64_t cell) {
+    column->resize(column->size() + rows, cell);
+    return &*(column++->end() - static_cast<ptrdiff_t>(rows));
+  };
+  size_t offset = sizeof(wire::RecordHeader);
+  const auto add_next_word = [&](auto cell_for) {
+    uint64_t* const cells = add_constant(0);
+    const size_t at = std::exchange(offset, offset + sizeof(uint64_t));
+    for (size_t row = 0; row < rows; ++row) cells[row] = cell_for(WordAt(records[row] + at), row);
+    return cells;
+  };
+  const auto add_reference = [&](wire::Artifact kind) {
+    return add_next_word([&](uint64_t id, size_t) { return resolver_.Resolve(kind, id); });
+  };
+
+  const uint64_t* const starts =
+      add_next_word([&](uint64_t ticks, size_t) { return clock.ToTime(ticks); });
+  const auto duration = [&](uint64_t ticks, size_t row) {
+    return std::max<model::Nanos>(clock.ToTime(ticks) - starts[row], 0);
+  };
+  plan.type.has_duration ? add_next_word(duration) : add_constant(0);
+  add_constant(resolver_.Resolve(wire::Artifact::kThread, thread));
+  plan.type.has_stack ? add_reference(wire::Artifact::kStack) : add_constant(model::kNone);
+  if (!plan.string_offsets.empty()) {
+    texts_.resize(rows);
+    std::transform(records, records + rows, texts_.begin(),
+                   [size = plan.fixed_size](const char* record) { return record + size; });
+  }
+  // C callers pass whole words, whatever the width of the field.
+  for (const FieldKind kind : plan.kinds) {
+    switch (kind) {
+      case FieldKind::kBool:
+        add_next_word([](uint64_t word, size_t) { return word != 0; });
+        break;
+      case FieldKind::kInt:
+        add_next_word([](uint64_t word, size_t) { return int64_t{static_cast<int32_t>(word)}; });
+        break;
+      case FieldKind::kUnsignedInt:
+        add_next_word([](uint64_t word, size_t) { return static_cast<uint32_t>(word); });
+        break;
+      case FieldKind::kString:
+        add_next_word([&](uint64_t word, size_t row) { return StringCell(word, texts_[row]); });
+        break;
+      case FieldKind::kThread:
+        add_reference(wire::Artifact::kThread);
+        break;
+      case FieldKind::kClass:
+        add_reference(wire::Artifact::kClass);
+        break;
+      case FieldKind::kMethod:
+        add_reference(wire::Artifact::kMethod);
+        break;
+      default:
+        add_next_word([](uint64_t word, size_t) { return word; });
+    }
+  }
+  plan.records.clear();
+}
+
 void EventDecoder::EndBatch(model::Nanos now) {
   strings_in_batch_.clear();
+  short_strings_ = {};
   if (malformed_ != 0) {
     chunk_.AddLoss({{now, now}, "the process overwrote its buffer", std::exchange(malformed_, 0)});
   }

@@ -16,6 +16,9 @@ class EventDecoder {
   EventDecoder(Definitions& definitions, OpenChunk& chunk)
       : definitions_(definitions), chunk_(chunk), resolver_(definitions, chunk) {}
 
+  // How many bytes behind the records may be read, whatever they hold.
+  static constexpr size_t kSlack = 16;
+
   // Takes records off the front until they end or the chunk's batch has enough text. It takes all
   // that is left from the first one that is malformed.
   void Decode(std::string_view& records, const BlockView& block, const TickConverter& clock);
@@ -31,19 +34,28 @@ class EventDecoder {
     model::Id id = model::kNone;  // Until its first sound event.
     size_t fixed_size = 0;
     std::vector<wire::FieldKind> kinds;
-    bool has_references = false;
+    std::vector<uint32_t> string_offsets;  // Of the words of string fields.
+    std::vector<const char*> records;      // Sound ones that wait for AddRows.
+  };
+
+  // A short string as two words, which saves hashing and comparing bytes.
+  struct ShortString {
+    uint64_t words[2];
+    uint32_t index;  // In the batch; 0 if the entry is unused.
   };
 
   Plan* MakePlan(uint32_t type_id);
-  bool AddEvent(Plan& plan, std::string_view record, const TickConverter& clock);
-  uint64_t ResolveField(wire::FieldKind kind, uint64_t word, const char*& text);
+  static bool IsSound(const Plan& plan, std::string_view record, size_t& text_size);
+  void AddRows(Plan& plan, wire::TraceId thread, const TickConverter& clock);
+  uint64_t StringCell(uint64_t word, const char*& text);
 
   Definitions& definitions_;
   OpenChunk& chunk_;
   Resolver resolver_;
   std::vector<std::unique_ptr<Plan>> plans_;  // By trace id.
-  wire::TraceId block_thread_ = 0;
-  model::Id block_thread_id_ = model::kNone;
+  std::vector<Plan*> waiting_;
+  std::vector<const char*> texts_;  // By row: its next inline string.
+  std::array<ShortString, 512> short_strings_{};
   std::unordered_map<wire::TraceId, uint32_t> strings_in_batch_;
   uint64_t malformed_ = 0;
 };

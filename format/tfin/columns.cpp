@@ -27,6 +27,21 @@ uint64_t ZigZag(uint64_t value) {
 }
 uint64_t UnZigZag(uint64_t value) { return (value >> 1) ^ (0 - (value & 1)); }
 
+// Four minimums at once, since each comparison would otherwise wait for the one before.
+uint64_t Lowest(const Column& cells) {
+  std::array<int64_t, 4> lowest;
+  lowest.fill(static_cast<int64_t>(cells.front()));
+  size_t row = 0;
+  for (; row + lowest.size() <= cells.size(); row += lowest.size()) {
+    for (size_t lane = 0; lane < lowest.size(); ++lane) {
+      lowest[lane] = std::min(lowest[lane], static_cast<int64_t>(cells[row + lane]));
+    }
+  }
+  for (; row < cells.size(); ++row)
+    lowest[0] = std::min(lowest[0], static_cast<int64_t>(cells[row]));
+  return std::ranges::min(lowest);
+}
+
 // Judges by a sample whether the column counts up, as ids and clocks do.
 bool DeltasAreSmaller(const Column& cells, uint64_t lowest) {
   constexpr size_t kSamples = 64;
@@ -71,13 +86,9 @@ class ColumnWriter {
 
  private:
   void WriteColumn(const Column& cells) {
-    int64_t lowest = cells.empty() ? 0 : static_cast<int64_t>(cells.front());
     uint64_t differences = 0;
-    for (const uint64_t cell : cells) {
-      lowest = std::min(lowest, static_cast<int64_t>(cell));
-      differences |= cell ^ cells.front();
-    }
-    const auto base = static_cast<uint64_t>(lowest);
+    for (const uint64_t cell : cells) differences |= cell ^ cells.front();
+    const uint64_t base = cells.empty() ? 0 : differences == 0 ? cells.front() : Lowest(cells);
     if (differences == 0) {
       WriteHeading(Transform::kOffset, 0, base);
     } else if (DeltasAreSmaller(cells, base)) {
