@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "agent/jvm/jni_support.hpp"
+#include "agent/jvm/stack_chunk.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -102,12 +103,11 @@ ClassRecord* FindClass(VmClass klass) {
   return record.package.load(std::memory_order_acquire) != nullptr ? &record : nullptr;
 }
 
-// The VM keeps it in a field that has no name. A field's id is its offset and a mark, but
-// -Xcheck:jni accepts no home-made one; there we ask a method, without which a class never runs.
+// The VM keeps it in a field that has no name. -Xcheck:jni accepts no home-made field id, so there
+// we ask a method, without which a class never runs.
 VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
   if (!jni_is_checked) {
-    const auto field = static_cast<Address>(Load<int>(vm.klass.in_mirror)) << 2 | 2;
-    return VmClass(jni->GetLongField(klass, reinterpret_cast<jfieldID>(field)));
+    return VmClass(jni->GetLongField(klass, FieldAt(Load<int>(vm.klass.in_mirror))));
   }
   constexpr int kLastWithMethodPointers = 25;
   jint count = 0;
@@ -209,6 +209,7 @@ void Track(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, bool is_new) {
   if (klass.address() == 0 || (!is_new && FindClass(klass) != nullptr)) return;
   Loader* const loader = LoaderOf(jvmti, jni, mirror);
   if (loader == nullptr) return;
+  if (loader == boot_loader) NoteBootClass(jvmti, mirror, klass);
   Package* const package = PackageOf(jvmti, jni, mirror, *loader, klass.package_name());
   if (package != nullptr) Enter(klass, *package);
 }

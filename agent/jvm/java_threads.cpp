@@ -57,13 +57,16 @@ void Describe(agent::JavaThread& description) {
   description.name_size = record->name.copy(description.name, sizeof description.name);
 }
 
-// The fences order the pointer against this thread's own signal handlers.
-ThreadRecord* SwapOwnRecord(ThreadRecord* record) {
+// One system thread may be several Java threads in turn, as main is before DestroyJavaVM. Each is a
+// thread of its own in the recording.
+void Become(ThreadRecord* record) {
   ThreadRecord* const previous = own_record;
+  // The fences order the pointer against this thread's own signal handlers.
   std::atomic_signal_fence(std::memory_order_seq_cst);
   own_record = record;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  return previous;
+  delete previous;
+  agent::ThreadTable::Leave();
 }
 
 }  // namespace
@@ -111,17 +114,16 @@ void TrackRunningThreads(jvmtiEnv* jvmti, JNIEnv* jni) {
 }
 
 void JNICALL OnThreadStart(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jthread thread) {
+  if (own_record != nullptr) return;
   auto* const record = new (std::nothrow) ThreadRecord;
   if (record != nullptr) Fill(*record, jni, thread, VmThreadOf(jni, thread));
-  delete SwapOwnRecord(record);
-  // If it has written already, its next block introduces it again.
-  if (agent::current_thread != nullptr) agent::Writer().CloseBlock();
+  Become(record);
   agent::SampleThisThread();
 }
 
 void JNICALL OnThreadEnd(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/, jthread /*thread*/) {
   if (ThreadRecord* const older = FindOlder()) older->ended = true;
-  delete SwapOwnRecord(nullptr);
+  Become(nullptr);
 }
 
 }  // namespace tailfin::jvm

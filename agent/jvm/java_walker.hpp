@@ -55,8 +55,11 @@ class JavaWalker {
   Step Unwind(MachineFrame& frame, FrameSink* sink) const;
   Step UnwindInterpreted(MachineFrame& frame, Address bytecode, FrameSink* sink) const;
   Step UnwindBlob(MachineFrame& frame, FrameSink* sink) const;
+  Step UnwindParkedFrames(FrameSink& sink) const;
+  Step UnwindChunk(FrameSink& sink) const;
   Step Pop(MachineFrame& frame, size_t frame_bytes) const;
   Step ResumeAt(Address anchor, MachineFrame& frame) const;
+  Step AddCompiled(const CodeBlob& blob, const MachineFrame& frame, FrameSink* sink) const;
   static Step AddScopes(const CodeBlob& blob, int scope, FrameSink* sink);
   bool Finish(Step step, MachineFrame& frame);
 

@@ -4,6 +4,7 @@
 
 #include "agent/jvm/fault_guard.hpp"
 #include "agent/jvm/java_walker.hpp"
+#include "agent/jvm/stack_chunk.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -16,6 +17,7 @@ constexpr Address kWord = sizeof(Address);
 // Below rbp.
 constexpr Address kSenderSpSlot = 1 * kWord;
 constexpr Address kMethodSlot = 3 * kWord;
+constexpr Address kLocalsSlot = 7 * kWord;
 constexpr Address kCallWrapperSlot = 6 * kWord;  // Of the frame by which C++ calls Java.
 Address BytecodeSlot() { return (vm.version > 8 ? 8 : 7) * kWord; }
 
@@ -66,6 +68,14 @@ Address ReturnSlotDistance(const CodeBlob& blob, Address pc) {
 }
 
 Address InterpretedMethod(const MachineFrame& frame) { return Load(frame.fp - kMethodSlot); }
+
+// `bytecode` is the interpreter's register, which is newer than the frame's copy if it is valid.
+bool AddInterpreted(const MachineFrame& frame, Address bytecode, FrameSink& sink) {
+  const VmMethod method(InterpretedMethod(frame));
+  int index = method.BytecodeIndex(bytecode);
+  if (index < 0) index = method.BytecodeIndex(Load(frame.fp - BytecodeSlot()));
+  return sink.Add(method, index, method.is_native() ? FrameKind::kNative : FrameKind::kInterpreted);
+}
 
 }  // namespace
 
@@ -139,13 +149,7 @@ bool JavaWalker::HoldsInterpretedFrame(const MachineFrame& frame) const {
 JavaWalker::Step JavaWalker::UnwindInterpreted(MachineFrame& frame, Address bytecode,
                                                FrameSink* sink) const {
   if (!HoldsInterpretedFrame(frame)) return Step::kLost;
-  if (sink != nullptr) {
-    const VmMethod method(InterpretedMethod(frame));
-    int index = method.BytecodeIndex(bytecode);
-    if (index < 0) index = method.BytecodeIndex(Load(frame.fp - BytecodeSlot()));
-    const FrameKind kind = method.is_native() ? FrameKind::kNative : FrameKind::kInterpreted;
-    if (!sink->Add(method, index, kind)) return Step::kCut;
-  }
+  if (sink != nullptr && !AddInterpreted(frame, bytecode, *sink)) return Step::kCut;
   const Address sender_sp = Load(frame.fp - kSenderSpSlot);
   if (!InStack(sender_sp) || sender_sp <= frame.fp) return Step::kLost;
   frame = {Load(frame.fp + kWord), sender_sp, Load(frame.fp)};
@@ -156,13 +160,7 @@ JavaWalker::Step JavaWalker::UnwindBlob(MachineFrame& frame, FrameSink* sink) co
   const CodeBlob blob = CodeBlob::Containing(frame.pc);
   if (!blob) return Step::kLost;
   if (blob.is_compiled_method()) {
-    Address pc = frame.pc;
-    const bool deoptimized = pc >= blob.stubs_begin();
-    if (deoptimized && InStack(blob.OriginalPcSlot(frame.sp))) {
-      pc = Load(blob.OriginalPcSlot(frame.sp));
-    }
-    const Step step = AddScopes(blob, blob.ScopeOfCall(pc), sink);
-    if (step != Step::kMoved) return step;
+    if (const Step step = AddCompiled(blob, frame, sink); step != Step::kMoved) return step;
   } else if (blob.is_native_wrapper()) {
     const VmMethod method(blob.method());
     if (!method.IsPlausible()) return Step::kLost;
@@ -170,8 +168,8 @@ JavaWalker::Step JavaWalker::UnwindBlob(MachineFrame& frame, FrameSink* sink) co
     if (method.name() == "enterSpecial") return Step::kEnd;
     if (sink != nullptr && !sink->Add(method, -1, FrameKind::kNative)) return Step::kCut;
   } else if (blob.name().find("continuation") != std::string_view::npos) {
-    // The rest of a virtual thread's frames are still in the heap.
-    return Step::kCut;
+    // Returning here fetches more of a virtual thread's frames from the heap.
+    return sink != nullptr ? UnwindParkedFrames(*sink) : Step::kCut;
   } else if (blob.name().starts_with("upcall_stub") && blob.upcall_anchor() != kAbsent) {
     const Address anchor = frame.sp + blob.upcall_anchor();
     return InStack(anchor) ? ResumeAt(anchor, frame) : Step::kLost;
@@ -179,11 +177,59 @@ JavaWalker::Step JavaWalker::UnwindBlob(MachineFrame& frame, FrameSink* sink) co
   return Pop(frame, blob.frame_bytes());
 }
 
+JavaWalker::Step JavaWalker::UnwindParkedFrames(FrameSink& sink) const {
+  Step step = Step::kCut;
+  JavaWalker in_heap = *this;
+  size_t chunks_left = wire::kMaxFrames;
+  for (StackChunk chunk = StackChunk::Of(thread_); chunk; chunk = chunk.parent()) {
+    if (--chunks_left == 0) return Step::kLost;
+    in_heap.stack_limit_ = chunk.top();
+    in_heap.stack_base_ = chunk.bottom();
+    if (in_heap.stack_limit_ >= in_heap.stack_base_) continue;
+    step = in_heap.UnwindChunk(sink);
+    if (step != Step::kEnd) break;
+  }
+  return step;
+}
+
+// Frames in a chunk are as on a stack, except that each pointer to another place in the chunk is
+// a distance in words.
+JavaWalker::Step JavaWalker::UnwindChunk(FrameSink& sink) const {
+  const auto relative = [](Address base, Address slot) { return base + Load(slot) * kWord; };
+  for (Address sp = stack_limit_; sp + 2 * kWord < stack_base_;) {
+    const Address link = sp - 2 * kWord;
+    MachineFrame frame{Load(sp - kWord), sp, relative(link, link)};
+    if (IsInInterpreter(frame.pc)) {
+      if (!HoldsInterpretedFrame(frame)) return Step::kLost;
+      if (!AddInterpreted(frame, 0, sink)) return Step::kCut;
+      if (relative(frame.fp, frame.fp - kLocalsSlot) + kWord >= stack_base_) break;
+      sp = frame.fp + 2 * kWord;
+      frame = {Load(sp - kWord), relative(frame.fp, frame.fp - kSenderSpSlot), 0};
+      if (IsInInterpreter(frame.pc)) continue;
+    }
+    // A compiled caller of an interpreted method has its stack pointer above the return address.
+    const CodeBlob blob = CodeBlob::Containing(frame.pc);
+    if (!blob || !blob.is_compiled_method() || frame.sp < sp) return Step::kLost;
+    if (const Step step = AddCompiled(blob, frame, &sink); step != Step::kMoved) return step;
+    if (blob.frame_bytes() == 0) return Step::kLost;
+    sp = frame.sp + blob.frame_bytes();
+  }
+  return Step::kEnd;
+}
+
 JavaWalker::Step JavaWalker::Pop(MachineFrame& frame, size_t frame_bytes) const {
   const Address sp = frame.sp + frame_bytes;
   if (frame_bytes == 0 || !InStack(sp)) return Step::kLost;
   frame = {Load(sp - kWord), sp, Load(sp - 2 * kWord)};
   return Step::kMoved;
+}
+
+JavaWalker::Step JavaWalker::AddCompiled(const CodeBlob& blob, const MachineFrame& frame,
+                                         FrameSink* sink) const {
+  const bool is_deoptimized =
+      frame.pc >= blob.stubs_begin() && InStack(blob.OriginalPcSlot(frame.sp));
+  const Address pc = is_deoptimized ? Load(blob.OriginalPcSlot(frame.sp)) : frame.pc;
+  return AddScopes(blob, blob.ScopeOfCall(pc), sink);
 }
 
 JavaWalker::Step JavaWalker::AddScopes(const CodeBlob& blob, int scope, FrameSink* sink) {

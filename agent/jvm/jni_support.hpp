@@ -48,6 +48,10 @@ class JvmtiResult {
   T* data_ = nullptr;
 };
 
+// In HotSpot, the id of an instance field is its offset and a mark.
+inline uintptr_t OffsetOf(jfieldID field) { return reinterpret_cast<uintptr_t>(field) >> 2; }
+inline jfieldID FieldAt(uintptr_t offset) { return reinterpret_cast<jfieldID>(offset << 2 | 2); }
+
 // Null if this JDK has no such field.
 inline jfieldID FindField(JNIEnv* jni, const char* class_name, const char* name, const char* type) {
   jclass klass = jni->FindClass(class_name);

@@ -37,9 +37,11 @@ class StackWriter final : public FrameSink {
 template <class Walk>
 void WalkJava(Writer& writer, const ThreadRecord& thread, StackBuffer& stack, const Walk& walk) {
   StackWriter sink(writer, stack);
-  JavaWalker walker(thread.vm_thread, sink);
   bool is_whole = false;
-  Guarded([&] { is_whole = walk(walker); });
+  Guarded([&] {
+    JavaWalker walker(thread.vm_thread, sink);
+    is_whole = walk(walker);
+  });
   stack.truncated = stack.truncated || !is_whole;
 }
 

@@ -176,6 +176,15 @@ void ReadMetadata(Tables& tables) {
   };
 }
 
+void ReadHeap(const Tables& tables) {
+  vm.heap = {
+      .base = tables.Optional("CompressedOops::_base", "CompressedOops::_narrow_oop._base"),
+      .shift = tables.Optional("CompressedOops::_shift", "CompressedOops::_narrow_oop._shift"),
+      .thread_object = tables.Optional("JavaThread::_threadObj"),
+      .instance_bytes = tables.Optional("Klass::_layout_helper"),
+  };
+}
+
 void ReadFlags(Tables& tables) {
   vm.flag = {
       .all = tables.Required("JVMFlag::flags", "Flag::flags"),
@@ -208,6 +217,7 @@ bool ReadVmLayout(void* libjvm) {
   ReadThreads(tables);
   ReadCode(tables);
   ReadMetadata(tables);
+  ReadHeap(tables);
   ReadFlags(tables);
   return tables.complete();
 }

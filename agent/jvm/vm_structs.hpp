@@ -52,6 +52,9 @@ struct VmLayout {
   struct {
     Place all, count, size, name, value, origin;
   } flag;
+  struct {
+    Place base, shift, thread_object, instance_bytes;
+  } heap;
 };
 
 // Set once by ReadVmLayout, before any signal handler can look.

@@ -103,15 +103,22 @@ public final class Workloads {
     for (int index = 0; !stop; index++) kept[index % kept.length] = new int[20];
   }
 
+  /** Works in each frame on the way back, while the frames below it are still in the heap. */
+  private static void yieldAtDepth(int depth) {
+    if (depth > 0) {
+      yieldAtDepth(depth - 1);
+    } else {
+      Thread.yield();
+    }
+    for (int count = 0; count < 100; count++) result = mix(result);
+  }
+
   /** Needs JDK 21. The calling thread works too, so that its CPU time ends the run. */
   static void virtual() {
     AtomicBoolean done = new AtomicBoolean();
     Runnable yielding =
         () -> {
-          while (!done.get()) {
-            for (int count = 0; count < 1000; count++) result = mix(result);
-            Thread.yield();
-          }
+          while (!done.get()) yieldAtDepth(200);
         };
     try {
       for (int count = 0; count < 4; count++) {

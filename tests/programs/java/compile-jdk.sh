@@ -22,12 +22,12 @@ fi
 
 mkdir -p "$folder/classes" "$folder/sources"
 cd "$folder"
-options=(-d classes -nowarn -Xlint:none -XDsuppressNotes -proc:none -encoding UTF-8)
+options=(-d classes -nowarn -Xlint:none -XDsuppressNotes -XDignore.symbol.file -proc:none
+  -encoding UTF-8)
 for module in "${modules[@]}"; do
   if [[ -d $jdk/jre ]]; then
     # JDK 8 has no modules, and cannot read later sources; its own XML code stands in.
     [[ -d sources/$module ]] || unzip -q "$jdk/src.zip" 'com/sun/org/apache/*' -d "sources/$module"
-    options+=(-XDignore.symbol.file)
   else
     [[ -d sources/$module ]] ||
       unzip -q "$debian_jdk/lib/src.zip" "$module/*" -x '*/module-info.java' -d sources

@@ -1,0 +1,85 @@
+#include "agent/jvm/stack_chunk.hpp"
+
+#include <array>
+#include <atomic>
+#include <span>
+
+#include "agent/jvm/jni_support.hpp"
+
+namespace tailfin::jvm {
+namespace {
+
+struct Field {
+  std::string_view holder;
+  std::string_view name;
+  std::atomic<Address> offset{0};  // Its one store pairs with the loads of IsReady.
+};
+
+constexpr std::string_view kChunkClass = "jdk/internal/vm/StackChunk";
+enum FieldIndex : size_t { kContinuation, kTail, kParent, kTop, kBottom };
+constinit std::array<Field, 5> fields{{{"java/lang/Thread", "cont"},
+                                       {"jdk/internal/vm/Continuation", "tail"},
+                                       {kChunkClass, "parent"},
+                                       {kChunkClass, "sp"},
+                                       {kChunkClass, "bottom"}}};
+
+// Stored before the fields of the chunk class.
+Address frames_offset;
+bool references_are_compressed;
+
+bool IsReady() {
+  return std::ranges::all_of(fields, [](const Field& field) { return field.offset != 0; });
+}
+
+Address Follow(Address object, FieldIndex field) {
+  if (object == 0) return 0;
+  const Address place = object + fields[field].offset;
+  if (!references_are_compressed) return Load(place);
+  const Address compressed = Load<uint32_t>(place);
+  return compressed != 0 ? Load(vm.heap.base) + (compressed << Load<int>(vm.heap.shift)) : 0;
+}
+
+Address WordNamedBy(Address chunk, FieldIndex field) {
+  return chunk + frames_offset + Load<uint32_t>(chunk + fields[field].offset) * sizeof(Address);
+}
+
+bool CanFollowReferences() {
+  return vm.version >= 21 && vm.heap.base != kAbsent && vm.heap.shift != kAbsent &&
+         vm.heap.thread_object != kAbsent && vm.heap.instance_bytes != kAbsent &&
+         !IsVmFlagOn("UseZGC") && !IsVmFlagOn("UseShenandoahGC");
+}
+
+}  // namespace
+
+// JNI would initialise the classes to find their fields; JVMTI does not.
+void NoteBootClass(jvmtiEnv* jvmti, jclass mirror, VmClass klass) {
+  if (std::ranges::count(fields, klass.name(), &Field::holder) == 0 || !CanFollowReferences()) {
+    return;
+  }
+  if (klass.name() == kChunkClass) {
+    frames_offset =
+        Load<uint32_t>(klass.address() + vm.heap.instance_bytes) & ~(sizeof(Address) - 1);
+    references_are_compressed = IsVmFlagOn("UseCompressedOops");
+  }
+  jint count = 0;
+  JvmtiResult<jfieldID> ids(jvmti);
+  jvmti->GetClassFields(mirror, &count, ids.out());
+  for (jfieldID id : std::span(ids.get(), count)) {
+    JvmtiResult<char> name(jvmti);
+    if (jvmti->GetFieldName(mirror, id, name.out(), nullptr, nullptr) != JVMTI_ERROR_NONE) continue;
+    for (Field& field : fields) {
+      if (field.holder == klass.name() && field.name == name.get()) field.offset = OffsetOf(id);
+    }
+  }
+}
+
+StackChunk StackChunk::Of(Address thread) {
+  const Address handle = IsReady() ? Load(thread + vm.heap.thread_object) : 0;
+  return StackChunk(handle != 0 ? Follow(Follow(Load(handle), kContinuation), kTail) : 0);
+}
+
+StackChunk StackChunk::parent() const { return StackChunk(Follow(object_, kParent)); }
+Address StackChunk::top() const { return WordNamedBy(object_, kTop); }
+Address StackChunk::bottom() const { return WordNamedBy(object_, kBottom); }
+
+}  // namespace tailfin::jvm
