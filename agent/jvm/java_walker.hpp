@@ -60,6 +60,7 @@ class JavaWalker {
   Step Pop(MachineFrame& frame, size_t frame_bytes) const;
   Step ResumeAt(Address anchor, MachineFrame& frame) const;
   Step AddCompiled(const CodeBlob& blob, const MachineFrame& frame, FrameSink* sink) const;
+  static Step AddNear(const CodeBlob& blob, Address pc, FrameSink* sink);
   static Step AddScopes(const CodeBlob& blob, int scope, FrameSink* sink);
   bool Finish(Step step, MachineFrame& frame);
 

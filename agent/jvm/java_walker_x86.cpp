@@ -33,6 +33,13 @@ constexpr auto kReturn = "\xc3"sv;
 constexpr auto kTouchStack = "\x89\x84\x24"sv;
 constexpr auto kSubtractFromRsp = "\x48\x81\xec"sv;
 
+bool FollowsCall(Address pc) {
+  constexpr auto kCallRelative = "\xe8"sv;
+  constexpr auto kCallR10 = "\x41\xff\xd2"sv;
+  constexpr auto kCallRax = "\xff\xd0"sv;
+  return CodeIs(pc - 5, kCallRelative) || CodeIs(pc - 3, kCallR10) || CodeIs(pc - 2, kCallRax);
+}
+
 // Whether only a safepoint poll lies between `pc` and the return.
 bool IsAboutToReturn(Address pc) {
   struct Instruction {
@@ -229,7 +236,22 @@ JavaWalker::Step JavaWalker::AddCompiled(const CodeBlob& blob, const MachineFram
   const bool is_deoptimized =
       frame.pc >= blob.stubs_begin() && InStack(blob.OriginalPcSlot(frame.sp));
   const Address pc = is_deoptimized ? Load(blob.OriginalPcSlot(frame.sp)) : frame.pc;
-  return AddScopes(blob, blob.ScopeOfCall(pc), sink);
+  if (const int scope = blob.ScopeOfCall(pc); scope != kNoScope)
+    return AddScopes(blob, scope, sink);
+  // A call of a stub, or of a function that cannot stop at a safepoint, has no scope of its own.
+  if (!blob.Contains(pc) || !blob.HasBuiltFrameAt(pc) || !FollowsCall(pc)) return Step::kLost;
+  return AddNear(blob, pc, sink);
+}
+
+JavaWalker::Step JavaWalker::AddNear(const CodeBlob& blob, Address pc, FrameSink* sink) {
+  const bool is_built = blob.HasBuiltFrameAt(pc);
+  const int scope = is_built && blob.is_compiled_method() ? blob.ScopeNear(pc) : kNoScope;
+  if (scope != kNoScope) return AddScopes(blob, scope, sink);
+  const VmMethod method(blob.method());
+  if (!method.IsPlausible()) return Step::kLost;
+  const FrameKind kind = method.is_native() ? FrameKind::kNative : FrameKind::kCompiled;
+  const int index = is_built || method.is_native() ? -1 : 0;
+  return sink == nullptr || sink->Add(method, index, kind) ? Step::kMoved : Step::kCut;
 }
 
 JavaWalker::Step JavaWalker::AddScopes(const CodeBlob& blob, int scope, FrameSink* sink) {
@@ -309,16 +331,8 @@ JavaWalker::Step JavaWalker::LeaveCompiled(const CodeBlob& blob, MachineFrame& f
                      TryReturnSlot(whole_frame, frame) || TrySearch(frame);
   // The method's stubs run for its own calls, so it is already there as the caller.
   if (found && pc >= blob.stubs_begin() && blob.Contains(frame.pc)) return Step::kMoved;
-
-  const bool has_scopes = blob.is_compiled_method() && blob.HasBuiltFrameAt(pc);
-  if (const int scope = has_scopes ? blob.ScopeNear(pc) : kNoScope; scope != kNoScope) {
-    if (const Step step = AddScopes(blob, scope, &sink_); step != Step::kMoved) return step;
-  } else if (const VmMethod method(blob.method()); method.is_native()) {
-    sink_.Add(method, -1, FrameKind::kNative);
-  } else {
-    sink_.Add(method, blob.HasBuiltFrameAt(pc) ? -1 : 0, FrameKind::kCompiled);
-  }
-  return found ? Step::kMoved : Step::kLost;
+  const Step step = AddNear(blob, pc, &sink_);
+  return found ? step : Step::kLost;
 }
 
 bool JavaWalker::LeaveStub(const ucontext_t& context, const CodeBlob& blob, MachineFrame& frame) {
