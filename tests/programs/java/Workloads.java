@@ -34,13 +34,13 @@ public final class Workloads {
   public static void spin() {
     long value = 1;
     while (!stop) {
-      value = mix(value); // The caller's line.
+      value = mix(value) * 31; // The caller's line.
     }
     result = value;
   }
 
-  private static long mix(long value) {
-    return value * value / (value | 3) + 0x9e3779b97f4a7c15L; // The inlined line.
+  private static long mix(long x) {
+    return ((((x * x ^ 1) * x ^ 2) * x ^ 3) * x ^ 4) * x >>> 1 ^ x; // The inlined line.
   }
 
   /** Makes the thread's stack exactly this deep, and keeps it so. */

@@ -1,0 +1,143 @@
+// Attaching never kills a JVM or makes it print: it works, waits, or names what is in the way.
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "tests/scenario/jvm/jvm_fixture.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+
+class JvmAttach : public JvmTest {
+ protected:
+  Words AttachCommand() const { return {BuildPath("bin/tailfin"), "attach", jvm_->pid_text()}; }
+  bool HasTrigger() const { return fs::exists("/tmp/.attach_pid" + jvm_->pid_text()); }
+
+  void ExpectJavaSamples() {
+    jvm_->Ask("spin 60");
+    EXPECT_GT(ShareWithFrame(SamplesOf(Dump(), "spin"), "programs.Workloads.spin"), 0.5);
+    EXPECT_FALSE(HasTrigger());
+  }
+
+  void ExpectRefusal(const std::string& cause) {
+    const Outcome outcome = RunCommand(AttachCommand(), sandbox_.Environment());
+    EXPECT_EQ(outcome.status, 3);
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+    EXPECT_FALSE(HasTrigger());
+  }
+};
+
+TEST_F(JvmAttach, WaitsForAJvmThatIsStillStarting) {
+  sandbox_.MustRun({"daemon", "start"});
+  for (int round = 0; round < Scale("TAILFIN_TEST_ATTACHES", 3); ++round) {
+    jvm_ = std::make_unique<Child>(Java({}));
+    WaitUntil("java runs", [&] {
+      return fs::read_symlink("/proc/" + jvm_->pid_text() + "/exe").filename() == "java";
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(round * 13 % 60));
+    Attach();
+    EXPECT_EQ(jvm_->ReadLine(), "ready");
+    ExpectJavaSamples();
+    ExpectQuietEnd();
+  }
+}
+
+TEST_F(JvmAttach, WorksWithoutSignals) {
+  StartAndAttach({"-Xrs"});
+  ExpectJavaSamples();
+  ExpectQuietEnd();
+}
+
+TEST_F(JvmAttach, NamesTheOptionThatForbidsIt) {
+  const std::string disable = "-XX:+DisableAttachMechanism";
+  ReplaceFile(sandbox_.Path("flags"), "+DisableAttachMechanism\r\n");
+  const std::string flags_file = "-XX:Flags=" + sandbox_.Path("flags");
+  for (const Words& options :
+       {Words{disable}, {disable, "-XX:-UsePerfData"}, {flags_file, "-XX:-UsePerfData"}}) {
+    Start(options);
+    ExpectRefusal(disable);
+    ExpectQuietEnd();
+  }
+  if (JdkVersion() == 8) return;
+  Start({"-XX:-EnableDynamicAgentLoading"});
+  ExpectRefusal("-XX:-EnableDynamicAgentLoading");
+  ExpectQuietEnd();
+}
+
+TEST_F(JvmAttach, RefusesOpenJ9) {
+  // It is known by its library, so any library of that name stands in.
+  fs::copy_file("/lib/x86_64-linux-gnu/libdl.so.2", sandbox_.Path("libj9vm29.so"));
+  Start({}, {"LD_PRELOAD=" + sandbox_.Path("libj9vm29.so")});
+  ExpectRefusal("OpenJ9");
+  ExpectQuietEnd();
+}
+
+TEST_F(JvmAttach, SendsNoSignalToWhatIsNoJvm) {
+  jvm_ = std::make_unique<Child>(Words{"cat"});
+  EXPECT_EQ(jvm_->Ask("before"), "before");
+  RunCommand(AttachCommand(), sandbox_.Environment());
+  EXPECT_EQ(jvm_->Ask("after"), "after");
+  ExpectQuietEnd();
+}
+
+TEST_F(JvmAttach, LeavesAStoppedJvmAlone) {
+  Start().Stop();
+  ExpectRefusal("stopped");
+  jvm_->Signal(SIGCONT);
+  Attach();
+  ExpectJavaSamples();
+  ExpectQuietEnd();
+}
+
+TEST_F(JvmAttach, MayRunSeveralTimesAtOnce) {
+  sandbox_.MustRun({"daemon", "start"});
+  Start();
+  std::vector<std::unique_ptr<Child>> commands(4);
+  for (auto& command : commands) {
+    command = std::make_unique<Child>(AttachCommand(), sandbox_.Environment());
+  }
+  for (const auto& command : commands) {
+    const Outcome outcome = command->Finish();
+    EXPECT_EQ(outcome.status, 0) << outcome;
+  }
+  ExpectJavaSamples();
+  ExpectQuietEnd();
+}
+
+TEST_F(JvmAttach, MayBeInterruptedAtAnyMoment) {
+  sandbox_.MustRun({"daemon", "start"});
+  Start();
+  for (int microseconds = 500; microseconds < 40'000; microseconds += microseconds / 4) {
+    // Without its socket the JVM has to be signalled again. Earlier JDKs do not make another.
+    if (JdkVersion() >= 17) fs::remove("/tmp/.java_pid" + jvm_->pid_text());
+    Child command(AttachCommand(), sandbox_.Environment());
+    std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
+    command.Signal(SIGINT);
+    command.Finish();
+    EXPECT_FALSE(HasTrigger());
+  }
+  Attach();
+  ExpectJavaSamples();
+  ExpectQuietEnd();
+}
+
+TEST_F(JvmAttach, NamesWhatWasLoadedWhileItWasDetached) {
+  StartAndAttach();
+  sandbox_.MustRun({"detach", jvm_->pid_text()});
+  jvm_->Ask("sort 60");
+  Attach();
+  jvm_->Ask("sort 60");
+  const Recording recording = Dump();
+  const Events samples = SamplesOf(recording, "sort");
+  EXPECT_GT(ShareWithFrame(samples, "programs.Workloads.sort"), 0.5);
+  for (const Event& sample : samples) EXPECT_EQ(sample.thread_trace_id, samples[0].thread_trace_id);
+  EXPECT_GE(recording.OfType("jdk.JVMInformation").size(), 2);
+  EXPECT_TRUE(recording.OfType("tailfin.VMInit").empty());
+  ExpectQuietEnd();
+}
+
+}  // namespace
+}  // namespace tailfin::testing

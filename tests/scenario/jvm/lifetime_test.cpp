@@ -1,0 +1,109 @@
+// Names stay true while classes and JVMs come and go.
+#include <random>
+#include <set>
+#include <thread>
+
+#include "tests/scenario/jvm/jvm_fixture.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+// Each plug-in runs on a thread of its own name, which shows a name that has gone stale.
+void ExpectTruePluginNames(const Recording& recording, int plugins) {
+  std::set<std::string> named;
+  for (const Event& sample : SamplesOf(recording, "Plugin")) {
+    for (const std::string& frame : sample.stack) {
+      if (!frame.starts_with("programs.Plugin")) continue;
+      EXPECT_THAT(frame, ::testing::StartsWith("programs." + sample.thread));
+      named.insert(sample.thread);
+    }
+  }
+  EXPECT_GE(named.size(), plugins / 2);
+}
+
+class JvmCollector : public JvmTest, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(JvmCollector, UnloadsSampledClassesAndTheirNamesStayTrue) {
+  const Words options{"-XX:+Use" + GetParam() + "GC"};
+  if (RunCommand(Words{JdkTool("java")} + options + Words{"-version"}).status != 0) {
+    GTEST_SKIP() << "this JDK lacks the collector";
+  }
+  const int plugins = Scale("TAILFIN_TEST_PLUGINS", 32);
+  StartWithAgent(options, {"--rotate", "100ms"});
+  EXPECT_EQ(jvm_->Ask("plugins " + std::to_string(plugins)), "0") << "loaders are still alive";
+  const Recording recording = Dump();
+  ExpectTruePluginNames(recording, plugins);
+  EXPECT_GT(recording.chunks.size(), 2);
+  ExpectQuietEnd();
+}
+
+INSTANTIATE_TEST_SUITE_P(, JvmCollector,
+                         ::testing::Values("Serial", "Parallel", "G1", "Z", "Shenandoah"),
+                         [](const auto& info) { return info.param; });
+
+using JvmLifetime = JvmTest;
+
+// Dump has `tailfin verify` check that each chunk defines just what it uses, and once.
+TEST_F(JvmLifetime, ChunksStandAloneWhileClassesAreUnloadedAndRetransformed) {
+  const int plugins = Scale("TAILFIN_TEST_PLUGINS", 32);
+  StartWithAgent({"-javaagent:" + BuildPath("tests/programs.jar")}, {"--rotate", "10ms"});
+  jvm_->Ask("plugins " + std::to_string(plugins));
+  jvm_->Ask("dispatch 300");
+  EXPECT_GT(std::stoi(jvm_->Ask("rounds 0")), 3);
+  const Recording recording = Dump();
+  ExpectTruePluginNames(recording, plugins);
+  EXPECT_GT(ShareWithFrame(SamplesOf(recording, "dispatch"), "programs.Workloads.dispatch"), 0.7);
+  EXPECT_GT(recording.chunks.size(), 10);
+  EXPECT_EQ(recording.dropped, 0);
+  ExpectQuietEnd();
+}
+
+TEST_F(JvmLifetime, AKilledJvmLeavesItsLastSamplesWithNames) {
+  std::mt19937 random(1);
+  for (int round = 0; round < Scale("TAILFIN_TEST_JVM_KILLS", 3); ++round) {
+    StartAndAttach().Ask("sort 60");
+    jvm_->WriteLine("plugins 1000");
+    std::this_thread::sleep_for(std::chrono::milliseconds(random() % 200));
+    jvm_->Kill();
+    const Recording recording = Dump();
+    EXPECT_GT(ShareWithFrame(SamplesOf(recording, "sort"), "programs.Workloads.sort"), 0.5);
+    ExpectTruePluginNames(recording, 0);
+  }
+}
+
+TEST_F(JvmLifetime, RunRecordsAJvmThatLivesForAMoment) {
+  Child run(Words{BuildPath("bin/tailfin"), "run", "-o", DumpPath(), "--"} + Java({}),
+            sandbox_.Environment());
+  EXPECT_EQ(run.ReadLine(), "ready");
+  run.Ask("spin 100");
+  const Outcome outcome = run.Finish();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.out, "");
+  const Recording recording = Recording::Load(DumpPath());
+  EXPECT_GT(ShareWithFrame(SamplesOf(recording, "spin"), "programs.Workloads.spin"), 0.5);
+  EXPECT_EQ(recording.OfType("tailfin.VMInit").size(), 1);
+}
+
+// A JVM that is given an agent refuses to do this.
+TEST_F(JvmLifetime, RunLetsAJvmArchiveItsClasses) {
+  if (JdkVersion() < 17) GTEST_SKIP() << "this JDK has no such option";
+  const std::string archive = sandbox_.Path("classes.jsa");
+  sandbox_.MustRun(Words{"run", "-o", DumpPath(), "--"} +
+                   Java({"-XX:ArchiveClassesAtExit=" + archive}, "Idle"));
+  EXPECT_EQ(Recording::Load(DumpPath()).OfType("tailfin.VMInit").size(), 1);
+  EXPECT_TRUE(ReadWholeFile(archive).has_value());
+}
+
+TEST_F(JvmLifetime, BadAgentOptionsAreReportedAndTheJvmRuns) {
+  sandbox_.MustRun({"daemon", "start"});
+  Start({"-agentpath:" + AgentPath() + "=cpu=often"}).Ask("spin 200");
+  const Recording recording = Dump();
+  ASSERT_FALSE(recording.OfType("tailfin.Notice").empty());
+  EXPECT_THAT(recording.OfType("tailfin.Notice")[0].fields.at("message"),
+              ::testing::HasSubstr("often"));
+  EXPECT_FALSE(SamplesOf(recording, "spin").empty());
+  ExpectQuietEnd();
+}
+
+}  // namespace
+}  // namespace tailfin::testing
