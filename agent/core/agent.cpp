@@ -89,4 +89,6 @@ bool SendToDaemon(std::string_view message, int descriptor) {
 
 void Notify(const std::string& message) { the_link.load()->Notify(message); }
 
+void Fail(const std::string& message) { the_link.load()->Fail(message); }
+
 }  // namespace tailfin::agent

@@ -28,7 +28,7 @@ bool IsStarted();
 // A part of the agent that follows the settings. Its calls come on the link thread.
 class Component {
  public:
-  // Recording has begun, or the settings have changed.
+  // Recording has begun, or the settings have changed. Whoever asked is answered after it returns.
   virtual void Configure(const wire::Settings& settings) = 0;
   // Recording has ended; Configure may follow.
   virtual void Stop() = 0;
@@ -59,5 +59,8 @@ bool SendToDaemon(std::string_view message, int descriptor = -1);
 // On the link thread. Puts a `tailfin.Notice` in the recording and shows it to whoever changed the
 // settings, for something that does not work as asked.
 void Notify(const std::string& message);
+// In Configure. Refuses the `set` or `attach` that asked for these settings: Configure is called
+// again with the earlier ones. At launch there is nobody to refuse, and it is a notice.
+void Fail(const std::string& message);
 
 }  // namespace tailfin::agent

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "agent/core/triggers.hpp"
 #include "format/wire/pattern.hpp"
 
 namespace tailfin::agent {
@@ -15,6 +16,7 @@ constinit std::atomic<const std::string*> selected_pattern{nullptr};
 bool IsName(std::string_view name) { return !name.empty() && name.size() <= wire::kMaxNameSize; }
 
 void Select(EventType& type) {
+  type.triggers = TriggersOfEvent(type.texts[0]);
   if (!type.is_application) return;
   for (const std::string* applied = nullptr; applied != selected_pattern;) {
     applied = selected_pattern;
@@ -26,6 +28,8 @@ std::unique_ptr<EventType> Build(const TypeSpec& spec, std::span<const FieldSpec
   if (!IsName(spec.name) || fields.size() > wire::kMaxFields) return nullptr;
   auto type = std::make_unique<EventType>();
   type->is_application = spec.is_application;
+  type->follows_thread =
+      spec.is_application || (spec.flags & (wire::kHasStack | wire::kIsSample)) != 0;
   type->flags = spec.flags;
   type->field_count = fields.size();
   const size_t words = 1 + ((spec.flags & wire::kHasDuration) != 0) +

@@ -35,6 +35,9 @@ struct EventType {
   Tag tag{0};
   std::atomic<bool> enabled{true};
   bool is_application = false;
+  // Whether it is left out on a thread that is switched off. What describes the process is not.
+  std::atomic<bool> follows_thread{false};
+  std::atomic<uint32_t> triggers{0};  // A bit for each that watches it.
   uint32_t id = 0;
   uint32_t flags = 0;
   uint32_t field_count = 0;
@@ -55,7 +58,8 @@ inline EventType* RegisterType(const TypeSpec& spec, std::initializer_list<Field
   return RegisterType(spec, std::span(fields.begin(), fields.size()));
 }
 
-// Switches application types, present and future, on or off. On the link thread.
+// Switches application types, present and future, on or off, and gives all their triggers.
+// On the link thread.
 void SelectEvents(std::string_view pattern);
 
 }  // namespace tailfin::agent

@@ -196,9 +196,7 @@ void Link::ReadMessages() {
       Detach();
       Send("ok " + Status(), -1);
     } else if (word == "set" || word == "resume") {
-      const std::string error = Change(argument);
-      if (error.empty() && word == "resume") detached_ = false;
-      if (error.empty() && !detached_) Configure();
+      const std::string error = Obey(argument, word == "resume");
       Send(error.empty() ? "ok " + Status() : "error " + error, -1);
     } else {
       for (Component* part = components; part != nullptr; part = part->next) {
@@ -208,6 +206,22 @@ void Link::ReadMessages() {
     if (message.descriptor >= 0) close(message.descriptor);
     if (socket_ < 0) return;
   }
+}
+
+std::string Link::Obey(std::string_view options, bool resumes) {
+  const wire::Settings earlier = settings_;
+  const bool was_detached = detached_;
+  std::string error = Change(options);
+  if (!error.empty() || (detached_ && !resumes)) return error;
+  detached_ = false;
+  // Settings that are in force already are not this request's fault.
+  if (wire::FormatSettings(earlier) != wire::FormatSettings(settings_)) refusal_ = &error;
+  Configure();
+  refusal_ = nullptr;
+  if (error.empty()) return "";
+  settings_ = earlier;
+  was_detached ? Detach() : Configure();
+  return error;
 }
 
 std::string Link::Change(std::string_view options) {
@@ -263,7 +277,6 @@ void Link::Disconnect() {
 
 void Link::Configure() {
   notices_.clear();
-  SelectEvents(settings_.events);
   stream_->wait_when_full = settings_.wait_when_full;
   stream_->header().is_detached = false;
   Stream::SetLive(stream_);
@@ -296,6 +309,11 @@ std::string Link::Status() const {
 bool Link::Send(std::string_view message, int descriptor) const {
   return socket_ >= 0 &&
          wire::SendMessage(socket_, message.substr(0, wire::kMaxMessageSize), descriptor);
+}
+
+void Link::Fail(const std::string& message) {
+  if (refusal_ == nullptr) return Notify(message);
+  if (refusal_->empty()) *refusal_ = message;
 }
 
 void Link::Notify(const std::string& message) {

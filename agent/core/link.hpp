@@ -28,6 +28,7 @@ class Link {
   // On the link thread.
   bool Send(std::string_view message, int descriptor) const;
   void Notify(const std::string& message);
+  void Fail(const std::string& message);
   void TickSoon() { tick_soon_ = true; }
 
   // Newest last. Added to only before any link exists.
@@ -49,6 +50,7 @@ class Link {
   void ReadMessages();
   void Tick(bool woken);
 
+  std::string Obey(std::string_view options, bool resumes);
   std::string Change(std::string_view options);
   std::string Connect();
   void Disconnect();
@@ -79,6 +81,7 @@ class Link {
   Stream* stream_ = nullptr;
   bool recording_ = false;
   std::vector<std::string> notices_;
+  std::string* refusal_ = nullptr;  // Set while a change can be refused.
   bool tick_soon_ = false;
   int64_t next_tick_ = 0;
   int64_t next_connect_ = 0;

@@ -25,7 +25,7 @@ constinit std::array<std::atomic<PerfRole>, 1 << 16> perf_roles{};
 
 void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) {
   EventType* const type = cpu_sample;
-  if (type == nullptr) return;
+  if (type == nullptr || !writer.IsThreadOn()) return;
   const wire::Ticks now = writer.Now();
   const TakenStack stack = TakeSampleStack(writer, context);
   const Value values[] = {Text("STATE_RUNNABLE"), Number(cpu_time), Text(stack.mode)};
@@ -59,7 +59,7 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
   }
   const wire::Counter* const sampled = counter;
   EventType* const type = counter_sample;
-  if (sampled == nullptr || type == nullptr) return;
+  if (sampled == nullptr || type == nullptr || !writer.IsThreadOn()) return;
   const wire::Ticks now = writer.Now();
   const Value values[] = {Text(sampled->name), Number(counter_period)};
   writer.Emit(*type, {now, now, TakeSampleStack(writer, context).id}, values);

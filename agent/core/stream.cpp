@@ -95,6 +95,20 @@ Stream::Stream(int descriptor, wire::Layout layout, ThreadState* states)
   ReadFirstLine("/proc/self/comm", name).copy(header().process_name, sizeof name - 1);
 }
 
+wire::Ticks Stream::TicksIn(int64_t nanoseconds) const {
+  if (nanoseconds == 0 || clock_ == wire::ClockKind::kMonotonic) return nanoseconds;
+  static constinit double ticks_per_nanosecond = 0;
+  if (ticks_per_nanosecond == 0) {
+    const wire::ClockReading first = wire::ReadBoth(clock_, CLOCK_MONOTONIC);
+    usleep(2000);
+    const wire::ClockReading last = wire::ReadBoth(clock_, CLOCK_MONOTONIC);
+    ticks_per_nanosecond =
+        static_cast<double>(last.ticks - first.ticks) / static_cast<double>(last.time - first.time);
+  }
+  return static_cast<wire::Ticks>(
+      std::min(static_cast<double>(nanoseconds) * ticks_per_nanosecond, 0x1p63));
+}
+
 void Stream::SetLive(Stream* stream) {
   live_.load()->store(stream, std::memory_order_release);
   __atomic_store_n(&tailfin_recording_hint, stream != nullptr, __ATOMIC_RELAXED);

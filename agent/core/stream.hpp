@@ -28,6 +28,11 @@ class Stream {
   const wire::Layout& layout() const { return layout_; }
   wire::Header& header() const { return layout_.header(); }
   ThreadTable& threads() { return threads_; }
+  CallStacks& calls() { return calls_; }
+  // False in a forked child, which does not have the memory.
+  bool IsOfThisProcess() const { return pid_ == getpid(); }
+  // On the link thread. The first call for a duration other than 0 takes two milliseconds.
+  wire::Ticks TicksIn(int64_t nanoseconds) const;
   [[gnu::always_inline]] wire::Ticks Now() const { return wire::ReadTicks(clock_); }
 
   // Claims a block of `size` bytes: a power of two from a unit to a span, or whole spans. The
@@ -54,6 +59,8 @@ class Stream {
   wire::Layout layout_;
   wire::ClockKind clock_;
   int descriptor_;
+  const pid_t pid_ = getpid();
+  CallStacks calls_{layout_};
   ThreadTable threads_;
 };
 

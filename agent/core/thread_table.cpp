@@ -53,6 +53,10 @@ ThreadState* ThreadTable::Enter(bool in_signal_handler) {
         state.lanes[lane].busy = &stream_.layout().slot(slot).busy[lane];
       }
       state.os_id = gettid();
+      state.calls = {.slot = &stream_.layout().slot(slot)};
+      state.calls.slot->os_id = state.os_id.load();
+      state.calls.slot->state = wire::ThreadSlot::kRecheck;
+      state.calls.slot->thread = state.trace_id;
       ++count_;
       current_thread = &state;
       // glibc allocates for keys beyond the first 32, which an unannounced handler must not do.
@@ -89,6 +93,8 @@ void ThreadTable::Free(ThreadState& state, pid_t os_id) {
   if (!state.os_id.compare_exchange_strong(os_id, 0)) return;
   // A thread can end inside a write, if it is cancelled or jumps out of a handler.
   for (std::atomic<uint32_t>& busy : stream_.layout().slot(state.slot).busy) busy += busy & 1;
+  stream_.calls().Release(state.calls);
+  state.calls.slot->thread = 0;
   --count_;
   taken_[state.slot / 64].fetch_and(~(uint64_t{1} << state.slot % 64), std::memory_order_release);
 }

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "agent/core/call_stack.hpp"
 #include "format/wire/layout.hpp"
 #include "format/wire/records.hpp"
 
@@ -31,6 +32,7 @@ struct Lane {
 struct alignas(64) ThreadState {
   Stream* stream;
   std::array<Lane, wire::kLanes> lanes;
+  CallStack calls;
   wire::TraceId trace_id;
   uint64_t names_hash;
   uint32_t slot;

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "agent/core/signal_mask.hpp"
+#include "agent/core/thread_control.hpp"
+#include "agent/core/triggers.hpp"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -18,7 +20,7 @@ constexpr int64_t kMillisecond = 1'000'000;
 constexpr size_t kLongString = 256;
 
 constinit std::array<Tag, 1 << 14> cached_tags{};
-// Its release store in SetThreadDescriber pairs with the acquire load in TakeBlock.
+// Its release store in SetThreadDescriber pairs with the acquire load in DescribeJavaThread.
 constinit std::atomic<ThreadDescriber> thread_describer{nullptr};
 
 using OsName = std::array<char, 16>;
@@ -85,6 +87,10 @@ void SetThreadDescriber(ThreadDescriber describer) {
   thread_describer.store(describer, std::memory_order_release);
 }
 
+void DescribeJavaThread(JavaThread& thread) {
+  if (const auto describe = thread_describer.load(std::memory_order_acquire)) describe(thread);
+}
+
 Tag& Writer::CachedTag(uint64_t key) { return cached_tags[(key >> 32) % cached_tags.size()]; }
 
 Lane* Writer::FindLane(Stream& stream, Context context) {
@@ -133,7 +139,7 @@ bool Writer::TakeBlock(Lane& lane, Context context, size_t record_size) {
   JavaThread java;
   if (is_first) {
     os_name = ReadOsName();
-    if (const auto describe = thread_describer.load(std::memory_order_acquire)) describe(java);
+    DescribeJavaThread(java);
     // A chunk defines a thread once, so under a new name it needs a new id.
     const uint64_t hash = XXH3_64bits_withSeed(java.name, java.name_size, Hash(os_name));
     const uint64_t earlier = std::exchange(thread.names_hash, hash);
@@ -173,6 +179,7 @@ bool Writer::TakeBlock(Lane& lane, Context context, size_t record_size) {
   lane.block_taken_at = now;
   lane.full_for_size = 0;
   if (is_first) introduction.Put(lane);
+  if (is_first && &lane == thread.lanes.data()) thread.calls.slot->thread = lane.thread;
   return true;
 }
 
@@ -231,8 +238,11 @@ uint64_t Writer::StringWord(Lane& lane, Context context, std::string_view text) 
   return defined ? id : text.size();
 }
 
-bool Writer::EmitAnySize(Lane& lane, Context context, const EventType& type,
-                         const Circumstances& circumstances, const Value* values) {
+template <bool kHasTrailer>
+[[gnu::always_inline]] inline bool Writer::PutEvent(Lane& lane, Context context,
+                                                    const EventType& type,
+                                                    const Circumstances& circumstances,
+                                                    const Value* values, const Trailer* trailer) {
   Stream& stream = *current_thread->stream;
   uint64_t words[wire::kMaxFields];
   size_t size = type.fixed_size;
@@ -248,6 +258,7 @@ bool Writer::EmitAnySize(Lane& lane, Context context, const EventType& type,
     if (word < wire::kNullString) size += word;
   }
   size = wire::RoundUpToWord(size);
+  if constexpr (kHasTrailer) size += trailer->size;
   if (too_large || !Reserve(lane, context, size)) [[unlikely]] {
     too_large |= size > std::min(wire::kMaxBlockSize, stream.layout().pool_size() / 2);
     stream.CountLoss(too_large ? wire::LossCause::kTooLarge : wire::LossCause::kBufferFull, size);
@@ -267,8 +278,57 @@ bool Writer::EmitAnySize(Lane& lane, Context context, const EventType& type,
       text = static_cast<char*>(mempcpy(text, values[index].string.data, words[index]));
     }
   }
+  if constexpr (kHasTrailer) {
+    Put(record, wire::RecordHeader{static_cast<uint32_t>(size), type.id | trailer->bits});
+    memcpy(record + size - trailer->size, trailer->words, trailer->size);
+  }
   Commit(lane, record + size);
   return true;
+}
+
+bool Writer::EmitAnySize(Lane& lane, Context context, const EventType& type,
+                         const Circumstances& circumstances, const Value* values) {
+  return PutEvent<false>(lane, context, type, circumstances, values, nullptr);
+}
+
+bool Writer::EmitWithCare(Lane& lane, Context context, EventType& type,
+                          const Circumstances& circumstances, const Value* values) {
+  Writer writer(lane, context);
+  CallStack& calls = current_thread->calls;
+  // An event that resumes its thread is recorded, and so is one that suspends it.
+  const bool was_on = writer.IsThreadOn() || !type.follows_thread;
+  bool committed = was_on && writer.EmitFor(calls, type, circumstances, values);
+  if (const uint32_t triggers = type.triggers) {
+    const Caller caller{.argument =
+                            context == Context::kThread ? __builtin_frame_address(0) : nullptr};
+    TestEvent(triggers, {writer, calls, caller, circumstances.stack});
+    if (!was_on && writer.IsThreadOn())
+      committed = writer.EmitFor(calls, type, circumstances, values);
+  }
+  writer.lane_ = nullptr;  // The write is the caller's to end.
+  return committed;
+}
+
+bool Writer::EmitFor(CallStack& calls, EventType& type, const Circumstances& circumstances,
+                     const Value* values) {
+  if (failed_ ||
+      (type.tag.load(std::memory_order_acquire) != epoch_ && !Announce(*lane_, context_, type))) {
+    return Drop(*stream_, type.fixed_size);
+  }
+  const wire::ThreadSlot& owner = *calls.slot;
+  Trailer trailer{};
+  const auto append = [&](uint32_t bit, const auto& value) {
+    memcpy(&trailer.words[trailer.size / sizeof(uint64_t)], &value, sizeof value);
+    trailer.bits |= bit;
+    trailer.size += sizeof value;
+  };
+  if (&calls != &current_thread->calls) append(wire::kWithThread, owner.thread.load());
+  if ((owner.state & wire::ThreadSlot::kHasContext) != 0) append(wire::kWithContext, owner.context);
+  return PutEvent<true>(*lane_, context_, type, circumstances, values, &trailer);
+}
+
+bool Writer::IsThreadOn() const {
+  return (CurrentState(current_thread->calls) & wire::ThreadSlot::kOff) == 0;
 }
 
 bool Writer::Drop(Stream& stream, size_t size) {

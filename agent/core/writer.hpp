@@ -55,6 +55,7 @@ struct JavaThread {
 };
 using ThreadDescriber = void (*)(JavaThread& thread);
 void SetThreadDescriber(ThreadDescriber describer);
+void DescribeJavaThread(JavaThread& thread);
 
 class Writer {
  public:
@@ -129,6 +130,10 @@ class Writer {
     if (type.tag.load(std::memory_order_acquire) != epoch_ || failed_) [[unlikely]] {
       if (failed_ || !Announce(*lane_, context_, type)) return Drop(*stream_, type.fixed_size);
     }
+    if ((type.triggers.load(std::memory_order_relaxed) |
+         slot().state.load(std::memory_order_relaxed)) != 0) [[unlikely]] {
+      return EmitWithCare(*lane_, context_, type, Circumstances(circumstances), values);
+    }
     char* const record = lane_->cursor;
     char* const limit = lane_->end;
     const size_t fixed_size = type.fixed_size;
@@ -164,6 +169,27 @@ class Writer {
   // Costs a system call. Without it, a new name shows from the next epoch on.
   void NoticeRename();
 
+  // An event of the thread that `calls` belongs to, which may be a virtual one. No trigger sees it.
+  bool EmitFor(CallStack& calls, EventType& type, const Circumstances& circumstances,
+               const Value* values);
+  // A record of another kind: `fill` gets the address of its `size` bytes.
+  template <class Fill>
+  bool EmitRecord(size_t size, const Fill& fill) {
+    if (failed_ || !Reserve(*lane_, context_, size)) return Drop(*stream_, size);
+    fill(lane_->cursor);
+    Commit(*lane_, lane_->cursor + size);
+    return true;
+  }
+
+  // False if the thread is switched off. Ask before costly work; Emit asks too.
+  bool IsThreadOn() const;
+  // Makes sure that the thread has been announced in this epoch.
+  bool Introduce() {
+    failed_ = failed_ || (lane_->block == nullptr && !TakeBlock(*lane_, context_, 0));
+    return !failed_;
+  }
+  bool has_failed() const { return failed_; }
+
   // Lets the daemon free the thread's block without waiting for the next epoch.
   void CloseBlock() {
     if (lane_ != nullptr) Close(*lane_);
@@ -182,6 +208,23 @@ class Writer {
     void Put(Lane& lane) const;
   };
 
+  // Words that follow an event's own.
+  struct Trailer {
+    uint32_t bits;  // wire::kWithThread, wire::kWithContext
+    uint32_t size;
+    uint64_t words[4];
+  };
+
+  // Goes on with a write that another Writer holds open.
+  Writer(Lane& lane, Context context)
+      : stream_(current_thread->stream), lane_(&lane), epoch_(lane.epoch), context_(context) {}
+
+  // The one that holds the lane's busy word.
+  [[gnu::always_inline]] const wire::ThreadSlot& slot() const {
+    return *reinterpret_cast<const wire::ThreadSlot*>(reinterpret_cast<uintptr_t>(lane_->busy) &
+                                                      ~(sizeof(wire::ThreadSlot) - 1));
+  }
+
   // The slow paths are static, so that a Writer's address is not taken and it stays in registers.
   static Lane* FindLane(Stream& stream, Context context);
   static bool TakeBlock(Lane& lane, Context context, size_t size);
@@ -190,6 +233,12 @@ class Writer {
   static bool Announce(Lane& lane, Context context, EventType& type);
   static bool EmitAnySize(Lane& lane, Context context, const EventType& type,
                           const Circumstances& circumstances, const Value* values);
+  template <bool kHasTrailer>
+  static bool PutEvent(Lane& lane, Context context, const EventType& type,
+                       const Circumstances& circumstances, const Value* values,
+                       const Trailer* trailer);
+  static bool EmitWithCare(Lane& lane, Context context, EventType& type,
+                           const Circumstances& circumstances, const Value* values);
   static uint64_t StringWord(Lane& lane, Context context, std::string_view text);
   static bool Drop(Stream& stream, size_t size);
   static Tag& CachedTag(uint64_t key);

@@ -47,10 +47,9 @@ void EventDecoder::Decode(std::string_view& records, const BlockView& block,
       Plan* plan = header->what < plans_.size() ? plans_[header->what].get() : nullptr;
       if (plan == nullptr && header->what < wire::kFirstTypeId) {
         definitions_.Add(record, block.epoch);
-      } else if ((plan || (plan = MakePlan(header->what))) && IsSound(*plan, record, text_size)) {
-        if (plan->records.empty()) waiting_.push_back(plan);
-        plan->records.push_back(record.data());
-      } else {
+      } else if (plan != nullptr && IsSound(*plan, record, text_size)) {
+        Queue(*plan, record);
+      } else if (plan != nullptr || !AddOther(header->what, record, block, clock, text_size)) {
         ++malformed_;
       }
     }
@@ -78,7 +77,57 @@ inline bool EventDecoder::IsSound(const Plan& plan, std::string_view record, siz
   return true;
 }
 
-EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id) {
+inline void EventDecoder::Queue(Plan& plan, std::string_view record) {
+  if (plan.records.empty()) waiting_.push_back(&plan);
+  plan.records.push_back(record.data());
+}
+
+// A call, an event with words behind its own, or the first of its type.
+bool EventDecoder::AddOther(uint32_t what, std::string_view record, const BlockView& block,
+                            const TickConverter& clock, size_t& text_size) {
+  text_size += record.size();
+  if (what == wire::kCallRecordId) return AddCall(record, block, clock);
+  const auto take_last = [&](uint32_t bit, auto& value) {
+    if ((what & bit) == 0) return true;
+    if (record.size() < sizeof value) return false;
+    record.remove_suffix(sizeof value);
+    memcpy(&value, record.data() + record.size(), sizeof value);
+    return true;
+  };
+  wire::RequestContext context{};
+  wire::TraceId thread = 0;
+  if (!take_last(wire::kWithContext, context) || !take_last(wire::kWithThread, thread))
+    return false;
+  Plan* const plan = MakePlan(what & ~(wire::kWithContext | wire::kWithThread), !context.empty());
+  if (plan == nullptr || !IsSound(*plan, record, text_size)) return false;
+  if (thread != 0) AddRows(*plan, block.thread, clock);
+  Queue(*plan, record);
+  if (!context.empty()) plan->contexts.push_back(context);
+  if (thread != 0) AddRows(*plan, thread, clock);
+  return true;
+}
+
+bool EventDecoder::AddCall(std::string_view record, const BlockView& block,
+                           const TickConverter& clock) {
+  wire::CallRecord head;
+  if (record.size() < sizeof head) return false;
+  memcpy(&head, record.data(), sizeof head);
+  record.remove_prefix(sizeof head);
+  if (record.empty()) {
+    calls_.AddPlain(clock.ToTime(head.start), clock.ToTime(head.end), block.thread, head.method);
+    return true;
+  }
+  Call call{clock.ToTime(head.start), clock.ToTime(head.end), head.method};
+  if (record.size() < sizeof call.details + head.text_size) return false;
+  memcpy(&call.details, record.data(), sizeof call.details);
+  call.values = record.substr(sizeof call.details, head.text_size);
+  calls_.Add(call);
+  return true;
+}
+
+EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id, bool has_context) {
+  auto& plans = has_context ? plans_with_context_ : plans_;
+  if (type_id < plans.size() && plans[type_id]) return plans[type_id].get();
   if (type_id >= wire::kFirstTypeId + wire::kMaxTypes) return nullptr;
   const std::optional<Definition> definition =
       definitions_.Find(wire::Artifact::kEventType, type_id);
@@ -104,8 +153,9 @@ EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id) {
     plan->string_offsets.push_back(plan->fixed_size -
                                    (plan->kinds.size() - index) * sizeof(uint64_t));
   }
-  if (plans_.size() <= type_id) plans_.resize(type_id + 1);
-  return (plans_[type_id] = std::move(plan)).get();
+  if (has_context) AddContextFields(plan->type);
+  if (plans.size() <= type_id) plans.resize(type_id + 1);
+  return (plans[type_id] = std::move(plan)).get();
 }
 
 inline uint64_t EventDecoder::StringCell(uint64_t word, const char*& text) {
@@ -130,6 +180,7 @@ inline uint64_t EventDecoder::StringCell(uint64_t word, const char*& text) {
 }
 
 void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter& shared_clock) {
+  if (plan.records.empty()) return;
   if (plan.id == model::kNone) plan.id = chunk_.AddType(plan.type);
   const TickConverter clock = shared_clock;  // No store to a column can change a copy.
   const char* const* const records = plan.records.data();
@@ -191,7 +242,10 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
         add_next_word([](uint64_t word, size_t) { return word; });
     }
   }
+  for (const wire::RequestContext& context : plan.contexts)
+    AddContextCells(context, chunk_, column);
   plan.records.clear();
+  plan.contexts.clear();
 }
 
 void EventDecoder::EndBatch(model::Nanos now) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "daemon/ingest/call_rows.hpp"
 #include "daemon/ingest/resolver.hpp"
 #include "daemon/ingest/shared_memory.hpp"
 #include "daemon/ingest/tick_converter.hpp"
@@ -26,6 +27,7 @@ class EventDecoder {
   void EndBatch(model::Nanos now);
 
   Resolver& resolver() { return resolver_; }
+  CallRows& calls() { return calls_; }
 
  private:
   // How to read the events of one type.
@@ -34,8 +36,9 @@ class EventDecoder {
     model::Id id = model::kNone;  // Until its first sound event.
     size_t fixed_size = 0;
     std::vector<wire::FieldKind> kinds;
-    std::vector<uint32_t> string_offsets;  // Of the words of string fields.
-    std::vector<const char*> records;      // Sound ones that wait for AddRows.
+    std::vector<uint32_t> string_offsets;        // Of the words of string fields.
+    std::vector<const char*> records;            // Sound ones that wait for AddRows.
+    std::vector<wire::RequestContext> contexts;  // One for each of those, or none.
   };
 
   // A short string as two words, which saves hashing and comparing bytes.
@@ -44,7 +47,11 @@ class EventDecoder {
     uint32_t index;  // In the batch; 0 if the entry is unused.
   };
 
-  Plan* MakePlan(uint32_t type_id);
+  Plan* MakePlan(uint32_t type_id, bool has_context);
+  void Queue(Plan& plan, std::string_view record);
+  bool AddOther(uint32_t what, std::string_view record, const BlockView& block,
+                const TickConverter& clock, size_t& text_size);
+  bool AddCall(std::string_view record, const BlockView& block, const TickConverter& clock);
   static bool IsSound(const Plan& plan, std::string_view record, size_t& text_size);
   void AddRows(Plan& plan, wire::TraceId thread, const TickConverter& clock);
   uint64_t StringCell(uint64_t word, const char*& text);
@@ -52,7 +59,8 @@ class EventDecoder {
   Definitions& definitions_;
   OpenChunk& chunk_;
   Resolver resolver_;
-  std::vector<std::unique_ptr<Plan>> plans_;  // By trace id.
+  CallRows calls_{chunk_, resolver_};
+  std::vector<std::unique_ptr<Plan>> plans_, plans_with_context_;  // By trace id.
   std::vector<Plan*> waiting_;
   std::vector<const char*> texts_;  // By row: its next inline string.
   std::array<ShortString, 512> short_strings_{};

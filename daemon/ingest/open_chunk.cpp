@@ -83,7 +83,7 @@ void OpenChunk::Seal() {
 // Eviction goes by whole chunks, so they stay small beside the budget.
 bool OpenChunk::IsFull(const Limits& limits) const {
   return encoder_.size() >= std::min(limits.chunk_size, limits.budget / 16) ||
-         encoder_.IsCrowded(constants_);
+         encoder_.IsCrowded(constants_) || constant_text_ > (16 << 20);
 }
 
 }  // namespace tailfin::daemon

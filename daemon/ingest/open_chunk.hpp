@@ -21,6 +21,8 @@ class OpenChunk {
   model::Id AddFrame(const model::Frame& frame);
   model::Id AddStack(model::Stack stack);
   model::Id AddNativeModule(const model::NativeModule& module);
+  // For constants that differ from event to event, which must not let a chunk grow for ever.
+  void CountConstantText(size_t size) { constant_text_ += size + 256; }
 
   // The table's address lasts until the next call with a new type.
   model::EventTable& Table(model::Id type);
@@ -47,6 +49,7 @@ class OpenChunk {
   tfin::ChunkEncoder encoder_;
   model::Constants constants_;
   model::Batch batch_;  // The table of type id 1 comes first.
+  size_t constant_text_ = 0;
   model::Id symbols_written_ = 0;
   std::unordered_map<model::Frame, model::Id, FrameHash> frames_;
   std::unordered_map<uint64_t, model::Id> stacks_;

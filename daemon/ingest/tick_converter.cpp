@@ -5,24 +5,7 @@
 namespace tailfin::daemon {
 namespace {
 
-struct Reading {
-  wire::Ticks ticks;
-  model::Nanos time;
-};
-
-// The tightest of a few tries, since an interrupt can fall between the two clocks.
-Reading ReadBoth(wire::ClockKind kind, clockid_t clock) {
-  Reading best{};
-  wire::Ticks best_spread = UINT64_MAX;
-  for (int tries = 0; tries < 5; ++tries) {
-    const wire::Ticks before = wire::ReadTicks(kind);
-    const model::Nanos time = wire::ReadNanos(clock);
-    const wire::Ticks spread = wire::ReadTicks(kind) - before;
-    if (spread < best_spread) best = {before + spread / 2, time};
-    best_spread = std::min(best_spread, spread);
-  }
-  return best;
-}
+using Reading = wire::ClockReading;
 
 const Reading& FirstReading() {
   static const Reading first = ReadBoth(wire::ClockKind::kCycleCounter, CLOCK_MONOTONIC);

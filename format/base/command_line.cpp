@@ -86,6 +86,18 @@ void Options::AddFlag(const std::string& name, const std::string& help, bool& va
   app_.add_flag(name, value, help);
 }
 
+void Options::AddSwitch(const OptionSpec& spec,
+                        const std::function<void(const std::string&)>& take) {
+  Add(spec, [take](const std::string& text) { take(text.empty() ? "on" : text); });
+  app_.get_option(spec.name)->expected(0, 1)->type_name("[on|off]");
+}
+
+void Options::AddRepeatable(const OptionSpec& spec,
+                            const std::function<void(const std::string&)>& take) {
+  Add(spec, take);
+  app_.get_option(spec.name)->trigger_on_parse();
+}
+
 void Options::SetExamples(const std::string& text) { app_.footer("Examples:\n" + text); }
 
 Options Options::AddCommand(const std::string& name, const std::string& group,

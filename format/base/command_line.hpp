@@ -34,6 +34,10 @@ class Options {
   void AddDuration(const OptionSpec& spec, std::optional<int64_t>& nanoseconds);
   void AddSize(const OptionSpec& spec, std::optional<int64_t>& bytes);
   void AddFlag(const std::string& name, const std::string& help, bool& value);
+  // A flag that may be followed by a value, which is "on" otherwise.
+  void AddSwitch(const OptionSpec& spec, const std::function<void(const std::string&)>& take);
+  // As Add, for each time that it is given.
+  void AddRepeatable(const OptionSpec& spec, const std::function<void(const std::string&)>& take);
   void SetExamples(const std::string& text);
 
   // `run` is called if the user names this subcommand. Help lists it under `group`.

@@ -29,4 +29,23 @@ inline timespec ToTimespec(int64_t nanoseconds) {
   return ReadNanos(CLOCK_MONOTONIC);
 }
 
+struct ClockReading {
+  Ticks ticks;
+  int64_t time;
+};
+
+// The tightest of a few tries, since an interrupt can fall between the two clocks.
+inline ClockReading ReadBoth(ClockKind kind, clockid_t clock) {
+  ClockReading best{};
+  Ticks best_spread = UINT64_MAX;
+  for (int tries = 0; tries < 5; ++tries) {
+    const Ticks before = ReadTicks(kind);
+    const int64_t time = ReadNanos(clock);
+    const Ticks spread = ReadTicks(kind) - before;
+    if (spread < best_spread) best = {before + spread / 2, time};
+    best_spread = std::min(best_spread, spread);
+  }
+  return best;
+}
+
 }  // namespace tailfin::wire

@@ -1,8 +1,8 @@
 // The memory that one process shares with the daemon.
 //
-//   +--------+---------------------+------------------+-------------------------------+
-//   | Header | ThreadSlot x 65,536 | SpanState x span | pool: spans of 32 x 512 bytes |
-//   +--------+---------------------+------------------+-------------------------------+
+//   +--------+-------------+------------+------------------+-------------------------------+
+//   | Header | ThreadSlots | call arena | SpanState x span | pool: spans of 32 x 512 bytes |
+//   +--------+-------------+------------+------------------+-------------------------------+
 //
 // A block is an aligned run of units in one span, or several whole spans. It starts with a
 // BlockHeader, and one thread appends records (records.hpp) to it.
@@ -25,9 +25,12 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+
+#include "format/wire/records.hpp"
 
 namespace tailfin::wire {
 
@@ -43,6 +46,13 @@ inline constexpr size_t kMinPoolSize = 256 << 10;
 inline constexpr size_t kMaxPoolSize = size_t{2} << 30;
 inline constexpr size_t kMaxBlockSize = 4 << 20;
 inline constexpr size_t kMaxThreads = 1 << 16;
+inline constexpr size_t kMaxVirtualThreads = 1 << 17;  // With open calls, at one time.
+inline constexpr size_t kCallArenaSize = 48 << 20;
+inline constexpr size_t kLeastCallArea = 256;
+inline constexpr size_t kMaxCallArea = 8 << 20;
+inline constexpr size_t kMaxTriggers = 16;
+inline constexpr uint32_t kTriggerBits = (1 << kMaxTriggers) - 1;
+inline constexpr std::string_view kTriggerEventName = "tailfin.Trigger";
 // A thread writes in its first lane and its sampler in the second. A write that interrupts another
 // takes the next.
 inline constexpr size_t kLanes = 4;
@@ -51,9 +61,16 @@ using Epoch = uint64_t;
 
 enum class ClockKind : uint32_t { kMonotonic, kCycleCounter };
 
-enum class LossCause : uint32_t { kBufferFull, kTooLarge, kTooManyThreads, kNestedTooDeep };
-inline constexpr std::array<std::string_view, 4> kLossCauseNames{
-    "buffer full", "event too large", "too many threads", "signal handlers nested too deep"};
+enum class LossCause : uint32_t {
+  kBufferFull,
+  kTooLarge,
+  kTooManyThreads,
+  kNestedTooDeep,
+  kCallsTooDeep
+};
+inline constexpr std::array<std::string_view, 5> kLossCauseNames{
+    "buffer full", "event too large", "too many threads", "signal handlers nested too deep",
+    "traced calls nested too deep"};
 
 // How far the daemon has got with something that only grows. It stages a new value under the
 // serial of the disk block that will hold it, writes that block, and then settles. A daemon that
@@ -69,6 +86,26 @@ struct LossCounter {
   std::atomic<uint64_t> bytes;
   Progress events_reported;
   Progress bytes_reported;
+};
+
+// Both sides count here, so a trigger's limits hold whichever of them sees its condition, and
+// across a restart of the daemon.
+struct alignas(64) TriggerState {
+  std::atomic<uint64_t> key;  // Of the trigger that the agent has put here; stored last.
+  std::atomic<int64_t> calls;
+  std::atomic<uint64_t> met;
+  std::atomic<uint64_t> fired;
+  std::atomic<int64_t> quiet_until;
+  // The agent stores the wall time of a firing and then counts it; the daemon acts, and catches up.
+  std::atomic<int64_t> announced_time;
+  std::atomic<uint64_t> announced;
+  std::atomic<uint64_t> acted_on;
+
+  void Reset(uint64_t new_key) {
+    calls = quiet_until = announced_time = 0;
+    met = fired = announced = acted_on = 0;
+    key = new_key;
+  }
 };
 
 struct Header {
@@ -88,6 +125,7 @@ struct Header {
   std::atomic<uint32_t> takes_expedited_barrier;
   // Raised by a thread before its slot is first busy; the daemon looks at no slot beyond.
   std::atomic<uint32_t> slots_used;
+  std::atomic<uint32_t> virtual_slots_used;
 
   // Bytes of blocks taken since the daemon last zeroed it. The daemon sleeps on it as a futex.
   alignas(64) std::atomic<uint32_t> doorbell;
@@ -96,12 +134,63 @@ struct Header {
   std::atomic<uint64_t> durable_serial;  // Of the last block on disk, which may since be evicted.
 
   alignas(64) std::array<LossCounter, kLossCauseNames.size()> losses;
+  std::array<TriggerState, kMaxTriggers> triggers;
 };
 
+// A call that has not returned. A thread's area of the call arena has these from its front, the
+// outermost first, and their values (receiver argument*) from its back.
+struct OpenCall {
+  static constexpr uint32_t kRecorded = 1 << 16;
+  static constexpr uint32_t kWithValues = 1 << 18;
+
+  uint64_t start;
+  uint32_t method;  // For TracedId; 0 if the call has ended before those above it.
+  uint32_t roles;   // In kTriggerBits: the triggers that still wait for it.
+  uint32_t cookie;
+  uint32_t
+      text_end;  // How far from the back its values begin; they end where the next outer begin.
+  TraceId stack;
+
+  // Of the daemon, which sees the call hang, and the thread, which sees it end late, one gets true.
+  bool Claim(int trigger) {
+    return (std::atomic_ref(roles).fetch_and(~(1U << trigger)) >> trigger & 1) != 0;
+  }
+};
+static_assert(sizeof(OpenCall) == 32);
+
+// An offset in the call arena and a power of two, in one word.
+struct CallArea {
+  explicit CallArea(uint32_t packed) : word(packed) {}
+  CallArea(size_t offset, size_t size) : word(offset | std::countr_zero(size)) {}
+  size_t offset() const { return word & ~(kLeastCallArea - 1); }
+  size_t size() const { return size_t{1} << word % 32; }
+
+  uint32_t word;
+};
+
+// The platform threads' slots come first, and then the virtual threads'.
 struct alignas(64) ThreadSlot {
+  enum State : uint32_t {
+    kUnselected = 1,  // By --threads.
+    kOutside = 2,     // Of every method of --within.
+    kSuspended = 4,   // By a trigger.
+    kOff = kUnselected | kOutside | kSuspended,
+    kHasContext = 8,
+    kRecheck = 16,  // The first two may be out of date; the thread mends them as it next writes.
+  };
+
   // Odd during a write. The store that ends the write releases; the daemon's load acquires.
   std::array<std::atomic<uint32_t>, kLanes> busy;
+  // Either side changes single bits; it guards no data. While it is 0, writers take the short way.
+  std::atomic<uint32_t> state;
+  // Of OpenCalls. The thread stores a frame and then this, with release; the daemon acquires.
+  std::atomic<uint32_t> depth;
+  std::atomic<uint32_t> area;  // A CallArea; the same holds.
+  std::atomic<uint32_t> os_id;
+  std::atomic<TraceId> thread;  // 0 while the slot is free.
+  RequestContext context;
 };
+static_assert(sizeof(ThreadSlot) == 64);
 
 // The low half has a bit for each claimed unit, the high half for each unit that starts a
 // published block. Publishing releases the BlockHeader to the daemon; the daemon's one store that
@@ -141,6 +230,18 @@ class Layout {
   ThreadSlot& slot(size_t index) const {
     return reinterpret_cast<ThreadSlot*>(base_ + kSlotsOffset)[index];
   }
+  // Those that are taken. The counts are not trusted.
+  template <class Visit>
+  void ForEachSlot(const Visit& visit) const {
+    const auto visit_range = [&](size_t first, size_t used, size_t most) {
+      for (size_t index = first; index < first + std::min(used, most); ++index) {
+        if (slot(index).thread != 0) visit(slot(index));
+      }
+    };
+    visit_range(0, header().slots_used, kMaxThreads);
+    visit_range(kMaxThreads, header().virtual_slots_used, kMaxVirtualThreads);
+  }
+  char* call_arena() const { return base_ + kArenaOffset; }
   SpanState& span(size_t index) const {
     return reinterpret_cast<SpanState*>(base_ + kSpansOffset)[index];
   }
@@ -161,7 +262,9 @@ class Layout {
 
  private:
   static constexpr size_t kSlotsOffset = 4096;
-  static constexpr size_t kSpansOffset = kSlotsOffset + kMaxThreads * sizeof(ThreadSlot);
+  static constexpr size_t kArenaOffset =
+      kSlotsOffset + (kMaxThreads + kMaxVirtualThreads) * sizeof(ThreadSlot);
+  static constexpr size_t kSpansOffset = kArenaOffset + kCallArenaSize;
   static constexpr size_t kPoolOffset = kSpansOffset + kMaxPoolSize / kSpanSize * sizeof(SpanState);
   static_assert(sizeof(Header) <= kSlotsOffset);
 

@@ -24,7 +24,9 @@ inline bool MatchesGlob(std::string_view glob, std::string_view name) {
   return name.ends_with(glob);
 }
 
-inline bool MatchesPattern(std::string_view pattern, std::string_view name) {
+// `fits` says whether one glob does.
+template <class Fits>
+bool MatchesPatternBy(std::string_view pattern, const Fits& fits) {
   bool has_inclusion = false;
   bool included = false;
   while (!pattern.empty()) {
@@ -32,13 +34,24 @@ inline bool MatchesPattern(std::string_view pattern, std::string_view name) {
     const std::string_view glob = Trim(pattern.substr(0, comma));
     pattern.remove_prefix(std::min(comma + 1, pattern.size()));
     if (glob.starts_with('!')) {
-      if (MatchesGlob(Trim(glob.substr(1)), name)) return false;
+      if (fits(Trim(glob.substr(1)))) return false;
     } else if (!glob.empty()) {
       has_inclusion = true;
-      included = included || MatchesGlob(glob, name);
+      included = included || fits(glob);
     }
   }
   return included || !has_inclusion;
+}
+
+inline bool MatchesPattern(std::string_view pattern, std::string_view name) {
+  return MatchesPatternBy(pattern, [&](std::string_view glob) { return MatchesGlob(glob, name); });
+}
+
+// The kernel keeps 15 bytes of a thread's name, so a glob that begins with those fits too.
+inline bool MatchesOsThread(std::string_view pattern, std::string_view name) {
+  return MatchesPatternBy(pattern, [&](std::string_view glob) {
+    return MatchesGlob(glob, name) || (name.size() == 15 && glob.starts_with(name));
+  });
 }
 
 }  // namespace tailfin::wire

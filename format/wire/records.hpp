@@ -2,11 +2,16 @@
 // definition.
 //
 //   event      := RecordHeader start [end] [stack id] word-per-field inline-text-bytes
+//                 [thread id] [RequestContext]
+//   call       := CallRecord [CallDetails thrown returned [receiver argument*]]
 //   definition := RecordHeader DefinitionHeader number* (u32-length bytes)*
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <string_view>
 
 namespace tailfin::wire {
 
@@ -35,6 +40,10 @@ inline constexpr size_t kMaxFields = 64;
 inline constexpr size_t kMaxNameSize = 1024;
 inline constexpr size_t kMaxStringSize = 64 << 10;
 inline constexpr size_t kMaxFrames = 2048;
+inline constexpr uint32_t kCallRecordId = kFirstTypeId + kMaxTypes;
+// Bits of an event's RecordHeader::what, for the words at the end of its record.
+inline constexpr uint32_t kWithContext = uint32_t{1} << 31;
+inline constexpr uint32_t kWithThread = uint32_t{1} << 30;
 
 struct RecordHeader {
   uint32_t size;  // Of the whole record; a multiple of 8.
@@ -48,6 +57,51 @@ struct DefinitionHeader {
 };
 
 inline constexpr size_t RoundUpToWord(size_t size) { return (size + 7) & ~size_t{7}; }
+
+// As in W3C Trace Context.
+struct RequestContext {
+  uint64_t trace_high;
+  uint64_t trace_low;
+  uint64_t span;
+
+  bool empty() const { return (trace_high | trace_low | span) == 0; }
+};
+
+inline constexpr size_t kMaxTracedMethods = 1 << 20;
+inline constexpr size_t kMaxValueSize = 1024;
+inline constexpr size_t kMaxArguments = 255;
+
+// Of a traced method, or of its class: they are named before the JVM has loaded them.
+inline constexpr TraceId TracedId(uint32_t number) { return uint64_t{1} << 60 | number; }
+inline constexpr TraceId VirtualThreadId(uint64_t java_id) { return uint64_t{1} << 60 | java_id; }
+
+// A call that has ended. It becomes a jdk.MethodTrace.
+struct CallRecord {
+  RecordHeader header;
+  uint64_t start;
+  uint64_t end;
+  uint32_t method;     // For TracedId.
+  uint32_t text_size;  // Of the values behind its CallDetails; 0 if there are neither.
+};
+static_assert(sizeof(CallRecord) == 32);
+
+struct CallDetails {
+  TraceId stack;
+  TraceId thread;
+  RequestContext context;
+};
+
+// A call's value is a 16-bit length, or this, and then its text.
+inline constexpr uint16_t kNullValue = 0xFFFF;
+
+inline size_t ValueSize(std::string_view text) {
+  return sizeof kNullValue + std::min(text.size(), kMaxValueSize);
+}
+inline char* PutValue(char* at, std::string_view text) {
+  const uint16_t size = text.data() == nullptr ? kNullValue : std::min(text.size(), kMaxValueSize);
+  memcpy(at, &size, sizeof size);
+  return at + sizeof size + text.copy(at + sizeof size, kMaxValueSize);
+}
 
 enum TypeFlags : uint32_t {
   kHasDuration = 1,

@@ -11,6 +11,7 @@
 #include "format/wire/counters.hpp"
 #include "format/wire/layout.hpp"
 #include "format/wire/link.hpp"
+#include "format/wire/triggers.hpp"
 #include "format/wire/units.hpp"
 
 namespace tailfin::wire {
@@ -21,14 +22,24 @@ struct Settings {
   int64_t wall_interval = 0;
   const Counter* counter = nullptr;
   int64_t counter_period = 0;
+  // An empty pattern is off.
+  std::string trace;
+  bool values = false;
+  bool callers = false;
+  int64_t over = 0;
+  std::string threads;
+  std::string within;
+  std::vector<Trigger> triggers;
   std::string events = "*";
   int64_t buffer_size = 16 << 20;
   bool wait_when_full = false;
   std::string home;
 };
 
+// Of all settings together, so that they fit in a message beside the notices.
+inline constexpr size_t kMaxOptionsSize = 8000;
 // The JVM takes no more than this in an attach request.
-inline constexpr size_t kMaxOptionsSize = 1000;
+inline constexpr size_t kMaxAttachOptionsSize = 1000;
 
 namespace detail {
 
@@ -67,18 +78,63 @@ inline std::string SetCounter(std::string_view text, Settings& settings) {
   return "";
 }
 
+inline std::optional<bool> ParseFlag(std::string_view text) {
+  const std::string word = Lowercase(Trim(text));
+  if (word == "on" || word == "true" || word == "yes" || word == "1") return true;
+  if (word == "off" || word == "false" || word == "no" || word == "0") return false;
+  return std::nullopt;
+}
+
+template <bool Settings::*kFlag>
+std::string SetFlag(std::string_view text, Settings& settings) {
+  settings.*kFlag = ParseFlag(text).value_or(false);
+  return ParseFlag(text) ? "" : "give on or off, or no value";
+}
+
+template <bool Settings::*kFlag>
+std::string GetFlag(const Settings& settings) {
+  return settings.*kFlag ? "on" : "off";
+}
+
+template <std::string Settings::*kPattern>
+std::string SetPattern(std::string_view text, Settings& settings) {
+  settings.*kPattern = Lowercase(Trim(text)) == "off" ? "" : Trim(text);
+  return "";
+}
+
+template <std::string Settings::*kPattern>
+std::string GetPattern(const Settings& settings) {
+  return (settings.*kPattern).empty() ? "off" : settings.*kPattern;
+}
+
+// It takes the place of one with the same condition.
+inline std::string AddTrigger(std::string_view text, Settings& settings) {
+  if (Trim(text).empty() || Lowercase(Trim(text)) == "off") {
+    settings.triggers.clear();
+    return "";
+  }
+  Trigger trigger;
+  if (std::string hint = ParseTrigger(text, trigger); !hint.empty()) return hint;
+  std::erase_if(settings.triggers,
+                [&](const Trigger& old) { return old.HasSameCondition(trigger); });
+  if (trigger.actions == 0) return "";
+  if (settings.triggers.size() == kMaxTriggers) return "a process takes 16 triggers; remove one";
+  settings.triggers.push_back(std::move(trigger));
+  return "";
+}
+
 }  // namespace detail
 
 struct Setting {
   std::string_view name;
-  std::string_view value_name;
-  std::string_view help;  // Empty for one that only the tools pass.
+  std::string_view value_name;  // Empty for a flag, which needs no value but takes on and off.
+  std::string_view help;        // Empty for one that only the tools pass.
   // Gives what to type instead, or nothing if all is well.
   std::string (*set)(std::string_view text, Settings& settings);
   std::string (*get)(const Settings& settings);
 };
 
-inline constexpr std::array<Setting, 7> kSettings{{
+inline constexpr std::array<Setting, 14> kSettings{{
     {"cpu", "INTERVAL", "Sample each thread after this much CPU time, or off (default 10ms)",
      [](std::string_view text, Settings& settings) {
        return detail::SetInterval(text, 100'000, "the shortest interval is 100us",
@@ -97,6 +153,26 @@ inline constexpr std::array<Setting, 7> kSettings{{
        if (settings.counter == nullptr) return "off";
        return std::string(settings.counter->name) + ':' + std::to_string(settings.counter_period);
      }},
+    {"trace", "PATTERN", "Record each call of these methods, as in 'com.acme.Svc.*', or off",
+     detail::SetPattern<&Settings::trace>, detail::GetPattern<&Settings::trace>},
+    {"values", "", "With the receiver, arguments and result of each traced call",
+     detail::SetFlag<&Settings::values>, detail::GetFlag<&Settings::values>},
+    {"callers", "", "With the stack of each traced call", detail::SetFlag<&Settings::callers>,
+     detail::GetFlag<&Settings::callers>},
+    {"over", "DURATION", "Only traced calls that take this long, or off (the default)",
+     [](std::string_view text, Settings& settings) {
+       return detail::SetInterval(text, 0, "", settings.over);
+     },
+     [](const Settings& settings) {
+       return settings.over == 0 ? "off" : FormatDuration(settings.over);
+     }},
+    {"threads", "PATTERN", "Record only the threads with these names, or off",
+     detail::SetPattern<&Settings::threads>, detail::GetPattern<&Settings::threads>},
+    {"within", "PATTERN", "Record a thread only while it is inside these methods, or off",
+     detail::SetPattern<&Settings::within>, detail::GetPattern<&Settings::within>},
+    {"trigger", "'CONDITION...'",
+     "Add a trigger, in the words of `tailfin trigger`; off removes all", detail::AddTrigger,
+     [](const Settings&) { return std::string("off"); }},
     {"events", "PATTERN", "Which application events are on, as in 'app.*,!app.Tick' (default all)",
      [](std::string_view text, Settings& settings) {
        settings.events = text;
@@ -145,7 +221,7 @@ inline const Setting* FindSetting(std::string_view name) {
 // "--name value ", quoted as a shell would need it.
 inline std::string FormatOption(std::string_view name, std::string_view value) {
   std::string text = "--" + std::string(name) + ' ';
-  if (!value.empty() && value.find_first_of(" \t\r\n'\",=*!") == std::string_view::npos) {
+  if (!value.empty() && value.find_first_of(" \t\r\n'\",=*!<>$") == std::string_view::npos) {
     return text.append(value) + ' ';
   }
   text += '\'';
@@ -159,10 +235,14 @@ inline std::string FormatSettings(const Settings& settings) {
   for (const Setting& setting : kSettings) {
     if (!setting.help.empty()) text += FormatOption(setting.name, setting.get(settings));
   }
+  for (const Trigger& trigger : settings.triggers) {
+    text += FormatOption("trigger", FormatTrigger(trigger));
+  }
   return std::string(Trim(text));
 }
 
-// Splits at spaces and `=` outside quotes, and at a comma that is followed by `name=`.
+// Splits at spaces and `=` outside quotes, and at a comma that is followed by `name=` or a
+// flag.
 inline std::vector<std::string> SplitOptions(std::string_view text) {
   std::vector<std::string> words;
   bool in_word = false;
@@ -171,6 +251,8 @@ inline std::vector<std::string> SplitOptions(std::string_view text) {
     const char c = text[at];
     const auto starts_option = [&] {
       const size_t stop = text.find_first_of("=,'\"", at + 1);
+      const Setting* const named = FindSetting(Trim(text.substr(at + 1, stop - at - 1)));
+      if (named != nullptr && named->value_name.empty()) return true;
       return stop != std::string_view::npos && text[stop] == '=' &&
              Trim(text.substr(at + 1, stop - at - 1)).find(' ') == std::string_view::npos;
     };
@@ -191,21 +273,27 @@ inline std::vector<std::string> SplitOptions(std::string_view text) {
 
 // Changes the settings that `options` names. Gives what is wrong, and then changes nothing.
 inline std::string ApplyOptions(std::string_view options, Settings& settings) {
-  if (options.size() > kMaxOptionsSize) return "the settings exceed 1000 bytes; shorten them";
+  constexpr const char* kTooLong = "the settings exceed 8000 bytes; shorten them";
+  if (options.size() > kMaxOptionsSize) return kTooLong;
   if (options.starts_with("\xEF\xBB\xBF")) options.remove_prefix(3);
   Settings changed = settings;
-  const std::vector<std::string> words = SplitOptions(options);
+  std::vector<std::string> words = SplitOptions(options);
   for (size_t at = 0; at < words.size(); at += 2) {
     const Setting* setting = FindSetting(words[at]);
     if (setting == nullptr) {
       return "'" + words[at] + "' is not a setting; `tailfin set --help` lists them";
     }
     const std::string name = "--" + std::string(setting->name);
+    if (setting->value_name.empty() &&
+        (at + 1 == words.size() || FindSetting(words[at + 1]) != nullptr)) {
+      words.insert(words.begin() + static_cast<ptrdiff_t>(at) + 1, "on");
+    }
     if (at + 1 == words.size()) return name + " needs a value: " + std::string(setting->value_name);
     if (std::string hint = setting->set(words[at + 1], changed); !hint.empty()) {
       return hint.insert(0, name + " '" + words[at + 1] + "': ");
     }
   }
+  if (FormatSettings(changed).size() > kMaxOptionsSize) return kTooLong;
   settings = std::move(changed);
   return "";
 }

@@ -95,6 +95,20 @@ inline std::optional<int64_t> ParseDuration(std::string_view text) {
   return detail::Round(total);
 }
 
+// In the largest unit that keeps it whole.
+inline std::string FormatDuration(int64_t nanoseconds) {
+  for (const auto& [unit, scale] : {std::pair<const char*, int64_t>("h", 3'600'000'000'000),
+                                    {"m", 60'000'000'000},
+                                    {"s", 1'000'000'000},
+                                    {"ms", 1'000'000},
+                                    {"us", 1000}}) {
+    if (nanoseconds != 0 && nanoseconds % scale == 0) {
+      return std::to_string(nanoseconds / scale) + unit;
+    }
+  }
+  return nanoseconds == 0 ? "0" : std::to_string(nanoseconds) + "ns";
+}
+
 // Bytes. As for the JVM's options, every spelling of a unit means a power of 1024.
 inline std::optional<int64_t> ParseSize(std::string_view text) {
   static constexpr std::array<detail::UnitName, 5> kUnits{{

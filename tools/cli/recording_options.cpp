@@ -11,19 +11,26 @@ void DeclareSettings(Options& options, std::string& text) {
     if (setting.help.empty()) continue;
     const OptionSpec spec{"--" + std::string(setting.name), std::string(setting.value_name),
                           std::string(setting.help)};
-    options.Add(spec, [&](const std::string& value) {
+    const auto take = [&](const std::string& value) {
       wire::Settings scratch;
       if (const std::string hint = setting.set(value, scratch); !hint.empty()) throw Error(hint);
       text += wire::FormatOption(setting.name, value);
-      if (text.size() > wire::kMaxOptionsSize / 2)
-        throw Error("the settings exceed 500 bytes; shorten them");
-    });
+      if (text.size() > wire::kMaxOptionsSize - wire::kMaxAttachOptionsSize)
+        throw Error("the settings exceed 7000 bytes; shorten them");
+    };
+    if (setting.value_name.empty()) {
+      options.AddSwitch(spec, take);
+    } else if (setting.name == "trigger") {
+      options.AddRepeatable(spec, take);
+    } else {
+      options.Add(spec, take);
+    }
   }
 }
 
 std::string WithHome(const std::string& settings, const std::string& home) {
   std::string text = settings + wire::FormatOption("home", home);
-  if (text.size() > wire::kMaxOptionsSize)
+  if (home.size() > wire::kMaxAttachOptionsSize - 100)
     throw Error("the path " + home + " is too long; choose a shorter one");
   return text;
 }

@@ -71,6 +71,10 @@ TAILFIN_API uint64_t tailfin_now(void);
 TAILFIN_API bool tailfin_emit_since(tailfin_type* type, uint64_t start,
                                     const tailfin_value* values);
 
+/* Names the request that the calling thread works on, by the 128-bit trace id and 64-bit span id of
+ * W3C Trace Context. Its samples and events carry them from now on. Three zeros mean none. */
+TAILFIN_API void tailfin_set_context(uint64_t trace_high, uint64_t trace_low, uint64_t span);
+
 /* Starts the agent if need be, and applies settings written as in TAILFIN_SETTINGS. Gives 0, or
  * -1 if they are wrong or no daemon can be reached. */
 TAILFIN_API int tailfin_attach(const char* options);

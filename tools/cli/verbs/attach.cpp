@@ -4,6 +4,7 @@
 
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
+#include "format/wire/settings.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
 #include "tools/cli/daemon_client.hpp"
@@ -79,9 +80,29 @@ class Attach final : public Verb {
     }
     const std::string library = InstalledPath("lib/libtailfin.so");
     const auto load = attach::IsJvm(pid_) ? attach::LoadIntoJvm : attach::LoadIntoNative;
-    load(pid_, library, WithHome(settings_, daemon.home()));
-    daemon.Configure(pid_, Configure::RESUME);  // Its answer says that the probes are in place.
+    load(pid_, library, WithHome(SettingsAtLoad(), daemon.home()));
+    try {
+      daemon.Configure(pid_, Configure::RESUME, settings_);  // Returns with the probes in place.
+    } catch (const Error&) {
+      daemon.Configure(pid_, Configure::DETACH);
+      throw;
+    }
     return false;
+  }
+
+  // What must hold from the first event on. The rest follows through the daemon, which can report
+  // what the agent makes of it.
+  std::string SettingsAtLoad() const {
+    std::string text;
+    const std::vector<std::string> words = wire::SplitOptions(settings_);
+    for (size_t at = 0; at + 1 < words.size(); at += 2) {
+      const std::string name = words[at].substr(2);
+      const std::string option = wire::FormatOption(name, words[at + 1]);
+      const bool is_early = name == "buffer" || name == "cpu" || name == "on-full" ||
+                            name == "events" || name == "threads";
+      if (is_early && option.size() < 100) text += option;
+    }
+    return text;
   }
 
   // Until the time is up, a signal comes, or the process ends; false for the last.

@@ -1,0 +1,113 @@
+// A thread's stack of open calls, which lies in shared memory (wire::OpenCall), and the memory and
+// slots that such stacks take. Nothing here locks or allocates.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "format/wire/layout.hpp"
+
+namespace tailfin::agent {
+
+struct VirtualThread {
+  uint64_t id = 0;             // The Java id; 0 means the calling platform thread.
+  std::string_view name = {};  // Read only if the thread has no open call yet.
+};
+
+// Only its own thread touches it.
+struct CallStack {
+  wire::ThreadSlot* slot = nullptr;
+  wire::OpenCall* frames = nullptr;  // Null until the first call.
+  // Below this depth a frame needs no more than to be stored: there is room, no frame has text,
+  // and no call has been left off.
+  uint32_t quick_depth = 0;
+  uint32_t size = 0;      // Of the area, in bytes.
+  wire::Epoch epoch = 0;  // In which the thread was last announced.
+  uint32_t within = 0;    // Open calls of --within methods.
+  uint32_t left_off = 0;  // Calls without a cookie that found no room, and whose exits are to come.
+
+  uint32_t depth() const { return slot->depth.load(std::memory_order_relaxed); }
+  uint32_t TextBelow(uint32_t index) const { return index == 0 ? 0 : frames[index - 1].text_end; }
+  char* TextEnd() const { return reinterpret_cast<char*>(frames) + size; }
+  std::string_view TextOf(uint32_t index) const {
+    return {TextEnd() - frames[index].text_end, frames[index].text_end - TextBelow(index)};
+  }
+  void SetDepth(uint32_t new_depth) {
+    slot->depth.store(new_depth, std::memory_order_release);
+    quick_depth = TextBelow(new_depth) != 0 || left_off != 0 ? 0 : size / sizeof(wire::OpenCall);
+  }
+};
+
+// A lock-free stack of numbers from 1. The count in its upper half keeps a stale pop from winning.
+class FreeList {
+ public:
+  // `link` gives the atomic word in which a free entry keeps the next.
+  template <class Link>
+  void Push(uint32_t entry, const Link& link) {
+    uint64_t head = head_.load();
+    do {
+      link(entry).store(static_cast<uint32_t>(head), std::memory_order_relaxed);
+    } while (!head_.compare_exchange_weak(head, Successor(head, entry)));
+  }
+  // 0 if it is empty.
+  template <class Link>
+  uint32_t Pop(const Link& link) {
+    uint64_t head = head_.load();
+    while (const auto entry = static_cast<uint32_t>(head)) {
+      const uint32_t next = link(entry).load(std::memory_order_relaxed);
+      if (head_.compare_exchange_weak(head, Successor(head, next))) return entry;
+    }
+    return 0;
+  }
+
+ private:
+  static uint64_t Successor(uint64_t head, uint32_t entry) {
+    return ((head >> 32) + 1) << 32 | entry;
+  }
+
+  std::atomic<uint64_t> head_{0};
+};
+
+// One for each stream.
+class CallStacks {
+ public:
+  explicit CallStacks(const wire::Layout& layout);
+
+  // Makes room for one more frame with this much text. False if there is none.
+  bool Reserve(CallStack& calls, size_t text_size);
+  // Empties the stack and gives its area back.
+  void Release(CallStack& calls);
+
+  // A virtual thread has a slot while it has open calls or a request context.
+  CallStack* FindVirtual(uint64_t id);
+  CallStack* AddVirtual(uint64_t id);  // Null if all are taken.
+  void RemoveVirtual(CallStack& calls);
+  uint32_t virtual_count() const { return virtual_count_.load(std::memory_order_relaxed); }
+
+ private:
+  static constexpr size_t kWays = 8;
+  static constexpr size_t kIndexSize = 2 * wire::kMaxVirtualThreads;
+  struct Private {
+    // An id and an entry of `stacks` in each word. Only a thread itself adds and removes its word.
+    std::atomic<uint64_t> index[kIndexSize + kWays];
+    CallStack stacks[wire::kMaxVirtualThreads + 1];
+    std::atomic<uint32_t> next_stack[wire::kMaxVirtualThreads + 1];
+    std::atomic<uint32_t> next_area[wire::kCallArenaSize / wire::kLeastCallArea + 1];
+  };
+
+  std::span<std::atomic<uint64_t>> PlacesOf(uint64_t id);
+  char* TakeArea(size_t size);
+  void GiveBack(wire::OpenCall* area, size_t size);
+
+  const wire::Layout layout_;
+  Private* const private_;               // Null for want of memory.
+  std::array<FreeList, 32> free_areas_;  // By the logarithm of their size.
+  std::atomic<size_t> arena_used_{0};
+  FreeList free_stacks_;
+  std::atomic<uint32_t> virtual_count_{0};
+};
+
+}  // namespace tailfin::agent

@@ -1,0 +1,185 @@
+// What the Java and the native probes share: traced methods, and the stacks of open calls.
+//
+// A probe's Component takes wire::ProbePatterns in Configure and installs its probes before it
+// returns, since the answer to `set` or `attach` goes out then; Notify warns, and Fail refuses the
+// change. Each probe calls EnterCall and ExitCall. Everything else happens here: --over, --callers,
+// --values, --threads, --within, triggers, and the record that becomes a `jdk.MethodTrace`.
+//
+// Both ignore a call that comes from inside a write of the same thread, so the agent's own calls to
+// a traced function do not count. They neither lock nor allocate, and leave errno alone. Before a
+// thread's first write they call libc unguarded, so a probe of libc needs its own guard.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "agent/core/call_stack.hpp"
+#include "agent/core/stack.hpp"
+#include "agent/core/writer.hpp"
+#include "format/wire/probed_methods.hpp"
+
+namespace tailfin::agent {
+
+// Lives as long as the process, since a running frame may call its probe at any later time.
+struct TracedMethod {
+  // The low half has a bit for each trigger that watches it.
+  enum Role : uint32_t {
+    kRecorded = 1 << 16,
+    kWithin = 1 << 17,
+    kWithValues = 1 << 18,
+    kWithCallers = 1 << 19,
+  };
+
+  Tag tag{0};
+  // Follows the settings. A call keeps the roles that its method had at entry.
+  std::atomic<uint32_t> roles{0};
+  uint32_t number = 0;  // From 1.
+
+  wire::Language language;
+  std::string holder;
+  std::string name;
+  std::string descriptor;
+  uint32_t modifiers = 0;
+  uint32_t holder_number = 0;
+  Tag* holder_tag = nullptr;
+
+  // Whether gathering arguments and results is worth the probe's time.
+  bool WantsValues() const { return (roles.load(std::memory_order_relaxed) & kWithValues) != 0; }
+};
+
+// From any thread, but not in a signal handler or a probe. Equal names and descriptors give the
+// same method, whichever loader their class has. Null beyond wire::kMaxTracedMethods.
+TracedMethod* DefineTracedMethod(const wire::MethodName& name, std::string_view descriptor = {},
+                                 uint32_t modifiers = 0);
+// `number` is one that DefineTracedMethod gave out.
+inline TracedMethod& TracedMethodAt(uint32_t number);
+
+// Gives the stack for --callers and for triggers, beginning with the traced method.
+struct Caller {
+  wire::TraceId (*take)(Writer& writer, const void* argument) = TakeCallerStack;
+  const void* argument = nullptr;  // With none, there is no stack.
+};
+
+// Values are text, of which wire::kMaxValueSize bytes are kept. A null `data()` is no value.
+struct CallEntry {
+  // Tells calls of one method apart, for a probe whose exits can come out of order: say, the low
+  // half of the return address's place. With 0, an exit also ends the calls above its own.
+  uint32_t cookie = 0;
+  VirtualThread thread = {};
+  Caller caller = {};
+  std::string_view receiver = {};
+  std::span<const std::string_view> arguments = {};
+};
+
+struct CallExit {
+  uint32_t cookie = 0;
+  uint64_t virtual_thread = 0;
+  Caller caller = {};
+  std::string_view thrown = {};  // The class of the exception, or "longjmp".
+  std::string_view returned = {};
+};
+
+// False if the call is not on the stack. Its ExitCall is then harmless without a cookie, and must
+// be left out with one.
+bool EnterCall(TracedMethod& method, const CallEntry& entry);
+void ExitCall(TracedMethod& method, const CallExit& exit);
+
+// The common case, for a platform thread: these touch only general registers and call nothing where
+// the clock is the TSC. On false nothing has happened, and the probe calls the function above.
+inline bool TryEnterCall(TracedMethod& method, uint32_t cookie = 0);
+inline bool TryExitCall(TracedMethod& method, uint32_t cookie = 0);
+
+// Ends the calling thread's open calls without events, as when its probes have lost track of them.
+void AbandonCalls();
+
+namespace detail {
+
+// Each entry is stored before its number is given out.
+extern constinit TracedMethod* traced_methods[wire::kMaxTracedMethods + 1];
+// --over in ticks; stored by the link thread, and a call that straddles a change gets either value.
+extern constinit std::atomic<wire::Ticks> shortest_call;
+// The stream that is live, or was until a detachment. Stored by the link thread.
+extern constinit std::atomic<Stream*> recent_stream;
+
+// Gives a virtual thread its slot; null if there is none left.
+CallStack* AdmitVirtualThread(Writer& writer, const VirtualThread& thread);
+
+// Holds lane 0 as a Writer does, if the thread is in no write and has nothing special to observe.
+class QuickWrite {
+ public:
+  [[gnu::always_inline]] QuickWrite() : stream_(Stream::Live()), thread_(current_thread) {
+    if (stream_ == nullptr || thread_ == nullptr || thread_->stream != stream_) return;
+    wire::ThreadSlot& slot = *thread_->calls.slot;
+    busy_ = slot.busy[0].load(std::memory_order_relaxed) + 1;
+    if ((busy_ & 1) == 0 || slot.state.load(std::memory_order_relaxed) != 0) return;
+    slot.busy[0].store(busy_, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // See Header::epoch.
+    slot_ = &slot;
+  }
+  QuickWrite(const QuickWrite&) = delete;
+  QuickWrite& operator=(const QuickWrite&) = delete;
+  [[gnu::always_inline]] ~QuickWrite() {
+    if (slot_ != nullptr) slot_->busy[0].store(busy_ + 1, std::memory_order_release);
+  }
+
+  [[gnu::always_inline]] bool Enter(const TracedMethod& method, uint32_t cookie) const {
+    if (slot_ == nullptr) return false;
+    const CallStack& calls = thread_->calls;
+    const wire::Epoch epoch = stream_->header().epoch.load(std::memory_order_relaxed);
+    const uint32_t depth = slot_->depth.load(std::memory_order_relaxed);
+    if (depth >= calls.quick_depth || calls.epoch != epoch ||
+        method.tag.load(std::memory_order_acquire) != epoch ||
+        method.roles.load(std::memory_order_relaxed) != TracedMethod::kRecorded) {
+      return false;
+    }
+    calls.frames[depth] = {stream_->Now(), method.number, TracedMethod::kRecorded, cookie, 0, 0};
+    slot_->depth.store(depth + 1, std::memory_order_release);
+    return true;
+  }
+
+  [[gnu::always_inline]] bool Exit(const TracedMethod& method, uint32_t cookie) const {
+    if (slot_ == nullptr) return false;
+    const CallStack& calls = thread_->calls;
+    const uint32_t top = slot_->depth.load(std::memory_order_relaxed) - 1;
+    if (top >= calls.quick_depth) return false;
+    const wire::OpenCall& call = calls.frames[top];
+    Lane& lane = thread_->lanes[0];
+    if (call.method != method.number || call.roles != TracedMethod::kRecorded ||
+        call.cookie != cookie ||
+        lane.epoch != stream_->header().epoch.load(std::memory_order_relaxed) ||
+        static_cast<size_t>(lane.end - lane.cursor) < sizeof(wire::CallRecord)) {
+      return false;
+    }
+    const wire::Ticks now = stream_->Now();
+    if (now - call.start >= shortest_call.load(std::memory_order_relaxed)) {
+      *reinterpret_cast<wire::CallRecord*>(lane.cursor) = {
+          {sizeof(wire::CallRecord), wire::kCallRecordId}, call.start, now, call.method, 0};
+      lane.cursor += sizeof(wire::CallRecord);
+      lane.block->committed.store(lane.cursor - reinterpret_cast<char*>(lane.block),
+                                  std::memory_order_release);
+    }
+    // After the commit, so that the call is at every moment on the stack or in a block.
+    slot_->depth.store(top, std::memory_order_release);
+    return true;
+  }
+
+ private:
+  Stream* const stream_;
+  ThreadState* const thread_;
+  wire::ThreadSlot* slot_ = nullptr;
+  uint32_t busy_ = 0;
+};
+
+}  // namespace detail
+
+inline TracedMethod& TracedMethodAt(uint32_t number) { return *detail::traced_methods[number]; }
+
+[[gnu::always_inline]] inline bool TryEnterCall(TracedMethod& method, uint32_t cookie) {
+  return detail::QuickWrite().Enter(method, cookie);
+}
+[[gnu::always_inline]] inline bool TryExitCall(TracedMethod& method, uint32_t cookie) {
+  return detail::QuickWrite().Exit(method, cookie);
+}
+
+}  // namespace tailfin::agent

@@ -1,0 +1,29 @@
+// The agent's half of triggers: the conditions that a thread meets in its own code, and the actions
+// that only that thread can take in time. The daemon does the rest when it sees the announcement.
+#pragma once
+
+#include "agent/core/calls.hpp"
+
+namespace tailfin::agent {
+
+// On the link thread, before methods and event types get their bits.
+void ArmTriggers(Stream& stream, const wire::Settings& settings);
+// A bit for each armed trigger that watches it.
+uint32_t TriggersOf(const wire::Spellings& method);
+uint32_t TriggersOfEvent(std::string_view type_name);
+
+// Where a condition was met.
+struct Scene {
+  Writer& writer;
+  CallStack& calls;
+  Caller caller = {};
+  wire::TraceId stack = 0;  // If it has been taken already.
+};
+
+// Each tests the triggers whose bits are given. The first gives those that wait for the exit.
+uint32_t TestEntry(uint32_t triggers, const Scene& scene);
+void TestExit(uint32_t triggers, const Scene& scene, wire::OpenCall& call, wire::Ticks duration,
+              bool has_thrown);
+void TestEvent(uint32_t triggers, const Scene& scene);
+
+}  // namespace tailfin::agent
