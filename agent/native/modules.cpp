@@ -94,7 +94,8 @@ void Describe(std::string_view path, uint64_t bias, Segments segments, NativeMod
       XXH3_64bits_withSeed(path.data(), path.size(), XXH3_64bits(content.data(), content.size())));
 }
 
-// Empty unless they lie in the module's first page, as they do unless a tool has moved them.
+// Empty unless they lie in the module's first page, as they do unless a tool such as patchelf has
+// moved them.
 Segments SegmentsAfter(const ElfW(Ehdr) & header) {
   if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
       header.e_phoff + header.e_phnum * sizeof(ElfW(Phdr)) > 4096) {
@@ -176,6 +177,15 @@ const NativeModule* ModuleFinder::Find(uint64_t address) {
            module);
   module.begin = reinterpret_cast<uint64_t>(object.dlfo_map_start);
   module.end = reinterpret_cast<uint64_t>(object.dlfo_map_end);
+  if (module.table.index.empty() && object.dlfo_eh_frame != nullptr) {
+    const auto bytes_from = [&](uint64_t start) {
+      const uint64_t at = start + module.bias;
+      return std::string_view(reinterpret_cast<const char*>(at),
+                              module.Contains(at) ? module.end - at : 0);
+    };
+    module.table = wire::UnwindTable::FromHeader(
+        reinterpret_cast<uint64_t>(object.dlfo_eh_frame) - module.bias, bytes_from);
+  }
   if (module.begin == getauxval(AT_BASE)) module.entry = header.e_entry;
   return &module;
 }

@@ -5,6 +5,7 @@ find_library(IBERTY_LIBRARY iberty REQUIRED)
 add_library(tailfin_symbols STATIC
   debug_info.cpp
   elf_file.cpp
+  frame_pointer_x86_64.cpp
   module.cpp
   module_store.cpp
   perf_map.cpp

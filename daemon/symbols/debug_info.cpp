@@ -26,8 +26,8 @@ uint32_t Checksum(const ElfFile& file) {
 }
 
 // libdw loads and inflates every debug section at once.
-bool FitsInMemory(const ElfFile& file) {
-  uint64_t left = kMaxLoadedBytes;
+uint64_t InflatedSize(const ElfFile& file) {
+  uint64_t size = 0;
   for (const GElf_Shdr& section : file.Sections()) {
     if ((section.sh_flags & SHF_ALLOC) != 0 || section.sh_type != SHT_PROGBITS) continue;
     GElf_Chdr inflated{};
@@ -36,10 +36,9 @@ bool FitsInMemory(const ElfFile& file) {
       const std::string bytes = file.Read(section.sh_offset, sizeof inflated);
       std::memcpy(&inflated, bytes.data(), bytes.size());
     }
-    if (inflated.ch_size > left) return false;
-    left -= inflated.ch_size;
+    size += std::min(inflated.ch_size, kMaxLoadedBytes + 1);
   }
-  return true;
+  return size;
 }
 
 std::string NameOf(Dwarf_Die& function) {
@@ -123,7 +122,9 @@ std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& module, const std::string&
 }
 
 DebugInfo::DebugInfo(const ElfFile& file) {
-  if (!FitsInMemory(file)) return;
+  const uint64_t size = InflatedSize(file);
+  if (size > kMaxLoadedBytes) return;
+  loaded_bytes_ = size;
   dwarf_.reset(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr));
   Dwarf_CU* unit = nullptr;
   Dwarf_Die entry;

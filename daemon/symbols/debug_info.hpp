@@ -30,6 +30,8 @@ class DebugInfo {
   // `file` must outlive this.
   explicit DebugInfo(const ElfFile& file);
 
+  uint64_t loaded_bytes() const { return loaded_bytes_; }
+
   // Innermost first; empty if nothing describes the address.
   std::vector<SourceFrame> Find(uint64_t address);
 
@@ -47,6 +49,7 @@ class DebugInfo {
   Ranges& FunctionsOf(Dwarf_Die unit);
 
   std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_{nullptr, dwarf_end};
+  uint64_t loaded_bytes_ = 0;
   // Our own indexes: Clang writes none for units, and libdw would search a whole unit each time.
   Ranges units_;
   std::unordered_map<Dwarf_Off, Ranges> functions_;

@@ -73,7 +73,8 @@ Module::Names Module::LoadNames() const {
       names.symbols.Add(names.file->StaticSymbols());
     }
   }
-  names.debug_info.emplace(*names.file);
+  loaded_bytes_ =
+      names.debug_info.emplace(*names.file).loaded_bytes() + names.symbols.loaded_bytes();
   return names;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -28,6 +29,8 @@ class Module {
   const std::string& build_id() const { return build_id_; }
   uint64_t entry() const { return file_->header().e_entry; }
   bool is_go() const { return is_go_; }
+  // Roughly how much memory its names take now.
+  uint64_t loaded_bytes() const { return loaded_bytes_; }
   // Its sections are not for concurrent use.
   const ElfFile& file() const { return *file_; }
 
@@ -65,6 +68,7 @@ class Module {
   mutable std::vector<wire::UnwindTable::Entry> own_index_;
   mutable wire::UnwindTable table_;
 
+  mutable std::atomic<uint64_t> loaded_bytes_{0};  // A figure only; it orders nothing.
   mutable std::mutex names_mutex_;
   mutable std::optional<Names> names_;
 };

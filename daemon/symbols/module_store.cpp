@@ -11,6 +11,7 @@ namespace tailfin::symbols {
 namespace {
 
 constexpr size_t kRecentModules = 64;
+constexpr uint64_t kRecentBytes = 128 << 20;
 
 std::string RootOf(pid_t pid) { return fmt::format("/proc/{}/root", pid); }
 
@@ -102,26 +103,51 @@ std::shared_ptr<const Module> ModuleStore::OpenNamed(pid_t pid, const std::strin
   const std::string base = path.starts_with('/') ? RootOf(pid) : fmt::format("/proc/{}/cwd/", pid);
   for (const std::string& place : {base + path, path}) {
     auto module = Share(OpenRegularFile(place), pid, path);
-    if (module && module->build_id() == build_id) return module;
+    if (module && (build_id.empty() || module->build_id() == build_id)) return module;
   }
   return nullptr;
 }
 
+void ModuleStore::Trim() {
+  std::vector<std::shared_ptr<const Module>> dropped;  // Freed after the lock is.
+  const std::lock_guard lock(mutex_);
+  uint64_t bytes = 0;
+  size_t count = 0;
+  std::erase_if(recent_, [&](const std::shared_ptr<const Module>& module) {
+    const bool fits = count < kRecentModules && bytes + module->loaded_bytes() <= kRecentBytes;
+    if (!fits) dropped.push_back(module);
+    bytes += fits ? module->loaded_bytes() : 0;
+    count += fits ? 1 : 0;
+    return !fits;
+  });
+}
+
 std::shared_ptr<const Module> ModuleStore::Share(Descriptor descriptor, pid_t pid,
                                                  const std::string& path) {
+  std::shared_ptr<const Module> module;
+  {
+    const std::lock_guard lock(mutex_);
+    module = FindOrAdd(std::move(descriptor), pid, path);
+    if (!module) return nullptr;
+    std::erase(recent_, module);
+    recent_.push_front(module);
+  }
+  Trim();
+  return module;
+}
+
+std::shared_ptr<const Module> ModuleStore::FindOrAdd(Descriptor descriptor, pid_t pid,
+                                                     const std::string& path) {
   struct stat status {};
   if (fstat(descriptor.get(), &status) != 0) return nullptr;
   const FileKey key{status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
                     status.st_mtim.tv_nsec};
-  const std::lock_guard lock(mutex_);
   if (const auto found = open_.find(key); found != open_.end()) {
     if (auto module = found->second.lock()) return module;
   }
   auto file = ElfFile::Open(std::move(descriptor));
   if (!file) return nullptr;
   auto module = std::make_shared<const Module>(std::move(file), RootOf(pid), path);
-  recent_.push_back(module);
-  if (recent_.size() > kRecentModules) recent_.pop_front();
   std::erase_if(open_, [](const auto& entry) { return entry.second.expired(); });
   open_[key] = module;
   return module;

@@ -15,7 +15,7 @@
 namespace tailfin::symbols {
 
 // Finds the files behind the code of processes. Those that use one file share one Module, and the
-// most recently opened stay loaded for the next short process. Any thread may call it.
+// most recently used stay loaded for the next short process. Any thread may call it.
 class ModuleStore {
  public:
   // The daemon's own. It is never destroyed, since naming may still run as the daemon exits.
@@ -27,15 +27,20 @@ class ModuleStore {
                                            const std::vector<Mapping>& mappings);
 
   // For a module that may be unloaded by now, or whose process may have ended. Null unless the
-  // file has this build id.
+  // file has this build id, if one is given.
   std::shared_ptr<const Module> OpenNamed(pid_t pid, const std::string& path,
                                           const std::string& build_id);
+
+  // Lets go of the least recently used until the rest are few and small enough to keep for nobody.
+  void Trim();
 
  private:
   // A build id would not do: any process could claim another's, and stripping keeps it.
   using FileKey = std::tuple<dev_t, ino_t, off_t, time_t, long>;
 
   std::shared_ptr<const Module> Share(Descriptor descriptor, pid_t pid, const std::string& path);
+  std::shared_ptr<const Module> FindOrAdd(Descriptor descriptor, pid_t pid,
+                                          const std::string& path);
   std::shared_ptr<const Module> Vdso();
 
   std::mutex mutex_;

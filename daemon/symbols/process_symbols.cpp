@@ -48,7 +48,8 @@ void ProcessSymbols::Hold(std::shared_ptr<const Module> module) {
 
 std::shared_ptr<const Module> ProcessSymbols::Find(const ModuleName& name) {
   const std::string& key = name.build_id.empty() ? name.path : name.build_id;
-  if (!modules_.contains(key)) HoldModules();
+  // Without a build id, only the mappings tell that a path has a new file.
+  if (name.build_id.empty() || !modules_.contains(key)) HoldModules();
   if (const auto held = modules_.find(key); held != modules_.end()) return held->second;
 
   auto module = store_.OpenNamed(pid_, name.path, name.build_id);

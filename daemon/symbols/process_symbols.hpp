@@ -25,6 +25,7 @@ struct ModuleName {
 class ProcessSymbols {
  public:
   ProcessSymbols(ModuleStore& store, pid_t pid);
+  ~ProcessSymbols() { store_.Trim(); }
 
   // Opens what the process has loaded now, before anybody can delete it.
   void HoldModules();

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "daemon/symbols/frame_pointer.hpp"
 #include "format/wire/records.hpp"
 
 namespace tailfin::symbols {
@@ -103,6 +104,19 @@ void ProcessUnwinder::RefreshIfStale(uint64_t pc) {
   if (Clock::now() - refreshed_ > (is_suspect ? 20ms : 1000ms)) Refresh();
 }
 
+bool ProcessUnwinder::InferFramePointer(wire::Registers& registers) {
+  if (registers.fp != wire::Registers::kUnknown) return false;
+  std::optional<uint64_t> start;
+  if (const Code* code = Finder{code_}.Find(registers.address())) {
+    const auto function = code->table.FindFunction(registers.address() - code->bias);
+    if (function) start = function->begin + code->bias;
+  }
+  const auto is_code = [&](uint64_t address) { return FindCode(code_, address) != nullptr; };
+  const auto found = symbols::InferFramePointer(pid_, registers, start, is_code);
+  registers.fp = found.value_or(registers.fp);
+  return found.has_value();
+}
+
 template <class Memory>
 NativeStack ProcessUnwinder::Unwind(const wire::Registers& registers, Memory& memory) {
   RefreshIfStale(registers.pc);
@@ -118,8 +132,13 @@ NativeStack ProcessUnwinder::Unwind(const wire::Registers& registers, Memory& me
                                            : NativeFrame{nullptr, address});
     return true;
   };
-  wire::Registers start = registers;
-  stack.truncated = WalkStack(start, finder, memory, *rules_, visit) != wire::WalkEnd::kComplete;
+  wire::Registers last = registers;
+  wire::WalkEnd end = WalkStack(last, finder, memory, *rules_, visit);
+  if (end == wire::WalkEnd::kLost && InferFramePointer(last)) {
+    stack.frames.pop_back();
+    end = WalkStack(last, finder, memory, *rules_, visit);
+  }
+  stack.truncated = end != wire::WalkEnd::kComplete;
   return stack;
 }
 

@@ -51,6 +51,7 @@ class ProcessUnwinder {
 
   template <class Memory>
   NativeStack Unwind(const wire::Registers& registers, Memory& memory);
+  bool InferFramePointer(wire::Registers& registers);
   void RefreshIfStale(uint64_t pc);
 
   ModuleStore& store_;

@@ -66,6 +66,12 @@ const SymbolTable::Function* SymbolTable::Find(uint64_t address) const {
   return address - best.address < std::max<uint64_t>(best.size, 1) ? &best : nullptr;
 }
 
+uint64_t SymbolTable::loaded_bytes() const {
+  uint64_t size = functions_.size() * sizeof(Function);
+  for (const std::string& names : names_) size += names.size();
+  return size;
+}
+
 const SymbolTable::Function* SymbolTable::FindExport(std::string_view name) const {
   const auto found = std::ranges::find_if(functions_, [&](const Function& function) {
     return function.is_exported && function.name == name;

@@ -30,6 +30,8 @@ class SymbolTable {
   const Function* Find(uint64_t address) const;
   const Function* FindExport(std::string_view name) const;
 
+  uint64_t loaded_bytes() const;
+
  private:
   std::deque<std::string> names_;
   std::vector<Function> functions_;

@@ -77,7 +77,7 @@ class RuleCache {
 enum class WalkEnd : uint8_t {
   kComplete,  // At the thread's first frame.
   kStopped,   // By the visitor. The registers are those of the frame that it refused.
-  kLost,      // The caller of the last frame could not be found.
+  kLost,      // The registers are those of the last frame, whose caller could not be found.
 };
 
 // Calls `visit(address, module)` for each frame, leaf first, until it returns false; that is what
@@ -114,7 +114,10 @@ WalkEnd WalkStack(Registers& start, Modules& modules, Memory& memory, RuleCache&
       rule = is_stub ? kFramelessRule : kFramePointerRule;
     }
     follows_frame_pointers = rule.kind == Kind::kFromFp;
-    if (!StepToCaller(rule, registers, memory)) return WalkEnd::kLost;
+    if (!StepToCaller(rule, registers, memory)) {
+      start = registers;
+      return WalkEnd::kLost;
+    }
     if (registers.pc == 0 && registers.after_call) return WalkEnd::kComplete;
   }
 }

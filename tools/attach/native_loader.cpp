@@ -76,7 +76,10 @@ void SearchAndLoad(pid_t pid, NativeProcess& process, const LoadRequest& request
       if (!process.IsSafePoint(point, unwinder.UnwindInPlace(point.registers))) continue;
       if (!process.IsStillMapped()) Fail(pid, "it has just run another program; try again");
       const std::string error = CallAgent(thread, request, Clock::now() + kCallTime);
-      if (!error.empty()) Fail(pid, error);
+      if (!error.empty()) {
+        Fail(pid, fmt::format("{} (it runs as user {})", error,
+                              strtoul(StatusField(pid, "Uid").c_str(), nullptr, 10)));
+      }
       return;
     }
   }

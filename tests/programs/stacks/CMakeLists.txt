@@ -1,5 +1,5 @@
 # Programs whose stacks and symbols are known. They are built as a distribution would: optimised,
-# and without frame pointers.
+# and all but one without frame pointers.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/stacks)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/stacks)
 add_compile_options(-O2 -g2 -fomit-frame-pointer)
@@ -9,6 +9,8 @@ add_executable(stacks_events events.cpp)
 target_link_libraries(stacks_events PRIVATE tailfin_agent)
 
 add_executable(stacks_workload workload.cpp)
+add_executable(stacks_framed framed.cpp)
+target_compile_options(stacks_framed PRIVATE -fno-omit-frame-pointer)
 add_executable(stacks_victim victim.cpp)
 add_library(stacks_red MODULE plugin.cpp)
 target_compile_definitions(stacks_red PRIVATE PLUGIN_NAME=red)
@@ -26,7 +28,7 @@ add_custom_command(OUTPUT ${musl_program} DEPENDS echo.c
   COMMAND musl-gcc -O2 ${CMAKE_CURRENT_SOURCE_DIR}/echo.c -o ${musl_program})
 add_custom_target(stacks_programs DEPENDS ${musl_program})
 
-foreach(name IN ITEMS workload victim red sky stand_in static like_go)
+foreach(name IN ITEMS workload framed victim red sky stand_in static like_go)
   target_compile_options(stacks_${name} PRIVATE -fno-sanitize=all)
   target_link_options(stacks_${name} PRIVATE -fno-sanitize=all)
   add_dependencies(stacks_programs stacks_${name})

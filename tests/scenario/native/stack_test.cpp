@@ -1,8 +1,10 @@
 // Native stacks and their names, from a real process to a recording.
+#include <elf.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 
 #include "tests/support/events.hpp"
@@ -84,8 +86,30 @@ TEST_F(NativeStacks, ReachTheStartOfAThread) {
 }
 
 TEST_F(NativeStacks, CrossTheVdso) {
-  const std::vector<Event> samples = SamplesOf("clock", "*clock_gettime");
-  EXPECT_THAT(samples, Each(AllOf(Whole(), Through({"main"}))));
+  Start();
+  Ask("clock");
+  const Recording recording = Finish();
+  EXPECT_THAT(SamplesIn(recording, "*clock_gettime"), Each(AllOf(Whole(), Through({"main"}))));
+  Words modules;
+  for (const model::Chunk& chunk : recording.chunks) {
+    const auto& table = chunk.constants.native_modules;
+    for (model::Id id = 1; id <= table.count(); ++id) modules.push_back(table[id].path);
+  }
+  EXPECT_THAT(modules, Contains("[vdso]"));
+}
+
+TEST_F(NativeStacks, CrossALibraryWhoseProgramHeadersWereMovedToItsEnd) {
+  std::string bytes = ReadWholeFile(Program("libstacks_red.so")).value_or("");
+  Elf64_Ehdr header;
+  memcpy(&header, bytes.data(), sizeof header);
+  const size_t old_place = std::exchange(header.e_phoff, bytes.size());
+  bytes += bytes.substr(old_place, header.e_phnum * sizeof(Elf64_Phdr));
+  memcpy(bytes.data(), &header, sizeof header);
+  ReplaceFile(sandbox_.Path("patched.so"), bytes);
+  Start();
+  Ask("load " + sandbox_.Path("patched.so"));
+  Ask("work red");
+  EXPECT_THAT(SamplesIn(Finish(), "red::Churn"), Each(AllOf(Whole(), Through({"plugin_work"}))));
 }
 
 TEST_F(NativeStacks, CrossGeneratedCodeAndNameItFromAPerfMap) {

@@ -155,6 +155,14 @@ TEST(Unwinder, WalksABlockedThreadOfAnotherProcess) {
   EXPECT_THAT(Names(stack), IsSupersetOf({"main", "_start"}));
 }
 
+TEST(Unwinder, InfersTheFramePointerOfABlockedThread) {
+  Child child({BuildPath("tests/stacks/stacks_framed")});
+  child.ReadLine();
+  const NativeStack stack = AwaitBlocked(child);
+  EXPECT_FALSE(stack.truncated);
+  EXPECT_THAT(Names(stack), ElementsAre("read", "Wait", "Serve", "main", _, _, "_start"));
+}
+
 TEST(Unwinder, WalksAStaticProgramThatHasNoIndex) {
   Child child({BuildPath("tests/stacks/stacks_static")});
   child.Ask("hello");
