@@ -13,10 +13,11 @@ Namer::Namer(pid_t pid)
 
 void Namer::Contribute(ChunkSeries& series, Moment moment) {
   if (std::exchange(generation_, series.generation()) != series.generation()) {
-    frames_asked_ = 0;
+    frames_asked_ = modules_held_ = 0;
     methods_.clear();
   }
   FinishJob(series, moment);
+  if (series.has_chunk()) HoldNewModules(series.chunk().constants());
   if (IsBusy()) return;
   Questions questions;
   if (series.has_chunk()) questions = CollectQuestions(series.chunk().constants());
@@ -40,10 +41,27 @@ Namer::Questions Namer::CollectQuestions(const model::Constants& constants) {
   return questions;
 }
 
+// A plug-in may be unloaded and deleted before a slow job has ended.
+void Namer::HoldNewModules(const model::Constants& constants) {
+  std::vector<symbols::ModuleName> names;
+  while (modules_held_ < constants.native_modules.count()) {
+    const model::NativeModule& module = constants.native_modules[++modules_held_];
+    names.push_back({module.path, module.build_id});
+  }
+  if (names.empty() || !IsBusy()) return;
+  std::packaged_task<void()> task([symbols = symbols_, names = std::move(names)] {
+    for (const symbols::ModuleName& name : names) symbols->Hold(name);
+  });
+  std::thread(std::move(task)).detach();
+}
+
 void Namer::StartJob(Questions questions) {
   std::packaged_task<Questions()> task(
       [symbols = symbols_, questions = std::move(questions), is_first = !holds_modules_]() mutable {
         if (is_first) symbols->HoldModules();
+        for (const auto& [module, question] : questions) {
+          if (module != model::kNone) symbols->Hold(question.module);
+        }
         for (auto& [module, question] : questions) {
           question.answers = symbols->Resolve(question.module, question.addresses);
         }

@@ -28,11 +28,12 @@ class Namer final : public Contributor {
   using Questions = std::map<model::Id, Question>;  // By native module.
 
   Questions CollectQuestions(const model::Constants& constants);
+  void HoldNewModules(const model::Constants& constants);
   void StartJob(Questions questions);
   void FinishJob(ChunkSeries& series, Moment moment);
   void AddSymbol(OpenChunk& chunk, model::Id frame, const std::vector<symbols::SourceFrame>& names);
 
-  std::shared_ptr<symbols::ProcessSymbols> symbols_;  // Only the one running job uses it.
+  std::shared_ptr<symbols::ProcessSymbols> symbols_;
   std::future<Questions> job_;
   std::chrono::steady_clock::time_point job_start_;
   uint64_t job_generation_ = 0;
@@ -41,6 +42,7 @@ class Namer final : public Contributor {
   // About the open chunk.
   uint64_t generation_ = 0;
   model::Id frames_asked_ = 0;
+  model::Id modules_held_ = 0;
   std::map<std::pair<model::Id, std::string>, model::Id> methods_;
 };
 

@@ -17,9 +17,19 @@ ProcessSymbols::ProcessSymbols(ModuleStore& store, pid_t pid)
       pid_(pid),
       program_(open(fmt::format("/proc/{}/exe", pid).c_str(), O_RDONLY | O_CLOEXEC)) {}
 
+PerfMap& ProcessSymbols::perf_map() {
+  const std::lock_guard lock(mutex_);
+  return perf_map_ ? *perf_map_ : perf_map_.emplace(pid_);
+}
+
 void ProcessSymbols::HoldModules() {
+  perf_map();
+  const std::lock_guard lock(mutex_);
+  HoldMapped();
+}
+
+void ProcessSymbols::HoldMapped() {
   const std::vector<Mapping> mappings = ReadMappings(pid_);
-  if (!perf_map_) perf_map_.emplace(pid_);
   if (mappings.empty()) return;
   if (modules_.size() > held_code_.size() + kManyModules) {
     modules_.clear();
@@ -30,13 +40,13 @@ void ProcessSymbols::HoldModules() {
     if (!mapping.IsModuleCode()) continue;
     code.push_back(mapping);
     if (std::ranges::count(held_code_, mapping) == 0) {
-      Hold(store_.OpenMapped(pid_, mapping, mappings));
+      Keep(store_.OpenMapped(pid_, mapping, mappings));
     }
   }
   held_code_ = std::move(code);
 }
 
-void ProcessSymbols::Hold(std::shared_ptr<const Module> module) {
+void ProcessSymbols::Keep(std::shared_ptr<const Module> module) {
   if (!module) return;
   // The first of a build id stays: a later one may be only what memory has of it.
   if (module->build_id().empty()) {
@@ -46,10 +56,11 @@ void ProcessSymbols::Hold(std::shared_ptr<const Module> module) {
   }
 }
 
-std::shared_ptr<const Module> ProcessSymbols::Find(const ModuleName& name) {
+std::shared_ptr<const Module> ProcessSymbols::Hold(const ModuleName& name) {
+  const std::lock_guard lock(mutex_);
   const std::string& key = name.build_id.empty() ? name.path : name.build_id;
   // Without a build id, only the mappings tell that a path has a new file.
-  if (name.build_id.empty() || !modules_.contains(key)) HoldModules();
+  if (name.build_id.empty() || !modules_.contains(key)) HoldMapped();
   if (const auto held = modules_.find(key); held != modules_.end()) return held->second;
 
   auto module = store_.OpenNamed(pid_, name.path, name.build_id);
@@ -67,12 +78,12 @@ std::vector<std::vector<SourceFrame>> ProcessSymbols::Resolve(
     const ModuleName& name, const std::vector<uint64_t>& addresses) {
   std::vector<std::vector<SourceFrame>> frames(addresses.size());
   if (name.path.empty()) {
-    if (!perf_map_) perf_map_.emplace(pid_);
-    perf_map_->Update();
+    PerfMap& map = perf_map();
+    map.Update();
     for (size_t index = 0; index < addresses.size(); ++index) {
-      if (const auto function = perf_map_->Find(addresses[index])) frames[index] = {{*function}};
+      if (const auto function = map.Find(addresses[index])) frames[index] = {{*function}};
     }
-  } else if (const auto module = Find(name)) {
+  } else if (const auto module = Hold(name)) {
     for (size_t index = 0; index < addresses.size(); ++index) {
       frames[index] = module->Resolve(addresses[index]);
     }

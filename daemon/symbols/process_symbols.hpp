@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,8 +21,9 @@ struct ModuleName {
   auto operator<=>(const ModuleName&) const = default;
 };
 
-// Names the code of one process, also after it has unloaded that code or ended. For one thread at a
-// time. Making one is cheap; the rest reads files.
+// Names the code of one process, also after it has unloaded that code or ended. Making one is
+// cheap; the rest reads files. Holding is quick, and any thread may do it while one thread
+// resolves.
 class ProcessSymbols {
  public:
   ProcessSymbols(ModuleStore& store, pid_t pid);
@@ -29,18 +31,22 @@ class ProcessSymbols {
 
   // Opens what the process has loaded now, before anybody can delete it.
   void HoldModules();
+  // The same for one that it may have unloaded. Null if the file is not to be had.
+  std::shared_ptr<const Module> Hold(const ModuleName& name);
 
   // For each address its frames, innermost first; none if nothing names it.
   std::vector<std::vector<SourceFrame>> Resolve(const ModuleName& name,
                                                 const std::vector<uint64_t>& addresses);
 
  private:
-  std::shared_ptr<const Module> Find(const ModuleName& name);
-  void Hold(std::shared_ptr<const Module> module);
+  PerfMap& perf_map();
+  void HoldMapped();
+  void Keep(std::shared_ptr<const Module> module);
 
   ModuleStore& store_;
   pid_t pid_;
   Descriptor program_;
+  std::mutex mutex_;  // Guards the rest, but not the use of the perf map.
   std::vector<Mapping> held_code_;
   std::map<std::string, std::shared_ptr<const Module>> modules_;  // By build id, or else by path.
   std::optional<PerfMap> perf_map_;

@@ -38,7 +38,10 @@ NativeStack AwaitBlocked(const Child& child) {
   ModuleStore store;
   ProcessUnwinder unwinder(store, child.pid());
   std::optional<NativeStack> stack;
-  WaitUntil("it blocks", [&] { return (stack = unwinder.UnwindBlocked(child.pid())).has_value(); });
+  WaitUntil("it blocks in read", [&] {
+    stack = unwinder.UnwindBlocked(child.pid());
+    return stack && Names(*stack).front() == "read";
+  });
   return stack.value_or(NativeStack{});
 }
 
@@ -151,7 +154,6 @@ TEST(Unwinder, WalksABlockedThreadOfAnotherProcess) {
   child.Ask("nothing");
   const NativeStack stack = AwaitBlocked(child);
   EXPECT_FALSE(stack.truncated);
-  EXPECT_EQ(Names(stack).front(), "read");
   EXPECT_THAT(Names(stack), IsSupersetOf({"main", "_start"}));
 }
 
