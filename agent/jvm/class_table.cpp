@@ -1,6 +1,6 @@
 // A class's record is found by the address of its Klass, in a sparse array. A class that is loaded
 // where an unloaded one was takes over the record, under a new id, before any of its code runs.
-// The other records belong to a loader and are freed when it has been collected.
+// The other records belong to a loader and are freed some time after it has been collected.
 //
 // Writers take no lock. They read only the records of a class that is in use, and those do not
 // change: whoever made the class usable did so after its record was complete.
@@ -9,8 +9,9 @@
 #include <sys/mman.h>
 
 #include <mutex>
-#include <new>
+#include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/stack_chunk.hpp"
@@ -56,6 +57,9 @@ struct Loader {
   TraceId id;
   std::string name;
   std::string type_name;
+  jweak object = nullptr;
+  int pins = 0;
+  bool is_collected = false;  // Only the one thread that sweeps touches it.
   ClassRecord* classes = nullptr;
   Package* packages = nullptr;
   Module* modules = nullptr;
@@ -67,13 +71,18 @@ constexpr size_t kRecordsInLeaf = 1 << 18;
 constexpr size_t kLeaves = (size_t{1} << 47) / 256 / kRecordsInLeaf;
 std::atomic<ClassRecord*>* leaves;  // Enter's release pairs with FindClass's acquire.
 
-// Guards all records against other changes. No JNI or JVMTI call is made under it, since the
-// collector may wait for it.
+// Guards all records against other changes. No JNI or JVMTI call is made under it.
 constinit std::mutex mutex;
 struct {
   TraceId loader, module, package, klass;
 } last_id;
 Loader* boot_loader;
+// The others, by identity hash. JVMTI's object tags would be simpler, but once an agent has asked
+// for any capability, the compilers do extra work for every method in case it is redefined.
+using LoaderMap = std::unordered_multimap<jint, Loader*>;
+LoaderMap* loaders;
+constexpr size_t kFirstSweepAt = 16;
+size_t next_sweep_at = kFirstSweepAt;
 
 jfieldID loader_name_field;
 jfieldID module_name_field;
@@ -117,45 +126,102 @@ VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
   return VmMethod(Load(reinterpret_cast<Address>(methods.get()[0]))).holder();
 }
 
-// An object's tag is the address of its record, plus one for a module.
-constexpr jlong kModuleMark = 1;
-
-// If two threads meet an object at once, it gets two records and one is never freed. That is rare,
-// and better than a lock that a suspended thread could hold.
-template <class Record, class Make>
-Record* RecordOf(jvmtiEnv* jvmti, jobject object, jlong mark, const Make& make) {
-  jlong tag = 0;
-  if (jvmti->GetTag(object, &tag) != JVMTI_ERROR_NONE) return nullptr;
-  if (tag != 0) return reinterpret_cast<Record*>(tag - mark);
-  Record* const record = make();
-  if (record != nullptr) jvmti->SetTag(object, reinterpret_cast<jlong>(record) + mark);
-  return record;
+void Unlink(ClassRecord& record) {
+  record.package.store(nullptr, std::memory_order_relaxed);
+  *record.link_to_this = record.next;
+  if (record.next != nullptr) record.next->link_to_this = record.link_to_this;
 }
 
+void FreePackages(Package* package) {
+  if (package == nullptr) return;
+  for (Package* const child : package->children) FreePackages(child);
+  delete package;
+}
+
+void Free(Loader* loader) {
+  while (loader->classes != nullptr) Unlink(*loader->classes);
+  FreePackages(loader->packages);
+  while (loader->modules != nullptr) delete std::exchange(loader->modules, loader->modules->next);
+  delete loader;
+}
+
+// Their records stay until they are unpinned, so the VM can be asked about them without the lock.
+std::vector<Loader*> Pin(std::pair<LoaderMap::iterator, LoaderMap::iterator> range) {
+  std::vector<Loader*> pinned;
+  for (auto entry = range.first; entry != range.second; ++entry) {
+    ++entry->second->pins;
+    pinned.push_back(entry->second);
+  }
+  return pinned;
+}
+
+// Runs when the number of loaders has doubled, so its cost per loader is constant.
+void FreeCollectedLoaders(JNIEnv* jni) {
+  std::unique_lock lock(mutex);
+  if (loaders->size() < next_sweep_at) return;
+  next_sweep_at = SIZE_MAX;
+  const std::vector<Loader*> pinned = Pin({loaders->begin(), loaders->end()});
+  lock.unlock();
+  for (Loader* const loader : pinned)
+    loader->is_collected = jni->IsSameObject(loader->object, nullptr);
+  std::vector<jweak> references;
+  lock.lock();
+  for (Loader* const loader : pinned) --loader->pins;
+  std::erase_if(*loaders, [&](const auto& entry) {
+    if (!entry.second->is_collected || entry.second->pins != 0) return false;
+    references.push_back(entry.second->object);
+    Free(entry.second);
+    return true;
+  });
+  next_sweep_at = 2 * loaders->size() + kFirstSweepAt;
+  lock.unlock();
+  for (jweak reference : references) jni->DeleteWeakGlobalRef(reference);
+}
+
+Loader* FindLoader(JNIEnv* jni, jobject object, jint hash) {
+  std::unique_lock lock(mutex);
+  const std::vector<Loader*> pinned = Pin(loaders->equal_range(hash));
+  lock.unlock();
+  const auto found = std::ranges::find_if(
+      pinned, [&](const Loader* loader) { return jni->IsSameObject(loader->object, object); });
+  lock.lock();
+  for (Loader* const loader : pinned) --loader->pins;
+  return found != pinned.end() ? *found : nullptr;
+}
+
+// If two threads meet a new loader at once, it has two records and two ids. That is rare, and
+// better than holding the lock in a call at which a debugger may suspend the thread.
 Loader* LoaderOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
   jobject object = nullptr;
   if (jvmti->GetClassLoader(klass, &object) != JVMTI_ERROR_NONE) return nullptr;
   if (object == nullptr) return boot_loader;
-  return RecordOf<Loader>(jvmti, object, 0, [&] {
-    const VmClass type = KlassOf(jvmti, jni, jni->GetObjectClass(object));
-    std::string name = ReadStringField(jni, object, loader_name_field);
-    std::string type_name(type.address() != 0 ? type.name() : "");
-    const std::lock_guard lock(mutex);
-    return new (std::nothrow) Loader{++last_id.loader, std::move(name), std::move(type_name)};
-  });
+  jint hash = 0;
+  jvmti->GetObjectHashCode(object, &hash);
+  if (Loader* const known = FindLoader(jni, object, hash)) return known;
+
+  FreeCollectedLoaders(jni);
+  const VmClass type = KlassOf(jvmti, jni, jni->GetObjectClass(object));
+  std::string name = ReadStringField(jni, object, loader_name_field);
+  std::string type_name(type.address() != 0 ? type.name() : "");
+  jweak reference = jni->NewWeakGlobalRef(object);
+  if (reference == nullptr) return jni->ExceptionClear(), nullptr;
+  const std::lock_guard lock(mutex);
+  auto* const loader =
+      new Loader{++last_id.loader, std::move(name), std::move(type_name), reference};
+  loaders->emplace(hash, loader);
+  return loader;
 }
 
-Module* ModuleOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass, Loader& loader) {
+// Within a loader, a module is known by its name.
+Module* ModuleOf(JNIEnv* jni, jclass klass, Loader& loader) {
   jobject object = module_name_field != nullptr ? jni->GetModule(klass) : nullptr;
   if (object == nullptr) return nullptr;
-  return RecordOf<Module>(jvmti, object, kModuleMark, [&] {
-    std::string name = ReadStringField(jni, object, module_name_field);
-    const std::lock_guard lock(mutex);
-    auto* const module =
-        new (std::nothrow) Module{++last_id.module, std::move(name), loader.modules};
-    if (module != nullptr) loader.modules = module;
-    return module;
-  });
+  std::string name = ReadStringField(jni, object, module_name_field);
+  const std::lock_guard lock(mutex);
+  for (Module* module = loader.modules; module != nullptr; module = module->next) {
+    if (module->name == name) return module;
+  }
+  return loader.modules = new Module{++last_id.module, std::move(name), loader.modules};
 }
 
 Package*& PackagePlace(Loader& loader, uint64_t name_hash) {
@@ -166,32 +232,23 @@ Package*& PackagePlace(Loader& loader, uint64_t name_hash) {
   return *place;
 }
 
-Package* PackageOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass, Loader& loader,
-                   std::string_view name) {
+Package* PackageOf(JNIEnv* jni, jclass klass, Loader& loader, std::string_view name) {
   const uint64_t hash = Hash(name);
   if (const std::lock_guard lock(mutex); Package* const known = PackagePlace(loader, hash)) {
     return known;
   }
-  Module* const module = ModuleOf(jvmti, jni, klass, loader);
+  Module* const module = ModuleOf(jni, klass, loader);
   const std::lock_guard lock(mutex);
   Package*& place = PackagePlace(loader, hash);
-  if (place == nullptr)
-    place = new (std::nothrow) Package{++last_id.package, hash, &loader, module};
+  if (place == nullptr) place = new Package{++last_id.package, hash, &loader, module};
   return place;
-}
-
-void Unlink(ClassRecord& record) {
-  record.package.store(nullptr, std::memory_order_relaxed);
-  *record.link_to_this = record.next;
-  if (record.next != nullptr) record.next->link_to_this = record.link_to_this;
 }
 
 void Enter(VmClass klass, Package& package) {
   const std::lock_guard lock(mutex);
   const size_t index = RecordIndex(klass);
   std::atomic<ClassRecord*>& leaf = leaves[index / kRecordsInLeaf];
-  if (leaf == nullptr)
-    leaf.store(MapSparse<ClassRecord>(kRecordsInLeaf), std::memory_order_release);
+  if (leaf == nullptr) leaf = MapSparse<ClassRecord>(kRecordsInLeaf);
   if (leaf == nullptr) return;
   ClassRecord& record = leaf[index % kRecordsInLeaf];
   if (record.package != nullptr) Unlink(record);
@@ -210,14 +267,8 @@ void Track(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, bool is_new) {
   Loader* const loader = LoaderOf(jvmti, jni, mirror);
   if (loader == nullptr) return;
   if (loader == boot_loader) NoteBootClass(jvmti, mirror, klass);
-  Package* const package = PackageOf(jvmti, jni, mirror, *loader, klass.package_name());
+  Package* const package = PackageOf(jni, mirror, *loader, klass.package_name());
   if (package != nullptr) Enter(klass, *package);
-}
-
-void FreePackages(Package* package) {
-  if (package == nullptr) return;
-  for (Package* const child : package->children) FreePackages(child);
-  delete package;
 }
 
 TraceId UseLoader(Writer& writer, Loader& loader) {
@@ -258,8 +309,9 @@ bool InitializeClassTable(JNIEnv* jni) {
     module_name_field = FindField(jni, "java/lang/Module", "name", "Ljava/lang/String;");
   }
   leaves = MapSparse<std::atomic<ClassRecord*>>(kLeaves);
-  boot_loader = new (std::nothrow) Loader{++last_id.loader, "bootstrap", ""};
-  return leaves != nullptr && boot_loader != nullptr;
+  boot_loader = new Loader{++last_id.loader, "bootstrap", ""};
+  loaders = new LoaderMap;
+  return leaves != nullptr;
 }
 
 void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni) {
@@ -277,16 +329,6 @@ void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni) {
 
 void JNICALL OnClassPrepare(jvmtiEnv* jvmti, JNIEnv* jni, jthread /*thread*/, jclass klass) {
   Track(jvmti, jni, klass, true);
-}
-
-void JNICALL OnObjectFree(jvmtiEnv* /*jvmti*/, jlong tag) {
-  if ((tag & kModuleMark) != 0) return;
-  auto* const loader = reinterpret_cast<Loader*>(tag);
-  const std::lock_guard lock(mutex);
-  while (loader->classes != nullptr) Unlink(*loader->classes);
-  FreePackages(loader->packages);
-  while (loader->modules != nullptr) delete std::exchange(loader->modules, loader->modules->next);
-  delete loader;
 }
 
 TraceId UseClass(Writer& writer, VmClass klass) {

@@ -15,9 +15,7 @@ namespace tailfin::jvm {
 bool InitializeClassTable(JNIEnv* jni);
 void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni);
 
-// JVMTI callbacks. The table owns the environment's object tags.
 void JNICALL OnClassPrepare(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread, jclass klass);
-void JNICALL OnObjectFree(jvmtiEnv* jvmti, jlong tag);
 
 // Each announces its artifact, and what that depends on, and gives its trace id. The caller keeps
 // the class loaded meanwhile. Safe in a signal handler.

@@ -34,18 +34,13 @@ JNIEnv* CurrentJni(JavaVM* java) {
 }
 
 bool EnableCallbacks(jvmtiEnv* jvmti) {
-  jvmtiCapabilities capabilities{};
-  capabilities.can_tag_objects = 1;
-  capabilities.can_generate_object_free_events = 1;
   jvmtiEventCallbacks callbacks{};
   callbacks.ClassPrepare = OnClassPrepare;
-  callbacks.ObjectFree = OnObjectFree;
   callbacks.ThreadStart = OnThreadStart;
   callbacks.ThreadEnd = OnThreadEnd;
-  bool enabled = jvmti->AddCapabilities(&capabilities) == JVMTI_ERROR_NONE &&
-                 jvmti->SetEventCallbacks(&callbacks, sizeof callbacks) == JVMTI_ERROR_NONE;
-  for (const jvmtiEvent event : {JVMTI_EVENT_OBJECT_FREE, JVMTI_EVENT_CLASS_PREPARE,
-                                 JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START}) {
+  bool enabled = jvmti->SetEventCallbacks(&callbacks, sizeof callbacks) == JVMTI_ERROR_NONE;
+  for (const jvmtiEvent event :
+       {JVMTI_EVENT_CLASS_PREPARE, JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START}) {
     enabled = enabled &&
               jvmti->SetEventNotificationMode(JVMTI_ENABLE, event, nullptr) == JVMTI_ERROR_NONE;
   }

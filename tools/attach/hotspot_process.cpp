@@ -8,6 +8,7 @@
 
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"
+#include "format/base/procfs.hpp"
 
 namespace tailfin::attach {
 namespace {
@@ -83,10 +84,8 @@ JvmStatus JvmProcess::Status() const {
 // Later JDKs catch SIGQUIT long before they can act on it, and then delete any socket that they
 // find. They start the service thread after both.
 bool JvmProcess::HasStarted() const {
-  std::error_code error;
-  for (fs::directory_iterator task(ProcPath("task"), error), end; task != end;
-       task.increment(error)) {
-    if (ReadWholeFile(task->path() / "comm") == "Service Thread\n") return true;
+  for (const pid_t thread : ListNumbers(ProcPath("task"))) {
+    if (Read(fmt::format("task/{}/comm", thread)) == "Service Thread\n") return true;
   }
   // JDK 8, known by its folders, may not name its threads, but catches the signal late.
   return Read("maps").find("/lib/amd64/") != kAbsent && Status().catches_quit;
