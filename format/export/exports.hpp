@@ -12,5 +12,8 @@ namespace tailfin::exports {
 std::unique_ptr<model::Sink> MakePlainText(Output& output, size_t stack_depth);
 std::unique_ptr<model::Sink> MakeJsonLines(Output& output);
 std::unique_ptr<model::Sink> MakeFolded(Output& output);
+std::unique_ptr<model::Sink> MakeCsv(Output& output);
+std::unique_ptr<model::Sink> MakePprof(Output& output);
+std::unique_ptr<model::Sink> MakePerfetto(Output& output);
 
 }  // namespace tailfin::exports

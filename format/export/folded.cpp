@@ -56,11 +56,7 @@ class Folded final : public model::Sink {
   }
 
   void Finish() override {
-    if (!rank_) {
-      throw Error(
-          "none of these events has a stack, and a .folded file holds only stacks; "
-          "choose other events or another format");
-    }
+    if (!rank_) throw Error(fmt::format(kNoStacksMessage, ".folded"));
     for (const auto& [line, weight] : lines_) output_.Write(fmt::format("{} {}\n", line, weight));
   }
 

@@ -22,6 +22,10 @@ struct Measure {
   }
 };
 
+inline constexpr const char* kNoStacksMessage =
+    "none of these events has a stack, and a {} file holds only stacks; choose other events or "
+    "another format";
+
 // Nothing for a type without stacks.
 std::optional<Measure> MeasureOf(const model::EventType& type);
 

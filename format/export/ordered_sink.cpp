@@ -9,6 +9,7 @@ constexpr size_t kWriteSize = 128 << 10;
 
 struct Place {
   model::Nanos start;
+  model::Nanos end;
   uint32_t table;
   uint32_t row;
 };
@@ -34,13 +35,15 @@ void OrderedSink::Flush(const model::Chunk& chunk) {
   for (const model::Batch& batch : batches_) {
     for (const model::EventTable& table : batch.tables) {
       for (uint32_t row = 0; row < table.rows(); ++row) {
-        places.push_back({table.start(row), static_cast<uint32_t>(tables.size()), row});
+        places.push_back(
+            {table.start(row), table.end(row), static_cast<uint32_t>(tables.size()), row});
       }
       tables.emplace_back(&batch.strings, &table);
     }
   }
-  std::stable_sort(places.begin(), places.end(),
-                   [](const Place& a, const Place& b) { return a.start < b.start; });
+  std::stable_sort(places.begin(), places.end(), [](const Place& a, const Place& b) {
+    return a.start != b.start ? a.start < b.start : a.end > b.end;
+  });
 
   std::string out;
   for (const Place& place : places) {

@@ -8,8 +8,8 @@
 
 namespace tailfin::exports {
 
-// Cells and bytes of text that are sorted at a time, counted in cells: 48 MiB.
-inline constexpr size_t kSortedCells = 6 << 20;
+// Cells and bytes of text that are sorted at a time, counted in cells: 32 MiB.
+inline constexpr size_t kSortedCells = 4 << 20;
 
 struct Event {
   const model::Chunk& chunk;
@@ -20,7 +20,8 @@ struct Event {
 };
 
 // The base of exports that list events one by one. They come in order of start within a chunk, or
-// within each stretch of kSortedCells of a larger one.
+// within each stretch of kSortedCells of a larger one. Of two that start together the longer is
+// first.
 class OrderedSink : public model::Sink {
  public:
   explicit OrderedSink(Output& output) : output_(output) {}

@@ -19,6 +19,7 @@ constexpr size_t kPieceConstantBytes = 32 << 20;
 constexpr size_t kBatchCells = 512 << 10;
 constexpr size_t kBatchText = 4 << 20;
 constexpr size_t kMetadataAttempts = 4;
+constexpr size_t kMaxReportsPerChunk = 100;
 // Events share constants, so a few bytes may stand for many. This many are no longer a recording.
 constexpr uint64_t kMaxGrowth = 1000;
 constexpr uint64_t kGrowthAllowance = 32 << 20;
@@ -128,15 +129,21 @@ uint64_t ChunkReader::Read(Heritage& heritage, model::Sink& sink) {
       heritage.schema && !heritage.schema->process() && Continues(heritage.header, header_);
   if (!FindSchema(continues ? &heritage : nullptr)) {
     end_ = FindChunk(file_, offset_ + 1, end_);
-    Report(offset_, end_, schema_fault_);
+    options_.on_damage({offset_, end_ - offset_, schema_fault_});
     return end_;
   }
   pools_ = std::make_unique<Pools>(schema_);
   Survey();
+  // What is joined to a cut chunk may happen to fill its stated size.
+  if (is_whole_ && (is_damaged_ || bad_event_count_ != 0)) {
+    const uint64_t next = FindChunk(file_, offset_ + ChunkHeader::kSize, end_);
+    if (next != end_)
+      return ChunkReader(file_, header_, offset_, next, options_).Read(heritage, sink);
+  }
   if (continues) pools_->FallBackOn(heritage.pools.get());
   FindProcess(continues ? &heritage : nullptr);
   if (options_.window.Overlaps(range_) && !OfferTotals(sink)) ReadEvents(sink);
-  ReportEvents();
+  TellDamage();
   pools_->FallBackOn(nullptr);
   heritage = {header_, schema_, std::move(pools_), process_};
   return end_;
@@ -299,7 +306,7 @@ void ChunkReader::ReadEvents(model::Sink& sink) {
   uint64_t spent = 0;
   uint64_t stamp = 1;
   auto piece = std::make_unique<Piece>(*schema_, *pools_, clock_, ++stamp);
-  for (const auto [from, to] : stretches_) {
+  for (const auto& [from, to] : stretches_) {
     for (uint64_t at = from; at < to;) {
       const std::optional<Record> record = records_.At(at);
       if (!record || spent + piece->bytes() > budget) {
@@ -330,10 +337,15 @@ void ChunkReader::ReadEvents(model::Sink& sink) {
 
 void ChunkReader::Report(uint64_t from, uint64_t to, const std::string& reason) {
   is_damaged_ = true;
-  options_.on_damage({from, to - from, reason});
+  if (damage_.size() == kMaxReportsPerChunk) {
+    damage_.back().size += to - from;
+  } else {
+    damage_.push_back({from, to - from, reason});
+  }
 }
 
-void ChunkReader::ReportEvents() {
+void ChunkReader::TellDamage() {
+  for (const model::Damage& damage : damage_) options_.on_damage(damage);
   if (bad_event_count_ == 0) return;
   if (bad_event_count_ > 1) {
     bad_events_.reason += fmt::format(", and {} in the chunk cannot be read",

@@ -42,7 +42,7 @@ class ChunkReader {
   bool OfferTotals(model::Sink& sink);
   void ReadEvents(model::Sink& sink);
   void Report(uint64_t from, uint64_t to, const std::string& reason);
-  void ReportEvents();
+  void TellDamage();
 
   const File& file_;
   ChunkHeader header_;
@@ -62,6 +62,7 @@ class ChunkReader {
   std::vector<uint64_t> first_at_;  // The offset of the first of them.
   model::TimeRange range_ = model::TimeRange::Empty();
   bool is_damaged_ = false;
+  std::vector<model::Damage> damage_;
   model::Damage bad_events_;  // The first one's place and reason, and the size of all.
   uint64_t bad_event_count_ = 0;
 };

@@ -122,7 +122,8 @@ void Schema::AddTypes(const Element& metadata) {
     InputType& type = types_[index];
     type.id = Number(elements[index]->Get("id"));
     type.index = index;
-    type.name = ModernName(elements[index]->Get("name"));
+    type.name = elements[index]->Get("name");
+    if (elements[index]->Get("superType").empty()) type.name = ModernName(type.name);
     by_id_[type.id] = &type;
     if (elements[index]->Get("superType") == kEventSuperType) {
       type.shape = Shape::kEvent;

@@ -32,6 +32,9 @@ const FormatRegistration kTfin({".tfin", tfin::MakeWriter});
 const FormatRegistration kJfr({".jfr", jfr::MakeWriter});
 const FormatRegistration kJsonLines({".jsonl", exports::MakeJsonLines});
 const FormatRegistration kFolded({".folded", exports::MakeFolded});
+const FormatRegistration kCsv({".csv", exports::MakeCsv});
+const FormatRegistration kPprof({".pb.gz", exports::MakePprof});
+const FormatRegistration kPerfetto({".pftrace", exports::MakePerfetto});
 
 }  // namespace
 

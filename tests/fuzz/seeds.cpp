@@ -1,0 +1,60 @@
+// Writes the fuzzers' first inputs into the folders jfr and tfin of the folder named.
+#include <fmt/core.h>
+
+#include "format/jfr/writer.hpp"
+#include "format/tfin/compression.hpp"
+#include "format/tfin/record.hpp"
+#include "format/tfin/writer.hpp"
+#include "proto/recording.pb.h"
+#include "tests/unit/formats/samples.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+// The inverse of PackTfin.
+std::string UnpackTfin(std::string_view bytes) {
+  std::string parts;
+  const auto add = [&](char letter, std::string_view part) {
+    parts += letter;
+    tfin::Append(parts, static_cast<uint16_t>(part.size()));
+    parts += part;
+  };
+  while (!bytes.empty()) {
+    const auto header = tfin::Take<tfin::RecordHeader>(bytes);
+    std::string_view payload = tfin::Take(bytes, header.payload_size);
+    if (header.kind == tfin::RecordKind::kChunkHeader) {
+      add('H', payload);
+    } else if (header.kind == tfin::RecordKind::kIndex) {
+      add('I', tfin::Decompress(payload.substr(0, payload.size() - sizeof(uint32_t))));
+    } else {
+      const auto size = tfin::Take<uint32_t>(payload);
+      const std::string message(tfin::Take(payload, size));
+      recording::BlockSummary summary;
+      summary.ParseFromString(message);
+      add('S', message);
+      add('C', tfin::Decompress(tfin::Take(payload, summary.checkpoint_size())));
+      add('E', tfin::Decompress(payload));
+    }
+  }
+  return parts;
+}
+
+void WriteSeeds(const std::string& folder) {
+  int number = 0;
+  for (const Sample sample : {FeedProfile, FeedDeepStacks, FeedCompoundValues}) {
+    const std::string packed = Encode(tfin::MakeWriter, sample);
+    ReplaceFile(fmt::format("{}/jfr/seed-{}", folder, ++number), Encode(jfr::MakeWriter, sample));
+    ReplaceFile(fmt::format("{}/tfin/seed-{}", folder, number), packed);
+    ReplaceFile(fmt::format("{}/tfin/seed-{}-unpacked", folder, number), UnpackTfin(packed));
+  }
+}
+
+}  // namespace
+}  // namespace tailfin::testing
+
+int main(int argc, char** argv) try {
+  tailfin::testing::WriteSeeds(argc > 1 ? argv[1] : ".");
+} catch (const std::exception& error) {
+  fputs(error.what(), stderr);
+  return 1;
+}

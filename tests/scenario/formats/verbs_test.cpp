@@ -1,0 +1,137 @@
+// summary, print, verify, convert and repair, as a user runs them.
+#include "format/jfr/writer.hpp"
+#include "format/tfin/chunk_encoder.hpp"
+#include "tests/scenario/formats/fixture.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+constexpr const char* kProfileSummary =
+    R"({"start":"2026-01-02T03:04:05.123456789Z","end":"2026-01-02T03:04:05.173456789Z",)"
+    R"("chunks":2,"dropped":8,"processes":[{"pid":41,"name":"app"},{"pid":51,"name":"app"}],)"
+    R"("events":{"app.Everything":2,"jdk.DataLoss":2,"jdk.ExecutionSample":12,)"
+    R"("jdk.MethodTrace":6,"tailfin.ProcessUsage":2}})"
+    "\n";
+
+class ReadingVerbs : public FormatsTest {
+ protected:
+  size_t Printed(const std::string& file, const Words& filters) {
+    return Lines(box_.MustRun(Words{"print", "--json", file} + filters)).size();
+  }
+
+  void ExpectFailure(const Words& arguments, int status, const std::string& message) {
+    const Outcome outcome = box_.Tailfin(arguments);
+    EXPECT_EQ(outcome.status, status) << outcome;
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+  }
+};
+
+TEST_F(ReadingVerbs, ReadBothFormatsPackedOrPipedUnderAnyName) {
+  for (const MakeSink make : {tfin::MakeWriter, jfr::MakeWriter}) {
+    const std::string file = Put("[a,b]", Encode(make, FeedProfile));
+    EXPECT_EQ(box_.MustRun({"summary", "--json", file}), kProfileSummary);
+    EXPECT_THAT(box_.MustRun({"summary", "--json", file, "--thread", "GC*"}),
+                HasSubstr(R"("events":{"jdk.DataLoss":2,"jdk.ExecutionSample":2})"));
+    EXPECT_EQ(box_.MustRun({"summary", "--json", Put("x.gz", Tool({"gzip", "-c", file}))}),
+              kProfileSummary);
+    EXPECT_EQ(Tool({"sh", "-c", R"(gzip -c "$1" | "$0" summary --json -)", BuildPath("bin/tailfin"),
+                    file}),
+              kProfileSummary);
+  }
+}
+
+TEST_F(ReadingVerbs, FiltersCutExactly) {
+  for (const std::string& file :
+       {Tfin(FeedProfile), Put("x.jfr", Encode(jfr::MakeWriter, FeedProfile))}) {
+    EXPECT_EQ(Printed(file, {"--pid", "51"}), 12);
+    EXPECT_EQ(Printed(file, {"--pid", "51, 41"}), 24);
+    EXPECT_EQ(Printed(file, {"--thread", "GC*"}), 4) << "two samples, and the losses";
+    EXPECT_EQ(Printed(file, {"--thread", "42"}), 3);
+    EXPECT_EQ(Printed(file, {"--events", "executionsample", "--events", "app.*"}), 14);
+    EXPECT_EQ(Printed(file, {"--from", "2026-01-02T03:04:05.133456789Z", "--to",
+                             "2026-01-02 04:04:05.15+01:00"}),
+              4);
+  }
+}
+
+TEST_F(ReadingVerbs, ConvertJoinsFilesAndTakesAnyLetterCase) {
+  const std::string joined = box_.Path("Joined.JFR");
+  box_.MustRun({"convert", Tfin(FeedProfile), Put("b.jfr", Encode(jfr::MakeWriter, FeedDeepStacks)),
+                "-o", joined});
+  EXPECT_THAT(box_.MustRun({"verify", joined}), HasSubstr("OK, 28 events in 3 chunks"));
+  EXPECT_TRUE(Content(joined).starts_with("FLR"));
+  box_.MustRun({"convert", joined, "--pid", "51", "-o", joined});
+  EXPECT_EQ(Printed(joined, {}), 12);
+}
+
+TEST_F(ReadingVerbs, AFailureNamesItsCauseAndLeavesTheOldFile) {
+  const std::string file = Tfin(FeedProfile);
+  const std::string old = Put("old.folded", "old");
+  ExpectFailure({"convert", file, "-o", old, "--pid", "9"}, 3, "no event matches --pid 9");
+  ExpectFailure({"convert", file, "-o", old, "--events", "MethodTrace"}, 3, "has a stack");
+  ExpectFailure({"convert", file, box_.Path("absent"), "-o", old}, 3, "No such file");
+  ExpectFailure({"convert", Put("notes.tfin", "hello"), "-o", old}, 3, "is not a recording");
+  ExpectFailure({"convert", file, "-o", old, "--from", "now", "--to", "1h ago"}, 2,
+                "is after --to");
+  ExpectFailure({"convert", file, "-o", old, "--from", "10"}, 2, "several times");
+  ExpectFailure({"convert", file, "-o", old, "--pid", "java"}, 2, "give a process id");
+  ExpectFailure({"convert", file, "-o", box_.Path("x.doc")}, 2, ".jsonl");
+  ExpectFailure({"convert", file, "-o", box_.Path("no/x.jfr")}, 3, "cannot write");
+  ExpectFailure({"verify", Put("empty.jfr", "")}, 1, "is empty");
+  EXPECT_EQ(Content(old), "old");
+}
+
+TEST_F(ReadingVerbs, RepairKeepsTheGoodChunksOfADamagedFile) {
+  for (const auto& [make, name] :
+       {std::pair(&tfin::MakeWriter, "saved.tfin"), std::pair(&jfr::MakeWriter, "saved.jfr")}) {
+    const std::string good = Encode(make, FeedProfile);
+    const std::string file =
+        Put("damaged", "junk" + good + Encode(make, FeedDeepStacks).substr(0, 150) + good);
+    ExpectFailure({"verify", file}, 1, "is damaged at byte 0");
+    ExpectFailure({"summary", file}, 1, "is damaged");
+    box_.MustRun({"repair", file, "-o", box_.Path(name)});
+    EXPECT_THAT(box_.MustRun({"verify", box_.Path(name)}), HasSubstr("OK, 48 events"));
+  }
+}
+
+TEST_F(ReadingVerbs, ACutGzipFileKeepsItsWholeChunks) {
+  const std::string first = Tool({"gzip", "-c", Put("a", Encode(jfr::MakeWriter, FeedProfile))});
+  const Outcome outcome =
+      box_.Tailfin({"print", "--json", Put("x.gz", first + first.substr(0, 100))});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("gzip data is cut short"));
+  EXPECT_EQ(Lines(outcome.out).size(), 24);
+}
+
+TEST_F(ReadingVerbs, RefusesAGzipFileThatUnpacksBeyondTheLimit) {
+  const std::string packed = Tool({"sh", "-c", "head -c 30000000 /dev/zero | gzip"});
+  ExpectFailure({"summary", Put("zeros.gz", packed)}, 3, "unpacks to over 250 times its size");
+}
+
+TEST_F(ReadingVerbs, VerifyFindsUnusedAndRepeatedConstants) {
+  model::Constants constants;
+  model::Batch batch;
+  const model::Id type =
+      constants.types.Add({.name = "app.Loaded", .fields = {{"class", model::FieldKind::kClass}}});
+  model::EventTable& table = batch.tables.emplace_back(type, 1);
+  for (int twice = 0; twice < 2; ++twice)
+    table.AddRow({1, 0, 0, 0, constants.classes.Add({7, "A"})});
+  constants.methods.Add({.name = "idle"});
+  const std::string file = Put("x.tfin", tfin::ChunkEncoder({}, 0).Block(constants, batch));
+  ExpectFailure({"verify", file}, 1, "defines 1 method that no event uses");
+  ExpectFailure({"verify", file}, 1, "defines 1 class twice");
+  EXPECT_EQ(Printed(file, {}), 2);
+}
+
+// Files of format version 1 must read the same for good.
+TEST_F(ReadingVerbs, ReadTheGoldenFile) {
+  const std::string golden = SourcePath("tests/golden/version-1.tfin");
+  EXPECT_EQ(box_.MustRun({"print", "--json", golden}),
+            Content(SourcePath("tests/golden/version-1.jsonl")));
+  EXPECT_THAT(box_.MustRun({"verify", golden}), HasSubstr("OK"));
+}
+
+}  // namespace
+}  // namespace tailfin::testing
