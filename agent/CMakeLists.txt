@@ -13,9 +13,11 @@ target_compile_options(tailfin_agent PRIVATE
   -fno-exceptions -fno-plt -ffunction-sections -fdata-sections)
 # It needs only libc, binds every symbol before a signal handler could, and is never unloaded.
 target_link_options(tailfin_agent PRIVATE
-  $<$<NOT:$<BOOL:${TAILFIN_SANITIZE}>>:-static-libstdc++ -static-libgcc>
   LINKER:--gc-sections,--exclude-libs,ALL,-z,now,-z,nodelete,-z,defs
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+if(NOT TAILFIN_SANITIZE)
+  target_link_options(tailfin_agent PRIVATE -static-libstdc++ -static-libgcc)
+endif()
 
 install(TARGETS tailfin_agent EXPORT Tailfin LIBRARY DESTINATION lib)
 install(DIRECTORY include/tailfin DESTINATION include)
