@@ -11,5 +11,7 @@ add_library(tailfin_daemon OBJECT ${daemon_sources})
 target_link_libraries(tailfin_daemon PUBLIC
   tailfin_symbols tailfin_tfin tailfin_proto_control Boost::headers spdlog::spdlog Threads::Threads
   PkgConfig::XXHASH)
+# Its loops run over every cell; GCC vectorises them only at this level.
+set_source_files_properties(ingest/event_decoder.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 tailfin_add_folders(*)

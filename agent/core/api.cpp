@@ -15,19 +15,12 @@ static_assert(static_cast<int>(TAILFIN_STRING) == static_cast<int>(wire::FieldKi
 static_assert(static_cast<int>(TAILFIN_DURATION) == static_cast<int>(wire::kHasDuration));
 static_assert(static_cast<int>(TAILFIN_STACK) == static_cast<int>(wire::kHasStack));
 
-// A start of 0 means now.
-[[gnu::always_inline]] inline Circumstances TimeEvent(const Writer& writer, const EventType& type,
-                                                      wire::Ticks start) {
-  const wire::Ticks now = writer.Now();
-  return {start != 0 && (type.flags & wire::kHasDuration) != 0 ? start : now, now};
-}
-
 [[gnu::noinline]] bool EmitWithStack(EventType& type, wire::Ticks start, const Value* values,
                                      const void* frame_address) {
   const ErrnoKept errno_kept;
   Writer writer;
   if (!writer) return false;
-  Circumstances circumstances = TimeEvent(writer, type, start);
+  Circumstances circumstances = writer.TimeSince(type, start);
   circumstances.stack = TakeCallerStack(writer, frame_address);
   return writer.Emit(type, circumstances, values);
 }
@@ -41,8 +34,7 @@ static_assert(static_cast<int>(TAILFIN_STACK) == static_cast<int>(wire::kHasStac
     asm volatile("");  // A tail call would give up the frame that the walk starts from.
     return committed;
   }
-  Writer writer;
-  return writer && writer.Emit(*type, TimeEvent(writer, *type, start), values);
+  return type->emit(*type, values, start);
 }
 
 std::string_view OrEmpty(const char* text) { return text != nullptr ? text : ""; }

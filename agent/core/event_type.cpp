@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "agent/core/quick_emit.hpp"
 #include "agent/core/triggers.hpp"
 #include "format/wire/pattern.hpp"
 
@@ -46,6 +47,7 @@ std::unique_ptr<EventType> Build(const TypeSpec& spec, std::span<const FieldSpec
     type->numbers.push_back(wire::FieldShape(field.kind, field.unit));
     type->texts.push_back(field.name);
   }
+  if (spec.is_application) type->emit = ChooseEmitFunction(*type);
   // The caller's strings may be unloaded with its library.
   for (const std::string_view text : type->texts) type->text_bytes += text;
   const char* copy = type->text_bytes.data();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tailfin/tailfin.h>
+
 #include <atomic>
 #include <cstdint>
 #include <initializer_list>
@@ -32,6 +34,9 @@ struct TypeSpec {
 
 // Lives as long as the process.
 struct EventType {
+  using EmitFunction = bool (*)(EventType& type, const tailfin_value* values, uint64_t start);
+
+  EmitFunction emit = nullptr;  // For an application's type.
   Tag tag{0};
   std::atomic<bool> enabled{true};
   bool is_application = false;

@@ -20,19 +20,10 @@ constinit std::atomic<Stream*> never_live{nullptr};
 
 template <size_t kSize>
 std::string_view ReadFirstLine(const char* path, char (&buffer)[kSize]) {
-  const int fd = open(path, O_RDONLY);
+  const int fd = open(path, O_RDONLY | O_CLOEXEC);
   const std::string_view text(buffer, std::max<ssize_t>(read(fd, buffer, kSize), 0));
   close(fd);
   return text.substr(0, text.find('\n'));
-}
-
-// The kernel picks the TSC only where it is constant and in step on all processors.
-wire::ClockKind ChooseClock() {
-  char source[8];
-  const bool is_tsc =
-      ReadFirstLine("/sys/devices/system/clocksource/clocksource0/current_clocksource", source) ==
-      "tsc";
-  return is_tsc ? wire::ClockKind::kCycleCounter : wire::ClockKind::kMonotonic;
 }
 
 // Tags outlive a stream, in a forked child for one, so each stream has epochs of its own.
@@ -51,6 +42,19 @@ void* MapPrivate(size_t size) {
   if (memory == MAP_FAILED) return nullptr;
   madvise(memory, size, MADV_NOHUGEPAGE);
   return memory;
+}
+
+// The kernel picks the TSC only where it is constant and in step on all processors.
+wire::ClockKind Stream::Clock() {
+  // -1 until the first answer, which stands. No lock guards it, since a fork could leave one held.
+  static constinit std::atomic<int> is_tsc{-1};
+  if (int unknown = -1; is_tsc == unknown) {
+    constexpr const char* kPath =
+        "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    char source[8];
+    is_tsc.compare_exchange_strong(unknown, ReadFirstLine(kPath, source) == "tsc");
+  }
+  return is_tsc != 0 ? wire::ClockKind::kCycleCounter : wire::ClockKind::kMonotonic;
 }
 
 Stream* Stream::Create(size_t pool_size) {
@@ -85,7 +89,7 @@ Stream* Stream::Create(size_t pool_size) {
 }
 
 Stream::Stream(int descriptor, wire::Layout layout, ThreadState* states)
-    : layout_(layout), clock_(ChooseClock()), descriptor_(descriptor), threads_(*this, states) {
+    : layout_(layout), clock_(Clock()), descriptor_(descriptor), threads_(*this, states) {
   header().magic = wire::kMagic;
   header().version = wire::kVersion;
   header().clock = clock_;

@@ -24,6 +24,9 @@ class Stream {
   // Its release store pairs with Live.
   static void SetLive(Stream* stream);
 
+  // The same for every stream of a process.
+  static wire::ClockKind Clock();
+
   int descriptor() const { return descriptor_; }
   const wire::Layout& layout() const { return layout_; }
   wire::Header& header() const { return layout_.header(); }

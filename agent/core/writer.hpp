@@ -90,6 +90,11 @@ class Writer {
   explicit operator bool() const { return lane_ != nullptr; }
 
   [[gnu::always_inline]] wire::Ticks Now() const { return stream_->Now(); }
+  // For an event that ends now. A start of 0 means now.
+  [[gnu::always_inline]] Circumstances TimeSince(const EventType& type, wire::Ticks start) const {
+    const wire::Ticks now = Now();
+    return {start != 0 && (type.flags & wire::kHasDuration) != 0 ? start : now, now};
+  }
   wire::Epoch epoch() const { return epoch_; }
   wire::TraceId thread() const { return current_thread->trace_id; }
 
@@ -165,6 +170,10 @@ class Writer {
   bool Emit(EventType& type, std::initializer_list<Value> values) {
     return Emit(type, {Now()}, values.begin());
   }
+
+  // See quick_emit.hpp.
+  template <bool kHasDuration, size_t kFields, size_t kStrings>
+  static bool EmitQuickly(EventType& type, const Value* values, wire::Ticks start);
 
   // Costs a system call. Without it, a new name shows from the next epoch on.
   void NoticeRename();
@@ -261,7 +270,7 @@ class Writer {
   }
   // Two moves that overlap, where a call of memcpy would cost a third of the event.
   [[gnu::always_inline]] static char* PutShortText(char* at, const char* data, size_t size) {
-    const auto put_ends = [&](size_t width) {
+    const auto put_ends = [=](size_t width) __attribute__((always_inline)) {
       memcpy(at, data, width);
       memcpy(at + size - width, data + size - width, width);
     };

@@ -158,7 +158,7 @@ EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id, bool has_context) {
   return (plans[type_id] = std::move(plan)).get();
 }
 
-inline uint64_t EventDecoder::StringCell(uint64_t word, const char*& text) {
+[[gnu::always_inline]] inline uint64_t EventDecoder::StringCell(uint64_t word, const char*& text) {
   if (word < kSlack) [[likely]] {
     // The length takes the place of the last byte.
     const auto low_bytes = [](uint64_t count) { return (uint64_t{1} << 8 * count) - 1; };
@@ -186,13 +186,13 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
   const char* const* const records = plan.records.data();
   const size_t rows = plan.records.size();
   model::Column* column = chunk_.Table(plan.id).columns.data();
-  const auto add_constant = [&](uint64_t cell) {
-    column->resize(column->size() + rows, cell);
+  const auto add_zeros = [&] {
+    column->resize(column->size() + rows);
     return &*(column++->end() - static_cast<ptrdiff_t>(rows));
   };
   size_t offset = sizeof(wire::RecordHeader);
   const auto add_next_word = [&](auto cell_for) {
-    uint64_t* const cells = add_constant(0);
+    uint64_t* const cells = add_zeros();
     const size_t at = std::exchange(offset, offset + sizeof(uint64_t));
     for (size_t row = 0; row < rows; ++row) cells[row] = cell_for(WordAt(records[row] + at), row);
     return cells;
@@ -206,9 +206,9 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
   const auto duration = [&](uint64_t ticks, size_t row) {
     return std::max<model::Nanos>(clock.ToTime(ticks) - starts[row], 0);
   };
-  plan.type.has_duration ? add_next_word(duration) : add_constant(0);
-  add_constant(resolver_.Resolve(wire::Artifact::kThread, thread));
-  plan.type.has_stack ? add_reference(wire::Artifact::kStack) : add_constant(model::kNone);
+  plan.type.has_duration ? add_next_word(duration) : add_zeros();
+  std::fill_n(add_zeros(), rows, resolver_.Resolve(wire::Artifact::kThread, thread));
+  plan.type.has_stack ? add_reference(wire::Artifact::kStack) : add_zeros();
   if (!plan.string_offsets.empty()) {
     texts_.resize(rows);
     std::transform(records, records + rows, texts_.begin(),

@@ -1,0 +1,14 @@
+// The common case of an application's event, compiled once for each small shape of type. It is what
+// Writer does, without loops or calls, and it leaves everything unusual to Writer.
+#pragma once
+
+#include "agent/core/event_type.hpp"
+
+namespace tailfin::agent {
+
+// The general way, for any type without a stack. A start of 0 means now.
+bool EmitThroughWriter(EventType& type, const tailfin_value* values, uint64_t start);
+
+EventType::EmitFunction ChooseEmitFunction(const EventType& type);
+
+}  // namespace tailfin::agent
