@@ -37,7 +37,9 @@ bool Writer::EmitQuickly(EventType& type, const Value* values, wire::Ticks start
     is_usual =
         is_usual && values[index].string.data != nullptr && values[index].string.size <= kShortText;
   });
-  if (!is_usual || thread->IsWriting()) [[unlikely]] {
+  if (!is_usual || thread->IsWriting() ||
+      (type.triggers.load(std::memory_order_relaxed) |
+       thread->calls.slot->state.load(std::memory_order_relaxed)) != 0) [[unlikely]] {
     return EmitThroughWriter(type, values, start);
   }
   Lane& lane = thread->lanes[0];

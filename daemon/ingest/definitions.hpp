@@ -15,16 +15,16 @@
 
 namespace tailfin::daemon {
 
-// Takes the next record off the front; nothing at the end, or where its size is impossible.
-inline std::optional<wire::RecordHeader> TakeRecord(std::string_view& records,
-                                                    std::string_view& record) {
+// Takes the next record off the front, and gives its RecordHeader::what; 0 at the end, or where its
+// size is impossible.
+inline uint32_t TakeRecord(std::string_view& records, std::string_view& record) {
   wire::RecordHeader header;
-  if (records.size() < sizeof header) return std::nullopt;
+  if (records.size() < sizeof header) return 0;
   memcpy(&header, records.data(), sizeof header);
-  if (header.size < sizeof header || header.size > records.size()) return std::nullopt;
+  if (header.size < sizeof header || header.size > records.size()) return 0;
   record = {records.data(), header.size};
   records.remove_prefix(header.size);
-  return header;
+  return header.what;
 }
 
 // A part that is missing reads as 0 or empty.

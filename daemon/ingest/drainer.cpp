@@ -93,8 +93,8 @@ void Drainer::SearchForDefinitions() {
     copy.assign(block.untrusted_records(), block.to - block.from);
     std::string_view records = copy;
     std::string_view record;
-    while (const auto header = TakeRecord(records, record)) {
-      if (header->what < wire::kFirstTypeId) series_.definitions().Add(record, block.epoch);
+    while (const uint32_t what = TakeRecord(records, record)) {
+      if (what < wire::kFirstTypeId) series_.definitions().Add(record, block.epoch);
     }
   }
 }

@@ -39,17 +39,17 @@ void EventDecoder::Decode(std::string_view& records, const BlockView& block,
     std::string_view record;
     size_t text_size = 0;
     while (text_size < kEnoughText) {
-      const auto header = TakeRecord(rest, record);
-      if (!header) {
+      const uint32_t what = TakeRecord(rest, record);
+      if (what == 0) {
         malformed_ += !std::exchange(rest, {}).empty();
         break;
       }
-      Plan* plan = header->what < plans_.size() ? plans_[header->what].get() : nullptr;
-      if (plan == nullptr && header->what < wire::kFirstTypeId) {
+      Plan* plan = what < plans_.size() ? plans_[what].get() : nullptr;
+      if (plan == nullptr && what < wire::kFirstTypeId) {
         definitions_.Add(record, block.epoch);
       } else if (plan != nullptr && IsSound(*plan, record, text_size)) {
         Queue(*plan, record);
-      } else if (plan != nullptr || !AddOther(header->what, record, block, clock, text_size)) {
+      } else if (plan != nullptr || !AddOther(what, record, block, clock, text_size)) {
         ++malformed_;
       }
     }

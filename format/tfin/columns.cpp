@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "format/base/wide_loops.hpp"
 #include "format/tfin/compression.hpp"
 #include "format/tfin/record.hpp"
 
@@ -27,19 +28,10 @@ uint64_t ZigZag(uint64_t value) {
 }
 uint64_t UnZigZag(uint64_t value) { return (value >> 1) ^ (0 - (value & 1)); }
 
-// Four minimums at once, since each comparison would otherwise wait for the one before.
-uint64_t Lowest(const Column& cells) {
-  std::array<int64_t, 4> lowest;
-  lowest.fill(static_cast<int64_t>(cells.front()));
-  size_t row = 0;
-  for (; row + lowest.size() <= cells.size(); row += lowest.size()) {
-    for (size_t lane = 0; lane < lowest.size(); ++lane) {
-      lowest[lane] = std::min(lowest[lane], static_cast<int64_t>(cells[row + lane]));
-    }
-  }
-  for (; row < cells.size(); ++row)
-    lowest[0] = std::min(lowest[0], static_cast<int64_t>(cells[row]));
-  return std::ranges::min(lowest);
+TAILFIN_WIDE_LOOPS uint64_t Lowest(const Column& cells) {
+  int64_t lowest = INT64_MAX;
+  for (const uint64_t cell : cells) lowest = std::min(lowest, static_cast<int64_t>(cell));
+  return lowest;
 }
 
 // Judges by a sample whether the column counts up, as ids and clocks do.
@@ -70,12 +62,11 @@ class ColumnWriter {
     bytes_ += strings.bytes();
   }
 
-  void WriteTable(const model::EventTable& table, model::Nanos anchor) {
-    const Column& starts = table.columns[model::kStart];
-    const Column& durations = table.columns[model::kDuration];
-    uint64_t previous_end = anchor;
-    WritePlanes(Transform::kGap, 0, table.rows(), [&](size_t row) {
-      return ZigZag(starts[row] - std::exchange(previous_end, starts[row] + durations[row]));
+  TAILFIN_WIDE_LOOPS void WriteTable(const model::EventTable& table, model::Nanos anchor) {
+    const uint64_t* const starts = table.columns[model::kStart].data();
+    const uint64_t* const durations = table.columns[model::kDuration].data();
+    WritePlanes(Transform::kGap, 0, table.rows(), ZigZag(starts[0] - anchor), [=](size_t row) {
+      return ZigZag(starts[row] - starts[row - 1] - durations[row - 1]);
     });
     for (size_t column = model::kDuration; column < table.columns.size(); ++column) {
       WriteColumn(table.columns[column]);
@@ -85,20 +76,18 @@ class ColumnWriter {
   void CompressInto(std::string& out) const { Compress(bytes_, cuts_, out); }
 
  private:
-  void WriteColumn(const Column& cells) {
+  TAILFIN_WIDE_LOOPS void WriteColumn(const Column& cells) {
     uint64_t differences = 0;
     for (const uint64_t cell : cells) differences |= cell ^ cells.front();
     const uint64_t base = cells.empty() ? 0 : differences == 0 ? cells.front() : Lowest(cells);
     if (differences == 0) {
       WriteHeading(Transform::kOffset, 0, base);
     } else if (DeltasAreSmaller(cells, base)) {
-      uint64_t previous = cells.front();
-      WritePlanes(Transform::kDelta, previous, cells.size(), [&](size_t row) {
-        return ZigZag(cells[row] - std::exchange(previous, cells[row]));
-      });
+      WritePlanes(Transform::kDelta, cells.front(), cells.size(), 0,
+                  [cell = cells.data()](size_t row) { return ZigZag(cell[row] - cell[row - 1]); });
     } else {
-      WritePlanes(Transform::kOffset, base, cells.size(),
-                  [&](size_t row) { return cells[row] - base; });
+      WritePlanes(Transform::kOffset, base, cells.size(), cells.front() - base,
+                  [base, cell = cells.data()](size_t row) { return cell[row] - base; });
     }
   }
 
@@ -111,11 +100,12 @@ class ColumnWriter {
   // Byte k of every value goes into plane k. The bytes of one plane are alike, which suits zstd's
   // entropy coder better than varints do, and the loops have no branches.
   template <class ValueOfRow>
-  void WritePlanes(Transform transform, uint64_t base, size_t rows, ValueOfRow value_of_row) {
+  [[gnu::always_inline]] void WritePlanes(Transform transform, uint64_t base, size_t rows,
+                                          uint64_t first_value, ValueOfRow value_of_row) {
     if (values_.size() < rows) values_.resize(rows);
     uint64_t* const values = values_.data();
-    uint64_t all_bits = 0;
-    for (size_t row = 0; row < rows; ++row) all_bits |= values[row] = value_of_row(row);
+    uint64_t all_bits = values[0] = first_value;
+    for (size_t row = 1; row < rows; ++row) all_bits |= values[row] = value_of_row(row);
 
     const size_t width = (std::bit_width(all_bits) + 7) / 8;
     WriteHeading(transform, static_cast<uint8_t>(width), base);

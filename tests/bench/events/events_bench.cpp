@@ -96,14 +96,20 @@ void MeasureEvents() {
     PrintPeer("JFR 25", Words{std::string(jdk25) + "/bin/java"} + jfr);
   PrintPeer("LTTng", {Source("lttng.sh"), BuildPath("programs/lttng_writer"), batches});
 
-  PrintHeading("Medians at 10 million events a second");
+  for (const double fraction : {0.0, 0.5}) {
+    PrintHeading(fraction == 0 ? "Best batch against best batch" : "Median against median");
+    const auto print = [&](const char* measure, const char* ours, const char* peer,
+                           const char* theirs, double target) {
+      PrintRatio(measure, Quantile(costs[ours], fraction), "ns", peer,
+                 Quantile(costs[theirs], fraction), target);
+    };
+    print("emit with three fields", "emit", "the floor", "floor", 1.4);
+    print("TAILFIN_SCOPE", "scope", "two records", "two", 1.15);
+    print("emit, not recording", "emit off", "the floor", "floor", 0.15);
+    print("TAILFIN_SCOPE, not recording", "scope off", "the floor", "floor", 0.15);
+  }
+  PrintHeading("The daemon at 10 million events a second");
   const double floor = Median(costs["floor"]);
-  PrintRatio("emit with three fields", Median(costs["emit"]), "ns", "the floor", floor, 1.4);
-  PrintRatio("TAILFIN_SCOPE", Median(costs["scope"]), "ns", "two records", Median(costs["two"]),
-             1.15);
-  PrintRatio("emit, not recording", Median(costs["emit off"]), "ns", "the floor", floor, 0.15);
-  PrintRatio("TAILFIN_SCOPE, not recording", Median(costs["scope off"]), "ns", "the floor", floor,
-             0.15);
   PrintRatio("daemon CPU per event, through to disk",
              daemon_seconds * 1e9 / (kRounds * kBatches * kBatchSize), "ns", "the floor", floor, 4);
   PrintFigure("dropped, of 60 million (the target is 0)", dropped, "events");
