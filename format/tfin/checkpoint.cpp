@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "format/tfin/bounded_parser.hpp"
 #include "format/tfin/record.hpp"
 #include "format/tfin/type_messages.hpp"
 #include "proto/recording.pb.h"
@@ -268,11 +269,8 @@ model::Stack CheckpointReader::LoadStack(const recording::Stack& message) {
 }
 
 void CheckpointReader::Read(std::string_view bytes) {
-  google::protobuf::Arena arena;
-  auto& checkpoint = *google::protobuf::Arena::CreateMessage<recording::Checkpoint>(&arena);
-  if (!checkpoint.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    throw Malformed("a checkpoint does not parse");
-  }
+  BoundedParser parser(parsed_bytes_);
+  const auto& checkpoint = parser.Parse<recording::Checkpoint>(bytes);
   int position = 0;
   const auto load_all = [&](auto& table, const auto& messages, auto load) {
     const int index = position++;

@@ -65,6 +65,7 @@ class CheckpointReader {
   bool expect_gaps_ = false;
   size_t stack_frames_ = 0;
   size_t lost_constants_ = 0;
+  size_t parsed_bytes_ = 0;
 };
 
 void Save(const model::Process& process, recording::Process& message);

@@ -7,6 +7,7 @@
 
 #include "format/base/error.hpp"
 #include "format/model/usage.hpp"
+#include "format/tfin/bounded_parser.hpp"
 #include "format/tfin/checkpoint.hpp"
 #include "format/tfin/columns.hpp"
 #include "format/tfin/compression.hpp"
@@ -27,7 +28,23 @@ Message Parse(std::string_view bytes) {
 }
 
 recording::ChunkIndex ParseIndex(std::string_view payload) {
-  return Parse<recording::ChunkIndex>(Decompress(Take(payload, payload.size() - sizeof(uint32_t))));
+  size_t spent = 0;
+  return BoundedParser(spent).Parse<recording::ChunkIndex>(
+      Decompress(Take(payload, payload.size() - sizeof(uint32_t))));
+}
+
+// The frames that all stacks will have once symbols are applied.
+size_t CountExpandedFrames(const model::Constants& constants) {
+  if (constants.symbols.count() == 0) return 0;
+  std::vector<size_t> sizes(constants.frames.count() + 1, 1);
+  for (model::Id id = 1; id <= constants.symbols.count(); ++id) {
+    sizes[constants.symbols[id].frame] = constants.symbols[id].frames.size();
+  }
+  size_t count = 0;
+  for (model::Id id = 1; id <= constants.stacks.count(); ++id) {
+    for (const model::Id frame : constants.stacks[id].frames) count += sizes[frame];
+  }
+  return count;
 }
 
 struct BlockParts {
@@ -156,6 +173,11 @@ class ChunkReader {
     }
     checkpoints_.ExpectGaps(false);
     in_sink_ = true;
+    if (CountExpandedFrames(chunk_.constants) > kMaxStackFramesPerChunk) {
+      options_.on_damage({layout_.records.front().offset, 0,
+                          "the chunk's symbols make more frames than the format allows"});
+      chunk_.constants.symbols = {};
+    }
     chunk_.constants.ApplySymbols();
     sink.BeginChunk(chunk_);
     for (const Record& record : blocks_in_window_) {

@@ -6,6 +6,7 @@
 #include "format/base/error.hpp"
 #include "format/model/filter.hpp"
 #include "format/model/loss.hpp"
+#include "format/tfin/compression.hpp"
 #include "format/tfin/reader.hpp"
 #include "format/tfin/record.hpp"
 #include "format/tfin/writer.hpp"
@@ -173,6 +174,19 @@ TEST(Tfin, ASymbolNamesFramesOfEarlierBlocks) {
                   c.frames.Add({.method = c.methods.Add({.name = "outer"})})}});
   bytes += encoder.Block(c, {});
   EXPECT_THAT(Decode(bytes).events.at(0).stack, ElementsAre("inner", "outer", "libx.so+0x20"));
+}
+
+TEST(Tfin, RefusesACheckpointThatParsesIntoTooManyObjects) {
+  std::string empty_types("\x12\0", 2);
+  while (empty_types.size() < 16 << 20) empty_types += empty_types;
+  std::string frame;
+  tfin::Compress(empty_types, {}, frame);
+  ASSERT_LT(frame.size(), 1 << 14);
+  // A summary that holds only checkpoint_size.
+  std::string payload("\3\0\0\0\x28", 5);
+  payload += {static_cast<char>(frame.size() | 0x80), static_cast<char>(frame.size() >> 7)};
+  const Recording recording = Decode(MakeRecord(tfin::RecordKind::kBlock, 1, payload + frame));
+  EXPECT_THAT(recording.damage.at(1).reason, ::testing::HasSubstr("more memory than"));
 }
 
 TEST(Tfin, AnUndefinedIdIsDamage) {
