@@ -12,7 +12,8 @@ class LiveStack {
   explicit LiveStack(uint64_t sp);
 
   // The sanitizers would object to reading other functions' frames.
-  [[gnu::no_sanitize("address", "thread")]] bool Read(uint64_t address, uint64_t& word) {
+  [[gnu::no_sanitize_address, gnu::no_sanitize_thread]] bool Read(uint64_t address,
+                                                                  uint64_t& word) {
     if (address - begin_ >= size_ && !MoveTo(address)) [[unlikely]] {
       return false;
     }
