@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "tools/analysis/durations.hpp"
+#include "tools/analysis/losses.hpp"
+#include "tools/analysis/profile.hpp"
+#include "tools/analysis/tee.hpp"
+
+namespace tailfin::analysis {
+
+class EventCounts final : public model::Sink {
+ public:
+  void Write(const model::Chunk& chunk, const model::Batch& batch) override {
+    for (const model::EventTable& table : batch.tables) {
+      by_type[chunk.constants.types[table.type].name] += table.rows();
+    }
+  }
+
+  std::map<std::string, uint64_t> by_type;
+};
+
+// All that rules can ask about one recording.
+struct Evidence {
+  Evidence(std::string file_name, Dictionary& dictionary)
+      : name(std::move(file_name)), profile(dictionary) {}
+
+  std::string name;
+  Profile profile;
+  Durations durations;
+  EventCounts counts;
+  Losses losses;
+  Tee sink{{&profile, &durations, &counts, &losses}};
+};
+
+}  // namespace tailfin::analysis

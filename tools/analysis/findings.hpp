@@ -1,0 +1,29 @@
+// What `check` and `diff` found, for a terminal, a CI server and a pull request.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/base/output_file.hpp"
+#include "tools/analysis/verdict.hpp"
+
+namespace tailfin::analysis {
+
+struct Findings {
+  std::string command;  // "check" or "diff"
+  std::string subject;  // The files.
+  std::vector<Verdict> verdicts = {};
+  std::optional<Verdict> overview = {};
+  std::vector<std::string> warnings = {};  // Sentences that hold no recorded text.
+  bool is_damaged = false;
+
+  size_t Count(Outcome outcome) const;
+};
+
+void WriteText(const Findings& findings, Output& output);
+// A test case for each rule; one with too little data to judge is skipped.
+void WriteJunit(const Findings& findings, Output& output);
+void WriteMarkdown(const Findings& findings, Output& output);
+
+}  // namespace tailfin::analysis

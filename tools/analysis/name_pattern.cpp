@@ -1,0 +1,84 @@
+#include "tools/analysis/name_pattern.hpp"
+
+#include "format/wire/pattern.hpp"
+
+namespace tailfin::analysis {
+namespace {
+
+std::string WithDots(std::string_view name) {
+  std::string dotted;
+  for (size_t at = 0; at < name.size(); ++at) {
+    const bool is_scope = name.substr(at, 2) == "::";
+    dotted += is_scope || name[at] == '/' ? '.' : name[at];
+    at += is_scope ? 1 : 0;
+  }
+  return dotted;
+}
+
+// The commas in `f(int, int)` and `map<K, V>` belong to the name.
+size_t EndOfItem(std::string_view list) {
+  int depth = 0;
+  for (size_t at = 0; at < list.size(); ++at) {
+    if (list[at] == '(' || list[at] == '<') ++depth;
+    if (list[at] == ')' || list[at] == '>') --depth;
+    if (list[at] == ',' && depth <= 0) return at;
+  }
+  return list.size();
+}
+
+}  // namespace
+
+NamePattern::NamePattern(std::string_view text) {
+  while (!text.empty()) {
+    const size_t end = EndOfItem(text);
+    std::string_view item = wire::Trim(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+    const bool excludes = item.starts_with('!');
+    item = wire::Trim(item.substr(excludes ? 1 : 0));
+    if (item.empty()) continue;
+    if (!excludes) fit_of_all_ = 0;
+    const std::string name = WithDots(item);
+    globs_.push_back({"", name, "*." + name, excludes});
+    if (const size_t colon = name.find(':'); colon != std::string::npos) {
+      const std::string function = name.substr(colon + 1);
+      globs_.push_back({name.substr(0, colon) + '*', function, "*." + function, excludes});
+    }
+  }
+}
+
+uint8_t NamePattern::FitOf(std::string_view name, std::string_view library) const {
+  const std::string whole = WithDots(name);
+  const std::string_view without_parameters = std::string_view(whole).substr(0, whole.rfind('('));
+  uint8_t fit = fit_of_all_;
+  for (const Glob& glob : globs_) {
+    if (!glob.library.empty() && !wire::MatchesGlob(glob.library, library)) continue;
+    const bool has_parameters = glob.name.find('(') != std::string::npos;
+    const auto fits = [&](std::string_view spelling) {
+      return wire::MatchesGlob(glob.name, spelling) || wire::MatchesGlob(glob.in_package, spelling);
+    };
+    if (fits(has_parameters ? whole : without_parameters) || glob.name == whole) {
+      fit |= glob.excludes ? kExcluded : kIncluded;
+    }
+  }
+  return fit;
+}
+
+bool NamePattern::Matches(std::string_view name, std::string_view library) const {
+  return FitOf(name, library) == kIncluded;
+}
+
+std::vector<bool> NamePattern::MatchStacks(const CallTree& tree) const {
+  std::vector<uint8_t> methods(tree.method_count());
+  for (MethodId id = 1; id < tree.method_count(); ++id) {
+    methods[id] = FitOf(tree.method(id).name, tree.method(id).library);
+  }
+  std::vector<uint8_t> fits(tree.node_count());
+  std::vector<bool> matches(tree.node_count());
+  for (NodeId node = 1; node < tree.node_count(); ++node) {
+    fits[node] = fits[tree.parent(node)] | methods[tree.method_of(node)];
+    matches[node] = fits[node] == kIncluded;
+  }
+  return matches;
+}
+
+}  // namespace tailfin::analysis

@@ -1,0 +1,63 @@
+#include "tools/analysis/noise.hpp"
+
+#include <cmath>
+#include <limits>
+
+namespace tailfin::analysis {
+namespace {
+
+constexpr double kDeviations = 2.326;  // The normal distribution's 99th percentile.
+constexpr double kUnknown = std::numeric_limits<double>::infinity();
+constexpr uint64_t kFewestValues = 10;
+
+// The weight of a typical sample; 0 if there is none.
+double Grain(const Portion& portion) {
+  const Tally& tally = portion.part.weight > 0 ? portion.part : portion.whole;
+  return tally.weight > 0 ? tally.squares / tally.weight : 0;
+}
+
+}  // namespace
+
+// Samples arrive as a Poisson process at worst, so a sum has the variance mean × grain. The mean is
+// pooled over both runs, which keeps a run with no sample from looking certain.
+double NoiseOfWeight(const Portion& base, const Portion& now) {
+  const double base_grain = Grain(base) > 0 ? Grain(base) : Grain(now);
+  const double now_grain = Grain(now) > 0 ? Grain(now) : base_grain;
+  return kDeviations * std::sqrt(base.part.weight * now_grain + now.part.weight * base_grain);
+}
+
+double NoiseOfShare(const Portion& base, const Portion& now) {
+  if (base.whole.weight == 0 || now.whole.weight == 0) return kUnknown;
+  const auto samples = [](const Tally& tally) {
+    return tally.weight * tally.weight / tally.squares;
+  };
+  const double base_samples = samples(base.whole);
+  const double now_samples = samples(now.whole);
+  const double pooled = (base.part.weight / base.whole.weight * base_samples +
+                         now.part.weight / now.whole.weight * now_samples) /
+                        (base_samples + now_samples);
+  return kDeviations *
+         std::sqrt(std::max(pooled * (1 - pooled), 0.0) * (1 / base_samples + 1 / now_samples));
+}
+
+// The rank of a quantile is binomial, whatever the shape of the values. Near the top that fails,
+// so six more ranks are allowed: seven values of one run top the other run once in 128 times.
+double NoiseOfQuantile(const Distribution& base, const Distribution& now, double quantile) {
+  if (std::min(base.count(), now.count()) < kFewestValues) return kUnknown;
+  const auto reach = [&](const Distribution& values, double direction) {
+    const auto count = static_cast<double>(values.count());
+    const double spread = kDeviations * std::sqrt(quantile * (1 - quantile) / count) + 6 / count;
+    return static_cast<double>(values.Quantile(quantile + direction * spread) -
+                               values.Quantile(quantile));
+  };
+  const double direction = now.Quantile(quantile) >= base.Quantile(quantile) ? 1 : -1;
+  return std::hypot(reach(base, direction), reach(now, -direction));
+}
+
+double NoiseOfMean(const Distribution& base, const Distribution& now) {
+  if (std::min(base.count(), now.count()) < kFewestValues) return kUnknown;
+  return kDeviations * std::sqrt(base.variance() / static_cast<double>(base.count()) +
+                                 now.variance() / static_cast<double>(now.count()));
+}
+
+}  // namespace tailfin::analysis

@@ -1,0 +1,65 @@
+#include "tools/analysis/profile.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "format/base/text.hpp"
+#include "format/wire/units.hpp"
+#include "tools/analysis/name_pattern.hpp"
+
+namespace tailfin::analysis {
+
+std::vector<MethodSums> SumByMethod(const CallTree& tree, const Sums& sums,
+                                    const std::vector<bool>* stacks) {
+  std::vector<MethodSums> methods(tree.method_count());
+  std::vector<NodeId> counted_for(tree.method_count());
+  for (const auto& [stack, tally] : sums.by_stack) {
+    if (stacks != nullptr && !(*stacks)[stack]) continue;
+    methods[tree.method_of(stack)].self += tally;
+    for (NodeId node = stack; node != kRoot; node = tree.parent(node)) {
+      const MethodId method = tree.method_of(node);
+      if (std::exchange(counted_for[method], stack) != stack) methods[method].total += tally;
+    }
+  }
+  return methods;
+}
+
+std::optional<MeasureId> Profile::Find(std::string_view name) const {
+  const NamePattern pattern(wire::Lowercase(name));
+  const Interner<Measure>& measures = dictionary().measures;
+  std::optional<MeasureId> best;
+  for (const auto& [id, sums] : sums_) {
+    const Measure& measure = measures[id];
+    const bool fits = pattern.Matches(wire::Lowercase(measure.name)) ||
+                      pattern.Matches(wire::Lowercase(measure.type));
+    const auto order = [&](MeasureId of) {
+      return std::pair(-measures[of].rank, sums_.at(of).total.samples);
+    };
+    if (fits && (!best || order(id) > order(*best))) best = id;
+  }
+  return best;
+}
+
+std::string Profile::ListMeasures() const {
+  std::set<std::string> names;
+  for (const auto& [id, sums] : sums_) names.insert(Printable(dictionary().measures[id].name));
+  return names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", "));
+}
+
+const Sums& Profile::sums(MeasureId measure) const {
+  static const Sums kEmpty;
+  const auto found = sums_.find(measure);
+  return found == sums_.end() ? kEmpty : found->second;
+}
+
+void Profile::Add(const Sample& sample) {
+  const auto weight = static_cast<double>(sample.weight);
+  const Tally tally{1, weight, weight * weight};
+  Sums& sums = sums_[sample.measure];
+  sums.total += tally;
+  sums.by_stack[sample.stack] += tally;
+  sums.by_thread[sample.thread] += tally;
+}
+
+}  // namespace tailfin::analysis

@@ -1,0 +1,155 @@
+#include "tools/analysis/samples.hpp"
+
+#include "format/model/loss.hpp"
+#include "format/wire/units.hpp"
+
+namespace tailfin::analysis {
+namespace {
+
+using model::FieldKind;
+using model::Unit;
+
+constexpr int kStacklessRank = 1000;
+
+std::optional<size_t> FieldOfKind(const model::EventType& type, std::string_view name,
+                                  FieldKind kind) {
+  const auto field = type.FindField(name);
+  return field && type.fields[*field].kind == kind ? field : std::nullopt;
+}
+
+// As exports::MeasureOf, and also for the events of a thread that come without stacks.
+std::optional<exports::Measure> WeighingOf(const model::EventType& type) {
+  if (type.name == model::kLossTypeName) return std::nullopt;
+  if (type.has_stack) return exports::MeasureOf(type);
+  if (type.thread_field.empty()) return std::nullopt;
+  exports::Measure weighing{kStacklessRank, type.name};
+  if (type.has_duration) {
+    weighing.weight_column = model::kDuration;
+    weighing.weight_unit = "nanoseconds";
+  }
+  return weighing;
+}
+
+Measure Describe(const model::EventType& type, const exports::Measure& weighing) {
+  Measure measure{weighing.rank, weighing.name, type.name, type.name};
+  if (weighing.weight_unit == "nanoseconds") measure.unit = Unit::kNanoseconds;
+  if (weighing.weight_unit == "bytes") measure.unit = Unit::kBytes;
+  if (!weighing.is_known) return measure;
+  measure.is_sampled = weighing.name != "lock";
+  static const std::map<std::string, std::pair<std::string, std::string>> kNames{
+      {"cpu", {"cpu", "CPU time"}},
+      {"cpu_time", {"cpu", "CPU time (JDK timer)"}},
+      {"wall", {"wall", "Wall time"}},
+      {"alloc", {"alloc", "Allocation"}},
+      {"alloc_tlab", {"alloc", "Allocation (TLAB)"}},
+      {"lock", {"lock", "Lock waits"}},
+      {"live", {"live", "Live objects"}}};
+  if (const auto known = kNames.find(weighing.name); known != kNames.end()) {
+    std::tie(measure.name, measure.label) = known->second;
+  }
+  if (weighing.name == "cpu" && !weighing.weight_column) measure.label = "CPU samples";
+  if (weighing.name == "alloc_tlab") measure.type.clear();
+  return measure;
+}
+
+}  // namespace
+
+std::optional<size_t> TimedMethodField(const model::EventType& type) {
+  // The duration of a jdk.Compilation is not its method's.
+  return type.name == "jdk.MethodTrace" ? FieldOfKind(type, "method", FieldKind::kMethod)
+                                        : std::nullopt;
+}
+
+void SampleSink::BeginChunk(const model::Chunk& chunk) {
+  const model::Process& process = chunk.process;
+  process_ = dictionary_.processes.Add({process.pid, process.name, process.host, process.stream});
+  stacks_.emplace(chunk.constants, dictionary_.tree);
+  threads_.assign(chunk.constants.threads.count() + 1, std::nullopt);
+}
+
+void SampleSink::Write(const model::Chunk& chunk, const model::Batch& batch) {
+  for (const model::EventTable& table : batch.tables) {
+    const model::EventType& type = chunk.constants.types[table.type];
+    if (type.name == "jdk.ActiveSetting") {
+      NotePeriod(chunk, batch, table);
+    } else if (const auto weighing = WeighingOf(type); weighing && table.rows() > 0) {
+      WriteTable(chunk, batch, table, *weighing);
+    }
+  }
+}
+
+void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch,
+                            const model::EventTable& table, const exports::Measure& weighing) {
+  const model::EventType& type = chunk.constants.types[table.type];
+  Measure measure = Describe(type, weighing);
+  const auto method = TimedMethodField(type);
+  const auto counter = FieldOfKind(type, "counter", FieldKind::kString);
+  const model::Column* const counters =
+      weighing.is_known && counter ? &table.columns[model::kFirstField + *counter] : nullptr;
+  const bool awaits_period = weighing.is_known && weighing.name == "cpu" && !weighing.weight_column;
+  std::optional<MeasureId> id;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    if (counters != nullptr && batch.strings[(*counters)[row]] != measure.name) {
+      measure.name = measure.label = batch.strings[(*counters)[row]];
+      id.reset();
+    }
+    if (!id) id = dictionary_.measures.Add(measure);
+    const auto leaf = static_cast<model::Id>(method ? table.field(*method, row) : model::kNone);
+    const Sample sample{*id, ResolveThread(chunk, table.thread(row)),
+                        stacks_->Resolve(table.stack(row), leaf), table.start(row),
+                        weighing.Weight(table, row)};
+    awaits_period ? unweighed_.push_back(sample) : Add(sample);
+  }
+}
+
+void SampleSink::NotePeriod(const model::Chunk& chunk, const model::Batch& batch,
+                            const model::EventTable& settings) {
+  const model::Table<model::EventType>& types = chunk.constants.types;
+  const auto id = FieldOfKind(types[settings.type], "id", FieldKind::kLong);
+  const auto name = FieldOfKind(types[settings.type], "name", FieldKind::kString);
+  const auto value = FieldOfKind(types[settings.type], "value", FieldKind::kString);
+  for (model::Id type = 1; id && name && value && type <= types.count(); ++type) {
+    if (types[type].name != "jdk.ExecutionSample") continue;
+    for (size_t row = 0; row < settings.rows(); ++row) {
+      if (settings.field(*id, row) != types[type].trace_id ||
+          batch.strings[settings.field(*name, row)] != "period") {
+        continue;
+      }
+      const auto period = wire::ParseDuration(batch.strings[settings.field(*value, row)]);
+      if (period > 0) period_ = period;
+    }
+  }
+}
+
+void SampleSink::EndChunk(const model::Chunk& /*chunk*/) {
+  if (period_) AddUnweighed();
+  stacks_.reset();
+}
+
+void SampleSink::Finish() { AddUnweighed(); }
+
+void SampleSink::AddUnweighed() {
+  if (unweighed_.empty()) return;
+  Measure measure = dictionary_.measures[unweighed_.front().measure];
+  if (period_) {
+    measure.label = "CPU time";
+    measure.unit = Unit::kNanoseconds;
+  }
+  const MeasureId id = dictionary_.measures.Add(measure);
+  for (const Sample& sample : unweighed_) {
+    Add({id, sample.thread, sample.stack, sample.time, period_.value_or(1)});
+  }
+  unweighed_.clear();
+}
+
+ThreadId SampleSink::ResolveThread(const model::Chunk& chunk, model::Id thread) {
+  if (!threads_[thread]) {
+    const model::Thread& entry = chunk.constants.threads[thread];
+    threads_[thread] =
+        dictionary_.threads.Add({process_, entry.trace_id, entry.os_id, entry.java_id,
+                                 thread == model::kNone ? "[no thread]" : entry.name()});
+  }
+  return *threads_[thread];
+}
+
+}  // namespace tailfin::analysis

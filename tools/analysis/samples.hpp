@@ -1,0 +1,99 @@
+// Events as weighed stacks: what flame graphs, hot methods and rules are made of.
+#pragma once
+
+#include <compare>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/export/measure.hpp"
+#include "format/model/sink.hpp"
+#include "tools/analysis/call_tree.hpp"
+#include "tools/analysis/interner.hpp"
+
+namespace tailfin::analysis {
+
+using MeasureId = uint32_t;
+using ThreadId = uint32_t;
+
+// Samples whose weights can be added up.
+struct Measure {
+  int rank = 0;      // The lowest is the one that most people came for.
+  std::string name;  // "cpu", "wall", "alloc", "lock", a counter, or else the event type.
+  std::string label;
+  std::string type;  // The event type, or "" if several make up the measure.
+  model::Unit unit = model::Unit::kNone;
+  bool is_sampled = false;
+  auto operator<=>(const Measure&) const = default;
+};
+
+struct Process {
+  uint32_t pid = 0;
+  std::string name;
+  std::string host;
+  uint64_t stream = 0;
+  auto operator<=>(const Process&) const = default;
+};
+
+struct Thread {
+  uint32_t process = 0;
+  uint64_t trace_id = 0;
+  uint64_t os_id = 0;
+  uint64_t java_id = 0;
+  std::string name;
+  auto operator<=>(const Thread&) const = default;
+};
+
+// What the ids in samples mean. Recordings that are compared share one.
+struct Dictionary {
+  CallTree tree;
+  Interner<Measure> measures;
+  Interner<Process> processes;
+  Interner<Thread> threads;
+};
+
+struct Sample {
+  MeasureId measure = 0;
+  ThreadId thread = 0;
+  NodeId stack = kRoot;
+  model::Nanos time = 0;
+  int64_t weight = 0;
+};
+
+// The field that names the method which an event times, as in jdk.MethodTrace.
+std::optional<size_t> TimedMethodField(const model::EventType& type);
+
+// The base of sinks that want samples. Every event of a thread is one.
+class SampleSink : public model::Sink {
+ public:
+  explicit SampleSink(Dictionary& dictionary) : dictionary_(dictionary) {}
+
+  void BeginChunk(const model::Chunk& chunk) override;
+  void Write(const model::Chunk& chunk, const model::Batch& batch) override;
+  void EndChunk(const model::Chunk& chunk) override;
+  void Finish() override;
+
+  const Dictionary& dictionary() const { return dictionary_; }
+
+ protected:
+  virtual void Add(const Sample& sample) = 0;
+
+ private:
+  void WriteTable(const model::Chunk& chunk, const model::Batch& batch,
+                  const model::EventTable& table, const exports::Measure& weighing);
+  void NotePeriod(const model::Chunk& chunk, const model::Batch& batch,
+                  const model::EventTable& settings);
+  void AddUnweighed();
+  ThreadId ResolveThread(const model::Chunk& chunk, model::Id thread);
+
+  Dictionary& dictionary_;
+  std::optional<StackResolver> stacks_;
+  uint32_t process_ = 0;
+  std::vector<std::optional<ThreadId>> threads_;
+  // The JDK's CPU samples weigh the sampling period, which an event of its own may give later.
+  std::vector<Sample> unweighed_;
+  std::optional<model::Nanos> period_;
+};
+
+}  // namespace tailfin::analysis

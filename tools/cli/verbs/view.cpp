@@ -1,0 +1,101 @@
+#include "tools/analysis/view.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "format/wire/units.hpp"
+#include "tools/analysis/losses.hpp"
+#include "tools/analysis/tee.hpp"
+#include "tools/cli/input.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+constexpr size_t kRowsOnScreen = 30;
+
+std::string ListViews() {
+  std::string list;
+  for (const auto& [name, info] : analysis::Views()) {
+    list += fmt::format("\n  {:<14}{}", name, info.summary);
+  }
+  return list;
+}
+
+const analysis::ViewInfo& FindView(const std::string& typed) {
+  std::string name = wire::Lowercase(typed);
+  std::replace(name.begin(), name.end(), '_', '-');
+  const auto found = analysis::Views().find(name);
+  if (found == analysis::Views().end()) throw Error("no such view; choose from" + ListViews());
+  return found->second;
+}
+
+size_t ParseLimit(const std::string& text) {
+  size_t limit = 0;
+  const char* const end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, limit);
+  if (parsed.ec != std::errc() || parsed.ptr != end) throw Error("give a number, or 0 for all");
+  return limit == 0 ? SIZE_MAX : limit;
+}
+
+class View final : public Verb {
+ public:
+  void Declare(Options options) override {
+    options.Add({"NAME", "", "One of the views below", true},
+                [this](const std::string& name) { info_ = &FindView(name); });
+    input_.Declare(options);
+    options.Add({"--method", "PATTERN", "Only these methods, as in 'Parser.*'"},
+                [this](const std::string& text) { options_.method = analysis::NamePattern(text); });
+    options.Add(
+        {"--by", "MEASURE", "What to sum: cpu, wall, alloc, lock, a counter or an event type"},
+        options_.measure);
+    options.Add(
+        {"--limit", "N", "At most N rows, or 0 for all; by default 30, and all with --json"},
+        [this](const std::string& text) { limit_ = ParseLimit(text); });
+    options.AddFlag("--json", "Print an array of objects", json_);
+    options.SetExamples(
+        "  tailfin view hot-methods app.tfin\n"
+        "  tailfin view callers app.tfin --method HashMap.resize --by alloc\n\nViews:" +
+        ListViews());
+  }
+
+  int Run() override {
+    const auto view = info_->make(options_);
+    analysis::Losses losses;
+    analysis::Tee both({&view->sink(), &losses});
+    input_.Read(both);
+    both.Finish();
+
+    analysis::Table table = view->MakeTable();
+    const size_t rows = table.rows.size();
+    table.rows.resize(std::min(rows, limit_.value_or(json_ ? SIZE_MAX : kRowsOnScreen)));
+    StandardOutput output;
+    if (json_ || rows > 0) {
+      Print(table, json_ ? analysis::TableStyle::kJson : analysis::TableStyle::kText, output);
+    }
+    fflush(stdout);  // The notes belong below the table.
+    if (rows == 0) Tell(input_.events() == 0 ? input_.WhyEmpty() : info_->if_empty);
+    if (!limit_ && table.rows.size() < rows) {
+      Tell(fmt::format("these are {} of {} rows; --limit 0 shows all", table.rows.size(), rows));
+    }
+    if (!losses.all().empty() && info_->name != std::string_view("losses")) {
+      Tell(fmt::format("the recording {}; `tailfin view losses` says why", losses.Describe()));
+    }
+    return input_.status();
+  }
+
+ private:
+  const analysis::ViewInfo* info_ = nullptr;
+  Input input_;
+  analysis::ViewOptions options_;
+  std::optional<size_t> limit_;
+  bool json_ = false;
+};
+
+const Registration<View> kView({"view", Group::kReading, 60,
+                                "Show a ready table: hot methods, callers, threads, latency"});
+
+}  // namespace
+}  // namespace tailfin::cli

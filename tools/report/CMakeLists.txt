@@ -1,0 +1,21 @@
+find_package(ZLIB REQUIRED)
+
+# The page's parts are joined into one string. report.js comes last, because it starts the work.
+file(GLOB scripts CONFIGURE_DEPENDS page/*.js)
+list(FILTER scripts EXCLUDE REGEX "/report\\.js$")
+list(APPEND scripts page/report.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts} page/page.css page/page.html)
+set(SCRIPT "")
+foreach(script IN LISTS scripts)
+  file(READ ${script} text)
+  string(APPEND SCRIPT "${text}")
+endforeach()
+file(READ page/page.css STYLE)
+file(READ page/page.html page)
+string(CONFIGURE "${page}" PAGE @ONLY)
+configure_file(page_template.hpp.in page_template.hpp @ONLY)
+
+add_library(tailfin_report STATIC history.cpp page.cpp page_data.cpp)
+target_include_directories(tailfin_report SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(tailfin_report PUBLIC tailfin_analysis PRIVATE Boost::headers ZLIB::ZLIB)
+target_link_libraries(tailfin PRIVATE tailfin_report)

@@ -1,0 +1,31 @@
+// The report: one HTML file that needs nothing else.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "format/base/output_file.hpp"
+#include "tools/analysis/verdict.hpp"
+#include "tools/report/history.hpp"
+
+namespace tailfin::report {
+
+// What the page shows of one recording.
+struct Side {
+  Side(const std::string& path, analysis::Dictionary& dictionary)
+      : name(path.substr(path.rfind('/') + 1)), history(dictionary) {}
+
+  std::string name;
+  History history;
+  analysis::Losses losses;
+  analysis::Tee sink{{&history, &losses}};
+};
+
+// One side, or a base and a new side that share a Dictionary. Their sinks have finished.
+void WritePage(const std::vector<Side*>& sides, const std::vector<analysis::Verdict>& verdicts,
+               Output& output);
+
+std::unique_ptr<model::Sink> MakeWriter(Output& output);
+
+}  // namespace tailfin::report

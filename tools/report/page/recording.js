@@ -1,0 +1,109 @@
+// Decodes what tools/report/page_data.cpp wrote into the page.
+/* exported loadRecording */
+"use strict";
+
+/**
+ * @typedef {"ns" | "bytes" | "count"} Unit
+ * @typedef {{label: string, unit: Unit, sampled: boolean}} Measure
+ * @typedef {{from: number, to: number, events: number, gaps: number, cause: string}} Loss
+ * @typedef {{name: string, start: number, ticks: number, losses: Loss[]}} Side
+ *   One recording; a comparison has two, the base first. `start` is in milliseconds since 1970.
+ * @typedef {{name: string, id: number, process: number}} Thread
+ * @typedef {{side: number, measure: number, thread: number, rows: number}} Series
+ *   A run of rows in order of time.
+ * @typedef {{rule: string, outcome: "passed" | "failed" | "undecided", detail: string}} Verdict
+ *
+ * @typedef {object} Header
+ * @property {number} tick Nanoseconds in one step of time.
+ * @property {Side[]} sides
+ * @property {Measure[]} measures
+ * @property {{name: string, pid: number}[]} processes
+ * @property {Thread[]} threads
+ * @property {string[]} methods In alphabetical order, after the root's.
+ * @property {string} kinds A letter for each method: j(ava), n(ative), v(m), k(ernel), m(arker).
+ * @property {Series[]} series
+ * @property {number} nodeCount
+ * @property {Verdict[]} verdicts
+ *
+ * @typedef {{method: Uint32Array, parent: Uint32Array, end: Uint32Array}} Nodes
+ *   The call tree in preorder: the subtree of node n is n up to, but without, end[n].
+ * @typedef {{tick: Uint32Array, node: Uint32Array, count: Float64Array, weight: Float64Array}} Rows
+ * @typedef {Header & {nodes: Nodes, rows: Rows}} Recording
+ */
+
+class VarintReader {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+    this.position = 0;
+  }
+
+  /** Multiplies rather than shifts, because weights pass 32 bits. */
+  next() {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      const byte = this.bytes[this.position++];
+      value += (byte & 127) * scale;
+      if (!(byte & 128)) return value;
+    }
+  }
+
+  /** @template {Uint32Array | Float64Array} T @param {T} column */
+  fill(column) {
+    for (let i = 0; i < column.length; i++) column[i] = this.next();
+    return column;
+  }
+}
+
+/** @param {string} base64 */
+async function inflate(base64) {
+  const text = atob(base64);
+  const packed = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
+  const reader = new ReadableStream({
+    start(controller) {
+      controller.enqueue(packed);
+      controller.close();
+    },
+  }).pipeThrough(new DecompressionStream("deflate"));
+  return new Uint8Array(await new Response(reader).arrayBuffer());
+}
+
+/** @param {VarintReader} reader @param {number} count @returns {Nodes} */
+function readNodes(reader, count) {
+  const method = reader.fill(new Uint32Array(count));
+  const parent = new Uint32Array(count);
+  const end = new Uint32Array(count).fill(count);
+  for (let node = 1; node < count; node++) {
+    let above = node - 1;
+    for (let returns = reader.next(); returns > 0; returns--) {
+      end[above] = node;
+      above = parent[above];
+    }
+    parent[node] = above;
+  }
+  return { method, parent, end };
+}
+
+/** @param {VarintReader} reader @param {Series[]} series @returns {Rows} */
+function readRows(reader, series) {
+  const size = series.reduce((sum, { rows }) => sum + rows, 0);
+  const tick = reader.fill(new Uint32Array(size));
+  let first = 0;
+  for (const { rows } of series) {
+    for (let row = first + 1; row < first + rows; row++) tick[row] += tick[row - 1];
+    first += rows;
+  }
+  const node = reader.fill(new Uint32Array(size));
+  const count = reader.fill(new Float64Array(size));
+  return { tick, node, count, weight: reader.fill(new Float64Array(size)) };
+}
+
+/** @returns {Promise<Recording>} */
+async function loadRecording() {
+  /** @type {Header} */
+  const header = JSON.parse(byId("header").textContent || "");
+  const reader = new VarintReader(await inflate(byId("columns").textContent || ""));
+  const nodes = readNodes(reader, header.nodeCount);
+  return { ...header, nodes, rows: readRows(reader, header.series) };
+}
