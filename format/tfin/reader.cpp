@@ -161,6 +161,10 @@ class ChunkReader {
     chunk_.range = totals_.range;
   }
 
+  void SkipBlocksBefore(uint64_t offset) {
+    std::erase_if(blocks_in_window_, [&](const Record& block) { return block.offset < offset; });
+  }
+
   void ReadEvents(model::Sink& sink) {
     if (options_.strict && !damaged_ && !layout_.has_gaps) CheckUsage();
     if (!damaged_ && !layout_.has_gaps &&
@@ -309,12 +313,14 @@ class ChunkReader {
 
 }  // namespace
 
-void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink) {
+void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
+          uint64_t first_offset) {
   Scanner scanner(file, size, options);
   while (const std::optional<ChunkLayout> layout = scanner.Next()) {
     ChunkReader reader(file, *layout, options);
     if (reader.IsOutsideWindow()) continue;
     reader.ReadConstants();
+    reader.SkipBlocksBefore(first_offset);
     reader.ReadEvents(sink);
   }
 }

@@ -58,7 +58,8 @@ std::optional<double> ParseNumber(std::string_view text) {
 
 // "99", "99.9" and "999", as in p999.
 std::optional<double> ParsePercentile(std::string digits) {
-  if (digits.starts_with("99") && digits.find('.') == std::string::npos) digits.insert(digits.begin() + 2, '.');
+  if (digits.starts_with("99") && digits.find('.') == std::string::npos)
+    digits.insert(digits.begin() + 2, '.');
   const auto percent = ParseNumber(digits);
   if (!percent || *percent == 0 || *percent > 100) return std::nullopt;
   return *percent / 100;

@@ -38,8 +38,10 @@ class Input {
   // Why events() is 0, and what to try.
   std::string WhyEmpty() const;
 
- private:
+  // For a verb whose events come from no file.
   model::Filter MakeFilter() const;
+
+ private:
   void Report(const std::string& path, const model::Damage& damage);
 
   std::string path_;

@@ -1,0 +1,223 @@
+// `view`, `query`, `check` and `diff`, on recordings whose every figure is known.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <random>
+
+#include "format/base/text.hpp"
+#include "tests/scenario/analysis/browser.hpp"
+#include "tests/scenario/analysis/builder.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+using model::kMillisecond;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class Answers : public ::testing::Test, public Sandbox {
+ protected:
+  std::string Save(Builder& builder) {
+    return builder.Save(Path(std::to_string(++files_) + ".tfin"));
+  }
+
+  // `percent` scales all that Parser.parse and Svc.handle cost.
+  std::string Shop(int percent = 100) {
+    Builder shop;
+    shop.Cpu({"a.Main.main", "a.Parser.parse", "a.Parser.parse", "a.Util.hash"}, 6 * percent);
+    shop.On("worker").Cpu({"a.Main.main", "ns::Printer::print(int, char)"}, 400);
+    for (int call = 1; call <= 1000; ++call)
+      shop.Call("a.Svc.handle", call * kMillisecond * percent / 1000);
+    for (int sample = 0; sample < 4 * percent; ++sample) {
+      shop.Event("jdk.ObjectAllocationSample", {{"weight", 1024}}, {"a.Main.main", "a.Pool.grow"});
+    }
+    shop.Event("app.Retry", {{"status", 503}, {"time", "noon"}}).Lose(12, "the buffer was full");
+    return Save(shop);
+  }
+
+  std::string Ask(const std::string& file, const std::string& sql,
+                  const std::string& pointer = "") {
+    return JsonAt(MustRun({"query", file, sql, "--json"}), pointer);
+  }
+
+  void ExpectStatus(const Words& arguments, int status, const std::string& text) {
+    const Outcome outcome = Tailfin(arguments);
+    EXPECT_EQ(outcome.status, status) << arguments.back() << '\n' << outcome;
+    EXPECT_THAT(outcome.out + outcome.err, HasSubstr(text)) << arguments.back();
+  }
+
+  std::string XmlAt(const std::string& path) {
+    const Outcome outcome = RunCommand({"xmllint", "--xpath", path, Path("junit.xml")});
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    return outcome.out.substr(0, outcome.out.find_last_not_of('\n') + 1);
+  }
+
+  int files_ = 0;
+};
+
+TEST_F(Answers, ViewsGiveTheKnownFigures) {
+  const std::string shop = Shop();
+  const auto view = [&](const Words& words, const std::string& pointer) {
+    return JsonAt(
+        MustRun(Words{"view", words[0], shop, "--json"} + Words(words.begin() + 1, words.end())),
+        pointer);
+  };
+  EXPECT_EQ(view({"hot-methods"}, "/0/method"), "a.Util.hash");
+  EXPECT_EQ(view({"Hot_Methods", "--method", "Parser::parse"}, "/0/total"), "6000000000");
+  EXPECT_EQ(view({"hot-methods", "--by", "alloc"}, "/0/self"), "409600");
+  EXPECT_EQ(view({"hot-methods", "--thread", "worker"}, "/0/selfShare"), "1");
+  EXPECT_EQ(view({"callers", "--method", "Printer::print"}, "/0/caller"), "a.Main.main");
+  EXPECT_EQ(view({"callees", "--method", "main"}, "/0/callee"), "a.Parser.parse");
+  EXPECT_EQ(view({"threads"}, "/1/total"), "4000000000");
+  EXPECT_EQ(view({"latency"}, "/0/p99"), "99000000");
+  EXPECT_EQ(view({"losses"}, "/0/events"), "12");
+  ExpectStatus({"view", "hot-methods", shop}, 0, "lost 12 events");
+  ExpectStatus({"view", "hot-methods", shop, "--by", "wall"}, 2, "it has: alloc, app.Retry, cpu");
+  ExpectStatus({"view", "hot", shop}, 2, "hot-methods");
+}
+
+TEST_F(Answers, PercentilesOfManyValuesStayClose) {
+  Builder builder;
+  for (int64_t call = 1; call <= 100'000; ++call) builder.Call("a.Svc.handle", call * 1000);
+  const std::string latency = MustRun({"view", "latency", Save(builder), "--json"});
+  EXPECT_NEAR(std::stod(JsonAt(latency, "/0/p90")), 90e6, 90e6 * 0.0005);
+  EXPECT_EQ(JsonAt(latency, "/0/max"), "100000000");
+}
+
+TEST_F(Answers, QueriesJoinEventsAndStacks) {
+  const std::string shop = Shop();
+  Builder(42).Event("app.Retry", {{"status", 429}, {"host", "007"}}).Save(shop);
+  EXPECT_EQ(Ask(shop,
+                "SELECT sum(cpuTime) AS t FROM jdk.ExecutionSample JOIN frames USING (stack) "
+                "WHERE depth = 0 AND method = 'a.Util.hash';"),
+            R"([{"t":6000000000}])");
+  EXPECT_EQ(Ask(shop, R"(SELECT pid, status, time_2, host FROM "APP.retry" ORDER BY 1)"),
+            R"([{"pid":41,"status":503,"time_2":"noon","host":null},)"
+            R"({"pid":42,"status":429,"time_2":null,"host":"007"}])");
+  EXPECT_EQ(Ask(shop, "SELECT events FROM event_types WHERE name = 'app.Retry'", "/0/events"), "2");
+  EXPECT_EQ(Ask(shop, "SELECT sum(value) AS s FROM json_each('[1,2]')", "/0/s"), "3");
+  EXPECT_EQ(Ask(shop, "PRAGMA table_info(frames)", "/2/name"), "method");
+  ExpectStatus({"query", shop, "SELECT * FROM Retry"}, 2, "did you mean app.Retry?");
+  ExpectStatus({"query", shop, R"(SELECT "stattus" FROM app.Retry)"}, 2, "no such column");
+  ExpectStatus({"query", shop, "SELECT 1; SELECT 2"}, 2, "one statement");
+}
+
+TEST_F(Answers, AQueryCanOnlyRead) {
+  const std::string shop = Shop();
+  const std::string file = "'" + Path("made.db") + "'";
+  for (const std::string& sql :
+       Words{"ATTACH " + file + " AS other", "VACUUM INTO " + file, "DELETE FROM stacks",
+             "CREATE TABLE t(x)", "PRAGMA query_only = OFF", "UPDATE sqlite_master SET sql = ''",
+             "SELECT load_extension(" + file + ")"}) {
+    EXPECT_EQ(Tailfin({"query", shop, sql}).status, 2) << sql;
+  }
+  EXPECT_FALSE(std::filesystem::exists(Path("made.db")));
+}
+
+TEST_F(Answers, CheckJudgesEachKindOfRule) {
+  const Words check{"check", Shop(), "--fail-if"};
+  for (const auto& [rule, status, text] : std::vector<std::tuple<std::string, int, std::string>>{
+           {"cpu > 10s", 0, "10 s"},
+           {"CPU>=10000ms\r", 1, "a.Util.hash"},
+           {"cpu(Parser.*) > 5s", 1, "a.Parser.parse"},
+           {"cpu(Main.main, !a/Parser.parse) > 4s", 0, "4 s"},
+           {"cpu(Printer::print(int, char)) > 39%", 1, "40.0%"},
+           {"alloc > 399KiB", 1, "a.Pool.grow"},
+           {"p99(Svc.handle) > 50ms", 1, "99 ms"},
+           {"p50(Svc::handle) > 50ms", 0, "50 ms"},
+           {"p999(Svc.*) > 1s", 0, "99.9 ms"},
+           {"count(app.Retry) > 0", 1, "app.Retry"},
+           {"count(app.Absent) > 0", 0, "ok"},
+           {"count(Svc.handle) != 1000", 0, "1000"},
+           {"dropped > 0", 1, "the buffer was full"},
+           {"cpu(arser.*) > 1s", 2, "matches nothing"},
+           {"p99(Absent) > 1s", 2, "matches nothing"},
+           {"wall > 1s", 2, "--wall"},
+           {"cpu > +10%", 2, "tailfin diff"},
+           {"p99(Svc.handle) > 50", 2, "unit"},
+           {"cpu", 2, "quotes"}}) {
+    ExpectStatus(check + Words{rule}, status, text);
+  }
+  ExpectStatus(check + Words{"cpu > 1h", "dropped > 0"}, 1, "FAILED  dropped");
+  ExpectStatus({"check", Save(Builder().Lose(0, "killed")), "--fail-if", "dropped > 0"}, 1, "gap");
+}
+
+TEST_F(Answers, DiffNamesWhatGrew) {
+  const std::string base = Shop(100);
+  const std::string slower = Shop(130);
+  for (const std::string rule :
+       {"cpu > +10%", "cpu(Parser.*) > +10%", "alloc > +20%", "cpu > +1s", "p99(Svc.handle) > +10%",
+        "mean(Svc.handle) > +10%", "share(Parser.*) > +5%"}) {
+    ExpectStatus({"diff", base, slower, "--fail-if", rule}, 1, "FAILED");
+    ExpectStatus({"diff", slower, base, "--fail-if", rule}, 0, "ok");
+  }
+  ExpectStatus({"diff", slower, base, "--fail-if", "cpu < -10%"}, 1, "a.Util.hash");
+  ExpectStatus({"diff", base, slower, "--fail-if", "cpu > 10%"}, 2, "+10%");
+  ExpectStatus({"diff", base, slower}, 0, "+1.8 s  a.Util.hash");
+
+  const std::string few = Save(Builder().Cpu({"main", "parse"}, 4));
+  const std::string more = Save(Builder().Cpu({"main", "parse"}, 7));
+  ExpectStatus({"diff", few, more, "--junit", Path("junit.xml"), "--fail-if", "cpu > +10%"}, 0,
+               "too little data");
+  EXPECT_EQ(XmlAt("count(//testcase/skipped)"), "1");
+  ExpectStatus({"diff", few, base, "--fail-if", "cpu(Util.hash) > +10%"}, 1, "0 -> 6 s");
+}
+
+TEST_F(Answers, SamplingNoiseRarelyFailsARule) {
+  std::mt19937 random(1);
+  const auto run = [&](double mean) {
+    return Save(Builder().Cpu({"main", "parse"}, std::poisson_distribution<int>(mean)(random)));
+  };
+  int failures = 0;
+  // With so few samples, three comparisons in ten are over the limit by chance.
+  for (int trial = 0; trial < 50; ++trial) {
+    failures += Tailfin({"diff", run(60), run(60), "--fail-if", "cpu(parse) > +10%"}).status;
+  }
+  EXPECT_LE(failures, 2);
+}
+
+TEST_F(Answers, DeepStacksStayWhole) {
+  for (const size_t depth : {63, 65, 2048, 10000}) {
+    Builder builder;
+    const std::string file = Save(builder.Cpu(DeepStack(builder, depth)));
+    const std::string row =
+        Ask(file, "SELECT count(*) AS n, truncated FROM stacks JOIN frames ON id = stack", "/0");
+    EXPECT_EQ(JsonAt(row, "/n"), std::to_string(std::min<size_t>(depth, 2048)));
+    EXPECT_EQ(JsonAt(row, "/truncated"), depth > 2048 ? "1" : "0");
+    ExpectStatus({"view", "callers", file, "--method", "recurse"}, 0,
+                 depth > 2048 ? "[truncated]" : "main");
+  }
+}
+
+TEST_F(Answers, AwkwardNamesStayText) {
+  for (const std::string& name : AwkwardNames()) {
+    const std::string file =
+        Save(Builder(41, name).On(name).Cpu({name}, 100).Event(name, {{name, name}}));
+    const std::string text = ValidUtf8(name);
+    EXPECT_EQ(JsonAt(MustRun({"view", "hot-methods", file, "--json"}), "/0/method"), text);
+    EXPECT_THAT(MustRun({"view", "threads", file}), HasSubstr(Printable(name)));
+    EXPECT_EQ(Ask(file, "SELECT method FROM frames", "/0/method"), text);
+    std::string quoted = "\"";
+    for (const char c : Printable(name)) quoted.append(c == '"' ? 2 : 1, c);
+    quoted += '"';
+    if (name.size() < 1000) {
+      EXPECT_EQ(Ask(file, fmt::format("SELECT {0} AS v FROM {0}", quoted), "/0/v"), text);
+    }
+
+    EXPECT_EQ(Tailfin({"check", file, "--fail-if", "cpu > 1ms", "--junit", Path("junit.xml"),
+                       "--markdown", Path("summary.md")})
+                  .status,
+              1);
+    EXPECT_THAT(XmlAt("string(//failure)"), HasSubstr(Printable(name).substr(0, 20)));
+    const std::string html =
+        RunCommand({"cmark-gfm", "--unsafe", "-e", "table", "-e", "autolink", Path("summary.md")})
+            .out;
+    EXPECT_THAT(html, HasSubstr("</code></td>\n<td align=\"right\">1 s</td>"));
+    EXPECT_THAT(html, Not(::testing::ContainsRegex("<(img|a |script|/script)")));
+  }
+}
+
+}  // namespace
+}  // namespace tailfin::testing

@@ -1,0 +1,195 @@
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "format/base/text.hpp"
+#include "format/export/exports.hpp"
+#include "format/tfin/reader.hpp"
+#include "tools/analysis/hot_methods.hpp"
+#include "tools/analysis/losses.hpp"
+#include "tools/analysis/tee.hpp"
+#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/input.hpp"
+#include "tools/cli/recording_options.hpp"
+#include "tools/cli/signals.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+constexpr size_t kStackDepth = 5;
+constexpr size_t kRowsInLog = 15;
+constexpr model::Nanos kShortestInterval = 10 * model::kMillisecond;
+
+// False if the chunk has been evicted since the daemon listed it.
+bool ReadChunk(const control::Chunk& chunk, uint64_t first_offset, model::TimeRange window,
+               model::Sink& sink) {
+  model::ReadOptions options;
+  options.window = window;
+  options.on_damage = [&](const model::Damage& damage) {
+    if (damage.offset < first_offset) return;
+    Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, chunk.path(), damage.reason));
+  };
+  try {
+    tfin::Read(File::Open(chunk.path()), chunk.size(), options, sink, first_offset);
+  } catch (const SystemError& error) {
+    if (error.code() != ENOENT) throw;
+    return false;
+  }
+  return true;
+}
+
+// Chunks only grow, so a position in each tells what is new. Times could not: an event is written
+// when it ends, which may be long after it began.
+class Follower {
+ public:
+  // With no sink, only notes how far the chunks reach.
+  void Advance(const control::Reply& reply, model::Sink* sink) {
+    std::map<std::string, uint64_t> positions;
+    bool has_missed = false;
+    for (const control::Stream& stream : reply.streams()) {
+      model::Nanos& seen_until = seen_until_[stream.id()];
+      has_missed |= stream.evicted_events() > 0 && stream.evicted_until() > seen_until;
+      seen_until = std::max(seen_until, stream.evicted_until());
+      for (const control::Chunk& chunk : stream.chunks()) {
+        const uint64_t position = positions_[chunk.path()];
+        positions[chunk.path()] = chunk.size();
+        seen_until = std::max(seen_until, chunk.last_event());
+        if (sink == nullptr || chunk.size() <= position) continue;
+        has_missed |= !ReadChunk(chunk, position, {}, *sink);
+      }
+    }
+    positions_ = std::move(positions);
+    if (has_missed && sink != nullptr) {
+      Tell("events were evicted before they could be shown; give the daemon a larger --budget");
+    }
+  }
+
+ private:
+  std::map<std::string, uint64_t> positions_;    // By path.
+  std::map<uint64_t, model::Nanos> seen_until_;  // By stream.
+};
+
+class Watch final : public Verb {
+ public:
+  void Declare(Options options) override {
+    DeclarePid(options, pid_);
+    filters_.DeclareEvents(options);
+    options.AddFlag("--json", "Stream events, one JSON object a line", json_);
+    options.AddDuration({"--interval", "DURATION", "How often to look; 1s, or 200ms for events"},
+                        interval_);
+    options.AddDuration({"--last", "DURATION", "How far back hot methods reach; 10s"}, last_);
+    options.AddDuration({"--duration", "DURATION", "Stop after this long"}, duration_);
+    options.SetExamples(
+        "  tailfin watch 4242                           its hottest methods, as they change\n"
+        "  tailfin watch 4242 --events 'app.*' --json   its events, from now on");
+  }
+
+  int Run() override {
+    const model::Filter filter = filters_.MakeFilter();
+    const bool streams_events = json_ || filter.type;
+    const model::Nanos interval = std::max(
+        interval_.value_or((streams_events ? 200 : 1000) * model::kMillisecond), kShortestInterval);
+    StandardOutput output;
+    const auto printer =
+        json_ ? exports::MakeJsonLines(output) : exports::MakePlainText(output, kStackDepth);
+    model::FilterSink filtered(filter, *printer);
+
+    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    control::Reply reply = Flush(daemon);
+    Follower follower;
+    follower.Advance(reply, nullptr);
+    const HeldSignals signals;
+    const auto began = std::chrono::steady_clock::now();
+    if (!HasEnded(reply)) Tell(fmt::format("watching process {}; Ctrl-C stops", pid_));
+    for (bool is_last = false;; reply = Flush(daemon)) {
+      streams_events ? follower.Advance(reply, &filtered) : ShowHotMethods(reply);
+      if (fflush(stdout) != 0) throw SystemError("cannot write the output", errno);
+      if (is_last || HasEnded(reply)) break;
+      const model::Nanos left =
+          duration_.value_or(INT64_MAX) - (std::chrono::steady_clock::now() - began).count();
+      const auto signal = signals.Take(std::clamp<model::Nanos>(left, 0, interval));
+      is_last = left <= interval || (signal && signal->si_signo != SIGCHLD);
+    }
+    if (HasEnded(reply)) {
+      Tell(
+          fmt::format("process {0} is no longer recorded; `tailfin dump {0} -o FILE` saves its "
+                      "history",
+                      pid_));
+    }
+    return 0;
+  }
+
+ private:
+  control::Reply Flush(DaemonClient& daemon) const {
+    control::Reply reply = daemon.Flush(pid_);
+    if (reply.streams().empty()) {
+      throw Error(fmt::format("process {0} is not recorded; `tailfin attach {0}` begins", pid_));
+    }
+    return reply;
+  }
+
+  static bool HasEnded(const control::Reply& reply) {
+    const auto state = reply.streams().rbegin()->state();
+    return state == control::Stream::EXITED || state == control::Stream::DETACHED;
+  }
+
+  // Starts afresh each time, so that memory does not grow however long it runs.
+  void ShowHotMethods(const control::Reply& reply) const {
+    const control::Stream& newest = *reply.streams().rbegin();
+    const model::Nanos last = last_.value_or(10 * model::kSecond);
+    model::TimeRange window;
+    window.from = (newest.ended() != 0 ? newest.ended() : model::Now()) - last;
+    analysis::Dictionary dictionary;
+    analysis::Profile profile(dictionary);
+    analysis::Losses losses;
+    analysis::Tee both({&profile, &losses});
+    model::FilterSink recent({.window = window}, both);
+    for (const control::Stream& stream : reply.streams()) {
+      for (const control::Chunk& chunk : stream.chunks()) {
+        if (chunk.last_event() >= window.from) ReadChunk(chunk, 0, window, recent);
+      }
+    }
+    recent.Finish();
+
+    const auto measure = profile.Find("cpu,wall");
+    winsize screen{};
+    const bool redraws = ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_row > 4;
+    // Clears the screen, and cuts long lines instead of wrapping them.
+    fmt::print("{}{} ({}) at {}, over the last {}: ", redraws ? "\x1b[H\x1b[J\x1b[?7l" : "",
+               Printable(newest.name()), pid_, model::FormatLocal(model::Now(), 0),
+               model::FormatDuration(last));
+    if (measure) {
+      PrintTable(dictionary, *measure, profile.sums(*measure),
+                 redraws ? screen.ws_row - 4 : kRowsInLog);
+    } else {
+      fmt::print("no samples; it is idle, or its --cpu is off\n");
+    }
+    if (!losses.all().empty()) fmt::print("The recording {}.\n", losses.Describe());
+    fmt::print("{}", redraws ? "\x1b[?7h" : "\n");
+  }
+
+  static void PrintTable(const analysis::Dictionary& dictionary, analysis::MeasureId id,
+                         const analysis::Sums& sums, size_t rows) {
+    const analysis::Measure& measure = dictionary.measures[id];
+    fmt::print("{} {}\n", measure.label, analysis::FormatQuantity(sums.total.weight, measure.unit));
+    analysis::Table table =
+        HotMethods(dictionary.tree, sums, measure.unit, analysis::NamePattern());
+    table.rows.resize(std::min(table.rows.size(), rows));
+    StandardOutput output;
+    Print(table, analysis::TableStyle::kText, output);
+  }
+
+  pid_t pid_ = 0;
+  Input filters_;
+  bool json_ = false;
+  std::optional<model::Nanos> interval_, last_, duration_;
+};
+
+const Registration<Watch> kWatch({"watch", Group::kRecording, 70,
+                                  "Show a process's hottest methods or its events, live"});
+
+}  // namespace
+}  // namespace tailfin::cli
