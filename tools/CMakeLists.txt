@@ -2,6 +2,8 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp cli/verbs/*.cpp)
 add_executable(tailfin ${cli_sources})
 target_link_libraries(tailfin PRIVATE tailfin_retention tailfin_tfin tailfin_jfr tailfin_export tailfin_input)
+find_package(tomlplusplus REQUIRED)
+target_link_libraries(tailfin PRIVATE tomlplusplus::tomlplusplus)
 add_dependencies(tailfin tailfind tailfin_agent)
 install(TARGETS tailfin RUNTIME DESTINATION bin)
 

@@ -14,6 +14,7 @@ using wire::Artifact;
 using wire::ThreadSlot;
 
 static_assert(TracedMethod::kRecorded == wire::OpenCall::kRecorded);
+static_assert(TracedMethod::kWithin == wire::OpenCall::kWithin);
 static_assert(TracedMethod::kWithValues == wire::OpenCall::kWithValues);
 
 bool IsInsideWrite(const Stream* stream) {

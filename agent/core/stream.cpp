@@ -32,6 +32,11 @@ wire::Epoch FirstEpoch() {
   return ++streams << 40;
 }
 
+// Where the kernel keeps no exit status for the daemon, this tells an ordinary end.
+[[gnu::destructor]] void NoteExit() {
+  if (const Stream* const stream = Stream::Live()) stream->header().has_called_exit = 1;
+}
+
 }  // namespace
 
 constinit std::atomic<std::atomic<Stream*>*> Stream::live_{&never_live};

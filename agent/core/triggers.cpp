@@ -49,8 +49,7 @@ void Meet(const wire::Trigger& trigger, int place, const Scene& scene) {
   ThreadSlot& slot = *scene.calls.slot;
   if ((trigger.actions & wire::kSuspendThread) != 0) slot.state |= ThreadSlot::kSuspended;
   if ((trigger.actions & wire::kResumeThread) != 0) slot.state &= ~ThreadSlot::kSuspended;
-  // A switch may be thrown millions of times, and the gap in the recording shows it.
-  if ((trigger.actions & ~(wire::kSuspendThread | wire::kResumeThread)) == 0) return;
+  if (trigger.OnlySwitches()) return;
 
   Circumstances circumstances{scene.writer.Now(), 0, scene.stack};
   if (scene.stack == 0 && scene.caller.argument != nullptr) {

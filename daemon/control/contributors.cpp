@@ -7,7 +7,7 @@ namespace tailfin::daemon {
 
 std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context) {
   // The namer comes last, since it names the frames that the others add.
-  return {std::make_shared<ProcessFacts>(context.pid, context.pidfd),
+  return {std::make_shared<ProcessFacts>(context.pid, context.pidfd), context.inspector,
           std::make_shared<Namer>(context.pid)};
 }
 

@@ -18,6 +18,7 @@ struct StreamContext {
   std::shared_ptr<const SharedMemory> memory;  // Null if the process has no agent.
   // From any thread; never waits. A descriptor of -1 is none.
   std::function<bool(std::string_view message, int descriptor)> send_to_agent;
+  std::shared_ptr<Contributor> inspector = {};
 };
 
 // On the event loop's thread.

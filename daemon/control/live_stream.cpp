@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "daemon/triggers/thread_states.hpp"
 #include "format/base/procfs.hpp"
+#include "proto/control.pb.h"
 
 namespace tailfin::daemon {
 namespace {
@@ -26,18 +28,23 @@ LiveStream::LiveStream(EventLoop& loop, Repository& repository, const StoredStre
       pid_(static_cast<pid_t>(stream.identity.process.pid)),
       pidfd_(std::make_shared<Descriptor>(std::move(pidfd))),
       memory_(std::move(memory)),
-      contributors_(MakeContributors({pid_, pidfd_, memory_,
-                                      [socket = socket_](std::string_view message, int descriptor) {
-                                        const std::lock_guard lock(socket->mutex);
-                                        return wire::SendMessage(socket->descriptor.get(), message,
-                                                                 descriptor);
-                                      }})),
-      recorder_(repository, stream, keeps_journal, memory_, contributors_) {
+      contributors_(MakeContributors({pid_, pidfd_, memory_, MakeSender(), inspector_})),
+      recorder_(repository, stream, keeps_journal, memory_, contributors_),
+      watcher_(std::make_shared<Watcher>(
+          loop, repository, Watcher::Subject{id_, pid_, pidfd_, memory_}, recorder_, *inspector_)) {
   if (!stream.settings.empty()) TakeStatus(stream.settings);
+}
+
+Inspector::SendToAgent LiveStream::MakeSender() const {
+  return [socket = socket_](std::string_view message, int descriptor) {
+    const std::lock_guard lock(socket->mutex);
+    return wire::SendMessage(socket->descriptor.get(), message, descriptor);
+  };
 }
 
 void LiveStream::Start(std::function<void()> on_ended) {
   on_ended_ = std::move(on_ended);
+  watcher_->Start();
   if (*pidfd_) pidfd_watch_ = loop_.Watch(pidfd_->get(), [this] { CatchUp(); });
 }
 
@@ -96,6 +103,7 @@ void LiveStream::End(Moment moment) {
   pidfd_watch_.reset();
   if (has_agent()) ReadMessages();
   if (has_agent()) HangUp();
+  watcher_->End(moment);
   recorder_.End(model::Now(), moment,
                 [&loop = loop_, on_ended = on_ended_] { loop.Post(on_ended); });
 }
@@ -107,6 +115,7 @@ std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
   for (const auto& contributor : contributors_) {
     contributor->Configure(is_detached() ? nullptr : &settings_);
   }
+  if (!is_ending_) watcher_->Configure(is_detached() ? nullptr : &settings_);
   std::vector<std::string> notices;
   for (; !rest.empty(); rest = wire::SplitAt('\n', rest).second) {
     notices.emplace_back(wire::SplitAt('\n', rest).first);
@@ -139,10 +148,19 @@ LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
   return {};
 }
 
-void LiveStream::Flush(std::function<void(const std::string&)> done) {
-  recorder_.Flush([&loop = loop_, done = std::move(done)](const std::string& problem) {
-    loop.Post([done, problem] { done(problem); });
-  });
+void LiveStream::Flush(bool lists_threads,
+                       std::function<void(const Flushed&, control::Stream&)> done) {
+  const auto threads = std::make_shared<control::Stream>();
+  FlushOrder order{[&loop = loop_, threads, done = std::move(done)](const Flushed& flushed) {
+    loop.Post([done, threads, flushed] { done(flushed, *threads); });
+  }};
+  if (lists_threads && !is_detached()) {
+    order.visit = [threads, pid = pid_, memory = memory_,
+                   settings = settings_](Definitions& known) {
+      DescribeThreads(pid, memory.get(), settings, known, *threads);
+    };
+  }
+  recorder_.Flush(std::move(order));
 }
 
 }  // namespace tailfin::daemon

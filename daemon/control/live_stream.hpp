@@ -9,6 +9,7 @@
 #include "daemon/control/contributors.hpp"
 #include "daemon/control/event_loop.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
+#include "daemon/triggers/watcher.hpp"
 #include "format/wire/settings.hpp"
 
 namespace tailfin::daemon {
@@ -34,7 +35,9 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
 
   // `request` is one of format/wire/link.hpp. Without an agent the daemon answers it itself.
   void Ask(const std::string& request, OnAnswer on_answer);
-  void Flush(std::function<void(const std::string& problem)> done);
+  // `done` gets the stream as it then is, unless it has ended; and with `lists_threads`, those too.
+  void Flush(bool lists_threads, std::function<void(const Flushed&, control::Stream&)> done);
+  Watcher& watcher() { return *watcher_; }
 
   pid_t pid() const { return pid_; }
   const SharedMemory* memory() const { return memory_.get(); }
@@ -49,6 +52,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
     Descriptor descriptor;
   };
 
+  Inspector::SendToAgent MakeSender() const;
   void ReadMessages();
   void HangUp();
   std::vector<std::string> TakeStatus(std::string_view status);
@@ -61,8 +65,10 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;
   const std::shared_ptr<Socket> socket_ = std::make_shared<Socket>();
+  const std::shared_ptr<Inspector> inspector_ = std::make_shared<Inspector>(pid_, MakeSender());
   const std::vector<std::shared_ptr<Contributor>> contributors_;
   StreamRecorder recorder_;
+  const std::shared_ptr<Watcher> watcher_;
   std::shared_ptr<void> pidfd_watch_, socket_watch_;
   std::deque<std::shared_ptr<OnAnswer>> waiting_;  // Emptied in place when one times out.
   std::function<void()> on_ended_;

@@ -17,6 +17,10 @@ control::Reply Failure(const std::string& message) {
   return reply;
 }
 
+control::Reply NoSnapshot(uint64_t number) {
+  return Failure(fmt::format("there is no snapshot s{}; `tailfin ls` lists them", number));
+}
+
 }  // namespace
 
 control::Retention LoadRetention(const std::string& home) {
@@ -79,12 +83,23 @@ void Service::Dispatch(const control::Request& request, const Respond& respond) 
       control::Reply reply;
       for (const StoredStream& stream : repository_.List())
         Describe(stream, false, *reply.add_streams());
+      for (control::Snapshot& snapshot : repository_.ListSnapshots()) {
+        snapshot.mutable_stream()->clear_chunks();
+        snapshot.mutable_stream()->clear_open_calls();
+        *reply.add_snapshots() = std::move(snapshot);
+      }
       return respond(reply);
     }
     case control::Request::kConfigure:
       return Configure(request.configure(), model::Now() + 5 * model::kSecond, respond);
     case control::Request::kFlush:
       return Flush(request.flush(), respond);
+    case control::Request::kSnapshot:
+      return OpenSnapshot(request.snapshot(), respond);
+    case control::Request::kRemoveSnapshot:
+      return respond(repository_.RemoveSnapshot(request.remove_snapshot())
+                         ? control::Reply()
+                         : NoSnapshot(request.remove_snapshot()));
     default:
       throw Error("the daemon is older than this command; run `tailfin daemon stop` and try again");
   }
@@ -163,24 +178,31 @@ void Service::Flush(const control::Flush& request, const Respond& respond) {
     });
   }
   struct Gathering {
-    std::vector<std::pair<uint64_t, std::string>> problems;  // By stream, oldest first.
+    struct Part {
+      uint64_t stream;
+      Flushed flushed = {};
+      control::Stream threads = {};
+    };
+    std::vector<Part> parts;  // Oldest first.
     size_t outstanding = 1;
   };
   const auto gathering = std::make_shared<Gathering>();
   const auto count_down = [this, gathering, respond] {
     if (--gathering->outstanding != 0) return;
     control::Reply reply;
-    for (const auto& [id, problem] : gathering->problems) {
-      if (const auto stream = repository_.Find(id)) {
-        Describe(*stream, true, *reply.add_streams());
-        reply.mutable_streams()->rbegin()->set_problem(problem);
+    for (auto& [id, flushed, threads] : gathering->parts) {
+      if (const auto stream = flushed.stream ? flushed.stream : repository_.Find(id)) {
+        control::Stream& message = *reply.add_streams() = std::move(threads);
+        Describe(*stream, true, message);
+        message.set_problem(flushed.problem);
+        message.set_open_calls(flushed.open_calls);
       }
     }
     respond(reply);
   };
   for (const StoredStream& stream : streams) {
-    const size_t index = gathering->problems.size();
-    gathering->problems.emplace_back(stream.identity.process.stream, "");
+    const size_t index = gathering->parts.size();
+    gathering->parts.push_back({stream.identity.process.stream});
     const auto live = registry_.FindByStream(stream.identity.process.stream);
     if (!live) continue;
     live->CatchUp();
@@ -189,12 +211,30 @@ void Service::Flush(const control::Flush& request, const Respond& respond) {
       live->End();
     }
     ++gathering->outstanding;
-    live->Flush([gathering, index, count_down](const std::string& problem) {
-      gathering->problems[index].second = problem;
-      count_down();
-    });
+    live->Flush(request.list_threads(),
+                [gathering, index, count_down](const Flushed& flushed, control::Stream& threads) {
+                  gathering->parts[index].flushed = flushed;
+                  gathering->parts[index].threads = std::move(threads);
+                  count_down();
+                });
   }
   count_down();
+}
+
+void Service::OpenSnapshot(uint64_t number, const Respond& respond) {
+  const auto answer = [this, number, respond] {
+    control::Reply reply;
+    for (const auto& snapshot : repository_.ListSnapshots(number))
+      *reply.add_snapshots() = snapshot;
+    respond(reply.snapshots().empty() ? NoSnapshot(number) : reply);
+  };
+  const std::vector<control::Snapshot> found = repository_.ListSnapshots(number);
+  const auto live = found.empty() || found[0].is_complete()
+                        ? nullptr
+                        : registry_.FindByStream(found[0].stream().id());
+  if (!live) return answer();
+  live->CatchUp();
+  live->watcher().Collect(number, model::Now() >= found[0].to(), answer);
 }
 
 void Service::Describe(const StoredStream& stream, bool with_chunks, control::Stream& message) {
@@ -203,6 +243,12 @@ void Service::Describe(const StoredStream& stream, bool with_chunks, control::St
   if (live) live->CatchUp();
   if (stream.ended != 0 || (live && live->is_ending()))
     return message.set_state(control::Stream::EXITED);
+  for (const auto& [trigger, fired] :
+       live ? live->watcher().Counts() : std::vector<Watcher::Count>()) {
+    control::Trigger& entry = *message.add_triggers();
+    entry.set_text(wire::FormatTrigger(trigger));
+    entry.set_fired(fired);
+  }
   message.set_has_agent(live && live->has_agent());
   const auto stat = ProcessStat::Read(static_cast<pid_t>(stream.identity.process.pid));
   message.set_state(live && live->is_detached()    ? control::Stream::DETACHED

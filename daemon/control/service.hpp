@@ -28,6 +28,7 @@ class Service {
   control::Reply Status() const;
   void Configure(const control::Configure& request, model::Nanos deadline, const Respond& respond);
   void Flush(const control::Flush& request, const Respond& respond);
+  void OpenSnapshot(uint64_t number, const Respond& respond);
   void Describe(const StoredStream& stream, bool with_chunks, control::Stream& message);
 
   EventLoop& loop_;

@@ -3,12 +3,12 @@
 namespace tailfin::daemon {
 
 OpenChunk& ChunkSeries::chunk() {
-  if (!chunk_) chunk_ = std::make_unique<OpenChunk>(repository_, process_);
+  if (!chunk_) chunk_ = std::make_unique<OpenChunk>(repository_, process_, aside);
   return *chunk_;
 }
 
 EventDecoder& ChunkSeries::decoder() {
-  if (!decoder_) decoder_ = std::make_unique<EventDecoder>(definitions_, chunk());
+  if (!decoder_) decoder_ = std::make_unique<EventDecoder>(definitions_, chunk(), open_calls);
   return *decoder_;
 }
 

@@ -65,6 +65,10 @@ class ChunkSeries {
   bool IsFull(const Limits& limits) const { return chunk_ && chunk_->IsFull(limits); }
 
   std::vector<std::shared_ptr<Contributor>> contributors;
+  // While a flush lasts: the calls that were open as it began, and have not been seen to end.
+  OpenCalls open_calls;
+  // If it is set, chunks go there instead of the repository.
+  std::string* aside = nullptr;
 
  private:
   Repository& repository_;

@@ -74,6 +74,29 @@ wire::TraceId Definitions::FindThread(uint64_t os_id) const {
   return found == thread_by_os_id_.end() ? 0 : found->second;
 }
 
+void Definitions::Keep(ArtifactKey key, wire::Epoch epoch) {
+  using enum wire::Artifact;
+  const auto found = entries_.find(key);
+  if (found == entries_.end() || found->second.epoch >= epoch) return;
+  found->second.epoch = epoch;
+  const Definition definition = Parse(found->second.record);
+  const auto keep_number = [&](wire::Artifact kind, size_t index) {
+    Keep({kind, definition.number(index)}, epoch);
+  };
+  if (key.kind == kModule || key.kind == kClass) keep_number(kClassLoader, 0);
+  if (key.kind == kPackage) keep_number(kModule, 0);
+  if (key.kind == kClass) keep_number(kPackage, 1);
+  if (key.kind == kMethod) keep_number(kClass, 0);
+  if (key.kind != kStack) return;
+  const std::string frames = definition.text(0);
+  std::string_view rest = frames;
+  for (wire::Frame frame{}; Take(rest, frame);) {
+    Keep(frame.has_address ? ArtifactKey{kNativeModule, frame.line_or_module}
+                           : ArtifactKey{kMethod, frame.method_or_address},
+         epoch);
+  }
+}
+
 void Definitions::ForgetBefore(wire::Epoch epoch) {
   if (epoch <= std::exchange(forgotten_before_, epoch)) return;
   std::erase_if(entries_, [&](const auto& entry) {

@@ -57,6 +57,9 @@ class Definitions {
   std::optional<Definition> Find(wire::Artifact kind, wire::TraceId id);
   // The newest thread with this OS id that is defined now; 0 if there is none.
   wire::TraceId FindThread(uint64_t os_id) const;
+  bool WouldForget(wire::Epoch epoch) const { return epoch > forgotten_before_; }
+  // Counts it, and all that it names, as announced in `epoch`.
+  void Keep(ArtifactKey key, wire::Epoch epoch);
   void ForgetBefore(wire::Epoch epoch);
 
   // Call it before freeing the memory that definitions came from. True if the journal changed.

@@ -42,6 +42,12 @@ void Drainer::Drain() {
   has_searched_ = false;
 
   epochs_.Observe();
+  // A call that has ended by now has its record in the blocks below, and one that begins later
+  // announces what it names in a later epoch.
+  std::vector<ArtifactKey> still_named;
+  if (series_.definitions().WouldForget(epochs_.oldest_in_use())) {
+    still_named = ArtifactsOfOpenCalls(memory_);
+  }
   std::vector<BlockView> blocks = memory_.ListBlocks();
   size_t idle_bytes = 0;
   std::erase_if(blocks, [&](BlockView& block) {
@@ -77,6 +83,8 @@ void Drainer::Drain() {
   }
   StageLosses();
   WriteBlock();
+  for (const ArtifactKey& key : still_named)
+    series_.definitions().Keep(key, epochs_.oldest_in_use());
   series_.definitions().ForgetBefore(epochs_.oldest_in_use());
   if (series_.IsFull(limits)) has_rotated |= series_.Seal();
   // Not sooner: the blocks above were listed, and judged abandoned, in the epoch before.
@@ -96,6 +104,16 @@ void Drainer::SearchForDefinitions() {
     while (const uint32_t what = TakeRecord(records, record)) {
       if (what < wire::kFirstTypeId) series_.definitions().Add(record, block.epoch);
     }
+  }
+}
+
+void Drainer::WriteOpenCalls(ChunkSeries& series, model::Nanos until) {
+  constexpr size_t kCallsPerBlock = 50'000;
+  if (!series_.open_calls.empty()) clock_.Update();
+  while (!series_.open_calls.empty()) {
+    series_.open_calls.MoveTo(series.decoder().calls(), clock_, until, kCallsPerBlock);
+    series.decoder().EndBatch(until);
+    series.Gather(Moment::kRoutine);
   }
 }
 

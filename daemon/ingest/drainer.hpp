@@ -20,6 +20,8 @@ class Drainer {
 
   // Writes all that is committed. After an Error nothing is lost: it is still in shared memory.
   void Drain();
+  // Empties the open calls of the stream's own series into `series`.
+  void WriteOpenCalls(ChunkSeries& series, model::Nanos until);
   // Lets the stream forget what the next chunks no longer need, and takes back idle blocks.
   void AdvanceEpoch() { epochs_.Advance(); }
 

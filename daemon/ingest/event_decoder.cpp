@@ -114,6 +114,7 @@ bool EventDecoder::AddCall(std::string_view record, const BlockView& block,
   memcpy(&head, record.data(), sizeof head);
   record.remove_prefix(sizeof head);
   if (record.empty()) {
+    open_calls_.StrikeOut(head.start, head.method);
     calls_.AddPlain(clock.ToTime(head.start), clock.ToTime(head.end), block.thread, head.method);
     return true;
   }
@@ -121,6 +122,7 @@ bool EventDecoder::AddCall(std::string_view record, const BlockView& block,
   if (record.size() < sizeof call.details + head.text_size) return false;
   memcpy(&call.details, record.data(), sizeof call.details);
   call.values = record.substr(sizeof call.details, head.text_size);
+  open_calls_.StrikeOut(head.start, head.method);
   calls_.Add(call);
   return true;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/ingest/call_rows.hpp"
+#include "daemon/ingest/open_calls.hpp"
 #include "daemon/ingest/resolver.hpp"
 #include "daemon/ingest/shared_memory.hpp"
 #include "daemon/ingest/tick_converter.hpp"
@@ -14,8 +15,11 @@ namespace tailfin::daemon {
 
 class EventDecoder {
  public:
-  EventDecoder(Definitions& definitions, OpenChunk& chunk)
-      : definitions_(definitions), chunk_(chunk), resolver_(definitions, chunk) {}
+  EventDecoder(Definitions& definitions, OpenChunk& chunk, OpenCalls& open_calls)
+      : definitions_(definitions),
+        chunk_(chunk),
+        open_calls_(open_calls),
+        resolver_(definitions, chunk) {}
 
   // How many bytes behind the records may be read, whatever they hold.
   static constexpr size_t kSlack = 16;
@@ -58,6 +62,7 @@ class EventDecoder {
 
   Definitions& definitions_;
   OpenChunk& chunk_;
+  OpenCalls& open_calls_;
   Resolver resolver_;
   CallRows calls_{chunk_, resolver_};
   std::vector<std::unique_ptr<Plan>> plans_, plans_with_context_;  // By trace id.

@@ -5,8 +5,9 @@
 
 namespace tailfin::daemon {
 
-OpenChunk::OpenChunk(Repository& repository, const model::Process& process)
+OpenChunk::OpenChunk(Repository& repository, const model::Process& process, std::string* aside)
     : repository_(repository),
+      aside_(aside),
       stream_(process.stream),
       start_(model::Now()),
       encoder_(process, start_) {}
@@ -66,7 +67,7 @@ void OpenChunk::Write(uint64_t serial) {
   if (batch_.rows() == 0 && constants_.symbols.count() == symbols_written_) return;
   const bool is_first = !is_on_disk();
   const std::string records = encoder_.Block(constants_, batch_, serial);
-  repository_.Append(stream_, start_, is_first, records, encoder_.totals(), false);
+  Append(is_first, records, false);
   symbols_written_ = constants_.symbols.count();
   batch_.strings.Clear();
   for (model::EventTable& table : batch_.tables) {
@@ -77,7 +78,15 @@ void OpenChunk::Write(uint64_t serial) {
 void OpenChunk::Seal() {
   Write();
   if (!is_on_disk()) return;
-  repository_.Append(stream_, start_, false, encoder_.Index(constants_), encoder_.totals(), true);
+  Append(false, encoder_.Index(constants_), true);
+}
+
+void OpenChunk::Append(bool is_first, const std::string& records, bool seals) {
+  if (aside_ != nullptr) {
+    *aside_ += records;
+  } else {
+    repository_.Append(stream_, start_, is_first, records, encoder_.totals(), seals);
+  }
 }
 
 // Eviction goes by whole chunks, so they stay small beside the budget.

@@ -12,7 +12,8 @@ namespace tailfin::daemon {
 
 class OpenChunk {
  public:
-  OpenChunk(Repository& repository, const model::Process& process);
+  // With `aside`, its bytes are appended there and the repository gets none.
+  OpenChunk(Repository& repository, const model::Process& process, std::string* aside = nullptr);
 
   // Add only what an event of this chunk uses.
   model::Constants& constants() { return constants_; }
@@ -43,7 +44,10 @@ class OpenChunk {
     size_t operator()(const model::Frame& frame) const noexcept;
   };
 
+  void Append(bool is_first, const std::string& records, bool seals);
+
   Repository& repository_;
+  std::string* aside_;
   uint64_t stream_;
   model::Nanos start_;
   tfin::ChunkEncoder encoder_;

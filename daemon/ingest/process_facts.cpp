@@ -32,7 +32,8 @@ uint64_t NumberAfter(const std::string& text, std::string_view key) {
   return at == std::string::npos ? 0 : strtoull(&text[at + key.size()], nullptr, 10);
 }
 
-// As waitpid would give it; nothing if the kernel no longer says.
+}  // namespace
+
 std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd) {
   // A zombie's status is in /proc, and the pidfd vouches that the pid has not been reused since.
   const auto stat = ProcessStat::Read(pid);
@@ -47,8 +48,6 @@ std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd) {
   }
   return info.exit_code;
 }
-
-}  // namespace
 
 ProcessFacts::ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd)
     : pid_(pid), pidfd_(std::move(pidfd)) {}

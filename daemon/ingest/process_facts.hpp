@@ -9,6 +9,9 @@
 
 namespace tailfin::daemon {
 
+// As waitpid would give it, for a process that has ended; nothing if the kernel no longer says.
+std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd);
+
 class ProcessFacts final : public Contributor {
  public:
   ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd);

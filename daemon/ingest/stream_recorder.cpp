@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "daemon/ingest/namer.hpp"
 #include "daemon/log.hpp"
 
 namespace tailfin::daemon {
@@ -37,13 +38,13 @@ StreamRecorder::~StreamRecorder() {
   thread_.join();
 }
 
-void StreamRecorder::Flush(Done done) {
+void StreamRecorder::Flush(FlushOrder order) {
   std::unique_lock lock(mutex_);
   if (has_ended_) {
     lock.unlock();
-    return done("");
+    return order.done({});
   }
-  orders_.flushes.push_back(std::move(done));
+  orders_.flushes.push_back(std::move(order));
   Wake();
 }
 
@@ -82,20 +83,26 @@ void StreamRecorder::Run() {
     lock.unlock();
 
     // A chunk that was evicted or deleted fails once, and the next one takes its events.
-    std::string problem = Attempt([&] { Cycle(orders); });
-    if (!problem.empty()) problem = Attempt([&] { Cycle(orders); });
+    Flushed flushed;
+    std::string problem = Attempt([&] { flushed = Cycle(orders); });
+    if (!problem.empty()) problem = Attempt([&] { flushed = Cycle(orders); });
+    flushed.problem = problem;
+    series_.open_calls = {};
     if (std::exchange(last_problem_, problem) != problem && !problem.empty()) {
       LogWarning(fmt::format("process {}: {}", process_.pid, problem));
     }
     const bool ends = orders.end_time && problem.empty();
     if (ends) repository_.EndStream(process_.stream, *orders.end_time);
-    for (const Done& done : orders.flushes) done(problem);
+    for (const FlushOrder& order : orders.flushes) {
+      if (order.visit && !ends) order.visit(definitions_);
+      order.done(flushed);
+    }
     if (ends) {
       lock.lock();
       has_ended_ = true;
-      const std::vector<Done> late = std::exchange(orders_.flushes, {});
+      const std::vector<FlushOrder> late = std::exchange(orders_.flushes, {});
       lock.unlock();
-      for (const Done& done : late) done("");
+      for (const FlushOrder& order : late) order.done({});
       orders.ended();
     }
     if (ends || orders.stop) return;
@@ -114,29 +121,53 @@ std::string StreamRecorder::Attempt(const std::function<void()>& work) {
   }
 }
 
-void StreamRecorder::AwaitContributors() {
+void StreamRecorder::AwaitContributors(ChunkSeries& series) {
   const model::Nanos deadline = SteadyNow() + 30 * model::kSecond;
-  while (series_.GatherFromBusy() && SteadyNow() < deadline) {
+  while (series.GatherFromBusy() && SteadyNow() < deadline) {
     if (drainer_) drainer_->Drain();
   }
 }
 
-void StreamRecorder::Cycle(const Orders& orders) {
+// They stay out of the repository, where a later dump would find them beside the ended calls.
+std::string StreamRecorder::OpenCallsAsChunk(model::Nanos until) {
+  std::string bytes;
+  if (series_.open_calls.empty()) return bytes;
+  ChunkSeries series(repository_, process_, definitions_);
+  series.aside = &bytes;
+  series.contributors = {std::make_shared<Namer>(static_cast<pid_t>(process_.pid))};
+  drainer_->WriteOpenCalls(series, until);
+  AwaitContributors(series);
+  series.Seal();
+  return bytes;
+}
+
+Flushed StreamRecorder::Cycle(const Orders& orders) {
   const Limits limits = repository_.limits();
   const model::Nanos now = SteadyNow();
   const bool is_due = now >= rotate_at_;
   rotate_at_ = is_due ? now + limits.rotate : std::min(rotate_at_, now + limits.rotate);
 
+  if (memory_ && (orders.end_time || !orders.flushes.empty()))
+    series_.open_calls = OpenCalls(*memory_);
+  const model::Nanos open_until = model::Now();
   if (drainer_) drainer_->Drain();
+  if (drainer_ && orders.end_time) drainer_->WriteOpenCalls(series_, *orders.end_time);
   series_.Gather(orders.end_time          ? orders.end_moment
                  : orders.flushes.empty() ? Moment::kRoutine
                                           : Moment::kFlush);
-  if (is_due || orders.end_time || orders.stop || !orders.flushes.empty()) AwaitContributors();
+  if (is_due || orders.end_time || orders.stop || !orders.flushes.empty())
+    AwaitContributors(series_);
   if (orders.end_time || orders.stop) {
     series_.Seal();
-  } else if ((is_due || series_.IsFull(limits)) && series_.Seal() && drainer_) {
+  } else if ((is_due || series_.IsFull(limits) ||
+              std::ranges::any_of(orders.flushes, &FlushOrder::seals)) &&
+             series_.Seal() && drainer_) {
     drainer_->AdvanceEpoch();
   }
+  if (orders.flushes.empty() || orders.end_time) return {};
+  Flushed flushed{.stream = repository_.Find(process_.stream)};
+  flushed.open_calls = OpenCallsAsChunk(open_until);
+  return flushed;
 }
 
 }  // namespace tailfin::daemon

@@ -12,11 +12,23 @@
 
 namespace tailfin::daemon {
 
+struct Flushed {
+  std::string problem = {};  // What kept events from the disk.
+  // The stream's chunks, and a chunk of the calls that are open just where those end. Neither is
+  // there once the stream has ended, whose last chunk has the calls that never did.
+  std::optional<StoredStream> stream = {};
+  std::string open_calls = {};
+};
+
+// Its functions are called on the stream's thread.
+struct FlushOrder {
+  std::function<void(const Flushed& flushed)> done;
+  bool seals = false;
+  std::function<void(Definitions& definitions)> visit = {};  // Before `done`, if the stream lasts.
+};
+
 class StreamRecorder {
  public:
-  // Called on the stream's thread with what kept events from the disk, or with nothing.
-  using Done = std::function<void(const std::string& problem)>;
-
   // The stream is in the repository. `memory` is null for a process that has no agent.
   StreamRecorder(Repository& repository, const StoredStream& stream, bool keeps_journal,
                  std::shared_ptr<const SharedMemory> memory,
@@ -25,14 +37,14 @@ class StreamRecorder {
   ~StreamRecorder();
 
   // Puts everything that is committed now on disk.
-  void Flush(Done done);
+  void Flush(FlushOrder order);
   // The same for the last time, for a process that will write no more. While the disk refuses,
   // the memory is kept and `done` waits.
   void End(model::Nanos time, Moment moment, std::function<void()> done);
 
  private:
   struct Orders {
-    std::vector<Done> flushes;
+    std::vector<FlushOrder> flushes;
     std::optional<model::Nanos> end_time;
     Moment end_moment = Moment::kEnd;
     std::function<void()> ended;
@@ -43,8 +55,9 @@ class StreamRecorder {
   void Sleep(model::Nanos duration);
   void Wake();
   std::string Attempt(const std::function<void()>& work);
-  void Cycle(const Orders& orders);
-  void AwaitContributors();
+  Flushed Cycle(const Orders& orders);
+  std::string OpenCallsAsChunk(model::Nanos until);
+  void AwaitContributors(ChunkSeries& series);
 
   Repository& repository_;
   const model::Process process_;

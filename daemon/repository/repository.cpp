@@ -27,6 +27,7 @@ Repository::Repository(std::string folder, const Limits& limits, bool durable)
       LogWarning(fmt::format("{} is left alone: {}", entry.path().string(), error.what()));
     }
   }
+  LoadSnapshots();
   maintenance_ = std::thread([this] { Maintain(); });
 }
 
@@ -83,7 +84,7 @@ void Repository::SetJournalSize(uint64_t id, uint64_t size) {
   const std::lock_guard lock(mutex_);
   StoredStream& stream = streams_.at(id);
   bytes_ += kStreamFileSize + size - std::exchange(stream.other_bytes, kStreamFileSize + size);
-  while (bytes_ > limits_.budget && ChooseVictim() != nullptr) EvictOldestChunk(*ChooseVictim());
+  EvictUntilRoomFor(0);
 }
 
 void Repository::EndStream(uint64_t id, model::Nanos time) {
@@ -93,6 +94,7 @@ void Repository::EndStream(uint64_t id, model::Nanos time) {
   unlink(stream.JournalPath().c_str());
   bytes_ -= std::exchange(stream.other_bytes, kStreamFileSize) - kStreamFileSize;
   if (!stream.chunks.empty()) Save(stream);
+  CollectPending(stream);
   RemoveIfSpent(stream);
 }
 
@@ -165,13 +167,27 @@ void Repository::MakeRoom(uint64_t size) {
     const uint64_t usual = std::min<uint64_t>(100 << 20, disk.f_blocks * disk.f_frsize / 20);
     return disk.f_bavail * disk.f_frsize >= limits_.min_free.value_or(usual) + size;
   };
-  while (bytes_ + size > limits_.budget && ChooseVictim() != nullptr) {
-    EvictOldestChunk(*ChooseVictim());
-  }
+  EvictUntilRoomFor(size);
   // History is not given up for the sake of a disk that something else has filled.
   if (!leaves_enough_free()) {
     throw Error(
         fmt::format("the disk of {} is full; free some space or lower --min-free", folder_));
+  }
+}
+
+// Snapshots go after all other history, but may not take the room that open chunks need.
+void Repository::EvictUntilRoomFor(uint64_t size) {
+  while (bytes_ + size > limits_.budget) {
+    StoredStream* const victim = ChooseVictim();
+    const bool is_history = victim != nullptr && victim->chunks.begin()->second.is_sealed;
+    if (!is_history && !snapshots_.empty() &&
+        (victim == nullptr || snapshot_bytes_ > limits_.budget / 2)) {
+      DropSnapshot(snapshots_.begin()->first);
+    } else if (victim != nullptr) {
+      EvictOldestChunk(*victim);
+    } else {
+      return;
+    }
   }
 }
 
@@ -199,12 +215,14 @@ void Repository::EvictOldestChunk(StoredStream& stream) {
 }
 
 void Repository::Forget(StoredStream& stream, model::Nanos start) {
+  CollectPending(stream);
   const StoredChunk chunk = stream.chunks.extract(start).mapped();
   unlink(stream.ChunkPath(start).c_str());
   bytes_ -= chunk.size;
   stream.chunk_bytes -= chunk.size;
   stream.evicted_events += chunk.events + chunk.dropped;
   stream.evicted_until = std::max(stream.evicted_until, chunk.range.to);
+  if (held_chunks_.contains({stream.identity.process.stream, start})) CountSnapshotBytes();
 }
 
 // The one reader of a repository that is not durable must learn what was evicted.
@@ -228,7 +246,7 @@ void Repository::Expire() {
     }
     RemoveIfSpent(stream);
   }
-  while (bytes_ > limits_.budget && ChooseVictim() != nullptr) EvictOldestChunk(*ChooseVictim());
+  EvictUntilRoomFor(0);
 }
 
 // Syncing takes too long for a thread that drains.

@@ -3,13 +3,17 @@
 //   repository/PID-STREAM/stream        who it is: a control.Stream message
 //                         definitions   the journal, while the stream lasts
 //                         START.tfin    a chunk
+//   snapshots/sNUMBER/snapshot          a control.Snapshot message
+//                     START.tfin        a link to a chunk
 #pragma once
 
 #include <condition_variable>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -18,8 +22,9 @@
 #include "format/tfin/chunk_encoder.hpp"
 
 namespace tailfin::control {
+class Snapshot;
 class Stream;
-}
+}  // namespace tailfin::control
 
 namespace tailfin::daemon {
 
@@ -94,7 +99,26 @@ class Repository {
   void Append(uint64_t stream, model::Nanos chunk, bool is_first, std::string_view records,
               const tfin::ChunkTotals& totals, bool seals);
 
+  // Gives its number; 0 in a repository that is not durable. Until it is complete, it keeps every
+  // chunk that touches the window from being lost. The end of the stream completes it.
+  uint64_t BeginSnapshot(uint64_t stream, const std::string& reason, model::Nanos time,
+                         model::TimeRange window);
+  void UpdateSnapshot(uint64_t number, const StoredStream& stream, const std::string& open_calls,
+                      bool completes);
+  // Oldest first; for a number of 0, all.
+  std::vector<control::Snapshot> ListSnapshots(uint64_t only = 0) const;
+  bool RemoveSnapshot(uint64_t number);
+
  private:
+  std::string SnapshotFolder(uint64_t number) const;
+  void LoadSnapshots();
+  void Collect(control::Snapshot& snapshot, const StoredStream& stream,
+               const std::string& open_calls = "");
+  void CollectPending(const StoredStream& stream);
+  void CountSnapshotBytes();
+  void DropSnapshot(uint64_t number);
+
+  void EvictUntilRoomFor(uint64_t size);
   void Load(const std::string& folder);
   void Save(const StoredStream& stream) const;
   void MakeRoom(uint64_t size);
@@ -111,6 +135,10 @@ class Repository {
   Limits limits_;
   std::map<uint64_t, StoredStream> streams_;
   uint64_t bytes_ = 0;  // With the writes that are under way.
+  std::map<uint64_t, std::shared_ptr<control::Snapshot>> snapshots_;
+  uint64_t last_snapshot_ = 0;
+  uint64_t snapshot_bytes_ = 0;  // The part of `bytes_` that only snapshots hold.
+  std::set<std::pair<uint64_t, model::Nanos>> held_chunks_;  // By stream and start.
   std::vector<std::string> unsynced_;
   bool stopping_ = false;
   std::condition_variable stop_signal_;

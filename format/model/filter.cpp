@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "format/model/calls.hpp"
 #include "format/model/loss.hpp"
 
 namespace tailfin::model {
@@ -29,7 +30,8 @@ void CopyRows(const EventType& type, const Batch& source, const EventTable& tabl
 }  // namespace
 
 bool FilterSink::PassesWhole(const Chunk& chunk) const {
-  return !filter_.type && !filter_.thread && filter_.window.Contains(chunk.range);
+  return !filter_.type && !filter_.thread && filter_.trace_id.empty() &&
+         filter_.window.Contains(chunk.range);
 }
 
 bool FilterSink::TakeTotals(const Chunk& chunk, const Totals& totals) {
@@ -60,7 +62,7 @@ void FilterSink::Write(const Chunk& chunk, const Batch& batch) {
   for (const EventTable& table : batch.tables) {
     const EventType& type = chunk.constants.types[table.type];
     if (filter_.type && !filter_.type(type)) continue;
-    const std::vector<uint32_t> rows = SelectRows(type, table);
+    const std::vector<uint32_t> rows = SelectRows(type, table, batch.strings);
     if (!rows.empty()) CopyRows(type, batch, table, rows, copied_strings, passed);
   }
   Pass(chunk, passed);
@@ -71,11 +73,16 @@ void FilterSink::EndChunk(const Chunk& chunk) {
   chunk_begun_ = false;
 }
 
-std::vector<uint32_t> FilterSink::SelectRows(const EventType& type, const EventTable& table) const {
+std::vector<uint32_t> FilterSink::SelectRows(const EventType& type, const EventTable& table,
+                                             const Strings& strings) const {
   const bool any_thread = type.name == kLossTypeName;
+  const bool any_request = any_thread || filter_.trace_id.empty();
+  const std::optional<size_t> id_field = type.FindField(kTraceIdField);
+  if (!any_request && (!id_field || type.fields[*id_field].kind != FieldKind::kString)) return {};
   std::vector<uint32_t> rows;
   for (uint32_t row = 0; row < table.rows(); ++row) {
     if ((any_thread || thread_passes_[table.thread(row)]) &&
+        (any_request || strings[table.field(*id_field, row)] == filter_.trace_id) &&
         filter_.window.Overlaps({table.start(row), table.end(row)})) {
       rows.push_back(row);
     }

@@ -14,6 +14,8 @@ struct Filter {
   std::function<bool(const EventType&)> type = {};
   // Not asked about loss events: they have no thread, and may concern any.
   std::function<bool(const Thread&)> thread = {};
+  // A request's id as events have it, or empty. Loss events pass this too.
+  std::string trace_id = {};
 };
 
 // Passes on the events that a Filter accepts, and only the chunks that have some.
@@ -31,7 +33,8 @@ class FilterSink final : public Sink {
 
  private:
   bool PassesWhole(const Chunk& chunk) const;
-  std::vector<uint32_t> SelectRows(const EventType& type, const EventTable& table) const;
+  std::vector<uint32_t> SelectRows(const EventType& type, const EventTable& table,
+                                   const Strings& strings) const;
   void Pass(const Chunk& chunk, const Batch& batch);
 
   Filter filter_;

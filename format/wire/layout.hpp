@@ -52,6 +52,7 @@ inline constexpr size_t kLeastCallArea = 256;
 inline constexpr size_t kMaxCallArea = 8 << 20;
 inline constexpr size_t kMaxTriggers = 16;
 inline constexpr uint32_t kTriggerBits = (1 << kMaxTriggers) - 1;
+inline constexpr std::string_view kThreadStateEventName = "tailfin.ThreadState";
 inline constexpr std::string_view kTriggerEventName = "tailfin.Trigger";
 // A thread writes in its first lane and its sampler in the second. A write that interrupts another
 // takes the next.
@@ -121,6 +122,7 @@ struct Header {
   std::atomic<uint64_t> stream;
   // For display only.
   std::atomic<uint32_t> is_detached;
+  std::atomic<uint32_t> has_called_exit;
   // Set once the process has registered for the quick kind of membarrier.
   std::atomic<uint32_t> takes_expedited_barrier;
   // Raised by a thread before its slot is first busy; the daemon looks at no slot beyond.
@@ -141,6 +143,7 @@ struct Header {
 // outermost first, and their values (receiver argument*) from its back.
 struct OpenCall {
   static constexpr uint32_t kRecorded = 1 << 16;
+  static constexpr uint32_t kWithin = 1 << 17;
   static constexpr uint32_t kWithValues = 1 << 18;
 
   uint64_t start;

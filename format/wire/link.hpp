@@ -4,6 +4,7 @@
 //   agent:  hello STATUS, with the shared memory as a descriptor; nobody waits for a reply
 //   daemon: set OPTIONS | resume OPTIONS | detach
 //   agent:  ok STATUS | error MESSAGE, once for each request
+//   daemon: list-threads OS_ID | list-heap, for a JVM to record; an id of 0 means all
 //
 // STATUS is a line with the settings, and a line for each notice.
 #pragma once

@@ -52,6 +52,8 @@ struct Trigger {
   uint32_t actions = kTakeSnapshot;  // None asks for its removal.
 
   bool WatchesMethods() const { return condition <= Condition::kCallsPerSecond; }
+  // Such a trigger may fire millions of times, so it leaves no event.
+  bool OnlySwitches() const { return (actions & ~(kSuspendThread | kResumeThread)) == 0; }
   bool HasSameCondition(const Trigger& other) const {
     return condition == other.condition && subject == other.subject && threshold == other.threshold;
   }
@@ -185,8 +187,7 @@ inline std::string ParseTrigger(std::string_view text, Trigger& trigger) {
     hint = SetTriggerOption(name, option.substr(std::min(gap + 1, option.size())), trigger);
     if (!hint.empty()) hint.insert(0, "--" + name + ": ");
   }
-  const bool only_switches = (trigger.actions & ~(kSuspendThread | kResumeThread)) == 0;
-  if (trigger.cooldown < 0) trigger.cooldown = only_switches ? 0 : 300'000'000'000;
+  if (trigger.cooldown < 0) trigger.cooldown = trigger.OnlySwitches() ? 0 : 300'000'000'000;
   return hint;
 }
 

@@ -96,6 +96,10 @@ std::vector<Part> OpenParts(const control::Reply& reply, const DumpWindow& windo
         part.missing.range.Extend(range);
       }
     }
+    if (!stream.open_calls().empty()) {
+      part.chunks.emplace_back(File::Temporary(), stream.open_calls().size());
+      part.chunks.back().first.Write(stream.open_calls());
+    }
   }
   return parts;
 }

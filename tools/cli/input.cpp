@@ -45,6 +45,21 @@ std::set<uint32_t> ParsePids(const std::string& list) {
   return pids;
 }
 
+// Gives 32 digits. Some systems show ids without leading zeros, or as UUIDs.
+std::string ParseTraceId(const std::string& typed) {
+  constexpr size_t kDigits = 32;
+  std::string id = wire::Lowercase(wire::Trim(typed));
+  const bool is_traceparent = id.size() == 55 && id[2] == '-' && id[3 + kDigits] == '-';
+  if (is_traceparent) id = id.substr(3, kDigits);
+  if (id.starts_with("0x")) id.erase(0, 2);
+  std::erase(id, '-');
+  if (id.empty() || id.size() > kDigits ||
+      id.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    throw Error("give up to 32 hexadecimal digits, as the field traceId shows them");
+  }
+  return std::string(kDigits - id.size(), '0') + id;
+}
+
 // As wire::MatchesPattern, for something that goes by several names.
 bool MatchesAnyName(std::string_view pattern, std::initializer_list<std::string> names) {
   bool has_inclusion = false;
@@ -74,6 +89,8 @@ void Input::DeclareFilters(Options options) {
   options.Add({"--pid", "PID,...", "Only these processes"}, pids_);
   options.Add({"--thread", "PATTERN", "Only threads of this name or id, as in 'pool-*,!pool-3'"},
               threads_);
+  options.Add({"--trace-id", "ID", "Only events of this request: hexadecimal, or a traceparent"},
+              [this](const std::string& text) { trace_id_ = ParseTraceId(text); });
   options.Add({"--from", "TIME", "Only from then on, as in 2026-01-02T15:04:05Z, 15:04, '5m ago'"},
               [this](const std::string& text) { window_.from = ParseTime(text); });
   options.Add({"--to", "TIME", "Only until then"},
@@ -91,7 +108,7 @@ model::Filter Input::MakeFilter() const {
                             FormatTime(window_.to)),
                 ExitStatus::kUsage);
   }
-  model::Filter filter{.window = window_};
+  model::Filter filter{.window = window_, .trace_id = trace_id_};
   if (!pids_.empty()) {
     filter.process = [pids = ParsePids(Joined(pids_))](const model::Process& process) {
       return pids.contains(process.pid);
@@ -144,6 +161,7 @@ std::string Input::WhyEmpty() const {
   std::vector<std::string> filters;
   if (!pids_.empty()) filters.push_back("--pid " + Joined(pids_));
   if (!threads_.empty()) filters.push_back("--thread " + Joined(threads_));
+  if (!trace_id_.empty()) filters.push_back("--trace-id " + trace_id_);
   if (!types_.empty()) filters.push_back("--events " + Joined(types_));
   if (window_.from != model::TimeRange().from)
     filters.push_back("--from " + FormatTime(window_.from));

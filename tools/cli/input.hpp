@@ -13,7 +13,7 @@ class Input {
  public:
   // FILE and the filters. Positional arguments are taken in the order of their declaration.
   void Declare(Options options);
-  // --pid, --thread, --from and --to alone, for a verb that declares its own files.
+  // --pid, --thread, --trace-id, --from and --to alone, for a verb that declares its own files.
   void DeclareFilters(Options options);
   // --events
   void DeclareEvents(Options options);
@@ -46,6 +46,7 @@ class Input {
 
   std::string path_;
   std::vector<std::string> pids_, threads_, types_;
+  std::string trace_id_;
   model::TimeRange window_;
   bool shows_progress_ = true;
   bool strict_ = false;

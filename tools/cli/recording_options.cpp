@@ -3,8 +3,19 @@
 #include <charconv>
 
 #include "format/wire/settings.hpp"
+#include "tools/cli/settings_file.hpp"
 
 namespace tailfin::cli {
+namespace {
+
+// It leaves room for the daemon's folder.
+void CheckSize(const std::string& settings) {
+  if (settings.size() > wire::kMaxOptionsSize - wire::kMaxAttachOptionsSize) {
+    throw Error("the settings exceed 7000 bytes; shorten them");
+  }
+}
+
+}  // namespace
 
 void DeclareSettings(Options& options, std::string& text) {
   for (const wire::Setting& setting : wire::kSettings) {
@@ -15,8 +26,7 @@ void DeclareSettings(Options& options, std::string& text) {
       wire::Settings scratch;
       if (const std::string hint = setting.set(value, scratch); !hint.empty()) throw Error(hint);
       text += wire::FormatOption(setting.name, value);
-      if (text.size() > wire::kMaxOptionsSize - wire::kMaxAttachOptionsSize)
-        throw Error("the settings exceed 7000 bytes; shorten them");
+      CheckSize(text);
     };
     if (setting.value_name.empty()) {
       options.AddSwitch(spec, take);
@@ -26,6 +36,11 @@ void DeclareSettings(Options& options, std::string& text) {
       options.Add(spec, take);
     }
   }
+  options.Add({"--settings", "FILE.toml", "Settings and triggers from a file; flags override it"},
+              [&text](const std::string& path) {
+                text.insert(0, ReadSettingsFile(path));
+                CheckSize(text);
+              });
 }
 
 std::string WithHome(const std::string& settings, const std::string& home) {
@@ -35,14 +50,26 @@ std::string WithHome(const std::string& settings, const std::string& home) {
   return text;
 }
 
+std::optional<uint64_t> ParseSnapshotId(const std::string& typed) {
+  const std::string text = wire::Lowercase(wire::Trim(typed));
+  if (!text.starts_with('s')) return std::nullopt;
+  const auto number = wire::detail::ParseCount(text.substr(1));
+  return number > 0 ? std::optional<uint64_t>(*number) : std::nullopt;
+}
+
+pid_t ParsePid(const std::string& typed) {
+  const std::string_view text = wire::Trim(typed);
+  pid_t pid = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), pid);
+  if (error != std::errc() || end != text.data() + text.size() || pid <= 0) {
+    throw Error("give one process id, as `ps` or `tailfin ls` shows it");
+  }
+  return pid;
+}
+
 void DeclarePid(Options& options, pid_t& pid, bool required) {
-  options.Add({"PID", "", "The id of the process", required}, [&pid](const std::string& typed) {
-    const std::string_view text = wire::Trim(typed);
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), pid);
-    if (error != std::errc() || end != text.data() + text.size() || pid <= 0) {
-      throw Error("give one process id, as `ps` or `tailfin ls` shows it");
-    }
-  });
+  options.Add({"PID", "", "The id of the process", required},
+              [&pid](const std::string& typed) { pid = ParsePid(typed); });
 }
 
 }  // namespace tailfin::cli

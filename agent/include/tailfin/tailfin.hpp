@@ -122,6 +122,33 @@ template <class Event>
   return tailfin_is_recording() && tailfin_describe(event, detail::Emitter<Event>{});
 }
 
+// A request, by the 128-bit trace id and the 64-bit span id of W3C Trace Context.
+struct Context {
+  std::uint64_t trace_high = 0;
+  std::uint64_t trace_low = 0;
+  std::uint64_t span = 0;
+};
+
+// The calling thread's samples and events carry it from now on. An empty one is none.
+inline void set_context(const Context& context) {
+  tailfin_set_context(context.trace_high, context.trace_low, context.span);
+}
+
+// Sets a context until the end of the scope, and then that of the enclosing ContextScope, or none.
+class ContextScope {
+ public:
+  explicit ContextScope(const Context& context) : outer_(innermost_) {
+    set_context(innermost_ = context);
+  }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope() { set_context(innermost_ = outer_); }
+
+ private:
+  static inline thread_local Context innermost_;
+  Context outer_;
+};
+
 }  // namespace tailfin
 
 #define TAILFIN_DETAIL_JOIN(a, b) TAILFIN_DETAIL_PASTE(a, b)

@@ -12,7 +12,11 @@ namespace {
 class Dump final : public Verb {
  public:
   void Declare(Options options) override {
-    DeclarePid(options, pid_, false);
+    options.Add({"PID", "", "The id of a process, or of a snapshot such as s1"},
+                [this](const std::string& typed) {
+                  snapshot_ = ParseSnapshotId(typed);
+                  if (!snapshot_) pid_ = ParsePid(typed);
+                });
     options.AddFlag("--all", "Every process, in the place of PID", all_);
     options.AddDuration(
         {"--last", "DURATION", "Only this long before now, or before the process ended"},
@@ -26,18 +30,21 @@ class Dump final : public Verb {
         output_);
     options.SetExamples(
         "  tailfin dump 4242 --last 2m -o incident.jfr\n"
+        "  tailfin dump s1 -o hang.html\n"
         "  tailfin dump --all --from 14:30 --to 14:35 -o host.tfin");
   }
 
   int Run() override {
-    if (all_ == (pid_ != 0)) throw Error("give either a PID or --all", ExitStatus::kUsage);
+    if (all_ == (pid_ != 0 || snapshot_))
+      throw Error("give either a PID, a snapshot or --all", ExitStatus::kUsage);
     if (window_.last && window_.range != model::TimeRange()) {
       throw Error("give either --last, or --from and --to", ExitStatus::kUsage);
     }
     if (window_.range.empty())
       throw Error("--from is later than --to; swap them", ExitStatus::kUsage);
     ExportFile file(output_);
-    const control::Reply reply = DaemonClient::ConnectOrStart().Flush(pid_);
+    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    const control::Reply reply = snapshot_ ? OpenSnapshot(daemon) : daemon.Flush(pid_);
     if (reply.streams().empty()) {
       throw Error(
           all_ ? "nothing has been recorded; `tailfin attach PID` begins"
@@ -57,6 +64,27 @@ class Dump final : public Verb {
   }
 
  private:
+  // Narrows the window to the snapshot's, and gives its stream.
+  control::Reply OpenSnapshot(DaemonClient& daemon) {
+    control::Request request;
+    request.set_snapshot(*snapshot_);
+    control::Reply reply = daemon.Call(request);
+    const control::Snapshot& snapshot = reply.snapshots(0);
+    if (!snapshot.is_complete()) {
+      Tell(fmt::format("s{} goes on until {}; a dump after that has all of it", *snapshot_,
+                       FormatTime(snapshot.to())));
+    }
+    const model::Nanos ended = snapshot.stream().ended();
+    const model::Nanos end = std::min(ended != 0 ? ended : window_.now, snapshot.to());
+    if (const auto last = std::exchange(window_.last, std::nullopt))
+      window_.range.from = end - *last;
+    window_.range = {std::max(window_.range.from, snapshot.from()),
+                     std::min(window_.range.to, snapshot.to())};
+    *reply.add_streams() = snapshot.stream();
+    return reply;
+  }
+
+  std::optional<uint64_t> snapshot_;
   pid_t pid_ = 0;
   bool all_ = false;
   DumpWindow window_;

@@ -37,16 +37,53 @@ std::string StateName(const control::Stream& process) {
   return wire::Lowercase(control::Stream::State_Name(process.state()));
 }
 
-void PrintJson(const std::vector<control::Stream>& processes) {
+using Snapshots = google::protobuf::RepeatedPtrField<control::Snapshot>;
+
+std::string StateName(const control::Thread& thread) {
+  return wire::Lowercase(control::Thread::State_Name(thread.state()));
+}
+
+// "[a,b]"
+template <class Items, class Format>
+std::string JsonArray(const Items& items, const Format& format) {
+  std::string text;
+  for (const auto& item : items) text += (text.empty() ? "" : ",") + format(item);
+  return '[' + text + ']';
+}
+
+std::string ThreadJson(const control::Thread& thread) {
+  return fmt::format(R"({{"tid":{},"javaId":{},"name":{},"state":"{}","openCalls":{}}})",
+                     thread.os_id(), thread.java_id(), exports::JsonString(thread.name()),
+                     StateName(thread), thread.open_calls());
+}
+
+std::string TriggerJson(const control::Trigger& trigger) {
+  return fmt::format(R"({{"trigger":{},"fired":{}}})", exports::JsonString(trigger.text()),
+                     trigger.fired());
+}
+
+std::string SnapshotJson(const control::Snapshot& snapshot) {
+  return fmt::format(
+      R"({{"id":"s{}","pid":{},"name":{},"reason":{},"time":"{}","complete":{},"bytes":{}}})",
+      snapshot.number(), snapshot.stream().pid(), exports::JsonString(snapshot.stream().name()),
+      exports::JsonString(snapshot.reason()), model::FormatUtc(snapshot.time()),
+      snapshot.is_complete(), snapshot.stream().bytes());
+}
+
+void PrintJson(const std::vector<control::Stream>& processes, const Snapshots& snapshots,
+               bool with_threads) {
   std::vector<std::string> entries;
   entries.reserve(processes.size());
   for (const control::Stream& process : processes) {
     entries.push_back(fmt::format(
-        R"({{"pid":{},"name":{},"state":"{}","events":{},"dropped":{},"bytes":{},"settings":{}}})",
+        R"({{"pid":{},"name":{},"state":"{}","events":{},"dropped":{},"bytes":{},"settings":{},"triggers":{}{}}})",
         process.pid(), exports::JsonString(process.name()), StateName(process), process.events(),
-        process.dropped(), process.bytes(), exports::JsonString(process.settings())));
+        process.dropped(), process.bytes(), exports::JsonString(process.settings()),
+        JsonArray(process.triggers(), TriggerJson),
+        with_threads ? ",\"threads\":" + JsonArray(process.threads(), ThreadJson) : ""));
   }
-  fmt::print("{{\"processes\":[{}],\"snapshots\":[]}}\n", fmt::join(entries, ","));
+  fmt::print("{{\"processes\":[{}],\"snapshots\":{}}}\n", fmt::join(entries, ","),
+             JsonArray(snapshots, SnapshotJson));
 }
 
 void PrintTable(const std::vector<control::Stream>& processes) {
@@ -60,24 +97,65 @@ void PrintTable(const std::vector<control::Stream>& processes) {
   }
 }
 
+void PrintThreads(const control::Stream& process) {
+  if (process.threads().empty()) return;
+  constexpr const char* kRow = "{:>8}  {:<12}{:>10}  {}\n";
+  fmt::print("\nThreads of {}\n", process.pid());
+  fmt::print(kRow, "TID", "STATE", "OPEN CALLS", "NAME");
+  for (const control::Thread& thread : process.threads()) {
+    fmt::print(
+        kRow,
+        thread.os_id() != 0 ? std::to_string(thread.os_id()) : fmt::format("#{}", thread.java_id()),
+        StateName(thread), thread.open_calls(), Printable(thread.name()));
+  }
+}
+
+void PrintSnapshots(const Snapshots& snapshots) {
+  if (snapshots.empty()) return;
+  constexpr const char* kRow = "{:>8}  {:>8}  {:<16}{:>11}  {}  {}{}\n";
+  const size_t time_width = FormatTime(snapshots[0].time()).size();
+  fmt::print("\n");
+  fmt::print(kRow, "SNAPSHOT", "PID", "NAME", "ON DISK", fmt::format("{:<{}}", "TIME", time_width),
+             "REASON", "");
+  for (const control::Snapshot& snapshot : snapshots) {
+    fmt::print(kRow, fmt::format("s{}", snapshot.number()), snapshot.stream().pid(),
+               Printable(snapshot.stream().name()), FormatBytes(snapshot.stream().bytes()),
+               FormatTime(snapshot.time()), Printable(snapshot.reason()),
+               snapshot.is_complete() ? "" : " (still recording)");
+  }
+}
+
 class Ls final : public Verb {
  public:
   void Declare(Options options) override {
     options.AddFlag("--json", "Print one JSON object", json_);
+    options.AddFlag("--threads", "Show whether each thread is being recorded", threads_);
   }
 
   int Run() override {
-    const std::vector<control::Stream> processes = ByProcess(DaemonClient::ConnectOrStart().List());
-    json_ ? PrintJson(processes) : PrintTable(processes);
+    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    const control::Reply list = daemon.List();
+    control::Request with_threads;
+    with_threads.mutable_flush()->set_list_threads(true);
+    const std::vector<control::Stream> processes =
+        ByProcess(threads_ ? daemon.Call(with_threads) : list);
+    if (json_) {
+      PrintJson(processes, list.snapshots(), threads_);
+      return 0;
+    }
+    if (!processes.empty() || list.snapshots().empty()) PrintTable(processes);
+    for (const control::Stream& process : processes) PrintThreads(process);
+    PrintSnapshots(list.snapshots());
     return 0;
   }
 
  private:
   bool json_ = false;
+  bool threads_ = false;
 };
 
 const Registration<Ls> kLs({"ls", Group::kRecording, 60,
-                            "List the processes that have recordings"});
+                            "List the processes that have recordings, and the snapshots"});
 
 }  // namespace
 }  // namespace tailfin::cli

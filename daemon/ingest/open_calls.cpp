@@ -1,0 +1,122 @@
+#include "daemon/ingest/open_calls.hpp"
+
+#include <unordered_set>
+
+#include "daemon/ingest/call_rows.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+using wire::OpenCall;
+
+std::span<char> AreaOf(const SharedMemory& memory, wire::CallArea area) {
+  if (area.size() > wire::kMaxCallArea || area.offset() + area.size() > wire::kCallArenaSize) {
+    return {};
+  }
+  return {memory.layout().call_arena() + area.offset(), area.size()};
+}
+
+std::span<OpenCall> FramesIn(std::span<char> area, size_t depth) {
+  return {reinterpret_cast<OpenCall*>(area.data()),
+          std::min(depth, area.size() / sizeof(OpenCall))};
+}
+
+struct StackCopy {
+  std::vector<OpenCall> frames;
+  std::string text;  // The end of the area.
+  size_t bytes() const { return frames.size() * sizeof(OpenCall) + text.size(); }
+};
+
+// A thread changes only the top of its stack, so the frames that are the same before and after the
+// copy are whole. A move to another area means trying again.
+StackCopy CopyStack(const SharedMemory& memory, const wire::ThreadSlot& slot) {
+  for (int tries = 0; tries < 4; ++tries) {
+    const uint32_t depth = slot.depth;
+    const wire::CallArea place(slot.area);
+    const std::span<char> area = AreaOf(memory, place);
+    const std::span<OpenCall> frames = FramesIn(area, depth);
+    StackCopy copy{{frames.begin(), frames.end()}, {}};
+    size_t text_size = 0;
+    for (const OpenCall& call : copy.frames) text_size = std::max<size_t>(text_size, call.text_end);
+    const std::span<char> text = area.last(std::min(text_size, area.size()));
+    copy.text.assign(text.begin(), text.end());
+    std::atomic_thread_fence(std::memory_order_acquire);
+    const size_t still_open = std::min<size_t>(slot.depth, frames.size());
+    size_t whole = 0;
+    while (whole < still_open && copy.frames[whole].start != 0 &&
+           copy.frames[whole].start == frames[whole].start) {
+      ++whole;
+    }
+    copy.frames.resize(whole);
+    if (slot.area == place.word) return copy;
+  }
+  return {};
+}
+
+// Honest stacks share the arena, so a reading that has seen this much more is being led in circles.
+constexpr size_t kMostBytes = 2 * wire::kCallArenaSize;
+
+}  // namespace
+
+std::span<OpenCall> UntrustedFrames(const SharedMemory& memory, const wire::ThreadSlot& slot) {
+  const uint32_t depth = slot.depth;
+  return FramesIn(AreaOf(memory, wire::CallArea(slot.area)), depth);
+}
+
+std::vector<ArtifactKey> ArtifactsOfOpenCalls(const SharedMemory& memory) {
+  std::unordered_set<ArtifactKey, ArtifactKey::Hash> named;
+  size_t bytes = 0;
+  memory.layout().ForEachSlot([&](const wire::ThreadSlot& slot) {
+    const bool is_virtual = &slot >= &memory.layout().slot(wire::kMaxThreads);
+    if ((slot.depth == 0 && !is_virtual) || bytes > kMostBytes) return;
+    named.insert({wire::Artifact::kThread, slot.thread});
+    const StackCopy copy = CopyStack(memory, slot);
+    bytes += copy.bytes();
+    for (const OpenCall& call : copy.frames) {
+      named.insert({wire::Artifact::kMethod, wire::TracedId(call.method)});
+      named.insert({wire::Artifact::kStack, call.stack});
+    }
+  });
+  return {named.begin(), named.end()};
+}
+
+OpenCalls::OpenCalls(const SharedMemory& memory) {
+  size_t bytes_left = kMostBytes;
+  memory.layout().ForEachSlot([&](const wire::ThreadSlot& slot) {
+    if (slot.depth != 0 && bytes_left != 0) Read(memory, slot, bytes_left);
+  });
+}
+
+void OpenCalls::Read(const SharedMemory& memory, const wire::ThreadSlot& slot, size_t& bytes_left) {
+  const wire::TraceId thread = slot.thread;
+  const uint32_t state = slot.state;
+  const StackCopy copy = CopyStack(memory, slot);
+  bytes_left -= std::min(bytes_left, copy.bytes());
+  if ((state & wire::ThreadSlot::kOff) != 0 || slot.thread != thread) return;
+  const bool has_context = (state & wire::ThreadSlot::kHasContext) != 0;
+  const wire::RequestContext context = has_context ? slot.context : wire::RequestContext{};
+  size_t text_below = 0;
+  for (const OpenCall& call : copy.frames) {
+    const size_t text_end = std::clamp<size_t>(call.text_end, text_below, copy.text.size());
+    const size_t text_size = text_end - std::exchange(text_below, text_end);
+    if (call.method == 0 || (call.roles & OpenCall::kRecorded) == 0) continue;
+    // Nothing has been thrown or returned.
+    std::string values(2 * sizeof wire::kNullValue, '\xFF');
+    values.append(copy.text, copy.text.size() - text_end, text_size);
+    calls_.emplace(std::pair(call.start, call.method),
+                   Entry{{call.stack, thread, context}, std::move(values)});
+    newest_start_ = std::max(newest_start_, call.start);
+  }
+}
+
+void OpenCalls::MoveTo(CallRows& rows, const TickConverter& clock, model::Nanos now, size_t most) {
+  for (size_t text = 0; most-- != 0 && !calls_.empty() && text < model::kMaxBatchText / 4;) {
+    const auto& [key, entry] = *calls_.begin();
+    const auto& [start, method] = key;
+    rows.Add({clock.ToTime(start), now, method, true, entry.details, entry.values});
+    text += entry.values.size();
+    calls_.erase(calls_.begin());
+  }
+}
+
+}  // namespace tailfin::daemon
