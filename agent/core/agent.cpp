@@ -5,6 +5,7 @@
 
 #include "agent/core/link.hpp"
 #include "agent/core/signal_mask.hpp"
+#include "agent/core/signal_stack.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -65,7 +66,21 @@ std::string Start(std::string_view options, StartMode mode) {
   std::string error = StartLocked(options, mode);
   pthread_mutex_unlock(&start_lock);
   pthread_setcancelstate(cancel_state, nullptr);
+  if (mode == StartMode::kLaunch) GiveSignalStack();
   return error;
+}
+
+LinkThreadAway::LinkThreadAway() {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+  pthread_mutex_lock(&start_lock);
+  comes_back_ = the_link != nullptr && the_link.load()->EndThread();
+}
+
+LinkThreadAway::~LinkThreadAway() {
+  const ErrnoKept errno_kept;
+  if (comes_back_) the_link.load()->Ask("", StartMode::kLaunch);
+  pthread_mutex_unlock(&start_lock);
+  pthread_setcancelstate(cancel_state_, nullptr);
 }
 
 bool IsStarted() { return is_started; }

@@ -25,6 +25,19 @@ enum class StartMode {
 std::string Start(std::string_view options, StartMode mode);
 bool IsStarted();
 
+// While it lasts the process has no link thread, and no recording. A new stream follows.
+class LinkThreadAway {
+ public:
+  LinkThreadAway();
+  LinkThreadAway(const LinkThreadAway&) = delete;
+  LinkThreadAway& operator=(const LinkThreadAway&) = delete;
+  ~LinkThreadAway();
+
+ private:
+  int cancel_state_ = 0;
+  bool comes_back_ = false;
+};
+
 // A part of the agent that follows the settings. Its calls come on the link thread.
 class Component {
  public:

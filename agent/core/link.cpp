@@ -34,9 +34,9 @@ bool RegisterForBarrier() {
 
 // glibc ends the process when its count of threads reaches zero, as after pthread_exit in main.
 // Taking the link thread off that count keeps it from holding the process open.
-void CountAsNoThread() {
+void AddToThreadCount(int change) {
   static auto* const count = static_cast<unsigned*>(dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
-  if (count != nullptr) __atomic_sub_fetch(count, 1, __ATOMIC_SEQ_CST);
+  if (count != nullptr) __atomic_add_fetch(count, change, __ATOMIC_SEQ_CST);
 }
 
 bool IsTrustedPeer(int socket) {
@@ -79,6 +79,34 @@ std::string Link::Ask(std::string_view options, StartMode mode) {
   return request.error;
 }
 
+bool Link::EndThread() {
+  if (pid_ != getpid() || !has_thread_) return false;
+  const pid_t id = thread_id_;
+  Request request{"", StartMode::kLaunch, {}, true};
+  request_.store(&request, std::memory_order_release);
+  Wake();
+  while (sem_wait(&answered_) != 0) {
+  }
+  if (!request.error.empty()) return false;
+  has_thread_ = false;
+  // One more pause follows its end, since its id goes a moment before its place in the process.
+  for (bool lives = true; lives; usleep(100)) lives = tgkill(pid_, id, 0) == 0;
+  return !detached_;
+}
+
+// The thread's descriptors go with it.
+void Link::Leave() {
+  const bool was_detached = detached_;
+  if (stream_ != nullptr) Detach();
+  detached_ = was_detached;
+  PublishSettings();
+  Disconnect();
+  stream_ = nullptr;
+  thread_id_ = 0;
+  AddToThreadCount(1);
+  sem_post(&answered_);
+}
+
 void Link::Wake() const {
   if (const pid_t id = thread_id_; id != 0) tgkill(pid_, id, kWakeSignal);
 }
@@ -98,7 +126,7 @@ std::string Link::StartThread() {
   errno = pthread_create(&thread, nullptr, run, this);
   if (errno != 0) return Failure("the agent cannot start its thread");
   pthread_detach(thread);
-  CountAsNoThread();
+  AddToThreadCount(-1);
   has_thread_ = true;
   return "";
 }
@@ -126,7 +154,10 @@ void Link::Run() {
     sigwaitinfo(&wake, nullptr);
   }
   for (;;) {
-    if (Request* request = request_.exchange(nullptr, std::memory_order_acquire)) Answer(*request);
+    if (Request* request = request_.exchange(nullptr, std::memory_order_acquire)) {
+      if (request->ends_thread) return Leave();
+      Answer(*request);
+    }
     Wait();
   }
 }

@@ -21,6 +21,9 @@ class Link {
   // and waits for its answer.
   std::string Ask(std::string_view options, StartMode mode);
   void Wake() const;
+  // Like Ask. Ends the link thread and its stream; Ask begins both anew. True if it was not
+  // detached.
+  bool EndThread();
 
   // The link that a forked child continues with.
   Link* MakeSuccessor() const;
@@ -41,10 +44,12 @@ class Link {
     std::string_view options;
     StartMode mode;
     std::string error;
+    bool ends_thread = false;
   };
 
   std::string StartThread();
   void Run();
+  void Leave();
   void Wait();
   void Answer(Request& request);
   void ReadMessages();

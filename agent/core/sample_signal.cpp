@@ -1,7 +1,11 @@
 #include "agent/core/sample_signal.hpp"
 
+#include <sched.h>
+
+#include "agent/core/agent.hpp"
 #include "agent/core/processor.hpp"
 #include "agent/core/signal_mask.hpp"
+#include "agent/core/signal_stack.hpp"
 #include "agent/core/stack.hpp"
 
 namespace tailfin::agent {
@@ -12,8 +16,31 @@ constexpr uint64_t kMissedMask = (uint64_t{1} << 48) - 1;
 // Kernel time waits this long for a sample that shows the system call behind it.
 constexpr int64_t kLongestOwed = 20'000'000;
 
-int held_signal = 0;
-struct sigaction host_action;
+// Changed under HoldingLock. SetHostSampleAction loads them first without it, to pass quickly.
+constinit std::atomic<int> held_signal{0};
+constinit std::atomic<pid_t> holding_process{0};
+SignalAction host_action;
+
+// Handlers take it too, which is safe because its holder takes no signal and never waits.
+class HoldingLock {
+ public:
+  HoldingLock() {
+    while (is_locked.exchange(true)) sched_yield();
+  }
+  HoldingLock(const HoldingLock&) = delete;
+  HoldingLock& operator=(const HoldingLock&) = delete;
+  ~HoldingLock() { is_locked = false; }
+
+  static constinit inline std::atomic<bool> is_locked{false};
+
+ private:
+  SignalsBlocked blocked_;
+};
+
+// A vfork child shares the memory of its parent, but not its actions.
+bool IsHeldHere(int signal) {
+  return signal != 0 && signal == held_signal && getpid() == holding_process;
+}
 
 // SetSampleWeights stores these before any timer is armed; the handler loads them. A sample that
 // straddles a change gets the old weight or the new.
@@ -32,18 +59,36 @@ void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) 
   writer.Emit(*type, {now, now, stack.id}, values);
 }
 
-void OnTimer(const siginfo_t& info, const ucontext_t& context) {
+// A timer's first expiry is at the first tick that finds its thread running, and stands for a whole
+// tick like every other. From there it goes on at a random phase. So each tick has the same chance
+// of a sample, and threads that live for less than an interval are sampled in proportion.
+int64_t SettleTimer(int timer, int64_t interval) {
+  const uint64_t noise = wire::ReadNanos(CLOCK_MONOTONIC) * 0x9e3779b97f4a7c15 >> 8;
+  const int64_t credit = TimerResolution() + static_cast<int64_t>(noise % interval);
+  const itimerspec schedule{wire::ToTimespec(interval),
+                            wire::ToTimespec(interval - credit % interval)};
+  syscall(SYS_timer_settime, timer, 0, &schedule, nullptr);
+  return credit - credit % interval;
+}
+
+void OnTimer(const siginfo_t& info, ucontext_t& context) {
   Writer writer(Context::kSignalHandler);
-  if (!writer) return;
-  ThreadState& thread = *current_thread;
   const int64_t interval = cpu_interval;
-  thread.cpu_time_owed += interval * (1 + int64_t{info.si_overrun});
-  if (std::exchange(thread.settled_timer, info.si_timerid) != info.si_timerid) {
+  if (!writer || interval == 0) return;
+  ThreadState& thread = *current_thread;
+  bool is_due = !fine_clock || IsLeavingSystemCall(context);
+  if (std::exchange(thread.settled_timer, info.si_timerid) == info.si_timerid) {
+    thread.cpu_time_owed += interval * (1 + int64_t{info.si_overrun});
+  } else {
+    GiveSignalStack(context);
+    is_due |= thread.cpu_time_owed == 0;  // Its perf event has not begun yet.
     const auto value = reinterpret_cast<uint64_t>(info.si_value.sival_ptr);
     thread.cpu_time_owed += static_cast<int64_t>(value & kMissedMask) * 1000;
+    // An overrun beyond one tick is time in a long system call, or with the signal blocked.
+    thread.cpu_time_owed += std::max<int64_t>(interval * info.si_overrun - TimerResolution(), 0);
+    thread.cpu_time_owed += SettleTimer(info.si_timerid, interval);
   }
-  const bool is_due = !fine_clock || IsLeavingSystemCall(context);
-  if (thread.cpu_time_owed >= (is_due ? std::max<int64_t>(interval, 1) : kLongestOwed)) {
+  if (thread.cpu_time_owed >= (is_due ? interval : kLongestOwed)) {
     EmitCpuSample(writer, context, std::exchange(thread.cpu_time_owed, 0));
   }
 }
@@ -59,56 +104,116 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
   }
   const wire::Counter* const sampled = counter;
   EventType* const type = counter_sample;
-  if (sampled == nullptr || type == nullptr || !writer.IsThreadOn()) return;
+  if (role != PerfRole::kCounter || sampled == nullptr || type == nullptr || !writer.IsThreadOn())
+    return;
   const wire::Ticks now = writer.Now();
   const Value values[] = {Text(sampled->name), Number(counter_period)};
   writer.Emit(*type, {now, now, TakeSampleStack(writer, context).id}, values);
 }
 
-// A signal from elsewhere is ignored, as it would be without us.
-void OnSignal(int /*signal*/, siginfo_t* info, void* raw_context) {
-  const ErrnoKept errno_kept;
-  const auto& context = *static_cast<const ucontext_t*>(raw_context);
+bool IsOwnSignal(const siginfo_t* info, [[maybe_unused]] const void* context) {
+#ifndef __SANITIZE_THREAD__  // It delivers copies.
+  if (!IsSignalFrame(info, context)) return false;
+#endif
   if (info->si_code == SI_TIMER) {
-    const auto value = reinterpret_cast<uint64_t>(info->si_value.sival_ptr);
-    if ((value & ~kMissedMask) == kTimerMark) OnTimer(*info, context);
-  } else if (info->si_code == POLL_IN && static_cast<size_t>(info->si_fd) < perf_roles.size()) {
-    if (const PerfRole role = perf_roles[info->si_fd]; role != PerfRole::kNone) {
-      OnPerfEvent(role, context);
-    }
+    return (reinterpret_cast<uint64_t>(info->si_value.sival_ptr) & ~kMissedMask) == kTimerMark;
+  }
+  return info->si_code == POLL_IN && static_cast<size_t>(info->si_fd) < perf_roles.size() &&
+         perf_roles[info->si_fd] != PerfRole::kNone;
+}
+
+void PassToHost(int signal, siginfo_t* info, void* context) {
+  SignalAction action{};
+  if (IsHeldHere(signal)) {
+    const HoldingLock lock;
+    action = host_action;
+  }
+  if (HasHandler(action)) CallHandler(action, signal, info, context);
+}
+
+void OnSignal(int signal, siginfo_t* info, void* raw_context) {
+  if (!IsOwnSignal(info, raw_context)) return PassToHost(signal, info, raw_context);
+  const ErrnoKept errno_kept;
+  auto& context = *static_cast<ucontext_t*>(raw_context);
+  if (info->si_code == SI_TIMER) {
+    OnTimer(*info, context);
+  } else {
+    OnPerfEvent(perf_roles[info->si_fd], context);
   }
 }
 
-bool StillHolds(int signal) {
-  struct sigaction current;
-  return signal != 0 && sigaction(signal, nullptr, &current) == 0 &&
+bool HasOurHandler(int signal) {
+  SignalAction current{};
+  return signal != 0 && RealSigaction(signal, nullptr, &current) == 0 &&
          current.sa_sigaction == OnSignal;
+}
+
+void Release() {
+  if (HasOurHandler(held_signal)) {
+    // Ignoring a signal discards those of ours that are still on their way.
+    SignalAction ignore{};
+    ignore.sa_handler = SIG_IGN;
+    if (HasHandler(host_action)) RealSigaction(held_signal, &ignore, nullptr);
+    RealSigaction(held_signal, &host_action, nullptr);
+  }
+  held_signal = 0;
 }
 
 }  // namespace
 
 int TakeSampleSignal() {
-  if (StillHolds(held_signal)) return held_signal;
-  struct sigaction ours {};
+  const HoldingLock lock;
+  holding_process = getpid();
+  if (HasOurHandler(held_signal) && !HasHandler(host_action)) return held_signal;
+  Release();
+  SignalAction ours{};
   ours.sa_sigaction = OnSignal;
   ours.sa_flags = SA_SIGINFO | SA_RESTART;
   ours.sa_mask = AsynchronousSignals();
-  const auto is_unhandled = [](const struct sigaction& action) {
-    return action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
-           action.sa_sigaction == OnSignal;
+  const auto is_free = [] {
+    return !HasHandler(host_action) || host_action.sa_sigaction == OnSignal;
   };
   for (const int signal : {SIGURG, SIGWINCH}) {
-    if (sigaction(signal, nullptr, &host_action) != 0 || !is_unhandled(host_action)) continue;
-    sigaction(signal, &ours, &host_action);
-    if (is_unhandled(host_action)) return held_signal = signal;
-    sigaction(signal, &host_action, nullptr);  // The host came between the two calls.
+    if (RealSigaction(signal, nullptr, &host_action) != 0 || !is_free()) continue;
+    held_signal = signal;
+    RealSigaction(signal, &ours, &host_action);
+    if (is_free()) {
+      if (HasHandler(host_action)) host_action = {};  // The host had put ours back.
+      return signal;
+    }
+    RealSigaction(signal, &host_action, nullptr);  // The host came between the two calls.
   }
   return held_signal = 0;
 }
 
+bool HoldsSampleSignal() {
+  const HoldingLock lock;
+  return !HasHandler(host_action) && HasOurHandler(held_signal);
+}
+
 void ReleaseSampleSignal() {
-  if (StillHolds(held_signal)) sigaction(held_signal, &host_action, nullptr);
-  held_signal = 0;
+  const HoldingLock lock;
+  Release();
+}
+
+void UnlockSampleSignal() { HoldingLock::is_locked = false; }
+
+bool SetHostSampleAction(int signal, const SignalAction* action, SignalAction* previous) {
+  if (!IsHeldHere(signal)) return false;
+  const HoldingLock lock;
+  if (signal != held_signal || !HasOurHandler(signal)) return false;
+  const SignalAction before = host_action;
+  if (action != nullptr) host_action = *action;
+  if (previous != nullptr) *previous = before;
+  if (HasHandler(host_action)) WakeLink();
+  return true;
+}
+
+// The tick is also the step of the coarse clock.
+int64_t TimerResolution() {
+  timespec step{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+  return step.tv_nsec;
 }
 
 void SetSampleWeights(const wire::Settings& settings, bool has_fine_clock) {

@@ -7,14 +7,25 @@
 #include <csignal>
 #include <cstdint>
 
+#include "agent/core/host_signals.hpp"
 #include "format/wire/settings.hpp"
 
 namespace tailfin::agent {
 
-// Takes a signal that the host does not handle; 0 if there is none. Gives the one that it holds if
-// the host has left that alone.
+// Takes a signal that the host does not handle, in the place of the one that it held; 0 if there is
+// none. Nothing may be armed meanwhile.
 int TakeSampleSignal();
+// False once the host has set a handler for it.
+bool HoldsSampleSignal();
 void ReleaseSampleSignal();
+void UnlockSampleSignal();  // In a forked child.
+
+// Does the host's sigaction if it is for the sample signal. Our handler stays, and passes on the
+// host's own signals, until the link thread has moved to another.
+bool SetHostSampleAction(int signal, const SignalAction* action, SignalAction* previous);
+
+// Timers expire only at the scheduler's tick, which comes this often.
+int64_t TimerResolution();
 
 // Says what the signals stand for. `has_fine_clock` if perf events do the CPU sampling, and timers
 // only add the time that those cannot see: the kernel's.

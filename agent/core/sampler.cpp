@@ -10,6 +10,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/signal_mask.hpp"
+#include "agent/core/signal_stack.hpp"
 #include "agent/core/stream.hpp"
 #include "agent/core/thread_probes.hpp"
 
@@ -26,13 +27,6 @@ std::vector<pid_t> ListOtherThreads() {
   }
   closedir(folder);
   return threads;
-}
-
-// Timers expire only at the scheduler's tick, which is also the step of the coarse clock.
-int64_t TimerResolution() {
-  timespec step{};
-  clock_getres(CLOCK_MONOTONIC_COARSE, &step);
-  return step.tv_nsec;
 }
 
 std::string Explain(int error) {
@@ -61,14 +55,16 @@ class Threads {
   void Arm(const wire::Settings& settings, int signal) {
     const std::lock_guard lock(mutex_);
     for (auto& [id, thread] : threads_) Disarm(thread);
-    threads_.clear();
+    // The daemon goes on with the threads that it has taken over, for as long as any is sampled.
+    std::erase_if(threads_,
+                  [&](const auto& entry) { return signal == 0 || !entry.second.is_handed_over; });
     settings_ = settings;
     signal_ = signal;
     wants_fine_clock_ = settings.cpu_interval != 0 && settings.cpu_interval < TimerResolution();
     if (signal != 0) SetSampleWeights(settings, wants_fine_clock_);
   }
 
-  // True if it found a thread that had not said that it started.
+  // True if the next scan should come soon.
   bool Scan(bool is_first) {
     {
       const std::lock_guard lock(mutex_);
@@ -81,15 +77,18 @@ class Threads {
       Thread& thread = entry->second;
       thread.seen_in_scan = scan_;
       found |= is_new;
-      if (is_new) StartTimer(id, thread, is_first ? 0 : wire::ReadNanos(CpuClockOf(id)));
+      if (thread.has_ended || thread.is_handed_over) continue;
+      const int64_t cpu_time = wire::ReadNanos(CpuClockOf(id));
+      if (is_new) StartTimer(id, thread, is_first ? 0 : cpu_time);
       if (!std::exchange(thread.tried_perf, true)) OpenPerfEvents(id, thread);
+      found |= CheckSignalMask(id, thread, cpu_time);
     }
     const std::lock_guard lock(mutex_);
     std::erase_if(threads_, [&](auto& entry) {
       // A listing can skip a thread while others end.
       const bool has_ended =
           entry.second.seen_in_scan != scan_ && tgkill(getpid(), entry.first, 0) != 0;
-      if (has_ended) Disarm(entry.second);
+      if (has_ended) Disarm(threads_.at(entry.first));
       return has_ended;
     });
     if (const int error = std::exchange(timer_error_, 0); error != 0) {
@@ -102,18 +101,30 @@ class Threads {
     const std::lock_guard lock(mutex_);
     if (signal_ == 0) return;
     const auto [entry, is_new] = threads_.try_emplace(gettid());
-    entry->second.seen_in_scan = scan_;
-    if (is_new) StartTimer(entry->first, entry->second, 0);
+    Thread& thread = entry->second;
+    thread.seen_in_scan = scan_;
+    if (is_new || std::exchange(thread.has_ended, false)) StartTimer(entry->first, thread, 0);
     if (wants_fine_clock_ || settings_.counter != nullptr) WakeLink();
   }
 
-  // Timers count against a limit, so a thread's goes at once. Descriptors wait for the link thread.
+  // Timers count against a limit, so a thread's goes at once. The rest waits for a scan, which must
+  // not take it for a new one meanwhile.
   void RemoveCallingThread() {
     const std::lock_guard lock(mutex_);
     const auto entry = threads_.find(gettid());
     if (entry == threads_.end()) return;
     DeleteTimer(std::exchange(entry->second.timer, -1));
-    if (entry->second.clock_event < 0 && entry->second.counter_event < 0) threads_.erase(entry);
+    entry->second.has_ended = true;
+  }
+
+  // As the argument of an `observe` message.
+  std::string ListHandedOver() {
+    const std::lock_guard lock(mutex_);
+    std::string list;
+    for (const auto& [id, thread] : threads_) {
+      if (thread.is_handed_over) list.append(std::to_string(id)).append(" ");
+    }
+    return list;
   }
 
  private:
@@ -122,8 +133,28 @@ class Threads {
     int clock_event = -1;
     int counter_event = -1;
     bool tried_perf = false;
+    bool has_ended = false;
+    bool is_handed_over = false;
+    bool was_blocking = false;
+    int64_t check_mask_at = 0;  // In its own CPU time.
     uint64_t seen_in_scan = 0;
   };
+
+  // A thread that keeps the signal blocked is left to the daemon. True if this one may be such.
+  bool CheckSignalMask(pid_t id, Thread& thread, int64_t cpu_time) {
+    constexpr int64_t kLeast = 10'000'000, kMost = 1'000'000'000;
+    if (thread.check_mask_at == 0) thread.check_mask_at = cpu_time + kLeast;
+    if (cpu_time < thread.check_mask_at) return false;
+    const bool is_blocking = IsHeldBack(id, signal_);
+    thread.check_mask_at = cpu_time + (is_blocking ? kLeast : std::clamp(cpu_time, kLeast, kMost));
+    if (!std::exchange(thread.was_blocking, is_blocking) || !is_blocking) return is_blocking;
+    Disarm(thread);
+    thread.is_handed_over = true;
+    SendToDaemon("observe " + std::to_string(id));
+    Notify(std::string("some threads block SIG") + sigabbrev_np(signal_) +
+           ", so they are sampled from outside, and not from their very start");
+    return false;
+  }
 
   void StartTimer(pid_t id, Thread& thread, int64_t missed) {
     if (settings_.cpu_interval == 0) return;
@@ -151,10 +182,10 @@ class Threads {
     }
   }
 
-  static void Disarm(const Thread& thread) {
-    DeleteTimer(thread.timer);
-    ClosePerfEvent(thread.clock_event);
-    ClosePerfEvent(thread.counter_event);
+  static void Disarm(Thread& thread) {
+    DeleteTimer(std::exchange(thread.timer, -1));
+    ClosePerfEvent(std::exchange(thread.clock_event, -1));
+    ClosePerfEvent(std::exchange(thread.counter_event, -1));
   }
 
   std::mutex mutex_;
@@ -179,46 +210,59 @@ class Sampler final : public Component {
     if (!has_exit_hook) {
       has_exit_hook = 0 == pthread_key_create(&exit_hook, [](void*) {
                         if (Threads* const live = LiveThreads()) live->RemoveCallingThread();
+                        TakeBackSignalStack();
                       });
     }
     if (threads == nullptr) threads = new Threads;
     if (settings.cpu_interval == 0 && settings.counter == nullptr) return Stop();
     delete std::exchange(settings_, new wire::Settings(settings));
-    Restart(TakeSampleSignal());
+    Restart();
   }
 
   void Stop() override {
     threads.load()->Arm({}, 0);
     ReleaseSampleSignal();
     delete std::exchange(settings_, nullptr);
+    signal_ = 0;
+    leaves_all_to_daemon_ = false;
   }
 
   void Tick() override {
     if (settings_ == nullptr) return;
-    if (const int signal = TakeSampleSignal(); signal != signal_) return Restart(signal);
+    if (signal_ != 0 && !HoldsSampleSignal()) return Restart();
     if (signal_ != 0 && threads.load()->Scan(false)) TickSoon();
+    // A restarted daemon knows nothing of it.
+    if (++ticks_ % 32 != 0) return;
+    const std::string list = leaves_all_to_daemon_ ? "all" : threads.load()->ListHandedOver();
+    if (!list.empty()) SendToDaemon("observe " + list);
   }
 
   void ForgetParent() override {
     threads = nullptr;
     settings_ = nullptr;
+    leaves_all_to_daemon_ = false;
+    UnlockSampleSignal();
   }
 
  private:
-  void Restart(int signal) {
-    signal_ = signal;
-    threads.load()->Arm(*settings_, signal);
-    if (signal != 0) {
-      threads.load()->Scan(true);
-    } else {
-      Notify(
-          "the process handles both SIGURG and SIGWINCH, so the agent cannot sample it; "
-          "`tailfin detach` it and attach with --outside");
+  void Restart() {
+    Threads& all = *threads.load();
+    all.Arm({}, signal_);
+    signal_ = leaves_all_to_daemon_ ? 0 : TakeSampleSignal();
+    all.Arm(*settings_, signal_);
+    leaves_all_to_daemon_ = signal_ == 0;
+    if (!leaves_all_to_daemon_) {
+      all.Scan(true);
+      return;
     }
+    SendToDaemon("observe all");
+    Notify("the process handles both SIGURG and SIGWINCH, so it is sampled from outside");
   }
 
   const wire::Settings* settings_ = nullptr;  // Null while nothing is sampled.
   int signal_ = 0;
+  bool leaves_all_to_daemon_ = false;
+  uint32_t ticks_ = 0;
 };
 
 constinit Sampler sampler;
@@ -233,6 +277,7 @@ void SampleThisThread() {
   if (live == nullptr) return;
   const ErrnoKept errno_kept;
   live->AddCallingThread();
+  GiveSignalStack();
   if (has_exit_hook) pthread_setspecific(exit_hook, live);
 }
 

@@ -1,10 +1,10 @@
 // Stands in front of libc's pthread_create where the library is preloaded or linked.
-#include <dlfcn.h>
 #include <pthread.h>
 #include <tailfin/tailfin.h>
 
 #include <cstdlib>
 
+#include "agent/core/next_function.hpp"
 #include "agent/core/sampler.hpp"
 #include "agent/core/stream.hpp"
 
@@ -29,13 +29,9 @@ void* StartThread(void* boxed) {
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
 extern "C" TAILFIN_API int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                                           void* (*routine)(void*), void* argument) noexcept {
-  // No lock guards it, since a fork could leave one held. Every thread stores the same value.
-  static constinit std::atomic<decltype(&pthread_create)> next{nullptr};
-  auto create = next.load(std::memory_order_relaxed);
-  if (create == nullptr) {
-    create = reinterpret_cast<decltype(create)>(dlsym(RTLD_NEXT, "pthread_create"));
-    next.store(create, std::memory_order_relaxed);
-  }
+  static constinit NextFunction<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)>
+      next{"pthread_create"};
+  const auto create = next.get();
   auto* launch = Stream::Live() != nullptr ? static_cast<Launch*>(malloc(sizeof(Launch))) : nullptr;
   if (launch == nullptr) return create(thread, attributes, routine, argument);
   *launch = {routine, argument};

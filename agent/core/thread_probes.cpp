@@ -4,6 +4,8 @@
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 
+#include <cstring>
+
 #include "agent/core/signal_mask.hpp"
 #include "format/wire/clock.hpp"
 
@@ -23,15 +25,25 @@ int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t missed) {
   event._sigev_un._tid = thread;
   int timer = -1;
   if (syscall(SYS_timer_create, CpuClockOf(thread), &event, &timer) != 0) return -1;
-  const uint64_t noise = wire::ReadNanos(CLOCK_MONOTONIC) * 0x9e3779b97f4a7c15 >> 8;
-  const itimerspec schedule{wire::ToTimespec(interval),
-                            wire::ToTimespec(1 + static_cast<int64_t>(noise % interval))};
+  const itimerspec schedule{wire::ToTimespec(interval), wire::ToTimespec(1)};
   syscall(SYS_timer_settime, timer, 0, &schedule, nullptr);
   return timer;
 }
 
 void DeleteTimer(int timer) {
   if (timer >= 0) syscall(SYS_timer_delete, timer);
+}
+
+bool IsHeldBack(pid_t thread, int signal) {
+  char status[4096] = {};
+  const int fd = open(("/proc/self/task/" + std::to_string(thread) + "/status").c_str(), O_RDONLY);
+  const bool is_read = read(fd, status, sizeof status - 1) > 0;
+  close(fd);
+  const auto has_signal = [&](const char* key) {
+    const char* const line = strstr(status, key);
+    return line != nullptr && (strtoull(line + strlen(key), nullptr, 16) >> (signal - 1) & 1) != 0;
+  };
+  return is_read && has_signal("\nSigPnd:") && has_signal("\nSigBlk:");
 }
 
 int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const wire::Settings& settings) {

@@ -11,10 +11,12 @@ namespace tailfin::agent {
 
 clockid_t CpuClockOf(pid_t thread);
 
-// These give an id, or -1 and errno. The first expiry comes at a random part of the interval, so
-// that threads which live for less than one are still sampled in proportion.
+// These give an id, or -1 and errno.
 int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t missed);
 void DeleteTimer(int timer);
+
+// Whether the signal has been raised on the thread and waits there, blocked. On the link thread.
+bool IsHeldBack(pid_t thread, int signal);
 
 // On the link thread, whose descriptor it is.
 int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const wire::Settings& settings);

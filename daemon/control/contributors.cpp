@@ -2,12 +2,14 @@
 
 #include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/process_facts.hpp"
+#include "daemon/observe/observer.hpp"
 
 namespace tailfin::daemon {
 
 std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context) {
   // The namer comes last, since it names the frames that the others add.
-  return {std::make_shared<ProcessFacts>(context.pid, context.pidfd), context.inspector,
+  return {std::make_shared<ProcessFacts>(context.pid, context.pidfd, context.memory),
+          context.inspector, std::make_shared<Observer>(context.pid, context.memory != nullptr),
           std::make_shared<Namer>(context.pid)};
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "daemon/triggers/thread_states.hpp"
+#include "format/base/error.hpp"
 #include "format/base/procfs.hpp"
 #include "proto/control.pb.h"
 
@@ -112,11 +113,12 @@ std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
   auto [options, rest] = wire::SplitAt('\n', status);
   wire::ApplyOptions(options, settings_);
   repository_.SetSettings(id_, wire::FormatSettings(settings_));
+  std::vector<std::string> notices;
   for (const auto& contributor : contributors_) {
     contributor->Configure(is_detached() ? nullptr : &settings_);
+    std::ranges::move(contributor->TakeNotices(), std::back_inserter(notices));
   }
   if (!is_ending_) watcher_->Configure(is_detached() ? nullptr : &settings_);
-  std::vector<std::string> notices;
   for (; !rest.empty(); rest = wire::SplitAt('\n', rest).second) {
     notices.emplace_back(wire::SplitAt('\n', rest).first);
   }
@@ -142,10 +144,19 @@ void LiveStream::Ask(const std::string& request, OnAnswer on_answer) {
 
 LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
   const auto [word, options] = wire::SplitAt(' ', request);
+  const wire::Settings settings_before = settings_;
   if (std::string error = wire::ApplyOptions(options, settings_); !error.empty()) return {error};
   if (word != "set") is_detached_ = word == "detach";
-  TakeStatus("");
-  return {};
+  try {
+    Answer answer{"", TakeStatus("")};
+    is_sampled_ = !is_detached_;
+    return answer;
+  } catch (const Error& error) {
+    settings_ = settings_before;
+    repository_.SetSettings(id_, wire::FormatSettings(settings_));
+    if (!is_sampled_) End();
+    return {error.what()};
+  }
 }
 
 void LiveStream::Flush(bool lists_threads,

@@ -74,6 +74,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   std::function<void()> on_ended_;
   wire::Settings settings_;
   bool is_detached_ = false;
+  bool is_sampled_ = false;  // From outside.
   bool is_ending_ = false;
 };
 

@@ -36,6 +36,8 @@ class Contributor {
   // These come on the event loop's thread, so they may overlap with Contribute.
   // The process's settings, at first and after each change; null while it is detached.
   virtual void Configure(const wire::Settings* /*settings*/) {}
+  // What does not work as asked, for whoever has just changed the settings.
+  virtual std::vector<std::string> TakeNotices() { return {}; }
   // A message from the agent that the daemon does not know. The descriptor may be closed.
   virtual void Receive(std::string_view /*word*/, std::string_view /*argument*/,
                        const Descriptor& /*descriptor*/) {}

@@ -27,6 +27,18 @@ model::Id OpenChunk::AddType(const model::EventType& type) {
   return id;
 }
 
+// The agent takes over the entry of a thread that was first seen from outside, if it has nothing to
+// add to it.
+model::Id OpenChunk::AddThread(const model::Thread& thread) {
+  for (const uint64_t key : {thread.trace_id, kObservedThread | thread.os_id}) {
+    const auto found = threads_.find(key);
+    if (found == threads_.end()) continue;
+    const model::Thread& known = constants_.threads[found->second];
+    if (known.java_id == thread.java_id && known.name() == thread.name()) return found->second;
+  }
+  return threads_[thread.trace_id] = constants_.threads.Add(thread);
+}
+
 model::Id OpenChunk::AddFrame(const model::Frame& frame) {
   model::Id& id = frames_[frame];
   if (id == model::kNone) id = constants_.frames.Add(frame);

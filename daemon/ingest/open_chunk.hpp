@@ -10,6 +10,9 @@
 
 namespace tailfin::daemon {
 
+// In the trace id of a thread that the daemon has seen from outside.
+inline constexpr uint64_t kObservedThread = uint64_t{1} << 62;
+
 class OpenChunk {
  public:
   // With `aside`, its bytes are appended there and the repository gets none.
@@ -19,6 +22,7 @@ class OpenChunk {
   model::Constants& constants() { return constants_; }
   // These add a constant unless an equal one is there.
   model::Id AddType(const model::EventType& type);
+  model::Id AddThread(const model::Thread& thread);
   model::Id AddFrame(const model::Frame& frame);
   model::Id AddStack(model::Stack stack);
   model::Id AddNativeModule(const model::NativeModule& module);
@@ -57,7 +61,8 @@ class OpenChunk {
   model::Id symbols_written_ = 0;
   std::unordered_map<model::Frame, model::Id, FrameHash> frames_;
   std::unordered_map<uint64_t, model::Id> stacks_;
-  std::array<uint32_t, 1024> recent_strings_{};  // By hash. A collision only repeats a string.
+  std::unordered_map<uint64_t, model::Id> threads_;  // By trace id.
+  std::array<uint32_t, 1024> recent_strings_{};      // By hash. A collision only repeats a string.
 };
 
 }  // namespace tailfin::daemon

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <bit>
+#include <cstring>
 
 #include "format/base/procfs.hpp"
 
@@ -49,8 +50,9 @@ std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd) {
   return info.exit_code;
 }
 
-ProcessFacts::ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd)
-    : pid_(pid), pidfd_(std::move(pidfd)) {}
+ProcessFacts::ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd,
+                           std::shared_ptr<const SharedMemory> memory)
+    : pid_(pid), pidfd_(std::move(pidfd)), memory_(std::move(memory)) {}
 
 void ProcessFacts::Contribute(ChunkSeries& series, Moment moment) {
   if (!is_on_) {
@@ -101,6 +103,7 @@ void ProcessFacts::AddEnd(ChunkSeries& series) {
                  {"status", FieldKind::kInt, Unit::kNone, false, "Exit Status or Signal Number"}}};
   if (*pidfd_ && !IsReadable(*pidfd_)) return;  // It lives on, as another program.
   const std::optional<int> status = *pidfd_ ? FindWaitStatus(pid_, *pidfd_) : std::nullopt;
+  if (memory_) AddFatalSignal(series, status);
   const bool signalled = status && WIFSIGNALED(*status);
   const int64_t number = !status ? -1 : signalled ? WTERMSIG(*status) : WEXITSTATUS(*status);
   OpenChunk& chunk = series.chunk();
@@ -108,6 +111,39 @@ void ProcessFacts::AddEnd(ChunkSeries& series) {
   chunk.Table(chunk.AddType(type))
       .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, cause,
                static_cast<uint64_t>(number)});
+}
+
+void ProcessFacts::AddFatalSignal(ChunkSeries& series, std::optional<int> status) {
+  static const model::EventType type{
+      .name = "tailfin.FatalSignal",
+      .label = "Fatal Signal",
+      .has_stack = true,
+      .thread_field = "eventThread",
+      .fields = {{"signal", FieldKind::kInt, Unit::kNone, false, "Signal Number"},
+                 {"name", FieldKind::kString, Unit::kNone, false, "Signal Name"},
+                 {"code", FieldKind::kInt, Unit::kNone, false, "si_code"},
+                 {"address", FieldKind::kLong, Unit::kNone, true, "Faulting Address"}}};
+  const wire::Fault& fault = memory_->header().fault;
+  const wire::Fault::State state = fault.state;
+  const int signal = fault.signal;
+  const model::Nanos now = model::Now();
+  const model::Nanos time = std::clamp<model::Nanos>(fault.time, 0, now);
+  // A handler that never returned has either ended the process or jumped out and let it go on.
+  const bool died_of_it = status && WIFSIGNALED(*status) && WTERMSIG(*status) == signal;
+  const bool failed_soon = status != 0 && now - time < 5 * model::kSecond;
+  if (state != wire::Fault::kFatal &&
+      !(state == wire::Fault::kInHandler && (died_of_it || failed_soon))) {
+    return;
+  }
+  Resolver& resolver = series.decoder().resolver();
+  const model::Id thread = resolver.Resolve(wire::Artifact::kThread, fault.thread);
+  const model::Id stack = resolver.Resolve(wire::Artifact::kStack, fault.stack);
+  const char* const name = sigabbrev_np(signal);
+  OpenChunk& chunk = series.chunk();
+  chunk.Table(chunk.AddType(type))
+      .AddRow({static_cast<uint64_t>(time), 0, thread, stack, static_cast<uint64_t>(signal),
+               chunk.AddString(fmt::format("SIG{}", name != nullptr ? name : "?")),
+               static_cast<uint64_t>(fault.code), fault.address});
 }
 
 }  // namespace tailfin::daemon

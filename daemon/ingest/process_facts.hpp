@@ -1,5 +1,5 @@
-// What the kernel knows about a process: `tailfin.ProcessUsage` once a second, and
-// `tailfin.ProcessEnd`.
+// What the kernel knows about a process: `tailfin.ProcessUsage` once a second, and at its end
+// `tailfin.ProcessEnd`, with the `tailfin.FatalSignal` that the agent has noted.
 #pragma once
 
 #include <atomic>
@@ -14,7 +14,8 @@ std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd);
 
 class ProcessFacts final : public Contributor {
  public:
-  ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd);
+  ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd,
+               std::shared_ptr<const SharedMemory> memory);
 
   void Contribute(ChunkSeries& series, Moment moment) override;
   void Configure(const wire::Settings* settings) override { is_on_ = settings != nullptr; }
@@ -30,10 +31,12 @@ class ProcessFacts final : public Contributor {
 
   void AddUsage(ChunkSeries& series);
   void AddEnd(ChunkSeries& series);
+  void AddFatalSignal(ChunkSeries& series, std::optional<int> status);
 
   const pid_t pid_;
   const std::shared_ptr<const Descriptor> pidfd_;
-  std::atomic<bool> is_on_{true};  // Stored by Configure, loaded by Contribute.
+  const std::shared_ptr<const SharedMemory> memory_;  // Null without an agent.
+  std::atomic<bool> is_on_{true};                     // Stored by Configure, loaded by Contribute.
   Totals last_;
 };
 

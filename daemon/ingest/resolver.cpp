@@ -76,8 +76,8 @@ model::Id Resolver::Add(Artifact kind, wire::TraceId id, const Definition& defin
   const auto number = [&](size_t index) { return static_cast<uint32_t>(definition.number(index)); };
   switch (kind) {
     case Artifact::kThread:
-      return constants.threads.Add({id, definition.number(0), text(0), definition.number(1),
-                                    FromModifiedUtf8(text(1)), number(2) != 0});
+      return chunk_.AddThread({id, definition.number(0), text(0), definition.number(1),
+                               FromModifiedUtf8(text(1)), number(2) != 0});
     case Artifact::kClassLoader:
       return constants.class_loaders.Add({id, FromModifiedUtf8(text(0)), JavaName(text(1))});
     case Artifact::kModule:

@@ -152,6 +152,18 @@ NativeStack ProcessUnwinder::UnwindInPlace(const wire::Registers& registers) {
   return Unwind(registers, memory);
 }
 
+NativeStack ProcessUnwinder::Locate(const std::vector<uint64_t>& chain) const {
+  NativeStack stack;
+  for (const uint64_t pc : chain) {
+    const uint64_t address = pc - (stack.frames.empty() ? 0 : 1);
+    const Code* const code = FindCode(code_, address);
+    stack.truncated = code == nullptr && pc != 0;
+    if (code == nullptr) break;
+    stack.frames.push_back({code->module, address - code->bias});
+  }
+  return stack;
+}
+
 std::optional<NativeStack> ProcessUnwinder::UnwindBlocked(pid_t tid) {
   // "running", or the call and its arguments followed by the stack pointer and the pc.
   const std::string path = fmt::format("/proc/{}/task/{}/syscall", pid_, tid);

@@ -38,6 +38,8 @@ class ProcessUnwinder {
   NativeStack UnwindInPlace(const wire::Registers& registers);
   // Does not disturb the thread. Nothing if it is running or gone.
   std::optional<NativeStack> UnwindBlocked(pid_t tid);
+  // The frames of a chain of addresses, leaf first, as far as they are in code.
+  NativeStack Locate(const std::vector<uint64_t>& chain) const;
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -109,6 +109,19 @@ struct alignas(64) TriggerState {
   }
 };
 
+// The last fault that the process may not have survived. The daemon reads it once the process has
+// ended; the store to `state` comes after the others.
+struct Fault {
+  enum State : uint32_t { kNone, kInHandler, kFatal };
+  std::atomic<State> state;
+  int32_t signal;
+  int32_t code;
+  uint64_t address;
+  int64_t time;  // Since 1970.
+  uint64_t thread;
+  uint64_t stack;
+};
+
 struct Header {
   uint64_t magic;
   uint32_t version;
@@ -136,6 +149,7 @@ struct Header {
   std::atomic<uint64_t> durable_serial;  // Of the last block on disk, which may since be evicted.
 
   alignas(64) std::array<LossCounter, kLossCauseNames.size()> losses;
+  Fault fault;
   std::array<TriggerState, kMaxTriggers> triggers;
 };
 

@@ -5,6 +5,7 @@
 //   daemon: set OPTIONS | resume OPTIONS | detach
 //   agent:  ok STATUS | error MESSAGE, once for each request
 //   daemon: list-threads OS_ID | list-heap, for a JVM to record; an id of 0 means all
+//   agent:  observe all | observe THREAD..., for the daemon to sample what the agent cannot
 //
 // STATUS is a line with the settings, and a line for each notice.
 #pragma once

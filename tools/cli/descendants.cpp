@@ -6,6 +6,7 @@
 
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
+#include "format/wire/clock.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -13,6 +14,7 @@ namespace {
 
 // The number in proc(5) of the address of the program's code.
 constexpr size_t kStartOfCode = 26;
+constexpr size_t kMaxStarts = 1 << 20;
 
 std::vector<pid_t> ChildrenOf(pid_t pid) {
   std::vector<pid_t> children;
@@ -26,42 +28,92 @@ std::vector<pid_t> ChildrenOf(pid_t pid) {
 
 }  // namespace
 
-void Descendants::Look() {
-  std::map<pid_t, Program> seen;
+model::Nanos Descendants::Look() {
+  for (ProgramStart& start : starts_.Take()) {
+    programs_[start.pid].is_due = true;
+    if (started_.size() < kMaxStarts) started_.insert(std::move(start));
+  }
+  const model::Nanos before = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID);
+  const bool searches = wire::ReadNanos(CLOCK_MONOTONIC) >= next_search_;
+  if (searches) FindAll();
+  bool has_suspect = false;
+  for (auto entry = programs_.begin(); entry != programs_.end();) {
+    auto& [pid, program] = *entry;
+    const bool lives = !(searches || program.is_due) || Consider(pid, program);
+    program.is_due = !program.is_settled;
+    has_suspect |= lives && program.is_due && program.looks_without_agent > 0;
+    entry = lives ? std::next(entry) : programs_.erase(entry);
+  }
+  if (searches) {
+    const model::Nanos cost = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID) - before;
+    next_search_ = wire::ReadNanos(CLOCK_MONOTONIC) +
+                   std::clamp(500 * cost, 100 * model::kMillisecond, model::kSecond);
+  }
+  return (has_suspect ? 5 : 30) * model::kMillisecond;
+}
+
+void Descendants::FindAll() {
   for (std::vector<pid_t> next = ChildrenOf(getpid()); !next.empty();) {
     const pid_t pid = next.back();
     next.pop_back();
     if (pid == daemon_.daemon_pid()) continue;
-    Consider(pid, seen[pid] = programs_[pid]);
+    programs_.try_emplace(pid);
     for (const pid_t child : ChildrenOf(pid)) next.push_back(child);
   }
-  programs_ = std::move(seen);
 }
 
-void Descendants::Consider(pid_t pid, Program& program) {
+void Descendants::ReportMissed(const control::Reply& recorded) {
+  for (ProgramStart& start : starts_.Take()) started_.insert(std::move(start));
+  for (const control::Stream& stream : recorded.streams()) {
+    const auto pid = static_cast<pid_t>(stream.pid());
+    started_.erase({pid, stream.name()});
+    if (stream.is_outside()) reported_.insert(pid);  // It may have been renamed by then.
+  }
+  std::map<std::string, size_t> missed;
+  for (const ProgramStart& start : started_)
+    missed[start.name] += reported_.contains(start.pid) ? 0 : 1;
+  std::string names;
+  for (const auto& [name, count] : missed) {
+    if (count == 0 || names.ends_with("...")) continue;
+    if (!names.empty()) names += ", ";
+    names += names.size() > 300 ? "..."
+                                : fmt::format("{} ({})", Printable(name), Counted(count, "time"));
+  }
+  if (names.empty()) return;
+  Tell(
+      "not recorded, since they did not load the agent and ran too briefly to be sampled from "
+      "outside: " +
+      names);
+}
+
+bool Descendants::Consider(pid_t pid, Program& program) {
   const auto stat = ProcessStat::Read(pid);
-  if (!stat || stat->state() == 'Z') return;
+  if (!stat || stat->state() == 'Z') return false;
   const std::string identity = fmt::format("{} {}", stat->start_time(), stat->Field(kStartOfCode));
   if (identity != program.identity) program = {identity};
-  if (program.is_settled) return;
+  if (program.is_settled) return true;
   const auto maps = ReadWholeFile(fmt::format("/proc/{}/maps", pid));
   if (maps && maps->find("/libtailfin.so") != std::string::npos) {
     program.is_settled = true;
-    return;
+    return true;
   }
   // On a busy machine, a process can be long between exec and loading its libraries.
-  const bool is_loading = maps && (maps->empty() || (maps->find("/ld-linux") != std::string::npos &&
-                                                     maps->find("/libc.so") == std::string::npos));
-  if (is_loading || ++program.looks_without_agent < 2) return;
+  const bool is_loading =
+      maps && (maps->empty() ||
+               ((maps->find("/ld-linux") != std::string::npos || stat->Field(kStartOfCode) == 0) &&
+                maps->find("/libc.so") == std::string::npos));
+  if (is_loading || ++program.looks_without_agent < 2) return true;
   program.is_settled = true;
   try {
     daemon_.Configure(pid, control::Configure::OBSERVE, settings_);
   } catch (const Error& error) {
     if (ProcessStat::Read(pid)) {
+      reported_.insert(pid);
       Tell(fmt::format("process {} ({}) did not load the agent, and is not recorded: {}", pid,
                        Printable(stat->name()), error.what()));
     }
   }
+  return true;
 }
 
 }  // namespace tailfin::cli

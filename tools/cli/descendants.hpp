@@ -4,33 +4,47 @@
 #include <sys/types.h>
 
 #include <map>
+#include <set>
 #include <string>
 
+#include "format/model/time.hpp"
 #include "tools/cli/daemon_client.hpp"
+#include "tools/cli/program_starts.hpp"
 
 namespace tailfin::cli {
 
 class Descendants {
  public:
+  // Before the command starts.
   Descendants(DaemonClient& daemon, std::string settings)
       : daemon_(daemon), settings_(std::move(settings)) {}
 
   // Has the daemon sample from outside those that it has seen without the agent twice, or says
   // that it cannot.
-  void Look();
+  // Gives the time until it should look again.
+  model::Nanos Look();
+  // Names the programs that came and went without a stream in `recorded`.
+  void ReportMissed(const control::Reply& recorded);
 
  private:
   struct Program {
     std::string identity;  // Changes with exec, and with a new process of the same id.
     int looks_without_agent = 0;
     bool is_settled = false;
+    bool is_due = false;  // For a look before the next search.
   };
 
-  void Consider(pid_t pid, Program& program);
+  void FindAll();
+  // False once it has ended.
+  bool Consider(pid_t pid, Program& program);
 
   DaemonClient& daemon_;
   std::string settings_;
   std::map<pid_t, Program> programs_;
+  ProgramStarts starts_;
+  std::set<ProgramStart> started_;
+  std::set<pid_t> reported_;
+  model::Nanos next_search_ = 0;
 };
 
 }  // namespace tailfin::cli

@@ -24,6 +24,8 @@ class Attach final : public Verb {
   void Declare(Options options) override {
     DeclarePid(options, pid_);
     DeclareSettings(options, settings_);
+    options.AddFlag("--outside", "Load nothing into the process; sample it with perf events",
+                    outside_);
     options.AddDuration({"--duration", "DURATION", "Record this long, then detach"}, duration_);
     options.Add({"-o,--output", "FILE",
                  "Save what was recorded, after --duration or at Ctrl-C: " + ExportExtensions()},
@@ -74,12 +76,23 @@ class Attach final : public Verb {
     }
     const bool is_recording =
         known.state() == control::Stream::RUNNING || known.state() == control::Stream::STOPPED;
-    if (is_recording || known.has_agent()) {
+    if (outside_ && is_recording && !known.is_outside()) {
+      throw Error(
+          fmt::format("the agent records process {0} already; `tailfin detach {0}` first", pid_));
+    }
+    if (is_recording || (known.has_agent() && !outside_)) {
       daemon.Configure(pid_, Configure::RESUME, settings_);
       return is_recording;
     }
     const std::string library = InstalledPath("lib/libtailfin.so");
-    const auto load = attach::IsJvm(pid_) ? attach::LoadIntoJvm : attach::LoadIntoNative;
+    const bool is_jvm = !outside_ && attach::IsJvm(pid_);
+    const auto reason = outside_ || is_jvm ? std::nullopt : attach::WhyNotLoadable(pid_, library);
+    if (reason) Tell(fmt::format("process {} is sampled from outside: {}", pid_, *reason));
+    if (reason || outside_) {
+      daemon.Configure(pid_, Configure::OBSERVE, settings_);
+      return false;
+    }
+    const auto load = is_jvm ? attach::LoadIntoJvm : attach::LoadIntoNative;
     load(pid_, library, WithHome(SettingsAtLoad(), daemon.home()));
     try {
       daemon.Configure(pid_, Configure::RESUME, settings_);  // Returns with the probes in place.
@@ -123,6 +136,7 @@ class Attach final : public Verb {
 
   pid_t pid_ = 0;
   std::string settings_;
+  bool outside_ = false;
   std::optional<model::Nanos> duration_;
   std::string output_;
 };

@@ -39,6 +39,8 @@ void Preload(const std::string& library) {
   }
   const std::string earlier = Variable("LD_PRELOAD");
   setenv("LD_PRELOAD", (earlier + (earlier.empty() ? "" : ":") + entry).c_str(), 1);
+  // A program built with AddressSanitizer would refuse to start behind another library.
+  setenv("ASAN_OPTIONS", ("verify_asan_link_order=0:" + Variable("ASAN_OPTIONS")).c_str(), 1);
 }
 
 class RunCommand final : public Verb {
@@ -86,8 +88,12 @@ class RunCommand final : public Verb {
              : DaemonClient::ConnectOrStart();
     Preload(InstalledPath("lib/libtailfin.so"));
     setenv("TAILFIN_SETTINGS", WithHome(settings_, daemon.home()).c_str(), 1);
+    Descendants descendants(daemon, settings_);
     const std::optional<pid_t> child = Launch(signals, status);
-    if (child) status = Wait(*child, signals, daemon);
+    if (child) {
+      status = Wait(*child, signals, descendants);
+      descendants.ReportMissed(daemon.List());
+    }
     if (!file) return;
     int dump_status = 0;
     if (child) {
@@ -123,17 +129,12 @@ class RunCommand final : public Verb {
     return std::nullopt;
   }
 
-  int Wait(pid_t child, const HeldSignals& signals, DaemonClient& daemon) const {
-    Descendants descendants(daemon, settings_);
+  static int Wait(pid_t child, const HeldSignals& signals, Descendants& descendants) {
     int status = 0;
     for (model::Nanos pause = 2 * model::kMillisecond; waitpid(child, &status, WNOHANG) == 0;) {
       const std::optional<siginfo_t> signal = signals.Take(pause);
       if (!signal) {
-        const model::Nanos before = model::Now();
-        descendants.Look();
-        pause = std::clamp(500 * (model::Now() - before),
-                           std::min(2 * pause, 100 * model::kMillisecond),
-                           std::min(2 * pause, model::kSecond));
+        pause = descendants.Look();
       } else if (signal->si_signo != SIGCHLD && signal->si_code != SI_KERNEL &&
                  signal->si_pid != child) {
         // What the terminal sends has reached the command already.

@@ -1,0 +1,250 @@
+#include "agent/core/fatal_signal.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <utility>
+
+#include "agent/core/agent.hpp"
+#include "agent/core/processor.hpp"
+#include "agent/core/signal_mask.hpp"
+#include "agent/core/signal_stack.hpp"
+#include "agent/core/stack.hpp"
+
+namespace tailfin::agent {
+namespace {
+
+using wire::Fault;
+
+constexpr std::array kFaultSignals{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+
+// Each action of the host's has a hook of its own, for good. So a handler that was given a hook as
+// its predecessor, and calls it, reaches what that hook stood for and never itself.
+constexpr size_t kMaxHooks = 24;
+struct HostAction {
+  std::atomic<bool> is_set;  // Its store releases `action` to the loads in HookFor.
+  SignalAction action;
+};
+constinit std::array<HostAction, kMaxHooks> host_actions{};
+constinit std::atomic<size_t> hooks_made{0};
+
+constinit std::atomic<bool> is_on{false};  // Stored on the link thread, loaded by all.
+// A bit for each signal. Set by a hook whose handler returned; loaded before hooking.
+constinit std::atomic<uint64_t> survived_signals{0};
+
+// The thread that swaps it to true has the statics below, until it stores false.
+constinit std::atomic<bool> is_noting{false};
+struct Note {
+  const siginfo_t* info;
+  const ucontext_t* context;
+  Fault::State state;
+} note;
+ucontext_t before_note, during_note;
+alignas(64) std::array<char, 64 << 10> note_stack;
+
+void WriteNote() {
+  Writer writer(Context::kSignalHandler);
+  if (!writer) return;
+  Fault& fault = current_thread->stream->header().fault;
+  const bool was_sent = note.info->si_code <= 0;
+  // A handler that raises its signal again may hit any thread.
+  if (fault.state == Fault::kNone || !was_sent || fault.signal != note.info->si_signo) {
+    fault.state = Fault::kNone;
+    fault.signal = note.info->si_signo;
+    fault.code = note.info->si_code;
+    fault.address = was_sent ? 0 : reinterpret_cast<uint64_t>(note.info->si_addr);
+    fault.time = wire::ReadNanos(CLOCK_REALTIME);
+    fault.stack = TakeSampleStack(writer, *note.context).id;
+    fault.thread = writer.thread();
+  }
+  fault.state = note.state;
+}
+
+constinit std::atomic<pid_t> hooked_process{0};  // Stored before is_on; loaded by hooks.
+
+// In the shared memory of this very process; a vfork child would see its parent's.
+Fault* OwnFault() {
+  Stream* const stream = Stream::Live();
+  return stream != nullptr && getpid() == hooked_process ? &stream->header().fault : nullptr;
+}
+
+void NoteFault(const siginfo_t* info, const void* context, Fault::State state) {
+  const ErrnoKept errno_kept;
+  const Fault* const fault = OwnFault();
+  if (fault == nullptr || !IsSignalFrame(info, context)) return;
+  const SignalsBlocked undisturbed;
+  // Returning would end the process under another thread's note. The limit is for a fault in ours.
+  for (int tries = 0; is_noting.exchange(true); ++tries) {
+    const timespec pause = wire::ToTimespec(1'000'000);
+    if (tries == 500) return;
+    syscall(SYS_nanosleep, &pause, nullptr);  // libc's is a cancellation point.
+  }
+  if (fault->state != Fault::kFatal) {
+    // The host's signal stack may have room for its own handler and no more.
+    note = {info, static_cast<const ucontext_t*>(context), state};
+    getcontext(&during_note);
+    during_note.uc_stack = {note_stack.data(), 0, note_stack.size()};
+    during_note.uc_link = &before_note;
+    makecontext(&during_note, WriteNote, 0);
+    swapcontext(&before_note, &during_note);
+  }
+  is_noting = false;
+}
+
+// The signal comes again as the hook returns, so a core dump has the fault's registers and cause.
+void DieByDefault(int signal, siginfo_t* info, void* context) {
+  NoteFault(info, context, Fault::kFatal);
+  const SignalAction by_default{};
+  RealSigaction(signal, &by_default, nullptr);
+  if (!IsSignalFrame(info, context) ||
+      syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info) != 0) {
+    raise(signal);
+  }
+}
+
+void Refit(int signal);
+
+void AfterHandler(int signal) {
+  const ErrnoKept errno_kept;
+  SignalAction now{};
+  SetHostFaultAction(signal, nullptr, &now);
+  // A handler that restores the default means the process to die of it, as abort does by itself.
+  if (now.sa_handler == SIG_DFL || signal == SIGABRT) return;
+  if (Fault* const fault = OwnFault()) {
+    Fault::State noted = Fault::kInHandler;
+    fault->state.compare_exchange_strong(noted, Fault::kNone);
+  }
+  survived_signals |= uint64_t{1} << signal;
+  Refit(signal);
+}
+
+void OnFault(const SignalAction& host, int signal, siginfo_t* info, void* context) {
+  if (!HasHandler(host)) return DieByDefault(signal, info, context);
+  // A handler that jumps out never returns here, and shows itself by faulting again and again.
+  static constinit std::atomic<uint32_t> handled{0};
+  if (++handled > 8) {
+    survived_signals |= uint64_t{1} << signal;
+    AfterHandler(signal);
+  } else {
+    NoteFault(info, context, Fault::kInHandler);
+  }
+  CallHandler(host, signal, info, context);
+  AfterHandler(signal);
+}
+
+template <size_t kIndex>
+void Hook(int signal, siginfo_t* info, void* context) {
+  OnFault(host_actions[kIndex].action, signal, info, context);
+}
+
+constexpr auto kHooks = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+  return std::array{&Hook<kIndex>...};
+}
+(std::make_index_sequence<kMaxHooks>());
+
+// The kernel keeps one word of the mask, and libc adds a flag and a restorer of its own.
+bool AreAlike(const SignalAction& left, const SignalAction& right) {
+  constexpr int kRestorerFlag = 0x04000000;
+  return left.sa_handler == right.sa_handler &&
+         ((left.sa_flags ^ right.sa_flags) & ~kRestorerFlag) == 0 &&
+         memcmp(&left.sa_mask, &right.sa_mask, sizeof(uint64_t)) == 0;
+}
+
+// kMaxHooks if none is left.
+size_t HookFor(const SignalAction& host) {
+  for (size_t index = 0; index < kMaxHooks; ++index) {
+    if (host_actions[index].is_set && AreAlike(host_actions[index].action, host)) return index;
+  }
+  const size_t index = std::min(hooks_made++, kMaxHooks);
+  if (index < kMaxHooks) {
+    host_actions[index].action = host;
+    host_actions[index].is_set = true;
+  }
+  return index;
+}
+
+SignalAction Unhooked(const SignalAction& action) {
+  const auto* const hook = std::ranges::find(kHooks, action.sa_sigaction);
+  return hook != kHooks.end() ? host_actions[hook - kHooks.begin()].action : action;
+}
+
+// Either the JVM's own, or the agent's guard in front of it.
+bool IsJvmHandler(const SignalAction& action) {
+  dl_find_object home, own;
+  if (_dl_find_object(reinterpret_cast<void*>(action.sa_handler), &home) != 0) return false;
+  return std::string_view(home.dlfo_link_map->l_name).ends_with("/libjvm.so") ||
+         (_dl_find_object(&note, &own) == 0 && own.dlfo_link_map == home.dlfo_link_map);
+}
+
+SignalAction Hooked(int signal, const SignalAction& host) {
+  const bool is_left_alone =
+      !is_on || host.sa_handler == SIG_IGN ||
+      (HasHandler(host) && ((survived_signals >> signal & 1) != 0 || IsJvmHandler(host)));
+  if (signal == SIGSEGV) WantSignalStacks(!is_left_alone);
+  const size_t index = is_left_alone ? kMaxHooks : HookFor(host);
+  if (index == kMaxHooks) return host;
+  SignalAction hook = host;
+  hook.sa_sigaction = kHooks[index];
+  hook.sa_flags = SA_SIGINFO | (HasHandler(host) ? host.sa_flags : SA_ONSTACK);
+  if (!HasHandler(host)) hook.sa_mask = AsynchronousSignals();
+  return hook;
+}
+
+// Puts a hook on, or takes it off, as the state of things demands.
+void Refit(int signal) {
+  SignalAction expected{};
+  RealSigaction(signal, nullptr, &expected);
+  SignalAction wanted = Hooked(signal, Unhooked(expected));
+  if (wanted.sa_handler == expected.sa_handler) return;
+  for (SignalAction found{}; RealSigaction(signal, &wanted, &found) == 0;) {
+    if (found.sa_handler == expected.sa_handler) return;
+    expected = std::exchange(wanted, found);  // The host came between the calls, and wins.
+  }
+}
+
+class FatalSignals final : public Component {
+ public:
+  void Configure(const wire::Settings& /*settings*/) override {
+    hooked_process = getpid();
+    is_on = true;
+    for (const int signal : kFaultSignals) Refit(signal);
+  }
+
+  void Stop() override {
+    is_on = false;
+    for (const int signal : kFaultSignals) Refit(signal);
+  }
+
+  // After an attach, nothing tells us that the host has set a handler.
+  void Tick() override {
+    if (++ticks_ % 8 != 0) return;
+    for (const int signal : kFaultSignals) Refit(signal);
+    ReapSignalStacks();
+  }
+
+  void ForgetParent() override {
+    is_noting = false;
+    KeepOnlyOwnSignalStack();
+  }
+
+ private:
+  uint32_t ticks_ = 0;
+};
+
+constinit FatalSignals fatal_signals;
+
+[[gnu::constructor(250)]] void AddFatalSignals() { AddComponent(fatal_signals); }
+
+}  // namespace
+
+bool IsFaultSignal(int signal) { return std::ranges::count(kFaultSignals, signal) != 0; }
+
+int SetHostFaultAction(int signal, const SignalAction* action, SignalAction* previous) {
+  const SignalAction hooked =
+      action != nullptr ? Hooked(signal, Unhooked(*action)) : SignalAction{};
+  const int result = RealSigaction(signal, action != nullptr ? &hooked : nullptr, previous);
+  if (result == 0 && previous != nullptr) *previous = Unhooked(*previous);
+  return result;
+}
+
+}  // namespace tailfin::agent

@@ -1,0 +1,17 @@
+// Notes the stack of a fault in shared memory, where the daemon finds it once the process is dead.
+//
+// A hook goes in front of the host's action, notes the fault, and then does what that action does.
+// A fault that the host's handler survives is taken back, and that signal's handlers are left alone
+// from then on: they belong to a runtime that faults on purpose. A JVM's are never hooked.
+#pragma once
+
+#include "agent/core/host_signals.hpp"
+
+namespace tailfin::agent {
+
+bool IsFaultSignal(int signal);
+
+// sigaction for those signals, as the host would see it without the hooks.
+int SetHostFaultAction(int signal, const SignalAction* action, SignalAction* previous);
+
+}  // namespace tailfin::agent

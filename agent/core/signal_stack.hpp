@@ -1,0 +1,22 @@
+// Alternate signal stacks, without which no handler runs when a thread's own stack overflows. A
+// thread that has one keeps it.
+#pragma once
+
+#include <ucontext.h>
+
+namespace tailfin::agent {
+
+// Whether threads get one from now on.
+void WantSignalStacks(bool wanted);
+
+void GiveSignalStack();
+// In a handler. It takes effect as the handler returns.
+void GiveSignalStack(ucontext_t& context);
+// As the thread ends.
+void TakeBackSignalStack();
+
+// Frees those of threads that ended without saying so. On the link thread.
+void ReapSignalStacks();
+void KeepOnlyOwnSignalStack();  // In a forked child.
+
+}  // namespace tailfin::agent

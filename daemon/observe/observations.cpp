@@ -1,0 +1,120 @@
+#include "daemon/observe/observations.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+using model::FieldKind;
+using model::Unit;
+
+constexpr size_t kMaxSamples = 1 << 18;
+constexpr size_t kMaxNewFrames = 1 << 22;
+
+// The agent has the same types.
+const model::EventType& TypeOf(Observation::Kind kind) {
+  static const std::array<model::EventType, 3> types{{
+      {"jdk.ExecutionSample",
+       "Method Profiling Sample",
+       false,
+       true,
+       "sampledThread",
+       {{"state", FieldKind::kString},
+        {"cpuTime", FieldKind::kLong, Unit::kNanoseconds},
+        {"mode", FieldKind::kString}}},
+      {"tailfin.CounterSample",
+       "Counter Sample",
+       false,
+       true,
+       "sampledThread",
+       {{"counter", FieldKind::kString}, {"count", FieldKind::kLong}}},
+      {"tailfin.WallSample",
+       "Waiting Thread Sample",
+       false,
+       true,
+       "sampledThread",
+       {{"state", FieldKind::kString}, {"wallTime", FieldKind::kLong, Unit::kNanoseconds}}},
+  }};
+  return types[static_cast<size_t>(kind)];
+}
+
+// Once the agent has introduced a thread, its entry is kept for the chunks in which it only waits.
+model::Id AddThread(ObservedThread& thread, ChunkSeries& series) {
+  const wire::TraceId known = series.definitions().FindThread(thread.entry.os_id);
+  if (known != 0 && known != thread.entry.trace_id) {
+    thread.id = series.decoder().resolver().Resolve(wire::Artifact::kThread, known);
+    thread.entry = series.chunk().constants().threads[thread.id];
+    thread.entry.trace_id = known;
+  } else if (thread.generation != series.generation()) {
+    thread.id = series.chunk().AddThread(thread.entry);
+  }
+  thread.generation = series.generation();
+  return thread.id;
+}
+
+model::Id AddStack(ObservedStack& stack, ChunkSeries& series) {
+  if (std::exchange(stack.generation, series.generation()) == series.generation()) return stack.id;
+  OpenChunk& chunk = series.chunk();
+  model::Stack added{{}, stack.native.truncated};
+  if (!stack.stand_in.empty()) {
+    const model::Id method = chunk.constants().methods.Add({.name = stack.stand_in});
+    added.frames.push_back(chunk.AddFrame({.method = method, .kind = model::FrameKind::kNative}));
+  }
+  const symbols::Module* module = nullptr;
+  model::Id module_id = model::kNone;
+  for (const symbols::NativeFrame& frame : stack.native.frames) {
+    if (std::exchange(module, frame.module.get()) != frame.module.get()) {
+      module_id = module != nullptr ? chunk.AddNativeModule({0, module->path(), module->build_id()})
+                                    : model::kNone;
+    }
+    added.frames.push_back(chunk.AddFrame(
+        {.kind = model::FrameKind::kNative, .native_module = module_id, .address = frame.address}));
+  }
+  return stack.id = chunk.AddStack(std::move(added));
+}
+
+}  // namespace
+
+void Observations::Add(Observation sample) {
+  if (samples.size() >= kMaxSamples || frames >= kMaxNewFrames) {
+    ++lost;
+    return;
+  }
+  if (sample.stack.use_count() == 1) frames += sample.stack->native.frames.size();
+  samples.push_back(std::move(sample));
+}
+
+void Observations::TakeFrom(Observations& other) {
+  for (Observation& sample : other.samples) Add(std::move(sample));
+  notices.insert(notices.end(), other.notices.begin(), other.notices.end());
+  lost += other.lost;
+  other = {};
+}
+
+void WriteObservations(const Observations& observations, ChunkSeries& series) {
+  OpenChunk& chunk = series.chunk();
+  for (const Observation& sample : observations.samples) {
+    const auto time = static_cast<uint64_t>(sample.time);
+    const auto weight = static_cast<uint64_t>(sample.weight);
+    const model::Id thread = sample.thread ? AddThread(*sample.thread, series) : model::kNone;
+    const model::Id stack = sample.stack ? AddStack(*sample.stack, series) : model::kNone;
+    const uint32_t text = chunk.AddString(sample.text);
+    model::EventTable& table = chunk.Table(chunk.AddType(TypeOf(sample.kind)));
+    if (sample.kind == Observation::Kind::kCpu) {
+      table.AddRow({time, 0, thread, stack, chunk.AddString("STATE_RUNNABLE"), weight, text});
+    } else {
+      table.AddRow({time, 0, thread, stack, text, weight});
+    }
+  }
+  const model::Nanos now = model::Now();
+  for (const std::string& notice : observations.notices) {
+    static const model::EventType type{
+        "tailfin.Notice", "Notice", false, false, "eventThread", {{"message", FieldKind::kString}}};
+    chunk.Table(chunk.AddType(type))
+        .AddRow(
+            {static_cast<uint64_t>(now), 0, model::kNone, model::kNone, chunk.AddString(notice)});
+  }
+  if (observations.lost != 0) {
+    chunk.AddLoss({{now, now}, "sampling from outside fell behind", observations.lost});
+  }
+}
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,51 @@
+// Samples taken from outside, on their way from the observer's thread into a chunk.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/ingest/chunk_series.hpp"
+#include "daemon/symbols/process_unwinder.hpp"
+
+namespace tailfin::daemon {
+
+// The samplers make these two, and then only the stream's thread touches them.
+struct ObservedThread {
+  model::Thread entry;
+  uint64_t generation = UINT64_MAX;  // Of the chunk in which it has `id`.
+  model::Id id = model::kNone;
+};
+struct ObservedStack {
+  symbols::NativeStack native;
+  std::string stand_in = {};  // The one frame for time that has no stack.
+  uint64_t generation = UINT64_MAX;
+  model::Id id = model::kNone;
+};
+
+struct Observation {
+  enum class Kind : uint8_t { kCpu, kCounter, kWall };
+  Kind kind;
+  model::Nanos time;
+  std::shared_ptr<ObservedThread> thread;  // Either may be null.
+  std::shared_ptr<ObservedStack> stack;
+  int64_t weight;
+  std::string_view text;  // Static: the mode, the counter or the state.
+};
+
+struct Observations {
+  std::vector<Observation> samples;
+  std::vector<std::string> notices;
+  uint64_t lost = 0;
+  size_t frames = 0;
+
+  // Past a limit, samples are only counted.
+  void Add(Observation sample);
+  void TakeFrom(Observations& other);
+  bool empty() const { return samples.empty() && notices.empty() && lost == 0; }
+};
+
+void WriteObservations(const Observations& observations, ChunkSeries& series);
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,66 @@
+#include "daemon/observe/perf_ring.hpp"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <sstream>
+
+#include "format/base/error.hpp"
+
+namespace tailfin::perf {
+
+Descriptor OpenEvent(perf_event_attr attributes, pid_t thread, int cpu) {
+  attributes.size = sizeof attributes;
+  return Descriptor(static_cast<int>(
+      syscall(SYS_perf_event_open, &attributes, thread, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
+}
+
+// The list is as in "0-3,6".
+std::vector<int> OnlineProcessors() {
+  std::istringstream list(ReadWholeFile("/sys/devices/system/cpu/online")
+                              .value_or("0-" + std::to_string(sysconf(_SC_NPROCESSORS_ONLN) - 1)));
+  std::vector<int> processors;
+  for (int first = 0; list >> first; list.ignore()) {
+    int last = first;
+    if (list.peek() == '-') list.ignore() >> last;
+    while (first <= last) processors.push_back(first++);
+  }
+  return processors;
+}
+
+Ring::Ring(const Descriptor& event, size_t size) : size_(size) {
+  constexpr size_t kSmallest = 64 << 10;
+  for (;; size_ /= 2) {
+    void* const base =
+        mmap(nullptr, getpagesize() + size_, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
+    if (base != MAP_FAILED) {
+      control_ = static_cast<perf_event_mmap_page*>(base);
+      return;
+    }
+    if (size_ <= kSmallest) {
+      throw Error("no more memory may be locked for perf events; raise `ulimit -l` for the daemon");
+    }
+  }
+}
+
+Ring::~Ring() { munmap(control_, getpagesize() + size_); }
+
+void Ring::Drain(const std::function<void(const perf_event_header&, std::string_view)>& take) {
+  const std::string_view data(reinterpret_cast<const char*>(control_) + getpagesize(), size_);
+  // The kernel is the partner of both: it releases the head, and acquires the tail.
+  const uint64_t head = std::atomic_ref(control_->data_head).load(std::memory_order_acquire);
+  for (uint64_t tail = control_->data_tail; tail != head;) {
+    std::string_view record = data.substr(tail % size_);
+    const auto header = Take<perf_event_header>(record);
+    const size_t body_size = header.size - sizeof header;
+    if (record.size() < body_size) {
+      record = wrapped_.assign(record).append(data.substr(0, body_size - record.size()));
+    }
+    take(header, record.substr(0, body_size));
+    tail += header.size;
+    std::atomic_ref(control_->data_tail).store(tail, std::memory_order_release);
+  }
+}
+
+}  // namespace tailfin::perf

@@ -1,0 +1,48 @@
+// What /proc says about the threads of a process that is sampled from outside.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/base/file.hpp"
+#include "format/model/constants.hpp"
+#include "format/model/time.hpp"
+
+namespace tailfin::daemon {
+
+struct RunCount {
+  model::Nanos cpu_time = 0;
+  uint64_t times_run = 0;
+  bool operator==(const RunCount&) const = default;
+};
+
+// It goes on meaning the same process when its pid is reused.
+class ProcessThreads {
+ public:
+  explicit ProcessThreads(pid_t pid);
+
+  pid_t pid() const { return pid_; }
+  // Much cheaper than List.
+  size_t Count() const;
+  std::vector<pid_t> List() const;
+
+  // Nothing if it has ended, or the kernel does not count.
+  std::optional<RunCount> ReadRunCount(pid_t thread) const;
+  // The id by which the thread knows itself, in its own pid namespace.
+  pid_t InnerId(pid_t thread) const;
+  // A thread without a name has ended.
+  model::Thread Describe(pid_t thread) const;
+
+ private:
+  std::string Read(pid_t thread, const char* file) const;
+  pid_t ReadInnerId(pid_t thread) const;
+
+  pid_t pid_;
+  Descriptor folder_;
+  bool is_nested_;
+};
+
+}  // namespace tailfin::daemon

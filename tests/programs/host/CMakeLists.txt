@@ -1,0 +1,10 @@
+# A program that does what hosts do, linked in the usual way and statically.
+add_executable(host host.cpp faults.cpp)
+add_executable(host_static host.cpp faults.cpp)
+target_link_options(host_static PRIVATE -static)
+target_compile_options(host_static PRIVATE -fno-omit-frame-pointer)
+foreach(name IN ITEMS host host_static)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+  target_compile_options(${name} PRIVATE -O1 -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
+endforeach()

@@ -1,0 +1,132 @@
+#include <csignal>
+#include <filesystem>
+
+#include "tests/scenario/host/host_fixture.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+constexpr const char* kFatal = "tailfin.FatalSignal";
+
+std::string With(const char* word, int signal) { return word + (':' + std::to_string(signal)); }
+
+void ExpectFault(const Recording& recording, const std::string& name, const std::string& frame) {
+  const std::vector<Event> faults = recording.OfType(kFatal);
+  ASSERT_EQ(faults.size(), 1);
+  EXPECT_EQ(faults[0].fields.at("name"), name);
+  EXPECT_EQ(faults[0].thread, "host");
+  EXPECT_TRUE(faults[0].HasFrame(frame)) << faults[0];
+}
+
+using Signals = HostTest;
+
+TEST_F(Signals, AHandlerSetAfterOursGetsOnlyItsOwn) {
+  const auto [outcome, recording] =
+      Record({"--cpu", "1ms"}, {host_, "spin:20", With("handle", SIGPROF), With("handle", SIGURG),
+                                With("raise", SIGURG), "spin:300", With("raise", SIGURG),
+                                With("raise", SIGPROF), "signals"});
+  EXPECT_EQ(LastNumber(outcome.out), 3);
+  EXPECT_GT(CpuMillis(recording, "Spin"), 250);
+}
+
+TEST_F(Signals, AHostThatHandlesBothIsSampledFromOutside) {
+  Child child({host_});
+  for (const int signal : {SIGURG, SIGWINCH}) child.Ask(With("handle", signal));
+  EXPECT_THAT(Attach(child).err, HasSubstr("SIGURG and SIGWINCH"));
+  for (const std::string& command : Words{"spin:200", With("raise", SIGURG)}) child.Ask(command);
+  EXPECT_EQ(child.Ask("signals"), "1");
+  WaitUntil("it has samples", [&] { return CpuMillis(Dump(child), "Spin") > 150; });
+}
+
+TEST_F(Signals, TheAgentMovesAsideAfterAnAttach) {
+  Child child({host_});
+  Attach(child);
+  child.Ask(With("handle", SIGURG));
+  WaitUntil("the host gets no more of ours", [&] {
+    const std::string before = child.Ask("signals");
+    child.Ask("spin:100");
+    return child.Ask("signals") == before;
+  });
+  child.Ask("kernel:100");
+  EXPECT_GT(CpuMillis(Dump(child), "SpinInKernel"), 50);
+}
+
+TEST_F(Signals, APreloadedHostFindsNoHandler) {
+  EXPECT_EQ(Record({}, {host_, "count-handlers"}).outcome.out, "0\n");
+}
+
+TEST_F(Signals, NoHookStaysAfterDetach) {
+  Child child({host_});
+  Attach(child);
+  EXPECT_NE(child.Ask("count-handlers"), "0");
+  EXPECT_EQ(child.Ask("timers"), "1");
+  sandbox_.MustRun({"detach", child.pid_text()});
+  EXPECT_EQ(child.Ask("count-handlers"), "0");
+  EXPECT_EQ(child.Ask("timers"), "0");
+}
+
+using Faults = HostTest;
+
+TEST_F(Faults, LeaveTheirStackAndEndAsTheyWould) {
+  const std::tuple<Words, const char*, const char*> cases[] = {
+      {{"crash"}, "SIGSEGV", "Crash"},
+      {{"abort"}, "SIGABRT", "ObeyFaultCommand*"},
+      {{"overflow"}, "SIGSEGV", "Overflow"},
+      {{"overflow-thread"}, "SIGSEGV", "Overflow"},
+      {{"handle-reraise", "crash"}, "SIGSEGV", "Crash"},
+      {{"handle-exit", "crash"}, "SIGSEGV", "Crash"},
+      {{"handle-exit", "handle-chain", "crash"}, "SIGSEGV", "Crash"}};
+  for (const auto& [commands, name, frame] : cases) {
+    SCOPED_TRACE(commands[0]);
+    const Words command = Words{"prlimit", "--core=0", host_} + commands;
+    const Outcome alone = RunCommand(command);
+    const auto [outcome, recording] = Record({}, command);
+    EXPECT_EQ(outcome.status, alone.status);
+    EXPECT_EQ(outcome.out, alone.out);
+    ExpectFault(recording, name, frame);
+  }
+}
+
+TEST_F(Faults, AreRecordedAfterAnAttachWithTheHandlerBeforeOrAfter) {
+  for (const bool is_before : {true, false}) {
+    Child child({"prlimit", "--core=0", host_});
+    if (is_before) child.Ask("handle-reraise");
+    Attach(child);
+    if (!is_before) child.Ask("handle-chain");
+    EXPECT_EQ(child.Ask("crash"), "handled");
+    EXPECT_EQ(child.Finish().status, 128 + SIGSEGV);
+    const Recording recording = Dump(child);
+    ExpectFault(recording, "SIGSEGV", "Crash");
+    EXPECT_EQ(Total(recording, kFatal, "address"), 0x1234);
+  }
+}
+
+TEST_F(Faults, AnOverflowIsRecordedAfterAnAttach) {
+  Child child({"prlimit", "--core=0", host_});
+  Attach(child);
+  child.Ask("spin:100");
+  child.WriteLine("overflow");
+  EXPECT_EQ(child.Finish().status, 128 + SIGSEGV);
+  ExpectFault(Dump(child), "SIGSEGV", "Overflow");
+}
+
+TEST_F(Faults, StillDumpCore) {
+  const Words crash{"sh", "-c", "cd $1; ulimit -c unlimited && $0 crash", host_, sandbox_.Path("")};
+  const std::string pattern = ReadWholeFile("/proc/sys/kernel/core_pattern").value_or("|");
+  if (pattern.starts_with('|') || pattern.starts_with('/') ||
+      RunCommand(crash).err.find("core dumped") == std::string::npos) {
+    GTEST_SKIP() << "this machine puts no core dump in the working folder";
+  }
+  EXPECT_THAT(Record({}, crash).outcome.err, HasSubstr("core dumped"));
+}
+
+TEST_F(Faults, ThatTheHostSurvivesAreNotFatal) {
+  for (const char* command : {"mend-faults", "jump-from-faults"}) {
+    const auto [outcome, recording] = Record({}, {host_, command, "exit:5"});
+    EXPECT_EQ(outcome.status, 5) << outcome;
+    EXPECT_THAT(recording.OfType(kFatal), ::testing::IsEmpty());
+  }
+}
+
+}  // namespace
+}  // namespace tailfin::testing
