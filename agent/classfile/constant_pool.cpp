@@ -18,7 +18,7 @@ enum Tag : uint8_t {
   kMethodHandle = 15,
   kMethodType,
   kDynamic,
-  kInvokeDynamic,
+  kDynamicCall,
   kModule,
   kPackage,
 };
@@ -42,7 +42,7 @@ size_t BodySize(uint8_t tag, ByteReader& reader) {
     case kInterfaceMethod:
     case kNameAndType:
     case kDynamic:
-    case kInvokeDynamic:
+    case kDynamicCall:
       return 4;
     case kLong:
     case kDouble:
@@ -91,12 +91,12 @@ std::string_view ConstantPool::ClassName(uint16_t index) const {
 }
 
 MemberReference ConstantPool::Member(uint16_t index) const {
-  for (const Tag tag : {kMethod, kField, kInterfaceMethod, kInvokeDynamic}) {
+  for (const Tag tag : {kMethod, kField, kInterfaceMethod, kDynamicCall}) {
     ByteReader entry(Body(index, tag));
     const uint16_t owner = entry.U2();
     ByteReader name_and_type(Body(entry.U2(), kNameAndType));
     if (!entry.ok()) continue;
-    return {tag != kInvokeDynamic ? ClassName(owner) : "", Utf8(name_and_type.U2()),
+    return {tag != kDynamicCall ? ClassName(owner) : "", Utf8(name_and_type.U2()),
             Utf8(name_and_type.U2())};
   }
   return {};

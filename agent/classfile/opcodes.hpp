@@ -9,6 +9,7 @@ enum Opcode : uint8_t {
   kNop = 0,
   kAconstNull = 1,
   kIconst0 = 3,
+  kLconst0 = 9,
   kBipush = 16,
   kSipush = 17,
   kLdcW = 19,

@@ -72,6 +72,8 @@ bool SendToDaemon(std::string_view message, int descriptor = -1);
 // On the link thread. Puts a `tailfin.Notice` in the recording and shows it to whoever changed the
 // settings, for something that does not work as asked.
 void Notify(const std::string& message);
+// From any thread. Only puts the notice in the recording.
+void RecordNotice(std::string_view message);
 // In Configure. Refuses the `set` or `attach` that asked for these settings: Configure is called
 // again with the earlier ones. At launch there is nobody to refuse, and it is a notice.
 void Fail(const std::string& message);

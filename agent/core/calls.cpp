@@ -209,7 +209,8 @@ bool EnterCall(TracedMethod& method, const CallEntry& entry) {
     char* at = wire::PutValue(calls->TextEnd() - text_end, entry.receiver);
     for (const std::string_view value : ArgumentsOf(entry)) at = wire::PutValue(at, value);
   }
-  calls->frames[depth] = {writer.Now(), method.number, roles, entry.cookie, text_end, stack};
+  const wire::Ticks start = entry.start != 0 ? entry.start : writer.Now();
+  calls->frames[depth] = {start, method.number, roles, entry.cookie, text_end, stack};
   calls->SetDepth(depth + 1);
   return true;
 }

@@ -70,6 +70,7 @@ struct CallEntry {
   Caller caller = {};
   std::string_view receiver = {};
   std::span<const std::string_view> arguments = {};
+  wire::Ticks start = 0;  // For a probe that learns of the call late; 0 means now.
 };
 
 struct CallExit {

@@ -353,6 +353,10 @@ void Link::Notify(const std::string& message) {
     return;
   }
   notices_.push_back(message);
+  RecordNotice(message);
+}
+
+void RecordNotice(std::string_view message) {
   EventType* const type =
       RegisterType({"tailfin.Notice", "Notice"}, {{"message", wire::FieldKind::kString}});
   // As in a handler, so that the link thread never waits for room.

@@ -7,6 +7,7 @@
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/core/stack.hpp"
+#include "agent/core/thread_control.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -50,13 +51,20 @@ constinit std::atomic<int64_t> cpu_interval{0}, counter_period{0};
 constinit std::atomic<bool> fine_clock{false};
 constinit std::array<std::atomic<PerfRole>, 1 << 16> perf_roles{};
 
+void EmitSample(Writer& writer, EventType& type, const Circumstances& circumstances,
+                const Value* values) {
+  CallStack* const request = FindMountedRequest();
+  request != nullptr ? writer.EmitFor(*request, type, circumstances, values)
+                     : writer.Emit(type, circumstances, values);
+}
+
 void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) {
   EventType* const type = cpu_sample;
   if (type == nullptr || !writer.IsThreadOn()) return;
   const wire::Ticks now = writer.Now();
   const TakenStack stack = TakeSampleStack(writer, context);
   const Value values[] = {Text("STATE_RUNNABLE"), Number(cpu_time), Text(stack.mode)};
-  writer.Emit(*type, {now, now, stack.id}, values);
+  EmitSample(writer, *type, {now, now, stack.id}, values);
 }
 
 // A timer's first expiry is at the first tick that finds its thread running, and stands for a whole
@@ -108,7 +116,7 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
     return;
   const wire::Ticks now = writer.Now();
   const Value values[] = {Text(sampled->name), Number(counter_period)};
-  writer.Emit(*type, {now, now, TakeSampleStack(writer, context).id}, values);
+  EmitSample(writer, *type, {now, now, TakeSampleStack(writer, context).id}, values);
 }
 
 bool IsOwnSignal(const siginfo_t* info, [[maybe_unused]] const void* context) {

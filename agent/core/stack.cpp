@@ -59,8 +59,11 @@ TakenStack TakeSampleStack(Writer& writer, const ucontext_t& context) {
 
 wire::TraceId TakeCallerStack(Writer& writer, const void* frame_address) {
   const CallerWalker walk = caller_walker;
-  if (walk == nullptr) return 0;
-  return TakeStack(writer, [&](StackBuffer& stack) { walk(writer, frame_address, stack); }).id;
+  return walk != nullptr ? TakeStackWith(writer, walk, frame_address) : 0;
+}
+
+wire::TraceId TakeStackWith(Writer& writer, CallerWalker walk, const void* argument) {
+  return TakeStack(writer, [&](StackBuffer& stack) { walk(writer, argument, stack); }).id;
 }
 
 }  // namespace tailfin::agent

@@ -17,6 +17,9 @@ using wire::ThreadSlot;
 constinit std::atomic<const std::string*> thread_pattern{nullptr};
 constinit std::atomic<bool> has_within{false};
 
+// Its store releases what the finder needs to the load in FindMountedRequest.
+constinit std::atomic<MountedThreadFinder> mounted_thread_finder{nullptr};
+
 bool IsSelected(const std::string& pattern) {
   const ErrnoKept errno_kept;
   JavaThread java;
@@ -83,6 +86,18 @@ void SetRequestContext(const wire::RequestContext& context, const VirtualThread&
   calls->slot->context = context;
   SetBit(*calls->slot, ThreadSlot::kHasContext, !context.empty());
   if (thread.id != 0 && context.empty() && calls->depth() == 0) stacks.RemoveVirtual(*calls);
+}
+
+void SetMountedThreadFinder(MountedThreadFinder finder) { mounted_thread_finder = finder; }
+
+CallStack* FindMountedRequest() {
+  CallStacks& stacks = current_thread->stream->calls();
+  const MountedThreadFinder find = mounted_thread_finder;
+  const uint64_t id = find != nullptr && stacks.virtual_count() != 0 ? find() : 0;
+  CallStack* const calls = id != 0 ? stacks.FindVirtual(id) : nullptr;
+  // A signal can come while the thread is being given its slot.
+  const bool has_slot = calls != nullptr && calls->slot != nullptr;
+  return has_slot && (calls->slot->state & ThreadSlot::kHasContext) != 0 ? calls : nullptr;
 }
 
 extern "C" TAILFIN_API void tailfin_set_context(uint64_t trace_high, uint64_t trace_low,

@@ -24,4 +24,11 @@ uint32_t CurrentState(CallStack& calls, const VirtualThread* newcomer = nullptr)
 // thread must end with none, since its slot is otherwise never freed.
 void SetRequestContext(const wire::RequestContext& context, const VirtualThread& thread = {});
 
+// Gives the Java id of the thread that the calling one runs now, or 0. Safe in a signal handler.
+using MountedThreadFinder = uint64_t (*)();
+void SetMountedThreadFinder(MountedThreadFinder finder);
+// That of the virtual thread that the calling one runs, if it has a request context. Inside a
+// write.
+CallStack* FindMountedRequest();
+
 }  // namespace tailfin::agent

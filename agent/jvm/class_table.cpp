@@ -15,6 +15,7 @@
 
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/stack_chunk.hpp"
+#include "agent/jvm_trace/context.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -264,6 +265,7 @@ void Track(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, bool is_new) {
   const LocalFrame references(jni);
   const VmClass klass = KlassOf(jvmti, jni, mirror);
   if (klass.address() == 0 || (!is_new && FindClass(klass) != nullptr)) return;
+  if (klass.name() == kContextClass) ConnectContextClass(jvmti, jni, mirror);
   Loader* const loader = LoaderOf(jvmti, jni, mirror);
   if (loader == nullptr) return;
   if (loader == boot_loader) NoteBootClass(jvmti, mirror, klass);

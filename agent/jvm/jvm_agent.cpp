@@ -14,6 +14,8 @@
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/mixed_stack.hpp"
 #include "agent/jvm/vm_events.hpp"
+#include "agent/jvm_trace/tracer.hpp"
+#include "agent/jvm_trace/virtual_thread.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -64,13 +66,16 @@ bool StartTracking(jvmtiEnv* jvmti, JNIEnv* jni) {
   TrackRunningThreads(jvmti, jni);
   TrackLoadedClasses(jvmti, jni);
   StartWalkingJavaStacks(inside_vm);
+  FindMountedThreadsInSamples();
   return true;
 }
 
 void Join(jvmtiEnv* jvmti, JNIEnv* jni) {
   const agent::ErrnoKept errno_kept;
   const LocalFrame references(jni);
+  InitializeVirtualThreads(jni);
   DescribeJvm(jvmti, StartTracking(jvmti, jni));
+  StartTracer(jni);
 }
 
 void JNICALL OnVmInit(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread) {

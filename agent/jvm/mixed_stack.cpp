@@ -21,9 +21,12 @@ Address vm_address;
 
 class StackWriter final : public FrameSink {
  public:
-  StackWriter(Writer& writer, StackBuffer& stack) : writer_(writer), stack_(stack) {}
+  StackWriter(Writer& writer, StackBuffer& stack, const char* skipped_class)
+      : writer_(writer), stack_(stack), skipped_class_(skipped_class) {}
 
   bool Add(VmMethod method, int bytecode_index, FrameKind kind) override {
+    if (skipped_class_ != nullptr && method.holder().name() == skipped_class_) return true;
+    skipped_class_ = nullptr;
     const int line = bytecode_index >= 0 ? method.Line(bytecode_index) : -1;
     return stack_.Push(
         wire::Frame::OfMethod(UseMethod(writer_, method), line, bytecode_index, kind));
@@ -32,11 +35,13 @@ class StackWriter final : public FrameSink {
  private:
   Writer& writer_;
   StackBuffer& stack_;
+  const char* skipped_class_;
 };
 
 template <class Walk>
-void WalkJava(Writer& writer, const ThreadRecord& thread, StackBuffer& stack, const Walk& walk) {
-  StackWriter sink(writer, stack);
+void WalkJava(Writer& writer, const ThreadRecord& thread, StackBuffer& stack, const Walk& walk,
+              const char* skipped_class = nullptr) {
+  StackWriter sink(writer, stack, skipped_class);
   bool is_whole = false;
   Guarded([&] {
     JavaWalker walker(thread.vm_thread, sink);
@@ -77,6 +82,13 @@ void WalkCaller(Writer& writer, const void* frame_address, StackBuffer& stack) {
 }
 
 }  // namespace
+
+void WalkJavaCaller(Writer& writer, const void* skipped_class, StackBuffer& stack) {
+  const ThreadRecord* const thread = CurrentJavaThread();
+  if (thread == nullptr || vm_address == 0) return;
+  const auto walk = [](JavaWalker& walker) { return walker.WalkBelowNative({}); };
+  WalkJava(writer, *thread, stack, walk, static_cast<const char*>(skipped_class));
+}
 
 void StartWalkingJavaStacks(const void* inside_vm) {
   vm_address = reinterpret_cast<Address>(inside_vm);

@@ -90,6 +90,8 @@ void ReadThreads(Tables& tables) {
       .anchor = tables.Required("JavaThread::_anchor"),
       .stack_base = tables.Required("JavaThread::_stack_base", "Thread::_stack_base"),
       .stack_size = tables.Required("JavaThread::_stack_size", "Thread::_stack_size"),
+      .mounted_id = tables.Optional("JavaThread::_monitor_owner_id"),
+      .mounted_thread = tables.Optional("JavaThread::_vthread"),
   };
   vm.anchor = {
       .sp = tables.Required("JavaFrameAnchor::_last_Java_sp"),

@@ -27,7 +27,7 @@ struct MethodName {
 
 inline std::string NormalizeJava(std::string_view spelling) {
   std::string text(spelling);
-  for (size_t at = 0; (at = text.find("::", at)) != std::string::npos;) text.replace(at, 2, ".");
+  for (size_t at = 0; (at = text.find("::", at)) != std::string::npos;) text.erase(at, 1)[at] = '.';
   std::replace(text.begin(), text.end(), '/', '.');
   return text;
 }

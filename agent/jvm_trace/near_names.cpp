@@ -1,0 +1,83 @@
+// Packages are left out of the comparison, so a class is found under a wrong package too.
+#include "agent/jvm_trace/near_names.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "format/wire/units.hpp"
+
+namespace tailfin::jvm {
+namespace {
+
+constexpr size_t kMostClassesOpened = 8;
+constexpr size_t kMostNames = 3;
+constexpr size_t kLongestCompared = 100;
+
+size_t EditDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      const size_t replaced = diagonal + (letter != to[at - 1] ? 1 : 0);
+      diagonal = row[at];
+      row[at] = std::min({replaced, row[at] + 1, row[at - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+// Removes the last part from `name`, and gives it in lower case.
+std::string TakeLastPart(std::string_view& name) {
+  const size_t start = name.find_last_of(".$") + 1;
+  std::string part = wire::Lowercase(name.substr(start, kLongestCompared));
+  name = name.substr(0, start == 0 ? 0 : start - 1);
+  return part;
+}
+
+bool IsNear(size_t distance, std::string_view typed) {
+  return !typed.empty() && distance <= 1 + typed.size() / 4;
+}
+
+}  // namespace
+
+std::vector<std::string> NearNames(jvmtiEnv* jvmti, std::span<const LoadedClass> classes,
+                                   std::string_view glob) {
+  std::string letters(glob);
+  std::erase(letters, '*');
+  std::string_view rest = letters;
+  const std::string last = TakeLastPart(rest);
+  const std::string holder = TakeLastPart(rest);
+
+  std::set<std::pair<size_t, std::string>> names;
+  std::set<std::pair<size_t, const LoadedClass*>> holders;
+  for (const LoadedClass& klass : classes) {
+    std::string_view name = klass.name;
+    const std::string simple = TakeLastPart(name);
+    if (const size_t distance = EditDistance(last, simple); IsNear(distance, last)) {
+      // A typed method of a near class is the likelier reading.
+      names.emplace(distance + (holder.empty() ? 0 : 2), klass.name);
+    }
+    if (const size_t distance = EditDistance(holder, simple); IsNear(distance, holder)) {
+      holders.emplace(distance, &klass);
+      if (holders.size() > kMostClassesOpened) holders.erase(std::prev(holders.end()));
+    }
+  }
+  for (const auto& [holder_distance, klass] : holders) {
+    names.emplace(holder_distance + 1 + last.size() / 2, klass->name + ".*");
+    for (const LoadedMethod& method : klass->Methods(jvmti)) {
+      const size_t distance = EditDistance(last, wire::Lowercase(method.name));
+      if (!IsNear(distance, last)) continue;
+      names.emplace(holder_distance + distance, klass->name + '.' + method.name);
+    }
+  }
+
+  std::vector<std::string> nearest;
+  for (const auto& [distance, name] : names) {
+    if (nearest.size() < kMostNames && name != glob) nearest.push_back(name);
+  }
+  return nearest;
+}
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,38 @@
+#include "agent/jvm_trace/selection.hpp"
+
+#include <classfile_constants.h>
+
+namespace tailfin::jvm {
+
+Selection::Selection(const wire::Settings& settings)
+    : patterns_(wire::ProbePatterns(settings, wire::Language::kJava)),
+      with_values_(settings.values) {
+  for (const std::string& pattern : patterns_) {
+    for (std::string_view rest = pattern; !rest.empty(); rest = wire::SplitAt(',', rest).second) {
+      const std::string_view glob = wire::Trim(wire::SplitAt(',', rest).first);
+      // A colon follows the name of a native module.
+      if (glob.empty() || glob.starts_with('!') || glob.find(':') != glob.npos) continue;
+      globs_.emplace_back().text = glob;
+    }
+  }
+}
+
+bool Selection::Has(std::string_view class_name, std::string_view method_name, uint32_t modifiers) {
+  // A bridge only passes a call on to a method of the same name, which would count it twice.
+  if ((modifiers & JVM_ACC_BRIDGE) != 0) return false;
+  const wire::MethodName name{wire::Language::kJava, class_name, method_name};
+  if (!wire::IsProbed(patterns_, name)) return false;
+  const bool is_abstract = (modifiers & JVM_ACC_ABSTRACT) != 0;
+  for (Glob& glob : globs_) {
+    Found before = glob.found;
+    if (before == Found::kCode || !wire::Spellings(name).Fit(glob.text)) continue;
+    if (is_abstract) {
+      glob.found.compare_exchange_strong(before, Found::kAbstractMethods);
+    } else {
+      glob.found = Found::kCode;
+    }
+  }
+  return !is_abstract;
+}
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,45 @@
+// Which Java methods get probes, and which parts of the patterns have found any.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "format/wire/probed_methods.hpp"
+
+namespace tailfin::jvm {
+
+class Selection {
+ public:
+  enum class Found : uint8_t { kNothing, kAbstractMethods, kCode };
+
+  // One inclusion of a pattern.
+  struct Glob {
+    std::string text;
+    std::atomic<Found> found{Found::kNothing};  // Only ever rises; guards no data.
+  };
+
+  Selection() = default;
+  explicit Selection(const wire::Settings& settings);
+
+  bool empty() const { return patterns_.empty(); }
+  bool with_values() const { return with_values_; }
+  const std::deque<Glob>& globs() const { return globs_; }
+
+  bool MayHave(std::string_view class_name) const {
+    return wire::MayProbeClass(patterns_, class_name);
+  }
+  // Also notes the globs that fit.
+  bool Has(std::string_view class_name, std::string_view method_name, uint32_t modifiers);
+  bool IsSameAs(const Selection& other) const {
+    return patterns_ == other.patterns_ && with_values_ == other.with_values_;
+  }
+
+ private:
+  std::vector<std::string> patterns_;
+  bool with_values_ = false;
+  std::deque<Glob> globs_;
+};
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,1 @@
+tailfin_bench(jvm_trace SOURCES jvm_trace_bench.cpp DEPENDS tailfind tailfin_agent traced_programs)
