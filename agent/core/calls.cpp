@@ -231,6 +231,16 @@ void ExitCall(TracedMethod& method, const CallExit& exit) {
   }
 }
 
+void EndCallsOfThread() {
+  Writer writer;
+  if (!writer) return;
+  CallStack& calls = current_thread->calls;
+  for (uint32_t index = calls.depth(); index-- > 0;) {
+    if (calls.frames[index].method != 0)
+      End(&writer, calls, index, {.thrown = kThrownAtThreadExit});
+  }
+}
+
 void AbandonCalls() {
   const Writer writer;
   if (!writer) return;

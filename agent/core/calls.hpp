@@ -94,6 +94,10 @@ inline bool TryExitCall(TracedMethod& method, uint32_t cookie = 0);
 // Ends the calling thread's open calls without events, as when its probes have lost track of them.
 void AbandonCalls();
 
+// As a thread ends: records the calls that pthread_exit or a cancellation has left open.
+inline constexpr std::string_view kThrownAtThreadExit = "thread exit";
+void EndCallsOfThread();
+
 namespace detail {
 
 // Each entry is stored before its number is given out.

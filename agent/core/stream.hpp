@@ -30,6 +30,7 @@ class Stream {
   int descriptor() const { return descriptor_; }
   const wire::Layout& layout() const { return layout_; }
   wire::Header& header() const { return layout_.header(); }
+  wire::ClockKind clock() const { return clock_; }
   ThreadTable& threads() { return threads_; }
   CallStacks& calls() { return calls_; }
   // False in a forked child, which does not have the memory.

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "agent/core/calls.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/stream.hpp"
 #include "agent/core/writer.hpp"
@@ -73,6 +74,7 @@ void ThreadTable::Leave() {
   ThreadState* const state = current_thread;
   if (state == nullptr || state->stream != Stream::Live()) return;
   const SignalsBlocked no_writes;
+  if (state->calls.depth() != 0) EndCallsOfThread();
   Writer().CloseBlock();
   Writer(Context::kSignalHandler).CloseBlock();
   current_thread = nullptr;

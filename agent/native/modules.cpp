@@ -17,7 +17,6 @@ namespace {
 
 using Segments = std::span<const ElfW(Phdr)>;
 
-constexpr size_t kMaxBuildIdSize = 64;
 constexpr int kIdBits = 27;
 constexpr uint64_t kIdMask = (uint64_t{1} << kIdBits) - 1;
 
@@ -140,15 +139,26 @@ std::string_view ProgramPath() {
 
 }  // namespace
 
+NativeModule DescribeModule(const dl_phdr_info& info) {
+  if (*info.dlpi_name == '\0') return permanent[0];
+  NativeModule module;
+  Describe(info.dlpi_name, info.dlpi_addr, {info.dlpi_phdr, info.dlpi_phnum}, module);
+  return module;
+}
+
+std::array<char, 2 * kMaxBuildIdSize + 1> NativeModule::BuildIdText() const {
+  std::array<char, 2 * kMaxBuildIdSize + 1> text{};
+  size_t size = 0;
+  for (const unsigned char byte : build_id) {
+    text[size++] = "0123456789abcdef"[byte >> 4];
+    text[size++] = "0123456789abcdef"[byte & 15];
+  }
+  return text;
+}
+
 void NativeModule::Announce(Writer& writer) const {
   writer.UseCached(id() * 0xd6e8feb86659fd93, [&] {
-    char text[2 * kMaxBuildIdSize];
-    size_t size = 0;
-    for (const unsigned char byte : build_id) {
-      text[size++] = "0123456789abcdef"[byte >> 4];
-      text[size++] = "0123456789abcdef"[byte & 15];
-    }
-    writer.Define(wire::Artifact::kNativeModule, id(), {}, {path, {text, size}});
+    writer.Define(wire::Artifact::kNativeModule, id(), {}, {path, BuildIdText().data()});
     if (!is_permanent) has_news.store(true, std::memory_order_relaxed);
   });
 }

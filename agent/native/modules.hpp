@@ -5,15 +5,20 @@
 // moment. A module that has a frame on this thread's stack cannot be unloaded meanwhile.
 #pragma once
 
+#include <link.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
 #include "agent/core/writer.hpp"
+#include "agent/patch/return_sites.hpp"
 #include "format/wire/unwind.hpp"
 
 namespace tailfin::agent {
+
+inline constexpr size_t kMaxBuildIdSize = 64;
 
 // The views point into the module and the loader. `cache_id` is its trace id.
 struct NativeModule : wire::LoadedCode {
@@ -22,8 +27,11 @@ struct NativeModule : wire::LoadedCode {
   bool is_permanent = false;
 
   wire::TraceId id() const { return cache_id; }
+  std::array<char, 2 * kMaxBuildIdSize + 1> BuildIdText() const;
   void Announce(Writer& writer) const;
 };
+
+NativeModule DescribeModule(const dl_phdr_info& info);
 
 // Makes the daemon read the events that named a module for the first time, and so open its file
 // before a plug-in is unloaded and deleted. Call it within a Writer, before a walk.
@@ -34,6 +42,7 @@ class ModuleFinder {
  public:
   // Null for generated code. The result lasts until two other modules have been found.
   const NativeModule* Find(uint64_t address);
+  static uint64_t RealReturn(uint64_t pc) { return IsInThunk(pc) ? RealReturnOf(pc) : 0; }
 
  private:
   std::array<std::optional<NativeModule>, 2> found_;

@@ -3,6 +3,7 @@
 #include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/process_facts.hpp"
 #include "daemon/observe/observer.hpp"
+#include "daemon/patching/plan_service.hpp"
 
 namespace tailfin::daemon {
 
@@ -10,7 +11,7 @@ std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& 
   // The namer comes last, since it names the frames that the others add.
   return {std::make_shared<ProcessFacts>(context.pid, context.pidfd, context.memory),
           context.inspector, std::make_shared<Observer>(context.pid, context.memory != nullptr),
-          std::make_shared<Namer>(context.pid)};
+          std::make_shared<PlanService>(context.pid), std::make_shared<Namer>(context.pid)};
 }
 
 }  // namespace tailfin::daemon

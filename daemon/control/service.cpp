@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "daemon/log.hpp"
+#include "daemon/patching/plan_service.hpp"
 #include "format/base/error.hpp"
 #include "format/base/procfs.hpp"
 
@@ -100,6 +101,9 @@ void Service::Dispatch(const control::Request& request, const Respond& respond) 
       return respond(repository_.RemoveSnapshot(request.remove_snapshot())
                          ? control::Reply()
                          : NoSnapshot(request.remove_snapshot()));
+    case control::Request::kCheckPatterns:
+      return respond(Failure(FindUnmatchedItem(static_cast<pid_t>(request.check_patterns().pid()),
+                                               request.check_patterns().since())));
     default:
       throw Error("the daemon is older than this command; run `tailfin daemon stop` and try again");
   }

@@ -9,6 +9,7 @@
 
 #include "daemon/symbols/frame_pointer.hpp"
 #include "format/wire/records.hpp"
+#include "format/wire/return_thunk.hpp"
 
 namespace tailfin::symbols {
 namespace {
@@ -58,6 +59,20 @@ auto* FindCode(Codes& codes, uint64_t address) {
 
 struct ProcessUnwinder::Finder {
   std::vector<Code>& codes;
+  pid_t pid;
+
+  uint64_t RealReturn(uint64_t pc) const {
+    const uint64_t address = pc - wire::ReturnThunk::kReturnOffset;
+    const Code* code = address % sizeof(wire::ReturnThunk) == 0 ? FindCode(codes, pc) : nullptr;
+    if (code == nullptr || !code->mapping.path.ends_with("/libtailfin.so")) return 0;
+    wire::ReturnThunk thunk{};
+    uint64_t real = 0;
+    ReadProcessMemory(pid, address, sizeof thunk)
+        .copy(reinterpret_cast<char*>(&thunk), sizeof thunk);
+    if (thunk.call != wire::ReturnThunk::kCall) return 0;
+    RemoteStack(pid).Read(address + thunk.real_return_offset, real);
+    return real;
+  }
 
   const Code* Find(uint64_t address) const {
     Code* code = FindCode(codes, address);
@@ -121,7 +136,7 @@ template <class Memory>
 NativeStack ProcessUnwinder::Unwind(const wire::Registers& registers, Memory& memory) {
   RefreshIfStale(registers.pc);
   NativeStack stack;
-  Finder finder{code_};
+  Finder finder{code_, pid_};
   const auto visit = [&](uint64_t address, const Code* code) {
     if (code == nullptr && FindCode(code_, address) == nullptr) {
       met_unknown_code_ = true;

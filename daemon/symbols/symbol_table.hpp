@@ -29,6 +29,7 @@ class SymbolTable {
   // Of several names for one function, the one that its callers most likely wrote.
   const Function* Find(uint64_t address) const;
   const Function* FindExport(std::string_view name) const;
+  const std::vector<Function>& functions() const { return functions_; }
 
   uint64_t loaded_bytes() const;
 

@@ -83,7 +83,8 @@ enum class WalkEnd : uint8_t {
 // Calls `visit(address, module)` for each frame, leaf first, until it returns false; that is what
 // bounds the walk. `module` is null for generated code, which is walked by frame pointer.
 //
-//   Modules: const M* Find(uint64_t address), where M is or derives from LoadedCode
+//   Modules: const M* Find(uint64_t address), where M is or derives from LoadedCode; and perhaps
+//            uint64_t RealReturn(uint64_t pc), which gives 0 unless `pc` is in a ReturnThunk
 //   Memory:  bool Read(uint64_t address, uint64_t& word), which refuses rather than faults
 template <class Modules, class Memory, class Visitor>
 WalkEnd WalkStack(Registers& start, Modules& modules, Memory& memory, RuleCache& rules,
@@ -93,6 +94,12 @@ WalkEnd WalkStack(Registers& start, Modules& modules, Memory& memory, RuleCache&
   decltype(modules.Find(0)) module = nullptr;
   bool follows_frame_pointers = false;
   for (;;) {
+    if constexpr (requires { modules.RealReturn(0); }) {
+      if (const uint64_t real = modules.RealReturn(registers.pc)) [[unlikely]] {
+        registers.pc = real;
+        registers.after_call = true;
+      }
+    }
     const uint64_t address = registers.address();
     if (module == nullptr || !module->Contains(address)) module = modules.Find(address);
     if (!visit(address, module)) {

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "format/wire/settings.hpp"
+#include "format/wire/probed_methods.hpp"
 #include "tools/cli/descendants.hpp"
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/recording_options.hpp"
@@ -66,6 +66,7 @@ class RunCommand final : public Verb {
     if (const std::string error = wire::ApplyOptions(settings_, scratch); !error.empty()) {
       throw Error("TAILFIN_SETTINGS: " + error, ExitStatus::kUsage);
     }
+    has_probes_ = !wire::ProbePatterns(scratch, wire::Language::kNative).empty();
     int status = 0;
     try {
       Record(status);
@@ -89,10 +90,12 @@ class RunCommand final : public Verb {
     Preload(InstalledPath("lib/libtailfin.so"));
     setenv("TAILFIN_SETTINGS", WithHome(settings_, daemon.home()).c_str(), 1);
     Descendants descendants(daemon, settings_);
+    began_ = model::Now();
     const std::optional<pid_t> child = Launch(signals, status);
     if (child) {
-      status = Wait(*child, signals, descendants);
+      status = Wait(*child, signals, daemon, descendants);
       descendants.ReportMissed(daemon.List());
+      if (!HasMatched(*child, daemon, "") && status == 0) status = kTailfinFailed;
     }
     if (!file) return;
     int dump_status = 0;
@@ -129,12 +132,31 @@ class RunCommand final : public Verb {
     return std::nullopt;
   }
 
-  static int Wait(pid_t child, const HeldSignals& signals, Descendants& descendants) {
+  // A pattern may be meant for any of the processes, or for a library that is loaded later.
+  bool HasMatched(pid_t child, DaemonClient& daemon, const std::string& preface) const {
+    if (!has_probes_) return true;
+    control::Request request;
+    request.mutable_check_patterns()->set_pid(child);
+    request.mutable_check_patterns()->set_since(began_);
+    try {
+      daemon.Call(request);
+    } catch (const Error& error) {
+      Tell(preface + error.what());
+      return false;
+    }
+    return true;
+  }
+
+  int Wait(pid_t child, const HeldSignals& signals, DaemonClient& daemon, Descendants& descendants) const {
     int status = 0;
+    bool has_checked = false;
     for (model::Nanos pause = 2 * model::kMillisecond; waitpid(child, &status, WNOHANG) == 0;) {
       const std::optional<siginfo_t> signal = signals.Take(pause);
       if (!signal) {
         pause = descendants.Look();
+        if (model::Now() - began_ > 3 * model::kSecond && !std::exchange(has_checked, true)) {
+          HasMatched(child, daemon, "so far, ");
+        }
       } else if (signal->si_signo != SIGCHLD && signal->si_code != SI_KERNEL &&
                  signal->si_pid != child) {
         // What the terminal sends has reached the command already.
@@ -145,6 +167,8 @@ class RunCommand final : public Verb {
   }
 
   std::string settings_;
+  bool has_probes_ = false;
+  model::Nanos began_ = 0;
   std::string output_;
   std::optional<int64_t> budget_;
   std::vector<std::string> command_;

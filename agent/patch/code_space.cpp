@@ -1,0 +1,101 @@
+#include "agent/patch/code_space.hpp"
+
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): glibc's own name.
+
+namespace tailfin::agent {
+namespace {
+
+constexpr uint64_t kMiB = 1 << 20;
+constexpr uint64_t kGiB = 1 << 30;
+constexpr uint64_t kArenaSize = 256 << 10;
+constexpr uint64_t kStubAlignment = 16;
+// Far below the kernel's limit on mappings, which is the host's to use.
+constexpr size_t kMaxMappings = 8192;
+constexpr int kProtection = PROT_READ | PROT_EXEC;
+
+uint64_t PageOf(uint64_t address) { return address & ~(kCodePageSize - 1); }
+
+bool IsInTheWay(uint64_t address, CodeSpace::Heap heap) {
+  // A null pointer with an offset must still fault.
+  if (address < kMiB || address >> 47 != 0) return true;
+  const uint64_t above_heap = address - PageOf(syscall(SYS_brk, 0));
+  if (above_heap < (heap == CodeSpace::Heap::kKeepClear ? 4 * kGiB : 128 * kMiB)) return true;
+  rlimit stack{};
+  getrlimit(RLIMIT_STACK, &stack);
+  const uint64_t below_stack = reinterpret_cast<uint64_t>(__libc_stack_end) - address;
+  return below_stack < std::min<uint64_t>(stack.rlim_cur, 64 * kGiB) + 120 * kMiB;
+}
+
+}  // namespace
+
+bool Protect(uint64_t address, size_t size, int protection) {
+  const uint64_t first = PageOf(address);
+  return mprotect(reinterpret_cast<void*>(first), address + size - first, protection) == 0;
+}
+
+bool CodeSpace::Write(uint64_t address, std::string_view bytes) {
+  return WhileWritable(address, bytes.size(), kProtection, [&] {
+    memcpy(reinterpret_cast<void*>(address), bytes.data(), bytes.size());
+  });
+}
+
+bool CodeSpace::MapAt(uint64_t address, size_t size, Heap heap) {
+  if (arenas_.size() + pages_.size() >= kMaxMappings || IsInTheWay(address, heap)) return false;
+  return mmap(reinterpret_cast<void*>(address), size, kProtection,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != MAP_FAILED;
+}
+
+uint64_t CodeSpace::TakeNear(uint64_t address, size_t size) {
+  size = (size + kStubAlignment - 1) & ~(kStubAlignment - 1);
+  const uint64_t lowest = address - std::min(address, kGiB - kArenaSize);
+  for (auto at = arenas_.lower_bound(lowest);
+       at != arenas_.end() && at->second.end < address + kGiB; ++at) {
+    Arena& arena = at->second;
+    if (size <= arena.end - arena.next) return (arena.next += size) - size;
+  }
+  const uint64_t base = address & ~(kArenaSize - 1);
+  for (const Heap heap : {Heap::kKeepClear, Heap::kMayCap}) {
+    for (uint64_t distance = kArenaSize; distance < kGiB - 2 * kArenaSize;
+         distance += std::max(kArenaSize, distance / 16 & ~(kArenaSize - 1))) {
+      for (const uint64_t begin : {base - distance, base + distance}) {
+        if (!MapAt(begin, kArenaSize, heap)) continue;
+        arenas_[begin] = {begin + size, begin + kArenaSize};
+        return begin;
+      }
+    }
+  }
+  return 0;
+}
+
+uint64_t CodeSpace::TakeWithin(uint64_t first, uint64_t last, size_t size, Heap heap) {
+  const auto take = [&](uint64_t page, UsedBytes& used) -> uint64_t {
+    size_t run = 0;
+    for (uint64_t at = std::max(first, page); at < page + kCodePageSize && at - run <= last; ++at) {
+      run = used[at - page] ? 0 : run + 1;
+      if (run < size) continue;
+      for (size_t back = 0; back < size; ++back) used.set(at - page - back);
+      return at + 1 - size;
+    }
+    return 0;
+  };
+  for (auto at = pages_.lower_bound(PageOf(first)); at != pages_.end() && at->first <= last; ++at) {
+    if (const uint64_t address = take(at->first, at->second)) return address;
+  }
+  // From the top, since the windows of the functions that follow lie a little higher.
+  const uint64_t step = std::max(kCodePageSize, PageOf((last - first) / 16));
+  for (uint64_t page = PageOf(last); page - PageOf(first) <= PageOf(last) - PageOf(first);
+       page -= step) {
+    const bool fits = std::max(first, page) + size <= page + kCodePageSize;
+    if (fits && MapAt(page, kCodePageSize, heap)) return take(page, pages_[page]);
+  }
+  return 0;
+}
+
+}  // namespace tailfin::agent

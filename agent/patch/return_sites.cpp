@@ -1,0 +1,39 @@
+#include "agent/patch/return_sites.hpp"
+
+#include "agent/native/modules.hpp"
+
+namespace tailfin::agent {
+namespace {
+
+constinit std::atomic<size_t> sites_taken{0};  // Only a count.
+
+bool IsCompiledCode(uint64_t return_address) {
+  ModuleFinder finder;
+  const NativeModule* const module = finder.Find(return_address);
+  if (module == nullptr) return false;
+  // makecontext plants the address of a function's first byte.
+  const uint64_t address = return_address - module->bias;
+  return module->table.FindFunction(address - 1) || module->table.FindFunction(address);
+}
+
+}  // namespace
+
+uint64_t tailfin_real_returns[kReturnSites];
+constinit std::array<std::atomic<uint16_t>, 2 * kReturnSites> return_site_index{};
+
+uint64_t FindOrAddThunk(uint64_t return_address) {
+  if (const uint64_t thunk = FindThunk(return_address)) return thunk;
+  if (sites_taken >= kReturnSites || !IsCompiledCode(return_address)) return 0;
+  const size_t number = ++sites_taken;
+  if (number >= kReturnSites) return 0;
+  // Two threads may each add a thunk for one place; both work.
+  tailfin_real_returns[number] = return_address;
+  for (uint16_t at = HashOfReturn(return_address);; ++at) {
+    uint16_t empty = 0;
+    if (return_site_index[at].compare_exchange_strong(empty, number, std::memory_order_release)) {
+      return ThunkAt(number);
+    }
+  }
+}
+
+}  // namespace tailfin::agent

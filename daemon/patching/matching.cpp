@@ -1,0 +1,87 @@
+#include "daemon/patching/matching.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "daemon/patching/hazards.hpp"
+#include "format/base/text.hpp"
+#include "format/wire/pattern.hpp"
+
+namespace tailfin::patching {
+namespace {
+
+constexpr size_t kMaxSuggestions = 3;
+constexpr size_t kMaxComparedSize = 128;
+
+size_t EditDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      const size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string_view WithoutVersion(std::string_view file_name) {
+  const size_t version = file_name.find(".so.");
+  return version == std::string_view::npos ? file_name : file_name.substr(0, version + 3);
+}
+
+bool LooksInto(const wire::FunctionGlob& glob, std::string_view file_name) {
+  if (glob.library.empty()) {
+    return glob.excludes || glob.name.find('*') == std::string_view::npos ||
+           (!IsLibc(file_name) && !IsLoader(file_name));
+  }
+  return wire::MatchesGlob(glob.library, file_name) ||
+         wire::MatchesGlob(glob.library, WithoutVersion(file_name));
+}
+
+std::string_view MatchedName(const wire::FunctionGlob& glob, const NamedFunction& function) {
+  if (wire::MatchesGlob(glob.name, function.name)) return function.name;
+  if (glob.name == function.symbol) return function.symbol;
+  return wire::MatchesGlob(glob.name, function.plain_name) ? function.plain_name
+                                                           : std::string_view();
+}
+
+NearNames::NearNames(std::string_view wanted)
+    : wanted_(wire::Lowercase(wanted.substr(0, std::min(wanted.find('('), kMaxComparedSize)))) {
+  std::erase(wanted_, '*');
+}
+
+void NearNames::Consider(std::string_view name) {
+  if (name.size() > kMaxComparedSize || wanted_.empty()) return;
+  const std::string whole = wire::Lowercase(name);
+  const std::string_view unscoped = std::string_view(whole).substr(whole.rfind(':') + 1);
+  const size_t allowed = wanted_.size() / 4 + 1;
+  size_t distance = SIZE_MAX;
+  for (const std::string_view spelling : {std::string_view(whole), unscoped}) {
+    if (spelling.size() + allowed < wanted_.size() || spelling.size() > wanted_.size() + allowed) {
+      continue;
+    }
+    distance = std::min(distance, EditDistance(wanted_, spelling));
+  }
+  if (distance > allowed) {
+    if (wanted_.size() < 3 || whole.find(wanted_) == std::string::npos) return;
+    distance = allowed + whole.size();
+  }
+  nearest_.emplace(distance, name);
+  if (nearest_.size() > kMaxSuggestions) nearest_.erase(std::prev(nearest_.end()));
+}
+
+std::string NearNames::List() const {
+  std::string list;
+  size_t left = nearest_.size();
+  for (const auto& [distance, name] : nearest_) {
+    --left;
+    list.append(Printable(name)).append(left == 0 ? "" : left == 1 ? " or " : ", ");
+  }
+  return list;
+}
+
+}  // namespace tailfin::patching

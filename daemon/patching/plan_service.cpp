@@ -1,0 +1,144 @@
+#include "daemon/patching/plan_service.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "daemon/log.hpp"
+#include "daemon/patching/planner.hpp"
+#include "daemon/symbols/module_store.hpp"
+#include "format/wire/settings.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+constexpr size_t kMaxRequestSize = 4 << 20;
+constexpr size_t kMaxModules = 8192;
+constexpr int kMaxJobs = 2;  // For one process, whose agent may have given up on the first.
+constexpr time_t kPatienceSeconds = 10;
+
+// What became of recent items, in any process.
+class Ledger {
+ public:
+  // Never destroyed, since planning may still run as the daemon exits.
+  static Ledger& Shared() {
+    static auto* const ledger = new Ledger;
+    return *ledger;
+  }
+
+  void NoteJvm() {
+    const std::lock_guard lock(mutex_);
+    last_jvm_ = model::Now();
+  }
+
+  void Note(pid_t pid, const wire::Plan& plan) {
+    const std::lock_guard lock(mutex_);
+    for (const wire::ItemOutcome& outcome : plan.outcomes) {
+      if (items_.size() == kMaxItems && !items_.contains(outcome.item)) {
+        items_.erase(std::ranges::min_element(
+            items_, {}, [](const auto& item) { return item.second.last_asked; }));
+      }
+      History& history = items_[outcome.item];
+      history.last_asked = model::Now();
+      if (outcome.error.empty()) {
+        history.last_match = history.last_asked;
+        continue;
+      }
+      if (history.misses.size() == kMaxMisses) {
+        history.misses.erase(std::ranges::max_element(
+            history.misses, {}, [](const auto& miss) { return miss.second.first; }));
+      }
+      history.misses[pid] = {history.last_asked, outcome.error};
+    }
+  }
+
+  std::string FindUnmatched(pid_t pid, model::Nanos since) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [item, history] : items_) {
+      const auto miss = history.misses.find(pid);
+      if (miss != history.misses.end() && miss->second.first >= since &&
+          history.last_match < since && last_jvm_ < since) {
+        return miss->second.second;
+      }
+    }
+    return "";
+  }
+
+ private:
+  static constexpr size_t kMaxItems = 256;
+  // Past this the newest makes way, so that the first process of a long run is remembered.
+  static constexpr size_t kMaxMisses = 256;
+
+  struct History {
+    model::Nanos last_asked = 0;
+    model::Nanos last_match = 0;
+    std::map<pid_t, std::pair<model::Nanos, std::string>> misses;
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, History> items_;
+  model::Nanos last_jvm_ = 0;
+};
+
+std::shared_ptr<const symbols::Module> OpenModule(pid_t pid, const wire::LoadedModule& loaded,
+                                                  const std::vector<symbols::Mapping>& mappings) {
+  symbols::ModuleStore& store = symbols::ModuleStore::Shared();
+  // A process that has changed its user hides its mappings.
+  if (mappings.empty()) return store.OpenNamed(pid, loaded.path, loaded.build_id);
+  const auto code = std::ranges::find_if(mappings, [&](const symbols::Mapping& mapping) {
+    return mapping.IsModuleCode() && mapping.Contains(loaded.code_address);
+  });
+  auto module = code == mappings.end() ? nullptr : store.OpenMapped(pid, *code, mappings);
+  return module && module->build_id() == loaded.build_id ? module : nullptr;
+}
+
+bool IsWithinLimits(const wire::PlanRequest& request) {
+  size_t size = 0;
+  for (const std::string& pattern : request.patterns) size += pattern.size() + 1;
+  return size <= wire::kMaxOptionsSize && request.modules.size() <= kMaxModules;
+}
+
+void Serve(pid_t pid, const Descriptor& socket) {
+  wire::SetPatience(socket.get(), kPatienceSeconds);
+  wire::PlanRequest request;
+  if (!wire::ReceiveWhole(socket.get(), kMaxRequestSize, request) || !IsWithinLimits(request))
+    return;
+  const std::vector<symbols::Mapping> mappings = symbols::ReadMappings(pid);
+  const std::string root = fmt::format("/proc/{}/root", pid);
+  std::vector<patching::SearchedModule> modules;
+  for (const wire::LoadedModule& loaded : request.modules) {
+    const auto module = OpenModule(pid, loaded, mappings);
+    modules.push_back({loaded.path.substr(loaded.path.rfind('/') + 1),
+                       module ? patching::FunctionIndex::Of(module, root) : nullptr});
+  }
+  wire::Plan plan = patching::MakePlan(request, modules);
+  Ledger::Shared().Note(pid, plan);
+  wire::SendWhole(socket.get(), plan);
+}
+
+}  // namespace
+
+void PlanService::Receive(std::string_view word, std::string_view /*argument*/,
+                          const Descriptor& descriptor) {
+  if (word == "traces-java") Ledger::Shared().NoteJvm();
+  if (word != "plan" || !descriptor || *jobs_ == kMaxJobs) return;
+  ++*jobs_;
+  std::thread([pid = pid_, jobs = jobs_,
+               socket = Descriptor(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, 0))] {
+    try {
+      Serve(pid, socket);
+    } catch (const std::exception& error) {
+      LogWarning(fmt::format("cannot plan patches for process {}: {}", pid, error.what()));
+    }
+    --*jobs;
+  }).detach();
+}
+
+std::string FindUnmatchedItem(pid_t pid, model::Nanos since) {
+  return Ledger::Shared().FindUnmatched(pid, since);
+}
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,2 @@
+tailfin_test(patching_test SOURCES patch_test.cpp planner_test.cpp
+  LIBRARIES tailfin_patching tailfin_patcher DEPENDS native_trace_programs)
