@@ -26,7 +26,8 @@ model::Nanos StartOf(const control::Chunk& chunk) {
 void LinkOrCopy(const std::string& from, const std::string& to) {
   if (link(from.c_str(), to.c_str()) == 0) return;
   std::error_code error;
-  if (!fs::equivalent(from, to, error)) fs::copy_file(from, to, fs::copy_options::overwrite_existing);
+  if (!fs::equivalent(from, to, error))
+    fs::copy_file(from, to, fs::copy_options::overwrite_existing);
 }
 
 }  // namespace

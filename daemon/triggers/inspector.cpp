@@ -65,12 +65,9 @@ std::vector<SeenThread> LookAtThreads(pid_t pid, pid_t only) {
 }
 
 void AddThread(ChunkSeries& series, model::Nanos time, const SeenThread& thread) {
-  static const model::EventType type{std::string(wire::kThreadStateEventName),
-                                     "Thread State",
-                                     false,
-                                     true,
-                                     "eventThread",
-                                     {{"state", FieldKind::kString}}};
+  static const model::EventType type{
+      std::string(wire::kThreadStateEventName), "Thread State", false, true, "eventThread",
+      {{"state", FieldKind::kString}}};
   OpenChunk& chunk = series.chunk();
   model::Stack stack{{}, thread.stack.truncated};
   for (const auto& [module, address] : thread.stack.frames) {
@@ -100,7 +97,8 @@ std::map<std::string, Region> LookAtMemory(pid_t pid) {
     const auto [key, value] = wire::SplitAt(' ', line);
     if (!key.ends_with(':')) {
       const size_t name = line.find_first_of("/[");
-      region = &regions[name == std::string_view::npos ? "[anonymous]" : std::string(line.substr(name))];
+      region =
+          &regions[name == std::string_view::npos ? "[anonymous]" : std::string(line.substr(name))];
     } else if (region != nullptr) {
       const uint64_t bytes = strtoull(std::string(value).c_str(), nullptr, 10) << 10;
       if (key == "Size:") region->size += bytes;
@@ -129,18 +127,17 @@ Inspector::Inspector(pid_t pid, SendToAgent send_to_agent)
     : pid_(pid), send_to_agent_(std::move(send_to_agent)) {}
 
 void Inspector::NoteFiring(const std::string& condition, wire::TraceId thread) {
-  static const model::EventType type{std::string(wire::kTriggerEventName),
-                                     "Trigger",
-                                     false,
-                                     true,
-                                     "eventThread",
-                                     {{"condition", FieldKind::kString}}};
+  static const model::EventType type{
+      std::string(wire::kTriggerEventName), "Trigger", false, true, "eventThread",
+      {{"condition", FieldKind::kString}}};
   std::promise<Finding> finding;
   finding.set_value([condition, thread, time = model::Now()](ChunkSeries& series) {
-    const model::Id thread_id = series.decoder().resolver().Resolve(wire::Artifact::kThread, thread);
+    const model::Id thread_id =
+        series.decoder().resolver().Resolve(wire::Artifact::kThread, thread);
     OpenChunk& chunk = series.chunk();
     chunk.Table(chunk.AddType(type))
-        .AddRow({static_cast<uint64_t>(time), 0, thread_id, model::kNone, chunk.AddString(condition)});
+        .AddRow(
+            {static_cast<uint64_t>(time), 0, thread_id, model::kNone, chunk.AddString(condition)});
   });
   const std::lock_guard lock(mutex_);
   findings_.push_back(finding.get_future());

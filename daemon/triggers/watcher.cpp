@@ -113,7 +113,8 @@ void Watcher::Poll() {
       clock_->Update();
       FindHangingCalls(watch, place, *clock_);
     } else if (now >= watch.next_reading) {
-      watch.next_reading = now + (condition == Condition::kRss ? kLongestPollInterval : model::kSecond);
+      watch.next_reading =
+          now + (condition == Condition::kRss ? kLongestPollInterval : model::kSecond);
       if (condition == Condition::kCallsPerSecond) state.calls = 0;
       if (IsOverThreshold(watch, now)) Meet(watch, nullptr);
     }
@@ -146,7 +147,8 @@ bool Watcher::IsOverThreshold(Watch& watch, int64_t now) const {
                        static_cast<uint64_t>(watch.trigger.threshold);
   }
   clockid_t clock = 0;
-  if (watch.trigger.condition != Condition::kCpu || clock_getcpuclockid(subject_.pid, &clock) != 0) {
+  if (watch.trigger.condition != Condition::kCpu ||
+      clock_getcpuclockid(subject_.pid, &clock) != 0) {
     return false;
   }
   const int64_t before = std::exchange(watch.cpu_time, wire::ReadNanos(clock));
@@ -177,10 +179,11 @@ void Watcher::Act(const wire::Trigger& trigger, model::Nanos time) {
     const bool inspects =
         (trigger.actions & (wire::kTakeStack | wire::kListThreads | wire::kListHeap)) != 0;
     const model::Nanos end = time + std::max(trigger.after, inspects ? kTimeToInspect : 0);
-    const uint64_t snapshot =
-        repository_.BeginSnapshot(subject_.stream, trigger.text, time, {time - trigger.before, end});
+    const uint64_t snapshot = repository_.BeginSnapshot(subject_.stream, trigger.text, time,
+                                                        {time - trigger.before, end});
     if (snapshot != 0) {
-      LogInfo(fmt::format("process {}: '{}' takes snapshot s{}", subject_.pid, trigger.text, snapshot));
+      LogInfo(
+          fmt::format("process {}: '{}' takes snapshot s{}", subject_.pid, trigger.text, snapshot));
       Collect(snapshot, false);
       CompleteAt(snapshot, end);
     }
@@ -211,7 +214,8 @@ void Watcher::Collect(uint64_t snapshot, bool completes, std::function<void()> d
 
 void Watcher::End(Moment moment) {
   // What a dying process announced last is the likeliest to matter.
-  std::erase_if(watches_, [](const Watch& watch) { return watch.trigger.condition >= Condition::kCpu; });
+  std::erase_if(watches_,
+                [](const Watch& watch) { return watch.trigger.condition >= Condition::kCpu; });
   Poll();
   watches_.clear();
   if (moment != Moment::kEnd || is_detached_ || !*subject_.pidfd || !IsReadable(*subject_.pidfd)) {

@@ -34,7 +34,8 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
   void End(Moment moment);
 
   // Brings a snapshot that is still collecting up to date. `done` comes on the loop's thread.
-  void Collect(uint64_t snapshot, bool completes, std::function<void()> done = [] {});
+  void Collect(
+      uint64_t snapshot, bool completes, std::function<void()> done = [] {});
 
   struct Count {
     wire::Trigger trigger;

@@ -43,9 +43,11 @@ std::string TriggerText(const toml::node& node) {
     const std::string hint = is_condition ? wire::ParseTrigger(text, scratch)
                                           : wire::SetTriggerOption(name, text, scratch);
     if (!hint.empty()) Refuse(value.source(), fmt::format("{} '{}': {}", name, text, hint));
-    (is_condition ? condition : options) += is_condition ? text : fmt::format(" --{} {}", name, text);
+    (is_condition ? condition : options) +=
+        is_condition ? text : fmt::format(" --{} {}", name, text);
   }
-  if (condition.empty()) Refuse(node.source(), "a trigger needs a line such as when = \"cpu > 80%\"");
+  if (condition.empty())
+    Refuse(node.source(), "a trigger needs a line such as when = \"cpu > 80%\"");
   return condition + options;
 }
 
@@ -84,7 +86,8 @@ std::string ReadSmallFile(const std::string& path) {
     if (more < 0) throw SystemError("cannot read it", errno);
     size += more;
   }
-  if (size > kMaxFileSize) throw Error("it exceeds 64 KiB, which no settings need; is it the right file?");
+  if (size > kMaxFileSize)
+    throw Error("it exceeds 64 KiB, which no settings need; is it the right file?");
   text.resize(size);
   return text;
 }
@@ -101,8 +104,8 @@ std::string ReadSettingsFile(const std::string& path) {
     for (const auto& [key, value] : toml::parse(text)) translation.Add(key, value);
     return translation.options;
   } catch (const toml::parse_error& error) {
-    Refuse(error.source(),
-           fmt::format("{}; text and units need quotes, as in cpu = \"10ms\"", error.description()));
+    Refuse(error.source(), fmt::format("{}; text and units need quotes, as in cpu = \"10ms\"",
+                                       error.description()));
   }
 }
 

@@ -147,7 +147,8 @@ class RunCommand final : public Verb {
     return true;
   }
 
-  int Wait(pid_t child, const HeldSignals& signals, DaemonClient& daemon, Descendants& descendants) const {
+  int Wait(pid_t child, const HeldSignals& signals, DaemonClient& daemon,
+           Descendants& descendants) const {
     int status = 0;
     bool has_checked = false;
     for (model::Nanos pause = 2 * model::kMillisecond; waitpid(child, &status, WNOHANG) == 0;) {

@@ -17,7 +17,8 @@ class Trigger final : public Verb {
     for (const OptionSpec& spec : std::initializer_list<OptionSpec>{
              {"--before", "DURATION", "How much history a snapshot keeps (default 30s)"},
              {"--after", "DURATION", "How long it goes on (default 5s)"},
-             {"--cooldown", "DURATION", "Fire at most this often (default 5m; 0 for suspend, resume)"},
+             {"--cooldown", "DURATION",
+              "Fire at most this often (default 5m; 0 for suspend, resume)"},
              {"--skip", "N", "Let the condition pass this many times first"},
              {"--limit", "N", "Fire at most this many times"}}) {
       options.Add(spec, [this, name = spec.name](const std::string& value) { Take(name, value); });
@@ -49,7 +50,8 @@ class Trigger final : public Verb {
       throw Error(fmt::format("'{}': {}", Printable(condition), hint), ExitStatus::kUsage);
     }
     if (removes_ && !IsArmed(trigger)) {
-      throw Error(fmt::format("process {0} has no such trigger; `tailfin trigger {0}` lists them", pid_));
+      throw Error(
+          fmt::format("process {0} has no such trigger; `tailfin trigger {0}` lists them", pid_));
     }
     Set(wire::FormatTrigger(trigger));
     if (!removes_) Tell(fmt::format("armed: {}", Printable(wire::FormatTrigger(trigger))));
@@ -73,11 +75,13 @@ class Trigger final : public Verb {
   control::Stream Find() const {
     const control::Reply reply = DaemonClient::ConnectOrStart().List();
     for (const control::Stream& stream : reply.streams()) {
-      if (stream.pid() == static_cast<uint32_t>(pid_) && stream.state() != control::Stream::EXITED) {
+      if (stream.pid() == static_cast<uint32_t>(pid_) &&
+          stream.state() != control::Stream::EXITED) {
         return stream;
       }
     }
-    throw Error(fmt::format("process {0} is not being recorded; `tailfin attach {0}` begins", pid_));
+    throw Error(
+        fmt::format("process {0} is not being recorded; `tailfin attach {0}` begins", pid_));
   }
 
   bool IsArmed(const wire::Trigger& trigger) const {
@@ -107,8 +111,9 @@ class Trigger final : public Verb {
   bool removes_ = false;
 };
 
-const Registration<Trigger> kTrigger({"trigger", Group::kRecording, 45,
-                                      "Take a snapshot, or do something else, when a condition holds"});
+const Registration<Trigger> kTrigger(
+    {"trigger", Group::kRecording, 45,
+     "Take a snapshot, or do something else, when a condition holds"});
 
 }  // namespace
 }  // namespace tailfin::cli
