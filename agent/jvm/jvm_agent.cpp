@@ -6,6 +6,8 @@
 #include <jvmti.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "agent/core/agent.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/jvm/class_table.hpp"
@@ -14,6 +16,7 @@
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/mixed_stack.hpp"
 #include "agent/jvm/vm_events.hpp"
+#include "agent/jvm/worker.hpp"
 #include "agent/jvm_trace/tracer.hpp"
 #include "agent/jvm_trace/virtual_thread.hpp"
 
@@ -22,6 +25,7 @@ namespace {
 
 // The first way in to set it does the work; it guards no data.
 constinit std::atomic<bool> is_claimed{false};
+constinit JoinHook* join_hooks = nullptr;
 
 jvmtiEnv* NewEnvironment(JavaVM* java) {
   void* jvmti = nullptr;
@@ -74,8 +78,14 @@ void Join(jvmtiEnv* jvmti, JNIEnv* jni) {
   const agent::ErrnoKept errno_kept;
   const LocalFrame references(jni);
   InitializeVirtualThreads(jni);
-  DescribeJvm(jvmti, StartTracking(jvmti, jni));
+  const bool is_tracked = StartTracking(jvmti, jni);
+  DescribeJvm(jvmti, is_tracked);
+  JavaVM* java = nullptr;
+  if (jni->GetJavaVM(&java) != JNI_OK) return;
+  StartWorker(java);
   StartTracer(jni);
+  if (!is_tracked) return;
+  for (const JoinHook* hook = join_hooks; hook != nullptr; hook = hook->next) hook->run(java, jni);
 }
 
 void JNICALL OnVmInit(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread) {
@@ -94,6 +104,8 @@ jvmtiEnv* AwaitEnvironment(JavaVM* java) {
 }
 
 }  // namespace
+
+void AddJoinHook(JoinHook& hook) { hook.next = std::exchange(join_hooks, &hook); }
 
 void JoinNewJvm(JavaVM* java) {
   jvmtiEnv* const jvmti = is_claimed.exchange(true) ? nullptr : NewEnvironment(java);

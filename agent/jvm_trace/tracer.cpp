@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "agent/core/agent.hpp"
+#include "agent/jvm/worker.hpp"
 #include "agent/jvm_trace/transformer.hpp"
-#include "agent/jvm_trace/worker.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -18,7 +18,6 @@ struct State {
   // StartTracer stores it and then reads `wanted`; Want does the reverse, so one sees the other.
   std::atomic<JavaVM*> java{nullptr};
   std::mutex transforming;
-  Worker worker;
 };
 
 // Made before the agent starts, and again in a forked child, which has no JVM.
@@ -38,6 +37,8 @@ bool ApplyWanted(JNIEnv* jni) {
 void ApplyRequest(JNIEnv* jni) {
   if (ApplyWanted(jni)) WarnOfUnmatched(jni, ", but will apply to classes that load later");
 }
+
+constinit Job apply_request(ApplyRequest);
 
 // The process may be gone before the link thread next runs.
 void JNICALL OnVmDeath(jvmtiEnv* /*jvmti*/, JNIEnv* jni) {
@@ -77,7 +78,7 @@ class Tracer final : public agent::Component {
     if (selection->empty() && (state->wanted == nullptr || state->wanted->empty())) return;
     state->wanted = std::move(selection);
     lock.unlock();
-    if (state->java != nullptr && !state->worker.RunAndWait(kPatienceSeconds)) {
+    if (state->java != nullptr && !apply_request.RunAndWait(kPatienceSeconds)) {
       agent::Notify("the JVM is still changing its classes; the change applies once it has");
     }
     Tick();
@@ -95,7 +96,7 @@ constinit Tracer tracer;
 
 void StartTracer(JNIEnv* jni) {
   JavaVM* java = nullptr;
-  if (jni->GetJavaVM(&java) != JNI_OK || !state->worker.Start(java, ApplyRequest)) return;
+  if (jni->GetJavaVM(&java) != JNI_OK || !HasWorker()) return;
   state->java = java;
   if (ApplyWanted(jni)) WarnAtExit(java);
 }

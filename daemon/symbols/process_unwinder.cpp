@@ -122,7 +122,7 @@ void ProcessUnwinder::RefreshIfStale(uint64_t pc) {
 bool ProcessUnwinder::InferFramePointer(wire::Registers& registers) {
   if (registers.fp != wire::Registers::kUnknown) return false;
   std::optional<uint64_t> start;
-  if (const Code* code = Finder{code_}.Find(registers.address())) {
+  if (const Code* code = Finder{code_, pid_}.Find(registers.address())) {
     const auto function = code->table.FindFunction(registers.address() - code->bias);
     if (function) start = function->begin + code->bias;
   }

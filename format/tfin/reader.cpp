@@ -313,8 +313,12 @@ class ChunkReader {
 
 }  // namespace
 
-void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
-          uint64_t first_offset) {
+void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink) {
+  ReadNew(file, size, options, sink, 0);
+}
+
+void ReadNew(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
+             uint64_t first_offset) {
   Scanner scanner(file, size, options);
   while (const std::optional<ChunkLayout> layout = scanner.Next()) {
     ChunkReader reader(file, *layout, options);

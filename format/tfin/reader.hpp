@@ -10,10 +10,11 @@
 namespace tailfin::tfin {
 
 // Feeds `sink` every chunk in the first `size` bytes of `file`. Damage is reported and skipped;
-// only an I/O error or a newer format version throws. To follow a file that grows, give its last
-// size as `first_offset`: the events of the blocks before that are left out.
-void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
-          uint64_t first_offset = 0);
+// only an I/O error or a newer format version throws.
+void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink);
+// To follow a file that grows: as Read, without the events of the blocks before `first_offset`.
+void ReadNew(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
+             uint64_t first_offset);
 
 // The totals of a file that holds one chunk, from its index alone; nothing if it is not sealed.
 std::optional<ChunkTotals> ReadTotals(const File& file);

@@ -1,8 +1,8 @@
 // The memory that one process shares with the daemon.
 //
-//   +--------+-------------+------------+------------------+-------------------------------+
-//   | Header | ThreadSlots | call arena | SpanState x span | pool: spans of 32 x 512 bytes |
-//   +--------+-------------+------------+------------------+-------------------------------+
+//   +--------+-------------+------------+-----------+------------+-------------------------------+
+//   | Header | ThreadSlots | call arena | live area | SpanStates | pool: spans of 32 x 512 bytes |
+//   +--------+-------------+------------+-----------+------------+-------------------------------+
 //
 // A block is an aligned run of units in one span, or several whole spans. It starts with a
 // BlockHeader, and one thread appends records (records.hpp) to it.
@@ -48,6 +48,7 @@ inline constexpr size_t kMaxBlockSize = 4 << 20;
 inline constexpr size_t kMaxThreads = 1 << 16;
 inline constexpr size_t kMaxVirtualThreads = 1 << 17;  // With open calls, at one time.
 inline constexpr size_t kCallArenaSize = 48 << 20;
+inline constexpr size_t kLiveAreaSize = 16 << 20;  // For sampled objects that are still alive.
 inline constexpr size_t kLeastCallArea = 256;
 inline constexpr size_t kMaxCallArea = 8 << 20;
 inline constexpr size_t kMaxTriggers = 16;
@@ -164,8 +165,8 @@ struct OpenCall {
   uint32_t method;  // For TracedId; 0 if the call has ended before those above it.
   uint32_t roles;   // In kTriggerBits: the triggers that still wait for it.
   uint32_t cookie;
-  uint32_t
-      text_end;  // How far from the back its values begin; they end where the next outer begin.
+  // How far from the back its values begin; they end where the next outer begin.
+  uint32_t text_end;
   TraceId stack;
 
   // Of the daemon, which sees the call hang, and the thread, which sees it end late, one gets true.
@@ -259,6 +260,7 @@ class Layout {
     visit_range(kMaxThreads, header().virtual_slots_used, kMaxVirtualThreads);
   }
   char* call_arena() const { return base_ + kArenaOffset; }
+  char* live_area() const { return base_ + kLiveOffset; }
   SpanState& span(size_t index) const {
     return reinterpret_cast<SpanState*>(base_ + kSpansOffset)[index];
   }
@@ -281,7 +283,8 @@ class Layout {
   static constexpr size_t kSlotsOffset = 4096;
   static constexpr size_t kArenaOffset =
       kSlotsOffset + (kMaxThreads + kMaxVirtualThreads) * sizeof(ThreadSlot);
-  static constexpr size_t kSpansOffset = kArenaOffset + kCallArenaSize;
+  static constexpr size_t kLiveOffset = kArenaOffset + kCallArenaSize;
+  static constexpr size_t kSpansOffset = kLiveOffset + kLiveAreaSize;
   static constexpr size_t kPoolOffset = kSpansOffset + kMaxPoolSize / kSpanSize * sizeof(SpanState);
   static_assert(sizeof(Header) <= kSlotsOffset);
 

@@ -22,6 +22,10 @@ struct Settings {
   int64_t wall_interval = 0;
   const Counter* counter = nullptr;
   int64_t counter_period = 0;
+  int64_t alloc_interval = 0;  // Bytes.
+  bool leaks = false;
+  std::optional<int64_t> lock_threshold;
+  std::string jdk_events;  // "default", "profile" or a path; empty is off.
   // An empty pattern is off.
   std::string trace;
   bool values = false;
@@ -107,6 +111,34 @@ std::string GetPattern(const Settings& settings) {
   return (settings.*kPattern).empty() ? "off" : settings.*kPattern;
 }
 
+inline std::string SetAlloc(std::string_view text, Settings& settings) {
+  const auto size = Lowercase(Trim(text)) == "off" ? 0 : ParseSize(text);
+  if (!size) return std::string(kSizeHint) + ", or off";
+  if (*size != 0 && (*size < 1024 || *size > 1 << 30)) return "give a size from 1k to 1G";
+  settings.alloc_interval = *size;
+  return "";
+}
+
+inline std::string SetLock(std::string_view text, Settings& settings) {
+  const std::string word = Lowercase(Trim(text));
+  settings.lock_threshold = ParseDuration(word);
+  return settings.lock_threshold || word == "off" ? "" : std::string(kDurationHint) + ", or off";
+}
+
+inline std::string SetJdkEvents(std::string_view text, Settings& settings) {
+  const std::string word = Lowercase(Trim(text));
+  if (const auto is_on = ParseFlag(word)) {
+    settings.jdk_events = *is_on ? "default" : "";
+  } else if (word == "default" || word == "profile") {
+    settings.jdk_events = word;
+  } else if (word.ends_with(".jfc")) {
+    settings.jdk_events = Trim(text);
+  } else {
+    return "give default, profile, a .jfc file, or off";
+  }
+  return "";
+}
+
 // It takes the place of one with the same condition.
 inline std::string AddTrigger(std::string_view text, Settings& settings) {
   if (Trim(text).empty() || Lowercase(Trim(text)) == "off") {
@@ -127,14 +159,17 @@ inline std::string AddTrigger(std::string_view text, Settings& settings) {
 
 struct Setting {
   std::string_view name;
-  std::string_view value_name;  // Empty for a flag, which needs no value but takes on and off.
-  std::string_view help;        // Empty for one that only the tools pass.
+  // Empty for a flag, and in brackets if it may be left out; both take on and off.
+  std::string_view value_name;
+  std::string_view help;  // Empty for one that only the tools pass.
   // Gives what to type instead, or nothing if all is well.
   std::string (*set)(std::string_view text, Settings& settings);
   std::string (*get)(const Settings& settings);
+
+  bool needs_value() const { return !value_name.empty() && !value_name.starts_with('['); }
 };
 
-inline constexpr std::array<Setting, 14> kSettings{{
+inline constexpr std::array<Setting, 18> kSettings{{
     {"cpu", "INTERVAL", "Sample each thread after this much CPU time, or off (default 10ms)",
      [](std::string_view text, Settings& settings) {
        return detail::SetInterval(text, 100'000, "the shortest interval is 100us",
@@ -147,6 +182,20 @@ inline constexpr std::array<Setting, 14> kSettings{{
                                   settings.wall_interval);
      },
      [](const Settings& settings) { return detail::FormatInterval(settings.wall_interval); }},
+    {"alloc", "SIZE", "Sample one allocation in about this many bytes, or off (the default)",
+     detail::SetAlloc,
+     [](const Settings& settings) {
+       return settings.alloc_interval == 0 ? "off" : std::to_string(settings.alloc_interval);
+     }},
+    {"leaks", "", "Report the sampled allocations that stay alive",
+     detail::SetFlag<&Settings::leaks>, detail::GetFlag<&Settings::leaks>},
+    {"lock", "DURATION", "Record waits for a lock that take this long, or off (the default)",
+     detail::SetLock,
+     [](const Settings& settings) {
+       return settings.lock_threshold ? FormatDuration(*settings.lock_threshold) : "off";
+     }},
+    {"jdk-events", "[default|profile|FILE.jfc]", "Take in the JVM's own JFR events too, or off",
+     detail::SetJdkEvents, detail::GetPattern<&Settings::jdk_events>},
     {"counter", "NAME[:PERIOD]", "Sample on a counter such as page-faults or cycles, or off",
      detail::SetCounter,
      [](const Settings& settings) -> std::string {
@@ -252,7 +301,7 @@ inline std::vector<std::string> SplitOptions(std::string_view text) {
     const auto starts_option = [&] {
       const size_t stop = text.find_first_of("=,'\"", at + 1);
       const Setting* const named = FindSetting(Trim(text.substr(at + 1, stop - at - 1)));
-      if (named != nullptr && named->value_name.empty()) return true;
+      if (named != nullptr && !named->needs_value()) return true;
       return stop != std::string_view::npos && text[stop] == '=' &&
              Trim(text.substr(at + 1, stop - at - 1)).find(' ') == std::string_view::npos;
     };
@@ -284,7 +333,7 @@ inline std::string ApplyOptions(std::string_view options, Settings& settings) {
       return "'" + words[at] + "' is not a setting; `tailfin set --help` lists them";
     }
     const std::string name = "--" + std::string(setting->name);
-    if (setting->value_name.empty() &&
+    if (!setting->needs_value() &&
         (at + 1 == words.size() || FindSetting(words[at + 1]) != nullptr)) {
       words.insert(words.begin() + static_cast<ptrdiff_t>(at) + 1, "on");
     }

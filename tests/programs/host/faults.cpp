@@ -83,9 +83,9 @@ std::string ObeyFaultCommand(const std::string& word) {
     }
   } else if (word == "jump-from-faults") {
     Handle([](int, siginfo_t*, void*) { siglongjmp(recovery, 1); });
-    for (volatile int count = 0; count < 100; count = count + 1) {
-      if (sigsetjmp(recovery, 1) == 0) Crash(nullptr);
-    }
+    static int crashes = 0;
+    sigsetjmp(recovery, 1);
+    if (++crashes <= 100) Crash(nullptr);
   } else if (word == "count-handlers") {
     int count = 0;
     for (int number = 1; number < SIGSYS; ++number) {

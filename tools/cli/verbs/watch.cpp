@@ -33,7 +33,7 @@ bool ReadChunk(const control::Chunk& chunk, uint64_t first_offset, model::TimeRa
     Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, chunk.path(), damage.reason));
   };
   try {
-    tfin::Read(File::Open(chunk.path()), chunk.size(), options, sink, first_offset);
+    tfin::ReadNew(File::Open(chunk.path()), chunk.size(), options, sink, first_offset);
   } catch (const SystemError& error) {
     if (error.code() != ENOENT) throw;
     return false;

@@ -1,0 +1,44 @@
+// Does JVM work for the link thread, which must not do it itself: its table of descriptors is
+// private, and so is that of any thread it starts, while Java code needs the process's.
+//
+// Nothing else can make an idle JVM run our code, so a plain thread waits from the start. It is a
+// thread of the JVM only while it has a job, and runs one job at a time.
+#pragma once
+
+#include <jni.h>
+
+#include <atomic>
+#include <cstdint>
+
+namespace tailfin::jvm {
+
+// Once, on a thread of the JVM.
+void StartWorker(JavaVM* java);
+// False before the JVM is joined, and in a forked child.
+bool HasWorker();
+
+// A static object.
+class Job {
+ public:
+  constexpr explicit Job(void (*run)(JNIEnv* jni)) : run_(run) {}
+
+  // From any thread; never waits. Requests that come before the job begins share one run.
+  void Post();
+  // On the link thread. False if there is no worker, or the run has not ended in time; it goes on
+  // then.
+  bool RunAndWait(int seconds);
+
+ private:
+  friend void StartWorker(JavaVM* java);
+  [[noreturn]] static void Serve(JavaVM* java);
+
+  void (*run_)(JNIEnv* jni);
+  // Post counts and then lists the job; the worker unlists it and then reads the count, so no
+  // request is missed.
+  std::atomic<uint64_t> asked_{0};
+  std::atomic<bool> is_listed_{false};
+  std::atomic<uint64_t> done_{0};  // Stored by the worker before it wakes RunAndWait.
+  Job* next_ = nullptr;
+};
+
+}  // namespace tailfin::jvm
