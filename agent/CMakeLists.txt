@@ -9,8 +9,9 @@ set_target_properties(tailfin_agent PROPERTIES
 target_include_directories(tailfin_agent PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(tailfin_agent PRIVATE $<BUILD_INTERFACE:tailfin_wire>)
+# With any other model, a thread's first use of a thread_local calls malloc.
 target_compile_options(tailfin_agent PRIVATE
-  -fno-exceptions -fno-plt -ffunction-sections -fdata-sections)
+  -ftls-model=initial-exec -fno-exceptions -fno-plt -ffunction-sections -fdata-sections)
 # It needs only libc, binds every symbol before a signal handler could, and is never unloaded.
 target_link_options(tailfin_agent PRIVATE
   LINKER:--gc-sections,--exclude-libs,ALL,-z,now,-z,nodelete,-z,defs

@@ -48,7 +48,7 @@ struct alignas(64) ThreadState {
 };
 
 // One pointer in the static TLS block: any other model may allocate inside a signal handler.
-[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState* current_thread;
+extern constinit thread_local ThreadState* current_thread;
 
 class ThreadTable {
  public:

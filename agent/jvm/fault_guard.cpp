@@ -6,8 +6,7 @@
 
 namespace tailfin::jvm {
 
-constinit thread_local sigjmp_buf* fault_target __attribute__((tls_model("initial-exec"))) =
-    nullptr;
+constinit thread_local sigjmp_buf* fault_target = nullptr;
 
 namespace {
 

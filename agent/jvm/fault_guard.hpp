@@ -10,7 +10,7 @@ namespace tailfin::jvm {
 void InstallFaultGuard();
 
 // Where this thread's next fault jumps to.
-extern constinit thread_local sigjmp_buf* fault_target __attribute__((tls_model("initial-exec")));
+extern constinit thread_local sigjmp_buf* fault_target;
 
 // False if `read` faulted, in which case none of its destructors have run.
 template <class Read>

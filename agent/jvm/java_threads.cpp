@@ -17,7 +17,7 @@
 namespace tailfin::jvm {
 namespace {
 
-[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadRecord* own_record = nullptr;
+constinit thread_local ThreadRecord* own_record = nullptr;
 
 // Sorted by vm_thread, and never freed. The count's release store pairs with FindOlder's acquire.
 ThreadRecord* older_threads;

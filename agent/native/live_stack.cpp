@@ -21,7 +21,7 @@ struct OwnStack {
   std::atomic<uint64_t> readable_from;  // Up to the top; 0 until the first walk.
   std::atomic<uint64_t> unreadable;     // A page below, so nothing under it is this stack.
 };
-[[gnu::tls_model("initial-exec")]] constinit thread_local OwnStack own_stack{};
+constinit thread_local OwnStack own_stack{};
 
 // The kernel reads the signal set before it finds the request invalid. No sandbox that lets a
 // program start threads forbids this call.

@@ -28,8 +28,7 @@ struct Probe {
 // The place of the hook that this thread is in, so that what the agent calls is not traced; or
 // kAgentThread.
 inline constexpr uint64_t kAgentThread = 1;
-[[gnu::tls_model("initial-exec"),
-  gnu::visibility("hidden")]] extern constinit thread_local uint64_t running_hook;
+[[gnu::visibility("hidden")]] extern constinit thread_local uint64_t running_hook;
 
 // Calls that end by jumping to another share one return. A longer chain is a loop, in which each
 // ends as the next begins.
