@@ -66,10 +66,9 @@ std::string Route(uint64_t site, std::string_view bytes, size_t free_size, uint6
     int32_t distance = 0;
     memcpy(&distance, &bytes[prefixes + 1], sizeof distance);
     const uint64_t next = site + prefixes + kJumpSize;
-    const uint64_t first = next + (distance & ~chosen_bits);
-    const uint64_t last = first + chosen_bits;
-    if (last < first || !Fits32(entry - (first + kJumpSize)) ||
-        !Fits32(entry - (last + kJumpSize))) {
+    const uint64_t last = next + (distance | chosen_bits);
+    const uint64_t first = last - std::min<uint64_t>(last, chosen_bits);
+    if (!Fits32(entry - (first + kJumpSize)) || !Fits32(entry - (last + kJumpSize))) {
       continue;
     }
     const uint64_t landing = space.TakeWithin(first, last, kJumpSize, heap);

@@ -35,15 +35,17 @@ bool IsLoader(std::string_view file_name) {
   return wire::MatchesPattern("ld-linux*,ld-2*,ld.so", file_name);
 }
 
+bool IsUnwinder(std::string_view file_name) {
+  return wire::MatchesPattern("libgcc_s.*,libunwind*", file_name);
+}
+
 bool AsksWhoCalls(std::string_view symbol) { return IsIn(kAsksWhoCalls, symbol); }
 
 std::string_view HazardOf(std::string_view file_name, std::string_view symbol) {
   if (IsLoader(file_name)) return "is part of the loader";
   if (IsIn(kReturnsTwice, symbol)) return "returns twice";
   if (IsIn(kSwitchesStacks, symbol)) return "switches stacks";
-  if (IsIn(kUnwinds, symbol) || wire::MatchesPattern("libgcc_s.*,libunwind*", file_name)) {
-    return "is part of the unwinder";
-  }
+  if (IsIn(kUnwinds, symbol) || IsUnwinder(file_name)) return "is part of the unwinder";
   if (AsksWhoCalls(symbol)) return "depends on its return address";
   if (IsLibc(file_name) && IsIn(kAgentCallsInLibc, symbol)) return "is called by the agent itself";
   return {};

@@ -7,6 +7,7 @@ namespace tailfin::patching {
 
 bool IsLibc(std::string_view file_name);
 bool IsLoader(std::string_view file_name);
+bool IsUnwinder(std::string_view file_name);
 
 // Empty if there is no objection.
 std::string_view HazardOf(std::string_view file_name, std::string_view symbol);

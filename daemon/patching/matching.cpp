@@ -36,7 +36,7 @@ std::string_view WithoutVersion(std::string_view file_name) {
 bool LooksInto(const wire::FunctionGlob& glob, std::string_view file_name) {
   if (glob.library.empty()) {
     return glob.excludes || glob.name.find('*') == std::string_view::npos ||
-           (!IsLibc(file_name) && !IsLoader(file_name));
+           (!IsLibc(file_name) && !IsLoader(file_name) && !IsUnwinder(file_name));
   }
   return wire::MatchesGlob(glob.library, file_name) ||
          wire::MatchesGlob(glob.library, WithoutVersion(file_name));

@@ -27,6 +27,10 @@ struct Placement {
 
 Placement FindPlaces(const FunctionCode& code);
 
+// Removes the places that `part`, a piece of the function that lies elsewhere, can reach by jumping
+// back: a stub would take that for a new call.
+void HeedColdPart(const FunctionCode& part, uint64_t function, Placement& placement);
+
 // The address of the pointer through which the stub at `address`, such as a PLT entry, jumps.
 std::optional<uint64_t> PointerOfStub(uint64_t address, std::string_view bytes);
 

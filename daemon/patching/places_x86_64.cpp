@@ -32,6 +32,14 @@ struct Instruction : ZydisDecodedInstruction {
            bytes.starts_with("\x48\x81\xec") || bytes == "\x48\x89\xe5";
   }
 
+  // By how much it lowers the stack pointer; nothing if it does more than that.
+  std::optional<uint32_t> StackGrowth() const {
+    if (PushesRegister()) return sizeof(uint64_t);
+    if (bytes.starts_with("\x48\x83\xec")) return static_cast<uint8_t>(bytes[3]);
+    if (mnemonic == ZYDIS_MNEMONIC_ENDBR64 || mnemonic == ZYDIS_MNEMONIC_NOP) return 0;
+    return std::nullopt;
+  }
+
   std::optional<uint64_t> Target() const {
     if (raw.imm[0].is_relative == 0) return std::nullopt;
     return end() + raw.imm[0].value.s;
@@ -176,7 +184,7 @@ Placement FindPlaces(const FunctionCode& code) {
   placement.head.resize(std::min(placement.head.size(), kMaxHeadSize));
   placement.exits = flow->exits;
 
-  // Pushes change no register, so a stub can take them back and see the call as it began.
+  // Growing the stack changes no register, so a stub can undo it and see the call as it began.
   for (uint32_t offset = 0, pushed = 0; offset < code.body.size();) {
     const auto instruction = Decode(code.address + offset, code.body.substr(offset));
     if (!instruction || offset + kJumpSize > placement.head.size()) break;
@@ -200,13 +208,10 @@ Placement FindPlaces(const FunctionCode& code) {
     }
     placement.places.push_back(std::move(place));
 
-    if (placement.places.size() == kMaxPlaces) break;
-    if (!instruction->PushesRegister() && instruction->mnemonic != ZYDIS_MNEMONIC_ENDBR64 &&
-        instruction->mnemonic != ZYDIS_MNEMONIC_NOP) {
-      break;
-    }
+    const std::optional<uint32_t> growth = instruction->StackGrowth();
+    if (placement.places.size() == kMaxPlaces || !growth || pushed + *growth > INT8_MAX) break;
     offset += instruction->length;
-    pushed += instruction->PushesRegister() ? sizeof(uint64_t) : 0;
+    pushed += *growth;
   }
   if (!placement.places.empty()) placement.refusal.clear();
   // The more bytes are free, the more functions can share the page on which their jumps land.
@@ -214,6 +219,14 @@ Placement FindPlaces(const FunctionCode& code) {
     return std::min<size_t>(place.free_size, kJumpSize);
   });
   return placement;
+}
+
+void HeedColdPart(const FunctionCode& part, uint64_t function, Placement& placement) {
+  const std::optional<Flow> flow = FollowJumps(part);
+  std::erase_if(placement.places, [&](const wire::PatchPlace& place) {
+    const auto skips_entry = [&](uint64_t exit) { return exit - (function + 1) < place.offset; };
+    return place.offset != 0 && (!flow || std::ranges::any_of(flow->exits, skips_entry));
+  });
 }
 
 std::optional<uint64_t> PointerOfStub(uint64_t address, std::string_view bytes) {

@@ -50,6 +50,12 @@ Placement PlaceIn(const FunctionIndex& index, uint64_t address) {
         return {fmt::format("ends by jumping to {}, which depends on its return address", callee)};
       }
     }
+    const auto part = pointer ? std::nullopt : table.FindFunction(exit);
+    if (part && wire::RuleAt(*part, exit) != wire::kFramelessRule) {
+      const uint64_t part_size = std::min(part->end - part->begin, kMaxFunctionSize);
+      HeedColdPart({part->begin, module.file().ReadLoaded(part->begin, part_size)}, address,
+                   placement);
+    }
   }
   return placement;
 }

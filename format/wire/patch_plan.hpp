@@ -75,7 +75,7 @@ struct PlanRequest {
   void Fields(auto& visit) { visit(patterns, wants_signatures, is_jvm, has_all_modules, modules); }
 };
 
-// An instruction that a jump may replace. Only pushes come before it.
+// An instruction that a jump may replace. Those before it only grow the stack.
 struct PatchPlace {
   uint32_t offset = 0;     // From the start of the function.
   uint32_t free_size = 0;  // How many bytes may change.

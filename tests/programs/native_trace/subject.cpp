@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include <atomic>
 #include <cerrno>
@@ -22,16 +23,19 @@
 
 bool CallKeepsRegisters(uint64_t seed);
 
+// In a program at a low address, a jump needs more bytes than arithmetic on constants leaves.
+volatile int one = 1;
+
 namespace shop {
 
 struct Cart {
   long total = 0;
-  [[gnu::noipa]] void Add(long price) { total += price; }
+  [[gnu::noipa]] void Add(long price) { total += one * price; }
 };
 
 template <class Number>
 [[gnu::noipa]] Number Twice(Number number) {
-  return 2 * number;
+  return 2 * one * number;
 }
 
 [[gnu::noipa]] std::string Label(long number) { return std::string(number, 'x'); }
@@ -66,7 +70,7 @@ extern "C" {
 
 TRACEABLE long leaf(long number) { return number * 3 + 1; }
 TRACEABLE long outer(long number) { return leaf(number) + leaf(number + 1); }
-TRACEABLE long tail(long number) { return leaf(number + 1); }
+TRACEABLE long tail(long number) { return leaf(number + one); }
 TRACEABLE long pong(long left);
 TRACEABLE long ping(long left) { return left == 0 ? 7 : pong(left - 1); }
 TRACEABLE long pong(long left) { return left == 0 ? 7 : ping(left - 1); }
@@ -159,6 +163,8 @@ long Switch(long rounds) {
 }
 
 long EndThread(bool by_cancelling) {
+  // A static libgcc aborts in the shared one's forced unwinding unless it has unwound before.
+  _Unwind_Backtrace([](auto, auto) { return _URC_END_OF_STACK; }, nullptr);
   long (*const exit)() = []() -> long { pthread_exit(nullptr); };
   long (*const cancel)() = []() -> long { return pthread_cancel(pthread_self()) + pause(); };
   pthread_t thread;

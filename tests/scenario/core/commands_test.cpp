@@ -50,7 +50,7 @@ TEST_F(Commands, AFailureGivesItsCauseAndStatusAndLeavesFilesAlone) {
       {{"attach", "java"}, 2, "give one process id"},
       {{"attach", pid, "--cpu", "10"}, 2, "give a number and a unit"},
       {{"dump", nobody, "-o", out}, 3, "has not been recorded"},
-      {{"dump", "-o", out}, 2, "either a PID or --all"},
+      {{"dump", "-o", out}, 2, "a snapshot or --all"},
       {{"dump", pid, "--to", "2001-01-01", "-o", out}, 3, "the window holds no event; choose"},
       {{"dump", pid, "--last", "1m", "--to", "now", "-o", out}, 2, "either --last"},
       {{"dump", pid, "-o", Path("no/folder.tfin")}, 3, "check the path"},

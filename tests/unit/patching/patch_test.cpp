@@ -32,6 +32,7 @@ asm(R"(
   shape one_byte; push %rbp; mov %rsp, %rbp; lea 1(%rdi), %rax; pop %rbp; ret; finish one_byte
   shape pushes; push %r15; push %r14; push %rbx; mov %rdi, %rbx; lea 1(%rbx), %rax
     pop %rbx; pop %r14; pop %r15; ret; finish pushes
+  shape grows; sub $8, %rsp; lea 1(%rdi), %rax; add $8, %rsp; ret; finish grows
   shape marked; endbr64; lea 1(%rdi), %rax; ret; finish marked
   shape wide; mov $1, %eax; add %rdi, %rax; ret; finish wide
   shape loads; mov one(%rip), %rax; add %rdi, %rax; ret; finish loads
@@ -50,11 +51,11 @@ asm(R"(
   .popsection
 )");
 
-#define SHAPES(X)                                                                          \
-  X(one_byte)                                                                              \
-  X(pushes)                                                                                \
-  X(marked) X(wide) X(loads) X(compares) X(jumps) X(calls) X(calls_pointer) X(loops_later) \
-      X(unaligned)
+#define SHAPES(X)                                                                    \
+  X(one_byte)                                                                        \
+  X(pushes)                                                                          \
+  X(grows) X(marked) X(wide) X(loads) X(compares) X(jumps) X(calls) X(calls_pointer) \
+      X(loops_later) X(unaligned)
 #define DECLARE(name) extern "C" const char shape_##name[], shape_##name##_end[];
 SHAPES(DECLARE)
 extern "C" void counting_hook();
@@ -178,6 +179,17 @@ TEST(Places, ALoopIsNotTakenForCalls) {
               ElementsAre(Field(&wire::PatchPlace::offset, 0)));
   EXPECT_THAT(PlaceBytes("\x53\x48\xff\xcf\xff\xe6\x5b\xc3").places,
               ElementsAre(Field(&wire::PatchPlace::offset, 0)));
+}
+
+TEST(Places, AJumpBackFromAColdPartIsNotTakenForACall) {
+  // sub $8, %rsp; call; add $8, %rsp; ret
+  patching::Placement placement =
+      PlaceBytes("\x48\x83\xec\x08\xe8\x01\x01\x01\x01\x48\x83\xc4\x08\xc3");
+  ASSERT_THAT(placement.places, SizeIs(2));
+  patching::HeedColdPart({0xff0, "\xeb\x17"}, 0x1000, placement);  // To the add.
+  ASSERT_THAT(placement.places, SizeIs(2));
+  patching::HeedColdPart({0xff0, "\xeb\x12"}, 0x1000, placement);  // To the call.
+  EXPECT_THAT(placement.places, ElementsAre(Field(&wire::PatchPlace::offset, 0)));
 }
 
 TEST(Places, WhatCannotMoveOrBeReadIsRefused) {
