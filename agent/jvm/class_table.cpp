@@ -113,20 +113,6 @@ ClassRecord* FindClass(VmClass klass) {
   return record.package.load(std::memory_order_acquire) != nullptr ? &record : nullptr;
 }
 
-// The VM keeps it in a field that has no name. -Xcheck:jni accepts no home-made field id, so there
-// we ask a method, without which a class never runs.
-VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
-  if (!jni_is_checked) {
-    return VmClass(jni->GetLongField(klass, FieldAt(Load<int>(vm.klass.in_mirror))));
-  }
-  constexpr int kLastWithMethodPointers = 25;
-  jint count = 0;
-  JvmtiResult<jmethodID> methods(jvmti);
-  if (vm.version <= kLastWithMethodPointers) jvmti->GetClassMethods(klass, &count, methods.out());
-  if (count == 0) return VmClass(0);
-  return VmMethod(Load(reinterpret_cast<Address>(methods.get()[0]))).holder();
-}
-
 void Unlink(ClassRecord& record) {
   record.package.store(nullptr, std::memory_order_relaxed);
   *record.link_to_this = record.next;
@@ -303,6 +289,20 @@ TraceId DerivedId(VmClass klass) {
 }
 
 }  // namespace
+
+// The VM keeps it in a field that has no name. -Xcheck:jni accepts no home-made field id, so there
+// we ask a method, without which a class never runs.
+VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
+  if (!jni_is_checked) {
+    return VmClass(jni->GetLongField(klass, FieldAt(Load<int>(vm.klass.in_mirror))));
+  }
+  constexpr int kLastWithMethodPointers = 25;
+  jint count = 0;
+  JvmtiResult<jmethodID> methods(jvmti);
+  if (vm.version <= kLastWithMethodPointers) jvmti->GetClassMethods(klass, &count, methods.out());
+  if (count == 0) return VmClass(0);
+  return VmMethod(Load(reinterpret_cast<Address>(methods.get()[0]))).holder();
+}
 
 bool InitializeClassTable(JNIEnv* jni) {
   jni_is_checked = IsVmFlagOn("CheckJNICalls");

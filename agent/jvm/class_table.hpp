@@ -17,6 +17,9 @@ void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni);
 
 void JNICALL OnClassPrepare(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread, jclass klass);
 
+// Its address is 0 if it cannot be found.
+VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass);
+
 // Each announces its artifact, and what that depends on, and gives its trace id. The caller keeps
 // the class loaded meanwhile. Safe in a signal handler.
 wire::TraceId UseClass(agent::Writer& writer, VmClass klass);

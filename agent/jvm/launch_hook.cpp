@@ -3,14 +3,12 @@
 // archive. Instead the program's call of JNI_CreateJavaVM passes through here.
 #include <dlfcn.h>
 #include <link.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include <span>
 #include <string_view>
 
 #include "agent/jvm/jvm_agent.hpp"
-#include "agent/jvm/vm_structs.hpp"
+#include "agent/native/imports.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -33,44 +31,11 @@ void* LookUpForLauncher(void* library, const char* name) {
   return reinterpret_cast<void*>(CreateAndJoin);
 }
 
-void Overwrite(const dl_phdr_info& object, Address slot, void* value) {
-  const Address page_size = getpagesize();
-  const Address page = slot / page_size * page_size;
-  bool is_read_only = false;
-  for (const Elf64_Phdr& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-    const Address start = object.dlpi_addr + segment.p_vaddr;
-    is_read_only |= segment.p_type == PT_GNU_RELRO && slot >= start &&
-                    page + page_size <= start + segment.p_memsz;
-  }
-  void* const address = reinterpret_cast<void*>(page);
-  if (is_read_only && mprotect(address, page_size, PROT_READ | PROT_WRITE) != 0) return;
-  *reinterpret_cast<void**>(slot) = value;
-  if (is_read_only) mprotect(address, page_size, PROT_READ);
-}
-
 // Makes one object's calls of `name` go to `replacement`.
 void RedirectImport(const dl_phdr_info& object, std::string_view name, void* replacement) {
-  Address dynamic[DT_NUM] = {};
-  for (const Elf64_Phdr& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-    // The loader has made the addresses absolute only if it could write them.
-    if (segment.p_type != PT_DYNAMIC || (segment.p_flags & PF_W) == 0) continue;
-    const auto* entry = reinterpret_cast<const Elf64_Dyn*>(object.dlpi_addr + segment.p_vaddr);
-    for (; entry->d_tag != DT_NULL; ++entry) {
-      if (entry->d_tag < DT_NUM) dynamic[entry->d_tag] = entry->d_un.d_ptr;
-    }
-  }
-  const auto* const symbols = reinterpret_cast<const Elf64_Sym*>(dynamic[DT_SYMTAB]);
-  const auto* const names = reinterpret_cast<const char*>(dynamic[DT_STRTAB]);
-  for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), {DT_RELA, DT_RELASZ}}) {
-    for (const Elf64_Rela& relocation :
-         std::span(reinterpret_cast<const Elf64_Rela*>(dynamic[table]),
-                   dynamic[size] / sizeof(Elf64_Rela))) {
-      const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
-      if (symbol.st_name != 0 && symbol.st_shndx == SHN_UNDEF && names + symbol.st_name == name) {
-        Overwrite(object, object.dlpi_addr + relocation.r_offset, replacement);
-      }
-    }
-  }
+  agent::DynamicSection(object).ForEachImport([&](std::string_view found, agent::Import import) {
+    if (found == name) import.Replace(import.value(), replacement);
+  });
 }
 
 // The JDK's tools look the function up through libjli; other programs link to libjvm.

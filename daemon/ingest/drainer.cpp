@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "daemon/ingest/live_objects.hpp"
+
 namespace tailfin::daemon {
 namespace {
 
@@ -47,6 +49,7 @@ void Drainer::Drain() {
   std::vector<ArtifactKey> still_named;
   if (series_.definitions().WouldForget(epochs_.oldest_in_use())) {
     still_named = ArtifactsOfOpenCalls(memory_);
+    AddArtifactsOfLiveObjects(memory_, still_named);
   }
   std::vector<BlockView> blocks = memory_.ListBlocks();
   size_t idle_bytes = 0;
@@ -115,6 +118,11 @@ void Drainer::WriteOpenCalls(ChunkSeries& series, model::Nanos until) {
     series.decoder().EndBatch(until);
     series.Gather(Moment::kRoutine);
   }
+}
+
+void Drainer::WriteLiveObjects(ChunkSeries& series, model::Nanos until) {
+  has_searched_ = false;  // They may name what has been announced since the drain.
+  daemon::WriteLiveObjects(memory_, clock_, until, series);
 }
 
 void Drainer::Stage(wire::Progress& progress, uint64_t value) {

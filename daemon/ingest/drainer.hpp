@@ -22,6 +22,8 @@ class Drainer {
   void Drain();
   // Empties the open calls of the stream's own series into `series`.
   void WriteOpenCalls(ChunkSeries& series, model::Nanos until);
+  // After a drain. Adds the sampled objects that are still alive to `series`.
+  void WriteLiveObjects(ChunkSeries& series, model::Nanos until);
   // Lets the stream forget what the next chunks no longer need, and takes back idle blocks.
   void AdvanceEpoch() { epochs_.Advance(); }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "daemon/ingest/live_objects.hpp"
 #include "daemon/ingest/namer.hpp"
 #include "daemon/log.hpp"
 
@@ -128,14 +129,16 @@ void StreamRecorder::AwaitContributors(ChunkSeries& series) {
   }
 }
 
-// They stay out of the repository, where a later dump would find them beside the ended calls.
-std::string StreamRecorder::OpenCallsAsChunk(model::Nanos until) {
+// They stay out of the repository, where a later dump would find them beside the ended calls. So do
+// the live objects, which it would count twice.
+std::string StreamRecorder::OpenCallsAsChunk(model::Nanos until, model::Nanos live_until) {
   std::string bytes;
-  if (series_.open_calls.empty()) return bytes;
+  if (series_.open_calls.empty() && !(memory_ && HasWatchedObjects(*memory_))) return bytes;
   ChunkSeries series(repository_, process_, definitions_);
   series.aside = &bytes;
   series.contributors = {std::make_shared<Namer>(static_cast<pid_t>(process_.pid))};
   drainer_->WriteOpenCalls(series, until);
+  drainer_->WriteLiveObjects(series, live_until);
   AwaitContributors(series);
   series.Seal();
   return bytes;
@@ -152,6 +155,9 @@ Flushed StreamRecorder::Cycle(const Orders& orders) {
   const model::Nanos open_until = model::Now();
   if (drainer_) drainer_->Drain();
   if (drainer_ && orders.end_time) drainer_->WriteOpenCalls(series_, *orders.end_time);
+  if (drainer_ && orders.end_time && orders.end_moment == Moment::kEnd) {
+    drainer_->WriteLiveObjects(series_, *orders.end_time);
+  }
   series_.Gather(orders.end_time          ? orders.end_moment
                  : orders.flushes.empty() ? Moment::kRoutine
                                           : Moment::kFlush);
@@ -166,7 +172,8 @@ Flushed StreamRecorder::Cycle(const Orders& orders) {
   }
   if (orders.flushes.empty() || orders.end_time) return {};
   Flushed flushed{.stream = repository_.Find(process_.stream)};
-  flushed.open_calls = OpenCallsAsChunk(open_until);
+  const model::Nanos wanted_until = std::ranges::min(orders.flushes, {}, &FlushOrder::until).until;
+  flushed.open_calls = OpenCallsAsChunk(open_until, std::min(open_until, wanted_until));
   return flushed;
 }
 

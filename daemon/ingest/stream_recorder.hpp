@@ -14,8 +14,8 @@ namespace tailfin::daemon {
 
 struct Flushed {
   std::string problem = {};  // What kept events from the disk.
-  // The stream's chunks, and a chunk of the calls that are open just where those end. Neither is
-  // there once the stream has ended, whose last chunk has the calls that never did.
+  // The stream's chunks, and a chunk of the calls and objects that are alive where those end.
+  // Neither is there once the stream has ended, whose last chunk has the calls that never did.
   std::optional<StoredStream> stream = {};
   std::string open_calls = {};
 };
@@ -25,6 +25,7 @@ struct FlushOrder {
   std::function<void(const Flushed& flushed)> done;
   bool seals = false;
   std::function<void(Definitions& definitions)> visit = {};  // Before `done`, if the stream lasts.
+  model::Nanos until = INT64_MAX;  // The end of the reader's window; live objects are dated in it.
 };
 
 class StreamRecorder {
@@ -56,7 +57,7 @@ class StreamRecorder {
   void Wake();
   std::string Attempt(const std::function<void()>& work);
   Flushed Cycle(const Orders& orders);
-  std::string OpenCallsAsChunk(model::Nanos until);
+  std::string OpenCallsAsChunk(model::Nanos until, model::Nanos live_until);
   void AwaitContributors(ChunkSeries& series);
 
   Repository& repository_;

@@ -200,6 +200,7 @@ void Watcher::CompleteAt(uint64_t snapshot, model::Nanos time) {
 
 // The chunk is sealed at the end, or the linked file would grow with events of no concern.
 void Watcher::Collect(uint64_t snapshot, bool completes, std::function<void()> done) {
+  const std::vector<control::Snapshot> known = repository_.ListSnapshots(snapshot);
   recorder_.Flush({.done =
                        [&loop = loop_, &repository = repository_, snapshot, completes,
                         done = std::move(done)](const Flushed& flushed) {
@@ -209,7 +210,8 @@ void Watcher::Collect(uint64_t snapshot, bool completes, std::function<void()> d
                          }
                          loop.Post(done);
                        },
-                   .seals = completes});
+                   .seals = completes,
+                   .until = known.empty() ? INT64_MAX : known[0].to()});
 }
 
 void Watcher::End(Moment moment) {

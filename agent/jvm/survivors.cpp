@@ -1,0 +1,122 @@
+#include "agent/jvm/survivors.hpp"
+
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "agent/core/allocations.hpp"
+#include "agent/jvm/vm_structs.hpp"
+
+namespace tailfin::jvm {
+namespace {
+
+using wire::LiveObject;
+
+struct Watched {
+  jweak reference = nullptr;  // A dead object's stays until its place is taken.
+  Address first_address = 0;
+  LiveObject::State state = LiveObject::kFree;
+};
+
+struct Watch {
+  std::vector<Watched> objects;  // In the order of the table's entries.
+  std::vector<uint32_t> free_places;
+  bool collects_concurrently = IsVmFlagOn("UseZGC") || IsVmFlagOn("UseShenandoahGC");
+  std::array<wire::Ticks, 2> earlier_pauses{};
+};
+
+constinit agent::LiveTableHandle live_table{wire::Heap::kJava};
+// No JNI call is made under it, so its holder never waits for the pause that wants it.
+constinit std::mutex mutex;
+Watch* watch;
+
+// 0 once the object is dead. A reference has a tag in its low bits, and ZGC colours even a null.
+Address AddressOf(jweak reference) {
+  constexpr Address kTagBits = 7;
+  constexpr Address kLowestObject = 1 << 16;
+  const auto* const slot =
+      reinterpret_cast<Address*>(reinterpret_cast<Address>(reference) & ~kTagBits);
+  const Address address = __atomic_load_n(slot, __ATOMIC_RELAXED);
+  return address >= kLowestObject ? address : 0;
+}
+
+// Frees the places of the dead. Gives the time before which every object has been put to the test.
+// Not every pause is one: G1 has two in a row that leave young objects alone, and the concurrent
+// collectors spare whatever is allocated during a cycle.
+wire::Ticks Sweep(wire::LiveTable& table, wire::Ticks now) {
+  wire::Ticks newest_dead = 0;
+  bool has_touched_young = false;
+  for (uint32_t place = 0; place < watch->objects.size(); ++place) {
+    Watched& object = watch->objects[place];
+    if (object.state == LiveObject::kFree) continue;
+    const Address address = AddressOf(object.reference);
+    has_touched_young |= object.state == LiveObject::kYoung && address != object.first_address;
+    if (address != 0) continue;
+    newest_dead = std::max(newest_dead, table.entries[place].object.time);
+    table.entries[place].Become(object.state = LiveObject::kFree);
+    watch->free_places.push_back(place);
+  }
+  if (watch->collects_concurrently) return newest_dead;
+  auto& [last, last_but_one] = watch->earlier_pauses;
+  const wire::Ticks three_pauses_ago = std::exchange(last_but_one, std::exchange(last, now));
+  return has_touched_young ? now : std::max(newest_dead, three_pauses_ago);
+}
+
+}  // namespace
+
+void StartWatchingObjects() {
+  auto* const fresh = new Watch;
+  // So that nothing is allocated in a pause.
+  fresh->free_places.reserve(wire::LiveTable::kCapacity);
+  const std::lock_guard lock(mutex);
+  watch = fresh;
+  live_table.Open();
+}
+
+void StopWatchingObjects(JNIEnv* jni) {
+  std::unique_lock lock(mutex);
+  live_table.Freeze();
+  const Watch* const old = std::exchange(watch, nullptr);
+  lock.unlock();
+  for (const Watched& object : old->objects) jni->DeleteWeakGlobalRef(object.reference);
+  delete old;
+}
+
+void FreezeSurvivors() { live_table.Freeze(); }
+
+jweak WatchObject(jweak reference, const wire::SampledObject& object, uint64_t weight) {
+  const std::lock_guard lock(mutex);
+  wire::LiveTable* const table = live_table.get();
+  if (table == nullptr) return reference;
+  size_t place = watch->objects.size();
+  if (!watch->free_places.empty()) {
+    place = watch->free_places.back();
+    watch->free_places.pop_back();
+  } else if (place < wire::LiveTable::kCapacity) {
+    watch->objects.emplace_back();
+    table->used = place + 1;
+  } else {
+    place = agent::DrawBelow(place);
+    LiveObject& resident = table->entries[place];
+    if (!agent::TakesPlaceOf(weight, resident)) return resident.weight += weight, reference;
+    weight += resident.weight;
+  }
+  table->entries[place].Fill(LiveObject::kYoung, object, weight);
+  const Watched newcomer{reference, AddressOf(reference), LiveObject::kYoung};
+  return std::exchange(watch->objects[place], newcomer).reference;
+}
+
+void FindSurvivors() {
+  const std::lock_guard lock(mutex);
+  wire::LiveTable* const table = live_table.get();
+  if (table == nullptr) return;
+  const wire::Ticks tested_until = Sweep(*table, wire::ReadTicks(agent::Stream::Clock()));
+  for (size_t place = 0; place < watch->objects.size(); ++place) {
+    LiveObject::State& state = watch->objects[place].state;
+    if (state == LiveObject::kYoung && table->entries[place].object.time < tested_until) {
+      table->entries[place].Become(state = LiveObject::kAlive);
+    }
+  }
+}
+
+}  // namespace tailfin::jvm

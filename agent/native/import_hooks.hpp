@@ -1,0 +1,45 @@
+// Sends the calls that modules make of a library function to a hook, by changing their imports.
+//
+// It works the same at launch and after an attach, costs nothing until it is asked for, and leaves
+// nothing behind. A hook must stay harmless for ever all the same: a thread may be inside it, and
+// the host may have copied its address. All of this runs on the link thread.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace tailfin::agent {
+
+// The definition that the loader binds a name to.
+struct LibraryFunction {
+  void* address = nullptr;  // Null if there is none.
+  const void* module = nullptr;
+  bool is_in_program = false;
+};
+
+LibraryFunction FindLibraryFunction(std::string_view name);
+
+struct ImportHook {
+  std::string_view name;  // Of static storage.
+  void* original;
+  void* replacement;
+  // HotSpot's own blocks and mutexes are its business; Java's events tell of what they serve.
+  bool includes_jvm = false;
+  const void* skipped_module = nullptr;
+
+  bool operator==(const ImportHook&) const = default;
+};
+
+class ImportHooks {
+ public:
+  // Takes the place of the earlier ones. None removes them all.
+  void Set(std::vector<ImportHook> hooks);
+  // From time to time, for the modules that have been loaded since.
+  void Refresh();
+
+ private:
+  class Installation;
+  Installation* installation_ = nullptr;
+};
+
+}  // namespace tailfin::agent

@@ -1,0 +1,18 @@
+# Once as a hardened build has it, and once as an old one: at a fixed address and bound lazily.
+add_executable(memory_subject subject.c)
+target_link_options(memory_subject PRIVATE LINKER:-z,now,-z,relro)
+add_executable(memory_subject_lazy subject.c)
+target_compile_options(memory_subject_lazy PRIVATE -fno-pie)
+target_link_options(memory_subject_lazy PRIVATE -no-pie LINKER:-z,lazy)
+add_library(memory_plugin MODULE plugin.cpp)
+target_link_options(memory_plugin PRIVATE LINKER:-z,lazy)
+
+set(programs memory_subject memory_subject_lazy memory_plugin)
+foreach(program IN LISTS programs)
+  tailfin_test_code(${program})
+  target_compile_options(${program} PRIVATE -fno-builtin)
+endforeach()
+set_target_properties(${programs} PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_custom_target(memory_programs DEPENDS ${programs})
