@@ -92,7 +92,9 @@ std::shared_ptr<const symbols::Module> OpenModule(pid_t pid, const wire::LoadedM
     return mapping.IsModuleCode() && mapping.Contains(loaded.code_address);
   });
   auto module = code == mappings.end() ? nullptr : store.OpenMapped(pid, *code, mappings);
-  return module && module->build_id() == loaded.build_id ? module : nullptr;
+  if (module && module->build_id() == loaded.build_id) return module;
+  // It has been unloaded since the agent asked, and the plan will serve when it comes back.
+  return loaded.build_id.empty() ? nullptr : store.OpenNamed(pid, loaded.path, loaded.build_id);
 }
 
 bool IsWithinLimits(const wire::PlanRequest& request) {

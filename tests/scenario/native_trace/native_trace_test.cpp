@@ -189,6 +189,7 @@ TEST_P(NativeTrace, FollowsALibraryThatComesAndGoes) {
 }
 
 TEST_P(NativeTrace, RemovingATraceOrDetachingRestoresTheCode) {
+  Attach({});  // Loading the agent leaves a stub in the unused end of libc's last page.
   const auto original = CodeOf(subject_);
   for (const Words& removal : {Words{"set", "--trace", "off"}, Words{"detach"}}) {
     EXPECT_EQ(Tailfin("attach", {"--trace", "*,libc.so:*"}).status, 0);
@@ -209,7 +210,8 @@ TEST_P(NativeTrace, IsSwitchedWhileThreadsRunThrowLoadAndWait) {
   subject_.Ask("start 1");
   for (int round = 0; round < Scale("TAILFIN_TEST_TRACE_ROUNDS", 6); ++round) {
     const char* const pattern = round % 2 == 0 ? "*,libc.so:*" : "leaf,tail,libplugin.so:*";
-    ASSERT_EQ(Tailfin("set", {"--trace", pattern}).status, 0);
+    const Outcome outcome = Tailfin("set", {"--trace", pattern});
+    ASSERT_EQ(outcome.status, 0) << outcome;
     ASSERT_EQ(subject_.Ask("jump 3"), "-3");
     ASSERT_EQ(subject_.Ask("switch 3"), "9");
     ASSERT_EQ(Tailfin("set", {"--trace", "off"}).status, 0);
