@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for building, and for each purpose given:
-# test, bench or ci. A folder lists what it needs in packages.txt; `a|b` means b where there is no a.
+# demo, test, bench or ci. A folder lists what it needs in packages.txt; `a|b` means b where there
+# is no a.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,10 +9,11 @@ lists() {
   find agent daemon format proto tools -name packages.txt
   for purpose in "$@"; do
     case $purpose in
+      demo) echo tests/programs/java/packages.txt ;;
       test) find tests -name packages.txt -not -path 'tests/bench/*' -not -path 'tests/fuzz/*' ;;
       bench) find tests -name packages.txt -not -path 'tests/fuzz/*' ;;
       ci) find tests .ci -name packages.txt ;;
-      *) echo "$0: '$purpose' is not test, bench or ci" >&2 && return 2 ;;
+      *) echo "$0: '$purpose' is not demo, test, bench or ci" >&2 && return 2 ;;
     esac
   done
 }
