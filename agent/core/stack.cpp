@@ -24,8 +24,9 @@ constinit std::array<std::atomic<uint8_t>, 1024> last_used{};
 template <class Walk>
 TakenStack TakeStack(Writer& writer, const Walk& walk) {
   std::atomic<uint8_t>& hint = last_used[current_thread->slot % last_used.size()];
-  for (size_t tries = 0; tries < buffers.size(); ++tries) {
-    const auto index = static_cast<uint8_t>(hint.load(std::memory_order_relaxed) + tries);
+  for (size_t tries = 0; tries <= buffers.size(); ++tries) {
+    // Then from the first, or each clash with the thread's own sampler would make a new one.
+    const uint8_t index = tries == 0 ? hint.load(std::memory_order_relaxed) : tries - 1;
     PooledBuffer& pooled = buffers[index];
     if (pooled.taken.exchange(true, std::memory_order_acquire)) continue;
     if (tries != 0) hint.store(index, std::memory_order_relaxed);
