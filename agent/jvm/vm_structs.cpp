@@ -92,6 +92,8 @@ void ReadThreads(Tables& tables) {
       .stack_size = tables.Required("JavaThread::_stack_size", "Thread::_stack_size"),
       .mounted_id = tables.Optional("JavaThread::_monitor_owner_id"),
       .mounted_thread = tables.Optional("JavaThread::_vthread"),
+      .os_thread = tables.Optional("JavaThread::_osthread", "Thread::_osthread"),
+      .os_id = tables.Optional("OSThread::_thread_id"),
   };
   vm.anchor = {
       .sp = tables.Required("JavaFrameAnchor::_last_Java_sp"),

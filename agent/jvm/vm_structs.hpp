@@ -23,7 +23,7 @@ struct VmLayout {
   int version = 0;  // 8, 11, 17 and so on.
 
   struct {
-    Place anchor, stack_base, stack_size, mounted_id, mounted_thread;
+    Place anchor, stack_base, stack_size, mounted_id, mounted_thread, os_thread, os_id;
   } thread;
   struct {
     Place sp, pc, fp, in_call_wrapper, in_upcall_data, upcall_data;
