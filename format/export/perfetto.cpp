@@ -6,6 +6,7 @@
 #include "format/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
+#include "format/export/lane.hpp"
 #include "format/export/measure.hpp"
 #include "format/export/ordered_sink.hpp"
 #include "proto/perfetto.pb.h"
@@ -21,22 +22,6 @@ using perfetto::TrackEvent;
 
 // A slice that fits none of a thread's first lanes gets a track to itself.
 constexpr size_t kMaxLanes = 64;
-
-// The slices of one track must nest, since an end closes whichever began last.
-struct Lane {
-  uint64_t track = 0;
-  Nanos last_start = INT64_MIN;
-  std::vector<Nanos> open_ends = {};  // Outermost first.
-
-  bool TryAdd(Nanos start, Nanos end) {
-    if (start < last_start) return false;
-    last_start = start;
-    while (!open_ends.empty() && open_ends.back() <= start) open_ends.pop_back();
-    if (!open_ends.empty() && open_ends.back() < end) return false;
-    open_ends.push_back(end);
-    return true;
-  }
-};
 
 struct Track {
   uint64_t uuid = 0;
@@ -238,7 +223,7 @@ class Perfetto final : public OrderedSink {
         tracks_[process_key_ + (is_real ? fmt::format("tid {}", thread.os_id)
                                         : fmt::format("thread {} {}", thread.java_id, name))];
     const bool is_new = track.uuid == 0;
-    if (is_new) track.lanes.push_back({track.uuid = ++last_uuid_});
+    if (is_new) track.lanes.emplace_back(track.uuid = ++last_uuid_);
     if (is_real && (is_new || track.name != name)) {
       perfetto::ThreadDescriptor& descriptor = *Describe(track.uuid).mutable_thread();
       descriptor.set_pid(static_cast<int32_t>(event.chunk.process.pid));
@@ -253,10 +238,10 @@ class Perfetto final : public OrderedSink {
 
   uint64_t LaneFor(Track& track, Nanos start, Nanos end) {
     for (Lane& lane : track.lanes) {
-      if (lane.TryAdd(start, end)) return lane.track;
+      if (lane.TryAdd(start, end)) return lane.track();
     }
     DescribeChild(++last_uuid_, track.uuid, track.name);
-    if (track.lanes.size() < kMaxLanes) track.lanes.push_back({last_uuid_, start, {end}});
+    if (track.lanes.size() < kMaxLanes) track.lanes.emplace_back(last_uuid_).TryAdd(start, end);
     return last_uuid_;
   }
 

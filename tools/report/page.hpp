@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/base/output_file.hpp"
+#include "tools/analysis/slowest_calls.hpp"
 #include "tools/analysis/verdict.hpp"
 #include "tools/report/history.hpp"
 
@@ -13,13 +14,18 @@ namespace tailfin::report {
 
 // What the page shows of one recording.
 struct Side {
+  static constexpr size_t kMostCalls = 5000;
+
   Side(const std::string& path, analysis::Dictionary& dictionary)
-      : name(path.substr(path.rfind('/') + 1)), history(dictionary) {}
+      : name(path.substr(path.rfind('/') + 1)),
+        history(dictionary),
+        calls(dictionary, kMostCalls) {}
 
   std::string name;
   History history;
   analysis::Losses losses;
-  analysis::Tee sink{{&history, &losses}};
+  analysis::SlowestCalls calls;
+  analysis::Tee sink{{&history, &losses, &calls}};
 };
 
 // One side, or a base and a new side that share a Dictionary. Their sinks have finished.

@@ -36,9 +36,15 @@ std::vector<uint32_t> Places(const std::vector<uint32_t>& order, size_t ids) {
   return places;
 }
 
+model::Nanos EndOf(const analysis::SlowestCalls::Call& call) {
+  model::Nanos end = 0;
+  return __builtin_add_overflow(call.start, call.duration, &end) ? INT64_MAX : end;
+}
+
 model::TimeRange RangeOf(const Side& side) {
   model::TimeRange range = side.history.range();
   for (const analysis::Loss& loss : side.losses.all()) range.Extend(loss.range);
+  for (const auto& call : side.calls.calls()) range.Extend({call.start, EndOf(call)});
   return range.empty() ? model::TimeRange{0, 0} : range;
 }
 
@@ -60,6 +66,7 @@ class Encoder {
     PutMethods();
     PutNodes();
     PutRows();
+    PutCalls();
     PutVerdicts(verdicts);
     return {fmt::format("{{{}}}", fmt::join(members_, ",\n")), std::move(columns_)};
   }
@@ -237,6 +244,26 @@ class Encoder {
     }
     for (const std::string* column : {&ticks, &nodes, &counts, &weights}) columns_ += *column;
     Put("series", JsonArray(series));
+  }
+
+  // A comparison has none, since its sides have different axes of time.
+  void PutCalls() {
+    const Side& side = *sides_[0];
+    std::vector<analysis::SlowestCalls::Call> calls;
+    if (sides_.size() == 1) calls = side.calls.calls();
+    std::ranges::sort(calls, [](const auto& left, const auto& right) {
+      return std::pair(left.start, right.duration) < std::pair(right.start, left.duration);
+    });
+    const auto origin = static_cast<uint64_t>(RangeOf(side).from >> shift_) << shift_;
+    List items;
+    for (const auto& call : calls) {
+      items.push_back(
+          fmt::format(R"({{"start":{},"duration":{},"thread":{},"method":{},"outcome":{}}})",
+                      call.start - origin, call.duration, thread_places_[call.thread],
+                      method_places_[call.method], JsonString(call.outcome)));
+    }
+    Put("calls", JsonArray(items));
+    Put("callCount", fmt::to_string(side.calls.count()));
   }
 
   void PutVerdicts(const std::vector<analysis::Verdict>& verdicts) {

@@ -72,6 +72,7 @@ TEST_F(Answers, ViewsGiveTheKnownFigures) {
   EXPECT_EQ(view({"callees", "--method", "main"}, "/0/callee"), "a.Parser.parse");
   EXPECT_EQ(view({"threads"}, "/1/total"), "4000000000");
   EXPECT_EQ(view({"latency"}, "/0/p99"), "99000000");
+  EXPECT_EQ(view({"slowest-calls"}, "/1/duration"), "99900000");
   EXPECT_EQ(view({"losses"}, "/0/events"), "12");
   ExpectStatus({"view", "hot-methods", shop}, 0, "lost 12 events");
   ExpectStatus({"view", "hot-methods", shop, "--by", "wall"}, 2, "it has: alloc, app.Retry, cpu");

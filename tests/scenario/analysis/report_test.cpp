@@ -73,6 +73,22 @@ TEST_F(Report, ZoomsSearchesInvertsAndFilters) {
   EXPECT_EQ(browser_.Evaluate("performance.getEntriesByType('resource').length"), "0");
 }
 
+TEST_F(Report, ShowsTracedCallsBelowTheirCallers) {
+  Builder shop;
+  shop.Call("a.Svc.handle", model::kSecond).Call("a.Db.query", model::kSecond / 2);
+  Show(shop.On("worker").Call("a.Job.run", model::kSecond / 4).Save(Path("calls.tfin")));
+  const auto call_at = [&](double across, int row) {
+    browser_.Hover("#calls", across, row * 17 + 8);
+    return browser_.Text("#tip");
+  };
+  EXPECT_EQ(browser_.Text("#calls-note"), "3 traced calls");
+  EXPECT_THAT(call_at(0.9, 1), StartsWith("a.Svc.handle 1 s"));
+  EXPECT_THAT(call_at(0.4, 2), StartsWith("a.Db.query 500 ms"));
+  EXPECT_THAT(call_at(0.1, 4), StartsWith("a.Job.run 250 ms"));
+  browser_.Choose("#thread", "worker");
+  EXPECT_THAT(call_at(0.1, 1), StartsWith("a.Job.run"));
+}
+
 TEST_F(Report, ComparesTwoRecordings) {
   Builder(1).Cpu({"main", "gone"}, 100).Cpu({"main", "parse"}, 400).Save(Path("base.tfin"));
   Builder(2).Cpu({"main", "parse"}, 1000).Save(Path("new.tfin"));

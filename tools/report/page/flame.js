@@ -136,7 +136,8 @@ class FlameGraph {
       `${label} ${formatValue(weight, unit)} (${formatPercent(weight, root.total[side])})`;
     const lines = [this.recording.methods[method]];
     if (total.length === 2) {
-      const change = `${formatChange(total[1] - total[0], unit)} (${formatRatio(total[0], total[1])})`;
+      const ratio = formatRatio(total[0], total[1]);
+      const change = `${formatChange(total[1] - total[0], unit)} (${ratio})`;
       return [...lines, line("Base", total[0], 0), line("New", total[1], 1), `Change ${change}`];
     }
     return [...lines, line("Total", total[0], 0), ...self.map((weight) => line("Self", weight, 0))];

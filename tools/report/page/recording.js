@@ -11,6 +11,8 @@
  * @typedef {{name: string, id: number, process: number}} Thread
  * @typedef {{side: number, measure: number, thread: number, rows: number}} Series
  *   A run of rows in order of time.
+ * @typedef {{start: number, duration: number, thread: number, method: number, outcome: string}}
+ *   Call In nanoseconds since the first tick. The outcome is empty if it returned.
  * @typedef {{rule: string, outcome: "passed" | "failed" | "undecided", detail: string}} Verdict
  *
  * @typedef {object} Header
@@ -23,6 +25,8 @@
  * @property {string} kinds A letter for each method: j(ava), n(ative), v(m), k(ernel), m(arker).
  * @property {Series[]} series
  * @property {number} nodeCount
+ * @property {Call[]} calls The longest, in order of start.
+ * @property {number} callCount Of all.
  * @property {Verdict[]} verdicts
  *
  * @typedef {{method: Uint32Array, parent: Uint32Array, end: Uint32Array}} Nodes

@@ -58,6 +58,7 @@ class Report {
     this.timeline = new Timeline(recording, (window) =>
       this.change({ window: window || this.state.magnified }),
     );
+    this.calls = new CallChart(recording, this.timeline);
     this.listen();
   }
 
@@ -120,6 +121,7 @@ class Report {
     this.showControls(zoomed.total[side] > 0);
     showMethods(this, matches);
     this.timeline.show(state, state.magnified);
+    this.calls.show(state);
     this.flame.show({
       root: this.root,
       zoomed,
@@ -161,10 +163,9 @@ class Report {
       matches[0] = false;
       const matched = sumMatched(this.recording, this.sums[side], matches);
       const { unit } = this.recording.measures[this.state.measure];
+      const share = formatPercent(matched, this.sums[side].total[0]);
       note.textContent =
-        matched === 0
-          ? "No match"
-          : `${formatPercent(matched, this.sums[side].total[0])} matched (${formatValue(matched, unit)})`;
+        matched === 0 ? "No match" : `${share} matched (${formatValue(matched, unit)})`;
       return matches;
     } catch (error) {
       if (!(error instanceof SyntaxError)) throw error;
@@ -224,6 +225,7 @@ main()
   .catch((error) => {
     byId("failure").hidden = false;
     byId("failure").textContent =
-      `This report cannot be shown (${error}). Check that the file is whole, and open it in a browser from 2023 or later.`;
+      `This report cannot be shown (${error}). ` +
+      "Check that the file is whole, and open it in a browser from 2023 or later.";
   })
   .then(() => (document.body.dataset.ready = "true"));
