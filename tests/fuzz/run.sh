@@ -1,6 +1,6 @@
 #!/bin/bash
-# Fuzzes the .jfr and .tfin readers, and the writers behind them.
-# Usage: run.sh [SECONDS for each, 10 by default] [jfr|tfin]
+# Fuzzes the .jfr and .tfin readers, the writers behind them, and the class-file rewriter.
+# Usage: run.sh [SECONDS for each, 10 by default] [jfr|tfin|classfile]
 # Inputs that reach new code stay in build/fuzz/corpus, and findings land in build/fuzz.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -9,11 +9,17 @@ build=build/fuzz
 
 CC=clang CXX=clang++ cmake -S . -B $build -G Ninja -DTAILFIN_TESTS=ON \
   -DTAILFIN_SANITIZE=fuzzer-no-link,address,undefined >/dev/null
-cmake --build $build --target fuzz_jfr fuzz_tfin fuzz_seeds
-mkdir -p $build/corpus/{jfr,tfin}
-$build/bin/fuzz_seeds $build/corpus
+mkdir -p $build/corpus/{jfr,tfin,classfile}
 
-for format in ${2:-jfr tfin}; do
+for format in ${2:-jfr tfin classfile}; do
+  if [[ $format == classfile ]]; then
+    cmake --build $build --target fuzz_classfile
+    javac --release 8 -g -encoding UTF-8 -d $build/corpus/classfile \
+      tests/programs/jvm_trace/*.java agent/jvm_trace/java/TraceContext.java
+  else
+    cmake --build $build --target "fuzz_$format" fuzz_seeds
+    $build/bin/fuzz_seeds $build/corpus
+  fi
   "$build/bin/fuzz_$format" "$build/corpus/$format" -max_total_time="$seconds" -max_len=16384 \
     -timeout=60 -artifact_prefix="$build/$format-" -verbosity=0 -print_final_stats=1
 done
