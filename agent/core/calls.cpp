@@ -41,7 +41,12 @@ wire::TraceId TakeStack(Writer& writer, const Caller& caller) {
 }
 
 // Under --over most calls leave no event, so only those that do pay for a stack.
-bool TakesStackAtEntry() { return detail::shortest_call.load(std::memory_order_relaxed) == 0; }
+// A native call's frames are gone by the time that it is known to have thrown.
+bool TakesStackAtEntry(const TracedMethod& method, uint32_t roles) {
+  return ((roles & TracedMethod::kWithCallers) != 0 &&
+          detail::shortest_call.load(std::memory_order_relaxed) == 0) ||
+         (method.language == wire::Language::kNative && WantsStackOfThrow(roles));
+}
 
 std::span<const std::string_view> ArgumentsOf(const CallEntry& entry) {
   return entry.arguments.first(std::min(entry.arguments.size(), wire::kMaxArguments));
@@ -197,8 +202,7 @@ bool EnterCall(TracedMethod& method, const CallEntry& entry) {
     roles = (roles & ~wire::kTriggerBits) | TestEntry(roles, {writer, *calls, entry.caller});
   }
   wire::TraceId stack = 0;
-  if ((CurrentState(*calls) & ThreadSlot::kOff) == 0 && (roles & TracedMethod::kWithCallers) != 0 &&
-      TakesStackAtEntry()) {
+  if ((CurrentState(*calls) & ThreadSlot::kOff) == 0 && TakesStackAtEntry(method, roles)) {
     stack = TakeStack(writer, entry.caller);
     if (writer.has_failed()) stack = 0;
   }

@@ -104,6 +104,13 @@ uint32_t TriggersOfEvent(std::string_view type_name) {
   });
 }
 
+bool WantsStackOfThrow(uint32_t triggers) {
+  return Select(triggers, [](const Armed& entry, int /*place*/) {
+           return entry.trigger.condition == Condition::kThrows &&
+                  (entry.trigger.actions & wire::kTakeStack) != 0;
+         }) != 0;
+}
+
 uint32_t TestEntry(uint32_t triggers, const Scene& scene) {
   return Select(triggers, [&](const Armed& entry, int place) {
     const Condition condition = entry.trigger.condition;

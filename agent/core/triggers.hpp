@@ -11,6 +11,8 @@ void ArmTriggers(Stream& stream, const wire::Settings& settings);
 // A bit for each armed trigger that watches it.
 uint32_t TriggersOf(const wire::Spellings& method);
 uint32_t TriggersOfEvent(std::string_view type_name);
+// Whether one of these is to record the stack of a call that throws.
+bool WantsStackOfThrow(uint32_t triggers);
 
 // Where a condition was met.
 struct Scene {

@@ -10,7 +10,7 @@ namespace tailfin::daemon {
 std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context) {
   // The namer comes last, since it names the frames that the others add.
   return {std::make_shared<ProcessFacts>(context.pid, context.pidfd, context.memory),
-          context.inspector, std::make_shared<Observer>(context.pid, context.memory != nullptr),
+          context.inspector, std::make_shared<Observer>(context.pid, context.memory),
           std::make_shared<PlanService>(context.pid), std::make_shared<Namer>(context.pid)};
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/triggers/thread_states.hpp"
 #include "format/base/error.hpp"
 #include "format/base/procfs.hpp"
+#include "format/wire/probed_methods.hpp"
 #include "proto/control.pb.h"
 
 namespace tailfin::daemon {
@@ -16,6 +17,15 @@ constexpr model::Nanos kTimeToDie = 2 * model::kSecond;
 
 void Deliver(LiveStream::OnAnswer& on_answer, const LiveStream::Answer& answer) {
   if (on_answer) std::exchange(on_answer, nullptr)(answer);
+}
+
+// The patterns that only an agent can act on.
+std::vector<std::string> PatternsForAgent(const wire::Settings& settings) {
+  std::vector<std::string> patterns = wire::ProbePatterns(settings, wire::Language::kNative);
+  for (const wire::Trigger& trigger : settings.triggers) {
+    if (trigger.condition == wire::Condition::kEvent) patterns.push_back(trigger.subject);
+  }
+  return patterns;
 }
 
 }  // namespace
@@ -146,9 +156,23 @@ LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
   const auto [word, options] = wire::SplitAt(' ', request);
   const wire::Settings settings_before = settings_;
   if (std::string error = wire::ApplyOptions(options, settings_); !error.empty()) return {error};
+  std::string futile;
+  for (const std::string& pattern : PatternsForAgent(settings_)) {
+    if (std::ranges::count(PatternsForAgent(settings_before), pattern) != 0) continue;
+    futile = fmt::format(
+        "'{}' cannot be watched, since process {} is sampled from outside; "
+        "triggers on cpu and rss work there",
+        pattern, pid_);
+  }
+  // An attach goes on, since samples are better than nothing.
+  if (word == "set" && !futile.empty()) {
+    settings_ = settings_before;
+    return {futile};
+  }
   if (word != "set") is_detached_ = word == "detach";
   try {
     Answer answer{"", TakeStatus("")};
+    if (!futile.empty()) answer.notices.push_back(futile);
     is_sampled_ = !is_detached_;
     return answer;
   } catch (const Error& error) {

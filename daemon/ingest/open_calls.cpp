@@ -67,9 +67,9 @@ std::vector<ArtifactKey> ArtifactsOfOpenCalls(const SharedMemory& memory) {
   std::unordered_set<ArtifactKey, ArtifactKey::Hash> named;
   size_t bytes = 0;
   memory.layout().ForEachSlot([&](const wire::ThreadSlot& slot) {
-    const bool is_virtual = &slot >= &memory.layout().slot(wire::kMaxThreads);
-    if ((slot.depth == 0 && !is_virtual) || bytes > kMostBytes) return;
+    // Also a quiet one, whose Java name is told nowhere else.
     named.insert({wire::Artifact::kThread, slot.thread});
+    if (slot.depth == 0 || bytes > kMostBytes) return;
     const StackCopy copy = CopyStack(memory, slot);
     bytes += copy.bytes();
     for (const OpenCall& call : copy.frames) {

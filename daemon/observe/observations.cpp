@@ -1,5 +1,8 @@
 #include "daemon/observe/observations.hpp"
 
+#include "daemon/ingest/call_rows.hpp"
+#include "daemon/triggers/thread_states.hpp"
+
 namespace tailfin::daemon {
 namespace {
 
@@ -34,6 +37,15 @@ const model::EventType& TypeOf(Observation::Kind kind) {
        {{"state", FieldKind::kString}, {"wallTime", FieldKind::kLong, Unit::kNanoseconds}}},
   }};
   return types[static_cast<size_t>(kind)];
+}
+
+const model::EventType& WallTypeWithContext() {
+  static const model::EventType type = [] {
+    model::EventType longer = TypeOf(Observation::Kind::kWall);
+    AddContextFields(longer);
+    return longer;
+  }();
+  return type;
 }
 
 // Once the agent has introduced a thread, its entry is kept for the chunks in which it only waits.
@@ -89,17 +101,27 @@ void Observations::TakeFrom(Observations& other) {
   other = {};
 }
 
-void WriteObservations(const Observations& observations, ChunkSeries& series) {
+void WriteObservations(const Observations& observations, std::string_view threads,
+                       ChunkSeries& series) {
   OpenChunk& chunk = series.chunk();
   for (const Observation& sample : observations.samples) {
+    if (sample.thread && !IsSelected(threads, sample.thread->entry, series.definitions())) continue;
     const auto time = static_cast<uint64_t>(sample.time);
     const auto weight = static_cast<uint64_t>(sample.weight);
     const model::Id thread = sample.thread ? AddThread(*sample.thread, series) : model::kNone;
     const model::Id stack = sample.stack ? AddStack(*sample.stack, series) : model::kNone;
     const uint32_t text = chunk.AddString(sample.text);
-    model::EventTable& table = chunk.Table(chunk.AddType(TypeOf(sample.kind)));
+    const bool has_context = !sample.context.empty();
+    model::EventTable& table =
+        chunk.Table(chunk.AddType(has_context ? WallTypeWithContext() : TypeOf(sample.kind)));
     if (sample.kind == Observation::Kind::kCpu) {
       table.AddRow({time, 0, thread, stack, chunk.AddString("STATE_RUNNABLE"), weight, text});
+    } else if (has_context) {
+      model::Column* column = table.columns.data();
+      for (const uint64_t cell :
+           std::initializer_list<uint64_t>{time, 0, thread, stack, text, weight})
+        column++->push_back(cell);
+      AddContextCells(sample.context, chunk, column);
     } else {
       table.AddRow({time, 0, thread, stack, text, weight});
     }

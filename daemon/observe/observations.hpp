@@ -32,6 +32,7 @@ struct Observation {
   std::shared_ptr<ObservedStack> stack;
   int64_t weight;
   std::string_view text;  // Static: the mode, the counter or the state.
+  wire::RequestContext context = {};
 };
 
 struct Observations {
@@ -46,6 +47,8 @@ struct Observations {
   bool empty() const { return samples.empty() && notices.empty() && lost == 0; }
 };
 
-void WriteObservations(const Observations& observations, ChunkSeries& series);
+// `threads` is the pattern of --threads.
+void WriteObservations(const Observations& observations, std::string_view threads,
+                       ChunkSeries& series);
 
 }  // namespace tailfin::daemon

@@ -35,9 +35,18 @@ void Observer::Configure(const wire::Settings* settings) {
   if (plan != plan_) samplers.perf = MakePerfSampler(plan);
   plan_ = plan;
   const model::Nanos interval = settings != nullptr ? settings->wall_interval : 0;
-  if (std::exchange(wall_interval_, interval) != interval) {
-    samplers.wall = interval != 0 ? std::make_shared<WallSampler>(process(), interval) : nullptr;
+  const bool has_within = settings != nullptr && !settings->within.empty();
+  if (interval != wall_interval_ || has_within != has_within_) {
+    samplers.wall = interval != 0
+                        ? std::make_shared<WallSampler>(process(), interval, memory_, has_within)
+                        : nullptr;
     if (interval != 0) Notify(WallSampler::WhyNoStacks(pid_));
+  }
+  wall_interval_ = interval;
+  has_within_ = has_within;
+  if (settings != nullptr) {
+    const std::lock_guard lock(mutex_);
+    thread_pattern_ = settings->threads;
   }
   HandToThread(std::move(samplers));
 }
@@ -149,10 +158,11 @@ void Observer::Contribute(ChunkSeries& series, Moment moment) {
     settled_.wait_for(lock, patience, [&] { return settlings_done_ >= asked; });
   }
   const Observations taken = std::exchange(ready_, {});
+  const std::string threads = thread_pattern_;
   lock.unlock();
   if (taken.empty()) return;
   try {
-    WriteObservations(taken, series);
+    WriteObservations(taken, threads, series);
     series.chunk().Write();
   } catch (const Error&) {
     lock.lock();

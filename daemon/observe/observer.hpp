@@ -14,7 +14,9 @@ namespace tailfin::daemon {
 
 class Observer final : public Contributor {
  public:
-  Observer(pid_t pid, bool has_agent) : pid_(pid), has_agent_(has_agent) {}
+  // `memory` is null for a process that has no agent.
+  Observer(pid_t pid, std::shared_ptr<const SharedMemory> memory)
+      : pid_(pid), memory_(std::move(memory)) {}
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
   ~Observer() override;
@@ -40,12 +42,14 @@ class Observer final : public Contributor {
   void Run();
 
   const pid_t pid_;
-  const bool has_agent_;
+  const std::shared_ptr<const SharedMemory> memory_;
+  const bool has_agent_ = memory_ != nullptr;
 
   // The event loop's own.
   std::optional<ProcessThreads> process_;
   PerfPlan plan_;
   model::Nanos wall_interval_ = 0;
+  bool has_within_ = false;
   bool samples_all_ = !has_agent_;
   std::set<pid_t> inner_ids_;  // The threads that the agent has handed over.
   std::vector<std::string> notices_;
@@ -54,6 +58,7 @@ class Observer final : public Contributor {
 
   std::mutex mutex_;
   Samplers samplers_;
+  std::string thread_pattern_;
   bool is_running_ = false;
   uint64_t settlings_asked_ = 0, settlings_done_ = 0;
   std::condition_variable settled_;

@@ -25,8 +25,13 @@ void CutAtGeneratedCode(symbols::NativeStack& stack) {
 
 }  // namespace
 
-WallSampler::WallSampler(const ProcessThreads& process, model::Nanos interval)
-    : process_(process), interval_(interval), now_(wire::ReadNanos(CLOCK_MONOTONIC)) {}
+WallSampler::WallSampler(const ProcessThreads& process, model::Nanos interval,
+                         std::shared_ptr<const SharedMemory> memory, bool has_within)
+    : process_(process),
+      interval_(interval),
+      memory_(std::move(memory)),
+      has_within_(has_within),
+      now_(wire::ReadNanos(CLOCK_MONOTONIC)) {}
 
 std::string WallSampler::WhyNoStacks(pid_t pid) {
   if (ReadWholeFile(fmt::format("/proc/{}/syscall", pid)) || (errno != EPERM && errno != EACCES)) {
@@ -39,6 +44,7 @@ std::string WallSampler::WhyNoStacks(pid_t pid) {
 void WallSampler::Round(symbols::ProcessUnwinder& unwinder, bool settles, Observations& out) {
   const model::Nanos cpu_before = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID);
   const model::Nanos last_round = std::exchange(now_, wire::ReadNanos(CLOCK_MONOTONIC));
+  slots_.reset();
   const auto count = static_cast<model::Nanos>(process_.Count());
   const model::Nanos longest_gap = std::max(model::kSecond, count * model::kMillisecond);
   if (count != std::ssize(threads_) || now_ >= next_listing_) {
@@ -85,7 +91,10 @@ bool WallSampler::Look(pid_t id, Thread& thread, symbols::ProcessUnwinder& unwin
 
   if (std::exchange(thread.name, stat->name()) != stat->name() || !thread.observed) {
     thread.observed = std::make_shared<ObservedThread>(process_.Describe(id));
+    thread.inner_id = thread.observed->entry.os_id;
   }
+  ReadSlot(thread);
+  if (!thread.is_on) return true;
   std::optional<symbols::NativeStack> stack = unwinder.UnwindBlocked(id);
   if (stack) {
     is_jvm_ = is_jvm_ || std::ranges::any_of(stack->frames, [](const symbols::NativeFrame& frame) {
@@ -99,10 +108,23 @@ bool WallSampler::Look(pid_t id, Thread& thread, symbols::ProcessUnwinder& unwin
   return true;
 }
 
+void WallSampler::ReadSlot(Thread& thread) {
+  if (!memory_) return;
+  if (!slots_) slots_ = IndexSlots(*memory_);
+  const wire::ThreadSlot* const slot = (*slots_)[thread.inner_id];
+  const uint32_t state = slot != nullptr ? slot->state.load() : 0;
+  thread.is_on = (state & wire::ThreadSlot::kSuspended) == 0 &&
+                 (!has_within_ || (slot != nullptr && IsWithin(*memory_, *slot)));
+  thread.context = slot != nullptr && (state & wire::ThreadSlot::kHasContext) != 0
+                       ? slot->context
+                       : wire::RequestContext{};
+}
+
 void WallSampler::Report(Thread& thread, Observations& out) {
+  if (!thread.is_on) thread.unreported = 0;
   if (thread.unreported == 0) return;
   out.Add({Observation::Kind::kWall, model::Now(), thread.observed, thread.stack,
-           std::exchange(thread.unreported, 0), thread.state});
+           std::exchange(thread.unreported, 0), thread.state, thread.context});
 }
 
 }  // namespace tailfin::daemon

@@ -8,12 +8,15 @@
 
 #include "daemon/observe/observations.hpp"
 #include "daemon/observe/process_threads.hpp"
+#include "daemon/triggers/thread_states.hpp"
 
 namespace tailfin::daemon {
 
 class WallSampler {
  public:
-  WallSampler(const ProcessThreads& process, model::Nanos interval);
+  // `memory` is null for a process that has no agent.
+  WallSampler(const ProcessThreads& process, model::Nanos interval,
+              std::shared_ptr<const SharedMemory> memory, bool has_within);
 
   // What stands in the way of stacks; empty if nothing does.
   static std::string WhyNoStacks(pid_t pid);
@@ -27,9 +30,13 @@ class WallSampler {
   struct Thread {
     std::shared_ptr<ObservedThread> observed;
     std::string name;
+    uint64_t inner_id = 0;
     std::optional<RunCount> run_count;
     std::string_view state;  // Empty while it runs.
     std::shared_ptr<ObservedStack> stack;
+    // As the wait began; a thread that waits cannot change them.
+    bool is_on = true;
+    wire::RequestContext context{};
     model::Nanos last_look = 0;
     model::Nanos still_since = 0;
     model::Nanos unreported = 0;
@@ -37,10 +44,14 @@ class WallSampler {
 
   // False if it has ended.
   bool Look(pid_t id, Thread& thread, symbols::ProcessUnwinder& unwinder, Observations& out);
+  void ReadSlot(Thread& thread);
   static void Report(Thread& thread, Observations& out);
 
   const ProcessThreads& process_;
   const model::Nanos interval_;
+  const std::shared_ptr<const SharedMemory> memory_;
+  const bool has_within_;
+  std::optional<SlotsByOsId> slots_;  // Of this round, once it needs them.
   std::unordered_map<pid_t, Thread> threads_;
   model::Nanos now_;
   model::Nanos next_round_ = 0;

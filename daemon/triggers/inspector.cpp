@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "daemon/log.hpp"
+#include "daemon/observe/process_threads.hpp"
 #include "daemon/symbols/process_unwinder.hpp"
 #include "format/base/procfs.hpp"
 #include "format/wire/link.hpp"
@@ -55,10 +56,12 @@ std::string StateName(char state) {
 std::vector<SeenThread> LookAtThreads(pid_t pid, pid_t only) {
   std::vector<SeenThread> threads;
   symbols::ProcessUnwinder unwinder(symbols::ModuleStore::Shared(), pid);
-  for (const pid_t id : ListNumbers(fmt::format("/proc/{}/task", pid))) {
-    const auto stat = only == 0 || id == only ? ProcessStat::Read(pid, id) : std::nullopt;
+  const ProcessThreads process(pid);
+  for (const pid_t id : process.List()) {
+    const pid_t inner_id = process.InnerId(id);
+    const auto stat = only == 0 || inner_id == only ? ProcessStat::Read(pid, id) : std::nullopt;
     if (!stat || (id != pid && stat->name() == wire::kLinkThreadName)) continue;
-    threads.push_back({id, stat->name(), StateName(stat->state()),
+    threads.push_back({inner_id, stat->name(), StateName(stat->state()),
                        unwinder.UnwindBlocked(id).value_or(symbols::NativeStack())});
   }
   return threads;

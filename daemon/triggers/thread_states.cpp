@@ -1,10 +1,7 @@
 #include "daemon/triggers/thread_states.hpp"
 
-#include <fmt/core.h>
-
-#include <unordered_map>
-
 #include "daemon/ingest/open_calls.hpp"
+#include "daemon/observe/process_threads.hpp"
 #include "format/base/procfs.hpp"
 #include "format/wire/pattern.hpp"
 #include "proto/control.pb.h"
@@ -14,7 +11,10 @@ namespace {
 
 using wire::ThreadSlot;
 
-// A thread works out its own state only when it next writes, so the slot's bits may be old.
+bool IsVirtual(const SharedMemory& memory, const ThreadSlot& slot) {
+  return &slot >= &memory.layout().slot(wire::kMaxThreads);
+}
+
 void Judge(const SharedMemory* memory, const ThreadSlot* slot, const wire::Settings& settings,
            Definitions& definitions, control::Thread& thread) {
   bool is_within = false;
@@ -24,11 +24,8 @@ void Judge(const SharedMemory* memory, const ThreadSlot* slot, const wire::Setti
       thread.set_java_id(definition->number(1));
       thread.set_name(definition->text(1).substr(0, wire::kMaxNameSize));
     }
-    const std::span<const wire::OpenCall> frames = UntrustedFrames(*memory, *slot);
-    thread.set_open_calls(frames.size());
-    is_within = !settings.within.empty() && std::ranges::any_of(frames, [](const auto& call) {
-      return call.method != 0 && (call.roles & wire::OpenCall::kWithin) != 0;
-    });
+    thread.set_open_calls(UntrustedFrames(*memory, *slot).size());
+    is_within = !settings.within.empty() && IsWithin(*memory, *slot);
   }
   const auto matches = thread.java_id() != 0 ? wire::MatchesPattern : wire::MatchesOsThread;
   if (!settings.threads.empty() && !matches(settings.threads, thread.name())) {
@@ -42,28 +39,48 @@ void Judge(const SharedMemory* memory, const ThreadSlot* slot, const wire::Setti
 
 }  // namespace
 
+SlotsByOsId IndexSlots(const SharedMemory& memory) {
+  SlotsByOsId slots;
+  memory.layout().ForEachSlot([&](const ThreadSlot& slot) {
+    if (IsVirtual(memory, slot)) return;
+    const ThreadSlot*& newest = slots[slot.os_id];
+    if (newest == nullptr || newest->thread < slot.thread) newest = &slot;
+  });
+  return slots;
+}
+
+bool IsWithin(const SharedMemory& memory, const ThreadSlot& slot) {
+  return std::ranges::any_of(UntrustedFrames(memory, slot), [](const wire::OpenCall& call) {
+    return call.method != 0 && (call.roles & wire::OpenCall::kWithin) != 0;
+  });
+}
+
+bool IsSelected(std::string_view pattern, const model::Thread& thread, Definitions& definitions) {
+  if (pattern.empty()) return true;
+  const wire::TraceId known = definitions.FindThread(thread.os_id);
+  const auto told = known != 0 ? definitions.Find(wire::Artifact::kThread, known) : std::nullopt;
+  if (told && told->number(1) != 0) return wire::MatchesPattern(pattern, told->text(1));
+  return thread.java_id != 0 ? wire::MatchesPattern(pattern, thread.java_name)
+                             : wire::MatchesOsThread(pattern, thread.os_name);
+}
+
 void DescribeThreads(pid_t pid, const SharedMemory* memory, const wire::Settings& settings,
                      Definitions& definitions, control::Stream& message) {
-  std::unordered_map<pid_t, const ThreadSlot*> by_os_id;
-  std::vector<const ThreadSlot*> virtual_slots;
-  if (memory != nullptr) {
-    memory->layout().ForEachSlot([&](const ThreadSlot& slot) {
-      if (&slot >= &memory->layout().slot(wire::kMaxThreads)) return virtual_slots.push_back(&slot);
-      const ThreadSlot*& newest = by_os_id[static_cast<pid_t>(slot.os_id)];
-      if (newest == nullptr || newest->thread < slot.thread) newest = &slot;
-    });
-  }
-  for (const pid_t id : ListNumbers(fmt::format("/proc/{}/task", pid))) {
+  SlotsByOsId slots = memory != nullptr ? IndexSlots(*memory) : SlotsByOsId();
+  const ProcessThreads process(pid);
+  for (const pid_t id : process.List()) {
     const auto stat = ProcessStat::Read(pid, id);
     if (!stat || (id != pid && stat->name().starts_with(wire::kLinkThreadName))) continue;
     control::Thread& thread = *message.add_threads();
     thread.set_os_id(id);
     thread.set_name(stat->name());
-    Judge(memory, by_os_id[id], settings, definitions, thread);
+    Judge(memory, slots[process.InnerId(id)], settings, definitions, thread);
   }
-  for (const ThreadSlot* slot : virtual_slots) {
-    Judge(memory, slot, settings, definitions, *message.add_threads());
-  }
+  if (memory == nullptr) return;
+  memory->layout().ForEachSlot([&](const ThreadSlot& slot) {
+    if (IsVirtual(*memory, slot))
+      Judge(memory, &slot, settings, definitions, *message.add_threads());
+  });
 }
 
 }  // namespace tailfin::daemon

@@ -21,6 +21,8 @@ constexpr model::Nanos kPollInterval = 20 * model::kMillisecond;
 constexpr model::Nanos kLongestPollInterval = 100 * model::kMillisecond;
 // What other threads and the JVM find out takes a moment to reach the recording.
 constexpr model::Nanos kTimeToInspect = 2 * model::kSecond;
+// Events are timed by another clock than firings, and the one that fired must be in the window.
+constexpr model::Nanos kClockSlack = 10 * model::kMillisecond;
 constexpr size_t kResidentPages = 24;  // In proc(5).
 
 int64_t SteadyNow() { return wire::ReadNanos(CLOCK_MONOTONIC); }
@@ -178,7 +180,7 @@ void Watcher::Act(const wire::Trigger& trigger, model::Nanos time) {
   if ((trigger.actions & wire::kTakeSnapshot) != 0) {
     const bool inspects =
         (trigger.actions & (wire::kTakeStack | wire::kListThreads | wire::kListHeap)) != 0;
-    const model::Nanos end = time + std::max(trigger.after, inspects ? kTimeToInspect : 0);
+    const model::Nanos end = time + std::max(trigger.after, inspects ? kTimeToInspect : kClockSlack);
     const uint64_t snapshot = repository_.BeginSnapshot(subject_.stream, trigger.text, time,
                                                         {time - trigger.before, end});
     if (snapshot != 0) {

@@ -1,0 +1,2 @@
+tailfin_bench(triggers SOURCES triggers_bench.cpp LIBRARIES tailfin_proto_control
+  DEPENDS tailfind tailfin_agent shop_programs)
