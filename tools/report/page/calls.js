@@ -58,7 +58,8 @@ class CallChart {
     return [...byThread.values()].sort((a, b) => longest(b) - longest(a));
   }
 
-  /** After the timeline. @param {Filters} filters */
+  /** After the timeline.
+   * @param {Filters} filters */
   show(filters) {
     const { calls, callCount, threads, tick } = this.recording;
     byId("call-chart").hidden = calls.length === 0;
@@ -111,7 +112,8 @@ class CallChart {
     context.restore();
   }
 
-  /** A thin box can be hit from two pixels away. @param {number} x @param {number} y */
+  /** A thin box can be hit from two pixels away.
+   * @param {number} x @param {number} y */
   boxAt(x, y) {
     const distance = (/** @type {CallBox} */ box) =>
       Math.max(box.left - x, x - box.left - box.width, 0);
