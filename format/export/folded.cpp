@@ -34,17 +34,10 @@ class Folded final : public model::Sink {
 
   void Write(const model::Chunk& chunk, const model::Batch& batch) override {
     for (const model::EventTable& table : batch.tables) {
-      const auto measure = MeasureOf(chunk.constants.types[table.type]);
-      if (!measure || table.rows() == 0 || (rank_ && measure->rank > *rank_)) continue;
-      if (measure->rank != rank_) {
-        rank_ = measure->rank;
-        lines_.clear();
-        std::fill(weights_.begin(), weights_.end(), 0);
-      }
-      // Readers call the number "samples". Unknown types share a rank but not a unit.
-      const bool counts = measure->is_sampled_time || !measure->is_known;
-      for (size_t row = 0; row < table.rows(); ++row) {
-        AddWeight(counts ? 1 : measure->Weight(table, row), weights_[table.stack(row)]);
+      const model::EventType& type = chunk.constants.types[table.type];
+      if (!type.has_stack) continue;
+      for (const Measure& measure : MeasuresOf(type)) {
+        if (!rank_ || measure.rank <= *rank_) Add(chunk.constants, table, measure);
       }
     }
   }
@@ -61,6 +54,20 @@ class Folded final : public model::Sink {
   }
 
  private:
+  void Add(const model::Constants& constants, const model::EventTable& table, const Measure& measure) {
+    // Readers call the number "samples". Unknown types share a rank but not a unit.
+    const bool counts = measure.is_sampled_time || !measure.is_known;
+    for (size_t row = 0; row < table.rows(); ++row) {
+      if (!measure.Includes(constants, table, row)) continue;
+      if (measure.rank != rank_) {
+        rank_ = measure.rank;
+        lines_.clear();
+        std::fill(weights_.begin(), weights_.end(), 0);
+      }
+      AddWeight(counts ? 1 : measure.Weight(table, row), weights_[table.stack(row)]);
+    }
+  }
+
   std::string Line(const model::Constants& constants, Id id) {
     const model::Stack& stack = constants.stacks[id];
     if (stack.frames.empty() && !stack.truncated) return std::string(kNoStackFrame);

@@ -106,13 +106,15 @@ class Pprof final : public model::Sink {
     range_.Extend(batch.Range());
     dropped_ += model::CountDropped(chunk.constants, batch);
     for (const model::EventTable& table : batch.tables) {
-      const auto measure = MeasureOf(chunk.constants.types[table.type]);
-      if (!measure || table.rows() == 0) continue;
-      const uint32_t number = Number(*measure);
-      for (size_t row = 0; row < table.rows(); ++row) {
-        Sum& sum = chunk_sums_[{table.stack(row), table.thread(row), number}];
-        ++sum.count;
-        if (measure->weight_column) AddWeight(measure->Weight(table, row), sum.weight);
+      for (const Measure& measure : MeasuresOf(chunk.constants.types[table.type])) {
+        std::optional<uint32_t> number;
+        for (size_t row = 0; row < table.rows(); ++row) {
+          if (!measure.Includes(chunk.constants, table, row)) continue;
+          if (!number) number = Number(measure);
+          Sum& sum = chunk_sums_[{table.stack(row), table.thread(row), *number}];
+          ++sum.count;
+          if (measure.weight_column) AddWeight(measure.Weight(table, row), sum.weight);
+        }
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "tools/analysis/collections.hpp"
 #include "tools/analysis/durations.hpp"
 #include "tools/analysis/losses.hpp"
 #include "tools/analysis/profile.hpp"
@@ -31,7 +32,8 @@ struct Evidence {
   Durations durations;
   EventCounts counts;
   Losses losses;
-  Tee sink{{&profile, &durations, &counts, &losses}};
+  Collections collections;
+  Tee sink{{&profile, &durations, &counts, &losses, &collections}};
 };
 
 }  // namespace tailfin::analysis

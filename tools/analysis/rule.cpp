@@ -23,11 +23,15 @@ struct MetricName {
   const char* measure = "";
 };
 
-constexpr std::array<MetricName, 9> kMetrics{{
+constexpr std::array<MetricName, 13> kMetrics{{
     {"cpu", Metric::kWeight, Unit::kNanoseconds, "cpu"},
     {"wall", Metric::kWeight, Unit::kNanoseconds, "wall"},
     {"lock", Metric::kWeight, Unit::kNanoseconds, "lock"},
     {"alloc", Metric::kWeight, Unit::kBytes, "alloc"},
+    {"leaks", Metric::kWeight, Unit::kBytes, "live"},
+    {"live", Metric::kWeight, Unit::kBytes, "live"},
+    {"gc", Metric::kWeight, Unit::kNanoseconds, "gc"},
+    {"heap", Metric::kHeap, Unit::kBytes},
     {"share", Metric::kShare, Unit::kFraction, "cpu"},
     {"max", Metric::kQuantile, Unit::kNanoseconds},
     {"mean", Metric::kMean, Unit::kNanoseconds},
@@ -74,8 +78,8 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   const auto quantile = name.starts_with('p') ? ParsePercentile(name.substr(1)) : std::nullopt;
   if (known == kMetrics.end() && !quantile) {
     throw Error(
-        "begin with cpu, share, wall, alloc, lock, a percentile such as p99, mean, max, count or "
-        "dropped");
+        "begin with cpu, share, wall, alloc, leaks, lock, gc, heap, a percentile such as p99, mean, "
+        "max, count or dropped");
   }
   rule.metric = quantile ? Metric::kQuantile : known->metric;
   rule.unit = quantile ? Unit::kNanoseconds : known->unit;
@@ -92,7 +96,13 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   if (rule.metric == Metric::kDropped && !rule.pattern.empty()) {
     throw Error("what was dropped has no name; write 'dropped > 0'");
   }
-  if (rule.metric != Metric::kDropped && rule.metric != Metric::kWeight && rule.pattern.empty()) {
+  const bool is_of_collector = rule.metric == Metric::kHeap || rule.measure == "gc";
+  if (is_of_collector && !rule.pattern.empty()) {
+    throw Error(fmt::format("{} belongs to no method; drop the brackets", name));
+  }
+  if (rule.measure.empty() && wire::Lowercase(rule.pattern) == "gc") rule.pattern = kPauseType;
+  if (rule.metric != Metric::kDropped && rule.metric != Metric::kWeight && !is_of_collector &&
+      rule.pattern.empty()) {
     throw Error(fmt::format("name a method or an event, as in {}(Svc.handle)", name));
   }
 }

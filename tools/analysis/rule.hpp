@@ -7,6 +7,9 @@
 
 namespace tailfin::analysis {
 
+// What the pattern `gc` stands for.
+inline constexpr const char* kPauseType = "jdk.GCPhasePause";
+
 struct Rule {
   enum class Metric {
     kWeight,    // Of the samples of `measure` whose stacks match.
@@ -15,6 +18,7 @@ struct Rule {
     kMean,
     kCount,
     kDropped,
+    kHeap,  // In use after the last collection.
   };
   enum class Comparison { kAbove, kAtLeast, kBelow, kAtMost, kEqual, kUnequal };
   enum class Limit {

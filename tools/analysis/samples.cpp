@@ -1,5 +1,7 @@
 #include "tools/analysis/samples.hpp"
 
+#include <utility>
+
 #include "format/model/loss.hpp"
 #include "format/wire/units.hpp"
 
@@ -17,17 +19,17 @@ std::optional<size_t> FieldOfKind(const model::EventType& type, std::string_view
   return field && type.fields[*field].kind == kind ? field : std::nullopt;
 }
 
-// As exports::MeasureOf, and also for the events of a thread that come without stacks.
-std::optional<exports::Measure> WeighingOf(const model::EventType& type) {
-  if (type.name == model::kLossTypeName) return std::nullopt;
-  if (type.has_stack) return exports::MeasureOf(type);
-  if (type.thread_field.empty()) return std::nullopt;
+// As exports::MeasuresOf, and also for the events of a thread that come without stacks.
+std::vector<exports::Measure> WeighingsOf(const model::EventType& type) {
+  if (type.name == model::kLossTypeName) return {};
+  std::vector<exports::Measure> measures = exports::MeasuresOf(type);
+  if (!measures.empty() || type.thread_field.empty()) return measures;
   exports::Measure weighing{kStacklessRank, type.name};
   if (type.has_duration) {
     weighing.weight_column = model::kDuration;
     weighing.weight_unit = "nanoseconds";
   }
-  return weighing;
+  return {weighing};
 }
 
 Measure Describe(const model::EventType& type, const exports::Measure& weighing) {
@@ -35,7 +37,7 @@ Measure Describe(const model::EventType& type, const exports::Measure& weighing)
   if (weighing.weight_unit == "nanoseconds") measure.unit = Unit::kNanoseconds;
   if (weighing.weight_unit == "bytes") measure.unit = Unit::kBytes;
   if (!weighing.is_known) return measure;
-  measure.is_sampled = weighing.name != "lock";
+  measure.is_sampled = weighing.name != "lock" && weighing.name != "gc";
   static const std::map<std::string, std::pair<std::string, std::string>> kNames{
       {"cpu", {"cpu", "CPU time"}},
       {"cpu_time", {"cpu", "CPU time (JDK timer)"}},
@@ -43,12 +45,13 @@ Measure Describe(const model::EventType& type, const exports::Measure& weighing)
       {"alloc", {"alloc", "Allocation"}},
       {"alloc_tlab", {"alloc", "Allocation (TLAB)"}},
       {"lock", {"lock", "Lock waits"}},
-      {"live", {"live", "Live objects"}}};
+      {"live", {"live", "Live objects"}},
+      {"gc", {"gc", "GC pauses"}}};
   if (const auto known = kNames.find(weighing.name); known != kNames.end()) {
     std::tie(measure.name, measure.label) = known->second;
   }
   if (weighing.name == "cpu" && !weighing.weight_column) measure.label = "CPU samples";
-  if (weighing.name == "alloc_tlab") measure.type.clear();
+  if (weighing.name == "alloc_tlab" || weighing.name == "lock") measure.type.clear();
   return measure;
 }
 
@@ -72,8 +75,8 @@ void SampleSink::Write(const model::Chunk& chunk, const model::Batch& batch) {
     const model::EventType& type = chunk.constants.types[table.type];
     if (type.name == "jdk.ActiveSetting") {
       NotePeriod(chunk, batch, table);
-    } else if (const auto weighing = WeighingOf(type); weighing && table.rows() > 0) {
-      WriteTable(chunk, batch, table, *weighing);
+    } else if (table.rows() > 0) {
+      for (const auto& weighing : WeighingsOf(type)) WriteTable(chunk, batch, table, weighing);
     }
   }
 }
@@ -87,8 +90,10 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
   const model::Column* const counters =
       weighing.is_known && counter ? &table.columns[model::kFirstField + *counter] : nullptr;
   const bool awaits_period = weighing.is_known && weighing.name == "cpu" && !weighing.weight_column;
+  const bool is_census = weighing.is_known && weighing.name == "live";
   std::optional<MeasureId> id;
   for (size_t row = 0; row < table.rows(); ++row) {
+    if (!weighing.Includes(chunk.constants, table, row)) continue;
     if (counters != nullptr && batch.strings[(*counters)[row]] != measure.name) {
       measure.name = measure.label = batch.strings[(*counters)[row]];
       id.reset();
@@ -98,8 +103,14 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
     const Sample sample{*id, ResolveThread(chunk, table.thread(row)),
                         stacks_->Resolve(table.stack(row), leaf), table.start(row),
                         weighing.Weight(table, row)};
-    awaits_period ? unweighed_.push_back(sample) : Add(sample);
+    awaits_period ? unweighed_.push_back(sample) : is_census ? HoldLive(sample) : Add(sample);
   }
+}
+
+void SampleSink::HoldLive(const Sample& sample) {
+  std::vector<Sample>& held = live_[process_];
+  if (!held.empty() && held[0].time < sample.time) held.clear();
+  if (held.empty() || held[0].time == sample.time) held.push_back(sample);
 }
 
 void SampleSink::NotePeriod(const model::Chunk& chunk, const model::Batch& batch,
@@ -126,7 +137,12 @@ void SampleSink::EndChunk(const model::Chunk& /*chunk*/) {
   stacks_.reset();
 }
 
-void SampleSink::Finish() { AddUnweighed(); }
+void SampleSink::Finish() {
+  AddUnweighed();
+  for (const auto& [process, samples] : std::exchange(live_, {})) {
+    for (const Sample& sample : samples) Add(sample);
+  }
+}
 
 void SampleSink::AddUnweighed() {
   if (unweighed_.empty()) return;

@@ -85,6 +85,7 @@ class SampleSink : public model::Sink {
   void NotePeriod(const model::Chunk& chunk, const model::Batch& batch,
                   const model::EventTable& settings);
   void AddUnweighed();
+  void HoldLive(const Sample& sample);
   ThreadId ResolveThread(const model::Chunk& chunk, model::Id thread);
 
   Dictionary& dictionary_;
@@ -94,6 +95,8 @@ class SampleSink : public model::Sink {
   // The JDK's CPU samples weigh the sampling period, which an event of its own may give later.
   std::vector<Sample> unweighed_;
   std::optional<model::Nanos> period_;
+  // By process: its last list of live objects, since each repeats the one before.
+  std::map<uint32_t, std::vector<Sample>> live_;
 };
 
 }  // namespace tailfin::analysis

@@ -70,6 +70,13 @@ Verdict NothingMatches(const Rule& rule, bool has_base, std::string_view what,
                       has_base ? "both recordings have" : "the recording has", what, next_step)};
 }
 
+// A healthy program may have no lock wait, leak or pause, so having none must not fail its build.
+Verdict NoneHappened(const Rule& rule, std::string_view what) {
+  return {rule.text, Outcome::kUndecided, fmt::format("nothing to judge: {}", what)};
+}
+
+constexpr const char* kNoCollection = "no garbage collection was recorded";
+
 // The samples of one recording that a rule is about.
 struct Selection {
   Selection(const Evidence* evidence, std::string_view measure_name,
@@ -160,6 +167,11 @@ Verdict JudgeSamples(const Rule& rule, const Evidence* base_evidence, const Evid
   const Selection base(base_evidence, rule.measure, stacks);
   const Selection now(&evidence, rule.measure, stacks);
   const auto measure = now.measure ? now.measure : base.measure;
+  if (base.portion.part.samples + now.portion.part.samples == 0) {
+    if (rule.measure == "lock") return NoneHappened(rule, "no such wait, or no --lock");
+    if (rule.measure == "live") return NoneHappened(rule, "no such live object, or no --leaks");
+    if (rule.measure == "gc") return NoneHappened(rule, kNoCollection);
+  }
   if (!measure) {
     return NothingMatches(rule, base_evidence != nullptr, rule.measure + " samples",
                           "record with --" + rule.measure);
@@ -191,8 +203,9 @@ Verdict JudgeSamples(const Rule& rule, const Evidence* base_evidence, const Evid
                                    NoiseOfShare(base.portion, now.portion), Unit::kFraction}
                          : Reading{base.portion.part.weight, now.portion.part.weight,
                                    NoiseOfWeight(base.portion, now.portion), unit});
-  if (verdict.outcome == Outcome::kUndecided) verdict.detail += " or sample more often";
-  if (verdict.outcome == Outcome::kFailed) {
+  if (verdict.outcome == Outcome::kUndecided && dictionary.measures[*measure].is_sampled)
+    verdict.detail += " or sample more often";
+  if (verdict.outcome == Outcome::kFailed && rule.measure != "gc") {
     verdict.culprits =
         FindCulprits(rule, dictionary.tree, unit, base.Methods(dictionary.tree, stacks),
                      now.Methods(dictionary.tree, stacks));
@@ -242,6 +255,7 @@ Verdict JudgeDurations(const Rule& rule, const Evidence* base, const Evidence& n
                        [&](const auto& entry) { return IsNamed(pattern, entry.first); });
   };
   if (!has_match(now) && (base == nullptr || !has_match(*base))) {
+    if (rule.pattern == kPauseType) return NoneHappened(rule, kNoCollection);
     return NothingMatches(rule, base != nullptr, "such call or event with a duration",
                           "record with --trace, and see `tailfin view latency FILE`");
   }
@@ -339,6 +353,13 @@ Verdict JudgeDropped(const Rule& rule, const Evidence* base, const Evidence& now
   return verdict;
 }
 
+Verdict JudgeHeap(const Rule& rule, const Evidence* base, const Evidence& now) {
+  const auto after = now.collections.HeapAfterLast();
+  const auto before = rule.is_relative() ? base->collections.HeapAfterLast() : 0;
+  if (!before || !after) return NoneHappened(rule, kNoCollection);
+  return Conclude(rule, {static_cast<double>(*before), static_cast<double>(*after), 0, rule.unit});
+}
+
 }  // namespace
 
 Verdict Judge(const Rule& rule, const Evidence* base, const Evidence& now) {
@@ -351,6 +372,8 @@ Verdict Judge(const Rule& rule, const Evidence* base, const Evidence& now) {
       return JudgeDurations(rule, base, now);
     case Metric::kCount:
       return JudgeCount(rule, base, now);
+    case Metric::kHeap:
+      return JudgeHeap(rule, base, now);
     default:
       return JudgeDropped(rule, base, now);
   }

@@ -2,13 +2,14 @@ package programs;
 
 import com.sun.management.ThreadMXBean;
 import java.io.BufferedReader;
-import java.io.IOException;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
 
-/** Allocates and leaks on request: a command a line, and an answer to each. */
+/** Allocates, leaks and waits for locks on request: a command a line, and an answer to each. */
 public final class Memory {
   private static final int CHURN = 256 << 20;
   private static final int KEPT = 1 << 15;
@@ -55,6 +56,40 @@ public final class Memory {
     for (; ; ) kept.add(new short[500]);
   }
 
+  private static void takeMonitor(Order order) {
+    synchronized (order) {
+      order.id++;
+    }
+  }
+
+  private static void takeLock(ReentrantLock lock) {
+    lock.lock();
+    lock.unlock();
+  }
+
+  private static Thread makeWait(Runnable waiter, Thread.State state) throws InterruptedException {
+    Thread thread = new Thread(waiter);
+    thread.start();
+    while (thread.getState() != state) Thread.sleep(1);
+    Thread.sleep(30);
+    return thread;
+  }
+
+  private static void contend() throws InterruptedException {
+    Order order = new Order();
+    Thread waiter;
+    synchronized (order) {
+      waiter = makeWait(() -> takeMonitor(order), Thread.State.BLOCKED);
+    }
+    waiter.join();
+    ReentrantLock lock = new ReentrantLock();
+    lock.lock();
+    waiter = makeWait(() -> takeLock(lock), Thread.State.WAITING);
+    lock.unlock();
+    waiter.join();
+    LockSupport.parkNanos(kept, 50_000_000);
+  }
+
   /** By the JVM's own exact count. */
   @SuppressWarnings("deprecation")
   private static long bytesOf(Runnable work) {
@@ -64,7 +99,7 @@ public final class Memory {
     return THREADS.getThreadAllocatedBytes(thread) - before;
   }
 
-  private static String answer(String command) {
+  private static String answer(String command) throws InterruptedException {
     switch (command) {
       case "churn":
         return bytesOf(Memory::smallObjects)
@@ -78,6 +113,9 @@ public final class Memory {
         dropLater();
         System.gc();
         return Long.toString(leaked);
+      case "contend":
+        contend();
+        return "ok";
       case "exhaust":
         leakForEver();
         return "";
@@ -86,7 +124,7 @@ public final class Memory {
     }
   }
 
-  public static void main(String[] arguments) throws IOException {
+  public static void main(String[] arguments) throws Exception {
     BufferedReader input = new BufferedReader(new InputStreamReader(System.in, "UTF-8"));
     System.out.println("ready");
     for (String line; (line = input.readLine()) != null; ) System.out.println(answer(line));

@@ -12,7 +12,8 @@ class Check final : public Verb {
     options.SetExamples(
         "  tailfin check app.tfin --fail-if 'p99(Svc.handle) > 50ms' 'count(app.Retry) > 0'\n\n"
         "Rules:\n"
-        "  cpu > 30s           cpu(Parser.*) > 2s   likewise wall, lock and alloc\n"
+        "  cpu > 30s           cpu(Parser.*) > 2s   likewise wall, lock, alloc and leaks\n"
+        "  gc > 2s             max(gc) > 200ms      heap > 1G\n"
         "  share(Json.*) > 20%                      of all CPU time\n"
         "  p99(Svc.handle) > 50ms                   likewise any percentile, mean and max\n"
         "  count(app.Retry) > 0                     dropped > 0");

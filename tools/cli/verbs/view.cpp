@@ -49,7 +49,7 @@ class View final : public Verb {
     options.Add({"--method", "PATTERN", "Only these methods, as in 'Parser.*'"},
                 [this](const std::string& text) { options_.method = analysis::NamePattern(text); });
     options.Add(
-        {"--by", "MEASURE", "What to sum: cpu, wall, alloc, lock, a counter or an event type"},
+        {"--by", "MEASURE", "What to sum: cpu, wall, alloc, live, lock, a counter or an event type"},
         options_.measure);
     options.Add(
         {"--limit", "N", "At most N rows, or 0 for all; by default 30, and all with --json"},
@@ -95,7 +95,7 @@ class View final : public Verb {
 };
 
 const Registration<View> kView({"view", Group::kReading, 60,
-                                "Show a ready table: hot methods, callers, threads, latency"});
+                                "Show a ready table: hot methods, callers, latency, leaks, locks"});
 
 }  // namespace
 }  // namespace tailfin::cli

@@ -1,0 +1,176 @@
+#include "tools/analysis/sites.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace tailfin::analysis {
+namespace {
+
+using model::FieldKind;
+using model::Unit;
+
+// "[[I" is "int[][]". A hidden class loses its address, which differs from run to run.
+std::string SourceName(std::string_view name) {
+  static const std::map<std::string_view, std::string_view> kPrimitives{
+      {"B", "byte"}, {"C", "char"}, {"D", "double"}, {"F", "float"},
+      {"I", "int"},  {"J", "long"}, {"S", "short"},  {"Z", "boolean"}};
+  const size_t dimensions = std::min(name.find_first_not_of('['), name.size());
+  name.remove_prefix(dimensions);
+  if (dimensions != 0 && name.starts_with('L') && name.ends_with(';')) {
+    name = name.substr(1, name.size() - 2);
+  } else if (dimensions != 0 && kPrimitives.contains(name)) {
+    name = kPrimitives.at(name);
+  }
+  std::string text(name.empty() ? "[unknown]" : name.substr(0, name.find("/0x")));
+  for (size_t count = 0; count < dimensions; ++count) text += "[]";
+  return text;
+}
+
+// Whether it allocates or locks on behalf of its callers, as the languages' own libraries do.
+bool IsGoBetween(const Method& method) {
+  const auto starts_with_any = [](std::string_view text, std::initializer_list<const char*> starts) {
+    return std::ranges::any_of(starts, [&](const char* start) { return text.starts_with(start); });
+  };
+  if (method.code == Code::kJava) {
+    return starts_with_any(method.name, {"java.", "javax.", "jdk.", "sun.", "com.sun."});
+  }
+  // Without its parameters, and without the result that a template's name begins with.
+  std::string_view name = std::string_view(method.name).substr(0, method.name.find_first_of("(<"));
+  if (name.starts_with("operator new")) return true;
+  name.remove_prefix(name.rfind(' ') + 1);
+  constexpr std::array kAllocators{"malloc", "calloc", "realloc", "strdup"};
+  return method.code != Code::kNative ||
+         starts_with_any(method.library, {"libc.so", "libstdc++.so", "libc++.so"}) ||
+         starts_with_any(name, {"std::", "__gnu_cxx::", "__gthread_", "alloc::", "core::"}) ||
+         std::ranges::any_of(kAllocators, [&](const char* word) { return name.find(word) != name.npos; });
+}
+
+std::optional<size_t> FindClassField(const model::EventType& type) {
+  for (const char* name : {"objectClass", "monitorClass", "parkedClass", "object"}) {
+    if (const auto field = type.FindField(name)) return field;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void Sites::Sum::Add(const Sum& other) {
+  events += other.events;
+  weight += other.weight;
+  most = std::max(most, other.most);
+  least = std::min(least, other.least);
+}
+
+void Sites::BeginChunk(const model::Chunk& chunk) {
+  stacks_.emplace(chunk.constants, tree_);
+  class_ids_.clear();
+}
+
+void Sites::Write(const model::Chunk& chunk, const model::Batch& batch) {
+  for (const model::EventTable& table : batch.tables) {
+    for (const exports::Measure& measure : exports::MeasuresOf(chunk.constants.types[table.type])) {
+      if (measure.is_known) WriteTable(chunk, table, measure);
+    }
+  }
+}
+
+void Sites::WriteTable(const model::Chunk& chunk, const model::EventTable& table,
+                       const exports::Measure& measure) {
+  const model::Process& process = chunk.process;
+  Census* const census =
+      measure.name == "live" ? &censuses_[{process.host, process.pid, process.stream}] : nullptr;
+  Sums* const sums = census != nullptr              ? &census->sums
+                     : measure.name == "alloc"      ? &allocations_
+                     : measure.name == "alloc_tlab" ? &tlab_allocations_
+                     : measure.name == "lock"       ? &locks_
+                                                    : nullptr;
+  if (sums == nullptr) return;
+  const model::EventType& type = chunk.constants.types[table.type];
+  const auto class_field = FindClassField(type);
+  const auto born_field = type.FindField("allocationTime");
+  for (size_t row = 0; row < table.rows(); ++row) {
+    if (!measure.Includes(chunk.constants, table, row)) continue;
+    int64_t time = table.duration(row);
+    if (census != nullptr) {
+      if (table.start(row) < census->time) continue;
+      if (table.start(row) > census->time) *census = {table.start(row), {}};
+      time = born_field ? static_cast<int64_t>(table.end(row) - table.field(*born_field, row)) : 0;
+    }
+    const ClassId klass = class_field ? ResolveClass(chunk.constants, type.fields[*class_field],
+                                                     table.field(*class_field, row))
+                                      : classes_.Add(SourceName(""));
+    const int64_t weight = measure.weight_column ? measure.Weight(table, row) : 0;
+    (*sums)[{stacks_->Resolve(table.stack(row)), klass}].Add(
+        {1, static_cast<double>(weight), time, time});
+  }
+}
+
+// A live object is a structure that has its class.
+Sites::ClassId Sites::ResolveClass(const model::Constants& constants, const model::Field& field,
+                                   uint64_t cell) {
+  auto id = static_cast<model::Id>(field.kind == FieldKind::kClass ? cell : model::kNone);
+  if (field.kind == FieldKind::kValue) {
+    const model::Value& object = constants.values[static_cast<model::Id>(cell)];
+    const std::vector<model::Field>& parts = constants.declarations[object.declaration].fields;
+    const size_t part = std::ranges::find(parts, FieldKind::kClass, &model::Field::kind) - parts.begin();
+    if (part < std::min(parts.size(), object.cells.size())) id = object.cells[part];
+  }
+  const auto [entry, is_new] = class_ids_.try_emplace(id);
+  if (is_new) entry->second = classes_.Add(SourceName(constants.classes[id].name));
+  return entry->second;
+}
+
+MethodId Sites::SiteOf(NodeId stack) const {
+  for (NodeId node = stack; node != kRoot; node = tree_.parent(node)) {
+    if (!IsGoBetween(tree_.method(tree_.method_of(node)))) return tree_.method_of(node);
+  }
+  return tree_.method_of(stack);
+}
+
+Table Sites::Tabulate(const Sums& sums, const NamePattern& pattern, std::vector<Column> columns,
+                      Row (*more)(const Sum& sum)) const {
+  const std::vector<bool> matches = pattern.MatchStacks(tree_);
+  std::map<std::pair<MethodId, ClassId>, Sum> by_site;
+  double whole = 0;
+  for (const auto& [key, sum] : sums) {
+    whole += sum.weight;
+    if (matches[key.first]) by_site[{SiteOf(key.first), key.second}].Add(sum);
+  }
+  Table table{std::move(columns)};
+  table.columns.insert(table.columns.begin() + 1, {"share", Unit::kFraction});
+  table.columns.insert(table.columns.end(), {{"class"}, {"site"}});
+  for (const auto& [key, sum] : by_site) {
+    Row row{whole > 0 ? Whole(sum.weight) : Cell(), Share(sum.weight, whole), Whole(sum.events)};
+    std::ranges::move(more(sum), std::back_inserter(row));
+    row.insert(row.end(), {classes_[key.second], tree_.method(key.first).name});
+    table.rows.push_back(std::move(row));
+  }
+  table.SortBy({table.columns[0].name, table.columns[2].name});
+  return table;
+}
+
+Table Sites::Allocations(const NamePattern& pattern) const {
+  return Tabulate(allocations_.empty() ? tlab_allocations_ : allocations_, pattern,
+                  {{"bytes", Unit::kBytes}, {"samples"}}, [](const Sum&) { return Row(); });
+}
+
+Table Sites::Leaks(const NamePattern& pattern) const {
+  Sums all;
+  for (const auto& [process, census] : censuses_) {
+    for (const auto& [key, sum] : census.sums) all[key].Add(sum);
+  }
+  return Tabulate(all, pattern,
+                  {{"live", Unit::kBytes},
+                   {"samples"},
+                   {"oldest", Unit::kNanoseconds},
+                   {"youngest", Unit::kNanoseconds}},
+                  [](const Sum& sum) { return Row{sum.most, sum.least}; });
+}
+
+Table Sites::Locks(const NamePattern& pattern) const {
+  return Tabulate(locks_, pattern,
+                  {{"total", Unit::kNanoseconds}, {"waits"}, {"max", Unit::kNanoseconds}},
+                  [](const Sum& sum) { return Row{sum.most}; });
+}
+
+}  // namespace tailfin::analysis

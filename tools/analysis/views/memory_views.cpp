@@ -1,0 +1,48 @@
+// The views of allocation, leaks, locks and garbage collection.
+#include "tools/analysis/collections.hpp"
+#include "tools/analysis/sites.hpp"
+#include "tools/analysis/view.hpp"
+
+namespace tailfin::analysis {
+namespace {
+
+template <Table (Sites::*tabulate)(const NamePattern&) const>
+class SitesView final : public View {
+ public:
+  explicit SitesView(const ViewOptions& options) : pattern_(options.method) {}
+
+  model::Sink& sink() override { return sites_; }
+  Table MakeTable() const override { return (sites_.*tabulate)(pattern_); }
+
+ private:
+  const NamePattern& pattern_;
+  Sites sites_;
+};
+
+class CollectionsView final : public View {
+ public:
+  explicit CollectionsView(const ViewOptions& /*options*/) {}
+
+  model::Sink& sink() override { return collections_; }
+  Table MakeTable() const override { return collections_.MakeTable(); }
+
+ private:
+  Collections collections_;
+};
+
+const ViewRegistration<SitesView<&Sites::Allocations>> kAllocations(
+    {"allocations", "Who allocates, and what",
+     "no allocation matches; record with --alloc 512k, or with less for a short run"});
+const ViewRegistration<SitesView<&Sites::Leaks>> kLeaks(
+    {"leaks", "Who allocated what is still alive, and how long ago",
+     "no live object matches; record with --leaks, in a JVM until after a collection, and let the "
+     "window reach the end of the recording"});
+const ViewRegistration<SitesView<&Sites::Locks>> kLocks(
+    {"locks", "Who waits for which lock",
+     "no wait for a lock matches; record with --lock 10ms, or with less to see shorter waits"});
+const ViewRegistration<CollectionsView> kCollections(
+    {"gc", "Pauses of the garbage collector, and the heap that it left",
+     "the recording has no garbage collection"});
+
+}  // namespace
+}  // namespace tailfin::analysis
