@@ -44,13 +44,16 @@ Address AddressOf(jweak reference) {
 // Not every pause is one: G1 has two in a row that leave young objects alone, and the concurrent
 // collectors spare whatever is allocated during a cycle.
 wire::Ticks Sweep(wire::LiveTable& table, wire::Ticks now) {
+  constexpr uint64_t kLeastHumongous = 512
+                                       << 10;  // G1 treats such an object as old from the start.
   wire::Ticks newest_dead = 0;
   bool has_touched_young = false;
   for (uint32_t place = 0; place < watch->objects.size(); ++place) {
     Watched& object = watch->objects[place];
     if (object.state == LiveObject::kFree) continue;
     const Address address = AddressOf(object.reference);
-    has_touched_young |= object.state == LiveObject::kYoung && address != object.first_address;
+    has_touched_young |= object.state == LiveObject::kYoung && address != object.first_address &&
+                         table.entries[place].object.size < kLeastHumongous;
     if (address != 0) continue;
     newest_dead = std::max(newest_dead, table.entries[place].object.time);
     table.entries[place].Become(object.state = LiveObject::kFree);

@@ -54,7 +54,8 @@ class Folded final : public model::Sink {
   }
 
  private:
-  void Add(const model::Constants& constants, const model::EventTable& table, const Measure& measure) {
+  void Add(const model::Constants& constants, const model::EventTable& table,
+           const Measure& measure) {
     // Readers call the number "samples". Unknown types share a rank but not a unit.
     const bool counts = measure.is_sampled_time || !measure.is_known;
     for (size_t row = 0; row < table.rows(); ++row) {

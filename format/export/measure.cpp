@@ -70,7 +70,8 @@ std::optional<Measure> MeasureOf(const model::EventType& type) {
 std::vector<Measure> MeasuresOf(const model::EventType& type) {
   std::optional<Measure> measure = MeasureOf(type);
   if (!measure) return {};
-  const auto field = ModernName(type.name) == "jdk.ThreadPark" ? type.FindField("parkedClass") : std::nullopt;
+  const auto field =
+      ModernName(type.name) == "jdk.ThreadPark" ? type.FindField("parkedClass") : std::nullopt;
   if (!field || type.fields[*field].kind != model::FieldKind::kClass) return {*measure};
   Measure lock = *MeasureOf({"jdk.JavaMonitorEnter", "", true, true});
   lock.parked_class_column = measure->parked_class_column = model::kFirstField + *field;

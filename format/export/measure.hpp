@@ -20,12 +20,15 @@ struct Measure {
   // What an event weighs, if it has more to say than its count.
   std::optional<size_t> weight_column = {};
   std::string weight_unit = {};  // "nanoseconds", "bytes" or "count"
-  // Of jdk.ThreadPark, which is a wait for a lock or for something else by the class in this column.
+  // Of jdk.ThreadPark, which is a wait for a lock or for something else by the class in this
+  // column.
   std::optional<size_t> parked_class_column = {};
 
-  bool Includes(const model::Constants& constants, const model::EventTable& table, size_t row) const {
+  bool Includes(const model::Constants& constants, const model::EventTable& table,
+                size_t row) const {
     return !parked_class_column ||
-           IsLockClass(constants.classes[table.columns[*parked_class_column][row]].name) == is_known;
+           IsLockClass(constants.classes[table.columns[*parked_class_column][row]].name) ==
+               is_known;
   }
   int64_t Weight(const model::EventTable& table, size_t row) const {
     return weight_column ? std::max<int64_t>(table.columns[*weight_column][row], 0) : 1;

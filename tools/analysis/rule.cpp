@@ -78,7 +78,8 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   const auto quantile = name.starts_with('p') ? ParsePercentile(name.substr(1)) : std::nullopt;
   if (known == kMetrics.end() && !quantile) {
     throw Error(
-        "begin with cpu, share, wall, alloc, leaks, lock, gc, heap, a percentile such as p99, mean, "
+        "begin with cpu, share, wall, alloc, leaks, lock, gc, heap, a percentile such as p99, "
+        "mean, "
         "max, count or dropped");
   }
   rule.metric = quantile ? Metric::kQuantile : known->metric;

@@ -28,7 +28,8 @@ std::string SourceName(std::string_view name) {
 
 // Whether it allocates or locks on behalf of its callers, as the languages' own libraries do.
 bool IsGoBetween(const Method& method) {
-  const auto starts_with_any = [](std::string_view text, std::initializer_list<const char*> starts) {
+  const auto starts_with_any = [](std::string_view text,
+                                  std::initializer_list<const char*> starts) {
     return std::ranges::any_of(starts, [&](const char* start) { return text.starts_with(start); });
   };
   if (method.code == Code::kJava) {
@@ -42,7 +43,8 @@ bool IsGoBetween(const Method& method) {
   return method.code != Code::kNative ||
          starts_with_any(method.library, {"libc.so", "libstdc++.so", "libc++.so"}) ||
          starts_with_any(name, {"std::", "__gnu_cxx::", "__gthread_", "alloc::", "core::"}) ||
-         std::ranges::any_of(kAllocators, [&](const char* word) { return name.find(word) != name.npos; });
+         std::ranges::any_of(kAllocators,
+                             [&](const char* word) { return name.find(word) != name.npos; });
 }
 
 std::optional<size_t> FindClassField(const model::EventType& type) {
@@ -112,7 +114,8 @@ Sites::ClassId Sites::ResolveClass(const model::Constants& constants, const mode
   if (field.kind == FieldKind::kValue) {
     const model::Value& object = constants.values[static_cast<model::Id>(cell)];
     const std::vector<model::Field>& parts = constants.declarations[object.declaration].fields;
-    const size_t part = std::ranges::find(parts, FieldKind::kClass, &model::Field::kind) - parts.begin();
+    const size_t part =
+        std::ranges::find(parts, FieldKind::kClass, &model::Field::kind) - parts.begin();
     if (part < std::min(parts.size(), object.cells.size())) id = object.cells[part];
   }
   const auto [entry, is_new] = class_ids_.try_emplace(id);
@@ -164,7 +167,9 @@ Table Sites::Leaks(const NamePattern& pattern) const {
                    {"samples"},
                    {"oldest", Unit::kNanoseconds},
                    {"youngest", Unit::kNanoseconds}},
-                  [](const Sum& sum) { return Row{sum.most, sum.least}; });
+                  [](const Sum& sum) {
+                    return Row{sum.most, sum.least};
+                  });
 }
 
 Table Sites::Locks(const NamePattern& pattern) const {

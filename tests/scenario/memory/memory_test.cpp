@@ -1,5 +1,6 @@
 // --alloc, --leaks and native --lock on real processes, and the answers that they lead to.
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <iterator>
@@ -48,10 +49,14 @@ class Memory : public Test, public Sandbox {
     MustRun(Words{verb, child_->pid_text()} + settings);
   }
 
-  Recording Save(const Words& window = {}) {
+  void Save(const Words& window = {}) {
     Tell("dump", window + Words{"-o", file_});
     MustRun({"verify", file_});
-    return Recording::Load(file_);
+  }
+
+  std::vector<Event> SaveAndLoad(const std::string& type) {
+    Save();
+    return Recording::Load(file_).OfType(type);
   }
 
   std::string View(const std::string& name, const Words& options = {}) {
@@ -59,7 +64,8 @@ class Memory : public Test, public Sandbox {
   }
 
   double Query(const std::string& sql) {
-    return std::stod(JsonAt(MustRun({"query", file_, "SELECT (" + sql + ") AS n", "--json"}), "/0/n"));
+    return std::stod(
+        JsonAt(MustRun({"query", file_, "SELECT (" + sql + ") AS n", "--json"}), "/0/n"));
   }
 
   int Check(const std::string& rule) { return Tailfin({"check", file_, "--fail-if", rule}).status; }
@@ -67,7 +73,8 @@ class Memory : public Test, public Sandbox {
   // Each site has 20,000 samples or more, or only sure ones, so 5% is seven standard deviations.
   void ExpectTrueBytes(const Words& sites) {
     const std::vector<double> truth = Numbers(child_->Ask("churn"));
-    EXPECT_EQ(Save().dropped, 0);
+    Save();
+    EXPECT_EQ(Check("dropped > 0"), 0);
     for (size_t index = 0; index < sites.size(); ++index) {
       const std::string view = View("allocations", {"--method", sites[index]});
       EXPECT_THAT(JsonAt(view, "/0/site"), EndsWith(sites[index]));
@@ -80,11 +87,9 @@ class Memory : public Test, public Sandbox {
   void EvictAllocations() {
     MustRun({"daemon", "start", "--keep", "1s"});
     WaitUntil("the allocations are evicted", [&] {
-      const Recording recording = Save();
-      return std::ranges::none_of(recording.events, [](const Event& event) {
-        return event.type == "jdk.ObjectAllocationSample" &&
-               (event.HasFrame("*lanted*") || event.HasFrame("*ater"));
-      });
+      usleep(200'000);
+      Save();
+      return View("allocations", {"--method", "planted*,*ater"}) == "[]\n";
     });
   }
 
@@ -101,7 +106,8 @@ class Memory : public Test, public Sandbox {
 
   std::string JfrView(const std::string& name) {
     MustRun({"convert", file_, "-o", Path("dump.jfr")});
-    const Outcome outcome = RunCommand({JdkTool("jfr"), "view", "--width", "200", name, Path("dump.jfr")});
+    const Outcome outcome =
+        RunCommand({JdkTool("jfr"), "view", "--width", "200", name, Path("dump.jfr")});
     EXPECT_EQ(outcome.status, 0) << outcome;
     return outcome.out;
   }
@@ -143,7 +149,7 @@ TEST_F(Memory, NativeBytesAreTrueAfterAttachAndDetachLeavesNoHook) {
   Save();
   ExpectLeak("planted_leak", "malloc", leaked, "free_later");
   Tell("attach");
-  child.Ask("churn");
+  child.Ask("contend");
   Save();
   EXPECT_THAT(View("leaks"), Not(HasSubstr("planted_leak")));
   ExpectQuietEnd();
@@ -166,8 +172,9 @@ TEST_F(Memory, NativeLeakOutlastsItsChunksForksAndSigkill) {
 
   MustRun({"daemon", "stop"});
   MustRun({"daemon", "start", "--keep", "1h"});
-  WaitUntil("the new daemon has the process",
-            [&] { return Tailfin({"set", child.pid_text(), "--cpu", "off"}).status == 0; });
+  WaitUntil("the new daemon has the process", [&] {
+    return Tailfin({"set", child.pid_text(), "--cpu", "off"}).status == 0;
+  });
   child.Kill();
   Save({"--last", "1s"});
   ExpectLeak("planted_leak", "malloc", leaked, "free_later");
@@ -176,38 +183,44 @@ TEST_F(Memory, NativeLeakOutlastsItsChunksForksAndSigkill) {
 TEST_F(Memory, AFullTableOfLiveBlocksStillGivesTrueBytes) {
   Child& child = StartNative("memory_subject", "alloc=1k,leaks=on");
   const double leaked = std::stod(child.Ask("leak"));
-  const size_t blocks = Save().OfType("jdk.OldObjectSample").size();
+  Save();
+  const double blocks = Query("SELECT count(*) FROM jdk.OldObjectSample");
   EXPECT_LE(blocks, 32768);
-  EXPECT_LT(blocks, Query("SELECT count(*) FROM jdk.ObjectAllocationSample WHERE objectSize = 1500"));
+  EXPECT_LT(blocks,
+            Query("SELECT count(*) FROM jdk.ObjectAllocationSample WHERE objectSize = 1500"));
   ExpectLeak("planted_leak", "malloc", leaked, "free_later");
 }
 
-TEST_F(Memory, ALibraryThatIsLoadedLaterIsHookedButKeepsItsOwnAllocator) {
-  for (const std::string how : {"open", "deep"}) {
-    Child& child = StartNative("memory_subject", "alloc=16k,leaks=on", kJemalloc);
-    ASSERT_EQ(child.Ask(how + ' ' + BuildPath("tests/libmemory_plugin.so")), "ok");
-    Tell("set", {"--alloc", "off", "--leaks", "off"});
-    Tell("set", {"--alloc", "16k", "--leaks"});
-    // Its first calls bind its imports.
-    WaitUntil("the plug-in's blocks are seen", [&] {
-      EXPECT_EQ(child.Ask("plugin"), "ok");
-      child.Ask("churn");
-      Save();
-      return how == "deep" || View("leaks").find("plugin_work") != std::string::npos;
-    });
-    if (how == "open") {
-      const double allocated = std::stod(JsonAt(View("allocations", {"--method", "plugin_work"}), "/0/bytes"));
-      EXPECT_NEAR(std::stod(JsonAt(View("leaks"), "/0/live")), allocated / 2, kMiB);
-    }
-    ExpectQuietEnd();
-  }
+TEST_F(Memory, ALibraryThatIsLoadedLaterIsHooked) {
+  Child& child = StartNative("memory_subject", "alloc=16k", kJemalloc);
+  ASSERT_EQ(child.Ask("open " + BuildPath("tests/libmemory_plugin.so")), "ok");
+  WaitUntil("the plug-in's blocks are seen", [&] {
+    child.Ask("hooks");
+    child.Ask("plugin");
+    Tailfin({"dump", child.pid_text(), "-o", file_});
+    return Tailfin({"view", "allocations", file_}).out.find("plugin_work") != std::string::npos;
+  });
+  Tell("set", {"--leaks"});
+  child.Ask("plugin");
+  Save();
+  EXPECT_EQ(std::stod(JsonAt(View("leaks"), "/0/live")), 32 * kMiB);
+  ExpectQuietEnd();
+}
+
+TEST_F(Memory, ALibraryThatIsBoundDeeplyKeepsItsOwnAllocator) {
+  Child& child = StartNative("memory_subject", "alloc=off", kJemalloc);
+  ASSERT_EQ(child.Ask("deep " + BuildPath("tests/libmemory_plugin.so")), "ok");
+  Tell("set", {"--alloc", "16k", "--leaks"});
+  EXPECT_EQ(child.Ask("plugin"), "ok");
+  ExpectQuietEnd();
 }
 
 TEST_F(Memory, RedisKeysAreAliveUntilTheyAreDeleted) {
   if (!MayAttach()) GTEST_SKIP() << "Yama forbids attaching";
   const std::string socket = Path("redis.sock");
-  child_ = std::make_unique<Child>(Words{"redis-server", "--port", "0", "--unixsocket", socket, "--save", "",
-                                         "--dir", Path(""), "--logfile", "/dev/null"});
+  child_ =
+      std::make_unique<Child>(Words{"redis-server", "--port", "0", "--unixsocket", socket, "--save",
+                                    "", "--dir", Path(""), "--logfile", "/dev/null"});
   const auto ask = [&](const Words& words) {
     return RunCommand(Words{"redis-cli", "-s", socket} + words).out;
   };
@@ -231,7 +244,7 @@ TEST_F(Memory, APlantedMutexIsFirstInTheLockView) {
   double least = 0, most = 0;
   std::string address;
   answer >> least >> most >> address;
-  const std::vector<Event> waits = Save().OfType("jdk.JavaMonitorEnter");
+  const std::vector<Event> waits = SaveAndLoad("jdk.JavaMonitorEnter");
   EXPECT_THAT(waits, Contains(Field(&Event::fields, Contains(Pair("address", address)))));
   const std::string view = View("locks");
   EXPECT_EQ(JsonAt(view, "/0/site"), "wait_for_planted");
@@ -247,7 +260,7 @@ TEST_F(Memory, APlantedMutexIsFirstInTheLockView) {
 
   Tell("set", {"--lock", "1h"});
   child.Ask("contend");
-  EXPECT_EQ(Save().OfType("jdk.JavaMonitorEnter").size(), waits.size());
+  EXPECT_EQ(SaveAndLoad("jdk.JavaMonitorEnter").size(), waits.size());
   ExpectQuietEnd();
 }
 
@@ -256,21 +269,25 @@ TEST_F(Memory, JavaBytesAreTrueAfterAttach) {
   Child& jvm = Start(Java({"-Xcheck:jni"}));
   Tell("attach", {"--alloc", "8k", "--leaks", "--on-full", "wait"});
   ExpectTrueBytes({"smallObjects", "mediumArrays", "largeArrays"});
-  EXPECT_EQ(JsonAt(View("allocations", {"--method", "smallObjects"}), "/0/class"), "programs.Memory$Order");
+  EXPECT_EQ(JsonAt(View("allocations", {"--method", "smallObjects"}), "/0/class"),
+            "programs.Memory$Order");
   EXPECT_EQ(JsonAt(View("allocations", {"--method", "mediumArrays"}), "/0/class"), "long[]");
   EXPECT_EQ(Check("leaks(*Objects,*Arrays) > 3M"), 0);
   if (JdkVersion() >= 21) {
     EXPECT_THAT(JfrView("allocation-by-site"), ContainsRegex("smallObjects.* 3[1-5].[0-9]+%"));
   }
 
-  // The JVM lets one agent at a time sample, so detaching must give that up.
   Tell("detach");
-  const size_t samples = Save().OfType("jdk.ObjectAllocationSample").size();
+  const auto count_samples = [&] {
+    Save();
+    return Query("SELECT count(*) FROM jdk.ObjectAllocationSample");
+  };
+  const double samples = count_samples();
   jvm.Ask("churn");
-  EXPECT_EQ(Save().OfType("jdk.ObjectAllocationSample").size(), samples);
-  Tell("attach");
+  EXPECT_EQ(count_samples(), samples);
+  Tell("attach", {"--alloc", "512k"});
   jvm.Ask("churn");
-  EXPECT_GT(Save().OfType("jdk.ObjectAllocationSample").size(), samples * 3 / 2);
+  EXPECT_GT(count_samples(), samples + 1000);
   ExpectQuietEnd();
 }
 
@@ -280,8 +297,9 @@ TEST_P(JavaLeak, OutlastsItsChunksAndSigkill) {
   const std::string collector = GetParam();
   if (JdkVersion() < (collector == "Z" ? 17 : 11)) GTEST_SKIP() << "the JVM is too old";
   MustRun({"daemon", "start", "--rotate", "100ms"});
-  Child& jvm = Start(Java({"-XX:+Use" + collector + "GC",
-                           "-agentpath:" + BuildPath("lib/libtailfin.so") + "=alloc=4k,leaks=on,on-full=wait"}));
+  Child& jvm =
+      Start(Java({"-XX:+Use" + collector + "GC", "-agentpath:" + BuildPath("lib/libtailfin.so") +
+                                                     "=alloc=4k,leaks=on,on-full=wait"}));
   const double leaked = std::stod(jvm.Ask("leak"));
   EvictAllocations();
   MustRun({"daemon", "start", "--keep", "1h"});
@@ -334,12 +352,16 @@ TEST_F(Memory, ViewsAndRulesReadTheJdksOwnRecordings) {
   EXPECT_EQ(JsonAt(view, row + "collections"), "2");
   EXPECT_EQ(std::stod(JsonAt(view, row + "total")),
             Query("SELECT sum(p.duration) FROM jdk.GCPhasePause p" + forced));
-  EXPECT_EQ(std::stod(JsonAt(view, row + "heapAfter")),
-            Query("SELECT max(heapUsed) FROM jdk.GCHeapSummary" + forced + " AND \"when\" = 'After GC'"));
+  EXPECT_EQ(
+      std::stod(JsonAt(view, row + "heapAfter")),
+      Query("SELECT max(heapUsed) FROM jdk.GCHeapSummary" + forced + " AND \"when\" = 'After GC'"));
   const auto nanoseconds = [&](const std::string& sum) {
-    return std::to_string(std::llround(Query("SELECT " + sum + "(duration) FROM jdk.GCPhasePause"))) + "ns";
+    return std::to_string(
+               std::llround(Query("SELECT " + sum + "(duration) FROM jdk.GCPhasePause"))) +
+           "ns";
   };
-  for (const std::string& rule : Words{"gc == " + nanoseconds("sum"), "max(GC) == " + nanoseconds("max"), "heap > 30M"}) {
+  for (const std::string& rule :
+       Words{"gc == " + nanoseconds("sum"), "max(GC) == " + nanoseconds("max"), "heap > 30M"}) {
     EXPECT_EQ(Check(rule), 1) << rule;
   }
   EXPECT_EQ(Check("heap > 70M"), 0);

@@ -48,9 +48,9 @@ class View final : public Verb {
     input_.Declare(options);
     options.Add({"--method", "PATTERN", "Only these methods, as in 'Parser.*'"},
                 [this](const std::string& text) { options_.method = analysis::NamePattern(text); });
-    options.Add(
-        {"--by", "MEASURE", "What to sum: cpu, wall, alloc, live, lock, a counter or an event type"},
-        options_.measure);
+    options.Add({"--by", "MEASURE",
+                 "What to sum: cpu, wall, alloc, live, lock, a counter or an event type"},
+                options_.measure);
     options.Add(
         {"--limit", "N", "At most N rows, or 0 for all; by default 30, and all with --json"},
         [this](const std::string& text) { limit_ = ParseLimit(text); });
