@@ -55,16 +55,16 @@ class ObjectClass {
   JvmtiResult<char> signature_;
 };
 
-// Gives a reference that is no longer needed, or null.
-jweak Record(AllocationSettings settings, const ObjectClass& klass, uint64_t size,
-             jweak reference) {
+// Gives a reference that is no longer needed, or an empty one.
+WeakObject Record(AllocationSettings settings, const ObjectClass& klass, uint64_t size,
+                  WeakObject reference) {
   agent::Writer writer;
   if (!writer || !writer.IsThreadOn()) return reference;
   wire::SampledObject object{writer.Now(), 0, TakeStackWith(writer, WalkJavaCaller, nullptr),
                              klass.Use(writer), size};
   const uint64_t weight = agent::WeightOfSample(size, settings.interval);
   const bool is_watched = RecordAllocation(writer, settings, object, weight);
-  return is_watched && reference != nullptr ? WatchObject(reference, object, weight) : reference;
+  return is_watched && reference ? WatchObject(reference, object, weight) : reference;
 }
 
 // Any JNI call can wait for a pause, so none is made inside the write.
@@ -74,8 +74,9 @@ void JNICALL OnSample(jvmtiEnv* jvmti, JNIEnv* jni, jthread /*thread*/, jobject 
   if (settings.interval == 0) return;
   const agent::ErrnoKept errno_kept;
   const ObjectClass klass(jvmti, jni, mirror);
-  jweak reference = settings.watches_leaks ? jni->NewWeakGlobalRef(object) : nullptr;
-  if (jweak spare = Record(settings, klass, size, reference)) jni->DeleteWeakGlobalRef(spare);
+  const WeakObject reference =
+      settings.watches_leaks ? WeakObject(jni, object, size) : WeakObject();
+  Record(settings, klass, size, reference).Release(jni);
 }
 
 void JNICALL OnPauseEnd(jvmtiEnv* /*jvmti*/) { FindSurvivors(); }

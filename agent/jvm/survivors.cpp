@@ -13,7 +13,7 @@ namespace {
 using wire::LiveObject;
 
 struct Watched {
-  jweak reference = nullptr;  // A dead object's stays until its place is taken.
+  WeakObject reference;  // A dead object's stays until its place is taken.
   Address first_address = 0;
   LiveObject::State state = LiveObject::kFree;
 };
@@ -30,30 +30,18 @@ constinit agent::LiveTableHandle live_table{wire::Heap::kJava};
 constinit std::mutex mutex;
 Watch* watch;
 
-// 0 once the object is dead. A reference has a tag in its low bits, and ZGC colours even a null.
-Address AddressOf(jweak reference) {
-  constexpr Address kTagBits = 7;
-  constexpr Address kLowestObject = 1 << 16;
-  const auto* const slot =
-      reinterpret_cast<Address*>(reinterpret_cast<Address>(reference) & ~kTagBits);
-  const Address address = __atomic_load_n(slot, __ATOMIC_RELAXED);
-  return address >= kLowestObject ? address : 0;
-}
-
 // Frees the places of the dead. Gives the time before which every object has been put to the test.
 // Not every pause is one: G1 has two in a row that leave young objects alone, and the concurrent
 // collectors spare whatever is allocated during a cycle.
 wire::Ticks Sweep(wire::LiveTable& table, wire::Ticks now) {
-  constexpr uint64_t kLeastHumongous = 512
-                                       << 10;  // G1 treats such an object as old from the start.
   wire::Ticks newest_dead = 0;
   bool has_touched_young = false;
   for (uint32_t place = 0; place < watch->objects.size(); ++place) {
     Watched& object = watch->objects[place];
     if (object.state == LiveObject::kFree) continue;
-    const Address address = AddressOf(object.reference);
+    const Address address = object.reference.address();
     has_touched_young |= object.state == LiveObject::kYoung && address != object.first_address &&
-                         table.entries[place].object.size < kLeastHumongous;
+                         !object.reference.is_humongous();
     if (address != 0) continue;
     newest_dead = std::max(newest_dead, table.entries[place].object.time);
     table.entries[place].Become(object.state = LiveObject::kFree);
@@ -81,13 +69,13 @@ void StopWatchingObjects(JNIEnv* jni) {
   live_table.Freeze();
   const Watch* const old = std::exchange(watch, nullptr);
   lock.unlock();
-  for (const Watched& object : old->objects) jni->DeleteWeakGlobalRef(object.reference);
+  for (const Watched& object : old->objects) object.reference.Release(jni);
   delete old;
 }
 
 void FreezeSurvivors() { live_table.Freeze(); }
 
-jweak WatchObject(jweak reference, const wire::SampledObject& object, uint64_t weight) {
+WeakObject WatchObject(WeakObject reference, const wire::SampledObject& object, uint64_t weight) {
   const std::lock_guard lock(mutex);
   wire::LiveTable* const table = live_table.get();
   if (table == nullptr) return reference;
@@ -105,7 +93,7 @@ jweak WatchObject(jweak reference, const wire::SampledObject& object, uint64_t w
     weight += resident.weight;
   }
   table->entries[place].Fill(LiveObject::kYoung, object, weight);
-  const Watched newcomer{reference, AddressOf(reference), LiveObject::kYoung};
+  const Watched newcomer{reference, reference.address(), LiveObject::kYoung};
   return std::exchange(watch->objects[place], newcomer).reference;
 }
 

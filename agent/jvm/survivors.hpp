@@ -1,12 +1,10 @@
 // Watches sampled Java objects, and keeps those that outlive a collection in the live table.
 //
-// Each has a weak reference, which the collector clears. They are looked at as a pause ends, where
-// JNI is forbidden, by reading the word that the reference points to. So no thread is needed, and
-// the table is up to date even if the next thing to happen is an OutOfMemoryError or a SIGKILL.
+// They are looked at as a pause ends. So no thread is needed, and the table is up to date even if
+// the next thing to happen is an OutOfMemoryError or a SIGKILL.
 #pragma once
 
-#include <jni.h>
-
+#include "agent/jvm/weak_object.hpp"
 #include "format/wire/live_objects.hpp"
 
 namespace tailfin::jvm {
@@ -17,8 +15,8 @@ void StopWatchingObjects(JNIEnv* jni);
 // From any thread, with or without a JVM.
 void FreezeSurvivors();
 
-// Inside the write that announced the object. Gives a reference that is no longer needed, or null.
-jweak WatchObject(jweak reference, const wire::SampledObject& object, uint64_t weight);
+// Inside the write that announced the object. Gives one that is no longer needed, or an empty one.
+WeakObject WatchObject(WeakObject reference, const wire::SampledObject& object, uint64_t weight);
 
 // At the end of each pause of the collector.
 void FindSurvivors();

@@ -187,6 +187,15 @@ void ReadHeap(const Tables& tables) {
       .thread_object = tables.Optional("JavaThread::_threadObj"),
       .instance_bytes = tables.Optional("Klass::_layout_helper"),
   };
+  vm.g1 = {
+      .heap = tables.Optional("Universe::_collectedHeap"),
+      .manager = tables.Optional("G1CollectedHeap::_hrm"),
+      .table = tables.Optional("G1HeapRegionManager::_regions", "HeapRegionManager::_regions"),
+      .biased_base = tables.Optional("G1HeapRegionTable::_biased_base"),
+      .shift = tables.Optional("G1HeapRegionTable::_shift_by"),
+      .type = tables.Optional("G1HeapRegion::_type", "HeapRegion::_type"),
+      .tag = tables.Optional("G1HeapRegionType::_tag", "HeapRegionType::_tag"),
+  };
 }
 
 void ReadFlags(Tables& tables) {

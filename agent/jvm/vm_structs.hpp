@@ -55,6 +55,9 @@ struct VmLayout {
   struct {
     Place base, shift, thread_object, instance_bytes;
   } heap;
+  struct {
+    Place heap, manager, table, biased_base, shift, type, tag;
+  } g1;
 };
 
 // Set once by ReadVmLayout, before any signal handler can look.

@@ -40,6 +40,10 @@ public final class Memory {
     for (int count = 0; count < KEPT; count++) kept.add(new Order());
   }
 
+  private static void keepLarge() {
+    for (int count = 0; count < 3; count++) kept.add(new byte[3 << 20]);
+  }
+
   private static void plantedLeak() {
     for (int count = 0; count < KEPT; count++) kept.add(new int[250]);
   }
@@ -109,6 +113,7 @@ public final class Memory {
             + bytesOf(Memory::largeArrays);
       case "leak":
         keepALittle();
+        keepLarge();
         long leaked = bytesOf(Memory::plantedLeak);
         dropLater();
         System.gc();

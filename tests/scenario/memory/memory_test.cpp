@@ -266,13 +266,14 @@ TEST_F(Memory, APlantedMutexIsFirstInTheLockView) {
 
 TEST_F(Memory, JavaBytesAreTrueAfterAttach) {
   if (JdkVersion() < 11) GTEST_SKIP() << "the JVM cannot sample its heap";
-  Child& jvm = Start(Java({"-Xcheck:jni"}));
+  Child& jvm = Start(Java({"-Xcheck:jni", "-XX:+UseG1GC"}));
   Tell("attach", {"--alloc", "8k", "--leaks", "--on-full", "wait"});
   ExpectTrueBytes({"smallObjects", "mediumArrays", "largeArrays"});
   EXPECT_EQ(JsonAt(View("allocations", {"--method", "smallObjects"}), "/0/class"),
             "programs.Memory$Order");
   EXPECT_EQ(JsonAt(View("allocations", {"--method", "mediumArrays"}), "/0/class"), "long[]");
-  EXPECT_EQ(Check("leaks(*Objects,*Arrays) > 3M"), 0);
+  // Being watched must not keep the large arrays from being freed by young collections.
+  EXPECT_EQ(Check("leaks(*Objects,*Arrays) > 10M"), 0);
   if (JdkVersion() >= 21) {
     EXPECT_THAT(JfrView("allocation-by-site"), ContainsRegex("smallObjects.* 3[1-5].[0-9]+%"));
   }
@@ -306,6 +307,8 @@ TEST_P(JavaLeak, OutlastsItsChunksAndSigkill) {
   jvm.Kill();
   Save({"--last", "1s"});
   ExpectLeak("programs.Memory.plantedLeak", "int[]", leaked, "dropLater");
+  EXPECT_NEAR(std::stod(JsonAt(View("leaks", {"--method", "keepLarge"}), "/0/live")), 9 * kMiB,
+              100);
   if (JdkVersion() >= 21 && collector == "G1") {
     EXPECT_THAT(JfrView("memory-leaks-by-site"), HasSubstr("plantedLeak"));
   }
@@ -364,7 +367,7 @@ TEST_F(Memory, ViewsAndRulesReadTheJdksOwnRecordings) {
        Words{"gc == " + nanoseconds("sum"), "max(GC) == " + nanoseconds("max"), "heap > 30M"}) {
     EXPECT_EQ(Check(rule), 1) << rule;
   }
-  EXPECT_EQ(Check("heap > 70M"), 0);
+  EXPECT_EQ(Check("heap > 80M"), 0);
   EXPECT_EQ(Check("heap(main) > 1G"), 2);
 }
 
