@@ -13,6 +13,7 @@ using wire::Artifact;
 using wire::LiveObject;
 
 constexpr const char* kObjectType = "jdk.types.OldObject";
+constexpr const char* kReferenceType = "jdk.types.Reference";
 
 struct Entry {
   wire::SampledObject untrusted;
@@ -38,7 +39,7 @@ std::vector<Entry> CopyEntries(const wire::LiveTable& table) {
   return entries;
 }
 
-// The JDK's fields that its `jfr view` asks for, and the weight.
+// The JDK's fields that its `jfr` asks for, though some stay unknown, and the weight.
 const model::EventType& SampleType() {
   static const model::EventType type{
       .name = "jdk.OldObjectSample",
@@ -54,8 +55,22 @@ const model::EventType& SampleType() {
            .kind = FieldKind::kValue,
            .label = "Object",
            .type_name = kObjectType},
+          {"arrayElements", FieldKind::kInt, Unit::kNone, false, "Array Elements"},
           {"weight", FieldKind::kLong, Unit::kBytes, false, "Live Bytes That It Stands For"}}};
   return type;
+}
+
+model::Id DeclareObject(model::Constants& constants) {
+  const auto reference = [](const char* name, const char* type) {
+    return model::Field{
+        .name = name, .kind = FieldKind::kValue, .type_name = type, .is_pooled = true};
+  };
+  constants.declarations.Add(
+      {.name = kReferenceType, .fields = {reference("object", kObjectType)}});
+  return constants.declarations.Add({.name = kObjectType,
+                                     .fields = {{"type", FieldKind::kClass},
+                                                {"description", FieldKind::kString},
+                                                reference("referrer", kReferenceType)}});
 }
 
 class Rows {
@@ -65,9 +80,7 @@ class Rows {
         resolver_(series.decoder().resolver()),
         clock_(clock),
         type_(chunk_.AddType(SampleType())),
-        declaration_(chunk_.constants().declarations.Add(
-            {.name = kObjectType,
-             .fields = {{"type", FieldKind::kClass, Unit::kNone, false, "Java Class"}}})) {}
+        declaration_(DeclareObject(chunk_.constants())) {}
 
   void Add(const Entry& entry, model::Nanos now) {
     constexpr uint64_t kUnknown = uint64_t{1} << 63;
@@ -77,10 +90,12 @@ class Rows {
     const model::Id stack = resolver_.Resolve(Artifact::kStack, object.stack);
     const model::Id klass = resolver_.Resolve(Artifact::kClass, object.klass);
     model::Id& value = objects_[klass];
-    if (value == model::kNone) value = chunk_.constants().values.Add({declaration_, {klass}});
-    chunk_.Table(type_).AddRow(
-        {static_cast<uint64_t>(now), 0, thread, stack, static_cast<uint64_t>(allocated),
-         object.size, static_cast<uint64_t>(now - allocated), kUnknown, value, entry.weight});
+    if (value == model::kNone)
+      value = chunk_.constants().values.Add({declaration_, {klass, 0, model::kNone}});
+    chunk_.Table(type_).AddRow({static_cast<uint64_t>(now), 0, thread, stack,
+                                static_cast<uint64_t>(allocated), object.size,
+                                static_cast<uint64_t>(now - allocated), kUnknown, value,
+                                static_cast<uint64_t>(int64_t{INT32_MIN}), entry.weight});
   }
 
  private:

@@ -7,6 +7,7 @@ add_library(tailfin_jfr STATIC
   records.cpp
   schema.cpp
   type_catalog.cpp
+  type_preview.cpp
   value_reader.cpp
   value_writer.cpp
   vocabulary.cpp

@@ -4,6 +4,8 @@
 #include <ctime>
 #include <optional>
 
+#include "format/base/file.hpp"
+#include "format/jfr/type_preview.hpp"
 #include "format/jfr/value_writer.hpp"
 
 namespace tailfin::jfr {
@@ -31,6 +33,26 @@ Element DescribeRegion(const model::Process& process, Nanos time) {
            {"stream", std::to_string(process.stream)}}};
 }
 
+// Holds bytes back, in a temporary file once they are many.
+class Spool {
+ public:
+  void Write(std::string_view bytes) {
+    if (!file_ && memory_.size() + bytes.size() > kChunkSize) file_ = File::Temporary();
+    file_ ? file_->Write(bytes) : static_cast<void>(memory_ += bytes);
+  }
+
+  void CopyTo(Output& output) const {
+    constexpr size_t kStep = 1 << 20;
+    output.Write(memory_);
+    for (uint64_t at = 0; file_ && at < file_->Size(); at += kStep)
+      output.Write(file_->Read(at, kStep));
+  }
+
+ private:
+  std::string memory_;
+  std::optional<File> file_;
+};
+
 class Writer final : public model::Sink {
  public:
   explicit Writer(Output& output) : output_(output) {}
@@ -57,20 +79,31 @@ class Writer final : public model::Sink {
     header.duration_nanos = Minus(range.to, header.start_nanos);
     header.start_ticks = Minus(header.start_nanos, tick_origin_.value_or(0));
 
-    // With the definitions first, what is left of a cut file is still readable.
-    Encoder front;
-    header.metadata = ChunkHeader::kSize;
-    WriteMetadata(
-        {"root", {}, {open_->catalog.Describe(), DescribeRegion(chunk.process, range.from)}},
-        header, front);
-    header.last_checkpoint = ChunkHeader::kSize + front.size();
-    WriteCheckpoint(open_->catalog, header, front);
-    header.size = ChunkHeader::kSize + front.size() + events_.size();
-    output_.Write(header.Serialize());
-    output_.Write(front.bytes());
-    output_.Write(events_.bytes());
+    Encoder checkpoint;
+    WriteCheckpoint(open_->catalog, header, checkpoint);
+    Element root{
+        "root", {}, {open_->catalog.Describe(), DescribeRegion(chunk.process, range.from)}};
+    if (first_) {
+      AddLaterTypes(root.children[0], first_->root.children[0]);
+      later_.Write(Front(root, header, checkpoint.size(), events_.size()));
+      later_.Write(checkpoint.bytes());
+      later_.Write(events_.bytes());
+    } else {
+      first_ = {header, std::move(root), std::string(checkpoint.bytes()),
+                std::string(events_.bytes())};
+    }
     events_.Clear();
     open_.reset();
+  }
+
+  void Finish() override {
+    if (!first_) return;
+    last_metadata_.clear();
+    output_.Write(
+        Front(first_->root, first_->header, first_->checkpoint.size(), first_->events.size()));
+    output_.Write(first_->checkpoint);
+    output_.Write(first_->events);
+    later_.CopyTo(output_);
   }
 
  private:
@@ -81,6 +114,14 @@ class Writer final : public model::Sink {
     TypeCatalog catalog;
     ValueWriter values;
     model::TimeRange range = model::TimeRange::Empty();
+  };
+
+  // It waits for the end, when all types are known.
+  struct FirstChunk {
+    ChunkHeader header;
+    Element root;
+    std::string checkpoint;
+    std::string events;
   };
 
   static Nanos Minus(Nanos a, Nanos b) { return static_cast<Nanos>(static_cast<uint64_t>(a) - b); }
@@ -131,6 +172,17 @@ class Writer final : public model::Sink {
     out.Record(record_.bytes());
   }
 
+  // The header and the metadata. With the definitions first, what is left of a cut file is still
+  // readable.
+  std::string Front(const Element& root, ChunkHeader header, size_t checkpoint, size_t events) {
+    Encoder metadata;
+    WriteMetadata(root, header, metadata);
+    header.metadata = ChunkHeader::kSize;
+    header.last_checkpoint = ChunkHeader::kSize + metadata.size();
+    header.size = header.last_checkpoint + checkpoint + events;
+    return std::string(header.Serialize()).append(metadata.bytes());
+  }
+
   void WriteCheckpoint(const TypeCatalog& catalog, const ChunkHeader& header, Encoder& out) {
     BeginRecord(kCheckpointRecord, header);
     record_.Varint(0);  // The distance to an earlier checkpoint.
@@ -154,6 +206,8 @@ class Writer final : public model::Sink {
   std::string last_metadata_;
   uint64_t metadata_id_ = 1 << 20;  // Unlike a JVM's, whose chunks may be joined to ours.
   std::optional<OpenChunk> open_;
+  std::optional<FirstChunk> first_;
+  Spool later_;
   Encoder events_, record_;
 };
 

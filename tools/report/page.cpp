@@ -8,6 +8,7 @@
 #include "format/base/error.hpp"
 #include "page_template.hpp"
 #include "tools/report/page_data.hpp"
+#include "tools/report/tabs.hpp"
 
 namespace tailfin::report {
 namespace {
@@ -67,6 +68,8 @@ void WritePage(const std::vector<Side*>& sides, const std::vector<analysis::Verd
   output.Write(kPageTemplate.substr(0, slot));
   output.Write(R"(<script id="header" type="application/json">)");
   output.Write(ForScriptElement(data.header));
+  output.Write("</script>\n<script id=\"tab-data\" type=\"application/json\">");
+  output.Write(ForScriptElement(EncodeTabs(*sides.back())));
   output.Write("</script>\n<script id=\"columns\" type=\"text/plain\">");
   output.Write(Base64(Deflate(data.columns)));
   output.Write("</script>");

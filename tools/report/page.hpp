@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "format/base/output_file.hpp"
+#include "tools/analysis/collections.hpp"
+#include "tools/analysis/sites.hpp"
 #include "tools/analysis/slowest_calls.hpp"
 #include "tools/analysis/verdict.hpp"
 #include "tools/report/history.hpp"
@@ -25,7 +27,9 @@ struct Side {
   History history;
   analysis::Losses losses;
   analysis::SlowestCalls calls;
-  analysis::Tee sink{{&history, &losses, &calls}};
+  analysis::Sites sites;
+  analysis::Collections collections;
+  analysis::Tee sink{{&history, &losses, &calls, &sites, &collections}};
 };
 
 // One side, or a base and a new side that share a Dictionary. Their sinks have finished.

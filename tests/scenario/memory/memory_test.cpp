@@ -311,6 +311,7 @@ TEST_P(JavaLeak, OutlastsItsChunksAndSigkill) {
               100);
   if (JdkVersion() >= 21 && collector == "G1") {
     EXPECT_THAT(JfrView("memory-leaks-by-site"), HasSubstr("plantedLeak"));
+    EXPECT_THAT(JfrView("memory-leaks-by-class"), HasSubstr("int[]"));
   }
 }
 
@@ -369,6 +370,23 @@ TEST_F(Memory, ViewsAndRulesReadTheJdksOwnRecordings) {
   }
   EXPECT_EQ(Check("heap > 80M"), 0);
   EXPECT_EQ(Check("heap(main) > 1G"), 2);
+
+  MustRun({"convert", file_, "-o", Path("own.pb.gz")});
+  const std::string profile = RunCommand({BuildPath("tests/pprof"), "-raw", Path("own.pb.gz")}).out;
+  for (const char* type : {"alloc/bytes", "lock/nanoseconds", "gc/nanoseconds"}) {
+    EXPECT_THAT(profile, HasSubstr(type));
+  }
+
+  MustRun({"convert", file_, "-o", Path("own.html")});
+  Browser browser(Path("chromium"));
+  browser.Open(Path("own.html"));
+  EXPECT_THAT(browser.Text("#tab tbody tr"), StartsWith(JsonAt(View("allocations"), "/0/site")));
+  browser.Click("#tabs button:last-child");
+  EXPECT_THAT(browser.Text("#tab"), HasSubstr("System.gc() G1Full"));
+  browser.Click("#tabs button:nth-last-child(2)");
+  browser.Click("#tab tbody tr");
+  EXPECT_THAT(browser.Text("#facts"), StartsWith("Lock waits"));
+  EXPECT_THAT(browser.Text("#matched"), HasSubstr("% matched"));
 }
 
 }  // namespace

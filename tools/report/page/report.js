@@ -218,7 +218,9 @@ async function main() {
     control.toggleAttribute("hidden", recording.sides.length !== 2);
   }
   byId("main").hidden = false;
-  new Report(recording).change({});
+  const report = new Report(recording);
+  report.change({});
+  showTabs(report);
 }
 
 main()
