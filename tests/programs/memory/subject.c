@@ -135,6 +135,21 @@ static void contend(void) {
   printf("%ld %ld %lu\n", least, most, (unsigned long)&planted_mutex);
 }
 
+static double nanoseconds_each(int locks) {
+  enum { kTimes = 2000000 };
+  struct timespec start, end;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+  for (int count = 0; count < kTimes; ++count) {
+    if (locks) {
+      wait_for_other(&other_mutex);
+    } else {
+      free(malloc(128));
+    }
+  }
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+  return ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / kTimes;
+}
+
 static int is_agent(const char* path) { return strstr(path, "libtailfin") != NULL; }
 
 // Counts the words of the other modules' initialised data that lead into the agent.
@@ -167,6 +182,8 @@ int main(void) {
       printf("%d %d\n", free_in_child(fork), free_in_child(_Fork));
     } else if (strcmp(line, "contend") == 0) {
       contend();
+    } else if (strncmp(line, "time ", 5) == 0) {
+      printf("%f\n", nanoseconds_each(strcmp(line, "time lock") == 0));
     } else if (strcmp(line, "hooks") == 0) {
       int count = 0;
       dl_iterate_phdr(count_hooks, &count);

@@ -135,7 +135,7 @@ TEST_F(Report, ShowsDeepStacksAndAwkwardNames) {
   EXPECT_EQ(browser_.Text("#title"), names[2]);
   EXPECT_EQ(
       browser_.Evaluate("[typeof ran, document.images.length, document.scripts.length].join()"),
-      "undefined,0,3");
+      "undefined,0,4");
 
   Show(Builder().Lose(0, "the daemon was killed").Save(Path("empty.tfin")));
   EXPECT_THAT(browser_.Text("#loss"), HasSubstr("1 gap of unknown size"));

@@ -385,7 +385,7 @@ TEST_F(Memory, ViewsAndRulesReadTheJdksOwnRecordings) {
   EXPECT_THAT(browser.Text("#tab"), HasSubstr("System.gc() G1Full"));
   browser.Click("#tabs button:nth-last-child(2)");
   browser.Click("#tab tbody tr");
-  EXPECT_THAT(browser.Text("#facts"), StartsWith("Lock waits"));
+  EXPECT_EQ(browser.Evaluate("byId('event').selectedOptions[0].text"), "Lock waits");
   EXPECT_THAT(browser.Text("#matched"), HasSubstr("% matched"));
 }
 

@@ -1,0 +1,1 @@
+tailfin_bench(memory SOURCES memory_bench.cpp DEPENDS tailfind tailfin_agent memory_programs)
