@@ -11,6 +11,7 @@
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/jvm_agent.hpp"
 #include "agent/jvm/mixed_stack.hpp"
+#include "agent/jvm/object_class.hpp"
 #include "agent/jvm/survivors.hpp"
 #include "agent/jvm/vm_events.hpp"
 #include "agent/jvm/worker.hpp"
@@ -31,29 +32,6 @@ jvmtiEnv* environment;          // Only while sampling: one agent at a time can 
 bool is_watching;
 // What Apply could not do, for the link thread to take.
 constinit std::atomic<const char*> problem{nullptr};
-
-// The table of classes knows no arrays, and under -Xcheck:jni no class that lacks methods.
-class ObjectClass {
- public:
-  ObjectClass(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror)
-      : klass_(KlassOf(jvmti, jni, mirror)), signature_(jvmti) {
-    if (klass_.address() == 0) jvmti->GetClassSignature(mirror, signature_.out(), nullptr);
-  }
-
-  wire::TraceId Use(agent::Writer& writer) const {
-    if (klass_.address() != 0) {
-      return klass_.name().starts_with('[') ? UseNamedClass(writer, klass_.name())
-                                            : UseClass(writer, klass_);
-    }
-    if (signature_.get() == nullptr) return 0;
-    const std::string_view name = signature_.get();
-    return UseNamedClass(writer, name.starts_with('L') ? name.substr(1, name.size() - 2) : name);
-  }
-
- private:
-  VmClass klass_;
-  JvmtiResult<char> signature_;
-};
 
 // Gives a reference that is no longer needed, or an empty one.
 WeakObject Record(AllocationSettings settings, const ObjectClass& klass, uint64_t size,

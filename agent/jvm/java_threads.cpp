@@ -13,6 +13,7 @@
 #include "agent/core/sampler.hpp"
 #include "agent/core/writer.hpp"
 #include "agent/jvm/jni_support.hpp"
+#include "agent/jvm_runtime/thread_events.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -119,9 +120,11 @@ void JNICALL OnThreadStart(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jthread thread) {
   if (record != nullptr) Fill(*record, jni, thread, VmThreadOf(jni, thread));
   Become(record);
   agent::SampleThisThread();
+  EmitThreadStart();
 }
 
 void JNICALL OnThreadEnd(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/, jthread /*thread*/) {
+  EmitThreadEnd();
   if (ThreadRecord* const older = FindOlder()) older->ended = true;
   Become(nullptr);
 }

@@ -8,6 +8,13 @@
 
 namespace tailfin::jvm {
 
+// Null if the JVM gives none.
+inline jvmtiEnv* NewEnvironment(JavaVM* java) {
+  void* jvmti = nullptr;
+  return java->GetEnv(&jvmti, JVMTI_VERSION_1_2) == JNI_OK ? static_cast<jvmtiEnv*>(jvmti)
+                                                           : nullptr;
+}
+
 // Frees the local references made in its scope.
 class LocalFrame {
  public:

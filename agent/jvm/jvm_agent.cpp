@@ -27,12 +27,6 @@ namespace {
 constinit std::atomic<bool> is_claimed{false};
 constinit JoinHook* join_hooks = nullptr;
 
-jvmtiEnv* NewEnvironment(JavaVM* java) {
-  void* jvmti = nullptr;
-  return java->GetEnv(&jvmti, JVMTI_VERSION_1_2) == JNI_OK ? static_cast<jvmtiEnv*>(jvmti)
-                                                           : nullptr;
-}
-
 JNIEnv* CurrentJni(JavaVM* java) {
   void* jni = nullptr;
   java->GetEnv(&jni, JNI_VERSION_1_6);

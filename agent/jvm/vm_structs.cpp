@@ -11,6 +11,8 @@ VmLayout vm;
 
 namespace {
 
+void* library;
+
 class Tables {
  public:
   explicit Tables(void* libjvm) : libjvm_(libjvm) {}
@@ -221,6 +223,7 @@ Address FindFlagEntry(std::string_view name) {
 }  // namespace
 
 bool ReadVmLayout(void* libjvm) {
+  library = libjvm;
   Tables tables(libjvm);
   const Place major = tables.Required("Abstract_VM_Version::_vm_major_version");
   if (major == kAbsent) return false;
@@ -234,6 +237,9 @@ bool ReadVmLayout(void* libjvm) {
   ReadFlags(tables);
   return tables.complete();
 }
+
+Place FindVmField(const char* name) { return Tables(library).Optional(name); }
+Place FindVmTypeSize(const char* type) { return Tables(library).SizeOf(type); }
 
 bool IsVmFlagOn(const char* name) {
   const Address entry = FindFlagEntry(name);

@@ -66,6 +66,10 @@ extern VmLayout vm;
 // False if this JVM lacks something that we cannot do without.
 bool ReadVmLayout(void* libjvm);
 
+// For what is seldom needed; each call searches the tables. A name is "Type::field".
+Place FindVmField(const char* name);
+Place FindVmTypeSize(const char* type);
+
 // The value of a boolean -XX option.
 bool IsVmFlagOn(const char* name);
 // Turns on a boolean option, unless the user has chosen its value.

@@ -2,6 +2,7 @@
 
 #include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/process_facts.hpp"
+#include "daemon/jdk_events/importer.hpp"
 #include "daemon/observe/observer.hpp"
 #include "daemon/patching/plan_service.hpp"
 
@@ -10,8 +11,11 @@ namespace tailfin::daemon {
 std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context) {
   // The namer comes last, since it names the frames that the others add.
   return {std::make_shared<ProcessFacts>(context.pid, context.pidfd, context.memory),
-          context.inspector, std::make_shared<Observer>(context.pid, context.memory),
-          std::make_shared<PlanService>(context.pid), std::make_shared<Namer>(context.pid)};
+          context.inspector,
+          std::make_shared<Observer>(context.pid, context.memory),
+          std::make_shared<PlanService>(context.pid),
+          std::make_shared<Importer>(context),
+          std::make_shared<Namer>(context.pid)};
 }
 
 }  // namespace tailfin::daemon

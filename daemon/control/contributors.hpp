@@ -19,6 +19,8 @@ struct StreamContext {
   // From any thread; never waits. A descriptor of -1 is none.
   std::function<bool(std::string_view message, int descriptor)> send_to_agent;
   std::shared_ptr<Contributor> inspector = {};
+  Repository* repository = nullptr;
+  const StoredStream* stream = nullptr;  // Only lent.
 };
 
 // On the event loop's thread.

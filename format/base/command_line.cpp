@@ -89,7 +89,8 @@ void Options::AddFlag(const std::string& name, const std::string& help, bool& va
 void Options::AddSwitch(const OptionSpec& spec,
                         const std::function<void(const std::string&)>& take) {
   Add(spec, [take](const std::string& text) { take(text.empty() ? "on" : text); });
-  app_.get_option(spec.name)->expected(0, 1)->type_name("[on|off]");
+  app_.get_option(spec.name)->expected(0, 1)->type_name(spec.value_name.empty() ? "[on|off]"
+                                                                                : spec.value_name);
 }
 
 void Options::AddRepeatable(const OptionSpec& spec,

@@ -2,6 +2,7 @@ add_library(tailfin_jfr STATIC
   chunk_reader.cpp
   element.cpp
   encoding.cpp
+  live_reader.cpp
   pools.cpp
   reader.cpp
   records.cpp

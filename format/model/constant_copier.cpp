@@ -11,7 +11,7 @@ template <class T, class CopyDependencies>
 Id ConstantCopier::Copy(Table<T> Constants::*table, std::vector<Id>& copies, Id id,
                         CopyDependencies copy) {
   if (id == kNone) return kNone;
-  if (copies.empty()) copies.resize((source_.*table).count() + 1);
+  if (id >= copies.size()) copies.resize((source_.*table).count() + 1);
   if (copies[id] == kNone) {
     T constant = (source_.*table)[id];
     copy(constant);

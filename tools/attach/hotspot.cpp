@@ -98,6 +98,16 @@ class Attachment {
     CheckReply(reply);
   }
 
+  std::string Run(const std::string& command) {
+    if (command.size() > kLongestArgument) {
+      Fail(fmt::format("a JVM takes commands of at most {} bytes; use a shorter path",
+                       kLongestArgument));
+    }
+    const std::string reply =
+        Exchange(Open(), fmt::format("1{0}jcmd{0}{1}{0}{0}{0}", '\0', command));
+    return reply.substr(reply.find('\n') + 1);
+  }
+
  private:
   [[noreturn]] void Fail(const std::string& reason) const {
     throw Error(fmt::format("cannot attach to process {}: {}", jvm_.pid(), reason));
@@ -220,7 +230,10 @@ class Attachment {
   void CheckReply(const std::string& reply) const {
     if (reply.starts_with("0\nreturn code: 0\n") || reply.starts_with("0\n0\n")) return;
     if (reply.find("EnableDynamicAgentLoading") != std::string::npos) {
-      FailForOption("-XX:-EnableDynamicAgentLoading");
+      throw AgentsDisabled(fmt::format(
+          "cannot attach to process {}: it runs with -XX:-EnableDynamicAgentLoading; add "
+          "--jdk-events to record without an agent, or start it under `tailfin run`",
+          jvm_.pid()));
     }
     if (reply.empty()) {
       jvm_.Status();
@@ -245,6 +258,10 @@ bool IsJvm(pid_t pid) { return JvmProcess(pid).Kind() != JvmKind::kNone; }
 
 void LoadIntoJvm(pid_t pid, const std::string& library_path, const std::string& options) {
   Attachment(pid).Load(library_path, options);
+}
+
+std::string RunJvmCommand(pid_t pid, const std::string& command) {
+  return Attachment(pid).Run(command);
 }
 
 }  // namespace tailfin::attach

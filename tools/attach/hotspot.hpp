@@ -5,13 +5,24 @@
 
 #include <string>
 
+#include "format/base/error.hpp"
+
 namespace tailfin::attach {
 
 // Also true for a Java launcher that has yet to load its VM, and for OpenJ9.
 bool IsJvm(pid_t pid);
 
+// The JVM takes commands, but no agent.
+class AgentsDisabled : public Error {
+ public:
+  using Error::Error;
+};
+
 // Returns once the library's Agent_OnAttach has returned 0; waits for a JVM that is still starting.
 // The JVM resolves `library_path`, and takes at most 1,024 bytes of it and of `options`.
 void LoadIntoJvm(pid_t pid, const std::string& library_path, const std::string& options);
+
+// Runs a command as jcmd would, and gives its output.
+std::string RunJvmCommand(pid_t pid, const std::string& command);
 
 }  // namespace tailfin::attach

@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 
+#include "tools/cli/jdk_events.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -35,8 +36,11 @@ int Main(int argc, char** argv) {
     }
     options.SetExamples(kFirstSteps);
   };
-  return RunProgram("tailfin", "A flight recorder for JVM and native Linux processes.", argc, argv,
-                    declare, [&] { return chosen->Run(); });
+  std::vector<std::string> words(argv, argv + argc);
+  BindJdkEventsValue(words);
+  for (size_t index = 0; index < words.size(); ++index) argv[index] = words[index].data();
+  return RunProgram("tailfin", "A flight recorder for JVM and native Linux processes.",
+                    static_cast<int>(words.size()), argv, declare, [&] { return chosen->Run(); });
 }
 
 }  // namespace

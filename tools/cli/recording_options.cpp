@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "format/wire/settings.hpp"
+#include "tools/cli/jdk_events.hpp"
 #include "tools/cli/settings_file.hpp"
 
 namespace tailfin::cli {
@@ -28,7 +29,9 @@ void DeclareSettings(Options& options, std::string& text) {
       text += wire::FormatOption(setting.name, value);
       CheckSize(text);
     };
-    if (setting.value_name.empty()) {
+    if (setting.name == "jdk-events") {
+      options.AddSwitch(spec, [take](const std::string& value) { take(ResolveJfcPath(value)); });
+    } else if (!setting.needs_value()) {
       options.AddSwitch(spec, take);
     } else if (setting.name == "trigger") {
       options.AddRepeatable(spec, take);

@@ -9,6 +9,7 @@
 #include "tools/attach/native_loader.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/dumping.hpp"
+#include "tools/cli/jdk_events.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/signals.hpp"
@@ -59,7 +60,7 @@ class Attach final : public Verb {
     const bool lives = Wait(pidfd);
     DaemonClient later = DaemonClient::ConnectOrStart();
     // Somebody else's recording goes on.
-    if (lives && !was_recording) later.Configure(pid_, Configure::DETACH);
+    if (lives && !was_recording) ConfigureWithJfr(later, pid_, Configure::DETACH);
     if (!file) return 0;
     const DumpWindow window{.range = {.from = start}, .counts_evicted = false};
     return CommitDump(*file, output_, ReadStreams(later.Flush(pid_), window, file->sink()));
@@ -81,7 +82,7 @@ class Attach final : public Verb {
           fmt::format("the agent records process {0} already; `tailfin detach {0}` first", pid_));
     }
     if (is_recording || (known.has_agent() && !outside_)) {
-      daemon.Configure(pid_, Configure::RESUME, settings_);
+      ConfigureWithJfr(daemon, pid_, Configure::RESUME, settings_);
       return is_recording;
     }
     const std::string library = InstalledPath("lib/libtailfin.so");
@@ -89,11 +90,18 @@ class Attach final : public Verb {
     const auto reason = outside_ || is_jvm ? std::nullopt : attach::WhyNotLoadable(pid_, library);
     if (reason) Tell(fmt::format("process {} is sampled from outside: {}", pid_, *reason));
     if (reason || outside_) {
-      daemon.Configure(pid_, Configure::OBSERVE, settings_);
+      Observe(daemon);
       return false;
     }
     const auto load = is_jvm ? attach::LoadIntoJvm : attach::LoadIntoNative;
-    load(pid_, library, WithHome(SettingsAtLoad(), daemon.home()));
+    try {
+      load(pid_, library, WithHome(SettingsAtLoad(), daemon.home()));
+    } catch (const attach::AgentsDisabled&) {
+      if (!AsksForJdkEvents()) throw;
+      Tell(fmt::format("process {} takes no agent, so only JFR's events are recorded", pid_));
+      Observe(daemon);
+      return false;
+    }
     try {
       daemon.Configure(pid_, Configure::RESUME, settings_);  // Returns with the probes in place.
     } catch (const Error&) {
@@ -101,6 +109,19 @@ class Attach final : public Verb {
       throw;
     }
     return false;
+  }
+
+  bool AsksForJdkEvents() const {
+    wire::Settings settings;
+    wire::ApplyOptions(settings_, settings);
+    return !settings.jdk_events.empty();
+  }
+
+  // JFR's samples have Java frames, which ours from outside lack.
+  void Observe(DaemonClient& daemon) const {
+    const bool jfr_samples = AsksForJdkEvents() && attach::IsJvm(pid_);
+    ConfigureWithJfr(daemon, pid_, Configure::OBSERVE,
+                     (jfr_samples ? "--cpu off " : "") + settings_);
   }
 
   // What must hold from the first event on. The rest follows through the daemon, which can report

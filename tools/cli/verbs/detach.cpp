@@ -1,4 +1,5 @@
 #include "tools/cli/daemon_client.hpp"
+#include "tools/cli/jdk_events.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -10,7 +11,8 @@ class Detach final : public Verb {
   void Declare(Options options) override { DeclarePid(options, pid_); }
 
   int Run() override {
-    DaemonClient::ConnectOrStart().Configure(pid_, control::Configure::DETACH);
+    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    ConfigureWithJfr(daemon, pid_, control::Configure::DETACH);
     return 0;
   }
 

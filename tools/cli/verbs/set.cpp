@@ -1,4 +1,5 @@
 #include "tools/cli/daemon_client.hpp"
+#include "tools/cli/jdk_events.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -16,7 +17,8 @@ class Set final : public Verb {
   int Run() override {
     if (settings_.empty())
       throw Error("no setting is given; see `tailfin set --help`", ExitStatus::kUsage);
-    DaemonClient::ConnectOrStart().Configure(pid_, control::Configure::SET, settings_);
+    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    ConfigureWithJfr(daemon, pid_, control::Configure::SET, settings_);
     return 0;
   }
 

@@ -1,0 +1,14 @@
+// Gets between Java code and Unsafe.park, in which every lock of java.util.concurrent waits. JVMTI
+// has no event for it, and rebinding one native method changes no class.
+#pragma once
+
+#include <jni.h>
+
+namespace tailfin::jvm {
+
+using ParkFunction = void(JNICALL*)(JNIEnv* jni, jobject unsafe, jboolean is_absolute, jlong time);
+
+// Once, and for good. Sets `original` before `hook` can be called. False if this JVM is beyond us.
+bool HookPark(JNIEnv* jni, ParkFunction hook, ParkFunction& original);
+
+}  // namespace tailfin::jvm

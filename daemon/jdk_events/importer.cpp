@@ -1,0 +1,125 @@
+#include "daemon/jdk_events/importer.hpp"
+
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "daemon/log.hpp"
+#include "format/wire/jdk_events.hpp"
+#include "format/wire/settings.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// While the disk is full they cannot be written either.
+constexpr size_t kMostLosses = 1000;
+
+}  // namespace
+
+Importer::Importer(const StreamContext& context)
+    : repository_(*context.repository),
+      process_(context.stream->identity.process),
+      has_agent_(context.memory != nullptr),
+      send_to_agent_(context.send_to_agent),
+      orders_{JdkEventSelection({}, has_agent_)} {
+  // An earlier daemon had the agent's word. What it wrote is not taken again.
+  if (!context.stream->settings.empty()) resumes_at_ = context.stream->LastEvent() + 1;
+}
+
+Importer::~Importer() {
+  std::unique_lock lock(mutex_);
+  Order(std::nullopt);
+  is_closed_ = true;
+  lock.unlock();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Importer::Order(std::optional<Import::Start> start) {
+  if (is_closed_ || orders_.start == start) return;
+  orders_.start = start;
+  orders_.changed_at = start ? start->since : model::Now();
+  ++rounds_asked_;
+  changed_.notify_all();
+  if (!thread_.joinable()) thread_ = std::thread([this] { Run(); });
+}
+
+void Importer::Configure(const wire::Settings* settings) {
+  const std::lock_guard lock(mutex_);
+  const std::optional<model::Nanos> resumes_at = std::exchange(resumes_at_, std::nullopt);
+  if (settings != nullptr) orders_.selection = JdkEventSelection(*settings, has_agent_);
+  if (settings == nullptr || settings->jdk_events.empty()) return Order(std::nullopt);
+  if (!orders_.start && (resumes_at || !has_agent_)) {
+    Order(Import::Start{resumes_at.value_or(model::Now())});
+  }
+}
+
+void Importer::Receive(std::string_view word, std::string_view argument, const Descriptor&) {
+  if (word != wire::kJdkEventsWord) return;
+  Import::Start start;
+  std::istringstream numbers{std::string(argument)};
+  const bool runs = numbers >> start.since >> start.gc_since && start.since > 0;
+  const std::lock_guard lock(mutex_);
+  Order(runs ? std::optional(start) : std::nullopt);
+}
+
+void Importer::Run() {
+  std::unique_lock lock(mutex_);
+  const auto is_asked = [&] { return rounds_done_ != rounds_asked_; };
+  while (!is_closed_ || is_asked()) {
+    changed_.wait_for(lock, 250ms, is_asked);
+    const Orders orders = orders_;
+    const uint64_t round = rounds_asked_;
+    lock.unlock();
+    std::vector<model::Loss> losses;
+    try {
+      losses = Obey(orders);
+    } catch (const std::exception& error) {
+      LogWarning(fmt::format("cannot read the JFR events of {}: {}", process_.pid, error.what()));
+      if (!orders.start) import_.reset();
+    }
+    lock.lock();
+    if (losses_.size() < kMostLosses) losses_.insert(losses_.end(), losses.begin(), losses.end());
+    rounds_done_ = round;
+    changed_.notify_all();
+  }
+}
+
+std::vector<model::Loss> Importer::Obey(const Orders& orders) {
+  std::vector<model::Loss> losses;
+  if (import_ && import_->start() != orders.start) {
+    import_->CatchUp(orders.selection, orders.changed_at);
+    import_->Finish(orders.marks_gap);
+    losses = import_->TakeLosses();
+    import_.reset();
+  }
+  if (!orders.start) return losses;
+  if (!import_) import_.emplace(repository_, process_, *orders.start);
+  const bool had_file = import_->has_file();
+  import_->CatchUp(orders.selection, INT64_MAX);
+  if (!had_file && import_->has_file()) send_to_agent_(wire::kJdkEventsOpenWord, -1);
+  std::ranges::move(import_->TakeLosses(), std::back_inserter(losses));
+  return losses;
+}
+
+void Importer::Contribute(ChunkSeries& series, Moment moment) {
+  std::unique_lock lock(mutex_);
+  if (moment == Moment::kFlush && orders_.start) {
+    ++rounds_asked_;
+    changed_.notify_all();
+  } else if (moment == Moment::kEnd || moment == Moment::kReplaced) {
+    orders_.marks_gap = true;
+    Order(std::nullopt);
+    is_closed_ = true;
+  }
+  changed_.wait_for(lock, 1ms, [&] { return rounds_done_ == rounds_asked_; });
+  for (const model::Loss& loss : std::exchange(losses_, {})) series.chunk().AddLoss(loss);
+}
+
+bool Importer::IsBusy() const {
+  const std::lock_guard lock(mutex_);
+  return rounds_done_ != rounds_asked_ || !losses_.empty();
+}
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,59 @@
+// --jdk-events: the recording that Tailfin has the JVM's own recorder make, and what is left out of
+// it. The agent starts it, or the command line tool where there is no agent; the daemon reads it.
+//
+//   agent:  jdk-events SINCE GC_SINCE, once it runs; both are nanoseconds since 1970
+//   daemon: jdk-events-open, once it has the recording's file
+//   agent:  jdk-events, once it has been stopped
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+namespace tailfin::wire {
+
+inline constexpr std::string_view kJdkEventsWord = "jdk-events";
+inline constexpr std::string_view kJdkEventsOpenWord = "jdk-events-open";
+
+// They hold variables, arguments or properties.
+inline constexpr std::array<std::string_view, 10> kSecretJdkEvents{
+    "jdk.InitialEnvironmentVariable",
+    "jdk.InitialSystemProperty",
+    "jdk.InitialSecurityProperty",
+    "jdk.SecurityPropertyModification",
+    "jdk.SystemProcess",
+    "jdk.ProcessStart",
+    "jdk.StringFlag",
+    "jdk.StringFlagChanged",
+    "jdk.JavaAgent",
+    "jdk.NativeAgent"};
+
+// The agent leaves these to JFR from GC_SINCE on, since JFR's phases refer to them by its own ids.
+inline constexpr std::array<std::string_view, 3> kGcEvents{"jdk.GarbageCollection",
+                                                           "jdk.GCPhasePause", "jdk.GCHeapSummary"};
+
+inline constexpr std::array<std::string_view, 3> kJdkSampleEvents{
+    "jdk.ExecutionSample", "jdk.NativeMethodSample", "jdk.CPUTimeSample"};
+
+// The argument of JFR.stop.
+inline constexpr std::string_view kJfrRecordingName = "name=tailfin";
+
+// The arguments of JFR.start, for JDK 17 and later. The daemon leaves out more, since another
+// recording in the same JVM can turn on any event.
+inline std::string JfrStartArguments(std::string_view configuration, bool has_agent) {
+  std::string text(kJfrRecordingName);
+  text.append(" maxsize=24m settings=\"").append(configuration) += '"';
+  const auto turn = [&](const auto& names, std::string_view value) {
+    for (const std::string_view name : names) {
+      text.append(" +").append(name).append("#enabled=").append(value);
+    }
+  };
+  turn(kSecretJdkEvents, "false");
+  if (has_agent) {
+    turn(kJdkSampleEvents, "false");
+    turn(kGcEvents, "true");
+  }
+  return text;
+}
+
+}  // namespace tailfin::wire
