@@ -64,7 +64,10 @@ void Measure(const std::string& language) {
 }  // namespace
 }  // namespace tailfin::bench
 
-int main() {
+int main() try {
   tailfin::bench::PrintHeading("A call that hangs");
   for (const char* language : {"Java", "Native"}) tailfin::bench::Measure(language);
+} catch (const std::exception& error) {
+  fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdio>
 #include <ctime>
+#include <iostream>
 #include <stdexcept>
 #include <string>
 #include <tailfin/tailfin.hpp>
@@ -89,9 +90,8 @@ std::thread Start(const char* name, Run run) {
 void Serve() {
   std::thread hanger;
   std::vector<std::string> kept;
-  char word[32];
-  for (int number = 0; scanf("%31s %d", word, &number) == 2; puts("done")) {
-    const std::string command = word;
+  std::string command;
+  for (int number = 0; std::cin >> command >> number; puts("done")) {
     if (command == "work") Work(number);
     if (command == "aside") Start("helper", [=] { Work(number); }).join();
     if (command == "pause") Shop::pause();

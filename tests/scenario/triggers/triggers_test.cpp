@@ -32,7 +32,7 @@ using Events = std::vector<Event>;
 // "METHOD THREAD" for each call, in order of start, with " unfinished" where that holds.
 Words Calls(const Recording& recording) {
   Events calls = recording.OfType("jdk.MethodTrace");
-  std::ranges::stable_sort(calls, {}, &Event::start);
+  std::ranges::sort(calls, {}, &Event::start);
   Words words;
   for (const Event& call : calls) {
     const std::string& method = call.fields.at("method");
