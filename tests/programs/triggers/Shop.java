@@ -4,6 +4,7 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
+import java.lang.management.ThreadMXBean;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -33,7 +34,10 @@ public final class Shop {
   }
 
   static void burn(int millis) {
-    for (long end = System.nanoTime() + millis * 1_000_000L; System.nanoTime() < end; ) sink++;
+    if (millis <= 0) return;
+    ThreadMXBean clock = ManagementFactory.getThreadMXBean();
+    long end = clock.getCurrentThreadCpuTime() + millis * 1_000_000L;
+    while (clock.getCurrentThreadCpuTime() < end) sink++;
   }
 
   static void serve(int millis) {
@@ -102,7 +106,7 @@ public final class Shop {
           break;
         }
         throw new AssertionError();
-      case "burn": // Milliseconds.
+      case "burn": // Milliseconds of CPU time.
         burn(number);
         break;
       case "request": // With that span id.

@@ -210,12 +210,12 @@ TEST_P(Triggers, CpuAndMemoryListTheThreadsAndTheHeap) {
   const uint64_t resident = stat ? stat->Field(24) * getpagesize() : 0;
   const std::string memory = fmt::format("rss > {}", resident + (40 << 20));
   Arm({memory, "--do", "heap"});
-  Arm({"cpu > 2%", "--do", "threads"});
+  Arm({"cpu > 1%", "--do", "threads"});
   Arm({"cpu > 100000%"});
   WaitUntil("the process counts as busy", [&] {
-    Do({"burn 20"});
+    Do({"burn 40"});
     usleep(100'000);
-    return Fired().at("cpu > 2%") != 0;
+    return Fired().at("cpu > 1%") != 0;
   });
   const Events hanger = On("hanger", Await("tailfin.ThreadState", "hanger"));
   ASSERT_THAT(hanger, SizeIs(1));
@@ -372,7 +372,7 @@ Footprint FootprintOf(int64_t pid) {
   return footprint;
 }
 
-// Each rotation brings 200 kB of stacks, so keeping even a tenth of them would show.
+// Each rotation brings 200 kB of new stacks. TAILFIN_TEST_ROTATIONS=10000 shows smaller leaks.
 TEST_P(Triggers, MemoryAndDescriptorsLevelOffOverManyRotations) {
   Open({"--rotate", "10ms", "--keep", "1s"}, {"-Xms16m", "-Xmx16m", "-XX:+AlwaysPreTouch"});
   Set({"--trace", "shop::Shop::work", "--callers"});
