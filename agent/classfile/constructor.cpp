@@ -32,7 +32,8 @@ class Slots {
   void Push(bool is_this) { Set(stack_, depth_++, is_this); }
   bool Pop() {
     is_lost_ |= depth_ == 0;
-    return depth_ != 0 && Get(stack_, --depth_);
+    if (depth_ == 0) return false;
+    return Get(stack_, --depth_);
   }
   void Replace(int pops, int pushes) {
     while (pops-- > 0) Pop();

@@ -30,7 +30,7 @@ std::vector<pid_t> ListOtherThreads() {
 }
 
 std::string Explain(int error) {
-  const std::string reason = strerrordesc_np(error);
+  std::string reason = strerrordesc_np(error);
   switch (error) {
     case EACCES:
     case EPERM:

@@ -175,7 +175,7 @@ void Sweep(JNIEnv* jni, Selection& old, Selection& selection, jlong round) {
 
 }  // namespace
 
-void Transform(JavaVM* java, JNIEnv* jni, std::shared_ptr<Selection> selection) {
+void Transform(JavaVM* java, JNIEnv* jni, const std::shared_ptr<Selection>& selection) {
   if (shared == nullptr) shared = new Shared;
   if (environment == nullptr && !selection->empty()) {
     environment = MakeEnvironment(java, jni);

@@ -15,7 +15,7 @@
 namespace tailfin::jvm {
 
 // One thread at a time. Classes that are loaded later follow the selection too.
-void Transform(JavaVM* java, JNIEnv* jni, std::shared_ptr<Selection> selection);
+void Transform(JavaVM* java, JNIEnv* jni, const std::shared_ptr<Selection>& selection);
 
 // Adds a warning for each part of the patterns that has found no code so far.
 void WarnOfUnmatched(JNIEnv* jni, std::string_view consequence);

@@ -164,7 +164,7 @@ class Assembler {
     } else {
       const size_t operation = place_.resumption.size() + call.raw.modrm.offset;
       Copy(call);
-      place_.resumption[operation] ^= (2 ^ 4) << 3;  // call becomes jmp
+      place_.resumption[operation] ^= (0b010 ^ 0b100) << 3;  // call becomes jmp
     }
     return true;
   }

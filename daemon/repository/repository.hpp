@@ -85,18 +85,18 @@ class Repository {
 
   void AddStream(const StreamIdentity& identity);
   // For a stream that was given up, and whose agent has come back after all.
-  void ReopenStream(uint64_t stream);
-  void SetSettings(uint64_t stream, const std::string& settings);
-  void SetJournalSize(uint64_t stream, uint64_t size);
+  void ReopenStream(uint64_t id);
+  void SetSettings(uint64_t id, const std::string& settings);
+  void SetJournalSize(uint64_t id, uint64_t size);
   // A stream that has no chunk is forgotten.
-  void EndStream(uint64_t stream, model::Nanos time);
-  std::optional<StoredStream> Find(uint64_t stream) const;
+  void EndStream(uint64_t id, model::Nanos time);
+  std::optional<StoredStream> Find(uint64_t id) const;
   // Oldest first; for a pid of 0, those of every process.
   std::vector<StoredStream> List(uint32_t pid = 0) const;
 
   // Evicts what it must, and then appends. `totals` are the chunk's with these records. If it
   // throws, the records are not in the repository, and the chunk takes no more.
-  void Append(uint64_t stream, model::Nanos chunk, bool is_first, std::string_view records,
+  void Append(uint64_t id, model::Nanos start, bool is_first, std::string_view records,
               const tfin::ChunkTotals& totals, bool seals);
 
   // Gives its number; 0 in a repository that is not durable. Until it is complete, it keeps every
@@ -124,7 +124,7 @@ class Repository {
   void MakeRoom(uint64_t size);
   StoredStream* ChooseVictim();
   void EvictOldestChunk(StoredStream& stream);
-  void Forget(StoredStream& stream, model::Nanos chunk);
+  void Forget(StoredStream& stream, model::Nanos start);
   void RemoveIfSpent(StoredStream& stream);
   void Expire();
   void Maintain();

@@ -41,7 +41,7 @@ std::string FormatBytes(uint64_t bytes) {
   constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double value = static_cast<double>(bytes) / 1024;
   size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
+  for (; value >= 1024; ++unit) value /= 1024;
   return fmt::format("{:.1f} {}", value, kUnits.at(unit));
 }
 

@@ -28,7 +28,7 @@ std::optional<RecordHeader> ParseHeader(std::string_view bytes) {
 
 std::string MakeRecord(RecordKind kind, uint64_t chunk, std::string_view payload) {
   if (payload.size() > kMaxPartSize) throw Error("a block exceeds the format's limit of 128 MiB");
-  RecordHeader header{};
+  RecordHeader header{};  // NOLINT(bugprone-invalid-enum-default-initialization): set below.
   kMarker.copy(header.marker, sizeof header.marker);
   header.version = kVersion;
   header.kind = kind;

@@ -33,7 +33,7 @@ uint64_t Losses::gaps() const {
 }
 
 std::string Losses::Describe() const {
-  const std::string events = dropped_ == 0 ? "" : "lost " + Counted(dropped_, "event");
+  std::string events = dropped_ == 0 ? "" : "lost " + Counted(dropped_, "event");
   if (gaps() == 0) return events;
   return events + (events.empty() ? "" : " and ") + "has " + Counted(gaps(), "gap") +
          " of unknown size";

@@ -46,7 +46,7 @@ Outcome Decide(const Rule& rule, const Reading& reading) {
 
 std::string DescribeChange(const Reading& reading) {
   const auto [base, now, noise, unit] = reading;
-  const std::string text = FormatQuantity(base, unit) + " -> " + FormatQuantity(now, unit);
+  std::string text = FormatQuantity(base, unit) + " -> " + FormatQuantity(now, unit);
   if (base == 0) return text;
   const bool has_noise = noise > 0 && std::isfinite(noise);
   return fmt::format("{} ({:+.1f}%{})", text, 100 * (now - base) / base,

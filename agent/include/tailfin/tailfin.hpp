@@ -53,7 +53,7 @@ constexpr tailfin_kind kind_of() {
 template <class T>
 void store(const T& field, tailfin_value& value) {
   if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-    value.integer = static_cast<std::int64_t>(field);
+    value.integer = static_cast<std::int64_t>(field);  // NOLINT(bugprone-signed-char-misuse)
   } else if constexpr (std::is_floating_point_v<T>) {
     value.real = static_cast<double>(field);
   } else if constexpr (std::is_array_v<T>) {
@@ -154,10 +154,10 @@ class ContextScope {
 #define TAILFIN_DETAIL_JOIN(a, b) TAILFIN_DETAIL_PASTE(a, b)
 #define TAILFIN_DETAIL_PASTE(a, b) a##b
 
-#define TAILFIN_DETAIL_SCOPE(name, flags)                                              \
-  const ::tailfin::detail::Scope TAILFIN_DETAIL_JOIN(tailfin_scope_, __COUNTER__)([] { \
-    static tailfin_type* const type = tailfin_define(name, flags, nullptr, 0);         \
-    return type;                                                                       \
+#define TAILFIN_DETAIL_SCOPE(name, flags)                                           \
+  const ::tailfin::detail::Scope TAILFIN_DETAIL_JOIN(tailfin_scope_, __LINE__)([] { \
+    static tailfin_type* const type = tailfin_define(name, flags, nullptr, 0);      \
+    return type;                                                                    \
   })
 
 #define TAILFIN_DETAIL_EVENT(Type, flags, name, ...)                                      \

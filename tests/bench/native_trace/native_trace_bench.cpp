@@ -68,4 +68,7 @@ void Run() {
 }  // namespace
 }  // namespace tailfin::bench
 
-int main() { tailfin::bench::Run(); }
+int main() try { tailfin::bench::Run(); } catch (const std::exception& error) {
+  fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -88,7 +88,8 @@ TEST_F(ReadingVerbs, RepairKeepsTheGoodChunksOfADamagedFile) {
        {std::pair(&tfin::MakeWriter, "saved.tfin"), std::pair(&jfr::MakeWriter, "saved.jfr")}) {
     const std::string good = Encode(make, FeedProfile);
     const std::string file =
-        Put("damaged", "junk" + good + Encode(make, FeedDeepStacks).substr(0, 150) + good);
+        Put("damaged",
+            ("junk" + good).append(Encode(make, FeedDeepStacks).substr(0, 150)).append(good));
     ExpectFailure({"verify", file}, 1, "is damaged at byte 0");
     ExpectFailure({"summary", file}, 1, "is damaged");
     box_.MustRun({"repair", file, "-o", box_.Path(name)});

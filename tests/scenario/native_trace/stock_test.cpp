@@ -40,10 +40,11 @@ TEST(StockTrace, RedisCountsWhatItsClientsSent) {
 }
 
 TEST(StockTrace, ProgramsGiveTheSameResultsWithEverythingTraced) {
+  constexpr const char* kQuery =
+      "with recursive n(x) as (select 1 union all select x + 1 from n where x < 2000) "
+      "select count(distinct hex(x * x % 97)), sum(sqrt(x)) from n;";
   for (const Words& command :
-       {Words{"/usr/bin/sqlite3", "-batch", "-init", "/dev/null", ":memory:",
-              "with recursive n(x) as (select 1 union all select x + 1 from n where x < 2000) "
-              "select count(distinct hex(x * x % 97)), sum(sqrt(x)) from n;"},
+       {Words{"/usr/bin/sqlite3", "-batch", "-init", "/dev/null", ":memory:", kQuery},
         Words{"/usr/bin/python3", "-S", "-c",
               "import os, zlib; print(zlib.crc32(b'x' * 999), 2.5 ** .5, os.system('exit 3'))"}}) {
     const Sandbox sandbox;

@@ -28,6 +28,7 @@ std::shared_ptr<const Module> OwnModule(ModuleStore& store, std::string_view nam
 
 std::vector<std::string> Names(const NativeStack& stack) {
   std::vector<std::string> names;
+  names.reserve(stack.frames.size());
   for (const NativeFrame& frame : stack.frames) {
     names.push_back(frame.module ? frame.module->Resolve(frame.address).back().function : "?");
   }
