@@ -7,8 +7,10 @@ set(TAILFIN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitiz
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Precompiled.cmake)
 
 tailfin_add_folders(proto format agent daemon tools)
+tailfin_use_precompiled_headers(format daemon tools)
 
 if(TAILFIN_TESTS)
   enable_testing()

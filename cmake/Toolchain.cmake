@@ -29,6 +29,6 @@ function(tailfin_add_folders)
 endfunction()
 
 if(TAILFIN_SANITIZE)
-  add_compile_options(-fsanitize=${TAILFIN_SANITIZE} -fno-sanitize-recover=all -O1)
+  add_compile_options(-fsanitize=${TAILFIN_SANITIZE} -fno-sanitize-recover=all -Og)
   add_link_options(-fsanitize=${TAILFIN_SANITIZE})
 endif()

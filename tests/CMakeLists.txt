@@ -8,9 +8,15 @@ find_path(TAILFIN_TEST_JDK bin/javac NO_DEFAULT_PATH REQUIRED DOC "The JDK that 
 # The tests with the label `core`, which also run under the sanitizers.
 add_custom_target(core_tests)
 
+add_library(tailfin_test_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
+target_compile_options(tailfin_test_precompiled PRIVATE -O0)
+target_link_libraries(tailfin_test_precompiled PRIVATE fmt::fmt GTest::gmock)
+target_precompile_headers(tailfin_test_precompiled PRIVATE ${TAILFIN_COMMON_HEADERS} <gmock/gmock.h>)
+
 # Test code is not what is measured, and builds three times faster unoptimised.
 function(tailfin_test_code target)
   target_compile_options(${target} PRIVATE -O0)
+  target_precompile_headers(${target} REUSE_FROM tailfin_test_precompiled)
 endfunction()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
