@@ -10,8 +10,8 @@ file(GLOB daemon_sources CONFIGURE_DEPENDS log.cpp control/*.cpp ingest/*.cpp re
   triggers/*.cpp)
 add_library(tailfin_daemon OBJECT ${daemon_sources})
 target_link_libraries(tailfin_daemon PUBLIC
-  tailfin_symbols tailfin_tfin tailfin_proto_control Boost::headers spdlog::spdlog Threads::Threads
-  PkgConfig::XXHASH)
+  tailfin_symbols tailfin_tfin tailfin_jfr tailfin_proto_control Boost::headers spdlog::spdlog
+  Threads::Threads PkgConfig::XXHASH)
 # Its loops run over every cell; GCC vectorises them only at this level.
 set_source_files_properties(ingest/event_decoder.cpp PROPERTIES COMPILE_OPTIONS -O3)
 

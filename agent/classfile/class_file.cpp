@@ -20,7 +20,21 @@ std::optional<ClassFile> ClassFile::Parse(std::string_view bytes) {
     file.methods_.push_back(file.ReadMember(reader));
   }
   if (!reader.ok() || file.name().empty()) return std::nullopt;
+  file.ReadAttributes(reader);
   return file;
+}
+
+void ClassFile::ReadAttributes(ByteReader reader) {
+  for (int attributes = reader.U2(); attributes > 0 && reader.ok(); --attributes) {
+    const std::string_view name = pool_.Utf8(reader.U2());
+    ByteReader body(reader.Take(reader.U4()));
+    for (int left = name == "BootstrapMethods" ? body.U2() : 0; left > 0 && body.ok(); --left) {
+      const std::string_view start = body.rest();
+      body.U2();
+      body.Take(2 * body.U2());
+      if (body.ok()) bootstrap_methods_.push_back({body.Since(start)});
+    }
+  }
 }
 
 Method ClassFile::ReadMember(ByteReader& reader) const {
@@ -47,6 +61,11 @@ std::string ClassFile::Write() const {
     PutU4(out, method.new_code.size());
     out += method.new_code;
     copied = method.code.end();
+  }
+  for (const BootstrapMethod& method : bootstrap_methods_) {
+    if (method.new_handle == 0) continue;
+    PutU2(out.append(copied, method.entry.begin()), method.new_handle);
+    copied = method.entry.begin() + sizeof method.new_handle;
   }
   return out.append(copied, after_pool_.end());
 }

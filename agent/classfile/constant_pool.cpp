@@ -102,6 +102,15 @@ MemberReference ConstantPool::Member(uint16_t index) const {
   return {};
 }
 
+MethodHandle ConstantPool::Handle(uint16_t index) const {
+  ByteReader entry(Body(index, kMethodHandle));
+  return {entry.U1(), Member(entry.U2())};
+}
+
+bool ConstantPool::IsMethod(uint16_t index) const {
+  return !Body(index, kMethod).empty() || !Body(index, kInterfaceMethod).empty();
+}
+
 uint16_t ConstantPool::AddUtf8(std::string_view text) {
   std::string entry(1, kUtf8);
   PutU2(entry, text.size());
@@ -122,6 +131,13 @@ uint16_t ConstantPool::AddMethod(const MemberReference& method) {
   const uint16_t owner = AddClass(method.owner);
   const uint16_t name = AddUtf8(method.name);
   return AddPair(kMethod, owner, AddPair(kNameAndType, name, AddUtf8(method.descriptor)));
+}
+
+uint16_t ConstantPool::AddHandle(const MethodHandle& handle) {
+  std::string entry(1, kMethodHandle);
+  PutU1(entry, handle.kind);
+  PutU2(entry, AddMethod(handle.member));
+  return Add(entry);
 }
 
 uint16_t ConstantPool::AddPair(uint8_t tag, uint16_t first, uint16_t second) {

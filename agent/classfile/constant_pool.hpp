@@ -16,6 +16,14 @@ struct MemberReference {
   std::string_view descriptor;
 };
 
+struct MethodHandle {
+  static constexpr uint8_t kVirtual = 5;
+  static constexpr uint8_t kStatic = 6;
+
+  uint8_t kind = 0;
+  MemberReference member;
+};
+
 // Entries are only ever added, so every index in the class stays valid.
 class ConstantPool {
  public:
@@ -27,12 +35,16 @@ class ConstantPool {
   std::string_view Utf8(uint16_t index) const;
   std::string_view ClassName(uint16_t index) const;
   MemberReference Member(uint16_t index) const;
+  MethodHandle Handle(uint16_t index) const;
+  bool IsMethod(uint16_t index) const;
+  size_t entries_read() const { return entries_.size(); }
 
   // Each gives the index of an equal entry if there is one, and 0 if there is no room.
   uint16_t AddUtf8(std::string_view text);
   uint16_t AddInteger(int32_t number);
   uint16_t AddClass(std::string_view name);
   uint16_t AddMethod(const MemberReference& method);
+  uint16_t AddHandle(const MethodHandle& handle);
   // How often that has happened.
   size_t refusals() const { return refusals_; }
 

@@ -21,7 +21,7 @@ void Select(EventType& type) {
   if (!type.is_application) return;
   for (const std::string* applied = nullptr; applied != selected_pattern;) {
     applied = selected_pattern;
-    type.enabled = wire::MatchesPattern(*applied, type.texts[0]);
+    type.enabled = IsSelected(*applied, type.texts[0], type.is_off_by_default);
   }
 }
 
@@ -29,6 +29,8 @@ std::unique_ptr<EventType> Build(const TypeSpec& spec, std::span<const FieldSpec
   if (!IsName(spec.name) || fields.size() > wire::kMaxFields) return nullptr;
   auto type = std::make_unique<EventType>();
   type->is_application = spec.is_application;
+  type->is_off_by_default = spec.is_off_by_default;
+  type->enabled = !spec.is_off_by_default;
   type->follows_thread =
       spec.is_application || (spec.flags & (wire::kHasStack | wire::kIsSample)) != 0;
   type->flags = spec.flags;
@@ -47,6 +49,7 @@ std::unique_ptr<EventType> Build(const TypeSpec& spec, std::span<const FieldSpec
     type->numbers.push_back(wire::FieldShape(field.kind, field.unit));
     type->texts.push_back(field.name);
   }
+  type->texts.insert(type->texts.end(), spec.notes.begin(), spec.notes.end());
   if (spec.is_application) type->emit = ChooseEmitFunction(*type);
   // The caller's strings may be unloaded with its library.
   for (const std::string_view text : type->texts) type->text_bytes += text;
@@ -66,7 +69,10 @@ EventType* RegisterType(const TypeSpec& spec, std::span<const FieldSpec> fields)
   type->next = newest_type;
   do {
     for (EventType* known = type->next; known != nullptr; known = known->next) {
-      if (known->texts == type->texts && known->numbers == type->numbers) return known;
+      if (known->texts == type->texts && known->numbers == type->numbers &&
+          known->is_off_by_default == type->is_off_by_default) {
+        return known;
+      }
     }
     type->id = type->next != nullptr ? type->next->id + 1 : wire::kFirstTypeId;
     if (type->id >= wire::kFirstTypeId + wire::kMaxTypes) return nullptr;
@@ -74,6 +80,16 @@ EventType* RegisterType(const TypeSpec& spec, std::span<const FieldSpec> fields)
   } while (!newest_type.compare_exchange_strong(type->next, type.get()));
   Select(*type);
   return type.release();
+}
+
+bool IsSelected(std::string_view pattern, std::string_view name, bool is_off_by_default) {
+  if (!wire::MatchesPattern(pattern, name)) return false;
+  bool is_named = !is_off_by_default;
+  wire::MatchesPatternBy(pattern, [&](std::string_view glob) {
+    is_named = is_named || glob == name;
+    return false;
+  });
+  return is_named;
 }
 
 void SelectEvents(std::string_view pattern) {

@@ -28,8 +28,10 @@ struct FieldSpec {
 struct TypeSpec {
   std::string_view name;
   std::string_view label = {};
-  uint32_t flags = 0;           // wire::TypeFlags
-  bool is_application = false;  // --events decides whether it is on.
+  uint32_t flags = 0;              // wire::TypeFlags
+  bool is_application = false;     // --events decides whether it is on.
+  bool is_off_by_default = false;  // Then it is on only if --events has its very name.
+  std::span<const std::string_view> notes = {};  // See wire::Artifact.
 };
 
 // Lives as long as the process.
@@ -40,6 +42,7 @@ struct EventType {
   Tag tag{0};
   std::atomic<bool> enabled{true};
   bool is_application = false;
+  bool is_off_by_default = false;
   // Whether it is left out on a thread that is switched off. What describes the process is not.
   std::atomic<bool> follows_thread{false};
   std::atomic<uint32_t> triggers{0};  // A bit for each that watches it.
@@ -62,6 +65,9 @@ EventType* RegisterType(const TypeSpec& spec, std::span<const FieldSpec> fields)
 inline EventType* RegisterType(const TypeSpec& spec, std::initializer_list<FieldSpec> fields) {
   return RegisterType(spec, std::span(fields.begin(), fields.size()));
 }
+
+// Whether `pattern` leaves an application type of this name on.
+bool IsSelected(std::string_view pattern, std::string_view name, bool is_off_by_default);
 
 // Switches application types, present and future, on or off, and gives all their triggers.
 // On the link thread.

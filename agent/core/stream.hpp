@@ -21,6 +21,8 @@ class Stream {
   [[gnu::always_inline]] static Stream* Live() {
     return live_.load(std::memory_order_relaxed)->load(std::memory_order_acquire);
   }
+  // For Java code, which makes the two loads of Live itself.
+  static const void* LivePlace() { return &live_; }
   // Its release store pairs with Live.
   static void SetLive(Stream* stream);
 

@@ -30,6 +30,8 @@ class VmClass {
   std::string_view name() const;
   // Empty for the unnamed package.
   std::string_view package_name() const;
+  // Its address is 0 above Object.
+  VmClass super() const { return VmClass(Load(klass_ + vm.klass.super)); }
   uint16_t modifiers() const;
   bool is_hidden() const;
 

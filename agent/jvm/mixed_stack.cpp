@@ -25,7 +25,9 @@ class StackWriter final : public FrameSink {
       : writer_(writer), stack_(stack), skipped_class_(skipped_class) {}
 
   bool Add(VmMethod method, int bytecode_index, FrameKind kind) override {
-    if (skipped_class_ != nullptr && method.holder().name() == skipped_class_) return true;
+    if (skipped_class_ != nullptr && method.holder().name().starts_with(skipped_class_)) {
+      return true;
+    }
     skipped_class_ = nullptr;
     const int line = bytecode_index >= 0 ? method.Line(bytecode_index) : -1;
     return stack_.Push(

@@ -96,6 +96,7 @@ void ReadThreads(Tables& tables) {
       .mounted_thread = tables.Optional("JavaThread::_vthread"),
       .os_thread = tables.Optional("JavaThread::_osthread", "Thread::_osthread"),
       .os_id = tables.Optional("OSThread::_thread_id"),
+      .pthread = tables.Optional("OSThread::_pthread_id"),
   };
   vm.anchor = {
       .sp = tables.Required("JavaFrameAnchor::_last_Java_sp"),
@@ -173,6 +174,7 @@ void ReadMetadata(Tables& tables) {
   };
   vm.klass = {
       .name = tables.Required("Klass::_name"),
+      .super = tables.Required("Klass::_super"),
       .access_flags = tables.Required("Klass::_access_flags", "InstanceKlass::_access_flags"),
       .constants = tables.Required("InstanceKlass::_constants"),
       .instance_size = tables.SizeOf("InstanceKlass"),
@@ -244,6 +246,11 @@ Place FindVmTypeSize(const char* type) { return Tables(library).SizeOf(type); }
 bool IsVmFlagOn(const char* name) {
   const Address entry = FindFlagEntry(name);
   return entry != 0 && *Load<bool*>(entry + vm.flag.value);
+}
+
+const char* VmFlagText(const char* name) {
+  const Address entry = FindFlagEntry(name);
+  return entry != 0 ? *Load<const char**>(entry + vm.flag.value) : nullptr;
 }
 
 void EnableVmFlag(const char* name) {

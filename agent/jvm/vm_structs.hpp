@@ -23,7 +23,7 @@ struct VmLayout {
   int version = 0;  // 8, 11, 17 and so on.
 
   struct {
-    Place anchor, stack_base, stack_size, mounted_id, mounted_thread, os_thread, os_id;
+    Place anchor, stack_base, stack_size, mounted_id, mounted_thread, os_thread, os_id, pthread;
   } thread;
   struct {
     Place sp, pc, fp, in_call_wrapper, in_upcall_data, upcall_data;
@@ -47,7 +47,8 @@ struct VmLayout {
     Place signature_index, const_method_size, pool_holder, pool_size;
   } method;
   struct {
-    Place name, access_flags, constants, instance_size, in_mirror, symbol_length, symbol_body;
+    Place name, super, access_flags, constants, instance_size, in_mirror, symbol_length,
+        symbol_body;
   } klass;
   struct {
     Place all, count, size, name, value, origin;
@@ -72,6 +73,8 @@ Place FindVmTypeSize(const char* type);
 
 // The value of a boolean -XX option.
 bool IsVmFlagOn(const char* name);
+// That of an option that takes text; null if it has none.
+const char* VmFlagText(const char* name);
 // Turns on a boolean option, unless the user has chosen its value.
 void EnableVmFlag(const char* name);
 

@@ -3,31 +3,34 @@
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm_trace/hooks.hpp"
 
-asm(".pushsection .rodata\n"
-    "tailfin_hook_class_begin: .incbin \"" TAILFIN_HOOK_CLASS_FILE
-    "\"\n"
-    "tailfin_hook_class_end:\n"
-    ".popsection");
-extern "C" [[gnu::visibility("hidden")]] const jbyte tailfin_hook_class_begin[];
-extern "C" [[gnu::visibility("hidden")]] const jbyte tailfin_hook_class_end[];
+TAILFIN_EMBED_CLASS(tailfin_hook_class, TAILFIN_HOOK_CLASS_FILE);
 
 namespace tailfin::jvm {
 namespace {
 
-// Only the defining thread gets the event.
-jclass hook_class;
-bool is_bound;
+struct Binding {
+  jobject klass;
+  BindNatives bind;
+  bool is_done = false;
+};
 
-void JNICALL BindIfHookClass(jvmtiEnv* jvmti, JNIEnv* jni, jthread /*thread*/, jclass klass) {
-  if (jni->IsSameObject(klass, hook_class) != JNI_FALSE) is_bound = BindHooks(jvmti, jni, klass);
+// Only the defining thread gets the event.
+void JNICALL BindIfAwaited(jvmtiEnv* jvmti, JNIEnv* jni, jthread /*thread*/, jclass klass) {
+  void* stored = nullptr;
+  jvmti->GetEnvironmentLocalStorage(&stored);
+  Binding& binding = *static_cast<Binding*>(stored);
+  if (jni->IsSameObject(klass, binding.klass) != JNI_FALSE) {
+    binding.is_done = binding.bind(jvmti, jni, klass);
+  }
 }
 
-bool InitializeByName(JNIEnv* jni) {
-  jclass type = jni->GetObjectClass(hook_class);
+bool InitializeByName(JNIEnv* jni, jclass klass, std::string name) {
+  std::ranges::replace(name, '/', '.');
+  jclass type = jni->GetObjectClass(klass);
   jmethodID for_name = jni->GetStaticMethodID(
       type, "forName", "(Ljava/lang/String;ZLjava/lang/ClassLoader;)Ljava/lang/Class;");
-  jstring name = for_name != nullptr ? jni->NewStringUTF("java.lang.TailfinHooks") : nullptr;
-  if (name != nullptr) jni->CallStaticObjectMethod(type, for_name, name, JNI_TRUE, nullptr);
+  jstring text = for_name != nullptr ? jni->NewStringUTF(name.c_str()) : nullptr;
+  if (text != nullptr) jni->CallStaticObjectMethod(type, for_name, text, JNI_TRUE, nullptr);
   return jni->ExceptionCheck() == JNI_FALSE;
 }
 
@@ -35,24 +38,30 @@ bool InitializeByName(JNIEnv* jni) {
 
 // The JVM prints a warning when natives of java.base are bound by anything but its own code. So
 // they are bound in the event for the class's linking, which comes while Class.forName runs.
-bool DefineHookClass(jvmtiEnv* jvmti, JNIEnv* jni) {
+bool DefineClassWithNatives(jvmtiEnv* jvmti, JNIEnv* jni, const char* name,
+                            std::span<const jbyte> bytes, BindNatives bind) {
   const LocalFrame references(jni);
-  jclass defined = jni->DefineClass(kHookClass, nullptr, tailfin_hook_class_begin,
-                                    tailfin_hook_class_end - tailfin_hook_class_begin);
-  bool is_initialized = false;
-  if (defined != nullptr) {
-    hook_class = static_cast<jclass>(jni->NewGlobalRef(defined));
-    jthread self = nullptr;
-    jvmti->GetCurrentThread(&self);
-    jvmtiEventCallbacks callbacks{};
-    callbacks.ClassPrepare = BindIfHookClass;
-    jvmti->SetEventCallbacks(&callbacks, sizeof callbacks);
-    jvmti->SetEventNotificationMode(JVMTI_ENABLE, JVMTI_EVENT_CLASS_PREPARE, self);
-    is_initialized = InitializeByName(jni);
-    jvmti->SetEventNotificationMode(JVMTI_DISABLE, JVMTI_EVENT_CLASS_PREPARE, self);
-  }
+  jclass defined = jni->DefineClass(name, nullptr, bytes.data(), static_cast<jsize>(bytes.size()));
+  if (defined == nullptr) return jni->ExceptionClear(), false;
+  Binding binding{jni->NewGlobalRef(defined), bind};
+  jthread self = nullptr;
+  jvmti->GetCurrentThread(&self);
+  jvmtiEventCallbacks callbacks{};
+  callbacks.ClassPrepare = BindIfAwaited;
+  jvmti->SetEnvironmentLocalStorage(&binding);
+  jvmti->SetEventCallbacks(&callbacks, sizeof callbacks);
+  jvmti->SetEventNotificationMode(JVMTI_ENABLE, JVMTI_EVENT_CLASS_PREPARE, self);
+  const bool is_initialized = InitializeByName(jni, defined, name);
+  jvmti->SetEventNotificationMode(JVMTI_DISABLE, JVMTI_EVENT_CLASS_PREPARE, self);
+  jvmti->SetEnvironmentLocalStorage(nullptr);
   jni->ExceptionClear();
-  return is_initialized && is_bound;
+  jni->DeleteGlobalRef(binding.klass);
+  return is_initialized && binding.is_done;
+}
+
+bool DefineHookClass(jvmtiEnv* jvmti, JNIEnv* jni) {
+  return DefineClassWithNatives(jvmti, jni, kHookClass,
+                                {tailfin_hook_class_begin, tailfin_hook_class_end}, BindHooks);
 }
 
 }  // namespace tailfin::jvm

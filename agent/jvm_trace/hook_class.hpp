@@ -1,13 +1,29 @@
-// Puts java/TailfinHooks.java into the JVM.
+// Puts classes of the agent's own, such as java/TailfinHooks.java, into the JVM.
 #pragma once
 
 #include <jvmti.h>
+
+#include <span>
+
+// Declares NAME_begin and NAME_end around the bytes of the file at PATH.
+#define TAILFIN_EMBED_CLASS(NAME, PATH)                                                            \
+  asm(".pushsection .rodata\n" #NAME "_begin: .incbin \"" PATH "\"\n" #NAME "_end:\n.popsection"); \
+  extern "C" [[gnu::visibility("hidden")]] const jbyte NAME##_begin[];                             \
+  extern "C" [[gnu::visibility("hidden")]] const jbyte NAME##_end[]
 
 namespace tailfin::jvm {
 
 inline constexpr char kHookClass[] = "java/lang/TailfinHooks";
 
-// Once, before any class is rewritten. It replaces the callbacks of `jvmti`, and keeps it.
+// Registers the natives of a class; false if that fails.
+using BindNatives = bool (*)(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass);
+
+// Defines a class of the package java.lang, and initializes it. It replaces the callbacks of
+// `jvmti`.
+bool DefineClassWithNatives(jvmtiEnv* jvmti, JNIEnv* jni, const char* name,
+                            std::span<const jbyte> bytes, BindNatives bind);
+
+// Once, before any class is rewritten. The hooks keep `jvmti`.
 bool DefineHookClass(jvmtiEnv* jvmti, JNIEnv* jni);
 
 }  // namespace tailfin::jvm

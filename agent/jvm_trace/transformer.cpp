@@ -57,7 +57,7 @@ std::string_view ReasonToSpare(std::string_view name) {
   return "";
 }
 
-bool IsHookClass(std::string_view name) { return name == wire::NormalizeJava(kHookClass); }
+bool IsHookClass(std::string_view name) { return name.starts_with("java.lang.Tailfin"); }
 
 // Gives the new class file, or nothing if the class is to stay as it is.
 std::string Rewrite(Selection& selection, std::string_view bytes) {

@@ -14,18 +14,20 @@ uint64_t WordAt(const char* at) {
 std::optional<model::Field> MakeField(std::string name, uint64_t shape) {
   using enum model::FieldKind;
   // In the order of wire::FieldKind.
-  static constexpr model::FieldKind kKinds[] = {kBool,   kInt,    kLong,   kInt,   kLong,  kFloat,
-                                                kDouble, kString, kThread, kClass, kMethod};
+  static constexpr model::FieldKind kKinds[] = {kBool,   kInt,    kLong,   kInt,   kLong,   kFloat,
+                                                kDouble, kString, kThread, kClass, kMethod, kByte,
+                                                kShort,  kChar,   kByte,   kShort};
   static_assert(static_cast<int>(wire::Unit::kFraction) ==
                 static_cast<int>(model::Unit::kFraction));
   const auto kind = static_cast<FieldKind>(shape);
   const auto unit = static_cast<model::Unit>(shape >> 8);
-  if (kind > FieldKind::kMethod || unit > model::Unit::kFraction || name.empty() ||
+  if (kind > FieldKind::kUnsignedShort || unit > model::Unit::kFraction || name.empty() ||
       name.size() > wire::kMaxNameSize) {
     return std::nullopt;
   }
   return model::Field{std::move(name), kKinds[static_cast<size_t>(kind)], unit,
-                      kind == FieldKind::kUnsignedInt || kind == FieldKind::kUnsignedLong};
+                      kind == FieldKind::kUnsignedInt || kind == FieldKind::kUnsignedLong ||
+                          kind >= FieldKind::kUnsignedByte};
 }
 
 }  // namespace
@@ -148,6 +150,7 @@ EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id, bool has_context) {
     plan->type.fields.push_back(std::move(*field));
     plan->kinds.push_back(static_cast<FieldKind>(definition->number(index)));
   }
+  plan->coarse_times = ApplyNotes(*definition, plan->type);
   const size_t words = 1 + plan->type.has_duration + plan->type.has_stack + plan->kinds.size();
   plan->fixed_size = sizeof(wire::RecordHeader) + words * sizeof(uint64_t);
   for (size_t index = 0; index < plan->kinds.size(); ++index) {
@@ -216,6 +219,7 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
     std::transform(records, records + rows, texts_.begin(),
                    [size = plan.fixed_size](const char* record) { return record + size; });
   }
+  model::Column* const fields = column;
   // C callers pass whole words, whatever the width of the field.
   for (const FieldKind kind : plan.kinds) {
     switch (kind) {
@@ -227,6 +231,19 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
         break;
       case FieldKind::kUnsignedInt:
         add_next_word([](uint64_t word, size_t) { return static_cast<uint32_t>(word); });
+        break;
+      case FieldKind::kByte:
+        add_next_word([](uint64_t word, size_t) { return static_cast<int64_t>(word << 56) >> 56; });
+        break;
+      case FieldKind::kUnsignedByte:
+        add_next_word([](uint64_t word, size_t) { return static_cast<uint8_t>(word); });
+        break;
+      case FieldKind::kShort:
+        add_next_word([](uint64_t word, size_t) { return int64_t{static_cast<int16_t>(word)}; });
+        break;
+      case FieldKind::kChar:
+      case FieldKind::kUnsignedShort:
+        add_next_word([](uint64_t word, size_t) { return static_cast<uint16_t>(word); });
         break;
       case FieldKind::kString:
         add_next_word([&](uint64_t word, size_t row) { return StringCell(word, texts_[row]); });
@@ -243,6 +260,9 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
       default:
         add_next_word([](uint64_t word, size_t) { return word; });
     }
+  }
+  for (const CoarseTime& time : plan.coarse_times) {
+    time.ToNanos(std::span(fields[time.field]).last(rows));
   }
   for (const wire::RequestContext& context : plan.contexts)
     AddContextCells(context, chunk_, column);

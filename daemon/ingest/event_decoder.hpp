@@ -10,6 +10,7 @@
 #include "daemon/ingest/resolver.hpp"
 #include "daemon/ingest/shared_memory.hpp"
 #include "daemon/ingest/tick_converter.hpp"
+#include "daemon/ingest/type_notes.hpp"
 
 namespace tailfin::daemon {
 
@@ -40,6 +41,7 @@ class EventDecoder {
     model::Id id = model::kNone;  // Until its first sound event.
     size_t fixed_size = 0;
     std::vector<wire::FieldKind> kinds;
+    std::vector<CoarseTime> coarse_times;
     std::vector<uint32_t> string_offsets;        // Of the words of string fields.
     std::vector<const char*> records;            // Sound ones that wait for AddRows.
     std::vector<wire::RequestContext> contexts;  // One for each of those, or none.

@@ -90,15 +90,6 @@ bool IsPlainLong(const InputField& field) {
   return field.kind == FieldKind::kLong && !field.is_array && !field.is_pooled;
 }
 
-model::Unit UnitOf(const std::vector<model::Annotation>& annotations) {
-  if (FindAnnotation(annotations, "jdk.jfr.Percentage") != nullptr) return model::Unit::kFraction;
-  const bool is_amount = FindAnnotation(annotations, "jdk.jfr.DataAmount") != nullptr &&
-                         AnnotationValue(annotations, "jdk.jfr.DataAmount") != "BITS";
-  // With a frequency it is bytes a second.
-  const bool is_rate = FindAnnotation(annotations, "jdk.jfr.Frequency") != nullptr;
-  return is_amount && !is_rate ? model::Unit::kBytes : model::Unit::kNone;
-}
-
 }  // namespace
 
 Schema::Schema(std::string_view record) {

@@ -65,7 +65,8 @@ Field StandardField(const model::EventType& type, const std::string& name, Field
 }
 
 Declaration DeclareEvent(const model::EventType& type) {
-  const bool is_foreign = !type.standard_fields.empty();
+  // Then its names are Java's already.
+  const bool is_foreign = !type.standard_fields.empty() || !type.annotations.empty();
   Declaration event{.name = Identifier(type.name, true, is_foreign),
                     .super_type = std::string(kEventSuperType),
                     .annotations = type.annotations};

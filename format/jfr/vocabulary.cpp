@@ -118,6 +118,7 @@ std::vector<Declaration> MakeStandardDeclarations() {
                                      Named("frames", K::kValue, "[frames]", false, "Frames")}),
       Array("[strings]", text),
       AnnotationType("jdk.jfr.ContentType", false, {}),
+      AnnotationType("jdk.jfr.Name", false, {text}),
       AnnotationType("jdk.jfr.Label", false, {text}),
       AnnotationType("jdk.jfr.Category", false,
                      {Named("value", K::kValue, "[strings]", false, "")}),
@@ -126,6 +127,11 @@ std::vector<Declaration> MakeStandardDeclarations() {
       AnnotationType("jdk.jfr.DataAmount", true, {text}),
       AnnotationType("jdk.jfr.Percentage", true, {}),
       AnnotationType("jdk.jfr.Unsigned", true, {}),
+      AnnotationType("jdk.jfr.Frequency", true, {}),
+      AnnotationType("jdk.jfr.MemoryAddress", true, {}),
+      AnnotationType("jdk.jfr.BooleanFlag", true, {}),
+      AnnotationType("jdk.jfr.Description", false, {text}),
+      AnnotationType("jdk.jfr.Experimental", false, {}),
   };
   for (size_t kind = 0; kind <= static_cast<size_t>(K::kString); ++kind) {
     all.push_back(Struct(kTypeNames.at(kind), {}));
@@ -165,6 +171,15 @@ std::string AnnotationValue(const std::vector<Annotation>& annotations,
     }
   }
   return {};
+}
+
+model::Unit UnitOf(const std::vector<Annotation>& annotations) {
+  if (FindAnnotation(annotations, "jdk.jfr.Percentage") != nullptr) return model::Unit::kFraction;
+  const bool is_amount = FindAnnotation(annotations, "jdk.jfr.DataAmount") != nullptr &&
+                         AnnotationValue(annotations, "jdk.jfr.DataAmount") != "BITS";
+  // With a frequency it is bytes a second.
+  const bool is_rate = FindAnnotation(annotations, "jdk.jfr.Frequency") != nullptr;
+  return is_amount && !is_rate ? model::Unit::kBytes : model::Unit::kNone;
 }
 
 TimeScale TimeScaleOf(const std::vector<Annotation>& annotations) {

@@ -44,6 +44,9 @@ const model::Annotation* FindAnnotation(const std::vector<model::Annotation>& an
 std::string AnnotationValue(const std::vector<model::Annotation>& annotations,
                             std::string_view type_name);
 
+// What a field's number means, unless it is a time.
+model::Unit UnitOf(const std::vector<model::Annotation>& annotations);
+
 // What a field's number means as a time.
 struct TimeScale {
   model::Unit unit = model::Unit::kNone;

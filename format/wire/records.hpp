@@ -19,9 +19,10 @@ namespace tailfin::wire {
 // hashes of their content. 0 means none.
 using TraceId = uint64_t;
 
-// Beside each kind: its numbers; its texts.
+// Beside each kind: its numbers; its texts. A note is an annotation of JFR's in three texts: the
+// name of its field, or nothing for the type itself; its own name; and one value.
 enum class Artifact : uint32_t {
-  kEventType = 1,  // TypeFlags, a FieldShape per field; name, label, a name per field
+  kEventType = 1,  // TypeFlags, a FieldShape per field; name, label, a name per field, notes
   kThread,         // OS id, Java id, is virtual; OS name, Java name
   kClassLoader,    // ; name, type name
   kModule,         // class loader; name
@@ -122,6 +123,11 @@ enum class FieldKind : uint8_t {
   kThread,
   kClass,
   kMethod,
+  kByte,
+  kShort,
+  kChar,
+  kUnsignedByte,
+  kUnsignedShort,
 };
 
 enum class Unit : uint8_t { kNone, kNanoseconds, kTimestamp, kBytes, kFraction };
