@@ -118,6 +118,12 @@ wire::Ticks Stream::TicksIn(int64_t nanoseconds) const {
       std::min(static_cast<double>(nanoseconds) * ticks_per_nanosecond, 0x1p63));
 }
 
+// A Layout begins with the address of the Header. The class has no base, so offsetof is sound.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
+size_t Stream::HeaderPlace() { return offsetof(Stream, layout_); }
+#pragma GCC diagnostic pop
+
 void Stream::SetLive(Stream* stream) {
   live_.load()->store(stream, std::memory_order_release);
   __atomic_store_n(&tailfin_recording_hint, stream != nullptr, __ATOMIC_RELAXED);

@@ -21,8 +21,9 @@ class Stream {
   [[gnu::always_inline]] static Stream* Live() {
     return live_.load(std::memory_order_relaxed)->load(std::memory_order_acquire);
   }
-  // For Java code, which makes the two loads of Live itself.
+  // For Java code, which makes the loads of Live and header itself.
   static const void* LivePlace() { return &live_; }
+  static size_t HeaderPlace();
   // Its release store pairs with Live.
   static void SetLive(Stream* stream);
 

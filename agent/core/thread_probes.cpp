@@ -43,6 +43,8 @@ bool IsHeldBack(pid_t thread, int signal) {
     const char* const line = strstr(status, key);
     return line != nullptr && (strtoull(line + strlen(key), nullptr, 16) >> (signal - 1) & 1) != 0;
   };
+  // The agent's worker blocks every signal, which is nothing to tell the user.
+  if (std::string_view(status).starts_with("Name:\ttailfin-worker\n")) return false;
   return is_read && has_signal("\nSigPnd:") && has_signal("\nSigBlk:");
 }
 

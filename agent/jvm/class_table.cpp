@@ -15,6 +15,7 @@
 
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/stack_chunk.hpp"
+#include "agent/jvm_events/events.hpp"
 #include "agent/jvm_trace/context.hpp"
 
 namespace tailfin::jvm {
@@ -66,6 +67,9 @@ struct Loader {
   Module* modules = nullptr;
   Tag tag{0};
 };
+
+// In the id of jdk.jfr.Event and of its subclasses. It lies above every count.
+constexpr TraceId kEventClassBit = TraceId{1} << 45;
 
 // No two classes start within one InstanceKlass of each other, so that is the array's stride.
 constexpr size_t kRecordsInLeaf = 1 << 18;
@@ -231,6 +235,11 @@ Package* PackageOf(JNIEnv* jni, jclass klass, Loader& loader, std::string_view n
   return place;
 }
 
+bool ExtendsEvent(VmClass klass) {
+  while (klass.address() != 0 && klass.name() != "jdk/jfr/Event") klass = klass.super();
+  return klass.address() != 0;
+}
+
 void Enter(VmClass klass, Package& package) {
   const std::lock_guard lock(mutex);
   const size_t index = RecordIndex(klass);
@@ -239,7 +248,7 @@ void Enter(VmClass klass, Package& package) {
   if (leaf == nullptr) return;
   ClassRecord& record = leaf[index % kRecordsInLeaf];
   if (record.package != nullptr) Unlink(record);
-  record.id = ++last_id.klass;
+  record.id = ++last_id.klass | (ExtendsEvent(klass) ? kEventClassBit : 0);
   record.tag.store(0, std::memory_order_relaxed);
   record.link_to_this = &package.loader->classes;
   record.next = std::exchange(package.loader->classes, &record);
@@ -257,6 +266,7 @@ void Track(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, bool is_new) {
   if (loader == boot_loader) NoteBootClass(jvmti, mirror, klass);
   Package* const package = PackageOf(jni, mirror, *loader, klass.package_name());
   if (package != nullptr) Enter(klass, *package);
+  if (IsEventClass(klass)) NoteEventClass(jvmti, jni, mirror, klass.name());
 }
 
 TraceId UseLoader(Writer& writer, Loader& loader) {
@@ -302,6 +312,16 @@ VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
   if (vm.version <= kLastWithMethodPointers) jvmti->GetClassMethods(klass, &count, methods.out());
   if (count == 0) return VmClass(0);
   return VmMethod(Load(reinterpret_cast<Address>(methods.get()[0]))).holder();
+}
+
+bool IsEventClass(VmClass klass) {
+  const ClassRecord* const record = FindClass(klass);
+  return record != nullptr && (record->id & kEventClassBit) != 0;
+}
+
+bool HasApplicationClasses() {
+  const std::lock_guard lock(mutex);
+  return last_id.loader > boot_loader->id;
 }
 
 bool InitializeClassTable(JNIEnv* jni) {

@@ -1,0 +1,142 @@
+package java.lang;
+
+import java.lang.invoke.CallSite;
+import java.lang.invoke.ConstantCallSite;
+import java.lang.invoke.LambdaConversionException;
+import java.lang.invoke.LambdaMetafactory;
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
+import java.lang.reflect.Field;
+import jdk.internal.event.Event;
+import jdk.internal.vm.annotation.Hidden;
+
+/**
+ * What rewritten code calls; agent/jvm_events/call_sites.hpp says when. The target of a call may be
+ * any object, so each hook begins with one cheap test.
+ */
+public final class TailfinEvents {
+  private static boolean isBroken;
+
+  private TailfinEvents() {}
+
+  public static void begin(Object target) {
+    if (!(target instanceof Event)) return;
+    TailfinEventType type = typeIfOn(target);
+    if (type != null) TailfinEventWriter.begin(type, target);
+  }
+
+  public static void end(Object target) {
+    if (!(target instanceof Event)) return;
+    TailfinEventType type = typeIfOn(target);
+    if (type != null) TailfinEventWriter.end(type, target);
+  }
+
+  public static void commit(Object target) {
+    if (!(target instanceof Event)) return;
+    TailfinEventType type = typeIfOn(target);
+    if (type != null) TailfinEventWriter.commit(type, target);
+  }
+
+  public static boolean isEnabled(Object target, boolean answer) {
+    return answer || target instanceof Event && typeIfOn(target) != null;
+  }
+
+  public static boolean shouldCommit(Object target, boolean answer) {
+    if (answer || !(target instanceof Event)) return answer;
+    TailfinEventType type = typeIfOn(target);
+    return type != null && TailfinEventWriter.duration(type, target) >= type.threshold;
+  }
+
+  /** The target is a jdk.jfr.EventType. */
+  public static boolean isTypeEnabled(Object target, boolean answer) {
+    try {
+      return answer || !isBroken && TailfinEventWriter.isTypeOn(target);
+    } catch (RuntimeException | LinkageError | VirtualMachineError error) {
+      return giveUp(error);
+    }
+  }
+
+  private static TailfinEventType typeIfOn(Object event) {
+    try {
+      return isBroken ? null : TailfinEventWriter.typeIfOn(event.getClass());
+    } catch (RuntimeException | LinkageError | VirtualMachineError error) {
+      giveUp(error);
+      return null;
+    }
+  }
+
+  // A full heap or stack passes, but a class that has failed to initialize stays so.
+  private static boolean giveUp(Throwable error) {
+    if (error instanceof LinkageError) {
+      isBroken = true;
+      notice("no Java event is recorded", (error.getCause() != null ? error.getCause() : error).toString());
+    }
+    return false;
+  }
+
+  /** Links a method reference. One to an event's method gets the method below instead. */
+  public static CallSite metafactory(
+      MethodHandles.Lookup caller,
+      String name,
+      MethodType factory,
+      MethodType erased,
+      MethodHandle method,
+      MethodType actual)
+      throws LambdaConversionException, ReflectiveOperationException {
+    if (!Event.class.isAssignableFrom(method.type().parameterType(0))) {
+      return LambdaMetafactory.metafactory(caller, name, factory, erased, method, actual);
+    }
+    MethodHandle hook =
+        caller.findStatic(
+            TailfinEvents.class,
+            caller.revealDirect(method).getName().concat("Of"),
+            method.type().changeParameterType(0, Object.class));
+    // A captured value must have the very type of its parameter.
+    MethodType widened =
+        factory.parameterCount() == 0 ? factory : factory.changeParameterType(0, Object.class);
+    CallSite site = LambdaMetafactory.metafactory(caller, name, widened, erased, hook, actual);
+    return new ConstantCallSite(site.getTarget().asType(factory));
+  }
+
+  @Hidden
+  public static void beginOf(Object event) {
+    begin(event);
+    ((Event) event).begin();
+  }
+
+  @Hidden
+  public static void endOf(Object event) {
+    end(event);
+    ((Event) event).end();
+  }
+
+  @Hidden
+  public static void commitOf(Object event) {
+    commit(event);
+    ((Event) event).commit();
+  }
+
+  @Hidden
+  public static boolean isEnabledOf(Object event) {
+    return isEnabled(event, ((Event) event).isEnabled());
+  }
+
+  @Hidden
+  public static boolean shouldCommitOf(Object event) {
+    return shouldCommit(event, ((Event) event).shouldCommit());
+  }
+
+  // agent/jvm_events/natives.cpp describes these.
+
+  static native boolean connect();
+
+  static native long constant(String name);
+
+  static native long define(
+      String[] names, String kinds, Field[] fields, String[] notes, boolean hasStack, boolean isOn);
+
+  static native void emit(long type, Object event, long start, long end, Thread virtual);
+
+  static native void notice(String what, String why);
+}

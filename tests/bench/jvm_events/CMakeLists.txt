@@ -1,0 +1,1 @@
+tailfin_bench(jvm_events SOURCES jvm_events_bench.cpp DEPENDS tailfind tailfin_agent event_programs)

@@ -1,0 +1,113 @@
+package events;
+
+import java.io.IOException;
+import java.io.RandomAccessFile;
+import java.nio.ByteOrder;
+import java.nio.MappedByteBuffer;
+import java.nio.channels.FileChannel;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import jdk.jfr.Event;
+import jdk.jfr.Name;
+import jdk.jfr.StackTrace;
+
+/** Events in numbers. */
+final class Traffic {
+  @Name("load.Request")
+  @StackTrace(false)
+  static class Request extends Event {
+    long value;
+    int count;
+    String name;
+  }
+
+  @Name("load.TracedRequest")
+  static class TracedRequest extends Event {
+    long value;
+    int count;
+    String name;
+  }
+
+  private static final String[] NAMES = {"GET /api", "PUT /api", "db.query", "cache.rd"};
+
+  private Traffic() {}
+
+  static boolean isRecorded() {
+    return new Request().isEnabled();
+  }
+
+  static void request(long index) {
+    Request event = new Request();
+    event.value = index;
+    event.count = (int) (index & 1023);
+    event.name = NAMES[(int) (index & 3)];
+    event.commit();
+  }
+
+  static void tracedRequest(long index) {
+    TracedRequest event = new TracedRequest();
+    event.value = index;
+    event.count = (int) (index & 1023);
+    event.name = NAMES[(int) (index & 3)];
+    event.commit();
+  }
+
+  /** Gives the nanoseconds that each took. */
+  static double time(int events) {
+    long start = System.nanoTime();
+    for (int index = 0; index < events; index++) request(index);
+    return (System.nanoTime() - start) / (double) events;
+  }
+
+  static double timeWithStack(int events, int depth) {
+    if (depth > 0) return timeWithStack(events, depth - 1);
+    long start = System.nanoTime();
+    for (int index = 0; index < events; index++) tracedRequest(index);
+    return (System.nanoTime() - start) / (double) events;
+  }
+
+  /** Two threads commit for ever, and keep their counts in a file that outlasts the process. */
+  static void flood(String path) throws IOException {
+    MappedByteBuffer counts;
+    try (RandomAccessFile file = new RandomAccessFile(path, "rw")) {
+      counts = file.getChannel().map(FileChannel.MapMode.READ_WRITE, 0, 16);
+    }
+    counts.order(ByteOrder.nativeOrder());
+    for (int place : new int[] {0, 8}) {
+      Runnable work =
+          () -> {
+            for (long index = 0; ; counts.putLong(place, ++index)) {
+              if (place == 0) {
+                request(index);
+              } else {
+                tracedRequest(index);
+              }
+              if (index % 256 == 255) LockSupport.parkNanos(200_000);
+            }
+          };
+      new Thread(work).start();
+    }
+  }
+
+  /** Each event has its thread's name, and the thread parks in the middle of it. */
+  static void onVirtualThreads(int threads) throws Exception {
+    ExecutorService executor =
+        (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+    for (int index = 0; index < threads; index++) {
+      executor.submit(
+          () -> {
+            TracedRequest event = new TracedRequest();
+            event.begin();
+            Thread.sleep(2);
+            event.name = "virtual " + event.hashCode();
+            Thread.currentThread().setName(event.name);
+            event.commit();
+            return null;
+          });
+    }
+    executor.shutdown();
+    executor.awaitTermination(1, TimeUnit.MINUTES);
+  }
+}
