@@ -68,7 +68,7 @@ void Importer::Run() {
   std::unique_lock lock(mutex_);
   const auto is_asked = [&] { return rounds_done_ != rounds_asked_; };
   while (!is_closed_ || is_asked()) {
-    changed_.wait_for(lock, 250ms, is_asked);
+    changed_.wait_for(lock, orders_.start ? 250ms : 1h, is_asked);
     const Orders orders = orders_;
     const uint64_t round = rounds_asked_;
     lock.unlock();

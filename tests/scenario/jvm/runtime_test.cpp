@@ -84,7 +84,7 @@ TEST_F(JvmRuntime, RecordsEachKindOfLockAfterAttach) {
 
 TEST_F(JvmRuntime, PlantedLockComesFirstAndTheJdkShowsIt) {
   Launch("lock=1ms");
-  for (const char* command : {"reentrant 5", "monitor 300", "array 5", "keep 1"}) Ask(command);
+  for (const char* command : {"reentrant 5", "monitor 1000", "array 5", "keep 1"}) Ask(command);
   // Before JDK 24 each would keep a carrier to itself.
   if (JdkVersion() >= 24) Ask("virtual 20");
   Events waits = Dump().OfType(kWait);
@@ -92,9 +92,9 @@ TEST_F(JvmRuntime, PlantedLockComesFirstAndTheJdkShowsIt) {
   if (JdkVersion() >= 24) {
     EXPECT_GE(Where(waits, "monitorClass", "programs.Runtimes$Ledger").size(), 21);
   }
-  ASSERT_THAT(waits, Not(IsEmpty()));
-  EXPECT_EQ(std::ranges::max(waits, {}, &Event::duration).fields.at("monitorClass"),
-            "programs.Runtimes$Ledger");
+  const std::string first = sandbox_.MustRun({"view", "locks", DumpPath(), "--limit", "1"});
+  EXPECT_THAT(first, AllOf(HasSubstr("Runtimes$Ledger"), HasSubstr("Runtimes.withMonitor")));
+  EXPECT_THAT(sandbox_.MustRun({"view", "locks", DumpPath()}), HasSubstr("NonfairSync"));
   if (JdkVersion() < 21) return;
   const std::string path = Convert(".jfr");
   EXPECT_THAT(Jfr({"view", "--width", "200", "contention-by-site", path}),
