@@ -1,5 +1,7 @@
 #include "agent/jvm_events/jfr_clock.hpp"
 
+#include <cmath>
+
 #include "agent/core/stream.hpp"
 #include "agent/jvm/vm_structs.hpp"
 
@@ -30,7 +32,7 @@ bool JfrClock::Calibrate(JNIEnv* jni, jclass jvm_class) {
     const wire::Ticks theirs = jni->CallStaticLongMethod(jvm_class, counter_time);
     const wire::Ticks spread = wire::ReadTicks(kind_) - before;
     if (jni->ExceptionCheck() != JNI_FALSE) return false;
-    if (spread < best_spread) offset_ = before + spread / 2 - theirs;
+    if (spread < best_spread) origin_ = before + spread / 2 - theirs;
     best_spread = std::min(best_spread, spread);
   }
 
@@ -39,6 +41,11 @@ bool JfrClock::Calibrate(JNIEnv* jni, jclass jvm_class) {
   while (last.time - first_.time < kLeastNanoseconds) last = ReadCycles();
   cycles_in_nanosecond_ =
       static_cast<double>(last.ticks - first_.ticks) / static_cast<double>(last.time - first_.time);
+  scale_ = RateOf(stream_kind_) / RateOf(kind_);
+  if (kind_ == stream_kind_) {
+    offset_ = origin_;
+    good_until_ = INT64_MAX;
+  }
   return true;
 }
 
@@ -46,17 +53,28 @@ double JfrClock::RateOf(ClockKind kind) const {
   return kind == ClockKind::kCycleCounter ? cycles_in_nanosecond_ : 1;
 }
 
-void JfrClock::Convert(wire::Ticks& start, wire::Ticks& end) const {
-  start += offset_;
-  end += offset_;
-  if (IsStreamClock()) return;
-  const wire::Ticks theirs = wire::ReadTicks(kind_);
-  const wire::Ticks ours = wire::ReadTicks(stream_kind_);
-  const double scale = RateOf(stream_kind_) / RateOf(kind_);
-  for (wire::Ticks* const time : {&start, &end}) {
-    const auto age = static_cast<double>(static_cast<int64_t>(theirs - *time));
-    *time = ours - static_cast<int64_t>(age * scale);
-  }
+int64_t JfrClock::Scaled(int64_t ticks) const {
+  return static_cast<int64_t>(static_cast<double>(ticks) * scale_);
+}
+
+// The offset moves only when it is off by a microsecond, so that the order of events survives.
+void JfrClock::Renew() {
+  constexpr double kGoodNanoseconds = 10e6;
+  constexpr double kToleratedNanoseconds = 1000;
+  const wire::ClockReading now = ReadCycles();
+  const auto ticks_of = [&](ClockKind kind) {
+    return kind == ClockKind::kCycleCounter ? now.ticks : static_cast<wire::Ticks>(now.time);
+  };
+  const auto theirs = static_cast<int64_t>(ticks_of(kind_) - origin_);
+  const wire::Ticks offset = ticks_of(stream_kind_) - Scaled(theirs);
+  const auto error = static_cast<double>(static_cast<int64_t>(offset - offset_));
+  if (std::abs(error) > kToleratedNanoseconds * RateOf(stream_kind_)) offset_ = offset;
+  good_until_ = theirs + static_cast<int64_t>(kGoodNanoseconds * RateOf(kind_));
+}
+
+wire::Ticks JfrClock::ToStreamTicks(int64_t ticks) {
+  if (ticks > good_until_) Renew();
+  return Scaled(ticks) + offset_;
 }
 
 }  // namespace tailfin::jvm

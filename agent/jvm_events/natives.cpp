@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <bit>
 #include <cstddef>
 #include <forward_list>
 #include <mutex>
@@ -63,8 +64,8 @@ jboolean JNICALL Connect(JNIEnv* jni, jclass hooks) {
 // Java code finds agent::current_thread from the VM's thread, at a fixed distance from its pthread.
 bool CanWriteFromJava() {
   const ThreadRecord* const thread = CurrentJavaThread();
-  return vm.version >= 17 && jfr_clock.IsStreamClock() && thread != nullptr &&
-         vm.thread.os_thread != kAbsent && vm.thread.pthread != kAbsent &&
+  return vm.version >= 17 && thread != nullptr && vm.thread.os_thread != kAbsent &&
+         vm.thread.pthread != kAbsent &&
          Load<pthread_t>(Load(thread->vm_thread + vm.thread.os_thread) + vm.thread.pthread) ==
              pthread_self();
 }
@@ -89,7 +90,9 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   constexpr size_t kLane = offsetof(ThreadState, lanes);
   const std::pair<std::string_view, uint64_t> constants[] = {
       {"can write", CanWriteFromJava()},
-      {"clock offset", jfr_clock.offset()},
+      {"JfrClock::offset", reinterpret_cast<Address>(jfr_clock.offset_place())},
+      {"JfrClock::good_until", reinterpret_cast<Address>(jfr_clock.good_until_place())},
+      {"JfrClock::scale", std::bit_cast<uint64_t>(jfr_clock.scale())},
       {"ticks in a second", static_cast<uint64_t>(jfr_clock.ticks_in_nanosecond() * 1e9)},
       {"kNullString", wire::kNullString},
       {"Stream::live", reinterpret_cast<Address>(agent::Stream::LivePlace())},
@@ -181,10 +184,11 @@ void Write(agent::Writer& writer, agent::CallStack& calls, EventType& type,
   }
 }
 
-// The times are JFR's. The thread is null unless it is virtual.
+// The thread is null unless it is virtual.
 void JNICALL Emit(JNIEnv* jni, jclass /*hooks*/, const JavaType* java, jobject event,
-                  wire::Ticks start, wire::Ticks end, jthread virtual_thread) {
-  jfr_clock.Convert(start, end);
+                  jlong jfr_start, jlong jfr_end, jthread virtual_thread) {
+  const wire::Ticks end = jfr_clock.ToStreamTicks(jfr_end);
+  const wire::Ticks start = jfr_start == jfr_end ? end : jfr_clock.ToStreamTicks(jfr_start);
   FieldValues values(jni, event, java->fields);
   const NamedVirtualThread named(jni, virtual_thread);
   agent::Writer writer;

@@ -25,7 +25,9 @@ final class TailfinEventWriter extends ClassValue<TailfinEventType> {
   static final long TYPE = constant("JavaType::type");
   static final long TYPE_ID = constant("EventType::id");
 
-  private static final long CLOCK_OFFSET = constant("clock offset");
+  private static final double CLOCK_SCALE = Double.longBitsToDouble(constant("JfrClock::scale"));
+  private static final long CLOCK_OFFSET = constant("JfrClock::offset");
+  private static final long CLOCK_GOOD_UNTIL = constant("JfrClock::good_until");
   private static final long LIVE = constant("Stream::live");
   private static final long HEADER = constant("Stream::header");
   private static final long EPOCH = constant("Header::epoch");
@@ -121,6 +123,7 @@ final class TailfinEventWriter extends ClassValue<TailfinEventType> {
     long thread = getLong(getLong(getLong(vmThread + OS_THREAD) + PTHREAD) + CURRENT_THREAD);
     long stream = liveStream();
     if (thread == 0 || getLong(thread + STREAM) != stream) return false;
+    if (end > getLong(CLOCK_GOOD_UNTIL)) return false;
     long slot = getLong(thread + SLOT);
     int idle = getInt(slot + BUSY);
     if ((idle & 1 | getInt(slot + STATE) | getInt(type.address + TRIGGERS)) != 0) return false;
@@ -135,8 +138,9 @@ final class TailfinEventWriter extends ClassValue<TailfinEventType> {
       long next = putFields(record, getLong(thread + END), type.fields, event);
       if (next == 0) return false;
       UNSAFE.putLong(null, record, next - record | (long) type.id << 32);
-      UNSAFE.putLong(null, record + 8, start + CLOCK_OFFSET);
-      UNSAFE.putLong(null, record + 16, end + CLOCK_OFFSET);
+      long offset = getLong(CLOCK_OFFSET);
+      UNSAFE.putLong(null, record + 8, (long) (start * CLOCK_SCALE) + offset);
+      UNSAFE.putLong(null, record + 16, (long) (end * CLOCK_SCALE) + offset);
       UNSAFE.putLong(null, thread + CURSOR, next);
       long block = getLong(thread + BLOCK);
       UNSAFE.storeFence();

@@ -97,16 +97,23 @@ TEST_F(JavaEvents, AreTheSameAsUnderJfr) {
 }
 
 TEST_F(JavaEvents, TimesAreTrueOnEitherOfJfrsClocks) {
-  RunWithAgent("", {"-XX:+UnlockExperimentalVMOptions", "-XX:-UseFastUnorderedTimeStamps"});
-  const model::Nanos before = model::Now();
-  jvm_->Ask("catalog");
-  const model::Nanos after = model::Now();
-  const Events events = Dump().OfType("app.Slow");
-  ASSERT_THAT(events, SizeIs(2));
-  for (const Event& event : events) {
-    EXPECT_GT(event.start, before);
-    EXPECT_GT(event.duration, 24 * model::kMillisecond);
-    EXPECT_LT(event.start + event.duration, after + model::kMillisecond);
+  for (const char* clock : {"-XX:-UseFastUnorderedTimeStamps", "-XX:+UseFastUnorderedTimeStamps"}) {
+    // The JVM warns of the second where it does not trust the cycle counter.
+    RunWithAgent("", {"-XX:+UnlockExperimentalVMOptions", "-XX:-PrintWarnings", clock});
+    jvm_->Ask("catalog");
+    const model::Nanos before = model::Now();
+    jvm_->Ask("time 10");
+    jvm_->Ask("catalog");
+    const model::Nanos after = model::Now();
+    const Recording recording = Dump();
+    Events events = recording.OfType("load.Request");
+    events.push_back(recording.OfType("app.Slow").back());
+    ASSERT_THAT(events, SizeIs(11));
+    EXPECT_GT(events.back().duration, 24 * model::kMillisecond) << clock;
+    for (const Event& event : events) {
+      EXPECT_GT(event.start, before) << clock;
+      EXPECT_LT(event.start + event.duration, after) << clock;
+    }
   }
 }
 
