@@ -75,22 +75,23 @@ constinit std::array<std::atomic<AnyFunction*>, kCount> originals{};
 constinit std::atomic<AllocationSettings> in_force{};
 
 struct Countdown {
-  int64_t bytes;
+  uint64_t bytes;
   int32_t interval;  // That `bytes` was drawn for.
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local Countdown countdown{};
 
+// `block` is 0 if the allocation has failed.
 [[gnu::noinline, gnu::cold]] void Sample(Word block, Word size, const void* hook_frame) {
   const AllocationSettings settings = in_force;
   const auto draw = [&] {
     return settings.interval != 0 ? DrawBytesToNextSample(settings.interval) : INT64_MAX;
   };
-  if (std::exchange(countdown.interval, settings.interval) != settings.interval) {
-    countdown.bytes = draw() - static_cast<int64_t>(size);
-    if (countdown.bytes >= 0) return;
+  if (std::exchange(countdown.interval, settings.interval) != settings.interval &&
+      !__builtin_sub_overflow(draw(), size, &countdown.bytes)) {
+    return;
   }
   countdown.bytes = draw();
-  if (settings.interval == 0) return;
+  if (settings.interval == 0 || block == 0) return;
 
   const ErrnoKept errno_kept;
   Writer writer;
@@ -101,6 +102,7 @@ struct Countdown {
   if (RecordAllocation(writer, settings, object, weight)) live_blocks::Add(block, object, weight);
 }
 
+// Its usual way ends in a jump, and so leaves no frame on the stack.
 template <size_t kIndex>
 Word Hook(Word first, Word second, Word third) {
   constexpr Shape kShape = kFunctions[kIndex].shape;
@@ -109,21 +111,22 @@ Word Hook(Word first, Word second, Word third) {
       live_blocks::Remove(first);
     }
   }
-  const Word result = originals[kIndex].load(std::memory_order_relaxed)(first, second, third);
-  if constexpr (kShape == Shape::kFree) return result;
-
+  AnyFunction* const original = originals[kIndex].load(std::memory_order_relaxed);
+  const Word size = kShape == Shape::kSize            ? first
+                    : kShape == Shape::kCountAndSize  ? first * second
+                    : kShape == Shape::kResultAndSize ? third
+                                                      : second;
+  if (kShape == Shape::kFree ||
+      (!__builtin_sub_overflow(countdown.bytes, size, &countdown.bytes) &&
+       countdown.interval == in_force.load(std::memory_order_relaxed).interval)) [[likely]] {
+    return original(first, second, third);
+  }
+  const Word result = original(first, second, third);
   Word block = result;
-  Word size = kShape == Shape::kSize ? first : second;
-  if constexpr (kShape == Shape::kCountAndSize) size = first * second;
   if constexpr (kShape == Shape::kResultAndSize) {
     block = static_cast<int>(result) == 0 ? *reinterpret_cast<Word*>(first) : 0;
-    size = third;
   }
-  if (block != 0 && ((countdown.bytes -= static_cast<int64_t>(size)) < 0 ||
-                     countdown.interval != in_force.load(std::memory_order_relaxed).interval))
-      [[unlikely]] {
-    Sample(block, size, __builtin_frame_address(0));
-  }
+  Sample(block, size, __builtin_frame_address(0));
   return result;
 }
 

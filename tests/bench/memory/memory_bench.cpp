@@ -46,8 +46,8 @@ void Run() {
   PrintHeading("Sampling native allocation and locks");
   PrintFigure("malloc and free of 128 bytes in jemalloc", unhooked, "ns");
   PrintFigure("added by --alloc", sampled.TakeMedian() - unhooked, "ns");
-  PrintRatio("added by --alloc --leaks", watched.TakeMedian() - unhooked, "ns",
-             "jemalloc's profiler", peer.TakeMedian() - unhooked, 1);
+  PrintFigure("added by --alloc --leaks", watched.TakeMedian() - unhooked, "ns");
+  PrintFigure("added by jemalloc's built-in profiler", peer.TakeMedian() - unhooked, "ns");
 
   for (int round = 0; round < kRounds; ++round) {
     for (Subject* subject : {&plain, &sampled}) subject->Time("lock");

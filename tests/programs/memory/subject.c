@@ -84,7 +84,7 @@ static long leak(void) {
 static int free_in_child(pid_t (*start)(void)) {
   const pid_t child = start();
   if (child == 0) {
-    free_all(kept[1]);
+    for (int index = 0; index < kKept; ++index) free(kept[1][index]);
     _exit(7);
   }
   int status = 0;
@@ -168,6 +168,24 @@ static int count_hooks(struct dl_phdr_info* module, size_t size, void* count) {
   return 0;
 }
 
+static void* allocate_for_ever(void* unused) {
+  for (void* blocks[64] = {NULL};;) {
+    for (int index = 0; index < 64; ++index) {
+      pthread_mutex_lock(&other_mutex);
+      blocks[index] = realloc(blocks[index], 100 + random() % 2000);
+      pthread_mutex_unlock(&other_mutex);
+      free(strdup("text"));
+    }
+    usleep(100);
+  }
+  return unused;
+}
+
+static void* reload_for_ever(void* path) {
+  for (;; usleep(100)) dlclose(dlopen(path, random() % 2 == 0 ? RTLD_NOW : RTLD_LAZY));
+  return NULL;
+}
+
 int main(void) {
   setvbuf(stdout, NULL, _IOLBF, 0);
   puts("ready");
@@ -191,6 +209,12 @@ int main(void) {
     } else if (strncmp(line, "open ", 5) == 0 || strncmp(line, "deep ", 5) == 0) {
       plugin = dlopen(line + 5, RTLD_LAZY | (line[0] == 'd' ? RTLD_DEEPBIND : 0));
       puts(plugin != NULL ? "ok" : dlerror());
+    } else if (strncmp(line, "bustle ", 7) == 0) {
+      pthread_t thread;
+      pthread_create(&thread, NULL, allocate_for_ever, NULL);
+      pthread_create(&thread, NULL, allocate_for_ever, NULL);
+      pthread_create(&thread, NULL, reload_for_ever, strdup(line + 7));
+      puts("ok");
     } else if (strcmp(line, "plugin") == 0) {
       ((void (*)(void))dlsym(plugin, "plugin_work"))();
       puts("ok");

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <csignal>
 #include <iterator>
 #include <memory>
 #include <sstream>
@@ -213,6 +214,30 @@ TEST_F(Memory, ALibraryThatIsBoundDeeplyKeepsItsOwnAllocator) {
   Tell("set", {"--alloc", "16k", "--leaks"});
   EXPECT_EQ(child.Ask("plugin"), "ok");
   ExpectQuietEnd();
+}
+
+TEST_F(Memory, HooksComeAndGoWhileThreadsAllocateLockAndLoadLibraries) {
+  Child& child = StartNative("memory_subject_lazy", "alloc=off", kJemalloc);
+  child.Ask("bustle " + BuildPath("tests/libmemory_plugin.so"));
+  for (int round = Scale("TAILFIN_TEST_HOOK_ROUNDS", 10); round > 0; --round) {
+    Tell("set", {"--alloc", "64k", "--leaks", "--lock", "0ms"});
+    EXPECT_EQ(child.Ask("fork"), "7 7");
+    Tell("set", {"--alloc", "off", "--leaks", "off", "--lock", "off"});
+  }
+  Save();
+  EXPECT_THAT(View("allocations"), HasSubstr("allocate_for_ever"));
+  EXPECT_EQ(child.Kill().status, 128 + SIGKILL);
+}
+
+TEST_F(Memory, ASnapshotHasTheLiveBlocks) {
+  Child& child = StartNative("memory_subject", "leaks=on");
+  child.Ask("leak");
+  Tell("trigger", {"rss > 1M", "--after", "0s"});
+  WaitUntil("the snapshot is complete", [&] {
+    const Outcome dump = Tailfin({"dump", "s1", "-o", file_});
+    return dump.status == 0 && dump.err.find("goes on") == std::string::npos;
+  });
+  EXPECT_EQ(JsonAt(View("leaks"), "/0/site"), "planted_leak");
 }
 
 TEST_F(Memory, RedisKeysAreAliveUntilTheyAreDeleted) {
