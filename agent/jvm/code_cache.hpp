@@ -41,6 +41,10 @@ class CodeBlob {
   // Where a deoptimized frame keeps the address that its callee was to return to.
   Address OriginalPcSlot(Address sp) const { return sp + Int(vm.nmethod.original_pc_offset); }
 
+  // Tells the call that returns to `pc` from every other, also in code that was there before.
+  uint64_t CallId(Address pc) const {
+    return uint64_t{Load<uint32_t>(blob_ + vm.nmethod.compile_id)} << 32 | (pc - blob_);
+  }
   // The innermost scope of the call that returns to `pc`; kNoScope if no call does.
   int ScopeOfCall(Address pc) const { return FindScope(pc, true); }
   // The innermost scope of the instruction that ends at or after `pc`.

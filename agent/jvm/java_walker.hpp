@@ -14,6 +14,10 @@ class FrameSink {
  public:
   // Frames come leaf first. False ends the walk.
   virtual bool Add(VmMethod method, int bytecode_index, wire::FrameKind kind) = 0;
+  // True if the sink knows the frames of this call in compiled code, and has added them. If not,
+  // they are added one by one, and Remember follows.
+  virtual bool Recall(uint64_t /*call_id*/) { return false; }
+  virtual void Remember(uint64_t /*call_id*/) {}
 
  protected:
   ~FrameSink() = default;

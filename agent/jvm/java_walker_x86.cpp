@@ -236,8 +236,13 @@ JavaWalker::Step JavaWalker::AddCompiled(const CodeBlob& blob, const MachineFram
   const bool is_deoptimized =
       frame.pc >= blob.stubs_begin() && InStack(blob.OriginalPcSlot(frame.sp));
   const Address pc = is_deoptimized ? Load(blob.OriginalPcSlot(frame.sp)) : frame.pc;
-  if (const int scope = blob.ScopeOfCall(pc); scope != kNoScope)
-    return AddScopes(blob, scope, sink);
+  if (sink != nullptr && blob.Contains(pc) && sink->Recall(blob.CallId(pc))) return Step::kMoved;
+  if (const int scope = blob.ScopeOfCall(pc); scope != kNoScope) {
+    const Step step = AddScopes(blob, scope, sink);
+    if (sink != nullptr && blob.Contains(pc) && step == Step::kMoved)
+      sink->Remember(blob.CallId(pc));
+    return step;
+  }
   // A call of a stub, or of a function that cannot stop at a safepoint, has no scope of its own.
   if (!blob.Contains(pc) || !blob.HasBuiltFrameAt(pc) || !FollowsCall(pc)) return Step::kLost;
   return AddNear(blob, pc, sink);

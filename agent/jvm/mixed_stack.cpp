@@ -1,10 +1,12 @@
 #include "agent/jvm/mixed_stack.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "agent/core/stack.hpp"
 #include "agent/jvm/class_table.hpp"
 #include "agent/jvm/fault_guard.hpp"
+#include "agent/jvm/frame_cache.hpp"
 #include "agent/jvm/java_threads.hpp"
 #include "agent/jvm/java_walker.hpp"
 #include "agent/native/native_stack.hpp"
@@ -34,10 +36,22 @@ class StackWriter final : public FrameSink {
         wire::Frame::OfMethod(UseMethod(writer_, method), line, bytecode_index, kind));
   }
 
+  bool Recall(uint64_t call_id) override {
+    const bool is_whole = skipped_class_ == nullptr;
+    call_begins_at_ = is_whole ? std::optional(stack_.frames().size()) : std::nullopt;
+    return is_whole && RecallCallSite(call_id, writer_.epoch(), stack_);
+  }
+
+  void Remember(uint64_t call_id) override {
+    if (!call_begins_at_ || writer_.has_failed()) return;
+    RememberCallSite(call_id, writer_.epoch(), stack_.frames().subspan(*call_begins_at_));
+  }
+
  private:
   Writer& writer_;
   StackBuffer& stack_;
   const char* skipped_class_;
+  std::optional<size_t> call_begins_at_;  // Nothing if some of its frames may have been skipped.
 };
 
 template <class Walk>

@@ -149,6 +149,7 @@ void ReadCode(Tables& tables) {
       .scopes_begin = tables.Optional("CompiledMethod::_scopes_data_begin"),
       .scopes_offset = tables.Optional("nmethod::_scopes_data_offset"),
       .metadata_offset = tables.Optional("nmethod::_metadata_offset"),
+      .compile_id = tables.Required("nmethod::_compile_id"),
   };
   tables.RequireEither(vm.code.single_heap, vm.code.heaps);
   tables.RequireEither(vm.blob.code_begin, vm.blob.code_offset);

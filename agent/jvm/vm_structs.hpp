@@ -40,7 +40,7 @@ struct VmLayout {
   struct {
     Place method, verified_entry, verified_entry_offset, stub_offset, original_pc_offset;
     Place immutable_data, pcs_offset, dependencies_offset, scopes_begin, scopes_offset;
-    Place metadata_offset;
+    Place metadata_offset, compile_id;
   } nmethod;
   struct {
     Place const_method, access_flags, constants, code_size, flags, number, name_index;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <new>
+#include <numeric>
 #include <utility>
 
 #include "agent/core/signal_mask.hpp"
@@ -41,6 +42,8 @@ class Pauses {
   void Start() {
     for (size_t index = 0; index < kCollectors; ++index)
       runs_before_[index] = runs_[index].Number();
+    // As far as the counters tell, the id is the one that the JVM's log and JFR give.
+    next_id_ = std::max(next_id_, std::reduce(runs_before_.begin(), runs_before_.end()));
     used_before_ = heap_.UsedBeforePause();
     committed_before_ = heap_.Committed();
     start_nanos_ = wire::ReadNanos(CLOCK_MONOTONIC);
@@ -51,7 +54,7 @@ class Pauses {
     if (start_ == 0) return;
     const agent::Circumstances span{std::exchange(start_, 0), wire::ReadTicks(clock_)};
     const agent::Value length = Number(wire::ReadNanos(CLOCK_MONOTONIC) - start_nanos_);
-    const agent::Value id = Number(count_++);
+    const agent::Value id = Number(static_cast<uint32_t>(next_id_++));
     agent::Writer writer;
     if (!writer) return;
     const std::string_view collector = Collector();
@@ -110,7 +113,7 @@ class Pauses {
   const PerfCounter cause_ = PerfCounter::Find("sun.gc.cause");
   const PerfCounter last_cause_ = PerfCounter::Find("sun.gc.lastCause");
 
-  uint32_t count_ = 0;
+  int64_t next_id_ = 0;
   wire::Ticks start_ = 0;  // 0 unless a pause is being timed.
   int64_t start_nanos_ = 0;
   std::array<int64_t, kCollectors> runs_before_{};

@@ -9,7 +9,7 @@ target_link_options(memory_plugin PRIVATE LINKER:-z,lazy)
 
 set(programs memory_subject memory_subject_lazy memory_plugin)
 foreach(program IN LISTS programs)
-  tailfin_test_code(${program})
+  target_compile_options(${program} PRIVATE -O0)
   target_compile_options(${program} PRIVATE -fno-builtin)
 endforeach()
 set_target_properties(${programs} PROPERTIES

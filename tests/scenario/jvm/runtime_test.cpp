@@ -238,6 +238,9 @@ TEST_F(JvmOwnEvents, JoinTheAgentsOnceAndWithoutSecrets) {
   Events pauses = recording.OfType("jdk.GarbageCollection");
   std::erase_if(pauses, [&](const Event& pause) { return pause.start < counted_from; });
   EXPECT_EQ(std::ssize(pauses), collections);
+  for (const Event& pause : pauses) {
+    EXPECT_THAT(Where(pauses, "gcId", pause.fields.at("gcId")), SizeIs(1));
+  }
   EXPECT_GT(Share(recording.OfType("jdk.GCHeapSummary"),
                   [](const Event& event) { return event.fields.contains("heapSpace"); }),
             0);
