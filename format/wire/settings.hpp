@@ -47,11 +47,17 @@ inline constexpr size_t kMaxAttachOptionsSize = 1000;
 
 namespace detail {
 
+inline std::string OrOff(std::string_view hint) {
+  std::string text(hint);
+  text += ", or off";
+  return text;
+}
+
 inline std::string SetInterval(std::string_view text, int64_t shortest, std::string_view too_short,
                                int64_t& interval) {
   const std::string word = Lowercase(Trim(text));
   const auto parsed = word == "off" ? 0 : ParseDuration(word);
-  if (!parsed) return std::string(kDurationHint) + ", or off";
+  if (!parsed) return OrOff(kDurationHint);
   if (*parsed != 0 && *parsed < shortest) return std::string(too_short);
   interval = *parsed;
   return "";
@@ -113,7 +119,7 @@ std::string GetPattern(const Settings& settings) {
 
 inline std::string SetAlloc(std::string_view text, Settings& settings) {
   const auto size = Lowercase(Trim(text)) == "off" ? 0 : ParseSize(text);
-  if (!size) return std::string(kSizeHint) + ", or off";
+  if (!size) return OrOff(kSizeHint);
   if (*size != 0 && (*size < 1024 || *size > 1 << 30)) return "give a size from 1k to 1G";
   settings.alloc_interval = *size;
   return "";
@@ -122,7 +128,7 @@ inline std::string SetAlloc(std::string_view text, Settings& settings) {
 inline std::string SetLock(std::string_view text, Settings& settings) {
   const std::string word = Lowercase(Trim(text));
   settings.lock_threshold = ParseDuration(word);
-  return settings.lock_threshold || word == "off" ? "" : std::string(kDurationHint) + ", or off";
+  return settings.lock_threshold || word == "off" ? "" : OrOff(kDurationHint);
 }
 
 inline std::string SetJdkEvents(std::string_view text, Settings& settings) {
