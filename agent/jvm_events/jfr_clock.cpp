@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "agent/core/stream.hpp"
-#include "agent/jvm/vm_structs.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -14,6 +13,21 @@ wire::ClockReading ReadCycles() {
   return wire::ReadBoth(ClockKind::kCycleCounter, CLOCK_MONOTONIC);
 }
 
+// How far a clock of this kind is ahead of JFR's, from the tightest of several readings.
+wire::Ticks Origin(JNIEnv* jni, jclass jvm_class, jmethodID counter_time, ClockKind kind) {
+  constexpr int kTries = 16;
+  wire::Ticks origin = 0;
+  wire::Ticks best_spread = UINT64_MAX;
+  for (int tries = 0; tries < kTries && jni->ExceptionCheck() == JNI_FALSE; ++tries) {
+    const wire::Ticks before = wire::ReadTicks(kind);
+    const wire::Ticks theirs = jni->CallStaticLongMethod(jvm_class, counter_time);
+    const wire::Ticks spread = wire::ReadTicks(kind) - before;
+    if (spread < best_spread) origin = before + spread / 2 - theirs;
+    best_spread = std::min(best_spread, spread);
+  }
+  return origin;
+}
+
 }  // namespace
 
 void JfrClock::BeginCalibration() { first_ = ReadCycles(); }
@@ -21,26 +35,25 @@ void JfrClock::BeginCalibration() { first_ = ReadCycles(); }
 bool JfrClock::Calibrate(JNIEnv* jni, jclass jvm_class) {
   jmethodID counter_time = jni->GetStaticMethodID(jvm_class, "counterTime", "()J");
   if (counter_time == nullptr) return false;
-  kind_ =
-      IsVmFlagOn("UseFastUnorderedTimeStamps") ? ClockKind::kCycleCounter : ClockKind::kMonotonic;
   stream_kind_ = agent::Stream::Clock();
+  const auto origin_on = [&](ClockKind kind) { return Origin(jni, jvm_class, counter_time, kind); };
+  const wire::Ticks early_cycles = origin_on(ClockKind::kCycleCounter);
+  const wire::Ticks early_nanos = origin_on(ClockKind::kMonotonic);
 
-  constexpr int kTries = 32;
-  wire::Ticks best_spread = UINT64_MAX;
-  for (int tries = 0; tries < kTries; ++tries) {
-    const wire::Ticks before = wire::ReadTicks(kind_);
-    const wire::Ticks theirs = jni->CallStaticLongMethod(jvm_class, counter_time);
-    const wire::Ticks spread = wire::ReadTicks(kind_) - before;
-    if (jni->ExceptionCheck() != JNI_FALSE) return false;
-    if (spread < best_spread) origin_ = before + spread / 2 - theirs;
-    best_spread = std::min(best_spread, spread);
-  }
-
-  constexpr int64_t kLeastNanoseconds = 1'000'000;
   wire::ClockReading last = ReadCycles();
-  while (last.time - first_.time < kLeastNanoseconds) last = ReadCycles();
+  const int64_t enough = std::max(first_.time + 1'000'000, last.time + 200'000);
+  while (last.time < enough) last = ReadCycles();
   cycles_in_nanosecond_ =
       static_cast<double>(last.ticks - first_.ticks) / static_cast<double>(last.time - first_.time);
+
+  // The JVM may ignore UseFastUnorderedTimeStamps, so its clock is the one that it keeps pace with.
+  const wire::Ticks cycles = origin_on(ClockKind::kCycleCounter);
+  const wire::Ticks nanos = origin_on(ClockKind::kMonotonic);
+  if (jni->ExceptionCheck() != JNI_FALSE) return false;
+  const bool counts_cycles = std::abs(static_cast<int64_t>(cycles - early_cycles)) <
+                             std::abs(static_cast<int64_t>(nanos - early_nanos));
+  kind_ = counts_cycles ? ClockKind::kCycleCounter : ClockKind::kMonotonic;
+  origin_ = counts_cycles ? cycles : nanos;
   scale_ = RateOf(stream_kind_) / RateOf(kind_);
   if (kind_ == stream_kind_) {
     offset_ = origin_;

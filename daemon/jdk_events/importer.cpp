@@ -32,6 +32,7 @@ Importer::~Importer() {
   std::unique_lock lock(mutex_);
   Order(std::nullopt);
   is_closed_ = true;
+  changed_.notify_all();
   lock.unlock();
   if (thread_.joinable()) thread_.join();
 }
@@ -68,7 +69,7 @@ void Importer::Run() {
   std::unique_lock lock(mutex_);
   const auto is_asked = [&] { return rounds_done_ != rounds_asked_; };
   while (!is_closed_ || is_asked()) {
-    changed_.wait_for(lock, orders_.start ? 250ms : 1h, is_asked);
+    changed_.wait_for(lock, orders_.start ? 250ms : 1h, [&] { return is_closed_ || is_asked(); });
     const Orders orders = orders_;
     const uint64_t round = rounds_asked_;
     lock.unlock();

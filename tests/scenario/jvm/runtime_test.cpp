@@ -262,6 +262,9 @@ TEST_F(JvmOwnEvents, AreTheWayInWhenAgentsAreDisabled) {
   EXPECT_THAT(sandbox_.Tailfin({"attach", jvm_->pid_text()}).err, HasSubstr("--jdk-events"));
   Command("attach", {"--jdk-events"});
   Ask("monitor 60");
+  WaitUntil("JFR has flushed", [&] {
+    return sandbox_.Tailfin({"dump", jvm_->pid_text(), "-o", DumpPath()}).status == 0;
+  });
   WaitUntil("JFR has a sample", [&] {
     Ask("garbage 300");
     usleep(300'000);

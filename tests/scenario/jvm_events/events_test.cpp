@@ -107,7 +107,9 @@ TEST_F(JavaEvents, TimesAreTrueOnEitherOfJfrsClocks) {
     const model::Nanos after = model::Now();
     const Recording recording = Dump();
     Events events = recording.OfType("load.Request");
-    events.push_back(recording.OfType("app.Slow").back());
+    const Events slow = recording.OfType("app.Slow");
+    ASSERT_THAT(slow, SizeIs(4)) << clock;
+    events.push_back(slow.back());
     ASSERT_THAT(events, SizeIs(11));
     EXPECT_GT(events.back().duration, 24 * model::kMillisecond) << clock;
     for (const Event& event : events) {
