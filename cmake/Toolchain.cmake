@@ -31,4 +31,6 @@ endfunction()
 if(TAILFIN_SANITIZE)
   add_compile_options(-fsanitize=${TAILFIN_SANITIZE} -fno-sanitize-recover=all -Og)
   add_link_options(-fsanitize=${TAILFIN_SANITIZE})
+  # GCC warns that TSan ignores fences. Ours order one process against another, which it never sees.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()

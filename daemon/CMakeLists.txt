@@ -13,6 +13,7 @@ target_link_libraries(tailfin_daemon PUBLIC
   tailfin_symbols tailfin_tfin tailfin_jfr tailfin_proto_control Boost::headers spdlog::spdlog
   Threads::Threads PkgConfig::XXHASH)
 # Its loops run over every cell; GCC vectorises them only at this level.
-set_source_files_properties(ingest/event_decoder.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(ingest/event_decoder.cpp PROPERTIES
+  COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 tailfin_add_folders(*)

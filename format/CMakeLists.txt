@@ -32,7 +32,8 @@ target_link_libraries(tailfin_tfin
   PUBLIC tailfin_model
   PRIVATE tailfin_proto_recording PkgConfig::ZSTD PkgConfig::XXHASH)
 # Their loops run over every cell; GCC vectorises them only at this level.
-set_source_files_properties(tfin/columns.cpp model/batch.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(tfin/columns.cpp model/batch.cpp PROPERTIES
+  COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(tailfin_command_line STATIC base/command_line.cpp)
 target_link_libraries(tailfin_command_line PUBLIC tailfin_base PRIVATE CLI11::CLI11)
