@@ -15,6 +15,13 @@ std::optional<ChunkHeader> SoundHeader(std::string_view bytes) {
   return is_sound ? header : std::nullopt;
 }
 
+// From version 14 on, a JVM ends each flush with a checkpoint that holds a copy of the header: a
+// pool of one constant, with the key 1, which is an array of 68 bytes.
+bool IsCopyOfHeader(const File& file, uint64_t offset) {
+  constexpr std::string_view kLead = "\1\1\x44";
+  return offset >= ChunkHeader::kSize && file.Read(offset - kLead.size(), kLead.size()) == kLead;
+}
+
 }  // namespace
 
 std::optional<ChunkHeader> HeaderAt(const File& file, uint64_t offset) {
@@ -26,7 +33,8 @@ uint64_t FindChunk(const File& file, uint64_t from, uint64_t end) {
     const size_t starts = std::min<uint64_t>(kSmallRead, end - from);
     const std::string bytes = file.Read(from, starts + ChunkHeader::kSize);
     for (size_t at = bytes.find(kMagic); at < starts; at = bytes.find(kMagic, at + 1)) {
-      if (SoundHeader(std::string_view(bytes).substr(at))) return from + at;
+      if (SoundHeader(std::string_view(bytes).substr(at)) && !IsCopyOfHeader(file, from + at))
+        return from + at;
     }
   }
   return end;

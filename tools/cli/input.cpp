@@ -135,7 +135,7 @@ void Input::Read(const std::string& path, model::Sink& sink) {
   Progress progress("Reading", shows_progress_ ? file.size() : 0);
   const auto on_damage = [&](const model::Damage& damage) {
     progress.Clear();
-    Report(path, damage);
+    Report(path == "-" ? "standard input" : path, damage);
   };
   const auto on_progress = [&](uint64_t offset) { progress.Update(offset); };
   file.Read({window_, on_damage, on_progress, strict_}, filtered);

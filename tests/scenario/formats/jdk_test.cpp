@@ -213,17 +213,21 @@ TEST_F(Jdk, RepairSavesWhatAKilledJvmLeaves) {
   Child jvm(Java({"-XX:StartFlightRecording", "-XX:FlightRecorderOptions=repository=" + repository,
                   "JdkRecorder", "endless"}));
   std::string chunk;
-  WaitUntil("the JVM has flushed some events", [&] {
+  WaitUntil("the JVM has flushed twice", [&] {
     for (const auto& entry : std::filesystem::recursive_directory_iterator(repository)) {
       if (entry.path().extension() == ".jfr") chunk = entry.path();
     }
-    return !chunk.empty() &&
+    // Each flush ends with a copy of the header.
+    const std::string bytes = chunk.empty() ? "" : Content(chunk);
+    const std::string magic("FLR\0", 4);
+    return bytes.find(magic, 1) < bytes.rfind(magic) &&
            box_.Tailfin({"summary", chunk}).out.find("acme.Request") != std::string::npos;
   });
   jvm.Kill();
   const Outcome verdict = box_.Tailfin({"verify", chunk});
   EXPECT_EQ(verdict.status, 1);
   EXPECT_THAT(verdict.err, HasSubstr("never finished"));
+  EXPECT_THAT(verdict.err, ::testing::Not(HasSubstr("lacks the metadata")));
   const std::string repaired = box_.Path("repaired.jfr");
   box_.MustRun({"repair", chunk, "-o", repaired});
   box_.MustRun({"verify", repaired});

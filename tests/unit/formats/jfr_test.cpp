@@ -176,6 +176,15 @@ TEST(Jfr, ACutFileKeepsItsWholeEventsAndWhatIsJoinedToIt) {
   EXPECT_GT(most, all.size() - 4);
 }
 
+TEST(Jfr, TheCopyOfTheHeaderInAFlushBeginsNoChunk) {
+  ForeignChunk chunk(Field("value", ForeignChunk::kLong));
+  const std::string copy = "\1\1\x44" + chunk.Bytes().substr(0, ChunkHeader::kSize);
+  const std::string flushed = chunk.Event("\1" + copy).Event("\2").Event("\3").Bytes();
+  const Recording cut = Decode(flushed.substr(0, flushed.size() - 1));
+  EXPECT_THAT(Values(cut), ::testing::ElementsAre("1", "2"));
+  EXPECT_EQ(cut.damage.size(), 1);
+}
+
 TEST(Jfr, AFlippedByteCostsAtMostItsChunk) {
   const std::string whole = Encode(jfr::MakeWriter, FeedProfile);
   const std::vector<Event> all = Decode(whole).events;

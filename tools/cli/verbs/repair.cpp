@@ -23,8 +23,10 @@ class Repair final : public Verb {
                   input_.status() == 0 ? ExitStatus::kFailed : ExitStatus::kCheckFailed);
     }
     file.Commit();
-    Tell(fmt::format("saved {} in {}; {} could not be read", Counted(input_.events(), "event"),
-                     output_, FormatBytes(input_.damaged_bytes())));
+    const uint64_t unread = input_.damaged_bytes();
+    Tell(fmt::format("saved {} in {}; {}", Counted(input_.events(), "event"), output_,
+                     unread == 0 ? "all that the file holds could be read"
+                                 : FormatBytes(unread) + " could not be read"));
     return 0;
   }
 
