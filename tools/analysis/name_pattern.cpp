@@ -15,6 +15,36 @@ std::string WithDots(std::string_view name) {
   return dotted;
 }
 
+// Leaves out the brackets that follow a name: parameters, template arguments and ABI tags. Those of
+// `<init>`, `(anonymous namespace)` and `operator()` are the name.
+std::string Without(std::string_view brackets, std::string_view name) {
+  std::string rest;
+  int depth = 0;
+  for (const char c : name) {
+    if (depth > 0) {
+      depth += c == brackets[0] ? 1 : c == brackets[1] ? -1 : 0;
+    } else if (c == brackets[0] && !rest.empty() && !rest.ends_with('.') &&
+               !rest.ends_with("operator") && !rest.ends_with("operator<")) {
+      depth = 1;
+    } else {
+      rest += c;
+    }
+  }
+  return rest;
+}
+
+// Has only the kinds of brackets that the glob has, so that `Parser.*` fits `Parser<char>::parse`
+// and not `sort<Parser::Less>`.
+std::string SpeltLike(std::string_view glob, std::string name) {
+  for (const std::string_view brackets : {"<>", "()", "[]"}) {
+    if (name.find(brackets[0]) != std::string::npos && glob.find(brackets[0]) == std::string::npos)
+      name = Without(brackets, name);
+  }
+  constexpr std::string_view kConst = " const";
+  if (name.ends_with(kConst) && !glob.ends_with(kConst)) name.resize(name.size() - kConst.size());
+  return name;
+}
+
 // The commas in `f(int, int)` and `map<K, V>` belong to the name.
 size_t EndOfItem(std::string_view list) {
   int depth = 0;
@@ -38,25 +68,23 @@ NamePattern::NamePattern(std::string_view text) {
     if (item.empty()) continue;
     if (!excludes) fit_of_all_ = 0;
     const std::string name = WithDots(item);
-    globs_.push_back({"", name, "*." + name, excludes});
+    globs_.push_back({"", name, excludes});
     if (const size_t colon = name.find(':'); colon != std::string::npos) {
-      const std::string function = name.substr(colon + 1);
-      globs_.push_back({name.substr(0, colon) + '*', function, "*." + function, excludes});
+      globs_.push_back({name.substr(0, colon) + '*', name.substr(colon + 1), excludes});
     }
   }
 }
 
 uint8_t NamePattern::FitOf(std::string_view name, std::string_view library) const {
   const std::string whole = WithDots(name);
-  const std::string_view without_parameters = std::string_view(whole).substr(0, whole.rfind('('));
   uint8_t fit = fit_of_all_;
   for (const Glob& glob : globs_) {
     if (!glob.library.empty() && !wire::MatchesGlob(glob.library, library)) continue;
-    const bool has_parameters = glob.name.find('(') != std::string::npos;
-    const auto fits = [&](std::string_view spelling) {
-      return wire::MatchesGlob(glob.name, spelling) || wire::MatchesGlob(glob.in_package, spelling);
+    const std::string spelling = SpeltLike(glob.name, whole);
+    const auto fits = [&](const char* scope) {
+      return wire::MatchesGlob(scope + glob.name, spelling);
     };
-    if (fits(has_parameters ? whole : without_parameters) || glob.name == whole) {
+    if (fits("") || fits("*.") || fits("*$")) {
       fit |= glob.excludes ? kExcluded : kIncluded;
     }
   }

@@ -9,8 +9,8 @@
 namespace tailfin::analysis {
 
 // A pattern for methods and event types: a comma-separated list with `*` and a leading `!`.
-// A name may go without its package or namespace, and `.`, `::` and `/` are the same. The empty
-// pattern matches everything.
+// A name may go without its package, namespace, outer class and what it has in brackets, and `.`,
+// `::` and `/` are the same. The empty pattern matches everything.
 class NamePattern {
  public:
   explicit NamePattern(std::string_view text = {});
@@ -25,7 +25,6 @@ class NamePattern {
   struct Glob {
     std::string library;  // Empty for any.
     std::string name;
-    std::string in_package;  // The same behind "*.".
     bool excludes = false;
   };
   enum Fit : uint8_t { kIncluded = 1, kExcluded = 2 };

@@ -40,10 +40,12 @@ constexpr std::array<MetricName, 13> kMetrics{{
 }};
 
 // Longer spellings come before their prefixes.
-constexpr std::array<std::pair<std::string_view, Comparison>, 9> kComparisons{{
+constexpr std::array<std::pair<std::string_view, Comparison>, 11> kComparisons{{
     {">=", Comparison::kAtLeast},
+    {"=>", Comparison::kAtLeast},
     {"≥", Comparison::kAtLeast},
     {"<=", Comparison::kAtMost},
+    {"=<", Comparison::kAtMost},
     {"≤", Comparison::kAtMost},
     {"==", Comparison::kEqual},
     {"!=", Comparison::kUnequal},

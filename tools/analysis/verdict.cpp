@@ -6,6 +6,7 @@
 #include <set>
 
 #include "format/base/text.hpp"
+#include "format/wire/units.hpp"
 #include "tools/analysis/name_pattern.hpp"
 #include "tools/analysis/noise.hpp"
 
@@ -231,9 +232,21 @@ void FinishList(const Rule& rule, Table& list) {
   list.rows.resize(std::min(list.rows.size(), kCulprits));
 }
 
-bool IsNamed(const NamePattern& pattern, const Durations::Subject& subject) {
-  return pattern.Matches(subject.name(), subject.library);
-}
+// The traced methods and the event types that a rule names. Types go in any case, as for --events.
+class Subjects {
+ public:
+  explicit Subjects(const Rule& rule)
+      : methods_(rule.pattern), types_(wire::Lowercase(rule.pattern)) {}
+
+  bool HasType(std::string_view type) const { return types_.Matches(wire::Lowercase(type)); }
+  bool Has(const Durations::Subject& subject) const {
+    return subject.method.empty() ? HasType(subject.type)
+                                  : methods_.Matches(subject.method, subject.library);
+  }
+
+ private:
+  NamePattern methods_, types_;
+};
 
 Reading ReadDurations(const Rule& rule, const Distribution* base, const Distribution& now) {
   const bool is_mean = rule.metric == Metric::kMean;
@@ -248,11 +261,11 @@ Reading ReadDurations(const Rule& rule, const Distribution* base, const Distribu
 
 // Each method or event is judged alone: in one heap, a frequent fast one would hide a slow one.
 Verdict JudgeDurations(const Rule& rule, const Evidence* base, const Evidence& now) {
-  const NamePattern pattern(rule.pattern);
+  const Subjects named(rule);
   const auto has_match = [&](const Evidence& evidence) {
     const auto& subjects = evidence.durations.subjects();
     return std::any_of(subjects.begin(), subjects.end(),
-                       [&](const auto& entry) { return IsNamed(pattern, entry.first); });
+                       [&](const auto& entry) { return named.Has(entry.first); });
   };
   if (!has_match(now) && (base == nullptr || !has_match(*base))) {
     if (rule.pattern == kPauseType) return NoneHappened(rule, kNoCollection);
@@ -269,8 +282,7 @@ Verdict JudgeDurations(const Rule& rule, const Evidence* base, const Evidence& n
   std::optional<std::pair<Outcome, double>> gravest;
   Table culprits = StartList(rule, "name");
   for (const auto& [subject, times] : now.durations.subjects()) {
-    if (!IsNamed(pattern, subject) || (rule.is_relative() && !before.contains(subject.name())))
-      continue;
+    if (!named.Has(subject) || (rule.is_relative() && !before.contains(subject.name()))) continue;
     const Reading reading = ReadDurations(rule, before[subject.name()], times);
     Verdict verdict = Conclude(rule, reading);
     if (verdict.outcome == Outcome::kFailed) AddToList(rule, reading, subject.name(), culprits);
@@ -287,13 +299,13 @@ Verdict JudgeDurations(const Rule& rule, const Evidence* base, const Evidence& n
 }
 
 // Events by type, and traced calls by method.
-std::map<std::string, uint64_t> CountMatches(const NamePattern& pattern, const Evidence& evidence) {
+std::map<std::string, uint64_t> CountMatches(const Subjects& named, const Evidence& evidence) {
   std::map<std::string, uint64_t> counts;
   for (const auto& [type, count] : evidence.counts.by_type) {
-    if (pattern.Matches(type)) counts[type] = count;
+    if (named.HasType(type)) counts[type] = count;
   }
   for (const auto& [subject, times] : evidence.durations.subjects()) {
-    if (!subject.method.empty() && !pattern.Matches(subject.type) && IsNamed(pattern, subject)) {
+    if (!subject.method.empty() && !named.HasType(subject.type) && named.Has(subject)) {
       counts[subject.method] += times.count();
     }
   }
@@ -301,18 +313,18 @@ std::map<std::string, uint64_t> CountMatches(const NamePattern& pattern, const E
 }
 
 Verdict JudgeCount(const Rule& rule, const Evidence* base, const Evidence& now) {
-  const NamePattern pattern(rule.pattern);
+  const Subjects named(rule);
   std::map<std::string, Reading> readings;
   Reading sum;
   double sampled = 0;
   const auto add = [&](const Evidence& evidence, double Reading::*side) {
-    for (const auto& [name, count] : CountMatches(pattern, evidence)) {
+    for (const auto& [name, count] : CountMatches(named, evidence)) {
       readings[name].*side = static_cast<double>(count);
       sum.*side += static_cast<double>(count);
     }
     for (const auto& [id, sums] : evidence.profile.all_sums()) {
       const Measure& measure = evidence.profile.dictionary().measures[id];
-      if (measure.is_sampled && pattern.Matches(measure.type)) {
+      if (measure.is_sampled && named.HasType(measure.type)) {
         sampled += static_cast<double>(sums.total.samples);
       }
     }
@@ -323,6 +335,7 @@ Verdict JudgeCount(const Rule& rule, const Evidence* base, const Evidence& now) 
   sum.noise = NoiseOfWeight({{0, sampled, sampled}, {}}, {});
 
   Verdict verdict = Conclude(rule, sum);
+  if (readings.empty()) verdict.detail += "; no event or traced call has such a name";
   if (verdict.outcome != Outcome::kFailed) return verdict;
   verdict.culprits = StartList(rule, "name");
   for (const auto& [name, reading] : readings) AddToList(rule, reading, name, verdict.culprits);
