@@ -22,6 +22,8 @@ class View {
   virtual model::Sink& sink() = 0;
   // After the sink has finished. The rows that matter most come first.
   virtual Table MakeTable() const = 0;
+  // What a reader of the table has to know, if anything.
+  virtual std::string Note() const { return ""; }
 };
 
 struct ViewInfo {
@@ -29,6 +31,8 @@ struct ViewInfo {
   const char* summary;
   // Shown when there are no rows: what the view needs, and how to record it.
   const char* if_empty;
+  // Those of ViewOptions that it heeds. Another is refused.
+  std::string_view options = "--method";
   std::unique_ptr<View> (*make)(const ViewOptions& options) = nullptr;
 };
 

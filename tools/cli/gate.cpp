@@ -24,6 +24,10 @@ void Gate::Prepare() {
   for (const auto* texts : {&texts_, &more_texts_}) {
     for (const std::string& text : *texts) rules_.push_back(analysis::ParseRule(text, has_base_));
   }
+  if (junit_path_ == "-" || markdown_path_ == "-") {
+    throw Error("--junit and --markdown write a file, and not standard output; give its name",
+                ExitStatus::kUsage);
+  }
   if (!junit_path_.empty()) junit_.emplace(junit_path_);
   if (!markdown_path_.empty()) markdown_.emplace(markdown_path_);
 }

@@ -77,6 +77,32 @@ TEST_F(Answers, ViewsGiveTheKnownFigures) {
   ExpectStatus({"view", "hot-methods", shop}, 0, "lost 12 events");
   ExpectStatus({"view", "hot-methods", shop, "--by", "wall"}, 2, "it has: alloc, app.Retry, cpu");
   ExpectStatus({"view", "hot", shop}, 2, "hot-methods");
+  ExpectStatus({"view", "threads", shop, "--method", "parse"}, 2, "no use for --method");
+  ExpectStatus({"view", "latency", shop, "--by", "cpu"}, 2, "no use for --by");
+  ExpectStatus({"view", "hot-methods", Save(Builder().Call("a.Svc.handle", 5))}, 0,
+               "sums of jdk.MethodTrace");
+}
+
+TEST_F(Answers, APatternNamesAMethodAsItsSourceDoes) {
+  const std::vector<std::pair<std::string, std::string>> methods{
+      {"Parser.*", "a.App$Parser.parse"},
+      {"App.<init>", "a.App.<init>"},
+      {"hidden", "(anonymous namespace)::hidden"},
+      {"Box::put", "ns::Box<std::pair<int, int> >::put"},
+      {"Box<char>::*", "Box<char>::get(int) const"},
+      {"Box::operator()", "Box<int>::operator()"},
+      {"operator<<", "Log::operator<<"},
+      {"size", "Log::size() const"},
+      {"title", "title[abi:cxx11]"},
+      {"sort", "std::sort<ns::Parser::Less>"}};
+  Builder builder;
+  for (const auto& [pattern, method] : methods) builder.Cpu({method});
+  const std::string file = Save(builder);
+  for (const auto& [pattern, method] : methods) {
+    const std::string rows = MustRun({"view", "hot-methods", file, "--json", "--method", pattern});
+    EXPECT_EQ(JsonAt(rows, "/0/method"), method);
+    EXPECT_EQ(std::ranges::count(rows, '\n'), 1) << rows;
+  }
 }
 
 TEST_F(Answers, PercentilesOfManyValuesStayClose) {
@@ -130,7 +156,8 @@ TEST_F(Answers, CheckJudgesEachKindOfRule) {
            {"p50(Svc::handle) > 50ms", 0, "50 ms"},
            {"p999(Svc.*) > 1s", 0, "99.9 ms"},
            {"count(app.Retry) > 0", 1, "app.Retry"},
-           {"count(app.Absent) > 0", 0, "ok"},
+           {"count(app.retry) => 1", 1, "app.Retry"},
+           {"count(app.Absent) > 0", 0, "0; no event or traced call has such a name"},
            {"count(Svc.handle) != 1000", 0, "1000"},
            {"dropped > 0", 1, "the buffer was full"},
            {"cpu(arser.*) > 1s", 2, "matches nothing"},
@@ -141,6 +168,7 @@ TEST_F(Answers, CheckJudgesEachKindOfRule) {
            {"cpu", 2, "quotes"}}) {
     ExpectStatus(check + Words{rule}, status, text);
   }
+  ExpectStatus(check + Words{"cpu > 1h", "--markdown", "-"}, 2, "standard output");
   ExpectStatus(check + Words{"cpu > 1h", "dropped > 0"}, 1, "FAILED  dropped");
   ExpectStatus({"check", Save(Builder().Lose(0, "killed")), "--fail-if", "dropped > 0"}, 1, "gap");
 }

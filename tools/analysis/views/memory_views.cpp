@@ -42,7 +42,7 @@ const ViewRegistration<SitesView<&Sites::Locks>> kLocks(
      "no wait for a lock matches; record with --lock 10ms, or with less to see shorter waits"});
 const ViewRegistration<CollectionsView> kCollections(
     {"gc", "Pauses of the garbage collector, and the heap that it left",
-     "the recording has no garbage collection"});
+     "the recording has no garbage collection", ""});
 
 }  // namespace
 }  // namespace tailfin::analysis

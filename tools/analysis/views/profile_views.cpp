@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "format/base/error.hpp"
+#include "format/base/text.hpp"
 #include "tools/analysis/hot_methods.hpp"
 #include "tools/analysis/view.hpp"
 
@@ -23,6 +24,13 @@ class ProfileView : public View {
     throw Error(fmt::format("--by '{}': the recording has no such samples; it has: {}",
                             options_.measure, profile_.ListMeasures()),
                 ExitStatus::kUsage);
+  }
+
+  std::string Note() const override {
+    const auto id = options_.measure.empty() ? profile_.Find("") : std::nullopt;
+    if (!id || dictionary_.measures[*id].name == "cpu") return "";
+    return fmt::format("there are no CPU samples, so these are sums of {}; --by chooses another",
+                       Printable(dictionary_.measures[*id].name));
   }
 
  protected:
@@ -128,15 +136,16 @@ constexpr const char* kNoSamples =
     "no sample matches; check --method, or record for longer or with a shorter --cpu interval";
 
 const ViewRegistration<HotMethodsView> kHotMethods({"hot-methods", "Where the time goes, by method",
-                                                    kNoSamples});
+                                                    kNoSamples, "--method --by"});
 const ViewRegistration<CallsView<Neighbour::kCaller>> kCallers({"callers",
                                                                 "Who calls the methods of --method",
-                                                                kNoSamples});
+                                                                kNoSamples, "--method --by"});
 const ViewRegistration<CallsView<Neighbour::kCallee>> kCallees({"callees",
                                                                 "What the methods of --method call",
-                                                                kNoSamples});
+                                                                kNoSamples, "--method --by"});
 const ViewRegistration<ThreadsView> kThreads({"threads", "Where the time goes, by thread",
-                                              "no event in the recording belongs to a thread"});
+                                              "no event in the recording belongs to a thread",
+                                              "--by"});
 
 }  // namespace
 }  // namespace tailfin::analysis

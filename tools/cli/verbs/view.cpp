@@ -50,7 +50,9 @@ class View final : public Verb {
                 [this](const std::string& text) { options_.method = analysis::NamePattern(text); });
     options.Add({"--by", "MEASURE",
                  "What to sum: cpu, wall, alloc, live, lock, a counter or an event type"},
-                options_.measure);
+                [this](const std::string& name) {
+                  options_.measure = wire::Lowercase(name) == "leaks" ? "live" : name;
+                });
     options.Add(
         {"--limit", "N", "At most N rows, or 0 for all; by default 30, and all with --json"},
         [this](const std::string& text) { limit_ = ParseLimit(text); });
@@ -62,6 +64,8 @@ class View final : public Verb {
   }
 
   int Run() override {
+    if (!options_.method.empty()) RequireHeeded("--method");
+    if (!options_.measure.empty()) RequireHeeded("--by");
     const auto view = info_->make(options_);
     analysis::Losses losses;
     analysis::Tee both({&view->sink(), &losses});
@@ -77,6 +81,7 @@ class View final : public Verb {
     }
     fflush(stdout);  // The notes belong below the table.
     if (rows == 0) Tell(input_.events() == 0 ? input_.WhyEmpty() : info_->if_empty);
+    if (const std::string note = view->Note(); rows > 0 && !note.empty()) Tell(note);
     if (!limit_ && table.rows.size() < rows) {
       Tell(fmt::format("these are {} of {} rows; --limit 0 shows all", table.rows.size(), rows));
     }
@@ -87,6 +92,12 @@ class View final : public Verb {
   }
 
  private:
+  void RequireHeeded(std::string_view option) const {
+    if (info_->options.find(option) != std::string_view::npos) return;
+    throw Error(fmt::format("the view {} has no use for {}; leave it out", info_->name, option),
+                ExitStatus::kUsage);
+  }
+
   const analysis::ViewInfo* info_ = nullptr;
   Input input_;
   analysis::ViewOptions options_;
