@@ -77,6 +77,7 @@ constinit std::atomic<AllocationSettings> in_force{};
 struct Countdown {
   uint64_t bytes;
   int32_t interval;  // That `bytes` was drawn for.
+  bool is_agents;    // What libc allocates for the agent's own thread is not the program's.
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local Countdown countdown{};
 
@@ -91,7 +92,7 @@ struct Countdown {
     return;
   }
   countdown.bytes = draw();
-  if (settings.interval == 0 || block == 0) return;
+  if (settings.interval == 0 || block == 0 || countdown.is_agents) return;
 
   const ErrnoKept errno_kept;
   Writer writer;
@@ -154,6 +155,7 @@ std::vector<ImportHook> ChooseHooks(const LibraryFunction& allocator, bool watch
 class HeapHooks final : public Component {
  public:
   void Configure(const wire::Settings& settings) override {
+    countdown.is_agents = true;
     AllocationSettings wanted = AllocationSettings::Of(settings);
     if (wanted.interval == 0) return Stop();
     const LibraryFunction allocator = FindLibraryFunction("malloc");

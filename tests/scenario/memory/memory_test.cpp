@@ -149,11 +149,19 @@ TEST_F(Memory, NativeBytesAreTrueAfterAttachAndDetachLeavesNoHook) {
   // What was alive at the detach stays on record, and a new attach starts afresh.
   Save();
   ExpectLeak("planted_leak", "malloc", leaked, "free_later");
-  Tell("attach");
+  Tell("attach", {"--leaks"});
   child.Ask("contend");
   Save();
   EXPECT_THAT(View("leaks"), Not(HasSubstr("planted_leak")));
   ExpectQuietEnd();
+}
+
+TEST_F(Memory, WhatTheAgentAllocatesIsNotThePrograms) {
+  StartNative("memory_subject", "alloc=1k");
+  Tell("set", {"--cpu", "10ms"});  // The agent's thread lists the others, in a block of 32k.
+  for (const Event& sample : SaveAndLoad("jdk.ObjectAllocationSample")) {
+    EXPECT_NE(sample.thread, "tailfin");
+  }
 }
 
 TEST_F(Memory, NativeLeakOutlastsItsChunksForksAndSigkill) {

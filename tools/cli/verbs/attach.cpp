@@ -20,6 +20,16 @@ namespace {
 
 using control::Configure;
 
+// All but the buffer, which a process keeps.
+std::string DefaultSettings() {
+  std::string text;
+  for (const wire::Setting& setting : wire::kSettings) {
+    if (setting.help.empty() || setting.name == "buffer") continue;
+    text += wire::FormatOption(setting.name, setting.get({}));
+  }
+  return text;
+}
+
 class Attach final : public Verb {
  public:
   void Declare(Options options) override {
@@ -81,8 +91,10 @@ class Attach final : public Verb {
       throw Error(
           fmt::format("the agent records process {0} already; `tailfin detach {0}` first", pid_));
     }
+    // The probes of a recording that has ended must not come back unasked.
+    const std::string base = known.state() == control::Stream::DETACHED ? DefaultSettings() : "";
     if (is_recording || (known.has_agent() && !outside_)) {
-      ConfigureWithJfr(daemon, pid_, Configure::RESUME, settings_);
+      ConfigureWithJfr(daemon, pid_, Configure::RESUME, base + settings_);
       return is_recording;
     }
     const std::string library = InstalledPath("lib/libtailfin.so");
@@ -90,7 +102,7 @@ class Attach final : public Verb {
     const auto reason = outside_ || is_jvm ? std::nullopt : attach::WhyNotLoadable(pid_, library);
     if (reason) Tell(fmt::format("process {} is sampled from outside: {}", pid_, *reason));
     if (reason || outside_) {
-      Observe(daemon);
+      Observe(daemon, base);
       return false;
     }
     const auto load = is_jvm ? attach::LoadIntoJvm : attach::LoadIntoNative;
@@ -99,11 +111,12 @@ class Attach final : public Verb {
     } catch (const attach::AgentsDisabled&) {
       if (!AsksForJdkEvents()) throw;
       Tell(fmt::format("process {} takes no agent, so only JFR's events are recorded", pid_));
-      Observe(daemon);
+      Observe(daemon, base);
       return false;
     }
     try {
-      daemon.Configure(pid_, Configure::RESUME, settings_);  // Returns with the probes in place.
+      // Returns with the probes in place.
+      daemon.Configure(pid_, Configure::RESUME, base + settings_);
     } catch (const Error&) {
       daemon.Configure(pid_, Configure::DETACH);
       throw;
@@ -118,10 +131,10 @@ class Attach final : public Verb {
   }
 
   // JFR's samples have Java frames, which ours from outside lack.
-  void Observe(DaemonClient& daemon) const {
+  void Observe(DaemonClient& daemon, const std::string& base) const {
     const bool jfr_samples = AsksForJdkEvents() && attach::IsJvm(pid_);
     ConfigureWithJfr(daemon, pid_, Configure::OBSERVE,
-                     (jfr_samples ? "--cpu off " : "") + settings_);
+                     base + (jfr_samples ? "--cpu off " : "") + settings_);
   }
 
   // What must hold from the first event on. The rest follows through the daemon, which can report
