@@ -50,6 +50,7 @@ class Observer final : public Contributor {
   PerfPlan plan_;
   model::Nanos wall_interval_ = 0;
   bool has_within_ = false;
+  bool wants_hooks_ = false;
   bool samples_all_ = !has_agent_;
   std::set<pid_t> inner_ids_;  // The threads that the agent has handed over.
   std::vector<std::string> notices_;

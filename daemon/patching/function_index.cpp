@@ -17,10 +17,16 @@ std::vector<Entry> EntriesOf(const std::string& bytes) {
   return entries;
 }
 
+// Without template arguments, ABI tags and anonymous namespaces.
 std::string PlainName(std::string_view name) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
   std::string plain;
   int depth = 0;
   for (size_t at = 0; at < name.size(); ++at) {
+    if (name.substr(at).starts_with(kAnonymous)) {
+      at += kAnonymous.size() - 1;
+      continue;
+    }
     if (depth == 0 && plain.ends_with("operator")) {
       plain += name.substr(at);
       break;

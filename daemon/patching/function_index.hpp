@@ -18,7 +18,7 @@ struct NamedFunction {
   uint64_t address = 0;
   std::string_view symbol;
   std::string name;        // As stacks show it.
-  std::string plain_name;  // Without template arguments and ABI tags; empty if it has none.
+  std::string plain_name;  // As it is written in a call; empty if that is the same.
 };
 
 // Any thread may call it.

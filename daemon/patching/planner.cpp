@@ -191,7 +191,12 @@ class Planner {
       }
     }
     const std::string item = Printable(glob.text);
-    if (!has_library) {
+    if (const size_t slash = glob.library.rfind('/'); slash != std::string_view::npos) {
+      plan_.outcomes.push_back(
+          {std::string(glob.text),
+           fmt::format("'{}' names a path; give the file's name alone, as in {}:{}", item,
+                       Printable(glob.library.substr(slash + 1)), Printable(glob.name))});
+    } else if (!has_library) {
       const std::string near = libraries.List();
       plan_.notices.push_back(fmt::format("'{}' waits for {} to be loaded{}", item,
                                           Printable(glob.library),

@@ -113,6 +113,12 @@ std::string SetPattern(std::string_view text, Settings& settings) {
 }
 
 template <std::string Settings::*kPattern>
+std::string SetMethods(std::string_view text, Settings& settings) {
+  SetPattern<kPattern>(text, settings);
+  return CheckMethods(text);
+}
+
+template <std::string Settings::*kPattern>
 std::string GetPattern(const Settings& settings) {
   return (settings.*kPattern).empty() ? "off" : settings.*kPattern;
 }
@@ -209,7 +215,7 @@ inline constexpr std::array<Setting, 18> kSettings{{
        return std::string(settings.counter->name) + ':' + std::to_string(settings.counter_period);
      }},
     {"trace", "PATTERN", "Record each call of these methods, as in 'com.acme.Svc.*', or off",
-     detail::SetPattern<&Settings::trace>, detail::GetPattern<&Settings::trace>},
+     detail::SetMethods<&Settings::trace>, detail::GetPattern<&Settings::trace>},
     {"values", "", "With the receiver, arguments and result of each traced call",
      detail::SetFlag<&Settings::values>, detail::GetFlag<&Settings::values>},
     {"callers", "", "With the stack of each traced call", detail::SetFlag<&Settings::callers>,
@@ -224,7 +230,7 @@ inline constexpr std::array<Setting, 18> kSettings{{
     {"threads", "PATTERN", "Record only the threads with these names, or off",
      detail::SetPattern<&Settings::threads>, detail::GetPattern<&Settings::threads>},
     {"within", "PATTERN", "Record a thread only while it is inside these methods, or off",
-     detail::SetPattern<&Settings::within>, detail::GetPattern<&Settings::within>},
+     detail::SetMethods<&Settings::within>, detail::GetPattern<&Settings::within>},
     {"trigger", "'CONDITION...'",
      "Add a trigger, in the words of `tailfin trigger`; off removes all", detail::AddTrigger,
      [](const Settings&) { return std::string("off"); }},

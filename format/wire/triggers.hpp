@@ -2,6 +2,7 @@
 // trigger` takes, as in "Svc.handle > 50ms --before 10s --do snapshot,threads".
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -76,6 +77,19 @@ inline std::optional<int64_t> ParseCount(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(count);
 }
 
+// Parameters that were pasted with a name would be split at their commas, and "Svc.put(int, String,
+// long)" would trace all of String. A lambda's name has parentheses further in.
+inline std::string CheckMethods(std::string_view pattern) {
+  for (; !pattern.empty(); pattern = SplitAt(',', pattern).second) {
+    const std::string_view item = Trim(SplitAt(',', pattern).first);
+    if (std::ranges::count(item, '(') > std::ranges::count(item, ')') ||
+        (item.ends_with(')') && !item.ends_with("operator()"))) {
+      return "leave out the parameters; a name stands for all its overloads";
+    }
+  }
+  return "";
+}
+
 inline bool TakeSuffix(std::string_view& text, std::string_view suffix) {
   if (!Lowercase(text).ends_with(suffix)) return false;
   text = Trim(text.substr(0, text.size() - suffix.size()));
@@ -103,7 +117,8 @@ inline std::string ParseComparison(std::string_view left, std::string_view right
   } else {
     trigger.subject = left;
     threshold = ParseDuration(right);
-    hint = kDurationHint;
+    // As for "memory > 2G" or "Svc.handle >= 5ms", more is wrong than the unit.
+    hint = ParseCount(right) ? kDurationHint : kConditionHint;
   }
   trigger.threshold = threshold.value_or(0);
   return std::string(threshold ? "" : hint);
@@ -178,6 +193,7 @@ inline std::string ParseTrigger(std::string_view text, Trigger& trigger) {
   constexpr std::string_view kMark = " --";
   size_t at = text.find(kMark);
   std::string hint = detail::ParseCondition(Trim(text.substr(0, at)), trigger);
+  if (hint.empty() && trigger.WatchesMethods()) hint = detail::CheckMethods(trigger.subject);
   while (hint.empty() && at != std::string_view::npos) {
     text.remove_prefix(at + kMark.size());
     at = text.find(kMark);

@@ -104,8 +104,11 @@ std::string ReadSettingsFile(const std::string& path) {
     for (const auto& [key, value] : toml::parse(text)) translation.Add(key, value);
     return translation.options;
   } catch (const toml::parse_error& error) {
-    Refuse(error.source(), fmt::format("{}; text and units need quotes, as in cpu = \"10ms\"",
-                                       error.description()));
+    const bool is_repeated = error.description().find("redefine") != std::string_view::npos;
+    Refuse(error.source(),
+           fmt::format("{}; {}", error.description(),
+                       is_repeated ? "give each key once, and write [[trigger]] above each trigger"
+                                   : "text and units need quotes, as in cpu = \"10ms\""));
   }
 }
 

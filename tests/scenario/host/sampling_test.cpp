@@ -38,6 +38,18 @@ TEST_F(Sampling, CountsOnlyWhatFollowsAnAttachAndFindsLaterThreads) {
   EXPECT_NEAR(CpuMillis(Dump(child)), 600, 50);
 }
 
+TEST_F(Sampling, AnAttachAfterADetachBeginsFromTheDefaults) {
+  Child child({host_});
+  Attach(child, {"--cpu", "off", "--wall", "7ms", "--buffer", "1M", "--trigger", "rss > 9G"});
+  sandbox_.MustRun({"detach", child.pid_text()});
+  Attach(child, {"--lock", "3ms"});
+  const std::string list = sandbox_.MustRun({"ls", "--json"});
+  for (const char* kept : {"--cpu 10ms --wall off", "--lock 3ms", "--buffer 1024k"}) {
+    EXPECT_THAT(list, HasSubstr(kept));
+  }
+  EXPECT_THAT(list, ::testing::Not(HasSubstr("rss")));
+}
+
 TEST_F(Sampling, CountsPageFaults) {
   Child child({host_});
   Attach(child, {"--counter", "page-faults:10"});
@@ -130,6 +142,11 @@ TEST_F(Outside, LoadsNothingAndStopsAtDetach) {
   EXPECT_EQ(CpuMillis(recording, "SpinInKernel"), 0);
   EXPECT_THAT(ReadWholeFile("/proc/" + child.pid_text() + "/maps").value_or("libtailfin"),
               ::testing::Not(HasSubstr("libtailfin")));
+}
+
+TEST_F(Outside, SaysWhichSettingsNeedTheAgent) {
+  Child child({static_host_});
+  EXPECT_THAT(Attach(child, {"--leaks"}).err, HasSubstr("--lock record nothing"));
 }
 
 TEST_F(Outside, RunSamplesStaticProgramsOrNamesThem) {

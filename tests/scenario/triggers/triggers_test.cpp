@@ -522,6 +522,7 @@ TEST_F(TriggerUsage, AFaultInTheSettingsFileIsGivenByItsLine) {
            {"\xEF\xBB\xBF\r\ncpu = 10ms\r\n", "line 2: "},
            {"\ncpu = \"often\"", "line 2: cpu 'often'"},
            {"cpu = \"1ms\"\n\ntracing = \"a\"", "line 3: 'tracing' is not a setting"},
+           {"cpu = \"1ms\"\ncpu = \"2ms\"", "give each key once"},
            {"over = 1.5", "line 1: give text in quotes"},
            {"[[trigger]]\nwhen = \"cpu > lots\"", "line 2: when 'cpu > lots'"},
            {"[[trigger]]\nwhen = \"a throws\"\ndo = \"dance\"", "line 3: do 'dance'"},
@@ -537,6 +538,10 @@ TEST_F(TriggerUsage, AWrongTriggerIsRefusedWithAHint) {
   Open(false);
   ExpectRefusal({"trigger", pid_, "shop::Shop::work hangs"}, 2, "'METHOD > 50ms'");
   ExpectRefusal({"trigger", pid_, "shop::Shop::work > 50"}, 2, "10ms");
+  ExpectRefusal({"trigger", pid_, "memory > 2G"}, 2, "'rss > 2G'");
+  ExpectRefusal({"trigger", pid_, "Svc.put(int, String) throws"}, 2, "leave out the parameters");
+  ExpectRefusal({"set", pid_, "--trace", "Svc.put(int,String,long)"}, 2,
+                "leave out the parameters");
   ExpectRefusal({"trigger", pid_, "cpu > 80"}, 2, "80%");
   ExpectRefusal({"trigger", pid_, "cpu > 80%", "--do", "suspend,resume"}, 2, "not both");
   ExpectRefusal({"trigger", pid_, "cpu > 80%", "--limit", "0"}, 2, "whole number");

@@ -47,6 +47,7 @@ TEST(Planner, MatchesEverySpelling) {
   EXPECT_THAT(Traced("shop::Cart::Add"), ElementsAre("shop::Cart::Add"));
   EXPECT_THAT(Traced("shop::Twice"), ElementsAre("shop::Twice", "shop::Twice"));
   EXPECT_THAT(Traced("shop::Twice<int>"), ElementsAre("shop::Twice<int>"));
+  EXPECT_THAT(Traced("Spin"), ElementsAre("Spin"));  // In an anonymous namespace.
   EXPECT_THAT(Traced("shop::Label"), ElementsAre("shop::Label"));
   EXPECT_THAT(Traced("libplugin.so:plugin_*, !*_start"), ElementsAre("plugin_work"));
   EXPECT_THAT(Traced("libc.so:qsort, subject:leaf"), ElementsAre("leaf", "qsort"));
@@ -73,6 +74,7 @@ TEST(Planner, SuggestsNearNames) {
               StartsWith("'plugin_wrok' matches no function; did you mean plugin_work"));
   EXPECT_THAT(Errors(Plan({"Cart::add"})), HasSubstr("shop::Cart::Add"));
   EXPECT_THAT(Errors(Plan({"Outer()"})), HasSubstr("did you mean outer"));
+  EXPECT_THAT(Errors(Plan({"./bin/subject:leaf"})), HasSubstr("as in subject:leaf"));
   EXPECT_THAT(Errors(Plan({"zzzzzzzz"})), HasSubstr("inlined or stripped"));
   const wire::Plan later = Plan({"libplugn.so:plugin_work"});
   EXPECT_EQ(Errors(later), "");
