@@ -8,8 +8,10 @@
 #include <thread>
 
 #include "daemon/log.hpp"
+#include "daemon/patching/matching.hpp"
 #include "daemon/patching/planner.hpp"
 #include "daemon/symbols/module_store.hpp"
+#include "format/base/text.hpp"
 #include "format/wire/settings.hpp"
 
 namespace tailfin::daemon {
@@ -34,9 +36,9 @@ class Ledger {
     last_jvm_ = model::Now();
   }
 
-  void Note(pid_t pid, const wire::Plan& plan) {
+  void Note(pid_t pid, const std::vector<wire::ItemOutcome>& outcomes) {
     const std::lock_guard lock(mutex_);
-    for (const wire::ItemOutcome& outcome : plan.outcomes) {
+    for (const wire::ItemOutcome& outcome : outcomes) {
       if (items_.size() == kMaxItems && !items_.contains(outcome.item)) {
         items_.erase(std::ranges::min_element(
             items_, {}, [](const auto& item) { return item.second.last_asked; }));
@@ -103,6 +105,27 @@ bool IsWithinLimits(const wire::PlanRequest& request) {
   return size <= wire::kMaxOptionsSize && request.modules.size() <= kMaxModules;
 }
 
+// No error to the agent, since the library may come; but `run` says so if it never does.
+std::vector<wire::ItemOutcome> WaitingItems(const wire::PlanRequest& request,
+                                            const std::vector<patching::SearchedModule>& modules) {
+  std::vector<wire::ItemOutcome> waiting;
+  for (const std::string& pattern : request.patterns) {
+    for (const wire::FunctionGlob& glob : wire::SplitFunctionPattern(pattern)) {
+      const auto has_it = [&](const auto& module) {
+        return patching::LooksInto(glob, module.file_name);
+      };
+      if (glob.excludes || glob.library.find('/') != std::string_view::npos ||
+          std::ranges::any_of(modules, has_it))
+        continue;
+      waiting.push_back(
+          {std::string(glob.text),
+           fmt::format("'{}' matches no function; no process has loaded a {} that has it",
+                       Printable(glob.text), Printable(glob.library))});
+    }
+  }
+  return waiting;
+}
+
 void Serve(pid_t pid, const Descriptor& socket) {
   wire::SetPatience(socket.get(), kPatienceSeconds);
   wire::PlanRequest request;
@@ -117,7 +140,8 @@ void Serve(pid_t pid, const Descriptor& socket) {
                        module ? patching::FunctionIndex::Of(module, root) : nullptr});
   }
   wire::Plan plan = patching::MakePlan(request, modules);
-  Ledger::Shared().Note(pid, plan);
+  Ledger::Shared().Note(pid, plan.outcomes);
+  if (request.has_all_modules != 0) Ledger::Shared().Note(pid, WaitingItems(request, modules));
   wire::SendWhole(socket.get(), plan);
 }
 

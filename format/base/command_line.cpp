@@ -127,7 +127,8 @@ int RunProgram(const std::string& name, const std::string& description, int argc
     if (fflush(stdout) != 0) throw SystemError("cannot write the output", errno);
     return status;
   } catch (const std::exception& exception) {
-    fmt::print(stderr, "{}: {}\n", name, exception.what());
+    // fmt::print would throw if this cannot be written.
+    fputs(fmt::format("{}: {}\n", name, exception.what()).c_str(), stderr);
     const auto* error = dynamic_cast<const Error*>(&exception);
     return static_cast<int>(error != nullptr ? error->status() : ExitStatus::kFailed);
   }

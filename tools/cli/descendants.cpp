@@ -28,11 +28,17 @@ std::vector<pid_t> ChildrenOf(pid_t pid) {
 
 }  // namespace
 
-model::Nanos Descendants::Look() {
-  for (ProgramStart& start : starts_.Take()) {
+void Descendants::TakeStarts() {
+  for (const ProgramStart& start : starts_.Take()) {
     programs_[start.pid].is_due = true;
-    if (started_.size() < kMaxStarts) started_.insert(std::move(start));
+    if (last_starts_.size() >= kMaxStarts && !last_starts_.contains(start.pid)) continue;
+    ProgramStart& last = last_starts_[start.pid];
+    if (start.time >= last.time) last = start;
   }
+}
+
+model::Nanos Descendants::Look() {
+  TakeStarts();
   const model::Nanos before = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID);
   const bool searches = wire::ReadNanos(CLOCK_MONOTONIC) >= next_search_;
   if (searches) FindAll();
@@ -63,18 +69,20 @@ void Descendants::FindAll() {
 }
 
 void Descendants::ReportMissed(const control::Reply& recorded) {
-  for (ProgramStart& start : starts_.Take()) started_.insert(std::move(start));
+  TakeStarts();
   for (const control::Stream& stream : recorded.streams()) {
     const auto pid = static_cast<pid_t>(stream.pid());
-    started_.erase({pid, stream.name()});
+    const auto last = last_starts_.find(pid);
+    if (last != last_starts_.end() && last->second.name == stream.name()) last_starts_.erase(last);
     if (stream.is_outside()) reported_.insert(pid);  // It may have been renamed by then.
   }
   std::map<std::string, size_t> missed;
-  for (const ProgramStart& start : started_)
-    missed[start.name] += reported_.contains(start.pid) ? 0 : 1;
+  for (const auto& [pid, start] : last_starts_) {
+    if (!reported_.contains(pid)) ++missed[start.name];
+  }
   std::string names;
   for (const auto& [name, count] : missed) {
-    if (count == 0 || names.ends_with("...")) continue;
+    if (names.ends_with("...")) break;
     if (!names.empty()) names += ", ";
     names += names.size() > 300 ? "..."
                                 : fmt::format("{} ({})", Printable(name), Counted(count, "time"));

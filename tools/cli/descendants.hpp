@@ -34,6 +34,7 @@ class Descendants {
     bool is_due = false;  // For a look before the next search.
   };
 
+  void TakeStarts();
   void FindAll();
   // False once it has ended.
   bool Consider(pid_t pid, Program& program);
@@ -42,7 +43,8 @@ class Descendants {
   std::string settings_;
   std::map<pid_t, Program> programs_;
   ProgramStarts starts_;
-  std::set<ProgramStart> started_;
+  // One that went on to run another, as `env` and many scripts do, may have left no stream.
+  std::map<pid_t, ProgramStart> last_starts_;
   std::set<pid_t> reported_;
   model::Nanos next_search_ = 0;
 };

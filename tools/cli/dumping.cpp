@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -30,11 +31,26 @@ class Tally final : public model::Sink {
   void Write(const model::Chunk& chunk, const model::Batch& batch) override {
     result_.events += batch.rows();
     result_.dropped += model::CountDropped(chunk.constants, batch);
+    CollectNotices(chunk, batch);
     next_.Write(chunk, batch);
   }
   void EndChunk(const model::Chunk& chunk) override { next_.EndChunk(chunk); }
 
  private:
+  void CollectNotices(const model::Chunk& chunk, const model::Batch& batch) {
+    constexpr size_t kMaxNotices = 16;
+    std::vector<std::string>& notices = result_.notices;
+    for (const model::EventTable& table : batch.tables) {
+      const model::EventType& type = chunk.constants.types[table.type];
+      const auto field = type.name == "tailfin.Notice" ? type.FindField("message") : std::nullopt;
+      if (!field || type.fields[*field].kind != model::FieldKind::kString) continue;
+      for (size_t row = 0; row < table.rows() && notices.size() < kMaxNotices; ++row) {
+        const std::string_view message = batch.strings[table.field(*field, row)];
+        if (std::ranges::count(notices, message) == 0) notices.emplace_back(message);
+      }
+    }
+  }
+
   model::Sink& next_;
   DumpResult& result_;
   std::set<uint32_t> pids_;

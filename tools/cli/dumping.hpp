@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "proto/control.pb.h"
 #include "tools/cli/export_file.hpp"
@@ -21,6 +23,7 @@ struct DumpResult {
   uint64_t events = 0;
   uint64_t dropped = 0;
   size_t processes = 0;
+  std::vector<std::string> notices;  // The first few that differ.
   bool is_damaged = false;
   bool is_incomplete = false;                         // The daemon could not write everything.
   model::TimeRange held = model::TimeRange::Empty();  // By the repository, in or out of the window.

@@ -62,16 +62,6 @@ void ConfigureWithJfr(DaemonClient& daemon, pid_t pid, Configure::Action action,
   }
 }
 
-void BindJdkEventsValue(std::vector<std::string>& words) {
-  if (words.size() < 2 || words[1] != "run") return;
-  const auto end = std::ranges::find(words, "--");
-  const auto option = std::find(words.begin(), end, "--jdk-events");
-  // Without `--` the next word may well be the command.
-  if (end == words.end() || end - option < 2 || option[1].starts_with('-')) return;
-  *option += '=' + option[1];
-  words.erase(option + 1);
-}
-
 std::string ResolveJfcPath(const std::string& value) {
   const std::string_view path = wire::Trim(value);
   if (!wire::Lowercase(path).ends_with(".jfc")) return value;

@@ -9,10 +9,6 @@ namespace tailfin::cli {
 void ConfigureWithJfr(DaemonClient& daemon, pid_t pid, control::Configure::Action action,
                       const std::string& options = "");
 
-// Writes `run --jdk-events VALUE` with an equals sign, or the parser would leave VALUE to the
-// command.
-void BindJdkEventsValue(std::vector<std::string>& words);
-
 // Makes the path of a .jfc file absolute, since the JVM may have another working folder.
 std::string ResolveJfcPath(const std::string& value);
 

@@ -1,9 +1,11 @@
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 #include <map>
 
-#include "tools/cli/jdk_events.hpp"
+#include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -25,7 +27,16 @@ constexpr const char* kFirstSteps =
     "  tailfin attach 4242                          start recording a running process\n"
     "  tailfin dump 4242 --last 2m -o incident.jfr  save its last two minutes, alive or dead";
 
+// Or a file or socket would take the place of one that is closed, and get what is meant for it.
+// Writing still fails, and a command under `run` finds it closed.
+void HoldClosedStandardStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
+  }
+}
+
 int Main(int argc, char** argv) {
+  HoldClosedStandardStreams();
   Verb* chosen = nullptr;
   const auto declare = [&](Options options) {
     for (const auto& [order, entry] : Verbs()) {
@@ -37,10 +48,13 @@ int Main(int argc, char** argv) {
     options.SetExamples(kFirstSteps);
   };
   std::vector<std::string> words(argv, argv + argc);
-  BindJdkEventsValue(words);
-  for (size_t index = 0; index < words.size(); ++index) argv[index] = words[index].data();
+  MarkCommandOfRun(words);
+  std::vector<char*> arguments;
+  arguments.reserve(words.size());
+  for (std::string& word : words) arguments.push_back(word.data());
   return RunProgram("tailfin", "A flight recorder for JVM and native Linux processes.",
-                    static_cast<int>(words.size()), argv, declare, [&] { return chosen->Run(); });
+                    static_cast<int>(arguments.size()), arguments.data(), declare,
+                    [&] { return chosen->Run(); });
 }
 
 }  // namespace
@@ -49,7 +63,10 @@ void AddVerb(const VerbInfo& info, std::unique_ptr<Verb> verb) {
   Verbs().emplace(std::pair(info.group, info.rank), Entry{info, std::move(verb)});
 }
 
-void Tell(const std::string& message) { fmt::print(stderr, "tailfin: {}\n", message); }
+// Unlike fmt::print it does not throw: a message that cannot be written must not cost a recording.
+void Tell(const std::string& message) {
+  fputs(fmt::format("tailfin: {}\n", message).c_str(), stderr);
+}
 
 }  // namespace tailfin::cli
 

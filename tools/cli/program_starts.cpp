@@ -1,5 +1,7 @@
 #include "tools/cli/program_starts.hpp"
 
+#include <ctime>
+
 #include "format/base/error.hpp"
 
 namespace tailfin::cli {
@@ -9,6 +11,9 @@ ProgramStarts::ProgramStarts() {
   attributes.type = PERF_TYPE_SOFTWARE;
   attributes.config = PERF_COUNT_SW_DUMMY;
   attributes.inherit = attributes.comm = attributes.comm_exec = 1;
+  attributes.sample_id_all = attributes.use_clockid = 1;
+  attributes.sample_type = PERF_SAMPLE_TIME;
+  attributes.clockid = CLOCK_MONOTONIC;
   attributes.exclude_kernel = attributes.exclude_hv = 1;
   for (const int processor : perf::OnlineProcessors()) {
     Descriptor event = perf::OpenEvent(attributes, 0, processor);
@@ -29,7 +34,9 @@ std::vector<ProgramStart> ProgramStarts::Take() {
       if (header.type != PERF_RECORD_COMM || (header.misc & PERF_RECORD_MISC_COMM_EXEC) == 0)
         return;
       const pid_t pid = perf::Take<std::array<pid_t, 2>>(body)[0];
-      starts.push_back({pid, std::string(body.substr(0, body.find('\0')))});
+      std::string_view end = body.substr(body.size() - sizeof(uint64_t));
+      starts.push_back(
+          {pid, std::string(body.substr(0, body.find('\0'))), perf::Take<uint64_t>(end)});
     });
   }
   return starts;

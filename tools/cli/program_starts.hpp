@@ -15,7 +15,7 @@ namespace tailfin::cli {
 struct ProgramStart {
   pid_t pid;
   std::string name;
-  auto operator<=>(const ProgramStart&) const = default;
+  uint64_t time;  // Only for their order, which each processor's ring keeps for itself.
 };
 
 class ProgramStarts {

@@ -1,5 +1,6 @@
 #include "tools/cli/recording_options.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include "format/wire/settings.hpp"
@@ -51,6 +52,31 @@ std::string WithHome(const std::string& settings, const std::string& home) {
   if (home.size() > wire::kMaxAttachOptionsSize - 100)
     throw Error("the path " + home + " is too long; choose a shorter one");
   return text;
+}
+
+void MarkCommandOfRun(std::vector<std::string>& words) {
+  if (words.size() < 2 || words[1] != "run") return;
+  for (auto word = words.begin() + 2; word != words.end() && *word != "--"; ++word) {
+    if (!word->starts_with('-')) {
+      words.insert(word, "--");
+      return;
+    }
+    const bool is_whole =
+        word->starts_with("--") ? word->find('=') != std::string::npos : word->size() != 2;
+    if (is_whole || word + 1 == words.end()) continue;
+    const wire::Setting* const setting = wire::FindSetting(*word);
+    if (setting == nullptr || setting->needs_value()) {
+      if (!word[1].starts_with('-')) ++word;
+      continue;
+    }
+    // In `--leaks true` and `--leaks git log -- FILE` the next word is the command.
+    wire::Settings scratch;
+    const auto mark = std::find(word, words.end(), "--");
+    const bool has_value = !word[1].starts_with('-') && mark != words.end() &&
+                           (mark == word + 2 || setting->set(word[1], scratch).empty());
+    *word += has_value ? '=' + word[1] : "=on";
+    if (has_value) words.erase(word + 1);
+  }
 }
 
 std::optional<uint64_t> ParseSnapshotId(const std::string& typed) {

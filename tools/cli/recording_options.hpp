@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "format/base/command_line.hpp"
 
@@ -14,6 +15,11 @@ namespace tailfin::cli {
 void DeclareSettings(Options& options, std::string& text);
 // The same with the daemon's folder, for an agent that has yet to find it.
 std::string WithHome(const std::string& settings, const std::string& home);
+
+// For `tailfin run ...`, puts `--` before the command, so that its options stay its own, and joins
+// each switch to a value: the parser would take a lone value for the command, and let a switch
+// without one swallow the `--`.
+void MarkCommandOfRun(std::vector<std::string>& words);
 
 // The number in "s12".
 std::optional<uint64_t> ParseSnapshotId(const std::string& typed);

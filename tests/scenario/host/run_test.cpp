@@ -50,6 +50,39 @@ TEST_F(Running, HasTheStatusesOfAShell) {
             125);
 }
 
+TEST_F(Running, TheCommandsOptionsAreItsOwnWithoutTwoDashes) {
+  const Outcome outcome = sandbox_.Tailfin(
+      {"run", "--cpu", "5ms", "-o", file_, "--leaks", "echo", "-o", "x.csv", "--cpu", "--", "y"});
+  EXPECT_EQ(outcome.out, "-o x.csv --cpu -- y\n") << outcome;
+  EXPECT_EQ(RunCommand(RunWords({"--values", "off"}, {"echo", "hi"})).out, "hi\n");
+}
+
+TEST_F(Running, WritesItsFileThoughItsMessagesCannotBeWritten) {
+  // The last is a pipe whose reader has gone. `env -i` causes a message before the file is written.
+  for (const char* script :
+       {R"("$@" >&- 2>&-)", R"("$@" 2>/dev/full)", R"(exec 2> >(:); wait $!; "$@")"}) {
+    const Words shell{"bash", "-c", script, "bash"};
+    EXPECT_EQ(RunCommand(shell + RunWords({}, {"env", "-i", "/bin/true"})).status, 0) << script;
+    EXPECT_EQ(sandbox_.Tailfin({"verify", file_}).status, 0) << script;
+    std::filesystem::remove(file_);
+  }
+}
+
+TEST_F(Running, DoesNotMissAProgramThatOnlyRunsAnother) {
+  const Outcome outcome = Record({}, {"env", "nice", "true"}).outcome;
+  EXPECT_THAT(outcome.err, ::testing::Not(HasSubstr("not recorded")));
+}
+
+TEST_F(Running, TellsEachNoticeOnce) {
+  const Outcome outcome =
+      RunCommand(RunWords({"--trace", "vfork,libabsent.so:f"}, {"sh", "-c", "ls; ls"}));
+  for (const char* notice : {"vfork is not traced", "'libabsent.so:f'"}) {
+    EXPECT_THAT(outcome.err, HasSubstr(notice));
+    EXPECT_EQ(outcome.err.find(notice), outcome.err.rfind(notice)) << outcome;
+  }
+  EXPECT_EQ(outcome.status, 125) << "an item has matched nothing";
+}
+
 TEST_F(Running, WritesItsFileWhenInterruptedOrTheCommandIsKilled) {
   for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
     Child run(RunWords({}, {host_}));

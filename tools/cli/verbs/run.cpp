@@ -1,9 +1,10 @@
 #include <fmt/core.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstring>
 
+#include "format/base/text.hpp"
 #include "format/wire/probed_methods.hpp"
 #include "tools/cli/descendants.hpp"
 #include "tools/cli/dumping.hpp"
@@ -41,6 +42,11 @@ void Preload(const std::string& library) {
   setenv("LD_PRELOAD", (earlier + (earlier.empty() ? "" : ":") + entry).c_str(), 1);
   // A program built with AddressSanitizer would refuse to start behind another library.
   setenv("ASAN_OPTIONS", ("verify_asan_link_order=0:" + Variable("ASAN_OPTIONS")).c_str(), 1);
+}
+
+// Each process tells of the items that it lacks. HasMatched speaks for them all.
+bool IsAboutNativeMatch(std::string_view notice) {
+  return wire::MatchesPattern("'*' matches no function*,'*' waits for *,'*' names a path*", notice);
 }
 
 class RunCommand final : public Verb {
@@ -92,17 +98,26 @@ class RunCommand final : public Verb {
     Descendants descendants(daemon, settings_);
     began_ = model::Now();
     const std::optional<pid_t> child = Launch(signals, status);
+    // The reader of `tailfin run ... 2>&1 | head` may leave before the file is written.
+    std::signal(SIGPIPE, SIG_IGN);
     if (child) {
       status = Wait(*child, signals, daemon, descendants);
       descendants.ReportMissed(daemon.List());
       if (!HasMatched(*child, daemon, "") && status == 0) status = kTailfinFailed;
     }
-    if (!file) return;
+    if (!file) {
+      if (child)
+        Tell(fmt::format("recorded process {0}; save it with `tailfin dump {0} -o FILE`", *child));
+      return;
+    }
     int dump_status = 0;
     if (child) {
       const DumpWindow everything{.counts_evicted = true};
-      dump_status =
-          CommitDump(*file, output_, ReadStreams(daemon.Flush(0, true), everything, file->sink()));
+      const DumpResult result = ReadStreams(daemon.Flush(0, true), everything, file->sink());
+      for (const std::string& notice : result.notices) {
+        if (!IsAboutNativeMatch(notice)) Tell(Printable(notice));
+      }
+      dump_status = CommitDump(*file, output_, result);
     }
     daemon.Stop();
     if (status == 0 && dump_status != 0) status = kTailfinFailed;
