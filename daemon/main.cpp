@@ -1,11 +1,11 @@
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include <csignal>
 #include <filesystem>
 
+#include "daemon/control/home.hpp"
 #include "daemon/control/service.hpp"
 #include "daemon/log.hpp"
 #include "daemon/retention.hpp"
@@ -21,29 +21,6 @@ struct Flags {
   std::string private_home;
 };
 
-// The lock goes when the daemon does, however that happens.
-File LockHome(const std::string& home) {
-  std::error_code error;
-  std::filesystem::create_directories(home, error);
-  if (error) throw SystemError("cannot make " + home, error.value());
-  File lock = File::Open(home + "/daemon.lock", O_RDWR | O_CREAT);
-  if (flock(lock.fd(), LOCK_EX | LOCK_NB) != 0) {
-    throw Error(fmt::format("a daemon runs in {} already; `tailfin daemon stop` ends it", home));
-  }
-  return lock;
-}
-
-Descriptor Listen(const std::string& home, const char* name, int type) {
-  const std::string path = home + '/' + name;
-  unlink(path.c_str());
-  Descriptor listener(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!wire::UseSocketIn(home, name, listener.get(), bind) ||
-      listen(listener.get(), SOMAXCONN) != 0) {
-    throw SystemError("cannot listen on " + path, errno);
-  }
-  return listener;
-}
-
 // Whoever started the daemon reads its standard error to the end, to learn that it is ready.
 void LeaveCaller(const std::string& home) {
   LogToFile(home + "/daemon.log");
@@ -52,26 +29,35 @@ void LeaveCaller(const std::string& home) {
 
 void Serve(const std::string& home, const Flags& flags) {
   const bool is_private = !flags.private_home.empty();
-  const File lock = LockHome(home);
+  Home folder(home);
   control::Retention retention = flags.resumes ? LoadRetention(home) : control::Retention();
   retention.MergeFrom(flags.retention);
 
   EventLoop loop;
   Repository repository(home + "/repository", ToLimits(retention), !is_private);
-  Descriptor agents = Listen(home, wire::kAgentSocket, SOCK_SEQPACKET);
-  Descriptor clients = Listen(home, wire::kControlSocket, SOCK_STREAM);
+  Descriptor agents = folder.ListenForAgents();
+  Descriptor clients = folder.ListenForClients();
   if (flags.is_background) LeaveCaller(home);
   LogInfo(fmt::format("tailfind {} records to {}", TAILFIN_VERSION, repository.folder()));
 
   Registry registry(loop, repository, std::move(agents), is_private);
   Service service(loop, repository, registry, home, retention);
-  loop.Serve(std::move(clients), [&](const std::string& request, const auto& reply) {
+  const auto handle = [&](const std::string& request, const auto& reply) {
     service.Handle(request, reply);
-  });
+  };
+  loop.Serve(std::move(clients), handle);
+
+  // Without its sockets a daemon could be neither asked nor replaced.
+  const EventLoop::Task restore_sockets = [&] {
+    if (!folder.KeepLock()) return loop.Stop();
+    loop.After(model::kSecond, restore_sockets);
+    if (!folder.Has(wire::kAgentSocket)) registry.ListenOn(folder.ListenForAgents());
+    if (!folder.Has(wire::kControlSocket)) loop.Serve(folder.ListenForClients(), handle);
+  };
+  loop.After(model::kSecond, restore_sockets);
   loop.Run();
   registry.CatchUp();
-  for (const char* name : {wire::kAgentSocket, wire::kControlSocket})
-    unlink((home + '/' + name).c_str());
+  folder.RemoveSockets();
 }
 
 int Main(const Flags& flags) {

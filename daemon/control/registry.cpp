@@ -114,10 +114,18 @@ void Registry::CatchUp() {
   }
   if (errno == EMFILE || errno == ENFILE) {
     listener_watch_.reset();
-    loop_.After(model::kSecond,
-                [this] { listener_watch_ = loop_.Watch(listener_.get(), [this] { CatchUp(); }); });
+    loop_.After(model::kSecond, [this] {
+      if (!listener_watch_) listener_watch_ = loop_.Watch(listener_.get(), [this] { CatchUp(); });
+    });
   }
   for (auto next = callers_.begin(); next != callers_.end();) Listen(next++->first);
+}
+
+void Registry::ListenOn(Descriptor listener) {
+  CatchUp();
+  listener_watch_.reset();
+  listener_ = std::move(listener);
+  listener_watch_ = loop_.Watch(listener_.get(), [this] { CatchUp(); });
 }
 
 void Registry::Listen(uint64_t caller) {

@@ -16,6 +16,8 @@ class Registry {
   // Admits every agent that has already said hello. Requests begin with it, so they see a process
   // however short its life was.
   void CatchUp();
+  // Takes the place of a listener whose name has been deleted.
+  void ListenOn(Descriptor listener);
   // Begins a stream for a process that has no agent.
   std::shared_ptr<LiveStream> Observe(pid_t pid);
 

@@ -1,6 +1,7 @@
 // Windows, and what the recording verbs say when they cannot do as asked.
 #include <filesystem>
 
+#include "format/wire/link.hpp"
 #include "tests/scenario/core/recorder.hpp"
 
 namespace tailfin::testing {
@@ -78,6 +79,27 @@ TEST_F(Commands, AStoppedDaemonIsNamedAndNotWaitedFor) {
   const Outcome outcome = Tailfin({"ls"});
   EXPECT_EQ(outcome.status, 3);
   EXPECT_THAT(outcome.err, HasSubstr("kill -CONT " + daemon_->pid_text()));
+}
+
+TEST_F(Commands, ADaemonRestoresItsLockAndSocketsAfterACleaner) {
+  StartDaemon();
+  const auto earlier = StartEmitter();
+  EXPECT_EQ(earlier->Ask("ticks 1"), "1");
+  for (const char* name : {"daemon.lock", wire::kAgentSocket, wire::kControlSocket}) {
+    ASSERT_TRUE(std::filesystem::remove(Path("home/") + name));
+  }
+  WaitUntil("the daemon listens", [&] { return Tailfin({"daemon", "status"}).status == 0; });
+  EXPECT_THAT(RunCommand({BuildPath("bin/tailfind")}, Environment()).err, HasSubstr("already"));
+  const auto later = StartEmitter();
+  WaitUntil("it records", [&] { return later->Ask("ticks 1") == "1"; });
+  EXPECT_EQ(earlier->Ask("ticks 1"), "1");
+  EXPECT_EQ(DumpNumbers({earlier->pid_text()}).count, 2);
+}
+
+TEST_F(Commands, ADaemonEndsWhenItsFolderIsDeleted) {
+  StartDaemon();
+  std::filesystem::remove_all(Path("home"));
+  EXPECT_EQ(std::exchange(daemon_, nullptr)->Finish().status, 0);
 }
 
 TEST_F(Commands, AHomeTooLongForASocketAddressWorks) {
