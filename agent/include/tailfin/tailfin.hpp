@@ -24,7 +24,8 @@
 // The same, for an event that carries the stack of its caller.
 #define TAILFIN_EVENT_WITH_STACK(Type, ...) TAILFIN_DETAIL_EVENT(Type, TAILFIN_STACK, __VA_ARGS__, )
 
-// A duration event from here to the end of the enclosing scope. `name` is a constant.
+// A duration event from here to the end of the enclosing scope. `name` is a constant, such as
+// a literal or __func__.
 #define TAILFIN_SCOPE(name) TAILFIN_DETAIL_SCOPE(name, TAILFIN_DURATION)
 #define TAILFIN_SCOPE_WITH_STACK(name) TAILFIN_DETAIL_SCOPE(name, TAILFIN_DURATION | TAILFIN_STACK)
 
@@ -154,10 +155,13 @@ class ContextScope {
 #define TAILFIN_DETAIL_JOIN(a, b) TAILFIN_DETAIL_PASTE(a, b)
 #define TAILFIN_DETAIL_PASTE(a, b) a##b
 
-#define TAILFIN_DETAIL_SCOPE(name, flags)                                           \
-  const ::tailfin::detail::Scope TAILFIN_DETAIL_JOIN(tailfin_scope_, __LINE__)([] { \
-    static tailfin_type* const type = tailfin_define(name, flags, nullptr, 0);      \
-    return type;                                                                    \
+// The name is taken outside the lambda, in which __func__ would be "operator()".
+#define TAILFIN_DETAIL_SCOPE(name, flags)                                                \
+  constexpr const char* TAILFIN_DETAIL_JOIN(tailfin_name_, __LINE__) = name;             \
+  const ::tailfin::detail::Scope TAILFIN_DETAIL_JOIN(tailfin_scope_, __LINE__)([] {      \
+    static tailfin_type* const type =                                                    \
+        tailfin_define(TAILFIN_DETAIL_JOIN(tailfin_name_, __LINE__), flags, nullptr, 0); \
+    return type;                                                                         \
   })
 
 #define TAILFIN_DETAIL_EVENT(Type, flags, name, ...)                                      \

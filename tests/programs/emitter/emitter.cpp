@@ -162,6 +162,7 @@ std::int64_t EmitTraced(std::int64_t number) {
 
 std::int64_t EmitKinds(std::int64_t milliseconds) {
   TAILFIN_SCOPE("kinds");
+  TAILFIN_SCOPE(__func__);
   usleep(milliseconds * 1000);
   Kinds kinds{};
   kinds.bits = 5;

@@ -23,6 +23,7 @@ TEST_F(Api, EveryKindOfFieldComesBackAsItWasEmitted) {
   EXPECT_GE(scope.duration, 5 * model::kMillisecond);
   EXPECT_GE(scope.start, before);
   EXPECT_LE(scope.start + scope.duration, after);
+  EXPECT_EQ(Recording::Load(file).OfType("EmitKinds").size(), 1) << "a scope named by __func__";
 }
 
 TEST_F(Api, ACProgramRecordsFromItsFirstLineToItsLast) {
