@@ -73,6 +73,20 @@ TEST_F(Commands, AFailureGivesItsCauseAndStatusAndLeavesFilesAlone) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(Path("out")), {}), 1);
 }
 
+TEST_F(Commands, AnAttachForAWhileLeavesARecordingAsItFoundIt) {
+  StartDaemon();
+  const auto emitter = StartEmitter("--events app.Tick --trigger 'rss > 50G'");
+  const auto settings = [&] {
+    const std::string list = MustRun({"ls", "--json"});
+    return list.substr(list.find("settings"));
+  };
+  const std::string before = settings();
+  MustRun({"attach", emitter->pid_text(), "--duration", "10ms", "--events", "!*", "--wall", "1ms",
+           "--trigger", "rss > 60G"});
+  EXPECT_EQ(settings(), before);
+  EXPECT_EQ(emitter->Ask("ticks 1"), "1");
+}
+
 TEST_F(Commands, AStoppedDaemonIsNamedAndNotWaitedFor) {
   StartDaemon();
   daemon_->Stop();

@@ -60,23 +60,62 @@ class Attach final : public Verb {
 
     DaemonClient daemon = DaemonClient::ConnectOrStart();
     const model::Nanos start = model::Now();
+    const bool is_temporary = file || duration_;
+    const std::string undo = is_temporary ? SettingsThatUndoOurs(daemon) : "";
     const bool was_recording = Begin(daemon);
     Tell(fmt::format(
         "{} {} ({}){}", was_recording ? "already recording" : "recording", pid_,
-        Printable(stat->name()),
-        file || duration_ ? "" : fmt::format("; save it with `tailfin dump {} -o FILE`", pid_)));
-    if (!file && !duration_) return 0;
+        Printable(ProcessStat::Read(pid_).value_or(*stat).name()),
+        is_temporary ? "" : fmt::format("; save it with `tailfin dump {} -o FILE`", pid_)));
+    if (!is_temporary) return 0;
 
     const bool lives = Wait(pidfd);
     DaemonClient later = DaemonClient::ConnectOrStart();
-    // Somebody else's recording goes on.
-    if (lives && !was_recording) ConfigureWithJfr(later, pid_, Configure::DETACH);
-    if (!file) return 0;
+    const bool has_ended_ours = !lives || End(later, was_recording, undo);
     const DumpWindow window{.range = {.from = start}, .counts_evicted = false};
-    return CommitDump(*file, output_, ReadStreams(later.Flush(pid_), window, file->sink()));
+    const int status =
+        file ? CommitDump(*file, output_, ReadStreams(later.Flush(pid_), window, file->sink())) : 0;
+    return has_ended_ours ? status : static_cast<int>(ExitStatus::kFailed);
   }
 
  private:
+  // The present values of the settings that this command changes.
+  std::string SettingsThatUndoOurs(DaemonClient& daemon) const {
+    wire::Settings present;
+    const control::Reply list = daemon.List();
+    for (const control::Stream& stream : list.streams()) {
+      if (stream.pid() == static_cast<uint32_t>(pid_))
+        wire::ApplyOptions(stream.settings(), present);
+    }
+    wire::Settings changed = present;
+    wire::ApplyOptions(settings_, changed);
+    std::string text;
+    for (const wire::Setting& setting : wire::kSettings) {
+      if (setting.help.empty() || setting.get(present) == setting.get(changed)) continue;
+      text += wire::FormatOption(setting.name, setting.get(present));
+    }
+    const auto triggers_of = [](const wire::Settings& settings) {
+      std::string options = wire::FormatOption("trigger", "off");
+      for (const wire::Trigger& trigger : settings.triggers) {
+        options += wire::FormatOption("trigger", wire::FormatTrigger(trigger));
+      }
+      return options;
+    };
+    return triggers_of(present) == triggers_of(changed) ? text : text + triggers_of(present);
+  }
+
+  // Somebody else's recording goes on as it was. A failure must not cost the user the file.
+  bool End(DaemonClient& daemon, bool was_recording, const std::string& undo) const {
+    try {
+      if (!was_recording) ConfigureWithJfr(daemon, pid_, Configure::DETACH);
+      if (was_recording && !undo.empty()) ConfigureWithJfr(daemon, pid_, Configure::SET, undo);
+      return true;
+    } catch (const Error& error) {
+      Tell(error.what());
+      return false;
+    }
+  }
+
   // True if the process was being recorded already.
   bool Begin(DaemonClient& daemon) const {
     control::Stream known;
