@@ -6,6 +6,7 @@
 
 #include "agent/core/allocations.hpp"
 #include "agent/jvm/vm_structs.hpp"
+#include "agent/jvm_runtime/perf_counters.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -18,11 +19,33 @@ struct Watched {
   LiveObject::State state = LiveObject::kFree;
 };
 
+// A concurrent cycle shows itself by the objects that it frees, but a program that does nothing but
+// leak has none. There the pauses are counted instead.
+class QuietCycles {
+ public:
+  // Gives a time since which a whole cycle has freed nothing, or 0.
+  wire::Ticks NotePause(wire::Ticks now, bool has_freed) {
+    if (has_freed) pauses_.fill(0);
+    const int64_t major = major_pauses_.Number();
+    // ZGC's minor cycles leave watched objects alone.
+    if (is_zgc_ && std::exchange(major_pauses_before_, major) == major) return 0;
+    return std::exchange(pauses_[next_++ % pauses_.size()], now);
+  }
+
+ private:
+  const bool is_zgc_ = IsVmFlagOn("UseZGC");
+  const PerfCounter major_pauses_ = PerfCounter::Find("sun.gc.collector.2.invocations");
+  int64_t major_pauses_before_ = 0;
+  std::array<wire::Ticks, 16> pauses_{};  // Those of two of the longest cycles.
+  size_t next_ = 0;
+};
+
 struct Watch {
   std::vector<Watched> objects;  // In the order of the table's entries.
   std::vector<uint32_t> free_places;
   bool collects_concurrently = IsVmFlagOn("UseZGC") || IsVmFlagOn("UseShenandoahGC");
   std::array<wire::Ticks, 2> earlier_pauses{};
+  QuietCycles quiet_cycles;
 };
 
 constinit agent::LiveTableHandle live_table{wire::Heap::kJava};
@@ -47,7 +70,9 @@ wire::Ticks Sweep(wire::LiveTable& table, wire::Ticks now) {
     table.entries[place].Become(object.state = LiveObject::kFree);
     watch->free_places.push_back(place);
   }
-  if (watch->collects_concurrently) return newest_dead;
+  if (watch->collects_concurrently) {
+    return std::max(newest_dead, watch->quiet_cycles.NotePause(now, newest_dead != 0));
+  }
   auto& [last, last_but_one] = watch->earlier_pauses;
   const wire::Ticks three_pauses_ago = std::exchange(last_but_one, std::exchange(last, now));
   return has_touched_young ? now : std::max(newest_dead, three_pauses_ago);

@@ -5,8 +5,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
+#include "agent/core/agent.hpp"
 #include "agent/core/signal_mask.hpp"
 
 namespace tailfin::jvm {
@@ -17,6 +19,23 @@ constinit std::atomic<pid_t> worker_process{0};
 constinit std::atomic<Job*> listed{nullptr};  // Post pushes; the worker takes all at once.
 constinit sem_t asked{};
 constinit sem_t done{};
+constinit std::atomic<uint64_t> refusals{0};  // Counted by the worker before it wakes RunAndWait.
+
+// Each try makes a JVM whose heap is full collect once more.
+constexpr int kLongestRestSeconds = 64;
+
+timespec SecondsFromNow(int seconds) {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  time.tv_sec += seconds;
+  return time;
+}
+
+// One token is enough, and most runs have no waiter.
+void WakeWaiter() {
+  sem_trywait(&done);
+  sem_post(&done);
+}
 
 }  // namespace
 
@@ -38,49 +57,67 @@ void StartWorker(JavaVM* java) {
 
 bool HasWorker() { return worker_process == getpid(); }
 
+void Job::List() {
+  next_ = listed;
+  while (!listed.compare_exchange_weak(next_, this)) {
+  }
+}
+
 void Job::Post() {
   if (!HasWorker()) return;
   ++asked_;
   if (is_listed_.exchange(true)) return;
-  next_ = listed;
-  while (!listed.compare_exchange_weak(next_, this)) {
-  }
+  List();
   sem_post(&asked);
 }
 
 bool Job::RunAndWait(int seconds) {
   if (!HasWorker()) return false;
-  timespec deadline{};
-  clock_gettime(CLOCK_MONOTONIC, &deadline);
-  deadline.tv_sec += seconds;
+  const timespec deadline = SecondsFromNow(seconds);
   const uint64_t ticket = asked_ + 1;
+  const uint64_t refusals_before = refusals;
+  if (is_listed_) sem_post(&asked);  // The worker may be resting after a refusal.
   Post();
   while (done_ < ticket) {
+    if (refusals != refusals_before) {
+      agent::Notify(
+          "the JVM takes no new thread, as when its heap is full; the agent keeps trying");
+      return false;
+    }
     if (sem_clockwait(&done, CLOCK_MONOTONIC, &deadline) != 0 && errno != EINTR) return false;
   }
   return true;
 }
 
-void Job::Serve(JavaVM* java) {
+bool Job::TryToRun(JavaVM* java) {
   char name[] = "tailfin-worker";
-  prctl(PR_SET_NAME, name);
   JavaVMAttachArgs arguments{JNI_VERSION_1_6, name, nullptr};
-  for (;;) {
-    if (sem_wait(&asked) != 0) continue;
+  void* jni = nullptr;
+  if (java->AttachCurrentThreadAsDaemon(&jni, &arguments) != JNI_OK) return false;
+  is_listed_ = false;
+  const uint64_t ticket = asked_;
+  run_(static_cast<JNIEnv*>(jni));
+  java->DetachCurrentThread();
+  done_ = ticket;
+  WakeWaiter();
+  return true;
+}
+
+void Job::Serve(JavaVM* java) {
+  prctl(PR_SET_NAME, "tailfin-worker");
+  for (int rest_seconds = 0;;) {
+    const timespec rested = SecondsFromNow(rest_seconds);
+    rest_seconds == 0 ? sem_wait(&asked) : sem_clockwait(&asked, CLOCK_MONOTONIC, &rested);
+    bool is_refused = false;
     for (Job* next = listed.exchange(nullptr); next != nullptr;) {
       Job& job = *std::exchange(next, next->next_);
-      job.is_listed_ = false;
-      const uint64_t ticket = job.asked_;
-      void* jni = nullptr;
-      if (java->AttachCurrentThreadAsDaemon(&jni, &arguments) == JNI_OK) {
-        job.run_(static_cast<JNIEnv*>(jni));
-        java->DetachCurrentThread();
-      }
-      job.done_ = ticket;
-      // One token is enough, and most runs have no waiter.
-      sem_trywait(&done);
-      sem_post(&done);
+      is_refused = is_refused || !job.TryToRun(java);
+      if (is_refused) job.List();
     }
+    rest_seconds = is_refused ? std::clamp(2 * rest_seconds, 1, kLongestRestSeconds) : 0;
+    if (!is_refused) continue;
+    ++refusals;
+    WakeWaiter();
   }
 }
 

@@ -2,7 +2,8 @@
 // private, and so is that of any thread it starts, while Java code needs the process's.
 //
 // Nothing else can make an idle JVM run our code, so a plain thread waits from the start. It is a
-// thread of the JVM only while it has a job, and runs one job at a time.
+// thread of the JVM only while it has a job, and runs one job at a time. While the JVM refuses the
+// thread, as when its heap is full, jobs stay listed and are tried again.
 #pragma once
 
 #include <jni.h>
@@ -31,6 +32,8 @@ class Job {
  private:
   friend void StartWorker(JavaVM* java);
   [[noreturn]] static void Serve(JavaVM* java);
+  void List();
+  bool TryToRun(JavaVM* java);
 
   void (*run_)(JNIEnv* jni);
   // Post counts and then lists the job; the worker unlists it and then reads the count, so no

@@ -1,6 +1,9 @@
 package programs;
 
 import java.io.BufferedReader;
+import java.io.FileDescriptor;
+import java.io.FileInputStream;
+import java.io.FileOutputStream;
 import java.io.InputStreamReader;
 import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
@@ -25,6 +28,7 @@ import java.util.function.Consumer;
  * garbage MIB      allocates; gives the number of collections so far
  * keep MIB         keeps so much, and collects; gives the heap in use
  * exhaust 0        runs out of memory, and recovers
+ * fill 0           fills the heap and answers; at the next line, an empty one, frees it again
  * classes 0        gives the number of classes loaded so far
  * nap MS           sleeps; gives the time at which it began, in ms
  * </pre>
@@ -70,6 +74,8 @@ public final class Runtimes {
         return Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
       case "exhaust":
         return exhaust();
+      case "fill":
+        return fill();
       case "classes":
         return ManagementFactory.getClassLoadingMXBean().getTotalLoadedClassCount();
       default:
@@ -140,6 +146,27 @@ public final class Runtimes {
       count += collector.getCollectionCount();
     }
     return count;
+  }
+
+  private static long fill() throws Exception {
+    byte[] answer = {'0', '\n'};
+    FileInputStream input = new FileInputStream(FileDescriptor.in);
+    FileOutputStream output = new FileOutputStream(FileDescriptor.out);
+    // Linking these calls allocates, so it must come first.
+    output.write(answer, 0, 0);
+    input.read(answer, 0, 0);
+    // The first errors leave garbage behind.
+    for (int round = 0; round < 8; round++) {
+      try {
+        while (true) sink = new Object[] {sink};
+      } catch (OutOfMemoryError expected) {
+        continue;
+      }
+    }
+    output.write(answer, 0, 2);
+    input.read(answer, 0, 1);
+    sink = null;
+    return 1;
   }
 
   private static long exhaust() {

@@ -82,6 +82,29 @@ TEST_F(JvmRuntime, RecordsEachKindOfLockAfterAttach) {
   ExpectQuietEnd();
 }
 
+TEST_F(JvmRuntime, ASettingThatMeetsAFullHeapAppliesOnceThereIsRoom) {
+  if (JdkVersion() < 11) GTEST_SKIP() << "JDK 8 has no -Xlog";
+  Launch("cpu=off", {"-XX:+UseSerialGC", "-Xmx8m", "-Xlog:jvmti=off"});
+  Ask("fill 0");
+  const Outcome outcome = sandbox_.Tailfin({"set", jvm_->pid_text(), "--lock", "1ms"});
+  EXPECT_THAT(outcome.err, HasSubstr("heap is full"));
+  Ask("");
+  WaitUntil("a wait is recorded", [&] {
+    Ask("monitor 200");
+    return !Where(Dump().OfType(kWait), "thread", "monitor").empty();
+  });
+}
+
+TEST_F(JvmRuntime, ListsALeakUnderAConcurrentCollectorThatFreesNothing) {
+  if (JdkVersion() < 17) GTEST_SKIP() << "ZGC is experimental";
+  Launch("leaks", {"-XX:+UseZGC"});
+  Ask("keep 16");
+  for (int cycle = 0; cycle < 6; ++cycle) Ask("keep 0");
+  int64_t bytes = 0;
+  for (const Event& object : Dump().OfType("jdk.OldObjectSample")) bytes += object.Number("weight");
+  EXPECT_GT(bytes, 4 << 20);
+}
+
 TEST_F(JvmRuntime, PlantedLockComesFirstAndTheJdkShowsIt) {
   Launch("lock=1ms");
   for (const char* command : {"reentrant 5", "monitor 1000", "array 5", "keep 1"}) Ask(command);
