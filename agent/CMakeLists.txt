@@ -12,6 +12,8 @@ target_link_libraries(tailfin_agent PRIVATE $<BUILD_INTERFACE:tailfin_wire>)
 # With any other model, a thread's first use of a thread_local calls malloc.
 target_compile_options(tailfin_agent PRIVATE
   -ftls-model=initial-exec -fno-exceptions -fno-plt -ffunction-sections -fdata-sections)
+target_precompile_headers(tailfin_agent PRIVATE
+  <algorithm> <array> <atomic> <map> <memory> <mutex> <optional> <span> <string> <vector>)
 # It needs only libc, binds every symbol before a signal handler could, and is never unloaded.
 target_link_options(tailfin_agent PRIVATE
   LINKER:--gc-sections,--exclude-libs,ALL,-z,now,-z,nodelete,-z,defs

@@ -139,15 +139,27 @@ void PassToHost(int signal, siginfo_t* info, void* context) {
   if (HasHandler(action)) CallHandler(action, signal, info, context);
 }
 
+// The host may have given the thread a signal stack that is just enough for its own handler.
+bool IsSignalStackNearlyFull(const ucontext_t& context) {
+  constexpr uintptr_t kRoomForSample = 3 << 10;
+  const uintptr_t room = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) -
+                         reinterpret_cast<uintptr_t>(context.uc_stack.ss_sp);
+  return room < std::min(kRoomForSample, context.uc_stack.ss_size);
+}
+
+[[gnu::noinline]] void TakeSample(const siginfo_t& info, ucontext_t& context) {
+  const ErrnoKept errno_kept;
+  if (info.si_code == SI_TIMER) {
+    OnTimer(info, context);
+  } else {
+    OnPerfEvent(perf_roles[info.si_fd], context);
+  }
+}
+
 void OnSignal(int signal, siginfo_t* info, void* raw_context) {
   if (!IsOwnSignal(info, raw_context)) return PassToHost(signal, info, raw_context);
-  const ErrnoKept errno_kept;
   auto& context = *static_cast<ucontext_t*>(raw_context);
-  if (info->si_code == SI_TIMER) {
-    OnTimer(*info, context);
-  } else {
-    OnPerfEvent(perf_roles[info->si_fd], context);
-  }
+  if (!IsSignalStackNearlyFull(context)) TakeSample(*info, context);
 }
 
 bool HasOurHandler(int signal) {
@@ -176,7 +188,8 @@ int TakeSampleSignal() {
   Release();
   SignalAction ours{};
   ours.sa_sigaction = OnSignal;
-  ours.sa_flags = SA_SIGINFO | SA_RESTART;
+  // A coroutine's or a goroutine's stack may have no room for a signal.
+  ours.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
   ours.sa_mask = AsynchronousSignals();
   const auto is_free = [] {
     return !HasHandler(host_action) || host_action.sa_sigaction == OnSignal;

@@ -1,5 +1,5 @@
-// Alternate signal stacks, without which no handler runs when a thread's own stack overflows. A
-// thread that has one keeps it.
+// Alternate signal stacks, without which no handler runs when a thread's own stack overflows, and
+// a sample needs room on a coroutine's stack. A thread that has one keeps it.
 #pragma once
 
 #include <ucontext.h>

@@ -8,6 +8,8 @@
 #include "agent/core/sampler.hpp"
 #include "agent/core/stream.hpp"
 
+[[gnu::weak]] void InitThreadSanitizer() asm("__tsan_init");
+
 namespace tailfin::agent {
 namespace {
 
@@ -32,7 +34,9 @@ extern "C" TAILFIN_API int pthread_create(pthread_t* thread, const pthread_attr_
   static constinit NextFunction<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)>
       next{"pthread_create"};
   const auto create = next.get();
-  auto* launch = Stream::Live() != nullptr ? static_cast<Launch*>(malloc(sizeof(Launch))) : nullptr;
+  // ThreadSanitizer may be the caller, and then not even `free` works before its routine has run.
+  const bool wraps = Stream::Live() != nullptr && InitThreadSanitizer == nullptr;
+  auto* launch = wraps ? static_cast<Launch*>(malloc(sizeof(Launch))) : nullptr;
   if (launch == nullptr) return create(thread, attributes, routine, argument);
   *launch = {routine, argument};
   const int error = create(thread, attributes, StartThread, launch);

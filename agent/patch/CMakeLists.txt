@@ -15,4 +15,5 @@ target_sources(tailfin_agent PRIVATE
   tracer.cpp)
 # It runs while the host's vector registers hold arguments and results.
 set_source_files_properties(quick_hooks.cpp TARGET_DIRECTORY tailfin_agent PROPERTIES
-  COMPILE_OPTIONS "-mgeneral-regs-only;-O2;-fno-sanitize=all;-fno-stack-protector")
+  COMPILE_OPTIONS "-mgeneral-regs-only;-O2;-fno-sanitize=all;-fno-stack-protector"
+  SKIP_PRECOMPILE_HEADERS ON)

@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -136,6 +137,25 @@ void DenyCall(uint32_t number) {
   if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) exit(1);
 }
 
+// An overrun meets a guard page.
+stack_t GuardedStack(size_t size) {
+  auto* const guard = static_cast<char*>(
+      mmap(nullptr, 4096 + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(guard, 4096, PROT_NONE);
+  return {.ss_sp = guard + 4096, .ss_flags = 0, .ss_size = size};
+}
+
+void SpinInCoroutine(size_t stack_size) {
+  ucontext_t caller;
+  ucontext_t coroutine;
+  getcontext(&coroutine);
+  coroutine.uc_stack = GuardedStack(stack_size);
+  coroutine.uc_link = &caller;
+  makecontext(
+      &coroutine, [] { Spin(100); }, 0);
+  swapcontext(&caller, &coroutine);
+}
+
 void BlockSignals() {
   sigset_t all;
   sigfillset(&all);
@@ -158,6 +178,11 @@ std::string Obey(const std::string& command) {
     SpinInKernel(number);
   } else if (word == "deep") {
     SpinBelowLargeFrames(8, number);
+  } else if (word == "coroutine") {
+    SpinInCoroutine(number);
+  } else if (word == "signal-stack") {
+    const stack_t stack = GuardedStack(sysconf(_SC_MINSIGSTKSZ) + number);
+    if (sigaltstack(&stack, nullptr) != 0) exit(1);
   } else if (word == "thread") {
     std::thread(Spin, number).join();
   } else if (word == "short-threads") {

@@ -51,6 +51,14 @@ TEST_F(Signals, TheAgentMovesAsideAfterAnAttach) {
   EXPECT_GT(CpuMillis(Dump(child), "SpinInKernel"), 50);
 }
 
+TEST_F(Signals, SamplesOverrunNeitherASmallCoroutineNorASmallSignalStack) {
+  // The first spin binds the library calls, which takes a lot of stack itself.
+  const auto [outcome, recording] = Record(
+      {"--cpu", "1ms"}, {host_, "spin:1", "coroutine:1024", "signal-stack:1024", "spin:100"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_GT(CpuMillis(recording, "Spin"), 70);
+}
+
 TEST_F(Signals, APreloadedHostFindsNoHandler) {
   EXPECT_EQ(Record({}, {host_, "count-handlers"}).outcome.out, "0\n");
 }
