@@ -1,9 +1,10 @@
 // The memory that one process shares with the daemon.
 //
-//   +--------+-------------+------------+-----------+------------+-------------------------------+
-//   | Header | ThreadSlots | call arena | live area | SpanStates | pool: spans of 32 x 512 bytes |
-//   +--------+-------------+------------+-----------+------------+-------------------------------+
+//   +--------+-------------+------------+-----------+--------------+------------+------+
+//   | Header | ThreadSlots | call arena | live area | profile area | SpanStates | pool |
+//   +--------+-------------+------------+-----------+--------------+------------+------+
 //
+// The pool is made of spans of 32 units of 512 bytes.
 // A block is an aligned run of units in one span, or several whole spans. It starts with a
 // BlockHeader, and one thread appends records (records.hpp) to it.
 //
@@ -48,7 +49,8 @@ inline constexpr size_t kMaxBlockSize = 4 << 20;
 inline constexpr size_t kMaxThreads = 1 << 16;
 inline constexpr size_t kMaxVirtualThreads = 1 << 17;  // With open calls, at one time.
 inline constexpr size_t kCallArenaSize = 48 << 20;
-inline constexpr size_t kLiveAreaSize = 16 << 20;  // For sampled objects that are still alive.
+inline constexpr size_t kLiveAreaSize = 16 << 20;     // For sampled objects that are still alive.
+inline constexpr size_t kProfileAreaSize = 80 << 20;  // For the counters of --profile.
 inline constexpr size_t kLeastCallArea = 256;
 inline constexpr size_t kMaxCallArea = 8 << 20;
 inline constexpr size_t kMaxTriggers = 16;
@@ -261,6 +263,7 @@ class Layout {
   }
   char* call_arena() const { return base_ + kArenaOffset; }
   char* live_area() const { return base_ + kLiveOffset; }
+  char* profile_area() const { return base_ + kProfileOffset; }
   SpanState& span(size_t index) const {
     return reinterpret_cast<SpanState*>(base_ + kSpansOffset)[index];
   }
@@ -284,7 +287,8 @@ class Layout {
   static constexpr size_t kArenaOffset =
       kSlotsOffset + (kMaxThreads + kMaxVirtualThreads) * sizeof(ThreadSlot);
   static constexpr size_t kLiveOffset = kArenaOffset + kCallArenaSize;
-  static constexpr size_t kSpansOffset = kLiveOffset + kLiveAreaSize;
+  static constexpr size_t kProfileOffset = kLiveOffset + kLiveAreaSize;
+  static constexpr size_t kSpansOffset = kProfileOffset + kProfileAreaSize;
   static constexpr size_t kPoolOffset = kSpansOffset + kMaxPoolSize / kSpanSize * sizeof(SpanState);
   static_assert(sizeof(Header) <= kSlotsOffset);
 

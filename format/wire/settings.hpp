@@ -31,6 +31,8 @@ struct Settings {
   bool values = false;
   bool callers = false;
   int64_t over = 0;
+  std::string profile;  // A pattern, or kHotProfile.
+  int64_t every = 1;
   std::string threads;
   std::string within;
   std::vector<Trigger> triggers;
@@ -39,6 +41,9 @@ struct Settings {
   bool wait_when_full = false;
   std::string home;
 };
+
+inline constexpr std::string_view kHotProfile = "hot";
+inline constexpr int64_t kMaxEvery = 1'000'000;
 
 // Of all settings together, so that they fit in a message beside the notices.
 inline constexpr size_t kMaxOptionsSize = 8000;
@@ -151,6 +156,18 @@ inline std::string SetJdkEvents(std::string_view text, Settings& settings) {
   return "";
 }
 
+inline std::string SetProfile(std::string_view text, Settings& settings) {
+  const bool is_hot = Lowercase(Trim(text)) == kHotProfile;
+  return SetPattern<&Settings::profile>(is_hot ? kHotProfile : text, settings);
+}
+
+inline std::string SetEvery(std::string_view text, Settings& settings) {
+  const auto every = Lowercase(Trim(text)) == "off" ? 1 : ParseCount(text);
+  if (!every || *every < 1 || *every > kMaxEvery) return "give a whole number from 1 to 1000000";
+  settings.every = *every;
+  return "";
+}
+
 // It takes the place of one with the same condition.
 inline std::string AddTrigger(std::string_view text, Settings& settings) {
   if (Trim(text).empty() || Lowercase(Trim(text)) == "off") {
@@ -181,7 +198,7 @@ struct Setting {
   bool needs_value() const { return !value_name.empty() && !value_name.starts_with('['); }
 };
 
-inline constexpr std::array<Setting, 18> kSettings{{
+inline constexpr std::array<Setting, 20> kSettings{{
     {"cpu", "INTERVAL", "Sample each thread after this much CPU time, or off (default 10ms)",
      [](std::string_view text, Settings& settings) {
        return detail::SetInterval(text, 100'000, "the shortest interval is 100us",
@@ -227,6 +244,11 @@ inline constexpr std::array<Setting, 18> kSettings{{
      [](const Settings& settings) {
        return settings.over == 0 ? "off" : FormatDuration(settings.over);
      }},
+    {"profile", "PATTERN|hot",
+     "Count the calls, loops, branches and types of these Java methods, or off", detail::SetProfile,
+     detail::GetPattern<&Settings::profile>},
+    {"every", "N", "Profile one execution in N, and scale the counts (default 1, which is exact)",
+     detail::SetEvery, [](const Settings& settings) { return std::to_string(settings.every); }},
     {"threads", "PATTERN", "Record only the threads with these names, or off",
      detail::SetPattern<&Settings::threads>, detail::GetPattern<&Settings::threads>},
     {"within", "PATTERN", "Record a thread only while it is inside these methods, or off",
