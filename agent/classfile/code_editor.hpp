@@ -26,6 +26,9 @@ class CodeEditor {
   const Method& method() const { return method_; }
   const Code& code() const { return code_; }
 
+  // Before any snippet is asked for. The new code has the same locals and operand stack.
+  void Replace(Code code) { code_ = std::move(code); }
+
   // Gives the slot of a new local that lasts for the whole call. The entry snippet must set it.
   uint32_t AddLocal(std::string_view descriptor);
   // Gives the first of new slots that hold their values only within one snippet.

@@ -17,6 +17,7 @@
 #include "agent/jvm/mixed_stack.hpp"
 #include "agent/jvm/vm_events.hpp"
 #include "agent/jvm/worker.hpp"
+#include "agent/jvm_profile/profiler.hpp"
 #include "agent/jvm_trace/tracer.hpp"
 #include "agent/jvm_trace/virtual_thread.hpp"
 
@@ -58,7 +59,7 @@ bool StartTracking(jvmtiEnv* jvmti, JNIEnv* jni) {
     return false;
   }
   // Without it, compiled code knows its inlined methods and lines only at calls and safepoints.
-  EnableVmFlag("DebugNonSafepoints");
+  SetVmFlag("DebugNonSafepoints", true);
   // That option makes the JVM print a warning when its signal handlers change.
   if (!IsVmFlagOn("CheckJNICalls")) InstallFaultGuard();
   TrackRunningThreads(jvmti, jni);
@@ -77,6 +78,7 @@ void Join(jvmtiEnv* jvmti, JNIEnv* jni) {
   JavaVM* java = nullptr;
   if (jni->GetJavaVM(&java) != JNI_OK) return;
   StartWorker(java);
+  if (is_tracked) StartProfiler(java, jni);
   StartTracer(jni);
   if (!is_tracked) return;
   for (const JoinHook* hook = join_hooks; hook != nullptr; hook = hook->next) hook->run(java, jni);

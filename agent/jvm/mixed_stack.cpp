@@ -9,6 +9,7 @@
 #include "agent/jvm/frame_cache.hpp"
 #include "agent/jvm/java_threads.hpp"
 #include "agent/jvm/java_walker.hpp"
+#include "agent/jvm_profile/sampled_methods.hpp"
 #include "agent/native/native_stack.hpp"
 
 namespace tailfin::jvm {
@@ -24,13 +25,17 @@ Address vm_address;
 class StackWriter final : public FrameSink {
  public:
   StackWriter(Writer& writer, StackBuffer& stack, const char* skipped_class)
-      : writer_(writer), stack_(stack), skipped_class_(skipped_class) {}
+      : writer_(writer),
+        stack_(stack),
+        skipped_class_(skipped_class),
+        is_offered_(!stack.mode.empty() && AreSamplesWatched()) {}
 
   bool Add(VmMethod method, int bytecode_index, FrameKind kind) override {
     if (skipped_class_ != nullptr && method.holder().name().starts_with(skipped_class_)) {
       return true;
     }
     skipped_class_ = nullptr;
+    if (is_offered_) is_offered_ = !TakeSampledMethod(method);
     const int line = bytecode_index >= 0 ? method.Line(bytecode_index) : -1;
     return stack_.Push(
         wire::Frame::OfMethod(UseMethod(writer_, method), line, bytecode_index, kind));
@@ -39,7 +44,7 @@ class StackWriter final : public FrameSink {
   bool Recall(uint64_t call_id) override {
     const bool is_whole = skipped_class_ == nullptr;
     call_begins_at_ = is_whole ? std::optional(stack_.frames().size()) : std::nullopt;
-    return is_whole && RecallCallSite(call_id, writer_.epoch(), stack_);
+    return is_whole && !is_offered_ && RecallCallSite(call_id, writer_.epoch(), stack_);
   }
 
   void Remember(uint64_t call_id) override {
@@ -52,6 +57,7 @@ class StackWriter final : public FrameSink {
   StackBuffer& stack_;
   const char* skipped_class_;
   std::optional<size_t> call_begins_at_;  // Nothing if some of its frames may have been skipped.
+  bool is_offered_;  // To --profile hot. Only a sample in Java code has its mode by now.
 };
 
 template <class Walk>

@@ -254,11 +254,11 @@ const char* VmFlagText(const char* name) {
   return entry != 0 ? *Load<const char**>(entry + vm.flag.value) : nullptr;
 }
 
-void EnableVmFlag(const char* name) {
+void SetVmFlag(const char* name, bool value) {
   constexpr int kOriginMask = 15;
   const Address entry = FindFlagEntry(name);
   const bool has_default = entry != 0 && (Load<int>(entry + vm.flag.origin) & kOriginMask) == 0;
-  if (has_default) *Load<bool*>(entry + vm.flag.value) = true;
+  if (has_default) *Load<bool*>(entry + vm.flag.value) = value;
 }
 
 }  // namespace tailfin::jvm

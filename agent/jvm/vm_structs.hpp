@@ -75,7 +75,7 @@ Place FindVmTypeSize(const char* type);
 bool IsVmFlagOn(const char* name);
 // That of an option that takes text; null if it has none.
 const char* VmFlagText(const char* name);
-// Turns on a boolean option, unless the user has chosen its value.
-void EnableVmFlag(const char* name);
+// Sets a boolean option, unless the user has chosen its value.
+void SetVmFlag(const char* name, bool value);
 
 }  // namespace tailfin::jvm

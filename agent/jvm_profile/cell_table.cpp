@@ -87,9 +87,9 @@ uint64_t CellTable::Executions(std::string_view class_name, std::string_view met
   uint64_t sum = 0;
   for (auto [known, end] = methods_.equal_range(HashOf(class_name, method_name)); known != end;
        ++known) {
-    uint32_t cell = known->second;
-    sum += area_.cells[cell].count;
-    while (++cell < used_ && IsOfSameMethod(area_.cells[cell].meaning)) {
+    sum += area_.cells[known->second].count;
+    for (uint32_t cell = known->second + 1;
+         cell < used_ && IsOfSameMethod(area_.cells[cell].meaning); ++cell) {
       if (area_.cells[cell].meaning.is_back_edge) sum += area_.cells[cell].count;
     }
   }
@@ -109,7 +109,8 @@ wire::NameOffset CellTable::AddName(std::string_view texts) {
 wire::NameOffset CellTable::AddName(const MemberReference& method) {
   if (method.owner.empty()) return 0;
   std::string texts(method.owner);
-  return AddName(texts.append(1, '\0').append(method.name).append(1, '\0').append(method.descriptor));
+  return AddName(
+      texts.append(1, '\0').append(method.name).append(1, '\0').append(method.descriptor));
 }
 
 }  // namespace tailfin::jvm

@@ -27,8 +27,8 @@ std::vector<uint16_t> LinesOf(const Code& code) {
 // The tests come as eq, ne, lt, ge, gt and le: with zero, of two numbers, and of two references.
 int32_t OrdersThatTake(Opcode opcode) {
   using enum wire::Order;
-  constexpr std::array<int32_t, 6> kOrders{kEqual,            kLess | kGreater, kLess,
-                                           kEqual | kGreater, kGreater,         kLess | kEqual};
+  constexpr std::array<int32_t, 6> kOrders{kEqual,   kLess | kGreater, kLess, kEqual | kGreater,
+                                           kGreater, kLess | kEqual};
   const int first = opcode >= classfile::kIfNull ? classfile::kIfNull : classfile::kIfeq;
   return kOrders[(opcode - first) % kOrders.size()];
 }

@@ -4,9 +4,8 @@
 
 namespace tailfin::jvm {
 
-Selection::Selection(const wire::Settings& settings)
-    : patterns_(wire::ProbePatterns(settings, wire::Language::kJava)),
-      with_values_(settings.values) {
+Selection::Selection(std::vector<std::string> patterns, bool with_values)
+    : patterns_(std::move(patterns)), with_values_(with_values) {
   for (const std::string& pattern : patterns_) {
     for (std::string_view rest = pattern; !rest.empty(); rest = wire::SplitAt(',', rest).second) {
       const std::string_view glob = wire::Trim(wire::SplitAt(',', rest).first);

@@ -21,7 +21,8 @@ class Selection {
   };
 
   Selection() = default;
-  explicit Selection(const wire::Settings& settings);
+  // The patterns have only dots.
+  explicit Selection(std::vector<std::string> patterns, bool with_values = false);
 
   bool empty() const { return patterns_.empty(); }
   bool with_values() const { return with_values_; }

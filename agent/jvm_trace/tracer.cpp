@@ -2,15 +2,33 @@
 
 #include <mutex>
 
+#include "agent/classfile/call_probes.hpp"
 #include "agent/core/agent.hpp"
+#include "agent/core/calls.hpp"
+#include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/worker.hpp"
+#include "agent/jvm_trace/hook_class.hpp"
 #include "agent/jvm_trace/transformer.hpp"
 
 namespace tailfin::jvm {
 namespace {
 
-// Less than the daemon waits for an answer.
-constexpr int kPatienceSeconds = 25;
+class CallTransformer final : public Transformer {
+ public:
+  CallTransformer() : Transformer("traced") {}
+
+ private:
+  bool DefineHooks(jvmtiEnv* jvmti, JNIEnv* jni) override { return DefineHookClass(jvmti, jni); }
+
+  classfile::Problem AddProbes(classfile::ClassFile& file, classfile::Method& method,
+                               const Selection& selection) override {
+    const agent::TracedMethod* const traced = agent::DefineTracedMethod(
+        {wire::Language::kJava, file.name(), method.name}, method.descriptor, method.modifiers);
+    if (traced == nullptr) return "a process can trace no more than 1,048,576 methods";
+    return classfile::AddCallProbes(
+        file, method, {kHookClass, static_cast<jint>(traced->number), selection.with_values()});
+  }
+};
 
 struct State {
   std::mutex mutex;                   // Guards `wanted`.
@@ -18,6 +36,7 @@ struct State {
   // StartTracer stores it and then reads `wanted`; Want does the reverse, so one sees the other.
   std::atomic<JavaVM*> java{nullptr};
   std::mutex transforming;
+  CallTransformer transformer;
 };
 
 // Made before the agent starts, and again in a forked child, which has no JVM.
@@ -27,47 +46,34 @@ constinit State* state = nullptr;
 bool ApplyWanted(JNIEnv* jni) {
   const std::lock_guard transforming(state->transforming);
   std::unique_lock lock(state->mutex);
-  std::shared_ptr<Selection> wanted = state->wanted;
+  const std::shared_ptr<Selection> wanted = state->wanted;
   lock.unlock();
   if (wanted == nullptr) return false;
-  Transform(state->java, jni, std::move(wanted));
+  Transformer& transformer = state->transformer;
+  if (transformer.is_started() ||
+      (!wanted->empty() && transformer.Start(NewEnvironment(state->java), jni))) {
+    transformer.Transform(jni, wanted);
+  }
   return true;
 }
 
 void ApplyRequest(JNIEnv* jni) {
-  if (ApplyWanted(jni)) WarnOfUnmatched(jni, ", but will apply to classes that load later");
+  if (ApplyWanted(jni)) state->transformer.WarnOfUnmatched(jni, kAppliesLater);
 }
 
 constinit Job apply_request(ApplyRequest);
 
-// The process may be gone before the link thread next runs.
-void JNICALL OnVmDeath(jvmtiEnv* /*jvmti*/, JNIEnv* jni) {
-  if (state->java == nullptr) return;
-  WarnOfUnmatched(jni, "");
-  for (const std::string& warning : TakeWarnings()) agent::RecordNotice(warning);
-}
-
-// At launch the application's classes are yet to load, so a pattern is judged at the end.
-void WarnAtExit(JavaVM* java) {
-  void* untyped = nullptr;
-  if (java->GetEnv(&untyped, JVMTI_VERSION_1_2) != JNI_OK) return;
-  auto* const jvmti = static_cast<jvmtiEnv*>(untyped);
-  jvmtiEventCallbacks callbacks{};
-  callbacks.VMDeath = OnVmDeath;
-  jvmti->SetEventCallbacks(&callbacks, sizeof callbacks);
-  jvmti->SetEventNotificationMode(JVMTI_ENABLE, JVMTI_EVENT_VM_DEATH, nullptr);
-}
-
 class Tracer final : public agent::Component {
  public:
   void Configure(const wire::Settings& settings) override {
-    Want(std::make_shared<Selection>(settings));
+    Want(std::make_shared<Selection>(wire::ProbePatterns(settings, wire::Language::kJava),
+                                     settings.values));
   }
   void Stop() override { Want(std::make_shared<Selection>()); }
 
   void Tick() override {
     if (state->java == nullptr) return;
-    for (const std::string& warning : TakeWarnings()) agent::Notify(warning);
+    for (const std::string& warning : state->transformer.TakeWarnings()) agent::Notify(warning);
   }
 
   void ForgetParent() override { state = new State; }
@@ -78,9 +84,7 @@ class Tracer final : public agent::Component {
     if (selection->empty() && (state->wanted == nullptr || state->wanted->empty())) return;
     state->wanted = std::move(selection);
     lock.unlock();
-    if (state->java != nullptr && !apply_request.RunAndWait(kPatienceSeconds)) {
-      agent::Notify("the JVM is still changing its classes; the change applies once it has");
-    }
+    if (state->java != nullptr) AwaitTransformation(apply_request);
     Tick();
   }
 };
@@ -98,7 +102,7 @@ void StartTracer(JNIEnv* jni) {
   JavaVM* java = nullptr;
   if (jni->GetJavaVM(&java) != JNI_OK || !HasWorker()) return;
   state->java = java;
-  if (ApplyWanted(jni)) WarnAtExit(java);
+  if (ApplyWanted(jni)) state->transformer.WarnAtExit(java);
 }
 
 }  // namespace tailfin::jvm

@@ -22,6 +22,7 @@ Drainer::Drainer(const SharedMemory& memory, ChunkSeries& series, Repository& re
       stream_(stream),
       epochs_(memory),
       clock_(memory.clock()),
+      profile_(memory),
       serial_(std::max<uint64_t>(serial_on_disk, memory.header().durable_serial) + 1),
       losses_since_(repository.Find(stream).value().LastEvent()) {
   const auto recover = [&](wire::Progress& progress) {
@@ -34,6 +35,7 @@ Drainer::Drainer(const SharedMemory& memory, ChunkSeries& series, Repository& re
     recover(counter.events_reported);
     recover(counter.bytes_reported);
   }
+  for (wire::ProfileCell& cell : profile_.cells()) recover(cell.reported);
   series.definitions().search_further = [this] { SearchForDefinitions(); };
 }
 
@@ -123,6 +125,13 @@ void Drainer::WriteOpenCalls(ChunkSeries& series, model::Nanos until) {
 void Drainer::WriteLiveObjects(ChunkSeries& series, model::Nanos until) {
   has_searched_ = false;  // They may name what has been announced since the drain.
   daemon::WriteLiveObjects(memory_, clock_, until, series);
+}
+
+void Drainer::WriteProfile(model::Nanos until, bool is_urgent) {
+  if (!is_urgent && !profile_.IsDue()) return;
+  profile_.Read(
+      series_, until, [this](wire::Progress& progress, uint64_t value) { Stage(progress, value); },
+      [this] { WriteBlock(); });
 }
 
 void Drainer::Stage(wire::Progress& progress, uint64_t value) {

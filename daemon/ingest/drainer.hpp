@@ -8,6 +8,7 @@
 
 #include "daemon/ingest/chunk_series.hpp"
 #include "daemon/ingest/epochs.hpp"
+#include "daemon/profile/profile_reader.hpp"
 
 namespace tailfin::daemon {
 
@@ -24,6 +25,9 @@ class Drainer {
   void WriteOpenCalls(ChunkSeries& series, model::Nanos until);
   // After a drain. Adds the sampled objects that are still alive to `series`.
   void WriteLiveObjects(ChunkSeries& series, model::Nanos until);
+  // After a drain. Writes what the counters of --profile have gained, dated no later than `until`
+  // if that is possible. Unless it is urgent, it does so about once a second.
+  void WriteProfile(model::Nanos until, bool is_urgent);
   // Lets the stream forget what the next chunks no longer need, and takes back idle blocks.
   void AdvanceEpoch() { epochs_.Advance(); }
 
@@ -40,6 +44,7 @@ class Drainer {
   const uint64_t stream_;
   Epochs epochs_;
   TickConverter clock_;
+  ProfileReader profile_;
   uint64_t serial_;  // Of the block that is being built.
   std::vector<std::pair<wire::Progress*, uint64_t>> staged_;
   std::vector<BlockView> spent_;  // To be freed once that block is written.

@@ -154,6 +154,12 @@ Flushed StreamRecorder::Cycle(const Orders& orders) {
     series_.open_calls = OpenCalls(*memory_);
   const model::Nanos open_until = model::Now();
   if (drainer_) drainer_->Drain();
+  model::Nanos wanted_until = INT64_MAX;
+  for (const FlushOrder& order : orders.flushes) wanted_until = std::min(wanted_until, order.until);
+  if (drainer_) {
+    drainer_->WriteProfile(orders.end_time.value_or(wanted_until),
+                           orders.end_time || orders.stop || !orders.flushes.empty());
+  }
   if (drainer_ && orders.end_time) drainer_->WriteOpenCalls(series_, *orders.end_time);
   if (drainer_ && orders.end_time && orders.end_moment == Moment::kEnd) {
     drainer_->WriteLiveObjects(series_, *orders.end_time);
@@ -172,7 +178,6 @@ Flushed StreamRecorder::Cycle(const Orders& orders) {
   }
   if (orders.flushes.empty() || orders.end_time) return {};
   Flushed flushed{.stream = repository_.Find(process_.stream)};
-  const model::Nanos wanted_until = std::ranges::min(orders.flushes, {}, &FlushOrder::until).until;
   flushed.open_calls = OpenCallsAsChunk(open_until, std::min(open_until, wanted_until));
   return flushed;
 }

@@ -44,12 +44,13 @@ void Observer::Configure(const wire::Settings* settings) {
   }
   wall_interval_ = interval;
   has_within_ = has_within;
-  const bool wants_hooks = settings != nullptr && (settings->alloc_interval != 0 ||
-                                                   settings->leaks || settings->lock_threshold);
+  const bool wants_hooks =
+      settings != nullptr && (settings->alloc_interval != 0 || settings->leaks ||
+                              settings->lock_threshold || !settings->profile.empty());
   if (!std::exchange(wants_hooks_, wants_hooks) && wants_hooks && !has_agent_) {
     Notify(
-        "--alloc, --leaks and --lock record nothing in a process that is sampled from outside; "
-        "--wall and --counter page-faults work there");
+        "--alloc, --leaks, --lock and --profile record nothing in a process that is sampled from "
+        "outside; --wall and --counter page-faults work there");
   }
   if (settings != nullptr) {
     const std::lock_guard lock(mutex_);

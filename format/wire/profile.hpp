@@ -33,6 +33,7 @@ inline constexpr std::array<std::string_view, 3> kTypeTestNames{"instanceof", "c
 struct CodePlace {
   uint16_t bci = 0;
   uint16_t line = 0;
+  auto operator<=>(const CodePlace&) const = default;
 };
 
 // A place in ProfileArea::names, or 0 for none. A class has one text there, and a method three: its
@@ -49,6 +50,7 @@ struct CellMeaning {
   Counted counted = Counted::kEntry;
   TypeTest test = TypeTest::kInstanceOf;
   bool is_back_edge = false;
+  bool operator==(const CellMeaning&) const = default;
 };
 
 // TailfinProfile.java knows the first three offsets.
@@ -73,6 +75,7 @@ struct ProfileArea {
   // agent stores kStill before that begins.
   std::atomic<int64_t> estimated_until;
   std::atomic<int64_t> partial_until;
+  std::atomic<int32_t> every;    // The last N above 1; stored before `estimated_until`.
   std::atomic<int64_t> read_at;  // The daemon's.
 
   std::array<ProfileCell, kCells> cells;  // The first is not used.

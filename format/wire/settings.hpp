@@ -158,7 +158,7 @@ inline std::string SetJdkEvents(std::string_view text, Settings& settings) {
 
 inline std::string SetProfile(std::string_view text, Settings& settings) {
   const bool is_hot = Lowercase(Trim(text)) == kHotProfile;
-  return SetPattern<&Settings::profile>(is_hot ? kHotProfile : text, settings);
+  return SetMethods<&Settings::profile>(is_hot ? kHotProfile : text, settings);
 }
 
 inline std::string SetEvery(std::string_view text, Settings& settings) {

@@ -166,14 +166,14 @@ public final class TailfinProfile {
         return;
       }
     }
-    boolean deserves = classes < FIRST_CLASSES;
-    if (!deserves) {
-      long rest = UNSAFE.getLongVolatile(null, address(site));
-      long stride = 16L * weight;
-      while (stride > 0 && stride < rest / 8) stride *= 2;
-      deserves = rest % stride < weight;
+    if (classes < FIRST_CLASSES) {
+      addAt(admit(site, type, hash), weight);
+      return;
     }
-    addAt(deserves ? admit(site, type, hash) : site, weight);
+    long rest = UNSAFE.getAndAddLong(null, address(site), weight) + weight;
+    long stride = 16L * weight;
+    while (stride > 0 && stride < rest / 8) stride *= 2;
+    if (stride > 0 && rest % stride < weight) admit(site, type, hash);
   }
 
   @ForceInline

@@ -1,0 +1,115 @@
+#include "agent/jvm_profile/hot_rounds.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "format/wire/probed_methods.hpp"
+
+namespace tailfin::jvm {
+namespace {
+
+constexpr int64_t kSecond = 1'000'000'000;
+
+constexpr double kBudget = 0.02;  // Of the process's CPU time.
+// A method is hot with this many of the recent samples, and this share of them.
+constexpr uint32_t kHotSamples = 5;
+constexpr double kHotShare = 0.005;
+constexpr uint32_t kLeastSamples = 100;
+constexpr uint32_t kRecentSamples = 4000;
+constexpr size_t kMethodsPerRound = 16;
+// Counted executions. A branch's share is then known to about a percent.
+constexpr uint64_t kEnough = 10'000;
+constexpr int64_t kLongestProbing = 2 * kSecond;
+constexpr int64_t kSettling = 5 * kSecond;
+// A few probes, mostly before the JIT has compiled them.
+constexpr int64_t kCostOfExecution = 200;
+// While the JIT works, the code that it is to replace runs slowly.
+constexpr int64_t kCostOfJitTime = 2;
+
+}  // namespace
+
+void HotRounds::AddSample(const std::string& method) {
+  // Probes would make their own methods look hot, and the others cold.
+  if (phase_ == Phase::kProbing) return;
+  ++samples_[method];
+  if (++sample_count_ < kRecentSamples) return;
+  sample_count_ /= 2;
+  for (auto& [name, count] : samples_) count /= 2;
+  std::erase_if(samples_, [](const auto& entry) { return entry.second == 0; });
+}
+
+bool HotRounds::Advance(const Clocks& now, int64_t every, const Executions& executions) {
+  if (phase_ == Phase::kProbing) return Release(now, every, executions);
+  if (phase_ == Phase::kResting) return Choose(now, executions);
+  Settle(now);
+  return false;
+}
+
+bool HotRounds::Choose(const Clocks& now, const Executions& executions) {
+  if (now.cpu < next_round_at_ || sample_count_ < kLeastSamples) return false;
+  std::vector<std::pair<uint32_t, std::string>> hot;
+  for (const auto& [method, count] : samples_) {
+    if (count >= kHotSamples && count >= kHotShare * sample_count_ && !done_.contains(method)) {
+      hot.emplace_back(count, method);
+    }
+  }
+  if (hot.empty()) return false;
+  std::ranges::sort(hot, std::greater());
+  hot.resize(std::min(hot.size(), kMethodsPerRound));
+  for (const auto& [count, method] : hot) {
+    const auto [holder, name] = wire::SplitAt('.', method);
+    probed_[std::string(holder)][std::string(name)] = executions(holder, name);
+    done_.insert(method);
+  }
+  // Before the first round the JIT may have been warming up, which tells nothing of its future.
+  usual_jit_share_ = next_round_at_ == 0 ? 0
+                                         : static_cast<double>(now.jit - phase_began_.jit) /
+                                               static_cast<double>(now.cpu - phase_began_.cpu + 1);
+  cost_ = 0;
+  phase_ = Phase::kProbing;
+  phase_began_ = round_began_ = now;
+  return true;
+}
+
+// By class, since each change of one costs the same, however many methods it touches.
+bool HotRounds::Release(const Clocks& now, int64_t every, const Executions& executions) {
+  const bool is_over = now.wall - phase_began_.wall > kLongestProbing;
+  const size_t released = std::erase_if(probed_, [&](const auto& entry) {
+    uint64_t least = UINT64_MAX;
+    uint64_t sum = 0;
+    for (const auto& [name, before] : entry.second) {
+      const uint64_t counted = (executions(entry.first, name) - before) / every;
+      least = std::min(least, counted);
+      sum += counted;
+    }
+    if (least < kEnough && !is_over) return false;
+    cost_ += static_cast<int64_t>(sum) * kCostOfExecution;
+    return true;
+  });
+  if (probed_.empty()) {
+    phase_ = Phase::kSettling;
+    phase_began_ = now;
+  }
+  return released != 0;
+}
+
+void HotRounds::Settle(const Clocks& now) {
+  if (now.wall - phase_began_.wall < kSettling) return;
+  const auto cpu = static_cast<double>(now.cpu - round_began_.cpu);
+  const auto jit = static_cast<double>(now.jit - round_began_.jit);
+  const double cost =
+      static_cast<double>(cost_) + kCostOfJitTime * std::max(jit - usual_jit_share_ * cpu, 0.0);
+  next_round_at_ = round_began_.cpu + static_cast<int64_t>(cost / kBudget);
+  phase_ = Phase::kResting;
+  phase_began_ = now;
+}
+
+std::string HotRounds::pattern() const {
+  std::string text;
+  for (const auto& [holder, methods] : probed_) {
+    for (const auto& [name, before] : methods) text.append(holder).append(".").append(name) += ',';
+  }
+  return wire::NormalizeJava(text);
+}
+
+}  // namespace tailfin::jvm
