@@ -123,4 +123,11 @@ Problem AddCallProbes(ClassFile& file, Method& method, const CallProbes& probes)
   return editor.Commit();
 }
 
+Problem AddCountProbe(ClassFile& file, Method& method, const CallProbes& probes) {
+  CodeEditor editor(file, method);
+  if (!editor.problem().empty()) return editor.problem();
+  editor.AtEntry().Push(probes.method_number).CallStatic({probes.hook_class, "count", "(I)V"});
+  return editor.Commit();
+}
+
 }  // namespace tailfin::classfile

@@ -25,5 +25,7 @@ struct CallProbes {
 };
 
 Problem AddCallProbes(ClassFile& file, Method& method, const CallProbes& probes);
+// In place of all of those, a call of `count(int method)` at its entry.
+Problem AddCountProbe(ClassFile& file, Method& method, const CallProbes& probes);
 
 }  // namespace tailfin::classfile

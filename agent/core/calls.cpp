@@ -219,6 +219,22 @@ bool EnterCall(TracedMethod& method, const CallEntry& entry) {
   return true;
 }
 
+void ReportCountedCall(uint32_t triggers, const CallEntry& entry) {
+  Stream* const stream = Stream::Live();
+  if (stream == nullptr || IsInsideWrite(stream)) return;
+  const ErrnoKept errno_kept;
+  Writer writer;
+  if (!writer) return;
+  CallStack* calls =
+      entry.thread.id == 0 ? &current_thread->calls : stream->calls().FindVirtual(entry.thread.id);
+  const bool is_admitted = calls == nullptr;
+  if (is_admitted) calls = detail::AdmitVirtualThread(writer, entry.thread);
+  if (calls == nullptr) return stream->CountLoss(wire::LossCause::kTooManyThreads, 0);
+  AnnounceThread(writer, *calls, entry.thread);
+  MeetCounts(triggers, {writer, *calls, entry.caller});
+  if (is_admitted) stream->calls().RemoveVirtual(*calls);
+}
+
 void ExitCall(TracedMethod& method, const CallExit& exit) {
   const ErrnoKept errno_kept;
   if (Stream* const stream = Stream::Live()) {

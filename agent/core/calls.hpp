@@ -85,6 +85,8 @@ struct CallExit {
 // be left out with one.
 bool EnterCall(TracedMethod& method, const CallEntry& entry);
 void ExitCall(TracedMethod& method, const CallExit& exit);
+// For a probe that only counts: a call that has completed the count of these triggers.
+void ReportCountedCall(uint32_t triggers, const CallEntry& entry);
 
 // The common case, for a platform thread: these touch only general registers and call nothing where
 // the clock is the TSC. On false nothing has happened, and the probe calls the function above.

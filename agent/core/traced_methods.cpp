@@ -65,7 +65,7 @@ class MethodTable {
   uint32_t RolesOf(const TracedMethod& method) const {
     const wire::Spellings spellings(NameOf(method));
     uint32_t roles = TriggersOf(spellings);
-    if (roles != 0 || spellings.Fit(settings_.trace)) {
+    if (!OnlyCountCalls(roles) || spellings.Fit(settings_.trace)) {
       roles |= TracedMethod::kRecorded;
       if (settings_.values) roles |= TracedMethod::kWithValues;
       if (settings_.callers) roles |= TracedMethod::kWithCallers;

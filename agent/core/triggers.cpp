@@ -111,14 +111,30 @@ bool WantsStackOfThrow(uint32_t triggers) {
          }) != 0;
 }
 
+bool OnlyCountCalls(uint32_t triggers) {
+  return Select(triggers, [](const Armed& entry, int /*place*/) {
+           return !entry.trigger.CountsCalls();
+         }) == 0;
+}
+
+uint32_t CountCall(Stream& stream, uint32_t triggers) {
+  return Select(triggers, [&](const Armed& entry, int place) {
+    return entry.trigger.CountsCalls() &&
+           ++stream.header().triggers[place].calls % (entry.trigger.threshold + 1) == 0;
+  });
+}
+
+void MeetCounts(uint32_t triggers, const Scene& scene) {
+  Select(triggers, [&](const Armed& entry, int place) {
+    if (entry.trigger.CountsCalls()) Meet(entry.trigger, place, scene);
+    return true;
+  });
+}
+
 uint32_t TestEntry(uint32_t triggers, const Scene& scene) {
+  MeetCounts(CountCall(*current_thread->stream, triggers), scene);
   return Select(triggers, [&](const Armed& entry, int place) {
     const Condition condition = entry.trigger.condition;
-    if (condition == Condition::kCalls || condition == Condition::kCallsPerSecond) {
-      std::atomic<int64_t>& calls = StateAt(place).calls;
-      const int64_t period = entry.trigger.threshold + 1;
-      if (++calls % period == 0) Meet(entry.trigger, place, scene);
-    }
     if (condition == Condition::kEnters) Meet(entry.trigger, place, scene);
     return condition == Condition::kSlow || condition == Condition::kThrows ||
            condition == Condition::kReturns;

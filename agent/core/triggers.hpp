@@ -13,6 +13,10 @@ uint32_t TriggersOf(const wire::Spellings& method);
 uint32_t TriggersOfEvent(std::string_view type_name);
 // Whether one of these is to record the stack of a call that throws.
 bool WantsStackOfThrow(uint32_t triggers);
+// Whether none of these needs more of a call than that it is counted.
+bool OnlyCountCalls(uint32_t triggers);
+// Gives those whose count this call completes.
+uint32_t CountCall(Stream& stream, uint32_t triggers);
 
 // Where a condition was met.
 struct Scene {
@@ -22,6 +26,8 @@ struct Scene {
   wire::TraceId stack = 0;  // If it has been taken already.
 };
 
+// For the triggers that CountCall gave.
+void MeetCounts(uint32_t triggers, const Scene& scene);
 // Each tests the triggers whose bits are given. The first gives those that wait for the exit.
 uint32_t TestEntry(uint32_t triggers, const Scene& scene);
 void TestExit(uint32_t triggers, const Scene& scene, wire::OpenCall& call, wire::Ticks duration,

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "agent/core/calls.hpp"
+#include "agent/core/triggers.hpp"
 #include "agent/jvm/mixed_stack.hpp"
 #include "agent/jvm_trace/hook_class.hpp"
 #include "agent/jvm_trace/native_method.hpp"
@@ -111,6 +112,18 @@ void JNICALL ExitPlain(JNIEnv* jni, jclass hooks, jint number) {
   ExitWith(jni, hooks, nullptr, number, 0, nullptr);
 }
 
+jint JNICALL CountPlain(JNIEnv* /*jni*/, jclass /*hooks*/, jint number) {
+  const TracedMethod* const method = FindMethod(number);
+  agent::Stream* const stream = agent::Stream::Live();
+  if (method == nullptr || stream == nullptr) return 0;
+  return static_cast<jint>(agent::CountCall(*stream, method->roles));
+}
+
+void JNICALL Counted(JNIEnv* jni, jclass /*hooks*/, jthread virtual_thread, jint triggers) {
+  const NamedVirtualThread thread(jni, virtual_thread);
+  agent::ReportCountedCall(triggers, {.thread = thread.get(), .caller = JavaCaller()});
+}
+
 jlong JNICALL Now(JNIEnv* /*jni*/, jclass /*hooks*/) {
   const agent::Stream* const stream = agent::Stream::Live();
   return stream != nullptr ? static_cast<jlong>(stream->Now()) : 0;
@@ -125,6 +138,8 @@ bool BindHooks(jvmtiEnv* jvmti, JNIEnv* jni, jclass hook_class) {
       NativeMethod("exitPlain", "(I)V", ExitPlain),
       NativeMethod("enterWith", "(Ljava/lang/Thread;IIJ)V", EnterWith),
       NativeMethod("exitWith", "(Ljava/lang/Thread;IILjava/lang/Throwable;)V", ExitWith),
+      NativeMethod("countPlain", "(I)I", CountPlain),
+      NativeMethod("counted", "(Ljava/lang/Thread;I)V", Counted),
       NativeMethod("now", "()J", Now),
       NativeMethod("value", "(Z)V", PassValue<jboolean>),
       NativeMethod("value", "(C)V", PassValue<jchar>),

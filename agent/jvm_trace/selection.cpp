@@ -4,8 +4,9 @@
 
 namespace tailfin::jvm {
 
-Selection::Selection(std::vector<std::string> patterns, bool with_values)
-    : patterns_(std::move(patterns)), with_values_(with_values) {
+Selection::Selection(std::vector<std::string> patterns, std::vector<std::string> timed,
+                     bool with_values)
+    : patterns_(std::move(patterns)), timed_(std::move(timed)), with_values_(with_values) {
   for (const std::string& pattern : patterns_) {
     for (std::string_view rest = pattern; !rest.empty(); rest = wire::SplitAt(',', rest).second) {
       const std::string_view glob = wire::Trim(wire::SplitAt(',', rest).first);
@@ -32,6 +33,14 @@ bool Selection::Has(std::string_view class_name, std::string_view method_name, u
     }
   }
   return !is_abstract;
+}
+
+Selection::Probe Selection::ProbeOf(std::string_view class_name,
+                                    std::string_view method_name) const {
+  if (!wire::IsProbed(timed_, {wire::Language::kJava, class_name, method_name})) {
+    return Probe::kCounter;
+  }
+  return with_values_ ? Probe::kTimerWithValues : Probe::kTimer;
 }
 
 }  // namespace tailfin::jvm

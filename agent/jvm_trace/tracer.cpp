@@ -1,5 +1,6 @@
 #include "agent/jvm_trace/tracer.hpp"
 
+#include <functional>
 #include <mutex>
 
 #include "agent/classfile/call_probes.hpp"
@@ -25,8 +26,11 @@ class CallTransformer final : public Transformer {
     const agent::TracedMethod* const traced = agent::DefineTracedMethod(
         {wire::Language::kJava, file.name(), method.name}, method.descriptor, method.modifiers);
     if (traced == nullptr) return "a process can trace no more than 1,048,576 methods";
-    return classfile::AddCallProbes(
-        file, method, {kHookClass, static_cast<jint>(traced->number), selection.with_values()});
+    const Selection::Probe probe = selection.ProbeOf(file.name(), method.name);
+    const classfile::CallProbes probes{kHookClass, static_cast<jint>(traced->number),
+                                       probe == Selection::Probe::kTimerWithValues};
+    return probe == Selection::Probe::kCounter ? classfile::AddCountProbe(file, method, probes)
+                                               : classfile::AddCallProbes(file, method, probes);
   }
 };
 
@@ -66,7 +70,10 @@ constinit Job apply_request(ApplyRequest);
 class Tracer final : public agent::Component {
  public:
   void Configure(const wire::Settings& settings) override {
+    wire::Settings timed = settings;
+    std::erase_if(timed.triggers, std::mem_fn(&wire::Trigger::CountsCalls));
     Want(std::make_shared<Selection>(wire::ProbePatterns(settings, wire::Language::kJava),
+                                     wire::ProbePatterns(timed, wire::Language::kJava),
                                      settings.values));
   }
   void Stop() override { Want(std::make_shared<Selection>()); }

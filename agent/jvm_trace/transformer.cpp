@@ -141,7 +141,7 @@ bool Transformer::MustChange(const LoadedClass& klass, Selection& old, Selection
       break;
     }
     differs |= is_wanted != old.Has(klass.name, name, modifiers) ||
-               (is_wanted && old.with_values() != selection.with_values());
+               (is_wanted && old.ProbeOf(klass.name, name) != selection.ProbeOf(klass.name, name));
   }
   return differs && spared.empty();
 }

@@ -53,6 +53,9 @@ struct Trigger {
   uint32_t actions = kTakeSnapshot;  // None asks for its removal.
 
   bool WatchesMethods() const { return condition <= Condition::kCallsPerSecond; }
+  bool CountsCalls() const {
+    return condition == Condition::kCalls || condition == Condition::kCallsPerSecond;
+  }
   // Such a trigger may fire millions of times, so it leaves no event.
   bool OnlySwitches() const { return (actions & ~(kSuspendThread | kResumeThread)) == 0; }
   bool HasSameCondition(const Trigger& other) const {

@@ -41,6 +41,11 @@ public final class TailfinHooks {
     exitWith(virtualThread(), method, 0, exception);
   }
 
+  public static void count(int method) {
+    int triggers = countPlain(method);
+    if (triggers != 0) counted(virtualThread(), triggers);
+  }
+
   public static native long now();
 
   public static native void value(boolean value);
@@ -70,6 +75,10 @@ public final class TailfinHooks {
       return null;
     }
   }
+
+  private static native int countPlain(int method);
+
+  private static native void counted(Thread virtual, int triggers);
 
   private static native void enterPlain(int method);
 
