@@ -1,6 +1,7 @@
 #include "tools/analysis/call_tree.hpp"
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <map>
 
 #include "format/export/cells.hpp"
 
@@ -19,6 +20,22 @@ std::string_view StableClassName(std::string_view name) {
 }
 
 }  // namespace
+
+std::string SourceName(std::string_view name) {
+  static const std::map<std::string_view, std::string_view> kPrimitives{
+      {"B", "byte"}, {"C", "char"}, {"D", "double"}, {"F", "float"},
+      {"I", "int"},  {"J", "long"}, {"S", "short"},  {"Z", "boolean"}};
+  const size_t dimensions = std::min(name.find_first_not_of('['), name.size());
+  name.remove_prefix(dimensions);
+  if (dimensions != 0 && name.starts_with('L') && name.ends_with(';')) {
+    name = name.substr(1, name.size() - 2);
+  } else if (dimensions != 0 && kPrimitives.contains(name)) {
+    name = kPrimitives.at(name);
+  }
+  std::string text(name.empty() ? "[unknown]" : name.substr(0, name.find("/0x")));
+  for (size_t count = 0; count < dimensions; ++count) text += "[]";
+  return text;
+}
 
 Method DescribeMethod(const model::Constants& constants, model::Id method, model::FrameKind kind) {
   const model::Method& entry = constants.methods[method];

@@ -23,6 +23,9 @@ struct Method {
   std::string library = {};  // The file name of the first native module seen to hold it.
 };
 
+// "[[I" is "int[][]". A hidden class loses its address, which differs from run to run.
+std::string SourceName(std::string_view name);
+
 // Without what differs from run to run: the number of a lambda and the address of a hidden class.
 Method DescribeMethod(const model::Constants& constants, model::Id method,
                       model::FrameKind kind = model::FrameKind::kJava);

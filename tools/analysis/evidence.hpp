@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "tools/analysis/code_counts.hpp"
 #include "tools/analysis/collections.hpp"
 #include "tools/analysis/durations.hpp"
 #include "tools/analysis/losses.hpp"
@@ -33,7 +34,8 @@ struct Evidence {
   EventCounts counts;
   Losses losses;
   Collections collections;
-  Tee sink{{&profile, &durations, &counts, &losses, &collections}};
+  CodeCounts code;
+  Tee sink{{&profile, &durations, &counts, &losses, &collections, &code}};
 };
 
 }  // namespace tailfin::analysis

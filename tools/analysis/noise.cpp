@@ -26,6 +26,8 @@ double NoiseOfWeight(const Portion& base, const Portion& now) {
   return kDeviations * std::sqrt(base.part.weight * now_grain + now.part.weight * base_grain);
 }
 
+double NoiseOfVariance(double variance) { return kDeviations * std::sqrt(variance); }
+
 double NoiseOfShare(const Portion& base, const Portion& now) {
   if (base.whole.weight == 0 || now.whole.weight == 0) return kUnknown;
   const auto samples = [](const Tally& tally) {

@@ -15,6 +15,8 @@ struct Portion {
 
 double NoiseOfWeight(const Portion& base, const Portion& now);
 double NoiseOfShare(const Portion& base, const Portion& now);
+// From the sum of the variances of two estimates.
+double NoiseOfVariance(double variance);
 
 // These are infinite if there are too few values to tell.
 double NoiseOfQuantile(const Distribution& base, const Distribution& now, double quantile);

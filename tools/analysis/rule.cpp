@@ -23,7 +23,7 @@ struct MetricName {
   const char* measure = "";
 };
 
-constexpr std::array<MetricName, 13> kMetrics{{
+constexpr std::array<MetricName, 15> kMetrics{{
     {"cpu", Metric::kWeight, Unit::kNanoseconds, "cpu"},
     {"wall", Metric::kWeight, Unit::kNanoseconds, "wall"},
     {"lock", Metric::kWeight, Unit::kNanoseconds, "lock"},
@@ -36,6 +36,8 @@ constexpr std::array<MetricName, 13> kMetrics{{
     {"max", Metric::kQuantile, Unit::kNanoseconds},
     {"mean", Metric::kMean, Unit::kNanoseconds},
     {"count", Metric::kCount, Unit::kNone},
+    {"calls", Metric::kCalls, Unit::kNone},
+    {"loops", Metric::kLoops, Unit::kNone},
     {"dropped", Metric::kDropped, Unit::kNone},
 }};
 
@@ -81,8 +83,7 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   if (known == kMetrics.end() && !quantile) {
     throw Error(
         "begin with cpu, share, wall, alloc, leaks, lock, gc, heap, a percentile such as p99, "
-        "mean, "
-        "max, count or dropped");
+        "mean, max, count, calls, loops or dropped");
   }
   rule.metric = quantile ? Metric::kQuantile : known->metric;
   rule.unit = quantile ? Unit::kNanoseconds : known->unit;

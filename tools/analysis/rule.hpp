@@ -17,6 +17,8 @@ struct Rule {
     kQuantile,  // Of durations; `max` is the quantile 1.
     kMean,
     kCount,
+    kCalls,  // These two are of the counters of --profile.
+    kLoops,
     kDropped,
     kHeap,  // In use after the last collection.
   };

@@ -9,23 +9,6 @@ namespace {
 using model::FieldKind;
 using model::Unit;
 
-// "[[I" is "int[][]". A hidden class loses its address, which differs from run to run.
-std::string SourceName(std::string_view name) {
-  static const std::map<std::string_view, std::string_view> kPrimitives{
-      {"B", "byte"}, {"C", "char"}, {"D", "double"}, {"F", "float"},
-      {"I", "int"},  {"J", "long"}, {"S", "short"},  {"Z", "boolean"}};
-  const size_t dimensions = std::min(name.find_first_not_of('['), name.size());
-  name.remove_prefix(dimensions);
-  if (dimensions != 0 && name.starts_with('L') && name.ends_with(';')) {
-    name = name.substr(1, name.size() - 2);
-  } else if (dimensions != 0 && kPrimitives.contains(name)) {
-    name = kPrimitives.at(name);
-  }
-  std::string text(name.empty() ? "[unknown]" : name.substr(0, name.find("/0x")));
-  for (size_t count = 0; count < dimensions; ++count) text += "[]";
-  return text;
-}
-
 // Whether it allocates or locks on behalf of its callers, as the languages' own libraries do.
 bool IsGoBetween(const Method& method) {
   const auto starts_with_any = [](std::string_view text,

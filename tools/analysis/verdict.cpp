@@ -343,6 +343,45 @@ Verdict JudgeCount(const Rule& rule, const Evidence* base, const Evidence& now) 
   return verdict;
 }
 
+Verdict JudgeCounters(const Rule& rule, const Evidence* base, const Evidence& now) {
+  const NamePattern pattern(rule.pattern);
+  std::map<std::string, Reading> readings;
+  Reading sum;
+  Count both;
+  const auto add = [&](const CodeCounts& code, double Reading::*side) {
+    for (const auto& [key, counts] : code.methods) {
+      if (!pattern.Matches(code.names[key.first])) continue;
+      const Count& count = rule.metric == Metric::kCalls ? counts.invocations : counts.loops;
+      readings[code.names[key.first]].*side += count.value;
+      sum.*side += count.value;
+      both += count;
+    }
+  };
+  add(now.code, &Reading::now);
+  if (rule.is_relative()) add(base->code, &Reading::base);
+  if (readings.empty()) {
+    return NothingMatches(rule, rule.is_relative(), "count of such a method",
+                          "record with --profile, and see `tailfin view invocations FILE`");
+  }
+  if (rule.is_relative() && (now.code.methods.empty() || base->code.methods.empty())) {
+    return {rule.text, Outcome::kError,
+            "only one recording has counts; record both with --profile"};
+  }
+  if (both.basis == Basis::kPartial) {
+    return {rule.text, Outcome::kError,
+            "--profile hot counts only for a while; record with --profile PATTERN"};
+  }
+  sum.noise = NoiseOfVariance(both.variance);
+
+  Verdict verdict = Conclude(rule, sum);
+  if (both.basis == Basis::kEstimated) verdict.detail += " (estimated)";
+  if (verdict.outcome != Outcome::kFailed) return verdict;
+  verdict.culprits = StartList(rule, "method");
+  for (const auto& [name, reading] : readings) AddToList(rule, reading, name, verdict.culprits);
+  FinishList(rule, verdict.culprits);
+  return verdict;
+}
+
 Verdict JudgeDropped(const Rule& rule, const Evidence* base, const Evidence& now) {
   std::map<std::string, Reading> causes;
   Reading sum;
@@ -385,6 +424,9 @@ Verdict Judge(const Rule& rule, const Evidence* base, const Evidence& now) {
       return JudgeDurations(rule, base, now);
     case Metric::kCount:
       return JudgeCount(rule, base, now);
+    case Metric::kCalls:
+    case Metric::kLoops:
+      return JudgeCounters(rule, base, now);
     case Metric::kHeap:
       return JudgeHeap(rule, base, now);
     default:

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/base/output_file.hpp"
+#include "tools/analysis/code_tables.hpp"
 #include "tools/analysis/collections.hpp"
 #include "tools/analysis/sites.hpp"
 #include "tools/analysis/slowest_calls.hpp"
@@ -29,7 +30,9 @@ struct Side {
   analysis::SlowestCalls calls;
   analysis::Sites sites;
   analysis::Collections collections;
-  analysis::Tee sink{{&history, &losses, &calls, &sites, &collections}};
+  analysis::CodeCounts code;
+  analysis::SampledCalls sampled_calls;
+  analysis::Tee sink{{&history, &losses, &calls, &sites, &collections, &code, &sampled_calls}};
 };
 
 // One side, or a base and a new side that share a Dictionary. Their sinks have finished.

@@ -42,6 +42,15 @@ std::string EncodeTabs(const Side& side) {
   add("Leaks", "Live objects", side.sites.Leaks(everything));
   add("Locks", "Lock waits", side.sites.Locks(everything));
   add("GC", "GC pauses", side.collections.MakeTable());
+  if (!side.code.methods.empty()) {
+    add("Call sites", "CPU", CallSiteTable(side.code, everything));
+    add("Branches", "CPU", BranchTable(side.code, everything));
+    add("Loops", "CPU", LoopTable(side.code, everything));
+    add("Switches", "CPU", SwitchTable(side.code, everything));
+    add("Type checks", "CPU", TypeCheckTable(side.code, everything));
+    add("Invocations", "CPU", InvocationTable(side.code, everything));
+    add("Call graph", "CPU", CallGraphTable(side.code, side.sampled_calls, everything));
+  }
   return fmt::format("[{}]", fmt::join(tabs, ","));
 }
 

@@ -1,4 +1,4 @@
-// The tables of allocation, leaks, locks and GC. A row leads to its stacks in the flame graph.
+// The tables of allocation, leaks, locks, GC and profiles. A row leads to its stacks in the graph.
 /* exported showTabs */
 "use strict";
 
@@ -15,7 +15,7 @@
 function followRow(report, tab, row) {
   const measure = report.recording.measures.findIndex(({ label }) => label.startsWith(tab.measure));
   if (measure < 0) return;
-  const site = row[tab.columns.indexOf("site")];
+  const site = row[tab.columns.findIndex((name) => ["site", "method", "callee"].includes(name))];
   field("event").value = String(measure);
   report.change({ measure, zoom: [], search: site ? `"${site}"` : "" });
   byId("timeline").scrollIntoView({ block: "nearest" });

@@ -1,0 +1,25 @@
+// The calls between Java methods that the CPU samples show, by source line.
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+
+#include "format/model/sink.hpp"
+
+namespace tailfin::analysis {
+
+class SampledCalls final : public model::Sink {
+ public:
+  void Write(const model::Chunk& chunk, const model::Batch& batch) override;
+  void EndChunk(const model::Chunk& chunk) override;
+
+  // By caller, line and callee: the samples that were taken during such a call.
+  std::map<std::tuple<std::string, int32_t, std::string>, uint64_t> samples;
+
+ private:
+  std::unordered_map<model::Id, uint64_t> by_stack_;  // Of the open chunk.
+};
+
+}  // namespace tailfin::analysis
