@@ -98,6 +98,18 @@ class Attachment {
     CheckReply(reply);
   }
 
+  void Check() const {
+    RefuseOpenJ9(jvm_.Kind());
+    if (jvm_.AttachIsDisabled()) FailForOption("-XX:+DisableAttachMechanism");
+    if (jvm_.HasOption("-EnableDynamicAgentLoading", "+EnableDynamicAgentLoading")) {
+      RefuseWithoutAgents();
+    }
+    const ActingAs owner(status_);
+    if (faccessat(temporary_folder_.fd(), ".", W_OK, AT_EACCESS) != 0) {
+      Fail("it cannot write to its /tmp; mend that, or start it under `tailfin run`");
+    }
+  }
+
   std::string Run(const std::string& command) {
     if (command.size() > kLongestArgument) {
       Fail(fmt::format("a JVM takes commands of at most {} bytes; use a shorter path",
@@ -116,6 +128,17 @@ class Attachment {
   [[noreturn]] void FailForOption(std::string_view option) const {
     Fail(fmt::format("it runs with {}; start it without that option, or under `tailfin run`",
                      option));
+  }
+
+  void RefuseOpenJ9(JvmKind kind) const {
+    if (kind == JvmKind::kOpenJ9) Fail("it is an OpenJ9 VM; run the program on a HotSpot JVM");
+  }
+
+  [[noreturn]] void RefuseWithoutAgents() const {
+    throw AgentsDisabled(
+        fmt::format("cannot attach to process {}: it runs with -XX:-EnableDynamicAgentLoading; add "
+                    "--jdk-events to record without an agent, or start it under `tailfin run`",
+                    jvm_.pid()));
   }
 
   void Refresh() {
@@ -162,7 +185,7 @@ class Attachment {
       Refresh();
       if ((link = Connect())) return true;
       const JvmKind kind = jvm_.Kind();
-      if (kind == JvmKind::kOpenJ9) Fail("it is an OpenJ9 VM; run the program on a HotSpot JVM");
+      RefuseOpenJ9(kind);
       return kind == JvmKind::kHotSpot && jvm_.HasStarted();
     });
     if (link) return link;
@@ -229,12 +252,7 @@ class Attachment {
   // The first line is the command's status and the second the agent's, bare on JDK 8.
   void CheckReply(const std::string& reply) const {
     if (reply.starts_with("0\nreturn code: 0\n") || reply.starts_with("0\n0\n")) return;
-    if (reply.find("EnableDynamicAgentLoading") != std::string::npos) {
-      throw AgentsDisabled(fmt::format(
-          "cannot attach to process {}: it runs with -XX:-EnableDynamicAgentLoading; add "
-          "--jdk-events to record without an agent, or start it under `tailfin run`",
-          jvm_.pid()));
-    }
+    if (reply.find("EnableDynamicAgentLoading") != std::string::npos) RefuseWithoutAgents();
     if (reply.empty()) {
       jvm_.Status();
       Fail("it closed the connection; run this with its user and group, or as root");
@@ -259,6 +277,8 @@ bool IsJvm(pid_t pid) { return JvmProcess(pid).Kind() != JvmKind::kNone; }
 void LoadIntoJvm(pid_t pid, const std::string& library_path, const std::string& options) {
   Attachment(pid).Load(library_path, options);
 }
+
+void CheckJvm(pid_t pid) { Attachment(pid).Check(); }
 
 std::string RunJvmCommand(pid_t pid, const std::string& command) {
   return Attachment(pid).Run(command);

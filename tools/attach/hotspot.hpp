@@ -22,6 +22,9 @@ class AgentsDisabled : public Error {
 // The JVM resolves `library_path`, and takes at most 1,024 bytes of it and of `options`.
 void LoadIntoJvm(pid_t pid, const std::string& library_path, const std::string& options);
 
+// Throws what would keep LoadIntoJvm from working, as far as that shows without touching the JVM.
+void CheckJvm(pid_t pid);
+
 // Runs a command as jcmd would, and gives its output.
 std::string RunJvmCommand(pid_t pid, const std::string& command);
 

@@ -94,6 +94,22 @@ TEST_F(Sampling, AttachNamesTheSettingThatDeniesIt) {
   EXPECT_EQ(child.Finish().status, 0);
 }
 
+TEST_F(Sampling, TheDoctorTellsWhatIsDeniedAndFailsOnlyForWhatIsNeeded) {
+  Child child({host_});
+  child.Ask("cpu");
+  const Words doctor{host_, "deny-perf", "deny-ptrace", "--", tailfin_, "doctor", "--json"};
+  const Outcome machine = RunCommand(doctor, sandbox_.Environment());
+  EXPECT_EQ(machine.status, 0) << machine;
+  EXPECT_THAT(machine.out, HasSubstr(R"("check":"native attach","state":"limited")"));
+  EXPECT_THAT(machine.out, HasSubstr("perf_event_paranoid"));
+  const Outcome process = RunCommand(doctor + Words{child.pid_text()}, sandbox_.Environment());
+  EXPECT_EQ(process.status, 3);
+  EXPECT_THAT(process.out, HasSubstr(R"("check":"process","state":"failed")"));
+  const Outcome homeless = RunCommand({tailfin_, "doctor"}, {"TAILFIN_HOME=" + host_ + "/home"});
+  EXPECT_EQ(homeless.status, 3);
+  EXPECT_THAT(homeless.out, HasSubstr("name one in TAILFIN_HOME"));
+}
+
 TEST_F(Sampling, RecordsUsageAndHowTheProcessEnded) {
   Child child({host_});
   Attach(child);

@@ -23,6 +23,9 @@ class JvmAttach : public JvmTest {
   }
 
   void ExpectRefusal(const std::string& cause) {
+    const Outcome diagnosis = sandbox_.Tailfin({"doctor", jvm_->pid_text()});
+    EXPECT_EQ(diagnosis.status, 3);
+    EXPECT_THAT(diagnosis.out, HasSubstr(cause));
     const Outcome outcome = RunCommand(AttachCommand(), sandbox_.Environment());
     EXPECT_EQ(outcome.status, 3);
     EXPECT_THAT(outcome.err, HasSubstr(cause));
@@ -47,6 +50,7 @@ TEST_F(JvmAttach, WaitsForAJvmThatIsStillStarting) {
 
 TEST_F(JvmAttach, WorksWithoutSignals) {
   StartAndAttach({"-Xrs"});
+  EXPECT_THAT(sandbox_.MustRun({"doctor", jvm_->pid_text()}), HasSubstr("is a JVM that can"));
   ExpectJavaSamples();
   ExpectQuietEnd();
 }

@@ -1,0 +1,167 @@
+// Each check tries the real thing where that is harmless, and throws what stands in the way.
+#include <fmt/core.h>
+#include <sys/ptrace.h>
+
+#include <filesystem>
+
+#include "daemon/observe/perf_ring.hpp"
+#include "format/base/procfs.hpp"
+#include "format/base/text.hpp"
+#include "format/export/cells.hpp"
+#include "format/wire/units.hpp"
+#include "tools/attach/hotspot.hpp"
+#include "tools/attach/native_loader.hpp"
+#include "tools/attach/traced_thread.hpp"
+#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/recording_options.hpp"
+#include "tools/cli/verb.hpp"
+
+namespace tailfin::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kLibrary = "lib/libtailfin.so";
+
+std::string KernelSetting(const std::string& path, const std::string& if_absent) {
+  return std::string(wire::Trim(ReadWholeFile(path).value_or(if_absent)));
+}
+
+std::string CheckInstall() {
+  for (const std::string& path : {InstalledPath(kLibrary), InstalledPath("bin/tailfind")}) {
+    if (access(path.c_str(), R_OK) != 0) throw Error(path + " cannot be read; install again");
+  }
+  return fmt::format("version {} in {}", TAILFIN_VERSION, InstalledPath(""));
+}
+
+std::string CheckHome() {
+  fs::path existing = Home();
+  for (std::error_code ignored; !fs::exists(existing, ignored);) existing = existing.parent_path();
+  if (!fs::is_directory(existing) || access(existing.c_str(), W_OK | X_OK) != 0) {
+    throw Error(fmt::format("{} is no folder that this user can write to; name one in TAILFIN_HOME",
+                            existing.string()));
+  }
+  return fmt::format("{}, with {} free", Home(), FormatBytes(fs::space(existing).available));
+}
+
+std::string CheckDaemon() {
+  std::optional<DaemonClient> daemon = DaemonClient::Connect();
+  if (!daemon) return "none runs; the first command that needs one starts it";
+  daemon->List();
+  return fmt::format("process {} answers", daemon->daemon_pid());
+}
+
+std::string CheckAttaching() {
+  // Where the call is allowed at all, it fails because we do not trace that process.
+  if (ptrace(PTRACE_PEEKDATA, getpid(), nullptr, nullptr) == -1 && errno != ESRCH) {
+    throw Error("ptrace is denied; allow it (for Docker, --cap-add SYS_PTRACE), or use `run`");
+  }
+  const std::string scope = KernelSetting("/proc/sys/kernel/yama/ptrace_scope", "0");
+  if (scope == "3") throw Error("kernel.yama.ptrace_scope is 3; use `run`");
+  if (scope != "0" && geteuid() != 0) {
+    throw Error("kernel.yama.ptrace_scope is " + scope + "; set it to 0, be root, or use `run`");
+  }
+  return geteuid() == 0 ? "to any process" : "to this user's processes";
+}
+
+bool CanCount(uint32_t type, uint64_t counter) {
+  perf_event_attr attributes{};
+  attributes.type = type;
+  attributes.config = counter;
+  attributes.disabled = attributes.exclude_kernel = attributes.exclude_hv = 1;
+  return static_cast<bool>(perf::OpenEvent(attributes, 0, -1));
+}
+
+std::string CheckPerfEvents() {
+  if (!CanCount(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK)) {
+    throw Error(fmt::format(
+        "denied, so --counter and --outside fail and samples come only at the scheduler's tick; "
+        "kernel.perf_event_paranoid is {} and must be at most 2, and seccomp must allow "
+        "perf_event_open",
+        KernelSetting("/proc/sys/kernel/perf_event_paranoid", "absent")));
+  }
+  return CanCount(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES)
+             ? "with hardware counters"
+             : "with the kernel's counters; this machine shows no hardware ones";
+}
+
+std::string CheckClock() {
+  const std::string source =
+      KernelSetting("/sys/devices/system/clocksource/clocksource0/current_clocksource", "unknown");
+  if (source != "tsc") {
+    throw Error("the kernel's clock source is " + source + " and not tsc, so events cost more");
+  }
+  return "the processor's cycle counter";
+}
+
+std::string CheckProcess(pid_t pid) {
+  const std::optional<ProcessStat> stat = ProcessStat::Read(pid);
+  if (!stat) throw Error(fmt::format("there is no process {}; `ps` shows the ids", pid));
+  const std::string name = Printable(stat->name());
+  if (stat->IsStopped()) {
+    throw Error(fmt::format("{} is stopped; continue it with `kill -CONT {}` first", name, pid));
+  }
+  if (attach::IsJvm(pid)) {
+    attach::CheckJvm(pid);
+    return name + " is a JVM that can take the agent";
+  }
+  if (const auto reason = attach::WhyNotLoadable(pid, InstalledPath(kLibrary))) {
+    CheckPerfEvents();
+    return fmt::format("{} can be sampled only from outside: {}", name, *reason);
+  }
+  if (ptrace(PTRACE_PEEKDATA, pid, nullptr, nullptr) == -1 && errno != ESRCH) {
+    attach::ThrowDenied(pid);
+  }
+  return name + " is a native program that can take the agent";
+}
+
+class Doctor final : public Verb {
+ public:
+  void Declare(Options options) override {
+    DeclarePid(options, pid_, false);
+    options.AddFlag("--json", "Print one JSON object a line", json_);
+  }
+
+  int Run() override {
+    Check("install", kNeeded, CheckInstall);
+    Check("home", kNeeded, CheckHome);
+    Check("daemon", kNeeded, CheckDaemon);
+    Check("native attach", kOptional, CheckAttaching);
+    Check("perf events", kOptional, CheckPerfEvents);
+    Check("clock", kOptional, CheckClock);
+    if (pid_ != 0) Check("process", kNeeded, [&] { return CheckProcess(pid_); });
+    return has_failed_ ? static_cast<int>(ExitStatus::kFailed) : 0;
+  }
+
+ private:
+  enum Need { kNeeded, kOptional };
+
+  void Check(const std::string& name, Need need, const std::function<std::string()>& check) {
+    std::string state = "ok";
+    std::string detail;
+    try {
+      detail = check();
+    } catch (const std::exception& error) {
+      state = need == kNeeded ? "failed" : "limited";
+      detail = error.what();
+      has_failed_ |= need == kNeeded;
+    }
+    if (json_) {
+      fmt::print(R"({{"check":"{}","state":"{}","detail":{}}}{})", name, state,
+                 exports::JsonString(detail), '\n');
+    } else {
+      fmt::print("{:8} {:14} {}\n", state, name, detail);
+    }
+  }
+
+  pid_t pid_ = 0;
+  bool json_ = false;
+  bool has_failed_ = false;
+};
+
+const Registration<Doctor> kDoctor(
+    {"doctor", Group::kDaemon, 20,
+     "Show what works here or on a process, and how to mend the rest"});
+
+}  // namespace
+}  // namespace tailfin::cli
