@@ -48,9 +48,10 @@ class JvmTraceTest : public JvmTest {
                   "-Xmx256m",
                   "-XX:+UnlockDiagnosticVMOptions",
                   "-XX:+BytecodeVerificationLocal",
-                  "-Xcheck:jni",
                   "-cp",
                   path};
+    // JDK 11 charges the agent's list of classes to each native method that is called meanwhile.
+    if (JdkVersion() != 11) command.emplace_back("-Xcheck:jni");
     if (JdkVersion() >= 21) command.emplace_back("-XX:+EnableDynamicAgentLoading");
     return command + options + Words{"traced.Commands"};
   }

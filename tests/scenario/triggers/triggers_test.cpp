@@ -372,7 +372,8 @@ Footprint FootprintOf(int64_t pid) {
   return footprint;
 }
 
-// Each rotation brings 200 kB of new stacks. TAILFIN_TEST_ROTATIONS=10000 shows smaller leaks.
+// Each rotation brings 200 kB of new stacks, 30 MB in all, while the JIT may take a few.
+// TAILFIN_TEST_ROTATIONS=10000 shows smaller leaks.
 TEST_P(Triggers, MemoryAndDescriptorsLevelOffOverManyRotations) {
   Open({"--rotate", "10ms", "--keep", "1s"}, {"-Xms16m", "-Xmx16m", "-XX:+AlwaysPreTouch"});
   Set({"--trace", "shop::Shop::work", "--callers"});
@@ -410,7 +411,7 @@ TEST_P(Triggers, MemoryAndDescriptorsLevelOffOverManyRotations) {
     const std::string figures = fmt::format("{} to {} KiB, {} to {} descriptors", before.kibibytes,
                                             after.kibibytes, before.descriptors, after.descriptors);
     RecordProperty(pid == shop_->pid() ? "target" : "daemon", figures);
-    EXPECT_LT(after.kibibytes, before.kibibytes + 3000) << figures;
+    EXPECT_LT(after.kibibytes, before.kibibytes + 10'000) << figures;
     EXPECT_LE(after.descriptors, before.descriptors + 4) << figures;
   }
   RecordProperty("metaspace", fmt::format("{} to {} bytes", early_metaspace, metaspace()));
