@@ -12,15 +12,19 @@ constexpr int64_t kSecond = 1'000'000'000;
 
 constexpr double kBudget = 0.02;  // Of the process's CPU time.
 // A method is hot with this many of the recent samples, and this share of them.
-constexpr uint32_t kHotSamples = 5;
+constexpr uint32_t kHotSamples = 3;
 constexpr double kHotShare = 0.005;
-constexpr uint32_t kLeastSamples = 100;
+// With fewer, the only round for minutes would go to the code that starts the program.
+constexpr uint32_t kLeastSamples = 500;
 constexpr uint32_t kRecentSamples = 4000;
-constexpr size_t kMethodsPerRound = 16;
+constexpr size_t kMethodsPerRound = 32;
 // Counted executions. A branch's share is then known to about a percent.
 constexpr uint64_t kEnough = 10'000;
-constexpr int64_t kLongestProbing = 2 * kSecond;
-constexpr int64_t kSettling = 5 * kSecond;
+// In CPU time, so that a pause in the work does not end them. A short look would see only one of
+// the program's phases.
+constexpr int64_t kShortestProbing = 2 * kSecond;
+constexpr int64_t kLongestProbing = 4 * kSecond;
+constexpr int64_t kSettling = 10 * kSecond;
 // A few probes, mostly before the JIT has compiled them.
 constexpr int64_t kCostOfExecution = 200;
 // While the JIT works, the code that it is to replace runs slowly.
@@ -73,7 +77,9 @@ bool HotRounds::Choose(const Clocks& now, const Executions& executions) {
 
 // By class, since each change of one costs the same, however many methods it touches.
 bool HotRounds::Release(const Clocks& now, int64_t every, const Executions& executions) {
-  const bool is_over = now.wall - phase_began_.wall > kLongestProbing;
+  const int64_t spent = now.cpu - phase_began_.cpu;
+  if (spent < kShortestProbing) return false;
+  const bool is_over = spent > kLongestProbing;
   const size_t released = std::erase_if(probed_, [&](const auto& entry) {
     uint64_t least = UINT64_MAX;
     uint64_t sum = 0;
@@ -83,7 +89,7 @@ bool HotRounds::Release(const Clocks& now, int64_t every, const Executions& exec
       sum += counted;
     }
     if (least < kEnough && !is_over) return false;
-    cost_ += static_cast<int64_t>(sum) * kCostOfExecution;
+    cost_ += std::min(static_cast<int64_t>(sum) * kCostOfExecution, spent);
     return true;
   });
   if (probed_.empty()) {
@@ -94,7 +100,7 @@ bool HotRounds::Release(const Clocks& now, int64_t every, const Executions& exec
 }
 
 void HotRounds::Settle(const Clocks& now) {
-  if (now.wall - phase_began_.wall < kSettling) return;
+  if (now.cpu - phase_began_.cpu < kSettling) return;
   const auto cpu = static_cast<double>(now.cpu - round_began_.cpu);
   const auto jit = static_cast<double>(now.jit - round_began_.jit);
   const double cost =

@@ -20,7 +20,6 @@ class HotRounds {
  public:
   // In nanoseconds, from any start.
   struct Clocks {
-    int64_t wall = 0;
     int64_t cpu = 0;  // Of the process.
     int64_t jit = 0;
   };

@@ -41,9 +41,7 @@ int64_t JitTime() {
   return static_cast<int64_t>(static_cast<double>(ticks) * 1e9 / static_cast<double>(frequency));
 }
 
-HotRounds::Clocks ReadClocks() {
-  return {SteadyNow(), wire::ReadNanos(CLOCK_PROCESS_CPUTIME_ID), JitTime()};
-}
+HotRounds::Clocks ReadClocks() { return {wire::ReadNanos(CLOCK_PROCESS_CPUTIME_ID), JitTime()}; }
 
 // Says in the area since when, or until when, the counts are of some kind.
 void Mark(std::atomic<int64_t>& until, bool holds) {

@@ -1,9 +1,11 @@
 // What profiles cost a warmed-up javac, and how close the sampled ones come to the exact one. The
-// JVMs take turns at compiling one module, so that all meet the same machine.
+// JVMs take turns at compiling one module, so that all meet the same machine. Arguments choose
+// parts: every, hot.
 #include <fmt/core.h>
 
 #include <list>
 #include <map>
+#include <set>
 
 #include "format/tfin/reader.hpp"
 #include "tests/bench/scoreboard.hpp"
@@ -88,7 +90,7 @@ void PrintOverlap(const std::string& measure, double overlap) {
 
 // Partial counts compare only within a method. Each method weighs what it does in the exact
 // profile.
-void PrintOverlapWithinMethods(const std::string& kind, const ByMethod& exact,
+void PrintOverlapWithinMethods(const std::string& measure, const ByMethod& exact,
                                const ByMethod& partial) {
   double covered = 0;
   double overlap = 0;
@@ -97,7 +99,7 @@ void PrintOverlapWithinMethods(const std::string& kind, const ByMethod& exact,
     covered += Total(exact.at(method));
     overlap += Total(exact.at(method)) * Overlap(exact.at(method), weights);
   }
-  PrintOverlap(fmt::format("hot: overlap of {}, by method", kind), overlap / covered);
+  PrintOverlap(measure, covered > 0 ? overlap / covered : 0);
   PrintFigure("  share of all that is in its methods", 100 * covered / Total(Merge(exact)), "%");
 }
 
@@ -110,29 +112,48 @@ class ProfileBench {
         {"UNPACK_ONLY=1"});
   }
 
-  void Run() {
+  void Every() {
     const Jvm& plain = Start("--profile off");
     const Jvm& exact = Start(fmt::format("--profile {}", kCompiler));
     const Jvm& sampled = Start(fmt::format("--profile {} --every 100", kCompiler));
-    const Jvm& hot = Start("--profile hot");
-    Compile(Scale("TAILFIN_BENCH_PROFILE_WARM_UP", 100));
-    PrintFigure("hot: CPU added while warming up", Added(hot, plain), "%");
+    Compile(warm_up_);
     const std::string warm = std::to_string(model::Now());
-    Compile(Scale("TAILFIN_BENCH_PROFILE_ROUNDS", 100));
+    Compile(rounds_);
 
     PrintFigure("without a profile, a compilation takes", 1000 * Median(plain.thread_seconds),
                 "ms");
     PrintRatio("every 100: CPU added", Added(sampled, plain), "%", "exact", Added(exact, plain),
                0.5);
-    PrintRatio("hot: CPU added", Added(hot, plain), "%", "the limit", 3, 1);
-    const Profile truth = Load(exact, {"--from", warm});
     Profile estimate = Load(sampled, {"--from", warm});
-    Profile partial = Load(hot, {});
-    for (const auto& [kind, methods] : truth) {
+    for (const auto& [kind, methods] : Load(exact, {"--from", warm})) {
       PrintOverlap("every 100: overlap of " + kind, Overlap(Merge(methods), Merge(estimate[kind])));
     }
-    for (const auto& [kind, methods] : truth)
-      PrintOverlapWithinMethods(kind, methods, partial[kind]);
+  }
+
+  // The budget holds in the long run. A JVM that is asked late pays for its first round here.
+  void Hot() {
+    const Jvm& plain = Start("--profile off");
+    const Jvm& early = Start("--profile hot");
+    const Jvm& late = Start("--profile off");
+    Compile(warm_up_);
+    PrintFigure("hot from the start: CPU added to the warm-up", Added(early, plain), "%");
+    PrintFigure("  between two JVMs without a profile", Added(late, plain), "%");
+    sandbox_.MustRun({"set", late.child.pid_text(), "--profile", "hot"});
+    Compile(rounds_);
+    PrintRatio("hot from the start: CPU added", Added(early, plain), "%", "the limit", 3, 1);
+    PrintRatio("hot once warm: CPU added", Added(late, plain), "%", "the limit", 3, 1);
+    PrintFigure("  which is", late.process_seconds - plain.process_seconds, "s");
+
+    sandbox_.MustRun({"set", plain.child.pid_text(), "--profile", kCompiler});
+    Compile(1);
+    const Profile truth = Load(plain, {});
+    for (const auto& [name, jvm] : {std::pair("from the start", &early), {"once warm", &late}}) {
+      Profile partial = Load(*jvm, {});
+      for (const auto& [kind, methods] : truth) {
+        PrintOverlapWithinMethods(fmt::format("hot {}: overlap of {}", name, kind), methods,
+                                  partial[kind]);
+      }
+    }
   }
 
  private:
@@ -192,6 +213,8 @@ class ProfileBench {
     return Flatten(counts);
   }
 
+  const int warm_up_ = Scale("TAILFIN_BENCH_PROFILE_WARM_UP", 100);
+  const int rounds_ = Scale("TAILFIN_BENCH_PROFILE_ROUNDS", 100);
   Sandbox sandbox_;
   std::list<Jvm> jvms_;
 };
@@ -199,10 +222,12 @@ class ProfileBench {
 }  // namespace
 }  // namespace tailfin::bench
 
-int main() try {
+int main(int argc, char** argv) try {
   using namespace tailfin;
   bench::PrintHeading(fmt::format("Profiles of warmed-up javac, on JDK {}", testing::JdkVersion()));
-  bench::ProfileBench().Run();
+  const std::set<std::string> chosen(argv + 1, argv + argc);
+  if (chosen.empty() || chosen.contains("every")) bench::ProfileBench().Every();
+  if (chosen.empty() || chosen.contains("hot")) bench::ProfileBench().Hot();
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;
