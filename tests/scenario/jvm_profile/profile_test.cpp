@@ -289,10 +289,9 @@ TEST_F(JvmProfileTest, RulesJudgeCountsWithoutNoise) {
 }
 
 TEST_F(JvmProfileTest, HotMethodsGetProbesAndLoseThem) {
-  RunAndAttach({"--profile", "HOT", "--cpu", "4ms"}, LogChanges());
+  RunAndAttach({"--profile", "HOT", "--cpu", "1ms"}, LogChanges());
   WaitUntil("the probes have come and gone", [&] {
-    jvm_->Ask("alternate 50000000");
-    usleep(100'000);
+    jvm_->Ask("alternate 100000000");
     return Changes() == 2;
   });
   const Recording recording = Dump();
