@@ -1,6 +1,7 @@
 #include "agent/jvm_profile/hot_rounds.hpp"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "format/wire/probed_methods.hpp"
@@ -25,10 +26,16 @@ constexpr uint64_t kEnough = 10'000;
 constexpr int64_t kShortestProbing = 2 * kSecond;
 constexpr int64_t kLongestProbing = 4 * kSecond;
 constexpr int64_t kSettling = 10 * kSecond;
+// While it takes this much more of the CPU than before, the JIT is still making up for the round.
+constexpr double kBusyJitShare = 0.1;
 // A few probes, mostly before the JIT has compiled them.
 constexpr int64_t kCostOfExecution = 200;
 // While the JIT works, the code that it is to replace runs slowly.
 constexpr int64_t kCostOfJitTime = 2;
+
+double JitShare(const HotRounds::Clocks& from, const HotRounds::Clocks& to) {
+  return static_cast<double>(to.jit - from.jit) / static_cast<double>(to.cpu - from.cpu + 1);
+}
 
 }  // namespace
 
@@ -66,9 +73,7 @@ bool HotRounds::Choose(const Clocks& now, const Executions& executions) {
     done_.insert(method);
   }
   // Before the first round the JIT may have been warming up, which tells nothing of its future.
-  usual_jit_share_ = next_round_at_ == 0 ? 0
-                                         : static_cast<double>(now.jit - phase_began_.jit) /
-                                               static_cast<double>(now.cpu - phase_began_.cpu + 1);
+  usual_jit_share_ = next_round_at_ == 0 ? 0 : JitShare(phase_began_, now);
   cost_ = 0;
   phase_ = Phase::kProbing;
   phase_began_ = round_began_ = now;
@@ -101,13 +106,13 @@ bool HotRounds::Release(const Clocks& now, int64_t every, const Executions& exec
 
 void HotRounds::Settle(const Clocks& now) {
   if (now.cpu - phase_began_.cpu < kSettling) return;
+  if (JitShare(std::exchange(phase_began_, now), now) > usual_jit_share_ + kBusyJitShare) return;
   const auto cpu = static_cast<double>(now.cpu - round_began_.cpu);
   const auto jit = static_cast<double>(now.jit - round_began_.jit);
   const double cost =
       static_cast<double>(cost_) + kCostOfJitTime * std::max(jit - usual_jit_share_ * cpu, 0.0);
   next_round_at_ = round_began_.cpu + static_cast<int64_t>(cost / kBudget);
   phase_ = Phase::kResting;
-  phase_began_ = now;
 }
 
 std::string HotRounds::pattern() const {

@@ -36,7 +36,7 @@ int64_t JitTime() {
   }
   const int64_t frequency = rate.Number();
   const int64_t ticks = total.Number();
-  // Without the JVM's counters, half of all time is taken for the JIT's.
+  // Without the JVM's counters, half of all time is taken for the JIT's, so there is one round.
   if (frequency == 0) return wire::ReadNanos(CLOCK_PROCESS_CPUTIME_ID) / 2;
   return static_cast<int64_t>(static_cast<double>(ticks) * 1e9 / static_cast<double>(frequency));
 }
@@ -190,6 +190,12 @@ void AdvanceRounds() {
 class Profiler final : public agent::Component {
  public:
   void Configure(const wire::Settings& settings) override {
+    if (state->jvmti != nullptr && settings.profile == wire::kHotProfile &&
+        !CurrentWish().is_hot()) {
+      agent::Notify(
+          "the first round of --profile hot can cost a running JVM as much as its warm-up, since "
+          "the JIT must compile its hot code again");
+    }
     Want({settings.profile, settings.every, &ProfileAreaOf(agent::Stream::Live()->layout())});
     if (state->jvmti != nullptr && CurrentWish().is_hot() && settings.cpu_interval == 0) {
       agent::Notify("--profile hot chooses by the CPU samples, which are off; add --cpu 10ms");
