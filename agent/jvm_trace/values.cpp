@@ -5,6 +5,7 @@
 #include <span>
 
 #include "agent/jvm/jni_support.hpp"
+#include "agent/jvm/vm_structs.hpp"
 #include "format/wire/records.hpp"
 
 namespace tailfin::jvm {
@@ -39,7 +40,15 @@ std::string ToUtf8(std::span<const jchar> units) {
   return text;
 }
 
+// A string that is still being constructed has none, and JDK 8 crashes when asked for its length.
+bool HasCharacters(JNIEnv* jni, jstring string) {
+  if (vm.version > 8) return true;
+  jfieldID value = jni->GetFieldID(jni->GetObjectClass(string), "value", "[C");
+  return jni->GetObjectField(string, value) != nullptr;
+}
+
 std::string DescribeString(JNIEnv* jni, jstring string) {
+  if (!HasCharacters(jni, string)) return "";
   const jsize length = jni->GetStringLength(string);
   const jsize kept = std::min(length, kMostCharacters);
   jchar units[kMostCharacters];

@@ -13,6 +13,17 @@ public final class Retransformer implements ClassFileTransformer {
     Thread thread = new Thread(() -> retransformForever(instrumentation), "retransformer");
     thread.setDaemon(true);
     thread.start();
+    // JDK 8 throws if a class is retransformed while it ends.
+    Runtime.getRuntime().addShutdownHook(new Thread(() -> stop(thread)));
+  }
+
+  private static void stop(Thread thread) {
+    thread.interrupt();
+    try {
+      thread.join();
+    } catch (InterruptedException error) {
+      throw new IllegalStateException(error);
+    }
   }
 
   private static void retransformForever(Instrumentation instrumentation) {
@@ -21,6 +32,8 @@ public final class Retransformer implements ClassFileTransformer {
         instrumentation.retransformClasses(Workloads.class);
         Thread.sleep(20);
       }
+    } catch (InterruptedException stopped) {
+      return;
     } catch (Exception error) {
       throw new IllegalStateException(error);
     }

@@ -50,8 +50,8 @@ class JvmTraceTest : public JvmTest {
                   "-XX:+BytecodeVerificationLocal",
                   "-cp",
                   path};
-    // JDK 11 charges the agent's list of classes to each native method that is called meanwhile.
-    if (JdkVersion() != 11) command.emplace_back("-Xcheck:jni");
+    // Older JDKs charge the agent's list of classes to each native method that runs meanwhile.
+    if (JdkVersion() > 11) command.emplace_back("-Xcheck:jni");
     if (JdkVersion() >= 21) command.emplace_back("-XX:+EnableDynamicAgentLoading");
     return command + options + Words{"traced.Commands"};
   }
@@ -322,6 +322,7 @@ TEST_F(JvmTraceTest, CallsOfManyParkedVirtualThreadsPairUp) {
 }
 
 TEST_F(JvmTraceTest, ADatabaseUnderLoadIsSwitchedOnAndOffAndEveryCallCounts) {
+  if (JdkVersion() < 11) GTEST_SKIP() << "Debian's H2 needs JDK 11";
   RunAndAttach({});
   jvm_->Ask("database 2");
   size_t traced_inserts = 0;
