@@ -28,9 +28,10 @@ target_compile_definitions(tailfin_test_support PRIVATE
   TAILFIN_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   TAILFIN_TEST_JDK="${TAILFIN_TEST_JDK}")
 
-# tailfin_test(NAME SOURCES ... [LIBRARIES ...] [DEPENDS ...] [LABEL ...])
+# tailfin_test(NAME SOURCES ... [LIBRARIES ...] [DEPENDS ...] [LABEL ...] [ALONE FILTER])
+# The tests in FILTER compare profiles, which a neighbour would blur, so they run by themselves.
 function(tailfin_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;ALONE" "SOURCES;LIBRARIES;DEPENDS")
   add_executable(${name} ${arg_SOURCES})
   tailfin_test_code(${name})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -42,7 +43,11 @@ function(tailfin_test name)
     add_dependencies(core_tests ${name})
   endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 300 LABELS "${arg_LABEL}")
+    TEST_FILTER "*-${arg_ALONE}" PROPERTIES TIMEOUT 300 LABELS "${arg_LABEL}")
+  if(arg_ALONE)
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+      TEST_FILTER "${arg_ALONE}" PROPERTIES TIMEOUT 300 RUN_SERIAL ON LABELS "${arg_LABEL}")
+  endif()
 endfunction()
 
 tailfin_add_folders(programs programs/* unit/* scenario/* bench fuzz)

@@ -21,5 +21,5 @@ for format in ${2:-jfr tfin classfile}; do
     $build/bin/fuzz_seeds $build/corpus
   fi
   "$build/bin/fuzz_$format" "$build/corpus/$format" -max_total_time="$seconds" -max_len=16384 \
-    -timeout=60 -artifact_prefix="$build/$format-" -verbosity=0 -print_final_stats=1
+    -timeout=60 -artifact_prefix="$build/$format-" -verbosity=0 -print_funcs=0 -print_final_stats=1
 done

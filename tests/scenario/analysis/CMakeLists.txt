@@ -5,4 +5,5 @@ target_link_libraries(tailfin_analysis_support PUBLIC tailfin_test_support tailf
 tailfin_test(analysis_scenarios
   SOURCES answers_test.cpp live_test.cpp report_test.cpp
   LIBRARIES tailfin_analysis_support
-  DEPENDS tailfin tailfind tailfin_agent emitter regression)
+  DEPENDS tailfin tailfind tailfin_agent emitter regression
+  ALONE Live.TheGate*)

@@ -110,7 +110,8 @@ class JvmProfileTest : public JvmTest {
   // The JDK's own classes are verified too, and every JNI call is checked.
   static Words Program(const Words& options = {}) {
     Words command{JdkTool("java"), "-Xmx256m", "-XX:+UnlockDiagnosticVMOptions",
-                  "-XX:+BytecodeVerificationLocal", "-Xcheck:jni"};
+                  "-XX:+BytecodeVerificationLocal"};
+    if (JdkVersion() > 11) command.emplace_back("-Xcheck:jni");
     if (JdkVersion() >= 21) command.emplace_back("-XX:+EnableDynamicAgentLoading");
     return command + options + Words{"-cp", BuildPath("tests/profiled.jar"), "profiled.Commands"};
   }

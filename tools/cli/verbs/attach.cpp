@@ -139,6 +139,9 @@ class Attach final : public Verb {
     const std::string library = InstalledPath("lib/libtailfin.so");
     const bool is_jvm = !outside_ && attach::IsJvm(pid_);
     const auto reason = outside_ || is_jvm ? std::nullopt : attach::WhyNotLoadable(pid_, library);
+    if (!is_jvm && !AskedSettings().profile.empty()) {
+      Tell("--profile counts only Java code, with the agent; --trace records native calls");
+    }
     if (reason) Tell(fmt::format("process {} is sampled from outside: {}", pid_, *reason));
     if (reason || outside_) {
       Observe(daemon, base);
@@ -163,11 +166,12 @@ class Attach final : public Verb {
     return false;
   }
 
-  bool AsksForJdkEvents() const {
+  wire::Settings AskedSettings() const {
     wire::Settings settings;
     wire::ApplyOptions(settings_, settings);
-    return !settings.jdk_events.empty();
+    return settings;
   }
+  bool AsksForJdkEvents() const { return !AskedSettings().jdk_events.empty(); }
 
   // JFR's samples have Java frames, which ours from outside lack.
   void Observe(DaemonClient& daemon, const std::string& base) const {
