@@ -88,12 +88,19 @@ class JsonWriter {
       AppendStack(constants_.stacks[static_cast<Id>(cell)]);
     } else if (field.kind == FieldKind::kValue) {
       AppendValue(static_cast<Id>(cell));
+    } else if (field.kind == FieldKind::kString && std::ranges::all_of(text, IsPlain)) {
+      ((out_ += '"') += text) += '"';
     } else {
       out_ += JsonString(Name(field, cell, constants_, text));
     }
   }
 
  private:
+  // Most text needs neither repair nor escapes, and then no copy.
+  static bool IsPlain(char byte) {
+    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+  }
+
   void AppendStack(const model::Stack& stack) {
     parts_ += stack.frames.size();
     out_ += '[';

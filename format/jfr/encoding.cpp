@@ -1,5 +1,7 @@
 #include "format/jfr/encoding.hpp"
 
+#include <algorithm>
+
 #include "format/base/text.hpp"
 
 namespace tailfin::jfr {
@@ -45,7 +47,12 @@ std::string_view Cursor::Text(StringTag tag, std::string& spare) {
   if (tag != StringTag::kUtf16 && tag != StringTag::kLatin1) {
     throw Malformed("a string has an unknown encoding");
   }
-  std::u16string units(Count(), u'\0');
+  const size_t count = Count();
+  // In either encoding, ASCII has the bytes that it has in UTF-8.
+  Cursor ascii = *this;
+  const std::string_view bytes = ascii.Bytes(count);
+  if (std::ranges::all_of(bytes, [](uint8_t byte) { return byte < 0x80; })) return Bytes(count);
+  std::u16string units(count, u'\0');
   for (char16_t& unit : units)
     unit = static_cast<char16_t>(tag == StringTag::kUtf16 ? Varint() : Byte());
   return spare = Utf8(units);

@@ -20,6 +20,7 @@ void SampledCalls::EndChunk(const model::Chunk& chunk) {
     uint64_t samples = 0;
     model::Id counted_for = model::kNone;  // A call that recurs in a stack counts once.
   };
+  if (only_beside_ != nullptr && only_beside_->methods.empty()) by_stack_.clear();
   const model::Constants& constants = chunk.constants;
   const auto is_java = [&](const model::Frame& frame) {
     return constants.methods[frame.method].holder != model::kNone;

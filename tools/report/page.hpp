@@ -31,7 +31,7 @@ struct Side {
   analysis::Sites sites;
   analysis::Collections collections;
   analysis::CodeCounts code;
-  analysis::SampledCalls sampled_calls;
+  analysis::SampledCalls sampled_calls{&code};
   analysis::Tee sink{{&history, &losses, &calls, &sites, &collections, &code, &sampled_calls}};
 };
 

@@ -27,8 +27,10 @@ class EventsBench {
   }
 
   void Cost() {
-    const auto ours = Start({"-agentpath:" + BuildPath("lib/libtailfin.so")});
-    const auto theirs = Start({});
+    // As in a service that has run for a while, no event is the first to touch a page of the heap.
+    const Words warm_heap{"-Xms256m", "-Xmn16m", "-XX:+AlwaysPreTouch"};
+    const auto ours = Start(warm_heap + Words{"-agentpath:" + BuildPath("lib/libtailfin.so")});
+    const auto theirs = Start(warm_heap);
     theirs->Ask("start");
     constexpr int kPlain = 200'000;
     constexpr int kWithStack = 10'000;
