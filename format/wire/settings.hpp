@@ -367,8 +367,12 @@ inline std::string ApplyOptions(std::string_view options, Settings& settings) {
       return "'" + words[at] + "' is not a setting; `tailfin set --help` lists them";
     }
     const std::string name = "--" + std::string(setting->name);
-    if (!setting->needs_value() &&
-        (at + 1 == words.size() || FindSetting(words[at + 1]) != nullptr)) {
+    const auto ends_option = [&](size_t next) {
+      return next == words.size() || FindSetting(words[next]) != nullptr;
+    };
+    // The value in `jdk-events=profile` is also the name of a setting, but no value follows it.
+    if (!setting->needs_value() && ends_option(at + 1) &&
+        !(at + 1 < words.size() && Lowercase(words[at + 1]) == "profile" && ends_option(at + 2))) {
       words.insert(words.begin() + static_cast<ptrdiff_t>(at) + 1, "on");
     }
     if (at + 1 == words.size()) return name + " needs a value: " + std::string(setting->value_name);

@@ -162,7 +162,7 @@ TEST_F(Outside, LoadsNothingAndStopsAtDetach) {
 
 TEST_F(Outside, SaysWhichSettingsNeedTheAgent) {
   Child child({static_host_});
-  EXPECT_THAT(Attach(child, {"--leaks"}).err, HasSubstr("--lock record nothing"));
+  EXPECT_THAT(Attach(child, {"--leaks"}).err, HasSubstr("record nothing in a process that is"));
 }
 
 TEST_F(Outside, RunSamplesStaticProgramsOrNamesThem) {

@@ -139,13 +139,13 @@ class Attach final : public Verb {
     const std::string library = InstalledPath("lib/libtailfin.so");
     const bool is_jvm = !outside_ && attach::IsJvm(pid_);
     const auto reason = outside_ || is_jvm ? std::nullopt : attach::WhyNotLoadable(pid_, library);
-    if (!is_jvm && !AskedSettings().profile.empty()) {
-      Tell("--profile counts only Java code, with the agent; --trace records native calls");
-    }
     if (reason) Tell(fmt::format("process {} is sampled from outside: {}", pid_, *reason));
     if (reason || outside_) {
       Observe(daemon, base);
       return false;
+    }
+    if (!is_jvm && !AskedSettings().profile.empty()) {
+      Tell("--profile counts only Java code; --trace records native calls");
     }
     const auto load = is_jvm ? attach::LoadIntoJvm : attach::LoadIntoNative;
     try {
