@@ -248,7 +248,8 @@ bool DefineEventHooks(jvmtiEnv* jvmti, JNIEnv* jni) {
 void NoticeOfEvents(std::string_view message) {
   constexpr int kMost = 20;
   static constinit std::atomic<int> count{0};  // Guards no data.
-  if (count < kMost && count++ < kMost) agent::RecordNotice(message);
+  if (count >= kMost) return;
+  if (count++ < kMost) agent::RecordNotice(message);
 }
 
 }  // namespace tailfin::jvm

@@ -100,12 +100,18 @@ void ProfileRows::AddRow(Type type, wire::NameOffset method, const wire::CodePla
 }
 
 std::string ProfileRows::TakeText(size_t& offset) const {
-  if (offset == 0 || offset >= area_.names.size()) return "";
+  // Honest names do not overlap, so together they fit in their area.
+  if (offset == 0 || std::max(offset, text_size_) >= area_.names.size()) return "";
   const char* const start = &area_.names[offset];
   const size_t most = std::min<size_t>(area_.names.size() - offset, wire::kMaxStringSize);
   const size_t size = strnlen(start, most);
   offset += size + 1;
   return {start, size};
+}
+
+void ProfileRows::CountText(size_t size) {
+  text_size_ += size;
+  chunk_.CountConstantText(size);
 }
 
 // JVMTI puts a dot before the suffix of a hidden class, and in no other name.
@@ -114,7 +120,7 @@ model::Id ProfileRows::ClassId(const std::string& internal_name) {
   model::Id& id = classes_[internal_name];
   if (id != model::kNone) return id;
   const bool is_hidden = internal_name.find('.') != std::string::npos;
-  chunk_.CountConstantText(internal_name.size());
+  CountText(internal_name.size());
   return id = chunk_.constants().classes.Add(
              {.name = ClassName(internal_name, is_hidden), .hidden = is_hidden});
 }
@@ -127,7 +133,7 @@ model::Id ProfileRows::MethodId(wire::NameOffset name) {
   model::Method method{.holder = ClassId(TakeText(offset))};
   method.name = FromModifiedUtf8(TakeText(offset));
   method.descriptor = FromModifiedUtf8(TakeText(offset));
-  chunk_.CountConstantText(method.name.size() + method.descriptor.size());
+  CountText(method.name.size() + method.descriptor.size());
   return id = chunk_.constants().methods.Add(std::move(method));
 }
 

@@ -35,12 +35,14 @@ class ProfileRows {
   void AddRow(Type type, wire::NameOffset method, const wire::CodePlace* place,
               std::initializer_list<uint64_t> own);
   std::string TakeText(size_t& offset) const;
+  void CountText(size_t size);
   model::Id ClassId(const std::string& internal_name);
   model::Id MethodId(wire::NameOffset name);
 
   OpenChunk& chunk_;
   const wire::ProfileArea& area_;
   ProfileReading reading_;
+  size_t text_size_ = 0;
   std::array<model::Id, kTypes> types_{};
   std::unordered_map<std::string, model::Id> classes_;
   std::unordered_map<wire::NameOffset, model::Id> methods_;

@@ -180,7 +180,8 @@ void Watcher::Act(const wire::Trigger& trigger, model::Nanos time) {
   if ((trigger.actions & wire::kTakeSnapshot) != 0) {
     const bool inspects =
         (trigger.actions & (wire::kTakeStack | wire::kListThreads | wire::kListHeap)) != 0;
-    const model::Nanos end = time + std::max(trigger.after, inspects ? kTimeToInspect : kClockSlack);
+    const model::Nanos end =
+        time + std::max(trigger.after, inspects ? kTimeToInspect : kClockSlack);
     const uint64_t snapshot = repository_.BeginSnapshot(subject_.stream, trigger.text, time,
                                                         {time - trigger.before, end});
     if (snapshot != 0) {

@@ -39,6 +39,7 @@ class CodeCounts::Row {
 };
 
 void CodeCounts::BeginChunk(const model::Chunk& chunk) {
+  stream_ = chunk.process.stream;
   method_names_.assign(chunk.constants.methods.count() + 1, {});
 }
 
@@ -106,7 +107,10 @@ void CodeCounts::AddType(const Row& row) {
   site.kind = row.strings[row.Cell("kind", FieldKind::kString)];
   const std::string& name = row.constants.classes[row.Cell("class", FieldKind::kClass)].name;
   if (!name.empty()) {
-    site.classes[{names.Add(name), names.Add(SourceName(name))}] += row.CountOf("count");
+    const NameId shown = names.Add(SourceName(name));
+    std::map<NameId, uint32_t>& turns = site.turns[{stream_, shown}];
+    const uint32_t turn = turns.try_emplace(names.Add(name), turns.size()).first->second;
+    site.classes[{turn, shown}] += row.CountOf("count");
   } else {
     (row.Flag("other") ? site.others : site.nulls) += row.CountOf("count");
   }

@@ -47,8 +47,10 @@ class CodeCounts final : public model::Sink {
   };
   struct TypeSite {
     std::string kind;
-    // By name and source name: two hidden classes count as two, and may be shown alike.
-    std::map<std::pair<NameId, NameId>, Count> classes;
+    // Hidden classes may share a source name, and their full names differ between processes. So a
+    // class is known by its turn among those of that name in its process, and by that name.
+    std::map<std::pair<uint32_t, NameId>, Count> classes;
+    std::map<std::pair<uint64_t, NameId>, std::map<NameId, uint32_t>> turns;  // By stream and name.
     Count nulls, others;
   };
   struct Edge {
@@ -84,6 +86,7 @@ class CodeCounts final : public model::Sink {
   void AddCall(const Row& row);
   void AddType(const Row& row);
 
+  uint64_t stream_ = 0;
   std::vector<std::pair<NameId, NameId>> method_names_;  // By the chunk's ids; with descriptors.
 };
 

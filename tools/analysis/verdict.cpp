@@ -358,14 +358,20 @@ Verdict JudgeCounters(const Rule& rule, const Evidence* base, const Evidence& no
     }
   };
   add(now.code, &Reading::now);
+  const bool is_counted_now = !readings.empty();
   if (rule.is_relative()) add(base->code, &Reading::base);
   if (readings.empty()) {
     return NothingMatches(rule, rule.is_relative(), "count of such a method",
-                          "record with --profile, and see `tailfin view invocations FILE`");
+                          "record with --profile, name a whole class as Parser.*, and see "
+                          "`tailfin view invocations FILE`");
   }
   if (rule.is_relative() && (now.code.methods.empty() || base->code.methods.empty())) {
     return {rule.text, Outcome::kError,
             "only one recording has counts; record both with --profile"};
+  }
+  if (!is_counted_now) {
+    return {rule.text, Outcome::kError,
+            "only the base has counts of such a method; check its name and --profile"};
   }
   if (both.basis == Basis::kPartial) {
     return {rule.text, Outcome::kError,

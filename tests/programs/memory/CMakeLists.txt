@@ -9,8 +9,8 @@ target_link_options(memory_plugin PRIVATE LINKER:-z,lazy)
 
 set(programs memory_subject memory_subject_lazy memory_plugin)
 foreach(program IN LISTS programs)
-  target_compile_options(${program} PRIVATE -O0)
-  target_compile_options(${program} PRIVATE -fno-builtin)
+  target_compile_options(${program} PRIVATE -O0 -fno-builtin)
+  target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
 endforeach()
 set_target_properties(${programs} PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests

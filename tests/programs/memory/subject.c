@@ -1,5 +1,4 @@
 // Allocates, leaks and waits for locks on request: a command a line, and an answer to each.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>

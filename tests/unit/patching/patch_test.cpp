@@ -51,11 +51,19 @@ asm(R"(
   .popsection
 )");
 
-#define SHAPES(X)                                                                    \
-  X(one_byte)                                                                        \
-  X(pushes)                                                                          \
-  X(grows) X(marked) X(wide) X(loads) X(compares) X(jumps) X(calls) X(calls_pointer) \
-      X(loops_later) X(unaligned)
+#define SHAPES(X)  \
+  X(one_byte)      \
+  X(pushes)        \
+  X(grows)         \
+  X(marked)        \
+  X(wide)          \
+  X(loads)         \
+  X(compares)      \
+  X(jumps)         \
+  X(calls)         \
+  X(calls_pointer) \
+  X(loops_later)   \
+  X(unaligned)
 #define DECLARE(name) extern "C" const char shape_##name[], shape_##name##_end[];
 SHAPES(DECLARE)
 extern "C" void counting_hook();

@@ -34,7 +34,8 @@ class CallGraphView final : public View {
 };
 
 constexpr const char* kNoCounts =
-    "nothing of this kind was counted in a matching method; record a JVM with --profile PATTERN";
+    "nothing of this kind was counted in a matching method; record a JVM with --profile PATTERN, "
+    "and name a whole class as 'Parser.*'";
 
 const ViewRegistration<CodeView<InvocationTable>> kInvocations(
     {"invocations", "How often each profiled method was called", kNoCounts});
