@@ -1,6 +1,7 @@
 #include "agent/core/agent.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 
 #include "agent/core/link.hpp"
@@ -15,6 +16,20 @@ pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 constinit std::atomic<Link*> the_link{nullptr};
 constinit std::atomic<bool> is_started{false};
 
+// If another thread held the loader's lock at the fork, nobody in the child will ever get it, and
+// the link thread would keep the child waiting. A thread that may be left behind finds that out.
+bool CanListModules() {
+  const auto list = [](void* nothing) -> void* {
+    dl_iterate_phdr([](dl_phdr_info*, size_t, void*) { return 1; }, nullptr);
+    return nothing;
+  };
+  const SignalsBlocked blocked;
+  pthread_t scout{};
+  if (pthread_create(&scout, nullptr, list, nullptr) != 0) return false;
+  const timespec deadline = wire::ToTimespec(wire::ReadNanos(CLOCK_MONOTONIC) + 1'000'000'000);
+  return pthread_clockjoin_np(scout, nullptr, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
 // The child gets a stream of its own, which begins before fork returns.
 void ContinueInChild() {
   const ErrnoKept errno_kept;
@@ -27,6 +42,7 @@ void ContinueInChild() {
   }
   for (Component* part = Link::components; part != nullptr; part = part->next) part->ForgetParent();
   the_link = parent->MakeSuccessor();
+  if (the_link != nullptr && !CanListModules()) the_link = nullptr;
   if (the_link != nullptr) the_link.load()->Ask("", StartMode::kLaunch);
 }
 
