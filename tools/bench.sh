@@ -1,15 +1,45 @@
 #!/usr/bin/env bash
 # Runs the benchmarks beside their peers and prints ratios. Run nothing else meanwhile.
-# Usage: tools/bench.sh [SUBJECT...], where a subject is a folder of tests/bench.
+# Usage: tools/bench.sh [--async-profiler FOLDER] [SUBJECT...]
+#   SUBJECT           A folder of tests/bench; all of them by default.
+#   --async-profiler  An unpacked release of async-profiler, as a peer for `jvm`.
 set -euo pipefail
-cd "$(dirname "$0")/.."
 
-subjects=("$@")
-if [[ $# == 0 ]]; then
+refuse() {
+  echo "$1" >&2
+  exit 2
+}
+
+# Prints the absolute path of an option's folder, which must hold the given file.
+peer_folder() {
+  local option=$1 folder=${2/#\~\//$HOME/} file=$3
+  [[ -n $folder ]] || refuse "$option needs a folder"
+  [[ -e $folder/$file ]] || refuse "$option: '$folder' has no $file; give the folder that has"
+  realpath -- "$folder"
+}
+
+subjects=()
+while [[ $# != 0 ]]; do
+  [[ $1 != --*=* ]] || set -- "${1%%=*}" "${1#*=}" "${@:2}"
+  case $1 in
+    --async-profiler)
+      TAILFIN_BENCH_ASYNC_PROFILER=$(peer_folder "$1" "${2-}" lib/libasyncProfiler.so)
+      export TAILFIN_BENCH_ASYNC_PROFILER
+      shift
+      ;;
+    -h | --help) sed -n '2,/^set /s/^# //p' "$0" && exit ;;
+    -*) refuse "unknown option '$1'; see --help" ;;
+    *) subjects+=("$1") ;;
+  esac
+  shift
+done
+
+cd "$(dirname "$0")/.."
+if [[ ${#subjects[@]} == 0 ]]; then
   mapfile -t subjects < <(find tests/bench -mindepth 1 -maxdepth 1 -type d -printf '%f\n' | sort)
 fi
 for subject in "${subjects[@]}"; do
-  [[ -d tests/bench/$subject ]] || { echo "tests/bench has no folder '$subject'" >&2 && exit 2; }
+  [[ -d tests/bench/$subject ]] || refuse "tests/bench has no folder '$subject'"
 done
 
 tools/install-packages.sh bench
