@@ -102,7 +102,7 @@ Schema::Schema(std::string_view record) {
   for (const Element* region : ChildrenNamed(root, "region")) {
     if (region->Find("pid") == nullptr) continue;
     process_ = {static_cast<uint32_t>(Number(region->Get("pid"))), region->Get("process"),
-                region->Get("host"), Number(region->Get("stream"))};
+                region->Get("host"), Number(region->Get("stream")), region->Get("container")};
   }
 }
 

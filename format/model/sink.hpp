@@ -17,6 +17,7 @@ struct Process {
   std::string name = {};
   std::string host = {};
   uint64_t stream = 0;  // Tells apart processes that share a pid, and the programs of one process.
+  std::string container = {};  // The id that its runtime gave it; empty outside of one.
   bool operator==(const Process&) const = default;
 };
 
