@@ -1,4 +1,5 @@
-// What recording a JVM costs, beside JFR. Arguments choose parts: start, idle, javac, overhead.
+// What recording a JVM costs, beside JFR, and beside async-profiler if TAILFIN_BENCH_ASYNC_PROFILER
+// names its folder. Arguments choose parts: start, attach, idle, javac, overhead.
 #include <fmt/core.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -11,6 +12,7 @@
 #include <set>
 
 #include "format/base/error.hpp"
+#include "tests/bench/jvm/async_profiler.hpp"
 #include "tests/bench/scoreboard.hpp"
 #include "tests/support/sandbox.hpp"
 
@@ -27,6 +29,8 @@ using testing::operator+;
 
 using Series = std::map<std::string, std::vector<double>>;
 
+constexpr int kSettlingMicroseconds = 150'000;
+
 std::string AgentOption() { return "-agentpath:" + BuildPath("lib/libtailfin.so"); }
 
 double Milliseconds(const std::function<void()>& work) { return 1000 * WallSeconds(work); }
@@ -40,24 +44,55 @@ class JvmBench {
   }
 
   void Start() {
-    const std::map<std::string, Words> ways{
+    std::map<std::string, Words> ways{
         {"plain", {}}, {"ours", {AgentOption()}}, {"jfr", {"-XX:StartFlightRecording"}}};
+    for (const AsyncProfiler& peer : peers_) ways[peer.name()] = {peer.AgentOption()};
     Series time, memory;
-    for (int round = 0; round < 9; ++round) {
+    for (int round = 0; round < Scale("TAILFIN_BENCH_START_ROUNDS", 21); ++round) {
       std::map<std::string, std::unique_ptr<Child>> jvms;
       for (const auto& [name, options] : ways) {
         time[name].push_back(Milliseconds(
             [&, &name = name, &options = options] { jvms[name] = StartIdle(options); }));
-        usleep(150'000);
+        usleep(kSettlingMicroseconds);
       }
       for (const auto& [name, jvm] : jvms) memory[name].push_back(StatusMiB(jvm->pid(), "VmRSS"));
       for (const auto& [name, jvm] : jvms) jvm->Finish();
     }
-    const auto added = [](Series& series, const char* name) {
+    const auto added = [](Series& series, const std::string& name) {
       return Median(series[name]) - Median(series["plain"]);
     };
     PrintRatio("added start-up time", added(time, "ours"), "ms", "JFR", added(time, "jfr"), 0.1);
     PrintRatio("added memory", added(memory, "ours"), "MiB", "JFR", added(memory, "jfr"), 0.25);
+    for (const AsyncProfiler& peer : peers_) {
+      const std::string name = peer.name();
+      PrintRatio("added start-up time", added(time, "ours"), "ms", name, added(time, name), 0.3);
+      PrintRatio("added memory", added(memory, "ours"), "MiB", name, added(memory, name), 0.3);
+    }
+  }
+
+  // The whole command, each time on a JVM that nobody has attached to.
+  void Attach() {
+    Series time;
+    for (int round = 0; round < Scale("TAILFIN_BENCH_ATTACH_ROUNDS", 11); ++round) {
+      const auto measure = [&](const std::string& name, const auto& attach) {
+        const auto jvm = StartIdle({});
+        usleep(kSettlingMicroseconds);
+        time[name].push_back(attach(*jvm));
+        jvm->Finish();
+      };
+      measure("ours", [&](const Child& jvm) { return Tailfin({"attach", jvm.pid_text()}); });
+      measure("jfr", [](const Child& jvm) { return Jcmd(jvm, {"JFR.start"}); });
+      for (const AsyncProfiler& peer : peers_) {
+        measure(peer.name(), [&](const Child& jvm) {
+          return Milliseconds([&] { MustRun(peer.AttachCommand(jvm.pid_text())); });
+        });
+      }
+    }
+    const double ours = Median(time["ours"]);
+    PrintRatio("attach", ours, "ms", "jcmd JFR.start", Median(time["jfr"]), 0.15);
+    for (const AsyncProfiler& peer : peers_) {
+      PrintRatio("attach", ours, "ms", peer.name(), Median(time[peer.name()]), 0.3);
+    }
   }
 
   void Idle() {
@@ -65,14 +100,12 @@ class JvmBench {
     for (int round = 0; round < 5; ++round) {
       const auto ours = StartIdle({});
       const auto theirs = StartIdle({});
-      time["attach"].push_back(Tailfin({"attach", ours->pid_text()}));
-      time["start"].push_back(Jcmd(*theirs, {"JFR.start", "name=r"}));
+      Tailfin({"attach", ours->pid_text()});
+      Jcmd(*theirs, {"JFR.start", "name=r"});
       time["ours"].push_back(Dump(*ours, ".jfr"));
       time["theirs"].push_back(JfrDump(*theirs));
       theirs->Finish();
     }
-    PrintRatio("attach", Median(time["attach"]), "ms", "jcmd JFR.start", Median(time["start"]),
-               0.15);
     PrintRatio("dump of an idle JVM", Median(time["ours"]), "ms", "jcmd JFR.dump",
                Median(time["theirs"]), 0.25);
 
@@ -212,6 +245,7 @@ class JvmBench {
   }
 
   Sandbox sandbox_;
+  const std::vector<AsyncProfiler> peers_ = AsyncProfiler::FindAll(sandbox_.Path(""));
   pid_t daemon_ = 0;
 };
 
@@ -223,7 +257,8 @@ int main(int argc, char** argv) try {
   const std::set<std::string> chosen(argv + 1, argv + argc);
   tailfin::bench::PrintHeading(fmt::format("JVM, on JDK {}", tailfin::testing::JdkVersion()));
   for (const auto& [name, part] : {std::pair("start", &JvmBench::Start),
-                                   {"idle", &JvmBench::Idle},
+                                   {"attach", &JvmBench::Attach},
+{"idle", &JvmBench::Idle},
                                    {"javac", &JvmBench::Javac},
                                    {"overhead", &JvmBench::Overhead}}) {
     if (chosen.empty() || chosen.contains(name)) (JvmBench().*part)();
