@@ -19,6 +19,7 @@ using wire::FieldKind;
 using wire::Unit;
 
 constexpr size_t kCollectors = 3;
+constexpr size_t kYoung = 0, kFull = 1, kConcurrent = 2;
 using CollectorNames = std::array<std::string_view, kCollectors>;
 
 // As JFR names them, in the order of the JVM's counters.
@@ -37,7 +38,7 @@ CollectorNames NameCollectors() {
 // Pauses come one at a time, on the VM's own thread.
 class Pauses {
  public:
-  bool has_types() const { return collection_ && pause_ && heap_summary_; }
+  bool has_types() const { return collection_ && young_ && old_ && pause_ && heap_summary_; }
 
   void Start() {
     for (size_t index = 0; index < kCollectors; ++index)
@@ -57,7 +58,8 @@ class Pauses {
     const agent::Value id = Number(static_cast<uint32_t>(next_id_++));
     agent::Writer writer;
     if (!writer) return;
-    const std::string_view collector = Collector();
+    const std::optional<size_t> index = CollectorThatRan();
+    const std::string_view collector = Name(index);
     const agent::Value collection[] = {id, Text(collector), Text(Cause(collector)), length, length};
     const agent::Value pause[] = {id, Text("GC Pause")};
     const auto summarize = [&](wire::Ticks time, std::string_view when, std::optional<int64_t> used,
@@ -67,17 +69,25 @@ class Pauses {
     };
     summarize(span.start, "Before GC", used_before_, committed_before_);
     writer.Emit(*collection_, span, collection);
+    if (index && has_generations_) {
+      const agent::Value generation[] = {id, Number(tenuring_threshold_.Number())};
+      writer.Emit(index == kYoung ? *young_ : *old_, span, generation);
+    }
     writer.Emit(*pause_, span, pause);
     summarize(span.end, "After GC", heap_.UsedAfterPause(), heap_.Committed());
   }
 
  private:
   // A young collection that fails goes on as a full one.
-  std::string_view Collector() const {
-    for (const size_t index : {1, 2, 0}) {
-      if (runs_[index].Number() != runs_before_[index]) return names_[index];
+  std::optional<size_t> CollectorThatRan() const {
+    for (const size_t index : {kFull, kConcurrent, kYoung}) {
+      if (runs_[index].Number() != runs_before_[index]) return index;
     }
-    return names_[0] == names_[1] ? names_[0] : "N/A";
+    return std::nullopt;
+  }
+
+  std::string_view Name(std::optional<size_t> index) const {
+    return index || names_[kYoung] == names_[kFull] ? names_[index.value_or(kYoung)] : "N/A";
   }
 
   // Most collectors have put the cause aside by now. The pauses of G1's concurrent cycle have none.
@@ -93,6 +103,12 @@ class Pauses {
                     {"cause", FieldKind::kString},
                     {"sumOfPauses", FieldKind::kLong, Unit::kNanoseconds},
                     {"longestPause", FieldKind::kLong, Unit::kNanoseconds}});
+  agent::EventType* const young_ =
+      RegisterType({"jdk.YoungGarbageCollection", "Young Garbage Collection", wire::kHasDuration},
+                   {{"gcId", FieldKind::kUnsignedInt}, {"tenuringThreshold", FieldKind::kUnsignedInt}});
+  agent::EventType* const old_ =
+      RegisterType({"jdk.OldGarbageCollection", "Old Garbage Collection", wire::kHasDuration},
+                   {{"gcId", FieldKind::kUnsignedInt}});
   agent::EventType* const pause_ =
       RegisterType({"jdk.GCPhasePause", "GC Phase Pause", wire::kHasDuration},
                    {{"gcId", FieldKind::kUnsignedInt}, {"name", FieldKind::kString}});
@@ -106,10 +122,13 @@ class Pauses {
   const wire::ClockKind clock_ = agent::Stream::Clock();
   const HeapGauge heap_;
   const CollectorNames names_ = NameCollectors();
+  // JFR has the two events for the others only.
+  const bool has_generations_ = !IsVmFlagOn("UseZGC") && !IsVmFlagOn("UseShenandoahGC");
   const std::array<PerfCounter, kCollectors> runs_{
       PerfCounter::Find("sun.gc.collector.0.invocations"),
       PerfCounter::Find("sun.gc.collector.1.invocations"),
       PerfCounter::Find("sun.gc.collector.2.invocations")};
+  const PerfCounter tenuring_threshold_ = PerfCounter::Find("sun.gc.policy.tenuringThreshold");
   const PerfCounter cause_ = PerfCounter::Find("sun.gc.cause");
   const PerfCounter last_cause_ = PerfCounter::Find("sun.gc.lastCause");
 

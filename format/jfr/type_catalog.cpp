@@ -1,6 +1,7 @@
 #include "format/jfr/type_catalog.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 namespace tailfin::jfr {
@@ -138,6 +139,23 @@ const Declaration* FindStandard(std::string_view name) {
   return nullptr;
 }
 
+// `jfr view gc` joins jdk.GarbageCollection with both, even if there was only one kind.
+const std::array<model::EventType, 2>& CompanionsOfCollection() {
+  const auto number = [](const char* name) {
+    return Field{.name = name, .kind = FieldKind::kInt, .is_unsigned = true};
+  };
+  static const std::array<model::EventType, 2> types{
+      {{.name = "jdk.YoungGarbageCollection",
+        .label = "Young Garbage Collection",
+        .has_duration = true,
+        .fields = {number("gcId"), number("tenuringThreshold")}},
+       {.name = "jdk.OldGarbageCollection",
+        .label = "Old Garbage Collection",
+        .has_duration = true,
+        .fields = {number("gcId")}}}};
+  return types;
+}
+
 std::string IdText(const OutputType& type) { return std::to_string(type.ids->id); }
 
 }  // namespace
@@ -175,6 +193,17 @@ OutputType& TypeCatalog::Standard(std::string_view name) {
   OutputType& type = *AddStandard(name);
   LinkNewTypes();
   return type;
+}
+
+void TypeCatalog::AddCompanions() {
+  const auto has = [&](std::string_view name) {
+    return std::ranges::any_of(types_, [&](auto& type) { return type.declaration.name == name; });
+  };
+  if (!has("jdk.GarbageCollection")) return;
+  for (const model::EventType& type : CompanionsOfCollection()) {
+    if (!has(type.name)) Add(DeclareEvent(type), &type, model::kNone);
+  }
+  LinkNewTypes();
 }
 
 OutputType& TypeCatalog::Add(Declaration declaration, const model::EventType* event, Id source) {

@@ -64,6 +64,8 @@ class TypeCatalog {
   OutputType& Event(model::Id type);
   // `name` is one of StandardDeclarations.
   OutputType& Standard(std::string_view name);
+  // After the last event. Adds the types without which `jfr view` refuses to show those in use.
+  void AddCompanions();
 
   // The element "metadata".
   Element Describe() const;

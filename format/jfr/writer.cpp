@@ -79,6 +79,7 @@ class Writer final : public model::Sink {
     header.duration_nanos = Minus(range.to, header.start_nanos);
     header.start_ticks = Minus(header.start_nanos, tick_origin_.value_or(0));
 
+    open_->catalog.AddCompanions();
     Encoder checkpoint;
     WriteCheckpoint(open_->catalog, header, checkpoint);
     Element root{

@@ -147,11 +147,21 @@ TEST_P(JvmPauses, CountsPausesAndHeapAsTheJvmDoes) {
   EXPECT_EQ(first.fields.at("name"), names.at(GetParam()).first);
   EXPECT_THAT(first.fields.at("cause"), AnyOf("Allocation Failure", "G1 Evacuation Pause"));
   EXPECT_GT(first.Number("sumOfPauses"), 0);
+  ASSERT_EQ(std::ssize(young.OfType("jdk.YoungGarbageCollection")), collections);
+  EXPECT_THAT(young.OfType("jdk.YoungGarbageCollection")[0].Number("tenuringThreshold"),
+              AllOf(Ge(1), Le(15)));
+  // The view wants the type of old collections too, of which there has been none.
+  if (JdkVersion() >= 21 && GetParam() == std::string("G1")) {
+    EXPECT_THAT(Jfr({"view", "--width", "200", "gc", Convert(".jfr")}),
+                ContainsRegex(" 1 Young Garbage Collection +[0-9.]+ MB +[0-9.]+ [kM]B"));
+  }
 
   const int64_t used = Ask("keep 20");
   const Recording full = Dump();
   const Event last = Where(full.OfType("jdk.GarbageCollection"), "cause", "System.gc()").at(0);
   EXPECT_EQ(last.fields.at("name"), names.at(GetParam()).second);
+  EXPECT_THAT(Where(full.OfType("jdk.OldGarbageCollection"), "gcId", last.fields.at("gcId")),
+              SizeIs(1));
   const Events around = Where(full.OfType("jdk.GCHeapSummary"), "gcId", last.fields.at("gcId"));
   EXPECT_NEAR(Where(around, "when", "After GC").at(0).Number("heapUsed"), used, 4 * kMiB);
   ExpectQuietEnd();
