@@ -1,14 +1,13 @@
 #include "agent/core/sampler.hpp"
 
-#include <dirent.h>
 #include <pthread.h>
 
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
-#include <vector>
 
 #include "agent/core/agent.hpp"
+#include "agent/core/os_threads.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/core/stream.hpp"
@@ -16,18 +15,6 @@
 
 namespace tailfin::agent {
 namespace {
-
-std::vector<pid_t> ListOtherThreads() {
-  std::vector<pid_t> threads;
-  DIR* const folder = opendir("/proc/self/task");
-  if (folder == nullptr) return threads;
-  const pid_t own = gettid();
-  while (const dirent* entry = readdir(folder)) {
-    if (const pid_t id = atoi(entry->d_name); id > 0 && id != own) threads.push_back(id);
-  }
-  closedir(folder);
-  return threads;
-}
 
 std::string Explain(int error) {
   std::string reason = strerrordesc_np(error);

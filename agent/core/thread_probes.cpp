@@ -4,8 +4,6 @@
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 
-#include <cstring>
-
 #include "agent/core/signal_mask.hpp"
 #include "format/wire/clock.hpp"
 
@@ -32,20 +30,6 @@ int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t missed) {
 
 void DeleteTimer(int timer) {
   if (timer >= 0) syscall(SYS_timer_delete, timer);
-}
-
-bool IsHeldBack(pid_t thread, int signal) {
-  char status[4096] = {};
-  const int fd = open(("/proc/self/task/" + std::to_string(thread) + "/status").c_str(), O_RDONLY);
-  const bool is_read = read(fd, status, sizeof status - 1) > 0;
-  close(fd);
-  const auto has_signal = [&](const char* key) {
-    const char* const line = strstr(status, key);
-    return line != nullptr && (strtoull(line + strlen(key), nullptr, 16) >> (signal - 1) & 1) != 0;
-  };
-  // The agent's worker blocks every signal, which is nothing to tell the user.
-  if (std::string_view(status).starts_with("Name:\ttailfin-worker\n")) return false;
-  return is_read && has_signal("\nSigPnd:") && has_signal("\nSigBlk:");
 }
 
 int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const wire::Settings& settings) {

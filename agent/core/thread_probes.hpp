@@ -15,9 +15,6 @@ clockid_t CpuClockOf(pid_t thread);
 int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t missed);
 void DeleteTimer(int timer);
 
-// Whether the signal has been raised on the thread and waits there, blocked. On the link thread.
-bool IsHeldBack(pid_t thread, int signal);
-
 // On the link thread, whose descriptor it is.
 int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const wire::Settings& settings);
 void ClosePerfEvent(int descriptor);

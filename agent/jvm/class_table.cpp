@@ -6,8 +6,6 @@
 // change: whoever made the class usable did so after its record was complete.
 #include "agent/jvm/class_table.hpp"
 
-#include <sys/mman.h>
-
 #include <mutex>
 #include <unordered_map>
 #include <utility>
@@ -95,9 +93,7 @@ bool jni_is_checked;
 
 template <class T>
 T* MapSparse(size_t count) {
-  void* const memory = agent::MapPrivate(count * sizeof(T));
-  if (memory != nullptr) madvise(memory, count * sizeof(T), MADV_NOHUGEPAGE);
-  return static_cast<T*>(memory);
+  return static_cast<T*>(agent::MapPrivate(count * sizeof(T)));
 }
 
 uint64_t Mix(uint64_t value) {
@@ -306,12 +302,11 @@ VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
   if (!jni_is_checked) {
     return VmClass(jni->GetLongField(klass, FieldAt(Load<int>(vm.klass.in_mirror))));
   }
-  constexpr int kLastWithMethodPointers = 25;
   jint count = 0;
   JvmtiResult<jmethodID> methods(jvmti);
-  if (vm.version <= kLastWithMethodPointers) jvmti->GetClassMethods(klass, &count, methods.out());
-  if (count == 0) return VmClass(0);
-  return VmMethod(Load(reinterpret_cast<Address>(methods.get()[0]))).holder();
+  jvmti->GetClassMethods(klass, &count, methods.out());
+  const Address method = count != 0 ? AddressOf(methods.get()[0]) : 0;
+  return method != 0 ? VmMethod(method).holder() : VmClass(0);
 }
 
 bool IsEventClass(VmClass klass) {
@@ -338,11 +333,7 @@ bool InitializeClassTable(JNIEnv* jni) {
 
 void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni) {
   const LocalFrame references(jni);
-  jint count = 0;
-  JvmtiResult<jclass> classes(jvmti);
-  jvmti->GetLoadedClasses(&count, classes.out());
-  AdmitLocalReferences(jni, count);
-  for (jclass klass : std::span(classes.get(), count)) {
+  for (jclass klass : ListClasses(jvmti, jni)) {
     jint status = 0;
     jvmti->GetClassStatus(klass, &status);
     if ((status & JVMTI_CLASS_STATUS_PREPARED) != 0) Track(jvmti, jni, klass, false);

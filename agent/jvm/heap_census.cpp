@@ -1,6 +1,5 @@
 #include "agent/jvm/heap_census.hpp"
 
-#include <span>
 #include <vector>
 
 #include "agent/core/agent.hpp"
@@ -26,14 +25,6 @@ jint JNICALL Count(jlong class_tag, jlong size, jlong* /*tag*/, jint /*length*/,
   ++tally.objects;
   tally.bytes += size;
   return 0;
-}
-
-// Arrays keep their signatures, as in the JDK's own recordings.
-std::string NameOf(jvmtiEnv* jvmti, jclass klass) {
-  JvmtiResult<char> signature(jvmti);
-  if (jvmti->GetClassSignature(klass, signature.out(), nullptr) != JVMTI_ERROR_NONE) return "";
-  const std::string_view text = signature.get();
-  return std::string(text.starts_with('L') ? text.substr(1, text.size() - 2) : text);
 }
 
 void Record(agent::EventType& type, wire::Ticks time, const std::string& name, const Tally& tally) {
@@ -64,12 +55,8 @@ void RecordObjectCounts(jvmtiEnv* jvmti, JNIEnv* jni) {
   }
 
   const LocalFrame references(jni);
-  jint count = 0;
-  JvmtiResult<jclass> classes(jvmti);
-  jvmti->GetLoadedClasses(&count, classes.out());
-  AdmitLocalReferences(jni, count);
   std::vector<Tally> tallies(1);
-  for (jclass klass : std::span(classes.get(), count)) {
+  for (jclass klass : ListClasses(jvmti, jni)) {
     jvmti->SetTag(klass, std::ssize(tallies));
     tallies.push_back({klass});
   }
@@ -80,7 +67,7 @@ void RecordObjectCounts(jvmtiEnv* jvmti, JNIEnv* jni) {
   std::erase_if(tallies, [](const Tally& tally) { return !tally.klass || tally.objects == 0; });
   std::ranges::sort(tallies, std::greater(), &Tally::bytes);
   tallies.resize(std::min(tallies.size(), kMostClasses));
-  for (const Tally& tally : tallies) Record(*type, start, NameOf(jvmti, tally.klass), tally);
+  for (const Tally& tally : tallies) Record(*type, start, InternalName(jvmti, tally.klass), tally);
 }
 
 }  // namespace tailfin::jvm

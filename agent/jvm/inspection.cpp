@@ -5,6 +5,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/jvm/heap_census.hpp"
+#include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/jvm_agent.hpp"
 #include "agent/jvm/thread_list.hpp"
 #include "agent/jvm/worker.hpp"
@@ -20,14 +21,13 @@ constinit std::set<pid_t>* wanted_threads = nullptr;
 // Disposing of the environment takes its capabilities and tags along.
 template <class Work>
 void WithEnvironment(const Work& work) {
-  void* untyped = nullptr;
-  if (tracked_jvm.load()->GetEnv(&untyped, JVMTI_VERSION_1_2) != JNI_OK) return;
-  auto* const jvmti = static_cast<jvmtiEnv*>(untyped);
+  jvmtiEnv* const jvmti = NewEnvironment(tracked_jvm);
+  if (jvmti == nullptr) return;
   work(jvmti);
   jvmti->DisposeEnvironment();
 }
 
-void ListThreads(JNIEnv* jni) {
+void ListWantedThreads(JNIEnv* jni) {
   std::unique_lock lock(mutex);
   const std::set<pid_t> os_ids = std::exchange(*wanted_threads, {});
   lock.unlock();
@@ -38,7 +38,7 @@ void ListHeap(JNIEnv* jni) {
   WithEnvironment([&](jvmtiEnv* jvmti) { RecordObjectCounts(jvmti, jni); });
 }
 
-constinit Job list_threads(ListThreads);
+constinit Job list_threads(ListWantedThreads);
 constinit Job list_heap(ListHeap);
 
 class Inspection final : public agent::Component {

@@ -6,14 +6,18 @@
 
 #include <algorithm>
 #include <climits>
+#include <mutex>
 #include <new>
 #include <span>
+#include <unordered_set>
 #include <vector>
 
 #include "agent/core/sampler.hpp"
+#include "agent/core/unmatched_threads.hpp"
 #include "agent/core/writer.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm_runtime/thread_events.hpp"
+#include "format/wire/pattern.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -23,6 +27,10 @@ constinit thread_local ThreadRecord* own_record = nullptr;
 // Sorted by vm_thread, and never freed. The count's release store pairs with FindOlder's acquire.
 ThreadRecord* older_threads;
 std::atomic<size_t> older_count;
+
+// Every thread's own record. No JNI call is made under the mutex.
+constinit std::mutex newer_mutex;
+std::unordered_set<const ThreadRecord*>* newer_threads;
 
 pthread_key_t vm_thread_key;
 jfieldID vm_thread_field;
@@ -40,15 +48,10 @@ ThreadRecord* FindOlder() {
   return is_ours ? &*found : nullptr;
 }
 
-// 0 once the thread has ended.
-Address VmThreadOf(JNIEnv* jni, jthread thread) {
-  return jni->GetLongField(thread, vm_thread_field);
-}
-
 void Fill(ThreadRecord& record, JNIEnv* jni, jthread thread, Address vm_thread) {
   record.vm_thread = vm_thread;
-  record.id = jni->GetLongField(thread, id_field);
-  record.name = ReadStringField(jni, thread, name_field);
+  record.id = JavaIdOf(jni, thread);
+  record.name = JavaNameOf(jni, thread);
 }
 
 void Describe(agent::JavaThread& description) {
@@ -56,6 +59,17 @@ void Describe(agent::JavaThread& description) {
   if (record == nullptr) return;
   description.id = record->id;
   description.name_size = record->name.copy(description.name, sizeof description.name);
+}
+
+bool FitsAnyThread(std::string_view pattern) {
+  const auto fits = [&](const ThreadRecord& record) {
+    return !record.ended.load(std::memory_order_relaxed) &&
+           wire::MatchesPattern(pattern, record.name);
+  };
+  const size_t count = older_count.load(std::memory_order_acquire);
+  if (count != 0 && std::ranges::any_of(std::span(older_threads, count), fits)) return true;
+  const std::lock_guard lock(newer_mutex);
+  return std::ranges::any_of(*newer_threads, [&](const auto* record) { return fits(*record); });
 }
 
 // One system thread may be several Java threads in turn, as main is before DestroyJavaVM. Each is a
@@ -66,6 +80,10 @@ void Become(ThreadRecord* record) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
   own_record = record;
   std::atomic_signal_fence(std::memory_order_seq_cst);
+  std::unique_lock lock(newer_mutex);
+  newer_threads->erase(previous);
+  if (record != nullptr) newer_threads->insert(record);
+  lock.unlock();
   delete previous;
   agent::ThreadTable::Leave();
 }
@@ -73,6 +91,16 @@ void Become(ThreadRecord* record) {
 }  // namespace
 
 const ThreadRecord* CurrentJavaThread() { return own_record != nullptr ? own_record : FindOlder(); }
+
+Address VmThreadOf(JNIEnv* jni, jthread thread) {
+  return jni->GetLongField(thread, vm_thread_field);
+}
+
+uint64_t JavaIdOf(JNIEnv* jni, jthread thread) { return jni->GetLongField(thread, id_field); }
+
+std::string JavaNameOf(JNIEnv* jni, jthread thread) {
+  return ReadStringField(jni, thread, name_field);
+}
 
 bool InitializeJavaThreads(jvmtiEnv* jvmti, JNIEnv* jni) {
   vm_thread_field = FindField(jni, "java/lang/Thread", "eetop", "J");
@@ -85,7 +113,9 @@ bool InitializeJavaThreads(jvmtiEnv* jvmti, JNIEnv* jni) {
   for (pthread_key_t key = 0; vm_thread != nullptr && key < PTHREAD_KEYS_MAX; ++key) {
     if (pthread_getspecific(key) != vm_thread) continue;
     vm_thread_key = key;
+    newer_threads = new std::unordered_set<const ThreadRecord*>;
     agent::SetThreadDescriber(Describe);
+    agent::SetJavaThreadMatcher(FitsAnyThread);
     return true;
   }
   return false;
@@ -93,12 +123,8 @@ bool InitializeJavaThreads(jvmtiEnv* jvmti, JNIEnv* jni) {
 
 void TrackRunningThreads(jvmtiEnv* jvmti, JNIEnv* jni) {
   const LocalFrame references(jni);
-  jint count = 0;
-  JvmtiResult<jthread> all(jvmti);
-  jvmti->GetAllThreads(&count, all.out());
-  AdmitLocalReferences(jni, count);
   std::vector<std::pair<Address, jthread>> running;
-  for (jthread thread : std::span(all.get(), count)) {
+  for (jthread thread : ListThreads(jvmti, jni)) {
     if (const Address address = VmThreadOf(jni, thread)) running.emplace_back(address, thread);
   }
   std::ranges::sort(running);

@@ -25,6 +25,11 @@ bool InitializeJavaThreads(jvmtiEnv* jvmti, JNIEnv* jni);
 // Once, after the callbacks have been enabled.
 void TrackRunningThreads(jvmtiEnv* jvmti, JNIEnv* jni);
 
+// Of any thread, as they are now. The first is 0 once the thread has ended.
+Address VmThreadOf(JNIEnv* jni, jthread thread);
+uint64_t JavaIdOf(JNIEnv* jni, jthread thread);
+std::string JavaNameOf(JNIEnv* jni, jthread thread);
+
 void JNICALL OnThreadStart(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread);
 void JNICALL OnThreadEnd(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread);
 

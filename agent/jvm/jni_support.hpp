@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <string>
+#include <vector>
 
 namespace tailfin::jvm {
 
@@ -54,6 +55,35 @@ class JvmtiResult {
   jvmtiEnv* jvmti_;
   T* data_ = nullptr;
 };
+
+// Local references to what a JVMTI function lists.
+template <class Reference>
+std::vector<Reference> ListReferences(jvmtiEnv* jvmti, JNIEnv* jni,
+                                      jvmtiError (jvmtiEnv::*list)(jint*, Reference**)) {
+  jint count = 0;
+  JvmtiResult<Reference> all(jvmti);
+  (jvmti->*list)(&count, all.out());
+  AdmitLocalReferences(jni, count);
+  std::vector<Reference> references(count);
+  std::copy_n(all.get(), count, references.begin());
+  return references;
+}
+
+inline std::vector<jclass> ListClasses(jvmtiEnv* jvmti, JNIEnv* jni) {
+  return ListReferences(jvmti, jni, &jvmtiEnv::GetLoadedClasses);
+}
+
+inline std::vector<jthread> ListThreads(jvmtiEnv* jvmti, JNIEnv* jni) {
+  return ListReferences(jvmti, jni, &jvmtiEnv::GetAllThreads);
+}
+
+// "java/lang/String". An array keeps its signature, as in the JDK's own recordings.
+inline std::string InternalName(jvmtiEnv* jvmti, jclass klass) {
+  JvmtiResult<char> signature(jvmti);
+  if (jvmti->GetClassSignature(klass, signature.out(), nullptr) != JVMTI_ERROR_NONE) return "";
+  const std::string_view text = signature.get();
+  return std::string(text.starts_with('L') ? text.substr(1, text.size() - 2) : text);
+}
 
 // In HotSpot, the id of an instance field is its offset and a mark.
 inline uintptr_t OffsetOf(jfieldID field) { return reinterpret_cast<uintptr_t>(field) >> 2; }

@@ -2,6 +2,8 @@
 // class is loaded, which it is while one of its methods is on the reader's own stack.
 #pragma once
 
+#include <jni.h>
+
 #include <string_view>
 
 #include "agent/jvm/vm_structs.hpp"
@@ -68,5 +70,10 @@ class VmMethod {
 
   Address method_;
 };
+
+// For a VmMethod. It is 0 if the method is gone, and after JDK 25, where an id is no pointer.
+inline Address AddressOf(jmethodID method) {
+  return vm.version <= 25 ? Load(reinterpret_cast<Address>(method)) : 0;
+}
 
 }  // namespace tailfin::jvm

@@ -11,23 +11,20 @@ namespace tailfin::jvm {
 class ObjectClass {
  public:
   ObjectClass(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror)
-      : klass_(KlassOf(jvmti, jni, mirror)), signature_(jvmti) {
-    if (klass_.address() == 0) jvmti->GetClassSignature(mirror, signature_.out(), nullptr);
-  }
+      : klass_(KlassOf(jvmti, jni, mirror)),
+        name_(klass_.address() == 0 ? InternalName(jvmti, mirror) : "") {}
 
   wire::TraceId Use(agent::Writer& writer) const {
     if (klass_.address() != 0) {
       return klass_.name().starts_with('[') ? UseNamedClass(writer, klass_.name())
                                             : UseClass(writer, klass_);
     }
-    if (signature_.get() == nullptr) return 0;
-    const std::string_view name = signature_.get();
-    return UseNamedClass(writer, name.starts_with('L') ? name.substr(1, name.size() - 2) : name);
+    return name_.empty() ? 0 : UseNamedClass(writer, name_);
   }
 
  private:
   VmClass klass_;
-  JvmtiResult<char> signature_;
+  std::string name_;  // Only where the VM's own class cannot be found.
 };
 
 }  // namespace tailfin::jvm

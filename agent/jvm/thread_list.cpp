@@ -8,6 +8,7 @@
 
 #include "agent/jvm/class_table.hpp"
 #include "agent/jvm/fault_guard.hpp"
+#include "agent/jvm/java_threads.hpp"
 #include "agent/jvm/jni_support.hpp"
 
 namespace tailfin::jvm {
@@ -39,14 +40,14 @@ class ThreadLister {
 
   // 0 once it has ended. It may end at any moment, and its memory is then freed.
   pid_t OsIdOf(jthread thread) const {
-    const Address vm_thread = jni_->GetLongField(thread, vm_thread_field_);
+    const Address vm_thread = VmThreadOf(jni_, thread);
     if (vm_thread == 0 || vm.thread.os_thread == kAbsent || vm.thread.os_id == kAbsent) return 0;
     pid_t id = 0;
     Guarded([&] {
       const Address os_thread = Load(vm_thread + vm.thread.os_thread);
       if (os_thread != 0) id = Load<pid_t>(os_thread + vm.thread.os_id);
     });
-    return jni_->GetLongField(thread, vm_thread_field_) != 0 ? id : 0;
+    return VmThreadOf(jni_, thread) != 0 ? id : 0;
   }
 
   void Record(std::span<const jthread> threads) {
@@ -70,15 +71,11 @@ class ThreadLister {
   // The local references that it makes keep the classes loaded. A frame whose class has gone since
   // the pause is left out.
   std::vector<Position> Hold(std::span<const jvmtiFrameInfo> frames) const {
-    constexpr int kLastWithMethodPointers = 25;
     std::vector<Position> positions;
     for (const auto& [method, location] : frames) {
       jclass holder = nullptr;
-      if (vm.version > kLastWithMethodPointers ||
-          jvmti_->GetMethodDeclaringClass(method, &holder) != JVMTI_ERROR_NONE) {
-        continue;
-      }
-      if (const Address address = Load(reinterpret_cast<Address>(method))) {
+      if (jvmti_->GetMethodDeclaringClass(method, &holder) != JVMTI_ERROR_NONE) continue;
+      if (const Address address = AddressOf(method)) {
         positions.push_back({VmMethod(address), static_cast<int>(location)});
       }
     }
@@ -89,8 +86,8 @@ class ThreadLister {
     const size_t depth = std::min<size_t>(stack.frame_count, wire::kMaxFrames);
     const LocalFrame references(jni_, static_cast<jint>(depth) + 16);
     const std::vector<Position> positions = Hold({stack.frame_buffer, depth});
-    const std::string name = ReadStringField(jni_, thread, name_field_);
-    const auto java_id = static_cast<uint64_t>(jni_->GetLongField(thread, id_field_));
+    const std::string name = JavaNameOf(jni_, thread);
+    const uint64_t java_id = JavaIdOf(jni_, thread);
     const pid_t os_id = OsIdOf(thread);
     std::vector<wire::Frame> frames;
     frames.reserve(positions.size());
@@ -127,9 +124,6 @@ class ThreadLister {
   agent::Stream& stream_;
   agent::EventType& type_;
   std::unordered_map<pid_t, const ThreadSlot*> slots_;
-  jfieldID vm_thread_field_ = FindField(jni_, "java/lang/Thread", "eetop", "J");
-  jfieldID id_field_ = FindField(jni_, "java/lang/Thread", "tid", "J");
-  jfieldID name_field_ = FindField(jni_, "java/lang/Thread", "name", "Ljava/lang/String;");
 };
 
 }  // namespace
@@ -142,12 +136,8 @@ void RecordThreadStates(jvmtiEnv* jvmti, JNIEnv* jni, const std::set<pid_t>& os_
   if (stream == nullptr || type == nullptr) return;
   const LocalFrame references(jni);
   ThreadLister lister(jvmti, jni, *stream, *type);
-  jint count = 0;
-  JvmtiResult<jthread> all(jvmti);
-  jvmti->GetAllThreads(&count, all.out());
-  AdmitLocalReferences(jni, count);
   std::vector<jthread> wanted;
-  for (jthread thread : std::span(all.get(), count)) {
+  for (jthread thread : ListThreads(jvmti, jni)) {
     const pid_t id = lister.OsIdOf(thread);
     if (id != gettid() && (os_ids.contains(0) || os_ids.contains(id))) wanted.push_back(thread);
   }

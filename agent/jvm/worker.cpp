@@ -9,7 +9,9 @@
 #include <utility>
 
 #include "agent/core/agent.hpp"
+#include "agent/core/os_threads.hpp"
 #include "agent/core/signal_mask.hpp"
+#include "format/wire/clock.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -25,10 +27,7 @@ constinit std::atomic<uint64_t> refusals{0};  // Counted by the worker before it
 constexpr int kLongestRestSeconds = 64;
 
 timespec SecondsFromNow(int seconds) {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  time.tv_sec += seconds;
-  return time;
+  return wire::ToTimespec(wire::ReadNanos(CLOCK_MONOTONIC) + seconds * int64_t{1'000'000'000});
 }
 
 // One token is enough, and most runs have no waiter.
@@ -90,8 +89,7 @@ bool Job::RunAndWait(int seconds) {
 }
 
 bool Job::TryToRun(JavaVM* java) {
-  char name[] = "tailfin-worker";
-  JavaVMAttachArgs arguments{JNI_VERSION_1_6, name, nullptr};
+  JavaVMAttachArgs arguments{JNI_VERSION_1_6, const_cast<char*>(agent::kWorkerThreadName), nullptr};
   void* jni = nullptr;
   if (java->AttachCurrentThreadAsDaemon(&jni, &arguments) != JNI_OK) return false;
   is_listed_ = false;
@@ -104,7 +102,7 @@ bool Job::TryToRun(JavaVM* java) {
 }
 
 void Job::Serve(JavaVM* java) {
-  prctl(PR_SET_NAME, "tailfin-worker");
+  prctl(PR_SET_NAME, agent::kWorkerThreadName);
   for (int rest_seconds = 0;;) {
     const timespec rested = SecondsFromNow(rest_seconds);
     rest_seconds == 0 ? sem_wait(&asked) : sem_clockwait(&asked, CLOCK_MONOTONIC, &rested);

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include "agent/jvm/jni_support.hpp"
-#include "agent/jvm/vm_structs.hpp"
+#include "agent/jvm/metadata.hpp"
 #include "agent/jvm_trace/native_method.hpp"
 
 asm(".pushsection .rodata\n"
@@ -33,13 +33,13 @@ void JNICALL Rebind(JNIEnv* jni, jclass /*rebinder*/) {
 
 // HotSpot keeps a native method's function right behind the method. It may be another profiler's.
 ParkFunction FindBoundFunction(JNIEnv* jni) {
-  constexpr int kLastWithMethodPointers = 25;
   const Place method_size = FindVmTypeSize("Method");
-  if (vm.version > kLastWithMethodPointers || method_size == kAbsent) return nullptr;
+  if (method_size == kAbsent) return nullptr;
   jclass unsafe = FindUnsafe(jni);
   jmethodID park = unsafe != nullptr ? jni->GetMethodID(unsafe, "park", "(ZJ)V") : nullptr;
-  if (park == nullptr) return nullptr;
-  void* const function = Load<void*>(Load(reinterpret_cast<Address>(park)) + method_size);
+  const Address method = park != nullptr ? AddressOf(park) : 0;
+  if (method == 0) return nullptr;
+  void* const function = Load<void*>(method + method_size);
   Dl_info library{};
   return dladdr(function, &library) != 0 ? reinterpret_cast<ParkFunction>(function) : nullptr;
 }

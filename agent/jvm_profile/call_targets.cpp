@@ -22,13 +22,6 @@ bool IsExported(jint modifiers) { return (modifiers & (JVM_ACC_PUBLIC | JVM_ACC_
 
 }  // namespace
 
-std::string InternalName(jvmtiEnv* jvmti, jclass klass) {
-  JvmtiResult<char> signature(jvmti);
-  if (jvmti->GetClassSignature(klass, signature.out(), nullptr) != JVMTI_ERROR_NONE) return "";
-  const std::string_view text = signature.get();
-  return std::string(text.starts_with('L') ? text.substr(1, text.size() - 2) : text);
-}
-
 const jint* CallTargets::Declarations::ModifiersOf(const MemberReference& method) const {
   const auto found = modifiers.find(HashOf(method.name, method.descriptor));
   return found != modifiers.end() ? &found->second : nullptr;

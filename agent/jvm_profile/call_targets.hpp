@@ -14,9 +14,6 @@
 
 namespace tailfin::jvm {
 
-// As the JVM spells it, with slashes.
-std::string InternalName(jvmtiEnv* jvmti, jclass klass);
-
 class CallTargets {
  public:
   explicit CallTargets(jvmtiEnv* jvmti) : jvmti_(jvmti) {}

@@ -103,9 +103,9 @@ class Pauses {
                     {"cause", FieldKind::kString},
                     {"sumOfPauses", FieldKind::kLong, Unit::kNanoseconds},
                     {"longestPause", FieldKind::kLong, Unit::kNanoseconds}});
-  agent::EventType* const young_ =
-      RegisterType({"jdk.YoungGarbageCollection", "Young Garbage Collection", wire::kHasDuration},
-                   {{"gcId", FieldKind::kUnsignedInt}, {"tenuringThreshold", FieldKind::kUnsignedInt}});
+  agent::EventType* const young_ = RegisterType(
+      {"jdk.YoungGarbageCollection", "Young Garbage Collection", wire::kHasDuration},
+      {{"gcId", FieldKind::kUnsignedInt}, {"tenuringThreshold", FieldKind::kUnsignedInt}});
   agent::EventType* const old_ =
       RegisterType({"jdk.OldGarbageCollection", "Old Garbage Collection", wire::kHasDuration},
                    {{"gcId", FieldKind::kUnsignedInt}});

@@ -1,5 +1,6 @@
 #include "agent/jvm_runtime/thread_events.hpp"
 
+#include "agent/core/os_threads.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/writer.hpp"
 #include "agent/jvm/java_threads.hpp"
@@ -11,7 +12,7 @@ using wire::FieldKind;
 
 void Emit(agent::EventType* type) {
   const ThreadRecord* const thread = CurrentJavaThread();
-  if (type == nullptr || thread == nullptr || thread->name == "tailfin-worker") return;
+  if (type == nullptr || thread == nullptr || thread->name == agent::kWorkerThreadName) return;
   const agent::ErrnoKept errno_kept;
   agent::Writer writer;
   if (writer && writer.IsThreadOn()) {

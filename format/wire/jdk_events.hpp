@@ -29,7 +29,9 @@ inline constexpr std::array<std::string_view, 10> kSecretJdkEvents{
     "jdk.NativeAgent"};
 
 // The agent leaves these to JFR from GC_SINCE on, since JFR's phases refer to them by its own ids.
-inline constexpr std::array<std::string_view, 5> kGcEvents{"jdk.GarbageCollection", "jdk.YoungGarbageCollection", "jdk.OldGarbageCollection", "jdk.GCPhasePause", "jdk.GCHeapSummary"};
+inline constexpr std::array<std::string_view, 5> kGcEvents{
+    "jdk.GarbageCollection", "jdk.YoungGarbageCollection", "jdk.OldGarbageCollection",
+    "jdk.GCPhasePause", "jdk.GCHeapSummary"};
 
 inline constexpr std::array<std::string_view, 3> kJdkSampleEvents{
     "jdk.ExecutionSample", "jdk.NativeMethodSample", "jdk.CPUTimeSample"};

@@ -258,7 +258,7 @@ int main(int argc, char** argv) try {
   tailfin::bench::PrintHeading(fmt::format("JVM, on JDK {}", tailfin::testing::JdkVersion()));
   for (const auto& [name, part] : {std::pair("start", &JvmBench::Start),
                                    {"attach", &JvmBench::Attach},
-{"idle", &JvmBench::Idle},
+                                   {"idle", &JvmBench::Idle},
                                    {"javac", &JvmBench::Javac},
                                    {"overhead", &JvmBench::Overhead}}) {
     if (chosen.empty() || chosen.contains(name)) (JvmBench().*part)();

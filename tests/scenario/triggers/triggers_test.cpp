@@ -275,6 +275,29 @@ TEST_P(Triggers, DeathBySignalTakesASnapshotWithTheOpenCalls) {
   EXPECT_THAT(Calls(Dump()), open);
 }
 
+TEST_P(Triggers, AThreadPatternThatFitsNothingIsToldOnce) {
+  Open();
+  const auto warning = [&](const Words& settings) {
+    return Tailfin(Words{"set", pid_} + settings).err;
+  };
+  EXPECT_THAT(warning({"--threads", "hanger"}), HasSubstr("'hanger' matches no thread"));
+  EXPECT_THAT(warning({"--cpu", "20ms"}), Not(HasSubstr("matches no thread")));
+  Do({"hang"});
+  for (const char* pattern : {"main", "hanger", "off"}) {
+    EXPECT_THAT(warning({"--threads", pattern}), Not(HasSubstr("matches no thread"))) << pattern;
+  }
+}
+
+TEST_F(ShopTest, RunJudgesAThreadPatternByAllItsProcesses) {
+  const auto warning = [&](const std::string& pattern) {
+    return Tailfin({"run", "--threads", pattern, "-o", Path("run.tfin"), "--", "sh", "-c",
+                    "head -c 100M /dev/zero | cksum -a sha512"})
+        .err;
+  };
+  EXPECT_THAT(warning("cksum"), Not(HasSubstr("matches no thread")));
+  EXPECT_THAT(warning("chksum"), HasSubstr("'chksum' matches no thread"));
+}
+
 TEST_P(Triggers, ThreadsAreSwitchedWhileTheyRunAndListed) {
   Open();
   Set({"--trace", "shop::Shop::work", "--threads", "h*"});

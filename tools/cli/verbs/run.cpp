@@ -10,6 +10,7 @@
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/cli/thread_match.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -73,6 +74,7 @@ class RunCommand final : public Verb {
       throw Error("TAILFIN_SETTINGS: " + error, ExitStatus::kUsage);
     }
     has_probes_ = !wire::ProbePatterns(scratch, wire::Language::kNative).empty();
+    threads_ = scratch.threads;
     int status = 0;
     try {
       Record(status);
@@ -113,7 +115,14 @@ class RunCommand final : public Verb {
     int dump_status = 0;
     if (child) {
       const DumpWindow everything{.counts_evicted = true};
-      const DumpResult result = ReadStreams(daemon.Flush(0, true), everything, file->sink());
+      ThreadMatch threads(threads_, file->sink());
+      const DumpResult result = ReadStreams(daemon.Flush(0, true), everything, threads);
+      if (!threads.has_matched()) {
+        Tell(
+            fmt::format("--threads '{}' matches no thread that had an event; run without it, and "
+                        "`tailfin view threads` shows their names",
+                        Printable(threads_)));
+      }
       for (const std::string& notice : result.notices) {
         if (!IsAboutNativeMatch(notice)) Tell(Printable(notice));
       }
@@ -183,6 +192,7 @@ class RunCommand final : public Verb {
   }
 
   std::string settings_;
+  std::string threads_;
   bool has_probes_ = false;
   model::Nanos began_ = 0;
   std::string output_;
