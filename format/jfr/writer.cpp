@@ -30,6 +30,7 @@ Element DescribeRegion(const model::Process& process, Nanos time) {
            {"pid", std::to_string(process.pid)},
            {"process", process.name},
            {"host", process.host},
+           {"container", process.container},
            {"stream", std::to_string(process.stream)}}};
 }
 
