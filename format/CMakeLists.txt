@@ -4,6 +4,7 @@ add_library(tailfin_wire INTERFACE)
 add_library(tailfin_base STATIC
   base/error.cpp
   base/file.cpp
+  base/process_owner.cpp
   base/procfs.cpp
   base/output_file.cpp
   base/text.cpp)

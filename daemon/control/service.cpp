@@ -84,7 +84,7 @@ void Service::Dispatch(const control::Request& request, const Respond& respond) 
       control::Reply reply;
       for (const StoredStream& stream : repository_.List())
         Describe(stream, false, *reply.add_streams());
-      for (control::Snapshot& snapshot : repository_.ListSnapshots()) {
+      for (control::Snapshot& snapshot : repository_.ListSnapshots(0, 0)) {
         snapshot.mutable_stream()->clear_chunks();
         snapshot.mutable_stream()->clear_open_calls();
         *reply.add_snapshots() = std::move(snapshot);
@@ -98,7 +98,7 @@ void Service::Dispatch(const control::Request& request, const Respond& respond) 
     case control::Request::kSnapshot:
       return OpenSnapshot(request.snapshot(), respond);
     case control::Request::kRemoveSnapshot:
-      return respond(repository_.RemoveSnapshot(request.remove_snapshot())
+      return respond(repository_.RemoveSnapshot(request.remove_snapshot(), 0)
                          ? control::Reply()
                          : NoSnapshot(request.remove_snapshot()));
     case control::Request::kCheckPatterns:
@@ -228,11 +228,11 @@ void Service::Flush(const control::Flush& request, const Respond& respond) {
 void Service::OpenSnapshot(uint64_t number, const Respond& respond) {
   const auto answer = [this, number, respond] {
     control::Reply reply;
-    for (const auto& snapshot : repository_.ListSnapshots(number))
+    for (const auto& snapshot : repository_.ListSnapshots(number, 0))
       *reply.add_snapshots() = snapshot;
     respond(reply.snapshots().empty() ? NoSnapshot(number) : reply);
   };
-  const std::vector<control::Snapshot> found = repository_.ListSnapshots(number);
+  const std::vector<control::Snapshot> found = repository_.ListSnapshots(number, 0);
   const auto live = found.empty() || found[0].is_complete()
                         ? nullptr
                         : registry_.FindByStream(found[0].stream().id());

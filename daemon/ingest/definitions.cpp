@@ -6,7 +6,7 @@ namespace tailfin::daemon {
 namespace {
 
 constexpr size_t kHeadersSize = sizeof(wire::RecordHeader) + sizeof(wire::DefinitionHeader);
-constexpr size_t kEntryOverhead = 96;
+constexpr int64_t kEntryOverhead = 96;
 
 template <class T>
 bool Take(std::string_view& bytes, T& value) {
@@ -33,8 +33,8 @@ Definition Parse(std::string_view bytes) {
 
 }  // namespace
 
-Definitions::Definitions(std::string journal_path, wire::Epoch epoch)
-    : journal_path_(std::move(journal_path)) {
+Definitions::Definitions(std::string journal_path, wire::Epoch epoch, Account& account)
+    : journal_path_(std::move(journal_path)), account_(account) {
   const std::string journal = ReadWholeFile(journal_path_).value_or("");
   std::string_view records = journal;
   for (std::string_view record; TakeRecord(records, record);) Add(record, epoch);
@@ -43,6 +43,7 @@ Definitions::Definitions(std::string journal_path, wire::Epoch epoch)
 
 void Definitions::Add(std::string_view record, wire::Epoch epoch) {
   if (record.size() < kHeadersSize || bytes_ > kMaxBytes) return;
+  if (account_.definition_bytes > account_.definition_limit) return;
   wire::RecordHeader record_header{};
   wire::DefinitionHeader header{};
   std::string_view rest = record;
@@ -54,7 +55,7 @@ void Definitions::Add(std::string_view record, wire::Epoch epoch) {
   if (epoch < known.epoch) return;
   known.epoch = epoch;
   if (known.record == record) return;
-  bytes_ += record.size() - known.record.size() + (is_new ? kEntryOverhead : 0);
+  Charge(std::ssize(record) - std::ssize(known.record) + (is_new ? kEntryOverhead : 0));
   known.record = record;
   if (!journal_path_.empty() && !must_rewrite_) unsaved_ += record;
   if (uint64_t os_id = 0; kind == wire::Artifact::kThread && Take(rest, os_id)) {
@@ -101,7 +102,7 @@ void Definitions::ForgetBefore(wire::Epoch epoch) {
   if (epoch <= std::exchange(forgotten_before_, epoch)) return;
   std::erase_if(entries_, [&](const auto& entry) {
     const bool is_stale = entry.second.epoch < epoch;
-    if (is_stale) bytes_ -= entry.second.record.size() + kEntryOverhead;
+    if (is_stale) Charge(-std::ssize(entry.second.record) - kEntryOverhead);
     return is_stale;
   });
   std::erase_if(thread_by_os_id_, [&](const auto& thread) {

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "daemon/repository/account.hpp"
 #include "format/wire/layout.hpp"
 #include "format/wire/records.hpp"
 
@@ -51,7 +52,10 @@ struct ArtifactKey {
 class Definitions {
  public:
   // What the journal holds counts as announced in `epoch`. With an empty path there is no journal.
-  Definitions(std::string journal_path, wire::Epoch epoch);
+  Definitions(std::string journal_path, wire::Epoch epoch, Account& account);
+  Definitions(const Definitions&) = delete;
+  Definitions& operator=(const Definitions&) = delete;
+  ~Definitions() { Charge(-static_cast<int64_t>(bytes_)); }
 
   void Add(std::string_view record, wire::Epoch epoch);
   std::optional<Definition> Find(wire::Artifact kind, wire::TraceId id);
@@ -79,7 +83,13 @@ class Definitions {
     wire::Epoch epoch = 0;
   };
 
+  void Charge(int64_t bytes) {
+    bytes_ += bytes;
+    account_.definition_bytes += bytes;
+  }
+
   std::string journal_path_;
+  Account& account_;
   std::unordered_map<ArtifactKey, Entry, ArtifactKey::Hash> entries_;
   std::unordered_map<uint64_t, wire::TraceId> thread_by_os_id_;
   size_t bytes_ = 0;

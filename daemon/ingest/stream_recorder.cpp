@@ -20,7 +20,8 @@ StreamRecorder::StreamRecorder(Repository& repository, const StoredStream& strea
       process_(stream.identity.process),
       memory_(std::move(memory)),
       definitions_(keeps_journal ? stream.JournalPath() : "",
-                   memory_ ? memory_->header().epoch.load() : 0),
+                   memory_ ? memory_->header().epoch.load() : 0,
+                   repository.AccountOf(stream.identity.owner)),
       series_(repository, process_, definitions_),
       doorbell_(memory_ ? memory_->header().doorbell : own_doorbell_),
       doorbell_level_(memory_ ? memory_->layout().doorbell_level() : 1) {

@@ -48,6 +48,7 @@ Limits Repository::limits() const {
 void Repository::SetLimits(const Limits& limits) {
   const std::lock_guard lock(mutex_);
   limits_ = limits;
+  for (const auto& [owner, account] : accounts_) LimitDefinitions(owner);
   Expire();
 }
 
@@ -104,14 +105,35 @@ std::optional<StoredStream> Repository::Find(uint64_t id) const {
   return found == streams_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::vector<StoredStream> Repository::List(uint32_t pid) const {
+std::vector<StoredStream> Repository::List(uint32_t pid, uid_t caller) const {
   std::vector<StoredStream> list;
   const std::lock_guard lock(mutex_);
   for (const auto& [id, stream] : streams_) {
-    if (pid == 0 || stream.identity.process.pid == pid) list.push_back(stream);
+    const StreamIdentity& who = stream.identity;
+    if ((pid == 0 || who.process.pid == pid) && MayUse(caller, who.owner)) list.push_back(stream);
   }
   std::ranges::sort(list, {}, [](const StoredStream& stream) { return stream.identity.began; });
   return list;
+}
+
+Account& Repository::AccountOf(uid_t owner) {
+  const std::lock_guard lock(mutex_);
+  LimitDefinitions(owner);
+  return accounts_[owner];
+}
+
+// A journal grows to twice its definitions, so a guest's take at most a quarter of the budget.
+void Repository::LimitDefinitions(uid_t owner) {
+  if (!IsGuest(owner)) return;
+  accounts_[owner].definition_limit = std::min<int64_t>(limits_.budget / 8, 1 << 30);
+}
+
+std::vector<uid_t> Repository::ListAccounts() const {
+  std::vector<uid_t> owners;
+  const std::lock_guard lock(mutex_);
+  owners.reserve(accounts_.size());
+  for (const auto& [owner, account] : accounts_) owners.push_back(owner);
+  return owners;
 }
 
 void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::string_view records,
@@ -154,6 +176,10 @@ void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::str
     if (chunk != nullptr && !is_whole) Forget(streams_.at(id), start);
     throw Error(failure ? failure->what() : "the open chunk was evicted");
   }
+  Account& account = accounts_[streams_.at(id).identity.owner];
+  account.events += totals.events() - chunk->events;
+  account.dropped += totals.dropped - chunk->dropped;
+  account.written_bytes += records.size();
   *chunk = {size_before + records.size(), totals.range, totals.events(), totals.dropped,
             totals.last_serial,           seals};
   streams_.at(id).chunk_bytes += records.size();
@@ -173,45 +199,6 @@ void Repository::MakeRoom(uint64_t size) {
     throw Error(
         fmt::format("the disk of {} is full; free some space or lower --min-free", folder_));
   }
-}
-
-// Snapshots go after all other history, but may not take the room that open chunks need.
-void Repository::EvictUntilRoomFor(uint64_t size) {
-  while (bytes_ + size > limits_.budget) {
-    StoredStream* const victim = ChooseVictim();
-    const bool is_history = victim != nullptr && victim->chunks.begin()->second.is_sealed;
-    if (!is_history && !snapshots_.empty() &&
-        (victim == nullptr || snapshot_bytes_ > limits_.budget / 2)) {
-      DropSnapshot(snapshots_.begin()->first);
-    } else if (victim != nullptr) {
-      EvictOldestChunk(*victim);
-    } else {
-      return;
-    }
-  }
-}
-
-// The stream with the most bytes pays. Ended streams count as one, so that many small ones cannot
-// crowd out the living; of those the oldest pays, unless one has a quarter of their bytes.
-StoredStream* Repository::ChooseVictim() {
-  StoredStream *largest_live = nullptr, *largest_ended = nullptr, *oldest_ended = nullptr;
-  uint64_t ended_bytes = 0;
-  for (auto& [id, stream] : streams_) {
-    if (stream.chunks.empty()) continue;
-    StoredStream*& largest = stream.ended == 0 ? largest_live : largest_ended;
-    if (largest == nullptr || stream.chunk_bytes > largest->chunk_bytes) largest = &stream;
-    if (stream.ended == 0) continue;
-    ended_bytes += stream.chunk_bytes + stream.other_bytes;
-    if (oldest_ended == nullptr || stream.ended < oldest_ended->ended) oldest_ended = &stream;
-  }
-  if (largest_ended == nullptr) return largest_live;
-  if (largest_live != nullptr && largest_live->chunk_bytes > ended_bytes) return largest_live;
-  return largest_ended->chunk_bytes > ended_bytes / 4 ? largest_ended : oldest_ended;
-}
-
-void Repository::EvictOldestChunk(StoredStream& stream) {
-  Forget(stream, stream.chunks.begin()->first);
-  RemoveIfSpent(stream);
 }
 
 void Repository::Forget(StoredStream& stream, model::Nanos start) {
@@ -246,6 +233,7 @@ void Repository::Expire() {
     }
     RemoveIfSpent(stream);
   }
+  EvictSurplusStreams();
   EvictUntilRoomFor(0);
 }
 

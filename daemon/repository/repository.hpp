@@ -18,6 +18,8 @@
 #include <thread>
 #include <vector>
 
+#include "daemon/guests.hpp"
+#include "daemon/repository/account.hpp"
 #include "format/model/sink.hpp"
 #include "format/tfin/chunk_encoder.hpp"
 
@@ -42,6 +44,7 @@ struct StreamIdentity {
   uint64_t process_start = 0;
   model::Nanos began = 0;
   bool is_outside = false;
+  uid_t owner = geteuid();
 };
 
 struct StoredChunk {
@@ -71,6 +74,8 @@ struct StoredStream {
   void Describe(control::Stream& message, bool with_chunks) const;
 };
 
+uid_t OwnerOf(const control::Stream& message);
+
 class Repository {
  public:
   // Takes over what an earlier daemon left, sealing its open chunks. Chunks of a repository that is
@@ -91,8 +96,14 @@ class Repository {
   // A stream that has no chunk is forgotten.
   void EndStream(uint64_t id, model::Nanos time);
   std::optional<StoredStream> Find(uint64_t id) const;
-  // Oldest first; for a pid of 0, those of every process.
-  std::vector<StoredStream> List(uint32_t pid = 0) const;
+  // Those that `caller` may use, oldest first; for a pid of 0, those of every process.
+  std::vector<StoredStream> List(uint32_t pid = 0, uid_t caller = 0) const;
+  // Nothing unless the path is that of a chunk in a stream or a snapshot.
+  std::optional<uid_t> OwnerOfChunk(const std::string& path) const;
+
+  // An account lasts as long as the repository.
+  Account& AccountOf(uid_t owner);
+  std::vector<uid_t> ListAccounts() const;
 
   // Evicts what it must, and then appends. `totals` are the chunk's with these records. If it
   // throws, the records are not in the repository, and the chunk takes no more.
@@ -105,9 +116,9 @@ class Repository {
                          model::TimeRange window);
   void UpdateSnapshot(uint64_t number, const StoredStream& stream, const std::string& open_calls,
                       bool completes);
-  // Oldest first; for a number of 0, all.
-  std::vector<control::Snapshot> ListSnapshots(uint64_t only = 0) const;
-  bool RemoveSnapshot(uint64_t number);
+  // Those that `caller` may use, oldest first; for a number of 0, all.
+  std::vector<control::Snapshot> ListSnapshots(uint64_t only = 0, uid_t caller = 0) const;
+  bool RemoveSnapshot(uint64_t number, uid_t caller);
 
  private:
   std::string SnapshotFolder(uint64_t number) const;
@@ -116,14 +127,18 @@ class Repository {
                const std::string& open_calls = "");
   void CollectPending(const StoredStream& stream);
   void CountSnapshotBytes();
+  std::vector<uint64_t> SnapshotsOf(uid_t owner) const;
   void DropSnapshot(uint64_t number);
 
   void EvictUntilRoomFor(uint64_t size);
+  bool EvictFrom(uid_t owner, uint64_t share);
+  StoredStream* ChooseVictim(uid_t owner);
+  void EvictSurplusStreams();
+
+  void LimitDefinitions(uid_t owner);
   void Load(const std::string& folder);
   void Save(const StoredStream& stream) const;
   void MakeRoom(uint64_t size);
-  StoredStream* ChooseVictim();
-  void EvictOldestChunk(StoredStream& stream);
   void Forget(StoredStream& stream, model::Nanos start);
   void RemoveIfSpent(StoredStream& stream);
   void Expire();
@@ -137,7 +152,9 @@ class Repository {
   uint64_t bytes_ = 0;  // With the writes that are under way.
   std::map<uint64_t, std::shared_ptr<control::Snapshot>> snapshots_;
   uint64_t last_snapshot_ = 0;
-  uint64_t snapshot_bytes_ = 0;  // The part of `bytes_` that only snapshots hold.
+  // For each user who has snapshots, the part of `bytes_` that only those hold.
+  std::map<uid_t, uint64_t> snapshot_bytes_;
+  std::map<uid_t, Account> accounts_;
   std::set<std::pair<uint64_t, model::Nanos>> held_chunks_;  // By stream and start.
   std::vector<std::string> unsynced_;
   bool stopping_ = false;

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A process that crashes in a loop must not fill the list.
-constexpr size_t kMaxSnapshots = 1000;
+constexpr size_t kMaxSnapshotsOfUser = 1000;
 
 model::Nanos StartOf(const control::Chunk& chunk) {
   return atoll(fs::path(chunk.path()).stem().c_str());
@@ -63,7 +63,8 @@ uint64_t Repository::BeginSnapshot(uint64_t stream, const std::string& reason, m
                                    model::TimeRange window) {
   const std::lock_guard lock(mutex_);
   if (!durable_) return 0;
-  if (snapshots_.size() >= kMaxSnapshots) DropSnapshot(snapshots_.begin()->first);
+  const std::vector<uint64_t> earlier = SnapshotsOf(streams_.at(stream).identity.owner);
+  if (earlier.size() >= kMaxSnapshotsOfUser) DropSnapshot(earlier.front());
   control::Snapshot& snapshot =
       *(snapshots_[++last_snapshot_] = std::make_shared<control::Snapshot>());
   snapshot.set_number(last_snapshot_);
@@ -139,19 +140,28 @@ void Repository::Collect(control::Snapshot& snapshot, const StoredStream& stream
 
 void Repository::CountSnapshotBytes() {
   held_chunks_.clear();
-  bytes_ -= std::exchange(snapshot_bytes_, 0);
+  for (const auto& [owner, bytes] : std::exchange(snapshot_bytes_, {})) bytes_ -= bytes;
   for (const auto& [number, snapshot] : snapshots_) {
-    snapshot_bytes_ += snapshot->ByteSizeLong();
+    uint64_t& bytes = snapshot_bytes_[OwnerOf(snapshot->stream())];
+    bytes += snapshot->ByteSizeLong();
     const auto stream = streams_.find(snapshot->stream().id());
     for (const control::Chunk& chunk : snapshot->stream().chunks()) {
       const model::Nanos start = StartOf(chunk);
       const bool is_shared = stream != streams_.end() && stream->second.chunks.contains(start);
       if (held_chunks_.emplace(snapshot->stream().id(), start).second && !is_shared) {
-        snapshot_bytes_ += chunk.size();
+        bytes += chunk.size();
       }
     }
   }
-  bytes_ += snapshot_bytes_;
+  for (const auto& [owner, bytes] : snapshot_bytes_) bytes_ += bytes;
+}
+
+std::vector<uint64_t> Repository::SnapshotsOf(uid_t owner) const {
+  std::vector<uint64_t> numbers;
+  for (const auto& [number, snapshot] : snapshots_) {
+    if (OwnerOf(snapshot->stream()) == owner) numbers.push_back(number);
+  }
+  return numbers;
 }
 
 void Repository::DropSnapshot(uint64_t number) {
@@ -161,18 +171,20 @@ void Repository::DropSnapshot(uint64_t number) {
   CountSnapshotBytes();
 }
 
-bool Repository::RemoveSnapshot(uint64_t number) {
+bool Repository::RemoveSnapshot(uint64_t number, uid_t caller) {
   const std::lock_guard lock(mutex_);
-  if (!snapshots_.contains(number)) return false;
+  const auto found = snapshots_.find(number);
+  if (found == snapshots_.end() || !MayUse(caller, OwnerOf(found->second->stream()))) return false;
   DropSnapshot(number);
   return true;
 }
 
-std::vector<control::Snapshot> Repository::ListSnapshots(uint64_t only) const {
+std::vector<control::Snapshot> Repository::ListSnapshots(uint64_t only, uid_t caller) const {
   std::vector<control::Snapshot> list;
   const std::lock_guard lock(mutex_);
   for (const auto& [number, snapshot] : snapshots_) {
-    if (only == 0 || number == only) list.push_back(*snapshot);
+    if (only != 0 && number != only) continue;
+    if (MayUse(caller, OwnerOf(snapshot->stream()))) list.push_back(*snapshot);
   }
   return list;
 }

@@ -32,10 +32,12 @@ void StoredStream::Describe(control::Stream& message, bool with_chunks) const {
   message.set_pid(identity.process.pid);
   message.set_name(identity.process.name);
   message.set_host(identity.process.host);
+  message.set_container(identity.process.container);
   message.set_process_start(identity.process_start);
   message.set_boot(identity.boot);
   message.set_began(identity.began);
   message.set_is_outside(identity.is_outside);
+  message.set_owner(identity.owner);
   message.set_ended(ended);
   message.set_settings(settings);
   message.set_bytes(chunk_bytes);
@@ -51,6 +53,30 @@ void StoredStream::Describe(control::Stream& message, bool with_chunks) const {
     entry.set_first_event(chunk.range.from);
     entry.set_last_event(chunk.range.to);
   }
+}
+
+uid_t OwnerOf(const control::Stream& message) {
+  return message.has_owner() ? message.owner() : geteuid();
+}
+
+// The path is a client's, so it only ever selects what is compared with it.
+std::optional<uid_t> Repository::OwnerOfChunk(const std::string& path) const {
+  const std::string folder = std::filesystem::path(path).parent_path().filename();
+  const model::Nanos start = strtoll(std::filesystem::path(path).filename().c_str(), nullptr, 10);
+  const auto number_after = [&](char mark, int base) {
+    return strtoull(folder.substr(folder.find(mark) + 1).c_str(), nullptr, base);
+  };
+  const std::lock_guard lock(mutex_);
+  const auto stream = streams_.find(number_after('-', 16));
+  if (stream != streams_.end() && stream->second.ChunkPath(start) == path) {
+    return stream->second.identity.owner;
+  }
+  const auto snapshot = snapshots_.find(number_after('s', 10));
+  if (snapshot != snapshots_.end() &&
+      fmt::format("{}/{}.tfin", SnapshotFolder(snapshot->first), start) == path) {
+    return OwnerOf(snapshot->second->stream());
+  }
+  return std::nullopt;
 }
 
 // A full disk must not stop eviction, and the next save mends the file.
@@ -71,16 +97,18 @@ void Repository::Load(const std::string& folder) {
       message.id() == 0) {
     throw Error("its file `stream` cannot be read");
   }
-  StoredStream stream{{{message.pid(), message.name(), message.host(), message.id()},
-                       message.boot(),
-                       message.process_start(),
-                       message.began(),
-                       message.is_outside()},
-                      folder,
-                      message.settings(),
-                      message.ended(),
-                      message.evicted_events(),
-                      message.evicted_until()};
+  StoredStream stream{
+      {{message.pid(), message.name(), message.host(), message.id(), message.container()},
+       message.boot(),
+       message.process_start(),
+       message.began(),
+       message.is_outside(),
+       OwnerOf(message)},
+      folder,
+      message.settings(),
+      message.ended(),
+      message.evicted_events(),
+      message.evicted_until()};
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const model::Nanos start = atoll(entry.path().stem().c_str());
     if (entry.path() != stream.ChunkPath(start)) {

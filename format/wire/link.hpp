@@ -26,6 +26,8 @@ namespace tailfin::wire {
 
 inline constexpr const char* kAgentSocket = "agent.sock";
 inline constexpr const char* kControlSocket = "control.sock";
+// Has the sockets of the host-wide daemon, which serves whoever has no daemon of their own.
+inline constexpr const char* kSystemHome = "/run/tailfin";
 inline constexpr size_t kMaxMessageSize = 16 << 10;
 
 // The folder of the daemon's sockets and repository; empty if the environment names none.
@@ -37,6 +39,12 @@ inline std::string DefaultHome() {
     if (value != nullptr && *value != '\0') return std::string(value) + suffix;
   }
   return "";
+}
+
+// TAILFIN_HOME rules out the host-wide daemon.
+inline bool IsHomeChosen() {
+  const char* value = secure_getenv("TAILFIN_HOME");
+  return value != nullptr && *value != '\0';
 }
 
 // Calls connect or bind. The way through /proc lifts the limit of 107 bytes on a socket's path.
@@ -87,8 +95,8 @@ struct Message {
 };
 
 // Never waits.
-inline Message ReceiveMessage(int socket) {
-  Message received{std::string(kMaxMessageSize, '\0')};
+inline Message ReceiveMessage(int socket, size_t most = kMaxMessageSize) {
+  Message received{std::string(most, '\0')};
   iovec part{received.text.data(), received.text.size()};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
   msghdr message{};

@@ -79,9 +79,18 @@ DaemonClient::DaemonClient(Descriptor socket, std::string home)
   socklen_t size = sizeof peer;
   getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
   daemon_pid_ = peer.pid;
+  daemon_user_ = peer.uid;
 }
 
-std::optional<DaemonClient> DaemonClient::Connect(const std::string& home) {
+std::optional<DaemonClient> DaemonClient::Connect() {
+  if (wire::IsHomeChosen()) return ConnectTo(Home());
+  // A service account has no home, and one reached by `su` may have somebody else's.
+  const std::string own = wire::DefaultHome();
+  auto client = access(own.c_str(), X_OK) == 0 ? ConnectTo(Home()) : std::nullopt;
+  return client ? std::move(client) : ConnectTo(wire::kSystemHome);
+}
+
+std::optional<DaemonClient> DaemonClient::ConnectTo(const std::string& home) {
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (wire::UseSocketIn(home, wire::kControlSocket, socket.get(), connect)) {
     return DaemonClient(std::move(socket), home);
@@ -90,11 +99,22 @@ std::optional<DaemonClient> DaemonClient::Connect(const std::string& home) {
   throw SystemError("cannot reach the daemon in " + home, errno);
 }
 
-DaemonClient DaemonClient::ConnectOrStart(const std::vector<std::string>& flags) {
+DaemonClient DaemonClient::ConnectOrStart() {
+  if (auto client = Connect()) return std::move(*client);
+  DaemonClient own = StartOwn({"--resume"});
+  if (!wire::IsHomeChosen() && access(wire::kSystemHome, F_OK) == 0) {
+    Tell(
+        "the host-wide daemon is not running, so one of your own now does; `tailfin daemon stop` "
+        "ends it");
+  }
+  return own;
+}
+
+DaemonClient DaemonClient::StartOwn(const std::vector<std::string>& flags) {
   std::string said;
   // The folder is locked, with nobody listening, while another daemon starts or ends.
   for (int tries = 0; tries < 100; ++tries) {
-    if (auto client = Connect()) return std::move(*client);
+    if (auto client = ConnectTo(Home())) return std::move(*client);
     if (tries > 0 && said.find("already") == std::string::npos) break;
     if (tries > 0) std::this_thread::sleep_for(std::chrono::milliseconds(100));
     said = SpawnDaemon(flags);
@@ -113,7 +133,7 @@ DaemonClient DaemonClient::StartPrivate(const std::vector<std::string>& flags) {
   std::vector<std::string> words = {"--private", home};
   words.insert(words.end(), flags.begin(), flags.end());
   const std::string said = SpawnDaemon(words);
-  if (auto client = Connect(home)) return std::move(*client);
+  if (auto client = ConnectTo(home)) return std::move(*client);
   fs::remove_all(home);
   throw Error("the daemon did not start: " + said);
 }
@@ -123,6 +143,7 @@ control::Reply DaemonClient::Call(control::Request request) {
   auto size = static_cast<uint32_t>(request.ByteSizeLong());
   const std::string bytes =
       std::string(reinterpret_cast<const char*>(&size), sizeof size) + request.SerializeAsString();
+  enclosure_ = Descriptor();
   send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);  // Receive reports a failure.
   Receive(sizeof size).copy(reinterpret_cast<char*>(&size), sizeof size);
   control::Reply reply;
@@ -133,8 +154,8 @@ control::Reply DaemonClient::Call(control::Request request) {
 }
 
 std::string DaemonClient::Receive(size_t size) {
-  std::string bytes(size, '\0');
-  for (size_t done = 0; done < size;) {
+  std::string bytes;
+  while (bytes.size() < size) {
     constexpr int kStep = 1000;
     for (int waited = kStep; !IsReadable(socket_, kStep); waited += kStep) {
       const auto stat = ProcessStat::Read(daemon_pid_);
@@ -149,10 +170,15 @@ std::string DaemonClient::Receive(size_t size) {
                         daemon_pid_));
       }
     }
-    const ssize_t got = read(socket_.get(), &bytes[done], size - done);
-    if (got <= 0)
-      throw Error(fmt::format("the daemon hung up; see daemon.log in {}, and try again", home_));
-    done += got;
+    const wire::Message part =
+        wire::ReceiveMessage(socket_.get(), std::min<size_t>(size - bytes.size(), 256 << 10));
+    if (part.descriptor >= 0) enclosure_ = Descriptor(part.descriptor);
+    if (part.hung_up) {
+      throw Error(fmt::format(
+          "the daemon hung up; see {}, and try again",
+          home_ == wire::kSystemHome ? "`journalctl -u tailfin`" : "daemon.log in " + home_));
+    }
+    bytes += part.text;
   }
   return bytes;
 }
@@ -177,6 +203,22 @@ void DaemonClient::Configure(pid_t pid, control::Configure::Action action,
   request.mutable_configure()->set_action(action);
   request.mutable_configure()->set_options(options);
   Call(request);
+}
+
+// The files are private to the daemon's user.
+std::optional<File> DaemonClient::OpenChunk(const control::Chunk& chunk) {
+  if (geteuid() != daemon_user_ && geteuid() != 0) {
+    control::Request request;
+    request.set_open_chunk(chunk.path());
+    Call(request);
+    return enclosure_ ? std::optional(File(std::move(enclosure_), chunk.path())) : std::nullopt;
+  }
+  try {
+    return File::Open(chunk.path());
+  } catch (const SystemError& error) {
+    if (error.code() != ENOENT) throw;
+    return std::nullopt;
+  }
 }
 
 void DaemonClient::Stop() {

@@ -19,10 +19,13 @@ std::string Home();
 
 class DaemonClient {
  public:
-  // Nothing if no daemon runs.
-  static std::optional<DaemonClient> Connect(const std::string& home = Home());
-  // Starts a daemon with these flags if none runs; by default with the limits of the last one.
-  static DaemonClient ConnectOrStart(const std::vector<std::string>& flags = {"--resume"});
+  // To the user's own daemon, or else the host-wide one. Nothing if neither runs.
+  static std::optional<DaemonClient> Connect();
+  static std::optional<DaemonClient> ConnectTo(const std::string& home);
+  // If neither runs, starts the user's own with the limits of the last one.
+  static DaemonClient ConnectOrStart();
+  // Starts it with these flags unless it runs.
+  static DaemonClient StartOwn(const std::vector<std::string>& flags);
   // Starts a daemon that is a child of this process and ends with it, in a temporary folder.
   static DaemonClient StartPrivate(const std::vector<std::string>& flags);
 
@@ -33,6 +36,8 @@ class DaemonClient {
   // Everything committed so far is then in the chunks of the reply. A pid of 0 means all.
   control::Reply Flush(pid_t pid, bool finish = false);
   void Configure(pid_t pid, control::Configure::Action action, const std::string& options = "");
+  // Nothing if it has been evicted since the daemon listed it.
+  std::optional<File> OpenChunk(const control::Chunk& chunk);
   // Returns once the daemon has sealed its chunks and ended.
   void Stop();
 
@@ -46,6 +51,8 @@ class DaemonClient {
   Descriptor socket_;
   std::string home_;
   pid_t daemon_pid_ = 0;
+  uid_t daemon_user_ = 0;
+  Descriptor enclosure_;  // Of the last reply.
 };
 
 }  // namespace tailfin::cli

@@ -64,7 +64,9 @@ struct Part {
 };
 
 void WriteLoss(const control::Stream& stream, const model::Loss& loss, model::Sink& sink) {
-  model::Chunk chunk{{stream.pid(), stream.name(), stream.host(), stream.id()}, loss.range, {}};
+  model::Chunk chunk{{stream.pid(), stream.name(), stream.host(), stream.id(), stream.container()},
+                     loss.range,
+                     {}};
   model::Batch batch;
   batch.tables.emplace_back(chunk.constants.types.Add(model::LossType()),
                             model::LossType().fields.size());
@@ -75,8 +77,8 @@ void WriteLoss(const control::Stream& stream, const model::Loss& loss, model::Si
 }
 
 // Every chunk is opened before any is read, so that eviction cannot overtake a long dump.
-std::vector<Part> OpenParts(const control::Reply& reply, const DumpWindow& window,
-                            DumpResult& result) {
+std::vector<Part> OpenParts(DaemonClient& daemon, const control::Reply& reply,
+                            const DumpWindow& window, DumpResult& result) {
   RaiseDescriptorLimit();
   std::map<std::pair<uint32_t, uint64_t>, model::Nanos> end_of_process;
   for (const control::Stream& stream : reply.streams()) {
@@ -105,10 +107,9 @@ std::vector<Part> OpenParts(const control::Reply& reply, const DumpWindow& windo
       const model::TimeRange range{chunk.first_event(), chunk.last_event()};
       result.held.Extend(range);
       if (!range.Overlaps(part.window)) continue;
-      try {
-        part.chunks.emplace_back(File::Open(chunk.path()), chunk.size());
-      } catch (const SystemError& error) {
-        if (error.code() != ENOENT) throw;
+      if (std::optional<File> file = daemon.OpenChunk(chunk)) {
+        part.chunks.emplace_back(std::move(*file), chunk.size());
+      } else {
         part.missing.range.Extend(range);
       }
     }
@@ -122,9 +123,10 @@ std::vector<Part> OpenParts(const control::Reply& reply, const DumpWindow& windo
 
 }  // namespace
 
-DumpResult ReadStreams(const control::Reply& reply, const DumpWindow& window, model::Sink& sink) {
+DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const DumpWindow& window,
+                       model::Sink& sink) {
   DumpResult result;
-  const std::vector<Part> parts = OpenParts(reply, window, result);
+  const std::vector<Part> parts = OpenParts(daemon, reply, window, result);
   uint64_t total = 0;
   for (const Part& part : parts) {
     for (const auto& [file, size] : part.chunks) total += size;

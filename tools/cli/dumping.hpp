@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/control.pb.h"
+#include "tools/cli/daemon_client.hpp"
 #include "tools/cli/export_file.hpp"
 
 namespace tailfin::cli {
@@ -30,7 +30,8 @@ struct DumpResult {
 };
 
 // Feeds `sink` the streams of a reply to Flush. The caller calls Finish.
-DumpResult ReadStreams(const control::Reply& reply, const DumpWindow& window, model::Sink& sink);
+DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const DumpWindow& window,
+                       model::Sink& sink);
 
 // Commits the file and says what is in it. Gives the exit status.
 int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result);

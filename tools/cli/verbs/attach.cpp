@@ -73,8 +73,10 @@ class Attach final : public Verb {
     DaemonClient later = DaemonClient::ConnectOrStart();
     const bool has_ended_ours = !lives || End(later, was_recording, undo);
     const DumpWindow window{.range = {.from = start}, .counts_evicted = false};
-    const int status =
-        file ? CommitDump(*file, output_, ReadStreams(later.Flush(pid_), window, file->sink())) : 0;
+    const int status = file
+                           ? CommitDump(*file, output_,
+                                        ReadStreams(later, later.Flush(pid_), window, file->sink()))
+                           : 0;
     return has_ended_ours ? status : static_cast<int>(ExitStatus::kFailed);
   }
 

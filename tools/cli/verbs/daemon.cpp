@@ -32,12 +32,12 @@ class Daemon final : public Verb {
 
  private:
   void Start() const {
-    const bool was_running = DaemonClient::Connect().has_value();
+    const bool was_running = DaemonClient::ConnectTo(Home()).has_value();
     std::vector<std::string> flags = daemon::RetentionFlags(retention_);
     flags.emplace_back("--resume");
     control::Request request;
     *request.mutable_retain() = retention_;
-    const control::Status status = DaemonClient::ConnectOrStart(flags).Call(request).status();
+    const control::Status status = DaemonClient::StartOwn(flags).Call(request).status();
     Tell(fmt::format("the daemon {} as process {}, and keeps {} or {} in {}",
                      was_running ? "runs already" : "runs", status.pid(),
                      FormatBytes(status.retention().budget()),
@@ -45,8 +45,10 @@ class Daemon final : public Verb {
   }
 
   void Stop() const {
-    std::optional<DaemonClient> client = DaemonClient::Connect();
-    client ? client->Stop() : Tell("no daemon runs in " + Home());
+    if (std::optional<DaemonClient> own = DaemonClient::ConnectTo(Home())) return own->Stop();
+    Tell(fmt::format(
+        "no daemon runs in {}{}", Home(),
+        DaemonClient::Connect() ? "; the host-wide one is left to `systemctl stop tailfin`" : ""));
   }
 
   void Status() const {

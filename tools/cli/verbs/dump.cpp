@@ -51,7 +51,7 @@ class Dump final : public Verb {
                : fmt::format("process {} has not been recorded; `tailfin ls` shows which have",
                              pid_));
     }
-    const DumpResult result = ReadStreams(reply, window_, file.sink());
+    const DumpResult result = ReadStreams(daemon, reply, window_, file.sink());
     if (result.events == 0 && result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);
     if (result.events == 0 && result.held.empty()) {
       throw Error("no event has been recorded yet; try again when the process has done some work");

@@ -116,7 +116,7 @@ class RunCommand final : public Verb {
     if (child) {
       const DumpWindow everything{.counts_evicted = true};
       ThreadMatch threads(threads_, file->sink());
-      const DumpResult result = ReadStreams(daemon.Flush(0, true), everything, threads);
+      const DumpResult result = ReadStreams(daemon, daemon.Flush(0, true), everything, threads);
       if (!threads.has_matched()) {
         Tell(
             fmt::format("--threads '{}' matches no thread that had an event; run without it, and "

@@ -24,21 +24,17 @@ constexpr size_t kRowsInLog = 15;
 constexpr model::Nanos kShortestInterval = 10 * model::kMillisecond;
 
 // False if the chunk has been evicted since the daemon listed it.
-bool ReadChunk(const control::Chunk& chunk, uint64_t first_offset, model::TimeRange window,
-               model::Sink& sink) {
+bool ReadChunk(DaemonClient& daemon, const control::Chunk& chunk, uint64_t first_offset,
+               model::TimeRange window, model::Sink& sink) {
   model::ReadOptions options;
   options.window = window;
   options.on_damage = [&](const model::Damage& damage) {
     if (damage.offset < first_offset) return;
     Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, chunk.path(), damage.reason));
   };
-  try {
-    tfin::ReadNew(File::Open(chunk.path()), chunk.size(), options, sink, first_offset);
-  } catch (const SystemError& error) {
-    if (error.code() != ENOENT) throw;
-    return false;
-  }
-  return true;
+  const std::optional<File> file = daemon.OpenChunk(chunk);
+  if (file) tfin::ReadNew(*file, chunk.size(), options, sink, first_offset);
+  return file.has_value();
 }
 
 // Chunks only grow, so a position in each tells what is new. Times could not: an event is written
@@ -46,7 +42,7 @@ bool ReadChunk(const control::Chunk& chunk, uint64_t first_offset, model::TimeRa
 class Follower {
  public:
   // With no sink, only notes how far the chunks reach.
-  void Advance(const control::Reply& reply, model::Sink* sink) {
+  void Advance(DaemonClient& daemon, const control::Reply& reply, model::Sink* sink) {
     std::map<std::string, uint64_t> positions;
     bool has_missed = false;
     for (const control::Stream& stream : reply.streams()) {
@@ -58,7 +54,7 @@ class Follower {
         positions[chunk.path()] = chunk.size();
         seen_until = std::max(seen_until, chunk.last_event());
         if (sink == nullptr || chunk.size() <= position) continue;
-        has_missed |= !ReadChunk(chunk, position, {}, *sink);
+        has_missed |= !ReadChunk(daemon, chunk, position, {}, *sink);
       }
     }
     positions_ = std::move(positions);
@@ -100,12 +96,12 @@ class Watch final : public Verb {
     DaemonClient daemon = DaemonClient::ConnectOrStart();
     control::Reply reply = Flush(daemon);
     Follower follower;
-    follower.Advance(reply, nullptr);
+    follower.Advance(daemon, reply, nullptr);
     const HeldSignals signals;
     const auto began = std::chrono::steady_clock::now();
     if (!HasEnded(reply)) Tell(fmt::format("watching process {}; Ctrl-C stops", pid_));
     for (bool is_last = false;; reply = Flush(daemon)) {
-      streams_events ? follower.Advance(reply, &filtered) : ShowHotMethods(reply);
+      streams_events ? follower.Advance(daemon, reply, &filtered) : ShowHotMethods(daemon, reply);
       if (fflush(stdout) != 0) throw SystemError("cannot write the output", errno);
       if (is_last || HasEnded(reply)) break;
       const model::Nanos left =
@@ -137,7 +133,7 @@ class Watch final : public Verb {
   }
 
   // Starts afresh each time, so that memory does not grow however long it runs.
-  void ShowHotMethods(const control::Reply& reply) const {
+  void ShowHotMethods(DaemonClient& daemon, const control::Reply& reply) const {
     const control::Stream& newest = *reply.streams().rbegin();
     const model::Nanos last = last_.value_or(10 * model::kSecond);
     model::TimeRange window;
@@ -149,7 +145,7 @@ class Watch final : public Verb {
     model::FilterSink recent({.window = window}, both);
     for (const control::Stream& stream : reply.streams()) {
       for (const control::Chunk& chunk : stream.chunks()) {
-        if (chunk.last_event() >= window.from) ReadChunk(chunk, 0, window, recent);
+        if (chunk.last_event() >= window.from) ReadChunk(daemon, chunk, 0, window, recent);
       }
     }
     recent.Finish();
