@@ -7,6 +7,7 @@ set(TAILFIN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitiz
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Java.cmake)
 include(cmake/Precompiled.cmake)
 
 tailfin_add_folders(proto format agent daemon tools)
