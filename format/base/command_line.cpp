@@ -4,14 +4,56 @@
 
 #include <CLI/CLI.hpp>
 
+#include "format/usage/completion.hpp"
+#include "format/usage/manual.hpp"
 #include "format/wire/units.hpp"
 
 namespace tailfin {
 namespace {
 
 CLI::Option* Describe(CLI::Option* option, const OptionSpec& spec) {
-  return option->type_name(spec.name.starts_with('-') ? spec.value_name : "")
-      ->required(spec.required);
+  // What a positional argument may be is for completion; its name says enough in the help.
+  if (!spec.name.starts_with('-') && !spec.value_name.empty()) {
+    option->option_text(spec.required ? "REQUIRED" : " ");
+  }
+  return option->type_name(spec.value_name)->required(spec.required);
+}
+
+usage::Command UsageOf(const CLI::App& app) {
+  usage::Command command;
+  command.name = app.get_name();
+  command.group = app.get_group();
+  command.summary = app.get_description();
+  command.footer = app.get_footer();
+  for (const CLI::Option* option : app.get_options()) {
+    usage::Parameter parameter{{},
+                               option->get_items_expected_max() > 0 ? option->get_type_name() : "",
+                               option->get_description(),
+                               option->get_required(),
+                               option->get_expected_max() > 1};
+    for (const std::string& name : option->get_snames()) parameter.names.push_back('-' + name);
+    for (const std::string& name : option->get_lnames()) parameter.names.push_back("--" + name);
+    if (option->get_positional()) {
+      parameter.names = {option->get_name()};
+      if (parameter.value.empty()) parameter.value = option->get_name();
+    }
+    (option->get_positional() ? command.arguments : command.options).push_back(parameter);
+  }
+  for (const CLI::App* below : app.get_subcommands({})) command.commands.push_back(UsageOf(*below));
+  return command;
+}
+
+// `--complete WORD...` is for shells and `--manual FOLDER` for the build, so help shows neither.
+bool AnswerAboutUsage(const CLI::App& app, const std::vector<std::string>& words) {
+  if (words.size() >= 2 && words[1] == "--complete") {
+    fmt::print("{}", usage::Complete(UsageOf(app), std::span(words).subspan(2)));
+    return true;
+  }
+  if (words.size() == 3 && words[1] == "--manual") {
+    usage::WriteManual(UsageOf(app), words[2]);
+    return true;
+  }
+  return false;
 }
 
 // The command as far as the user got with it, such as "tailfin daemon".
@@ -116,6 +158,7 @@ int RunProgram(const std::string& name, const std::string& description, int argc
     app.set_version_flag("--version", name + " " TAILFIN_VERSION, "Print the version and exit");
     app.get_formatter()->label("SUBCOMMAND", "COMMAND");
     declare(Options(app));
+    if (AnswerAboutUsage(app, {argv, argv + argc})) return 0;
     try {
       app.parse(argc, argv);
     } catch (const CLI::Success& help) {

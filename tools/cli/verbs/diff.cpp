@@ -11,8 +11,8 @@ namespace {
 class Diff final : public Verb {
  public:
   void Declare(Options options) override {
-    options.Add({"BASE", "", "The recording from before the change", true}, base_path_);
-    options.Add({"NEW", "", "The recording from after it", true}, new_path_);
+    options.Add({"BASE", "FILE", "The recording from before the change", true}, base_path_);
+    options.Add({"NEW", "FILE", "The recording from after it", true}, new_path_);
     gate_.Declare(options);
     options.Add({"-o,--output", "FILE.html", "Write a differential flame graph"},
                 [this](const std::string& path) {

@@ -24,6 +24,14 @@ std::string ListViews() {
   return list;
 }
 
+std::string ViewNames() {
+  std::string names;
+  for (const auto& [name, info] : analysis::Views()) {
+    names += fmt::format("{}{}", names.empty() ? "" : "|", name);
+  }
+  return names;
+}
+
 const analysis::ViewInfo& FindView(const std::string& typed) {
   std::string name = wire::Lowercase(typed);
   std::replace(name.begin(), name.end(), '_', '-');
@@ -43,7 +51,7 @@ size_t ParseLimit(const std::string& text) {
 class View final : public Verb {
  public:
   void Declare(Options options) override {
-    options.Add({"NAME", "", "One of the views below", true},
+    options.Add({"NAME", ViewNames(), "One of the views below", true},
                 [this](const std::string& name) { info_ = &FindView(name); });
     input_.Declare(options);
     options.Add({"--method", "PATTERN", "Only these methods, as in 'Parser.*'"},
