@@ -6,8 +6,8 @@ install(TARGETS tailfind RUNTIME DESTINATION bin)
 add_library(tailfin_retention STATIC retention.cpp)
 target_link_libraries(tailfin_retention PUBLIC tailfin_command_line tailfin_proto_control)
 
-file(GLOB daemon_sources CONFIGURE_DEPENDS log.cpp control/*.cpp ingest/*.cpp repository/*.cpp
-  triggers/*.cpp)
+file(GLOB daemon_sources CONFIGURE_DEPENDS log.cpp readiness.cpp control/*.cpp ingest/*.cpp
+  repository/*.cpp triggers/*.cpp)
 add_library(tailfin_daemon OBJECT ${daemon_sources})
 target_link_libraries(tailfin_daemon PUBLIC
   tailfin_symbols tailfin_tfin tailfin_jfr tailfin_proto_control Boost::headers spdlog::spdlog
