@@ -1,5 +1,6 @@
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
 add_library(tailfin_agent SHARED ${core_sources})
+add_library(Tailfin::tailfin ALIAS tailfin_agent)
 set_target_properties(tailfin_agent PROPERTIES
   OUTPUT_NAME tailfin
   EXPORT_NAME tailfin
@@ -25,5 +26,14 @@ endif()
 install(TARGETS tailfin_agent EXPORT Tailfin LIBRARY DESTINATION lib)
 install(DIRECTORY include/tailfin DESTINATION include)
 install(EXPORT Tailfin NAMESPACE Tailfin:: FILE TailfinConfig.cmake DESTINATION lib/cmake/Tailfin)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(TailfinConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/TailfinConfigVersion.cmake DESTINATION lib/cmake/Tailfin)
+configure_file(tailfin.pc.in tailfin.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tailfin.pc DESTINATION lib/pkgconfig)
 
-tailfin_add_folders(*)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+if(TAILFIN_API_ONLY)
+  list(FILTER folders EXCLUDE REGEX "^(jvm|classfile)")
+endif()
+tailfin_add_folders(${folders})

@@ -1,8 +1,17 @@
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+else()
+  # The agent runs in signal handlers and on small stacks, so it is built as it is tested, however
+  # the project around it is.
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "-O2;-Wno-error" LINK_OPTIONS "")
+  add_compile_definitions(NDEBUG)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+  set(CMAKE_UNITY_BUILD OFF)
 endif()
 # Line tables are enough to profile and debug a crash, and build much faster than full debug data.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")

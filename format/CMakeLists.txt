@@ -1,6 +1,3 @@
-# The agent may use this target and no other.
-add_library(tailfin_wire INTERFACE)
-
 add_library(tailfin_base STATIC
   base/error.cpp
   base/file.cpp

@@ -50,4 +50,4 @@ function(tailfin_test name)
   endif()
 endfunction()
 
-tailfin_add_folders(programs programs/* unit/* scenario/* bench fuzz)
+tailfin_add_folders(programs programs/* unit/* scenario/* bench fuzz soak)

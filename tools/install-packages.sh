@@ -1,19 +1,27 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for building, and for each purpose given:
-# demo, test, bench or ci. A folder lists what it needs in packages.txt; `a|b` means b where there
-# is no a.
+# demo, test, bench, ci or clean-root. A folder lists what it needs in packages.txt; `a|b` means b
+# where there is no a.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# The lists for the tests, less those in the folders given.
+test_lists() {
+  local folder skipped=()
+  for folder in clean_root "$@"; do skipped+=(-not -path "tests/$folder/*"); done
+  find tests -name packages.txt "${skipped[@]}"
+}
+
 lists() {
-  find agent daemon format proto tools -name packages.txt
+  find agent daemon format packaging proto tools -name packages.txt
   for purpose in "$@"; do
     case $purpose in
       demo) echo tests/programs/java/packages.txt ;;
-      test) find tests -name packages.txt -not -path 'tests/bench/*' -not -path 'tests/fuzz/*' ;;
-      bench) find tests -name packages.txt -not -path 'tests/fuzz/*' ;;
-      ci) find tests .ci -name packages.txt ;;
-      *) echo "$0: '$purpose' is not demo, test, bench or ci" >&2 && return 2 ;;
+      test) test_lists bench fuzz ;;
+      bench) test_lists fuzz ;;
+      ci) test_lists && echo .ci/packages.txt ;;
+      clean-root) echo tests/clean_root/packages.txt ;;
+      *) echo "$0: '$purpose' is not demo, test, bench, ci or clean-root" >&2 && return 2 ;;
     esac
   done
 }
