@@ -21,7 +21,7 @@ static_assert(std::endian::native == std::endian::little,
               "numbers are stored as they lie in memory");
 
 inline constexpr std::string_view kMarker = "\x89TFN";
-inline constexpr uint16_t kVersion = 1;
+inline constexpr uint16_t kVersion = 2;
 // Applies to a record's payload, and to each part of a block once decompressed.
 inline constexpr size_t kMaxPartSize = 128 << 20;
 
