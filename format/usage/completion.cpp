@@ -91,6 +91,14 @@ struct Position {
     return !all.empty() && all.back().repeats ? &all.back() : nullptr;
   }
 
+  // An option that can do without a value gets one only if no argument is left.
+  const Parameter* WantsValue(const std::string& word) const {
+    if (last_option != nullptr && last_option->NeedsValue()) return last_option;
+    if (IsOption(word)) return nullptr;
+    if (const Parameter* const argument = NextArgument()) return argument;
+    return last_option != nullptr && !last_option->value.empty() ? last_option : nullptr;
+  }
+
   bool BeginsCommandLine(const std::string& word) const {
     const Parameter* const next = NextArgument();
     return next != nullptr && next->value == "COMMAND" && !IsValue(word) && !IsOption(word);
@@ -120,18 +128,12 @@ std::string CompleteWord(const Position& at, const std::string& typed) {
     return offer.Text();
   }
   Offer offer(typed);
-  if (at.last_option != nullptr && at.last_option->NeedsValue()) {
-    offer.AddValues(*at.last_option);
-  } else if (at.IsOption(typed)) {
+  if (const Parameter* const wanted = at.WantsValue(typed)) {
+    offer.AddValues(*wanted);
+  } else if (at.IsOption(typed) || at.command->commands.empty()) {
     offer.AddOptions(*at.command);
-  } else if (!at.command->commands.empty()) {
-    for (const Command& below : at.command->commands) offer.Add(below.name, below.summary);
-  } else if (const Parameter* const argument = at.NextArgument()) {
-    offer.AddValues(*argument);
-  } else if (at.last_option != nullptr && !at.last_option->value.empty()) {
-    offer.AddValues(*at.last_option);
   } else {
-    offer.AddOptions(*at.command);
+    for (const Command& below : at.command->commands) offer.Add(below.name, below.summary);
   }
   return offer.Text();
 }

@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <span>
+
 #include "tests/scenario/packaging/fixture.hpp"
 
 namespace tailfin::testing {

@@ -8,6 +8,7 @@ if(TAILFIN_SOURCE)
   FetchContent_MakeAvailable(Tailfin)
   # Only to make the test quick.
   target_compile_options(tailfin_agent PRIVATE -O0)
+  target_precompile_headers(tailfin_agent PRIVATE <agent/core/agent.hpp> <agent/core/writer.hpp>)
 else()
   find_package(Tailfin 0.1 REQUIRED)
 endif()
