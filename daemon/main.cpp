@@ -6,80 +6,151 @@
 #include <filesystem>
 
 #include "daemon/control/home.hpp"
+#include "daemon/control/metrics_file.hpp"
 #include "daemon/control/service.hpp"
 #include "daemon/log.hpp"
+#include "daemon/readiness.hpp"
 #include "daemon/retention.hpp"
 #include "format/base/procfs.hpp"
 
 namespace tailfin::daemon {
 namespace {
 
+namespace fs = std::filesystem;
+
+constexpr model::Nanos kMetricsInterval = 5 * model::kSecond;
+
 struct Flags {
-  control::Retention retention;
-  bool resumes = false;
+  Configuration::Flags configuration;
+  bool is_host_wide = false;
   bool is_background = false;
   std::string private_home;
 };
 
+struct Places {
+  std::string sockets;
+  std::string state;
+  std::string settings;
+};
+
+Places ChoosePlaces(const Flags& flags) {
+  if (flags.is_host_wide && geteuid() != 0) {
+    throw Error("--system serves all users, so it needs root; without it the daemon serves you");
+  }
+  if (flags.is_host_wide && !wire::IsHomeChosen()) {
+    return {wire::kSystemHome, "/var/lib/tailfin", "/etc/tailfin/daemon.toml"};
+  }
+  const std::string home = flags.private_home.empty() ? wire::DefaultHome() : flags.private_home;
+  if (home.empty()) throw Error("neither HOME nor TAILFIN_HOME is set; set one");
+  if (std::error_code absent; fs::equivalent(home, wire::kSystemHome, absent)) {
+    throw Error(home + " is for the host-wide daemon; `systemctl start tailfind` starts that");
+  }
+  const fs::path folder = fs::absolute(home);
+  return {folder, folder, folder / "daemon.toml"};
+}
+
 // Whoever started the daemon reads its standard error to the end, to learn that it is ready.
-void LeaveCaller(const std::string& home) {
-  LogToFile(home + "/daemon.log");
+void LeaveCaller(const std::string& folder) {
+  LogToFile(folder + "/daemon.log");
   dup2(File::Open("/dev/null", O_WRONLY).fd(), STDERR_FILENO);
 }
 
-void Serve(const std::string& home, const Flags& flags) {
-  const bool is_private = !flags.private_home.empty();
-  Home folder(home);
-  control::Retention retention = flags.resumes ? LoadRetention(home) : control::Retention();
-  retention.MergeFrom(flags.retention);
-
-  EventLoop loop;
-  Repository repository(home + "/repository", ToLimits(retention), !is_private);
-  Descriptor agents = folder.ListenForAgents();
-  Descriptor clients = folder.ListenForClients();
-  if (flags.is_background) LeaveCaller(home);
-  LogInfo(fmt::format("tailfind {} records to {}", TAILFIN_VERSION, repository.folder()));
-
-  Registry registry(loop, repository, std::move(agents), is_private);
-  Service service(loop, repository, registry, home, retention);
-  const auto handle = [&](const std::string& request, const auto& reply) {
-    service.Handle(request, reply);
-  };
-  loop.Serve(std::move(clients), handle);
-
-  // Without its sockets a daemon could be neither asked nor replaced.
-  const EventLoop::Task restore_sockets = [&] {
-    if (!folder.KeepLock()) return loop.Stop();
-    loop.After(model::kSecond, restore_sockets);
-    if (!folder.Has(wire::kAgentSocket)) registry.ListenOn(folder.ListenForAgents());
-    if (!folder.Has(wire::kControlSocket)) loop.Serve(folder.ListenForClients(), handle);
-  };
-  loop.After(model::kSecond, restore_sockets);
-  loop.Run();
-  registry.CatchUp();
-  folder.RemoveSockets();
+void Reload(Configuration& configuration, Repository& repository) {
+  try {
+    configuration.Reload();
+    repository.SetLimits(configuration.limits());
+    LogInfo("the settings are reloaded", {{"file", configuration.file()}});
+  } catch (const std::exception& error) {
+    LogWarning("the settings stay as they were", {{"cause", error.what()}});
+  }
 }
 
-int Main(const Flags& flags) {
+void Serve(const Places& places, const Flags& flags) {
+  const bool is_private = !flags.private_home.empty();
+  EventLoop loop;  // First, so that a signal during a long start waits its turn.
+  Home home(places.sockets, flags.is_host_wide);
+  std::optional<Home> state;
+  if (places.state != places.sockets) state.emplace(places.state, false);
+  Configuration configuration(places.state, flags.configuration);
+  Repository repository(places.state + "/repository", configuration.limits(), !is_private);
+  Descriptor agents = home.ListenForAgents();
+  Descriptor clients = home.ListenForClients();
+  if (flags.is_background) LeaveCaller(places.state);
+  TellSystemdReady();
+  LogInfo("the daemon starts",
+          {{"version", TAILFIN_VERSION}, {"pid", getpid()}, {"repository", repository.folder()}});
+
+  Doorkeeper doorkeeper(repository);
+  Registry registry(loop, repository, doorkeeper, std::move(agents), is_private);
+  Service service({loop, repository, registry, doorkeeper, configuration}, flags.is_host_wide);
+  const auto greet = [&](int socket) { return service.Greet(Peer::Of(socket)); };
+  loop.Serve(std::move(clients), greet);
+
+  // Without its sockets a daemon could be neither asked nor replaced.
+  loop.Every(model::kSecond, [&] {
+    if (!home.KeepLock() || (state && !state->KeepLock())) return loop.Stop();
+    if (!home.Has(wire::kAgentSocket)) registry.ListenOn(home.ListenForAgents());
+    if (!home.Has(wire::kControlSocket)) loop.Serve(home.ListenForClients(), greet);
+  });
+  MetricsFile metrics;
+  const auto write_metrics = [&] {
+    metrics.Write(configuration.metrics_path(), service.Status(0));
+  };
+  write_metrics();
+  loop.Every(kMetricsInterval, write_metrics);
+  loop.OnHangUp([&] {
+    Reload(configuration, repository);
+    write_metrics();
+  });
+  loop.Run();
+  registry.CatchUp();
+  home.RemoveSockets();
+}
+
+int Main(Flags flags) {
   TickConverter::BeginCalibration();
   RaiseDescriptorLimit();
   umask(077);
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
-  const std::string home = flags.private_home.empty() ? wire::DefaultHome() : flags.private_home;
-  if (home.empty()) throw Error("neither HOME nor TAILFIN_HOME is set; set one");
-  const std::string absolute_home = std::filesystem::absolute(home);
-  if (flags.is_background) std::filesystem::current_path("/");
+  const Places places = ChoosePlaces(flags);
+  std::string& file = flags.configuration.file;
+  file = file.empty() ? places.settings : fs::absolute(File::Open(file).path()).string();
+  if (std::string& metrics = flags.configuration.metrics; !metrics.empty()) {
+    metrics = fs::absolute(metrics);
+  }
+  if (flags.is_background) fs::current_path("/");
   if (!flags.private_home.empty()) prctl(PR_SET_PDEATHSIG, SIGTERM);
-  Serve(absolute_home, flags);
+  Serve(places, flags);
+  LogInfo("the daemon has stopped");
   if (!flags.private_home.empty()) {
     for (const char* name :
          {"repository", "retention", "daemon.lock", "daemon.log", "daemon.1.log"}) {
-      std::filesystem::remove_all(absolute_home + '/' + name);
+      fs::remove_all(places.state + '/' + name);
     }
-    rmdir(absolute_home.c_str());
+    rmdir(places.state.c_str());
   }
   return 0;
+}
+
+void Declare(Options options, Flags& flags) {
+  DeclareRetention(options, flags.configuration.retention);
+  options.Add({"--metrics", "FILE", "Write the daemon's health here for Prometheus, every 5 s"},
+              flags.configuration.metrics);
+  options.Add({"--settings", "FILE",
+               "A TOML file with any of the above, read again on SIGHUP (default daemon.toml in "
+               "the daemon's folder, or in /etc/tailfin with --system)"},
+              flags.configuration.file);
+  options.AddFlag("--system",
+                  "Serve every user of this host, from /run/tailfin and /var/lib/tailfin",
+                  flags.is_host_wide);
+  options.AddFlag("--resume", "Keep the last daemon's limits where nothing else says otherwise",
+                  flags.configuration.resumes);
+  options.AddFlag("--background", "Once ready, close standard error and log to daemon.log",
+                  flags.is_background);
+  options.Add(
+      {"--private", "FOLDER", "Serve one `tailfin run` from this folder, and empty it at the end"},
+      flags.private_home);
 }
 
 }  // namespace
@@ -87,17 +158,8 @@ int Main(const Flags& flags) {
 
 int main(int argc, char** argv) {
   tailfin::daemon::Flags flags;
-  const auto declare = [&](tailfin::Options options) {
-    tailfin::daemon::DeclareRetention(options, flags.retention);
-    options.AddFlag("--resume", "Keep the last daemon's limits where no flag says otherwise",
-                    flags.resumes);
-    options.AddFlag("--background", "Once ready, close standard error and log to daemon.log",
-                    flags.is_background);
-    options.Add({"--private", "FOLDER",
-                 "Serve one `tailfin run` from this folder, and empty it at the end"},
-                flags.private_home);
-  };
   return tailfin::RunProgram(
       "tailfind", "Tailfin's daemon. It stays in the foreground; `tailfin daemon start` does not.",
-      argc, argv, declare, [&] { return tailfin::daemon::Main(flags); });
+      argc, argv, [&](tailfin::Options options) { tailfin::daemon::Declare(options, flags); },
+      [&] { return tailfin::daemon::Main(flags); });
 }

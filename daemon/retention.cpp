@@ -33,22 +33,42 @@ constexpr Flag kFlags[] = {
      &Retention::has_chunk_size, &Retention::chunk_size, &Retention::set_chunk_size},
 };
 
+const Flag* Find(const std::string& name) {
+  const Flag* const flag = std::ranges::find(
+      kFlags, "--" + name, [](const Flag& each) { return std::string(each.name); });
+  return flag == std::end(kFlags) ? nullptr : flag;
+}
+
+std::string Set(const Flag& flag, const std::string& text, Retention& retention) {
+  const auto parse = flag.is_duration ? wire::ParseDuration : wire::ParseSize;
+  const auto value = parse(text);
+  if (!value) return std::string(flag.is_duration ? wire::kDurationHint : wire::kSizeHint);
+  if (value < parse(flag.least)) return fmt::format("give at least {}", flag.least);
+  (retention.*flag.set)(*value);
+  return "";
+}
+
 }  // namespace
 
 void DeclareRetention(Options& options, Retention& retention) {
   for (const Flag& flag : kFlags) {
-    options.Add(
-        {flag.name, flag.is_duration ? "DURATION" : "SIZE", flag.help},
-        [&](const std::string& text) {
-          const auto parse = flag.is_duration ? wire::ParseDuration : wire::ParseSize;
-          const auto value = parse(text);
-          if (!value) {
-            throw Error(std::string(flag.is_duration ? wire::kDurationHint : wire::kSizeHint));
-          }
-          if (value < parse(flag.least)) throw Error(fmt::format("give at least {}", flag.least));
-          (retention.*flag.set)(*value);
-        });
+    options.Add({flag.name, flag.is_duration ? "DURATION" : "SIZE", flag.help},
+                [&](const std::string& text) {
+                  if (const std::string hint = Set(flag, text, retention); !hint.empty())
+                    throw Error(hint);
+                });
   }
+}
+
+std::string SetRetention(const std::string& name, const std::string& text, Retention& retention) {
+  const Flag* const flag = Find(name);
+  return flag != nullptr ? Set(*flag, text, retention)
+                         : "the daemon has no such setting; `tailfind --help` lists them";
+}
+
+bool HasRetention(const std::string& name, const Retention& retention) {
+  const Flag* const flag = Find(name);
+  return flag != nullptr && (retention.*flag->has)();
 }
 
 std::vector<std::string> RetentionFlags(const Retention& retention) {

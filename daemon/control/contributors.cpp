@@ -11,6 +11,7 @@ namespace tailfin::daemon {
 std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context) {
   // The namer comes last, since it names the frames that the others add.
   return {std::make_shared<ProcessFacts>(context.pid, context.pidfd, context.memory),
+          context.pulse,
           context.inspector,
           std::make_shared<Observer>(context.pid, context.memory),
           std::make_shared<PlanService>(context.pid),

@@ -21,6 +21,7 @@ struct StreamContext {
   std::shared_ptr<Contributor> inspector = {};
   Repository* repository = nullptr;
   const StoredStream* stream = nullptr;  // Only lent.
+  std::shared_ptr<Contributor> pulse = {};
 };
 
 // On the event loop's thread.

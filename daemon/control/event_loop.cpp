@@ -13,6 +13,7 @@
 #include <optional>
 
 #include "daemon/log.hpp"
+#include "format/wire/link.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -23,18 +24,17 @@ using boost::system::error_code;
 
 constexpr uint32_t kMaxRequestSize = 64 << 10;
 
-bool IsAllowed(Local::socket& client) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(client.native_handle(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         (peer.uid == geteuid() || peer.uid == 0);
+std::string SizeOf(const std::string& message) {
+  const auto size = static_cast<uint32_t>(message.size());
+  return {reinterpret_cast<const char*>(&size), sizeof size};
 }
 
 // Ends with an exception when the client goes.
-asio::awaitable<void> Converse(Local::socket client, const EventLoop::Handler& handler) {
+asio::awaitable<void> Converse(Local::socket client, EventLoop::Greeting greeting) {
   struct Pending {
     asio::steady_timer arrived;
-    std::optional<std::string> reply;
+    std::optional<std::string> reply = {};
+    Descriptor enclosure = {};
   };
   for (;;) {
     uint32_t size = 0;
@@ -43,9 +43,10 @@ asio::awaitable<void> Converse(Local::socket client, const EventLoop::Handler& h
     std::string request(size, '\0');
     co_await asio::async_read(client, asio::buffer(request), asio::use_awaitable);
 
-    const auto pending = std::make_shared<Pending>(Pending{
-        asio::steady_timer(client.get_executor(), asio::steady_timer::time_point::max()), {}});
-    handler(request, [pending](std::string reply) {
+    const auto pending = std::make_shared<Pending>(
+        Pending{asio::steady_timer(client.get_executor(), asio::steady_timer::time_point::max())});
+    greeting.handle(request, [pending](std::string reply, Descriptor enclosure) {
+      pending->enclosure = std::move(enclosure);
       pending->reply = std::move(reply);
       pending->arrived.cancel();
     });
@@ -54,13 +55,17 @@ asio::awaitable<void> Converse(Local::socket client, const EventLoop::Handler& h
       co_await pending->arrived.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
     }
     std::string& reply = pending->reply.value();
-    size = reply.size();
-    reply.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
+    if (!pending->enclosure) {
+      reply.insert(0, SizeOf(reply));
+    } else if (!wire::SendMessage(client.native_handle(), SizeOf(reply),
+                                  pending->enclosure.get())) {
+      co_return;  // It asks without reading the replies.
+    }
     co_await asio::async_write(client, asio::buffer(reply), asio::use_awaitable);
   }
 }
 
-asio::awaitable<void> Accept(Local::acceptor acceptor, const EventLoop::Handler& handler) {
+asio::awaitable<void> Accept(Local::acceptor acceptor, EventLoop::Greet greet) {
   for (;;) {
     error_code error;
     Local::socket client =
@@ -68,8 +73,11 @@ asio::awaitable<void> Accept(Local::acceptor acceptor, const EventLoop::Handler&
     if (error) {
       asio::steady_timer pause(acceptor.get_executor(), std::chrono::milliseconds(100));
       co_await pause.async_wait(asio::use_awaitable);
-    } else if (IsAllowed(client)) {
-      asio::co_spawn(acceptor.get_executor(), Converse(std::move(client), handler), asio::detached);
+    } else if (EventLoop::Greeting greeting = greet(client.native_handle()); greeting.handle) {
+      asio::co_spawn(acceptor.get_executor(), Converse(std::move(client), std::move(greeting)),
+                     asio::detached);
+    } else {
+      wire::SendMessage(client.native_handle(), SizeOf(greeting.refusal) + greeting.refusal);
     }
   }
 }
@@ -104,7 +112,7 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
 struct EventLoop::State {
   asio::io_context context{1};
   asio::signal_set signals{context, SIGTERM, SIGINT};
-  Handler handler;
+  asio::signal_set hang_up{context, SIGHUP};
 };
 
 EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
@@ -118,17 +126,30 @@ void EventLoop::After(model::Nanos delay, Task task) {
   timer->async_wait([timer, task = std::move(task)](const error_code&) { task(); });
 }
 
+void EventLoop::Every(model::Nanos interval, const Task& task) {
+  After(interval, [this, interval, task] {
+    Every(interval, task);
+    task();
+  });
+}
+
+void EventLoop::OnHangUp(const Task& task) {
+  state_->hang_up.async_wait([this, task](const error_code&, int) {
+    OnHangUp(task);
+    task();
+  });
+}
+
 std::shared_ptr<void> EventLoop::Watch(int descriptor, Task task) {
   auto watcher = std::make_shared<Watcher>(state_->context, descriptor, std::move(task));
   watcher->Wait();
   return watcher;
 }
 
-void EventLoop::Serve(Descriptor listener, Handler handler) {
-  state_->handler = std::move(handler);
+void EventLoop::Serve(Descriptor listener, Greet greet) {
   asio::co_spawn(
       state_->context,
-      Accept(Local::acceptor(state_->context, Local(), listener.Release()), state_->handler),
+      Accept(Local::acceptor(state_->context, Local(), listener.Release()), std::move(greet)),
       asio::detached);
 }
 
@@ -138,7 +159,8 @@ void EventLoop::Run() {
     try {
       state_->context.run();
     } catch (const std::exception& error) {
-      LogWarning(error.what());  // One process's trouble must not end the others' recordings.
+      // One process's trouble must not end the others' recordings.
+      LogWarning("a task failed", {{"cause", error.what()}});
     }
   }
 }

@@ -13,9 +13,13 @@ namespace tailfin::daemon {
 class EventLoop {
  public:
   using Task = std::function<void()>;
-  // Calls `reply` once, now or later, on the loop's thread.
-  using Handler =
-      std::function<void(const std::string& request, std::function<void(std::string)> reply)>;
+  using Send = std::function<void(std::string reply, Descriptor enclosure)>;
+  struct Greeting {
+    // For each request of this client. It calls `send` once, now or later, on the loop's thread.
+    std::function<void(const std::string& request, const Send& send)> handle;
+    std::string refusal = {};  // Without `handle`, the one reply that the client gets.
+  };
+  using Greet = std::function<Greeting(int socket)>;
 
   EventLoop();
   ~EventLoop();
@@ -23,10 +27,12 @@ class EventLoop {
   // From any thread.
   void Post(Task task);
   void After(model::Nanos delay, Task task);
+  void Every(model::Nanos interval, const Task& task);
+  void OnHangUp(const Task& task);
   // Calls `task` whenever the descriptor is readable, for as long as the result is kept.
   [[nodiscard]] std::shared_ptr<void> Watch(int descriptor, Task task);
-  // Serves messages, each behind its size, to clients of our own user and to root.
-  void Serve(Descriptor listener, Handler handler);
+  // Serves messages, each behind its size.
+  void Serve(Descriptor listener, Greet greet);
 
   // Until Stop, SIGTERM or SIGINT.
   void Run();

@@ -17,11 +17,17 @@ constexpr const char* kLockFile = "daemon.lock";
 
 }  // namespace
 
-Home::Home(std::string path) : path_(std::move(path)) {
+Home::Home(std::string path, bool is_public) : path_(std::move(path)), is_public_(is_public) {
+  Make();
+  Lock();
+}
+
+void Home::Make() const {
   std::error_code error;
   std::filesystem::create_directories(path_, error);
   if (error) throw SystemError("cannot make " + path_, error.value());
-  Lock();
+  if (is_public_ && chmod(path_.c_str(), 0711) != 0)
+    throw SystemError("cannot share " + path_, errno);
 }
 
 void Home::Lock() {
@@ -29,7 +35,9 @@ void Home::Lock() {
   Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock) throw SystemError("cannot write " + path, errno);
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    throw Error(fmt::format("a daemon runs in {} already; `tailfin daemon stop` ends it", path_));
+    throw Error(fmt::format(
+        "a daemon runs in {} already; `{}` ends it", path_,
+        path_ == wire::kSystemHome ? "systemctl stop tailfind" : "tailfin daemon stop"));
   }
   lock_ = std::move(lock);
 }
@@ -45,10 +53,12 @@ bool Home::HoldsLock() const {
 
 bool Home::KeepLock() {
   try {
-    if (!HoldsLock()) Lock();
+    if (HoldsLock()) return true;
+    if (is_public_) Make();
+    Lock();
     return true;
   } catch (const Error& error) {
-    LogWarning(fmt::format("the daemon ends, since its lock was deleted: {}", error.what()));
+    LogWarning("the daemon ends, since its lock was deleted", {{"cause", error.what()}});
     return false;
   }
 }
@@ -66,7 +76,7 @@ Descriptor Home::Listen(const char* name, int type) const {
   unlink(path.c_str());
   Descriptor listener(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!wire::UseSocketIn(path_, name, listener.get(), bind) ||
-      listen(listener.get(), SOMAXCONN) != 0) {
+      (is_public_ && chmod(path.c_str(), 0666) != 0) || listen(listener.get(), SOMAXCONN) != 0) {
     throw SystemError("cannot listen on " + path, errno);
   }
   return listener;

@@ -10,10 +10,11 @@ namespace tailfin::daemon {
 class Home {
  public:
   // Makes the folder and locks it. The lock goes when the daemon does, however that happens.
-  explicit Home(std::string path);
+  // Every user can reach the sockets of one that is public, and nothing else in it.
+  Home(std::string path, bool is_public);
 
-  // Locks again if the lock's file has gone. False if the folder has gone too, or if another daemon
-  // has taken it meanwhile.
+  // Locks again if the lock's file has gone. False if another daemon has taken it meanwhile, or if
+  // the folder has gone too and is not public.
   bool KeepLock();
 
   bool Has(const char* name) const;
@@ -24,11 +25,13 @@ class Home {
 
  private:
   std::string PathOf(const char* name) const { return path_ + '/' + name; }
+  void Make() const;
   void Lock();
   bool HoldsLock() const;
   Descriptor Listen(const char* name, int type) const;
 
   const std::string path_;
+  const bool is_public_;
   Descriptor lock_;
 };
 

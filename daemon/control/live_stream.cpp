@@ -37,10 +37,11 @@ LiveStream::LiveStream(EventLoop& loop, Repository& repository, const StoredStre
       repository_(repository),
       id_(stream.identity.process.stream),
       pid_(static_cast<pid_t>(stream.identity.process.pid)),
+      owner_(stream.identity.owner),
       pidfd_(std::make_shared<Descriptor>(std::move(pidfd))),
       memory_(std::move(memory)),
       contributors_(MakeContributors(
-          {pid_, pidfd_, memory_, MakeSender(), inspector_, &repository, &stream})),
+          {pid_, pidfd_, memory_, MakeSender(), inspector_, &repository, &stream, pulse_})),
       recorder_(repository, stream, keeps_journal, memory_, contributors_),
       watcher_(std::make_shared<Watcher>(
           loop, repository, Watcher::Subject{id_, pid_, pidfd_, memory_}, recorder_, *inspector_)) {

@@ -8,6 +8,7 @@
 
 #include "daemon/control/contributors.hpp"
 #include "daemon/control/event_loop.hpp"
+#include "daemon/control/pulse.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
 #include "daemon/triggers/watcher.hpp"
 #include "format/wire/settings.hpp"
@@ -40,6 +41,8 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   Watcher& watcher() { return *watcher_; }
 
   pid_t pid() const { return pid_; }
+  uid_t owner() const { return owner_; }
+  model::Nanos lag() const { return pulse_->lag(); }
   const SharedMemory* memory() const { return memory_.get(); }
   bool has_agent() const { return socket_watch_ != nullptr; }
   bool is_detached() const { return memory_ ? memory_->header().is_detached != 0 : is_detached_; }
@@ -62,10 +65,12 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   Repository& repository_;
   const uint64_t id_;
   const pid_t pid_;
+  const uid_t owner_;
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;
   const std::shared_ptr<Socket> socket_ = std::make_shared<Socket>();
   const std::shared_ptr<Inspector> inspector_ = std::make_shared<Inspector>(pid_, MakeSender());
+  const std::shared_ptr<Pulse> pulse_ = std::make_shared<Pulse>();
   const std::vector<std::shared_ptr<Contributor>> contributors_;
   StreamRecorder recorder_;
   const std::shared_ptr<Watcher> watcher_;

@@ -6,12 +6,15 @@
 
 #include "daemon/log.hpp"
 #include "format/base/error.hpp"
+#include "format/base/process_owner.hpp"
 #include "format/base/procfs.hpp"
+#include "format/base/text.hpp"
 
 namespace tailfin::daemon {
 namespace {
 
 constexpr size_t kMaxLiveStreams = 4096;
+constexpr const char* kNotRecorded = "a process is not recorded";
 
 std::string HostName() {
   utsname system{};
@@ -27,30 +30,37 @@ uint64_t RandomId() {
   return id;
 }
 
-// Identity comes from the kernel, never from the agent.
-pid_t PeerPid(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  if (peer.pid == 0) throw Error("it is in a pid namespace that the daemon cannot see");
-  return peer.pid;
-}
-
-// From Linux 6.5 the socket has one, even for a process that has been reaped.
+// Closed if the peer has been reaped. Before Linux 6.5 only its pid can tell.
 Descriptor PeerPidfd(const Descriptor& socket, pid_t pid) {
   constexpr int kPeerPidfd = 77;
   int pidfd = -1;
   socklen_t size = sizeof pidfd;
   if (getsockopt(socket.get(), SOL_SOCKET, kPeerPidfd, &pidfd, &size) == 0)
     return Descriptor(pidfd);
-  return OpenPidfd(pid);
+  return errno == ENOPROTOOPT ? OpenPidfd(pid) : Descriptor();
+}
+
+// A socket can outlive the process that connected it, whose pid then names a stranger.
+void CheckPid(const Peer& peer, const Descriptor& pidfd) {
+  if (peer.pid == 0) throw Error("it is in a pid namespace that the daemon cannot see");
+  if (!pidfd || IsReadable(pidfd)) {
+    const auto stat = ProcessStat::Read(peer.pid);
+    if (stat && stat->state() != 'Z' && stat->state() != 'X') {
+      throw Error("it has ended, and another process has its id");
+    }
+  } else if (IsGuest(peer.owner) && tailfin::OwnerOf(peer.pid).value_or(peer.owner) != peer.owner &&
+             !IsReadable(pidfd)) {
+    throw Error("it has become another user's");
+  }
 }
 
 }  // namespace
 
-Registry::Registry(EventLoop& loop, Repository& repository, Descriptor listener, bool is_private)
+Registry::Registry(EventLoop& loop, Repository& repository, Doorkeeper& doorkeeper,
+                   Descriptor listener, bool is_private)
     : loop_(loop),
       repository_(repository),
+      doorkeeper_(doorkeeper),
       is_private_(is_private),
       boot_(wire::Trim(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or(""))),
       listener_(std::move(listener)),
@@ -60,8 +70,8 @@ Registry::Registry(EventLoop& loop, Repository& repository, Descriptor listener,
     try {
       Resume(stream);
     } catch (const Error& error) {
-      LogWarning(
-          fmt::format("cannot resume process {}: {}", stream.identity.process.pid, error.what()));
+      LogWarning("a process is not resumed",
+                 {{"pid", stream.identity.process.pid}, {"cause", error.what()}});
     }
   }
 }
@@ -101,16 +111,19 @@ void Registry::MarkGap(const StoredStream& stream) {
                                               : "the process ended while no daemon ran"});
     chunk.Seal();
   } catch (const Error& error) {
-    LogWarning(error.what());
+    LogWarning("a gap is not recorded",
+               {{"pid", stream.identity.process.pid}, {"cause", error.what()}});
   }
   repository_.EndStream(stream.identity.process.stream, to);
 }
 
 void Registry::CatchUp() {
-  for (int fd = 0;
-       (fd = accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
-    const uint64_t caller = ++last_caller_;
-    callers_[caller] = {Descriptor(fd), loop_.Watch(fd, [this, caller] { Listen(caller); })};
+  // No more than can have been waiting, so that a flood of callers cannot hold the thread.
+  errno = 0;
+  for (int count = 0; count <= SOMAXCONN; ++count) {
+    Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!socket) break;
+    Greet(std::move(socket));
   }
   if (errno == EMFILE || errno == ENFILE) {
     listener_watch_.reset();
@@ -128,60 +141,119 @@ void Registry::ListenOn(Descriptor listener) {
   listener_watch_ = loop_.Watch(listener_.get(), [this] { CatchUp(); });
 }
 
+void Registry::Greet(Descriptor socket) {
+  const Peer peer = Peer::Of(socket.get());
+  try {
+    if (doorkeeper_.Debt(peer.owner) > 0) throw Error("its user starts too many a second");
+    Doorkeeper::Ticket ticket = doorkeeper_.Enter(peer.owner, Doorkeeper::Door::kAgents);
+    const uint64_t caller = ++last_caller_;
+    auto watch = loop_.Watch(socket.get(), [this, caller] { Listen(caller); });
+    callers_[caller] = {std::move(socket), peer, std::move(ticket), std::move(watch)};
+    // Only one who says nothing should count against the limit. Two programs of a process say
+    // hello in order, and the first may have connected a moment ago.
+    for (auto next = callers_.begin(); next != callers_.end();) {
+      const auto& [number, waiting] = *next++;
+      if (waiting.peer.pid == peer.pid) Listen(uint64_t{number});
+    }
+  } catch (const Error& error) {
+    doorkeeper_.NoteRefusal(peer, kNotRecorded, error.what());
+  }
+}
+
 void Registry::Listen(uint64_t caller) {
   const wire::Message message = wire::ReceiveMessage(callers_.at(caller).socket.get());
   const Descriptor memory_file(message.descriptor);
   if (message.text.empty() && !message.hung_up) return;
   callers_.at(caller).watch.reset();
-  Descriptor socket = std::move(callers_.extract(caller).mapped().socket);
+  Caller heard = std::move(callers_.extract(caller).mapped());
+  const Doorkeeper::Meter meter = doorkeeper_.Charge(heard.peer.owner);
   const auto [word, argument] = wire::SplitAt(' ', message.text);
   try {
     if (word == "error") throw Error(std::string(argument.substr(0, 200)));
-    if (word == "hello") Admit(std::move(socket), memory_file, argument);
+    if (word == "hello") Admit(std::move(heard.socket), heard.peer, memory_file, argument);
   } catch (const std::exception& error) {
-    LogWarning(fmt::format("a process is not recorded: {}", error.what()));
+    doorkeeper_.NoteRefusal(heard.peer, kNotRecorded, error.what());
   }
 }
 
-void Registry::Admit(Descriptor socket, const Descriptor& memory_file, std::string_view status) {
-  const pid_t pid = PeerPid(socket);
+// Identity comes from the kernel, never from the agent.
+void Registry::Admit(Descriptor socket, const Peer& peer, const Descriptor& memory_file,
+                     std::string_view status) {
+  Descriptor pidfd = PeerPidfd(socket, peer.pid);
+  CheckPid(peer, pidfd);
   auto memory = std::make_shared<const SharedMemory>(memory_file);
-  if (const auto known = FindByPid(pid)) {
+  if (const auto known = FindByPid(peer.pid)) {
     if (known->memory() != nullptr && known->memory()->inode() == memory->inode()) {
       return known->Connect(std::move(socket), status);
     }
+    known->CatchUp();  // It may be an earlier process with this pid, which has ended.
     known->End(Moment::kReplaced);
   }
+  CheckRoom(peer.owner, memory->layout().pool_size());
   std::optional<StoredStream> stream = repository_.Find(memory->header().stream);
-  if (!stream || stream->identity.process.pid != static_cast<uint32_t>(pid) ||
-      FindByStream(stream->identity.process.stream)) {
-    stream = AddStream(pid, memory->ProcessName(), false);
+  if (!stream || !Continues(*stream, peer)) {
+    stream = AddStream(peer.pid, peer.owner, memory->ProcessName(), false);
     memory->header().stream = stream->identity.process.stream;
   }
-  Descriptor pidfd = PeerPidfd(socket, pid);
   Open(*stream, std::move(pidfd), std::move(memory))->Connect(std::move(socket), status);
 }
 
-std::shared_ptr<LiveStream> Registry::Observe(pid_t pid) {
+// Whether a stream that an agent names is that agent's own, from before this daemon began.
+bool Registry::Continues(const StoredStream& stream, const Peer& peer) const {
+  const StreamIdentity& identity = stream.identity;
+  if (identity.process.pid != static_cast<uint32_t>(peer.pid) || identity.boot != boot_ ||
+      FindByStream(identity.process.stream)) {
+    return false;
+  }
+  const auto stat = ProcessStat::Read(peer.pid);
+  return stat ? stat->start_time() == identity.process_start : identity.owner == peer.owner;
+}
+
+void Registry::CheckRoom(uid_t owner, size_t buffer_size) const {
+  if (streams_.size() >= kMaxLiveStreams) throw Error("the daemon records 4,096 processes already");
+  if (!IsGuest(owner)) return;
+  size_t count = 0;
+  for (const auto& [id, stream] : streams_) {
+    if (stream->owner() != owner) continue;
+    ++count;
+    if (stream->memory() != nullptr) buffer_size += stream->memory()->layout().pool_size();
+  }
+  if (count >= kMaxLiveStreamsOfGuest || buffer_size > kMaxBufferBytesOfGuest) {
+    throw Error(
+        fmt::format("one user may record {} processes with {} of buffers; end some, or use "
+                    "`tailfin daemon start`",
+                    kMaxLiveStreamsOfGuest, FormatBytes(kMaxBufferBytesOfGuest)));
+  }
+}
+
+// What root records of a process that its own user may not inspect stays root's.
+std::shared_ptr<LiveStream> Registry::Observe(pid_t pid, uid_t caller) {
   Descriptor pidfd = OpenPidfd(pid);
   const auto stat = ProcessStat::Read(pid);
   if (!pidfd || !stat) throw Error(fmt::format("process {} has ended", pid));
-  return Open(AddStream(pid, stat->name(), true), std::move(pidfd), nullptr);
+  if (IsGuest(caller) && !MayInspect(caller, pid)) {
+    throw Error(
+        fmt::format("process {} is another user's, or keeps itself private; attach as root", pid));
+  }
+  const uid_t user = tailfin::OwnerOf(pid).value_or(caller);
+  const uid_t owner = MayInspect(user, pid) ? user : caller;
+  CheckRoom(owner, 0);
+  return Open(AddStream(pid, owner, stat->name(), true), std::move(pidfd), nullptr);
 }
 
-StoredStream Registry::AddStream(pid_t pid, const std::string& name, bool is_outside) {
-  if (streams_.size() >= kMaxLiveStreams) throw Error("the daemon records 4,096 processes already");
+StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside) {
   StreamIdentity identity{{static_cast<uint32_t>(pid), name, HostName(), RandomId()},
                           boot_,
                           0,
                           model::Now(),
-                          is_outside};
+                          is_outside,
+                          owner};
   if (const auto stat = ProcessStat::Read(pid)) {
     identity.process_start = stat->start_time();
   } else {
     // It has gone already. No pid comes round again within a second, so a stream that recent was an
     // earlier program of the same process.
-    const std::vector<StoredStream> earlier = repository_.List(pid);
+    const std::vector<StoredStream> earlier = repository_.List(pid, owner);
     const bool continues =
         !earlier.empty() &&
         (earlier.back().ended == 0 || identity.began - earlier.back().ended < model::kSecond);

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "daemon/control/doorkeeper.hpp"
 #include "daemon/control/live_stream.hpp"
 
 namespace tailfin::daemon {
@@ -11,7 +12,8 @@ namespace tailfin::daemon {
 class Registry {
  public:
   // Resumes the streams that an earlier daemon left open.
-  Registry(EventLoop& loop, Repository& repository, Descriptor listener, bool is_private);
+  Registry(EventLoop& loop, Repository& repository, Doorkeeper& doorkeeper, Descriptor listener,
+           bool is_private);
 
   // Admits every agent that has already said hello. Requests begin with it, so they see a process
   // however short its life was.
@@ -19,28 +21,36 @@ class Registry {
   // Takes the place of a listener whose name has been deleted.
   void ListenOn(Descriptor listener);
   // Begins a stream for a process that has no agent.
-  std::shared_ptr<LiveStream> Observe(pid_t pid);
+  std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller);
 
   std::shared_ptr<LiveStream> FindByStream(uint64_t id) const;
   // The one that is not ending, if any.
   std::shared_ptr<LiveStream> FindByPid(pid_t pid) const;
+  const std::map<uint64_t, std::shared_ptr<LiveStream>>& streams() const { return streams_; }
 
  private:
   struct Caller {
     Descriptor socket;
+    Peer peer;
+    Doorkeeper::Ticket ticket;
     std::shared_ptr<void> watch;
   };
 
   void Resume(const StoredStream& stream);
   void MarkGap(const StoredStream& stream);
+  void Greet(Descriptor socket);
   void Listen(uint64_t caller);
-  void Admit(Descriptor socket, const Descriptor& memory_file, std::string_view status);
-  StoredStream AddStream(pid_t pid, const std::string& name, bool is_outside);
+  void Admit(Descriptor socket, const Peer& peer, const Descriptor& memory_file,
+             std::string_view status);
+  bool Continues(const StoredStream& stream, const Peer& peer) const;
+  void CheckRoom(uid_t owner, size_t buffer_size) const;
+  StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside);
   std::shared_ptr<LiveStream> Open(const StoredStream& stream, Descriptor pidfd,
                                    std::shared_ptr<const SharedMemory> memory);
 
   EventLoop& loop_;
   Repository& repository_;
+  Doorkeeper& doorkeeper_;
   const bool is_private_;
   const std::string boot_;
   Descriptor listener_;

@@ -2,15 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "daemon/log.hpp"
 #include "daemon/patching/plan_service.hpp"
 #include "format/base/error.hpp"
+#include "format/base/process_owner.hpp"
 #include "format/base/procfs.hpp"
 
 namespace tailfin::daemon {
 namespace {
-
-std::string RetentionPath(const std::string& home) { return home + "/retention"; }
 
 control::Reply Failure(const std::string& message) {
   control::Reply reply;
@@ -22,40 +20,57 @@ control::Reply NoSnapshot(uint64_t number) {
   return Failure(fmt::format("there is no snapshot s{}; `tailfin ls` lists them", number));
 }
 
+control::Health HealthOf(uid_t user, const Account& account, const Registry& registry) {
+  control::Health health;
+  health.set_user(user);
+  health.set_events(account.events);
+  health.set_dropped(account.dropped);
+  health.set_written_bytes(account.written_bytes);
+  health.set_refused(account.refused);
+  for (const auto& [id, stream] : registry.streams()) {
+    if (stream->owner() != user) continue;
+    health.set_lag(std::max(health.lag(), stream->lag()));
+    if (!stream->is_ending() && !stream->is_detached())
+      health.set_processes(health.processes() + 1);
+  }
+  return health;
+}
+
 }  // namespace
 
-control::Retention LoadRetention(const std::string& home) {
-  control::Retention retention;
-  if (!retention.ParseFromString(ReadWholeFile(RetentionPath(home)).value_or(""))) {
-    throw Error(RetentionPath(home) +
-                " is damaged; run `tailfin daemon start` with the limits you want");
-  }
-  return retention;
-}
+Service::Service(const Parts& parts, bool is_host_wide)
+    : loop_(parts.loop),
+      repository_(parts.repository),
+      registry_(parts.registry),
+      doorkeeper_(parts.doorkeeper),
+      configuration_(parts.configuration),
+      is_host_wide_(is_host_wide) {}
 
-Limits ToLimits(const control::Retention& retention) {
-  Limits limits;
-  if (retention.budget() > 0) limits.budget = retention.budget();
-  if (retention.keep() > 0) limits.keep = retention.keep();
-  if (retention.has_min_free()) limits.min_free = retention.min_free();
-  if (retention.rotate() > 0) limits.rotate = retention.rotate();
-  if (retention.chunk_size() > 0) limits.chunk_size = retention.chunk_size();
-  return limits;
-}
-
-Service::Service(EventLoop& loop, Repository& repository, Registry& registry, std::string home,
-                 control::Retention retention)
-    : loop_(loop),
-      repository_(repository),
-      registry_(registry),
-      home_(std::move(home)),
-      retention_(std::move(retention)) {
-  Retain({});
-}
-
-void Service::Handle(const std::string& bytes, const std::function<void(std::string)>& send) {
-  const Respond respond = [send](const control::Reply& reply) { send(reply.SerializeAsString()); };
+EventLoop::Greeting Service::Greet(const Peer& peer) {
   try {
+    if (IsGuest(peer.user) && !is_host_wide_) {
+      throw Error("this daemon is another user's; set TAILFIN_HOME to a folder of your own");
+    }
+    const Doorkeeper::Ticket ticket = doorkeeper_.Enter(peer.owner, Doorkeeper::Door::kClients);
+    return {[this, peer, ticket](const std::string& request, const EventLoop::Send& send) {
+      Handle(peer, request, send);
+    }};
+  } catch (const Error& error) {
+    doorkeeper_.NoteRefusal(peer, "a client is refused", error.what());
+    return {nullptr, Failure(error.what()).SerializeAsString()};
+  }
+}
+
+void Service::Handle(const Peer& peer, const std::string& bytes, const EventLoop::Send& send) {
+  if (const model::Nanos debt = doorkeeper_.Debt(peer.owner); debt > 0) {
+    return loop_.After(debt, [=, this] { Handle(peer, bytes, send); });
+  }
+  const Respond respond = [send](const control::Reply& reply) {
+    send(reply.SerializeAsString(), {});
+  };
+  try {
+    registry_.CatchUp();
+    const Doorkeeper::Meter meter = doorkeeper_.Charge(peer.owner);
     control::Request request;
     if (!request.ParseFromString(bytes)) throw Error("the request does not parse");
     // Any version can stop any other, since that is how a mismatch is mended.
@@ -63,88 +78,119 @@ void Service::Handle(const std::string& bytes, const std::function<void(std::str
       throw Error(
           "the daemon is from another version of Tailfin; run `tailfin daemon stop` and try again");
     }
-    registry_.CatchUp();
-    Dispatch(request, respond);
+    if (request.has_open_chunk()) return send("", OpenChunk(peer.user, request.open_chunk()));
+    Dispatch(peer.user, request, respond);
   } catch (const std::exception& error) {
     respond(Failure(error.what()));
   }
 }
 
-void Service::Dispatch(const control::Request& request, const Respond& respond) {
+void Service::Dispatch(uid_t caller, const control::Request& request, const Respond& respond) {
   switch (request.request_case()) {
     case control::Request::kRetain:
-      Retain(request.retain());
-      [[fallthrough]];
     case control::Request::kStatus:
-      return respond(Status());
     case control::Request::kStop:
-      loop_.After(model::kMillisecond, [this] { loop_.Stop(); });
-      return respond(Status());
-    case control::Request::kList: {
-      control::Reply reply;
-      for (const StoredStream& stream : repository_.List())
-        Describe(stream, false, *reply.add_streams());
-      for (control::Snapshot& snapshot : repository_.ListSnapshots(0, 0)) {
-        snapshot.mutable_stream()->clear_chunks();
-        snapshot.mutable_stream()->clear_open_calls();
-        *reply.add_snapshots() = std::move(snapshot);
-      }
-      return respond(reply);
-    }
+      return respond(Administer(caller, request));
+    case control::Request::kList:
+      return respond(List(caller));
     case control::Request::kConfigure:
-      return Configure(request.configure(), model::Now() + 5 * model::kSecond, respond);
+      return Configure(caller, request.configure(), model::Now() + 5 * model::kSecond, respond);
     case control::Request::kFlush:
-      return Flush(request.flush(), respond);
+      return Flush(caller, request.flush(), respond);
     case control::Request::kSnapshot:
-      return OpenSnapshot(request.snapshot(), respond);
+      return OpenSnapshot(caller, request.snapshot(), respond);
     case control::Request::kRemoveSnapshot:
-      return respond(repository_.RemoveSnapshot(request.remove_snapshot(), 0)
+      return respond(repository_.RemoveSnapshot(request.remove_snapshot(), caller)
                          ? control::Reply()
                          : NoSnapshot(request.remove_snapshot()));
-    case control::Request::kCheckPatterns:
-      return respond(Failure(FindUnmatchedItem(static_cast<pid_t>(request.check_patterns().pid()),
-                                               request.check_patterns().since())));
+    case control::Request::kCheckPatterns: {
+      const control::CheckPatterns& check = request.check_patterns();
+      if (IsGuest(caller) && repository_.List(check.pid(), caller).empty()) return respond({});
+      return respond(Failure(FindUnmatchedItem(static_cast<pid_t>(check.pid()), check.since())));
+    }
     default:
       throw Error("the daemon is older than this command; run `tailfin daemon stop` and try again");
   }
 }
 
-// Saved, so that a daemon that starts on demand does not evict by the default limits.
-void Service::Retain(const control::Retention& retention) {
-  retention_.MergeFrom(retention);
-  repository_.SetLimits(ToLimits(retention_));
-  try {
-    ReplaceFile(RetentionPath(home_), retention_.SerializeAsString());
-  } catch (const Error& error) {
-    LogWarning(error.what());
+control::Reply Service::Administer(uid_t caller, const control::Request& request) {
+  const bool retains = request.retain().ByteSizeLong() != 0;
+  if (IsGuest(caller) && (retains || request.has_stop())) {
+    throw Error(
+        "only root may stop the host-wide daemon or change its limits; with TAILFIN_HOME set to a "
+        "folder of yours, you get one of your own");
   }
-}
-
-control::Reply Service::Status() const {
+  if (retains) {
+    configuration_.Override(request.retain());
+    repository_.SetLimits(configuration_.limits());
+  }
+  if (request.has_stop()) loop_.After(model::kMillisecond, [this] { loop_.Stop(); });
   control::Reply reply;
-  control::Status& status = *reply.mutable_status();
-  status.set_pid(getpid());
-  status.set_repository(repository_.folder());
-  status.set_bytes(repository_.bytes());
-  const Limits limits = repository_.limits();
-  control::Retention& retention = *status.mutable_retention() = retention_;
-  retention.set_budget(static_cast<int64_t>(limits.budget));
-  retention.set_keep(limits.keep);
-  retention.set_rotate(limits.rotate);
-  retention.set_chunk_size(static_cast<int64_t>(limits.chunk_size));
+  *reply.mutable_status() = Status(caller);
   return reply;
 }
 
-void Service::Configure(const control::Configure& request, model::Nanos deadline,
+control::Status Service::Status(uid_t caller) const {
+  control::Status status;
+  status.set_pid(getpid());
+  status.set_version(TAILFIN_VERSION);
+  status.set_is_host_wide(is_host_wide_);
+  status.set_started(started_);
+  status.set_repository(repository_.folder());
+  status.set_bytes(repository_.bytes());
+  const Limits limits = repository_.limits();
+  control::Retention& retention = *status.mutable_retention();
+  retention.set_budget(static_cast<int64_t>(limits.budget));
+  retention.set_keep(limits.keep);
+  if (limits.min_free) retention.set_min_free(static_cast<int64_t>(*limits.min_free));
+  retention.set_rotate(limits.rotate);
+  retention.set_chunk_size(static_cast<int64_t>(limits.chunk_size));
+  for (const uid_t user : repository_.ListAccounts()) {
+    if (MayUse(caller, user))
+      *status.add_health() = HealthOf(user, repository_.AccountOf(user), registry_);
+  }
+  return status;
+}
+
+control::Reply Service::List(uid_t caller) {
+  control::Reply reply;
+  for (const StoredStream& stream : repository_.List(0, caller))
+    Describe(stream, false, *reply.add_streams());
+  for (control::Snapshot& snapshot : repository_.ListSnapshots(0, caller)) {
+    snapshot.mutable_stream()->clear_chunks();
+    snapshot.mutable_stream()->clear_open_calls();
+    *reply.add_snapshots() = std::move(snapshot);
+  }
+  return reply;
+}
+
+// Another user's chunk is as one that has gone.
+Descriptor Service::OpenChunk(uid_t caller, const std::string& path) const {
+  const std::optional<uid_t> owner = repository_.OwnerOfChunk(path);
+  if (!owner || !MayUse(caller, *owner)) return {};
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file && errno != ENOENT) throw SystemError("the daemon cannot read " + path, errno);
+  return file;
+}
+
+void Service::Configure(uid_t caller, const control::Configure& request, model::Nanos deadline,
                         const Respond& respond) {
   const auto pid = static_cast<pid_t>(request.pid());
   if (const auto known = registry_.FindByPid(pid)) known->CatchUp();
   std::shared_ptr<LiveStream> stream = registry_.FindByPid(pid);
+  if (stream && !MayUse(caller, stream->owner())) {
+    // One whom the kernel lets look at the process may know why it cannot be had.
+    if (MayInspect(caller, pid)) {
+      return respond(Failure(
+          fmt::format("process {} began its recording as another user; run this as root", pid)));
+    }
+    stream = nullptr;
+  }
   if (request.action() == control::Configure::OBSERVE) {
     if (stream && stream->memory() != nullptr && (stream->is_detached() || !stream->has_agent())) {
       std::exchange(stream, nullptr)->End();
     }
-    if (!stream) stream = registry_.Observe(pid);
+    if (!stream) stream = registry_.Observe(pid, caller);
   }
   if (!stream) {
     return respond(
@@ -160,7 +206,7 @@ void Service::Configure(const control::Configure& request, model::Nanos deadline
   // An agent takes a moment to find a daemon that has just started.
   if (stream->memory() != nullptr && !stream->has_agent() && model::Now() < deadline) {
     return loop_.After(20 * model::kMillisecond,
-                       [=, this] { Configure(request, deadline, respond); });
+                       [=, this] { Configure(caller, request, deadline, respond); });
   }
   const char* const word = request.action() == control::Configure::SET      ? "set "
                            : request.action() == control::Configure::DETACH ? "detach "
@@ -172,8 +218,8 @@ void Service::Configure(const control::Configure& request, model::Nanos deadline
   });
 }
 
-void Service::Flush(const control::Flush& request, const Respond& respond) {
-  std::vector<StoredStream> streams = repository_.List(request.pid());
+void Service::Flush(uid_t caller, const control::Flush& request, const Respond& respond) {
+  std::vector<StoredStream> streams = repository_.List(request.pid(), caller);
   if (request.pid() != 0 && !streams.empty()) {
     const StreamIdentity newest = streams.back().identity;
     std::erase_if(streams, [&](const StoredStream& stream) {
@@ -225,14 +271,14 @@ void Service::Flush(const control::Flush& request, const Respond& respond) {
   count_down();
 }
 
-void Service::OpenSnapshot(uint64_t number, const Respond& respond) {
-  const auto answer = [this, number, respond] {
+void Service::OpenSnapshot(uid_t caller, uint64_t number, const Respond& respond) {
+  const auto answer = [this, caller, number, respond] {
     control::Reply reply;
-    for (const auto& snapshot : repository_.ListSnapshots(number, 0))
+    for (const auto& snapshot : repository_.ListSnapshots(number, caller))
       *reply.add_snapshots() = snapshot;
     respond(reply.snapshots().empty() ? NoSnapshot(number) : reply);
   };
-  const std::vector<control::Snapshot> found = repository_.ListSnapshots(number, 0);
+  const std::vector<control::Snapshot> found = repository_.ListSnapshots(number, caller);
   const auto live = found.empty() || found[0].is_complete()
                         ? nullptr
                         : registry_.FindByStream(found[0].stream().id());

@@ -1,41 +1,51 @@
-// Answers the requests of proto/control.proto.
+// Answers the requests of proto/control.proto. Each sees only what its caller may use.
 #pragma once
 
 #include <functional>
 #include <string>
 
+#include "daemon/control/configuration.hpp"
 #include "daemon/control/registry.hpp"
 #include "proto/control.pb.h"
 
 namespace tailfin::daemon {
 
-// The limits that the last daemon in this home was given.
-control::Retention LoadRetention(const std::string& home);
-Limits ToLimits(const control::Retention& retention);
-
 class Service {
  public:
-  Service(EventLoop& loop, Repository& repository, Registry& registry, std::string home,
-          control::Retention retention);
+  struct Parts {
+    EventLoop& loop;
+    Repository& repository;
+    Registry& registry;
+    Doorkeeper& doorkeeper;
+    Configuration& configuration;
+  };
 
-  void Handle(const std::string& bytes, const std::function<void(std::string)>& send);
+  Service(const Parts& parts, bool is_host_wide);
+
+  EventLoop::Greeting Greet(const Peer& peer);
+  control::Status Status(uid_t caller) const;
 
  private:
   using Respond = std::function<void(const control::Reply&)>;
 
-  void Dispatch(const control::Request& request, const Respond& respond);
-  void Retain(const control::Retention& retention);
-  control::Reply Status() const;
-  void Configure(const control::Configure& request, model::Nanos deadline, const Respond& respond);
-  void Flush(const control::Flush& request, const Respond& respond);
-  void OpenSnapshot(uint64_t number, const Respond& respond);
+  void Handle(const Peer& peer, const std::string& bytes, const EventLoop::Send& send);
+  void Dispatch(uid_t caller, const control::Request& request, const Respond& respond);
+  control::Reply Administer(uid_t caller, const control::Request& request);
+  control::Reply List(uid_t caller);
+  void Configure(uid_t caller, const control::Configure& request, model::Nanos deadline,
+                 const Respond& respond);
+  void Flush(uid_t caller, const control::Flush& request, const Respond& respond);
+  void OpenSnapshot(uid_t caller, uint64_t number, const Respond& respond);
+  Descriptor OpenChunk(uid_t caller, const std::string& path) const;
   void Describe(const StoredStream& stream, bool with_chunks, control::Stream& message);
 
   EventLoop& loop_;
   Repository& repository_;
   Registry& registry_;
-  const std::string home_;
-  control::Retention retention_;
+  Doorkeeper& doorkeeper_;
+  Configuration& configuration_;
+  const bool is_host_wide_;
+  const model::Nanos started_ = model::Now();
 };
 
 }  // namespace tailfin::daemon

@@ -44,7 +44,8 @@ void Repository::LoadSnapshots() {
     const auto bytes = ReadWholeFile(entry.path() / "snapshot");
     if (!bytes || !snapshot->ParseFromString(*bytes) ||
         entry.path() != SnapshotFolder(snapshot->number())) {
-      LogWarning(fmt::format("{} is left alone: it is no snapshot", entry.path().string()));
+      LogWarning("a folder is left alone",
+                 {{"path", entry.path().native()}, {"cause", "it is no snapshot"}});
       continue;
     }
     // The home may have moved.
@@ -133,7 +134,7 @@ void Repository::Collect(control::Snapshot& snapshot, const StoredStream& stream
     ReplaceFile(folder + "/snapshot", snapshot.SerializeAsString());
     unsynced_.push_back(folder + "/snapshot");
   } catch (const Error& error) {
-    LogWarning(error.what());
+    LogWarning("a snapshot is not saved", {{"path", folder}, {"cause", error.what()}});
   }
   CountSnapshotBytes();
 }

@@ -12,7 +12,13 @@
 namespace tailfin {
 namespace {
 
-// The maker of the outermost user namespace between ours and the process.
+std::optional<uid_t> FileOwner(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? std::optional(status.st_uid) : std::nullopt;
+}
+
+}  // namespace
+
 std::optional<uid_t> NamespaceOwner(pid_t pid) {
   std::optional<uid_t> owner;
   Descriptor space(open(fmt::format("/proc/{}/ns/user", pid).c_str(), O_RDONLY | O_CLOEXEC));
@@ -23,13 +29,6 @@ std::optional<uid_t> NamespaceOwner(pid_t pid) {
   }
   return owner;
 }
-
-std::optional<uid_t> FileOwner(const std::string& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 ? std::optional(status.st_uid) : std::nullopt;
-}
-
-}  // namespace
 
 std::optional<uid_t> OwnerOf(pid_t pid) {
   const std::optional<uid_t> maker = NamespaceOwner(pid);

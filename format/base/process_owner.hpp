@@ -7,8 +7,10 @@
 
 namespace tailfin {
 
-// The user who made the user namespace that it is in, as for a rootless container; in our own
-// namespace, its effective user. Nothing if it has gone.
+// Who made the outermost user namespace between ours and the process, as for a rootless container.
+std::optional<uid_t> NamespaceOwner(pid_t pid);
+
+// That, or in our own namespace its effective user. Nothing if it has gone.
 std::optional<uid_t> OwnerOf(pid_t pid);
 
 // Whether the kernel would let this user read the process's memory. It does not for a set-id

@@ -176,7 +176,7 @@ std::string DaemonClient::Receive(size_t size) {
     if (part.hung_up) {
       throw Error(fmt::format(
           "the daemon hung up; see {}, and try again",
-          home_ == wire::kSystemHome ? "`journalctl -u tailfin`" : "daemon.log in " + home_));
+          home_ == wire::kSystemHome ? "`journalctl -u tailfind`" : "daemon.log in " + home_));
     }
     bytes += part.text;
   }

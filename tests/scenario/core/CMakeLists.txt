@@ -1,3 +1,4 @@
 tailfin_test(core_scenarios LABEL core
-  SOURCES api_test.cpp commands_test.cpp recorder.cpp repository_test.cpp survival_test.cpp
-  DEPENDS tailfin emitter c_emitter)
+  SOURCES api_test.cpp commands_test.cpp operations_test.cpp recorder.cpp repository_test.cpp survival_test.cpp
+          users_test.cpp
+  DEPENDS tailfin emitter c_emitter rogue)

@@ -9,6 +9,56 @@
 namespace tailfin::cli {
 namespace {
 
+control::Health TotalHealth(const control::Status& status) {
+  control::Health total;
+  for (const control::Health& user : status.health()) {
+    total.set_processes(total.processes() + user.processes());
+    total.set_events(total.events() + user.events());
+    total.set_dropped(total.dropped() + user.dropped());
+    total.set_written_bytes(total.written_bytes() + user.written_bytes());
+    total.set_refused(total.refused() + user.refused());
+    total.set_lag(std::max(total.lag(), user.lag()));
+  }
+  return total;
+}
+
+void PrintJson(const control::Status& status) {
+  const control::Retention& limits = status.retention();
+  const control::Health health = TotalHealth(status);
+  fmt::print(R"({{"pid":{},"repository":{},"bytes":{},"budget":{},"keep":{},"rotate":{},)",
+             status.pid(), exports::JsonString(status.repository()), status.bytes(),
+             limits.budget(), limits.keep(), limits.rotate());
+  fmt::print(R"("chunkSize":{},"minFree":{},"version":{},"hostWide":{},)", limits.chunk_size(),
+             limits.has_min_free() ? std::to_string(limits.min_free()) : "null",
+             exports::JsonString(status.version()), status.is_host_wide());
+  fmt::print(R"("processes":{},"events":{},"dropped":{},"written":{},"refused":{},"lag":{}}}{})",
+             health.processes(), health.events(), health.dropped(), health.written_bytes(),
+             health.refused(), health.lag(), '\n');
+}
+
+void PrintText(const control::Status& status) {
+  const control::Retention& limits = status.retention();
+  const control::Health health = TotalHealth(status);
+  const auto row = [](std::string_view name, const std::string& text) {
+    fmt::print("{:<12}{}\n", name, text);
+  };
+  row("Process", std::to_string(status.pid()));
+  row("Repository", status.repository());
+  row("On disk", FormatBytes(status.bytes()) + " of " + FormatBytes(limits.budget()));
+  row("Keep", model::FormatDuration(limits.keep()));
+  row("Rotate", model::FormatDuration(limits.rotate()) + " or " + FormatBytes(limits.chunk_size()));
+  row("Min free",
+      limits.has_min_free() ? FormatBytes(limits.min_free()) : "100 MiB, or 5% of a smaller disk");
+  if (status.version().empty()) return;  // That daemon tells no more.
+  row("Version", status.version() + (status.is_host_wide() ? ", host-wide" : ""));
+  row("Started", model::FormatLocal(status.started(), 0));
+  row("Recording", Counted(health.processes(), "process"));
+  row("Stored", Counted(health.events(), "event") + " in " + FormatBytes(health.written_bytes()));
+  row("Dropped", Counted(health.dropped(), "event"));
+  row("Refused", Counted(health.refused(), "connection"));
+  row("Lag", model::FormatDuration(health.lag()));
+}
+
 class Daemon final : public Verb {
  public:
   void Declare(Options options) override {
@@ -20,7 +70,7 @@ class Daemon final : public Verb {
                        "Stop the daemon; processes keep their events for the next one",
                        [this] { action_ = &Daemon::Stop; });
     options
-        .AddCommand("status", "Commands", "Show the daemon's process, repository and limits",
+        .AddCommand("status", "Commands", "Show the daemon's repository, limits and health",
                     [this] { action_ = &Daemon::Status; })
         .AddFlag("--json", "Print one JSON object", json_);
   }
@@ -48,7 +98,7 @@ class Daemon final : public Verb {
     if (std::optional<DaemonClient> own = DaemonClient::ConnectTo(Home())) return own->Stop();
     Tell(fmt::format(
         "no daemon runs in {}{}", Home(),
-        DaemonClient::Connect() ? "; the host-wide one is left to `systemctl stop tailfin`" : ""));
+        DaemonClient::Connect() ? "; the host-wide one is left to `systemctl stop tailfind`" : ""));
   }
 
   void Status() const {
@@ -58,21 +108,7 @@ class Daemon final : public Verb {
     control::Request request;
     request.mutable_status();
     const control::Status status = client->Call(request).status();
-    const control::Retention& limits = status.retention();
-    if (json_) {
-      fmt::print(
-          R"({{"pid":{},"repository":{},"bytes":{},"budget":{},"keep":{},"rotate":{},"chunkSize":{}}})"
-          "\n",
-          status.pid(), exports::JsonString(status.repository()), status.bytes(), limits.budget(),
-          limits.keep(), limits.rotate(), limits.chunk_size());
-      return;
-    }
-    fmt::print(
-        "Process     {}\nRepository  {}\nOn disk     {} of {}\nKeep        {}\nRotate      {} or "
-        "{}\n",
-        status.pid(), status.repository(), FormatBytes(status.bytes()),
-        FormatBytes(limits.budget()), model::FormatDuration(limits.keep()),
-        model::FormatDuration(limits.rotate()), FormatBytes(limits.chunk_size()));
+    json_ ? PrintJson(status) : PrintText(status);
   }
 
   void (Daemon::*action_)() const = &Daemon::Status;

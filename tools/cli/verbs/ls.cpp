@@ -76,10 +76,11 @@ void PrintJson(const std::vector<control::Stream>& processes, const Snapshots& s
   entries.reserve(processes.size());
   for (const control::Stream& process : processes) {
     entries.push_back(fmt::format(
-        R"({{"pid":{},"name":{},"state":"{}","events":{},"dropped":{},"bytes":{},"settings":{},"triggers":{}{}}})",
+        R"({{"pid":{},"name":{},"state":"{}","events":{},"dropped":{},"bytes":{},"settings":{},"triggers":{},"user":{}{}}})",
         process.pid(), exports::JsonString(process.name()), StateName(process), process.events(),
         process.dropped(), process.bytes(), exports::JsonString(process.settings()),
         JsonArray(process.triggers(), TriggerJson),
+        process.has_owner() ? process.owner() : geteuid(),
         with_threads ? ",\"threads\":" + JsonArray(process.threads(), ThreadJson) : ""));
   }
   fmt::print("{{\"processes\":[{}],\"snapshots\":{}}}\n", fmt::join(entries, ","),

@@ -1,0 +1,70 @@
+#include "daemon/control/doorkeeper.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "daemon/log.hpp"
+#include "format/base/error.hpp"
+#include "format/base/process_owner.hpp"
+#include "format/wire/clock.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+// A guest may have a quarter of the thread, after a burst of half a second.
+constexpr int kPriceOfTime = 4;
+constexpr model::Nanos kCredit = 2 * model::kSecond;
+
+model::Nanos SteadyNow() { return wire::ReadNanos(CLOCK_MONOTONIC); }
+model::Nanos ThreadTime() { return wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID); }
+
+}  // namespace
+
+Peer Peer::Of(int socket) {
+  ucred credentials{};
+  socklen_t size = sizeof credentials;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return {};
+  Peer peer{credentials.pid, credentials.uid, credentials.uid};
+  // Since it connected, the process may have changed its user, or given its pid to another.
+  struct stat process {};
+  if (IsGuest(peer.user) && stat(fmt::format("/proc/{}", peer.pid).c_str(), &process) == 0 &&
+      process.st_uid == peer.user) {
+    peer.owner = NamespaceOwner(peer.pid).value_or(peer.user);
+  }
+  return peer;
+}
+
+Doorkeeper::Meter::Meter(model::Nanos& paid_until)
+    : paid_until_(paid_until), start_(ThreadTime()) {}
+
+Doorkeeper::Meter::~Meter() {
+  paid_until_ = std::max(paid_until_, SteadyNow()) + kPriceOfTime * (ThreadTime() - start_);
+}
+
+Doorkeeper::Ticket Doorkeeper::Enter(uid_t owner, Door door) {
+  Ticket& ticket = users_[owner].tickets[door];
+  if (!ticket) ticket = std::make_shared<char>();
+  const size_t most = door == Door::kClients ? kMaxClientsOfGuest : kMaxSilentAgentsOfGuest;
+  if (IsGuest(owner) && std::cmp_greater(ticket.use_count(), most)) {
+    throw Error(fmt::format("user {} has {} connections to the daemon already; end some of them",
+                            owner, most));
+  }
+  return ticket;
+}
+
+model::Nanos Doorkeeper::Debt(uid_t owner) {
+  if (!IsGuest(owner)) return 0;
+  return std::max<model::Nanos>(users_[owner].paid_until - kCredit - SteadyNow(), 0);
+}
+
+void Doorkeeper::NoteRefusal(const Peer& peer, const std::string& message,
+                             const std::string& cause) {
+  ++repository_.AccountOf(peer.owner).refused;
+  model::Nanos& quiet_until = users_[peer.owner].quiet_until;
+  if (SteadyNow() < quiet_until) return;
+  quiet_until = SteadyNow() + model::kSecond;
+  LogWarning(message, {{"pid", peer.pid}, {"user", peer.owner}, {"cause", cause}});
+}
+
+}  // namespace tailfin::daemon

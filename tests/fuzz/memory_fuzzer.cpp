@@ -1,0 +1,109 @@
+// Whatever a producer puts in its shared memory, the daemon must write chunks that read whole.
+//
+//   B  a block of these records           F  a flush        R  a restart of the daemon
+//   h s c l p n b  a 16-bit offset, and bytes to put there in the header, the thread slots, the
+//                  call arena, the live area, the profile area, the span states or the pool
+#include <future>
+
+#include "daemon/ingest/process_facts.hpp"
+#include "daemon/ingest/stream_recorder.hpp"
+#include "daemon/triggers/thread_states.hpp"
+#include "format/tfin/reader.hpp"
+#include "proto/control.pb.h"
+#include "tests/fuzz/steps.hpp"
+#include "tests/programs/rogue/fake_agent.hpp"
+#include "tests/support/events.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+constexpr uint64_t kStream = 1;
+
+void* AreaOf(char letter, const wire::Layout& layout) {
+  switch (letter) {
+    case 'h':
+      return &layout.header();
+    case 's':
+      return &layout.slot(0);
+    case 'c':
+      return layout.call_arena();
+    case 'l':
+      return layout.live_area();
+    case 'p':
+      return layout.profile_area();
+    case 'n':
+      return &layout.span(0);
+    default:
+      return layout.block(0);
+  }
+}
+
+void Poke(const Step& step, const wire::Layout& layout) {
+  uint16_t offset = 0;
+  if (step.bytes.copy(reinterpret_cast<char*>(&offset), sizeof offset) != sizeof offset) return;
+  step.bytes.copy(static_cast<char*>(AreaOf(step.letter, layout)) + offset, 1024, sizeof offset);
+}
+
+void MustReadWhole(const File& file) {
+  class Discard final : public model::Sink {
+    void Write(const model::Chunk& /*chunk*/, const model::Batch& /*batch*/) override {}
+  } sink;
+  model::ReadOptions options;
+  options.on_damage = [](const model::Damage& damage) { throw std::logic_error(damage.reason); };
+  if (file.Size() != 0) tfin::Read(file, file.Size(), options, sink);
+}
+
+void Flush(daemon::StreamRecorder& recorder, const daemon::SharedMemory& memory) {
+  const auto open_calls = std::make_shared<std::promise<std::string>>();
+  daemon::FlushOrder order;
+  order.done = [=](const daemon::Flushed& flushed) { open_calls->set_value(flushed.open_calls); };
+  order.visit = [&](daemon::Definitions& definitions) {
+    control::Stream threads;
+    DescribeThreads(getpid(), &memory, {}, definitions, threads);
+  };
+  recorder.Flush(order);
+  MustReadWhole(FileWith(open_calls->get_future().get()));
+}
+
+void Run(const std::vector<Step>& steps) {
+  const TemporaryFolder home;
+  daemon::Repository repository(home.path() + "/repository", {.min_free = 0}, false);
+  repository.AddStream({{static_cast<uint32_t>(getpid()), "fake", "host", kStream}, "boot"});
+  FakeAgent agent;
+  const auto memory = std::make_shared<const daemon::SharedMemory>(agent.file());
+  std::optional<daemon::StreamRecorder> recorder;
+  const auto start = [&] {
+    recorder.reset();
+    const auto facts =
+        std::make_shared<daemon::ProcessFacts>(getpid(), std::make_shared<Descriptor>(), memory);
+    recorder.emplace(repository, repository.Find(kStream).value(), true, memory,
+                     std::vector<std::shared_ptr<daemon::Contributor>>{facts});
+  };
+  start();
+  for (const Step& step : steps) {
+    if (step.letter == 'B') {
+      agent.Publish(step.bytes);
+    } else if (step.letter == 'F') {
+      Flush(*recorder, *memory);
+    } else if (step.letter == 'R') {
+      start();
+    } else {
+      Poke(step, agent.layout());
+    }
+  }
+  recorder->End(model::Now(), daemon::Moment::kEnd, [] {});
+  recorder.reset();
+  for (const daemon::StoredStream& stream : repository.List()) {
+    if (stream.ended == 0) throw std::logic_error("the stream cannot end");
+    for (const auto& [begin, chunk] : stream.chunks)
+      MustReadWhole(File::Open(stream.ChunkPath(begin)));
+  }
+}
+
+}  // namespace
+}  // namespace tailfin::testing
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  tailfin::testing::Run(tailfin::testing::ParseSteps(data, size));
+  return 0;
+}
