@@ -57,7 +57,7 @@ kill_and_report "$pid" Spin.spin
 say "An upgrade leaves a disabled service alone"
 systemctl disable --now tailfind
 install --reinstall /tmp/newer.deb
-[[ $(systemctl is-enabled tailfind) == disabled && $(service_pid) == 0 ]]
+[[ $(systemctl show --value --property UnitFileState tailfind) == disabled && $(service_pid) == 0 ]]
 systemctl enable --now tailfind
 
 say "Purging stops the daemon and leaves nothing"
