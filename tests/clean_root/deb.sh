@@ -64,7 +64,6 @@ say "Purging stops the daemon and leaves nothing"
 old_daemon=$(service_pid)
 apt-get purge -y -qq tailfin >/dev/null
 [[ ! -e /proc/$old_daemon ]]
-rm /var/lib/tailfin.prom
 left=$(find /etc /run /usr /var/lib -name '*tailfin*' -not -path '/run/systemd/*')
 echo "$left"
 [[ -z $left ]]
