@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,6 +30,12 @@ std::vector<pid_t> ListOtherThreads() {
   }
   closedir(folder);
   return threads;
+}
+
+// The folder has a link for each thread, and two of its own.
+size_t CountOtherThreads() {
+  struct stat folder {};
+  return stat("/proc/self/task", &folder) == 0 ? folder.st_nlink - 3 : 0;
 }
 
 std::string OsNameOf(pid_t thread) {

@@ -13,6 +13,8 @@ inline constexpr char kWorkerThreadName[] = "tailfin-worker";
 
 // All but the calling one.
 std::vector<pid_t> ListOtherThreads();
+// As many, for a fraction of the cost.
+size_t CountOtherThreads();
 // Empty once the thread has ended.
 std::string OsNameOf(pid_t thread);
 // Whether the signal has been raised on the thread and waits there, blocked.

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include "agent/core/agent.hpp"
 #include "agent/core/os_threads.hpp"
@@ -53,35 +54,20 @@ class Threads {
 
   // True if the next scan should come soon.
   bool Scan(bool is_first) {
-    {
-      const std::lock_guard lock(mutex_);
-      ++scan_;
-    }
-    bool found = false;
-    for (const pid_t id : ListOtherThreads()) {
-      const std::lock_guard lock(mutex_);
-      const auto [entry, is_new] = threads_.try_emplace(id);
-      Thread& thread = entry->second;
-      thread.seen_in_scan = scan_;
-      found |= is_new;
-      if (thread.has_ended || thread.is_handed_over) continue;
-      const int64_t cpu_time = wire::ReadNanos(CpuClockOf(id));
-      if (is_new) StartTimer(id, thread, is_first ? 0 : cpu_time);
-      if (!std::exchange(thread.tried_perf, true)) OpenPerfEvents(id, thread);
-      found |= CheckSignalMask(id, thread, cpu_time);
+    // Listing is the costly part. If as many threads exist as are known, and those all live on,
+    // there is no other.
+    const std::vector<pid_t> known = ListKnown();
+    const bool is_whole = !known.empty() && known.size() == CountOtherThreads();
+    Findings found = is_whole ? Visit(known, is_first) : Findings();
+    if (!is_whole || found.has_ended_thread) {
+      found.wants_next_soon |= Visit(ListOtherThreads(), is_first).wants_next_soon;
+      ForgetEnded();
     }
     const std::lock_guard lock(mutex_);
-    std::erase_if(threads_, [&](auto& entry) {
-      // A listing can skip a thread while others end.
-      const bool has_ended =
-          entry.second.seen_in_scan != scan_ && tgkill(getpid(), entry.first, 0) != 0;
-      if (has_ended) Disarm(threads_.at(entry.first));
-      return has_ended;
-    });
     if (const int error = std::exchange(timer_error_, 0); error != 0) {
       Notify("some threads are not sampled, for want of a timer: " + Explain(error));
     }
-    return found;
+    return found.wants_next_soon;
   }
 
   void AddCallingThread() {
@@ -126,6 +112,53 @@ class Threads {
     int64_t check_mask_at = 0;  // In its own CPU time.
     uint64_t seen_in_scan = 0;
   };
+
+  struct Findings {
+    bool wants_next_soon = false;
+    bool has_ended_thread = false;
+  };
+
+  std::vector<pid_t> ListKnown() {
+    const std::lock_guard lock(mutex_);
+    std::vector<pid_t> ids;
+    ids.reserve(threads_.size());
+    for (const auto& [id, thread] : threads_) ids.push_back(id);
+    return ids;
+  }
+
+  // The lock is taken for one thread at a time, so that none waits long to start.
+  Findings Visit(const std::vector<pid_t>& ids, bool is_first) {
+    {
+      const std::lock_guard lock(mutex_);
+      ++scan_;
+    }
+    Findings found;
+    for (const pid_t id : ids) {
+      const int64_t cpu_time = wire::ReadNanos(CpuClockOf(id));
+      found.has_ended_thread |= cpu_time == 0;  // Or one that is yet to run.
+      const std::lock_guard lock(mutex_);
+      const auto [entry, is_new] = threads_.try_emplace(id);
+      Thread& thread = entry->second;
+      thread.seen_in_scan = scan_;
+      found.wants_next_soon |= is_new;
+      if (thread.has_ended || thread.is_handed_over || (cpu_time == 0 && !is_new)) continue;
+      if (is_new) StartTimer(id, thread, is_first ? 0 : cpu_time);
+      if (!std::exchange(thread.tried_perf, true)) OpenPerfEvents(id, thread);
+      found.wants_next_soon |= CheckSignalMask(id, thread, cpu_time);
+    }
+    return found;
+  }
+
+  void ForgetEnded() {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(threads_, [&](auto& entry) {
+      // A listing can skip a thread while others end.
+      const bool has_ended =
+          entry.second.seen_in_scan != scan_ && tgkill(getpid(), entry.first, 0) != 0;
+      if (has_ended) Disarm(threads_.at(entry.first));
+      return has_ended;
+    });
+  }
 
   // A thread that keeps the signal blocked is left to the daemon. True if this one may be such.
   bool CheckSignalMask(pid_t id, Thread& thread, int64_t cpu_time) {
