@@ -80,8 +80,7 @@ struct {
   TraceId loader, module, package, klass;
 } last_id;
 Loader* boot_loader;
-// The others, by identity hash. JVMTI's object tags would be simpler, but once an agent has asked
-// for any capability, the compilers do extra work for every method in case it is redefined.
+// The others, by identity hash.
 using LoaderMap = std::unordered_multimap<jint, Loader*>;
 LoaderMap* loaders;
 constexpr size_t kFirstSweepAt = 16;

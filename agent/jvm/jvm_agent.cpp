@@ -90,6 +90,19 @@ void JNICALL OnVmInit(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread) {
   EmitVmInit();
 }
 
+// Up to JDK 22, the first change of any class discards all compiled code, unless an agent had a
+// capability before the first compilation. The compilers note the same dependencies either way,
+// since the events of the collector take a capability later. JDK 8 would give up its class archive.
+void KeepCodeAtFirstChange(jvmtiEnv* jvmti) {
+  jint version = 0;
+  jvmti->GetVersionNumber(&version);
+  const jint major = (version & JVMTI_VERSION_MASK_MAJOR) >> JVMTI_VERSION_SHIFT_MAJOR;
+  if (major < 11 || major > 22) return;
+  jvmtiCapabilities capabilities{};
+  capabilities.can_redefine_classes = 1;
+  jvmti->AddCapabilities(&capabilities);
+}
+
 // Some JDKs load an agent before they have finished starting, and give it no environment yet.
 jvmtiEnv* AwaitEnvironment(JavaVM* java) {
   constexpr int kMostMilliseconds = 20'000;
@@ -123,6 +136,7 @@ extern "C" JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM* java, char* options, void
   }
   jvmtiEnv* const jvmti = is_claimed.exchange(true) ? nullptr : NewEnvironment(java);
   if (jvmti == nullptr) return JNI_OK;
+  KeepCodeAtFirstChange(jvmti);
   jvmtiEventCallbacks callbacks{};
   callbacks.VMInit = OnVmInit;
   jvmti->SetEventCallbacks(&callbacks, sizeof callbacks);

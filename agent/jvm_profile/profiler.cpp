@@ -83,7 +83,8 @@ class ProfileTransformer final : public Transformer {
     Transform(jni, std::make_shared<Selection>(std::move(patterns)));
   }
 
-  // Up to JDK 22, the first change of any class makes the JVM discard all its compiled code.
+  // Up to JDK 22, the first change of any class makes the JVM discard all its compiled code,
+  // unless it was started with -agentpath.
   void ChangeNothing(jvmtiEnv* jvmti, JNIEnv* jni) const {
     jvmti->RetransformClasses(1, &hooks_);
     jni->ExceptionClear();
