@@ -21,10 +21,12 @@ constexpr uint32_t kRecentSamples = 4000;
 constexpr size_t kMethodsPerRound = 32;
 // Counted executions. A branch's share is then known to about a percent.
 constexpr uint64_t kEnough = 10'000;
-// In CPU time, so that a pause in the work does not end them. A short look would see only one of
-// the program's phases.
+// In CPU time other than the JIT's, so that neither a pause in the work nor the compiling that the
+// probes cause ends them. A short look would see only one of the program's phases.
 constexpr int64_t kShortestProbing = 2 * kSecond;
 constexpr int64_t kLongestProbing = 4 * kSecond;
+// The JVM times its compilers by the clock, which overstates them on a crowded machine.
+constexpr int64_t kMostTimePerWork = 3;
 constexpr int64_t kSettling = 10 * kSecond;
 // While it takes this much more of the CPU than before, the JIT is still making up for the round.
 constexpr double kBusyJitShare = 0.1;
@@ -35,6 +37,11 @@ constexpr int64_t kCostOfJitTime = 2;
 
 double JitShare(const HotRounds::Clocks& from, const HotRounds::Clocks& to) {
   return static_cast<double>(to.jit - from.jit) / static_cast<double>(to.cpu - from.cpu + 1);
+}
+
+uint64_t CountOf(const HotRounds::Executions& executions, std::string_view method) {
+  const auto [holder, name] = wire::SplitAt('.', method);
+  return executions(holder, name);
 }
 
 }  // namespace
@@ -68,8 +75,7 @@ bool HotRounds::Choose(const Clocks& now, const Executions& executions) {
   std::ranges::sort(hot, std::greater());
   hot.resize(std::min(hot.size(), kMethodsPerRound));
   for (const auto& [count, method] : hot) {
-    const auto [holder, name] = wire::SplitAt('.', method);
-    probed_[std::string(holder)][std::string(name)] = executions(holder, name);
+    probed_[method] = CountOf(executions, method);
     done_.insert(method);
   }
   // Before the first round the JIT may have been warming up, which tells nothing of its future.
@@ -80,28 +86,24 @@ bool HotRounds::Choose(const Clocks& now, const Executions& executions) {
   return true;
 }
 
-// By class, since each change of one costs the same, however many methods it touches.
+// All at once: each change discards code that the JIT has only just compiled again.
 bool HotRounds::Release(const Clocks& now, int64_t every, const Executions& executions) {
   const int64_t spent = now.cpu - phase_began_.cpu;
-  if (spent < kShortestProbing) return false;
-  const bool is_over = spent > kLongestProbing;
-  const size_t released = std::erase_if(probed_, [&](const auto& entry) {
-    uint64_t least = UINT64_MAX;
-    uint64_t sum = 0;
-    for (const auto& [name, before] : entry.second) {
-      const uint64_t counted = (executions(entry.first, name) - before) / every;
-      least = std::min(least, counted);
-      sum += counted;
-    }
-    if (least < kEnough && !is_over) return false;
-    cost_ += std::min(static_cast<int64_t>(sum) * kCostOfExecution, spent);
-    return true;
-  });
-  if (probed_.empty()) {
-    phase_ = Phase::kSettling;
-    phase_began_ = now;
+  const int64_t worked = std::max(spent - (now.jit - phase_began_.jit), spent / kMostTimePerWork);
+  if (worked < kShortestProbing) return false;
+  uint64_t least = UINT64_MAX;
+  uint64_t sum = 0;
+  for (const auto& [method, before] : probed_) {
+    const uint64_t counted = (CountOf(executions, method) - before) / every;
+    least = std::min(least, counted);
+    sum += counted;
   }
-  return released != 0;
+  if (least < kEnough && worked <= kLongestProbing) return false;
+  cost_ += std::min(static_cast<int64_t>(sum) * kCostOfExecution, spent);
+  probed_.clear();
+  phase_ = Phase::kSettling;
+  phase_began_ = now;
+  return true;
 }
 
 void HotRounds::Settle(const Clocks& now) {
@@ -117,9 +119,7 @@ void HotRounds::Settle(const Clocks& now) {
 
 std::string HotRounds::pattern() const {
   std::string text;
-  for (const auto& [holder, methods] : probed_) {
-    for (const auto& [name, before] : methods) text.append(holder).append(".").append(name) += ',';
-  }
+  for (const auto& [method, before] : probed_) text.append(method) += ',';
   return wire::NormalizeJava(text);
 }
 

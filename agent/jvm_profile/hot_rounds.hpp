@@ -2,8 +2,8 @@
 //
 //   resting ---> probing ---> settling ---> resting
 //
-// A round gives probes to the hottest methods that have had none, and each class loses them once it
-// has given enough. Most of the cost is the JIT's, which must compile all that had inlined those
+// A round gives probes to the hottest methods that have had none, and takes them out once all
+// have given enough. Most of the cost is the JIT's, which must compile all that had inlined those
 // classes again, and that is known only afterwards. So the next round waits until the process has
 // used so much CPU time that the last one's cost is within the budget.
 #pragma once
@@ -55,8 +55,7 @@ class HotRounds {
   std::map<std::string, uint32_t> samples_;
   uint32_t sample_count_ = 0;
   std::set<std::string> done_;
-  // By class and name: the executions before this round.
-  std::map<std::string, std::map<std::string, uint64_t>> probed_;
+  std::map<std::string, uint64_t> probed_;  // With the executions before this round.
 };
 
 }  // namespace tailfin::jvm

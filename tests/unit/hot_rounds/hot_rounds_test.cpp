@@ -8,8 +8,27 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
+constexpr int64_t kSecond = 1'000'000'000;
+
+TEST(HotRounds, TheTimeOfTheJitDoesNotEndTheProbing) {
+  const auto seconds_of_probing = [](int64_t jit_each_second) {
+    HotRounds::Clocks now;
+    HotRounds rounds(now);
+    const auto plenty = [&](std::string_view, std::string_view) { return now.cpu; };
+    for (int sample = 0; sample < 500; ++sample) rounds.AddSample("app/Parser.next");
+    EXPECT_TRUE(rounds.Advance(now, 1, plenty));
+    do {
+      now.cpu += kSecond;
+      now.jit += jit_each_second;
+    } while (!rounds.Advance(now, 1, plenty) && now.cpu < 100 * kSecond);
+    return now.cpu / kSecond;
+  };
+  EXPECT_EQ(seconds_of_probing(0), 2);
+  EXPECT_EQ(seconds_of_probing(kSecond / 2), 4);
+  EXPECT_EQ(seconds_of_probing(5 * kSecond), 6);
+}
+
 TEST(HotRounds, TheNextRoundWaitsUntilTheLastIsWithinTheBudget) {
-  constexpr int64_t kSecond = 1'000'000'000;
   HotRounds::Clocks now;
   HotRounds rounds(now);
   // Gives the CPU time at which the probes next change.
