@@ -13,6 +13,7 @@
 
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/stack_chunk.hpp"
+#include "agent/jvm/vm_flags.hpp"
 #include "agent/jvm_events/events.hpp"
 #include "agent/jvm_trace/context.hpp"
 

@@ -16,6 +16,7 @@
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/mixed_stack.hpp"
 #include "agent/jvm/vm_events.hpp"
+#include "agent/jvm/vm_flags.hpp"
 #include "agent/jvm/worker.hpp"
 #include "agent/jvm_profile/profiler.hpp"
 #include "agent/jvm_trace/tracer.hpp"

@@ -214,15 +214,6 @@ void ReadFlags(Tables& tables) {
   };
 }
 
-Address FindFlagEntry(std::string_view name) {
-  Address entry = Load(vm.flag.all);
-  for (size_t left = Load<size_t>(vm.flag.count); left > 0; --left, entry += vm.flag.size) {
-    const char* const entry_name = Load<const char*>(entry + vm.flag.name);
-    if (entry_name != nullptr && entry_name == name) return entry;
-  }
-  return 0;
-}
-
 }  // namespace
 
 bool ReadVmLayout(void* libjvm) {
@@ -243,22 +234,5 @@ bool ReadVmLayout(void* libjvm) {
 
 Place FindVmField(const char* name) { return Tables(library).Optional(name); }
 Place FindVmTypeSize(const char* type) { return Tables(library).SizeOf(type); }
-
-bool IsVmFlagOn(const char* name) {
-  const Address entry = FindFlagEntry(name);
-  return entry != 0 && *Load<bool*>(entry + vm.flag.value);
-}
-
-const char* VmFlagText(const char* name) {
-  const Address entry = FindFlagEntry(name);
-  return entry != 0 ? *Load<const char**>(entry + vm.flag.value) : nullptr;
-}
-
-void SetVmFlag(const char* name, bool value) {
-  constexpr int kOriginMask = 15;
-  const Address entry = FindFlagEntry(name);
-  const bool has_default = entry != 0 && (Load<int>(entry + vm.flag.origin) & kOriginMask) == 0;
-  if (has_default) *Load<bool*>(entry + vm.flag.value) = value;
-}
 
 }  // namespace tailfin::jvm

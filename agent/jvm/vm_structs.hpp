@@ -71,11 +71,4 @@ bool ReadVmLayout(void* libjvm);
 Place FindVmField(const char* name);
 Place FindVmTypeSize(const char* type);
 
-// The value of a boolean -XX option.
-bool IsVmFlagOn(const char* name);
-// That of an option that takes text; null if it has none.
-const char* VmFlagText(const char* name);
-// Sets a boolean option, unless the user has chosen its value.
-void SetVmFlag(const char* name, bool value);
-
 }  // namespace tailfin::jvm

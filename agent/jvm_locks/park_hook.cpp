@@ -4,15 +4,10 @@
 
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/metadata.hpp"
+#include "agent/jvm_trace/hook_class.hpp"
 #include "agent/jvm_trace/native_method.hpp"
 
-asm(".pushsection .rodata\n"
-    "tailfin_rebinder_begin: .incbin \"" TAILFIN_REBINDER_FILE
-    "\"\n"
-    "tailfin_rebinder_end:\n"
-    ".popsection");
-extern "C" [[gnu::visibility("hidden")]] const jbyte tailfin_rebinder_begin[];
-extern "C" [[gnu::visibility("hidden")]] const jbyte tailfin_rebinder_end[];
+TAILFIN_EMBED_CLASS(tailfin_rebinder, TAILFIN_REBINDER_FILE);
 
 namespace tailfin::jvm {
 namespace {

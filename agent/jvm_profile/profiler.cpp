@@ -5,6 +5,7 @@
 #include "agent/core/agent.hpp"
 #include "agent/core/stream.hpp"
 #include "agent/jvm/jni_support.hpp"
+#include "agent/jvm/vm_flags.hpp"
 #include "agent/jvm_profile/hot_rounds.hpp"
 #include "agent/jvm_profile/profile_hooks.hpp"
 #include "agent/jvm_profile/profile_probes.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/jvm/vm_structs.hpp"
+#include "agent/jvm/vm_flags.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -51,23 +51,22 @@ uint64_t WordAt(Address value, FieldKind kind) {
 }  // namespace
 
 void EmitFlags(agent::Writer& writer) {
-  constexpr uint32_t kOriginMask = 15;
   const Place type_field = FindVmField(vm.version < 11 ? "Flag::_type" : "JVMFlag::_type");
   if (type_field == kAbsent) return;
-  Address entry = Load(vm.flag.all);
-  for (size_t left = Load<size_t>(vm.flag.count); left > 0; --left, entry += vm.flag.size) {
-    const char* const name = Load<const char*>(entry + vm.flag.name);
-    const uint32_t origin = Load<uint32_t>(entry + vm.flag.origin) & kOriginMask;
-    if (name == nullptr || origin == 0 || origin >= kOrigins.size()) continue;
-    const FlagType* const flag = TypeAt(entry + type_field);
-    if (flag == nullptr) continue;
+  for (size_t index = 0; index < VmFlag::Count(); ++index) {
+    const VmFlag flag(index);
+    const uint32_t origin = flag.origin();
+    if (origin == VmFlag::kDefaultOrigin || origin >= kOrigins.size() || flag.name().empty())
+      continue;
+    const FlagType* const flag_type = TypeAt(flag.entry() + type_field);
+    if (flag_type == nullptr) continue;
     agent::EventType* const type = agent::RegisterType(
-        {flag->event},
-        {{"name", FieldKind::kString}, {"value", flag->kind}, {"origin", FieldKind::kString}});
+        {flag_type->event},
+        {{"name", FieldKind::kString}, {"value", flag_type->kind}, {"origin", FieldKind::kString}});
     if (type == nullptr) continue;
-    writer.Emit(*type,
-                {agent::Text(name), agent::Number(WordAt(Load(entry + vm.flag.value), flag->kind)),
-                 agent::Text(kOrigins[origin])});
+    writer.Emit(*type, {agent::Text(flag.name()),
+                        agent::Number(WordAt(flag.value_address(), flag_type->kind)),
+                        agent::Text(kOrigins[origin])});
   }
 }
 

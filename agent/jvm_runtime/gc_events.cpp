@@ -7,6 +7,7 @@
 
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/writer.hpp"
+#include "agent/jvm/vm_flags.hpp"
 #include "agent/jvm_runtime/heap_gauge.hpp"
 
 namespace tailfin::jvm {

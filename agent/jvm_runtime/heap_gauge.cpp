@@ -1,5 +1,7 @@
 #include "agent/jvm_runtime/heap_gauge.hpp"
 
+#include "agent/jvm/vm_flags.hpp"
+
 namespace tailfin::jvm {
 namespace {
 

@@ -5,6 +5,7 @@
 #include "agent/jvm/fault_guard.hpp"
 #include "agent/jvm/java_threads.hpp"
 #include "agent/jvm/jni_support.hpp"
+#include "agent/jvm/vm_flags.hpp"
 
 namespace tailfin::jvm {
 namespace {

@@ -125,6 +125,16 @@ TEST_F(JvmRuntime, PlantedLockComesFirstAndTheJdkShowsIt) {
   EXPECT_THAT(Jfr({"view", "gc-pauses", path}), ContainsRegex("Number of Pauses: [1-9]"));
 }
 
+TEST_F(JvmRuntime, TheFirstProbeUnderAgentpathSparesOtherCompiledCode) {
+  if (JdkVersion() < 17) GTEST_SKIP() << "the JVM does not log what it discards";
+  const std::string log = sandbox_.Path("discarded.log");
+  Launch("cpu=off", {"-Xlog:redefine+class+nmethod=debug:file=" + log});
+  Command("set", {"--trace", "Runtimes.withMonitor"});
+  ExpectQuietEnd();
+  EXPECT_THAT(ReadWholeFile(log).value(),
+              AllOf(HasSubstr("dependent nmethods"), Not(HasSubstr("all nmethods"))));
+}
+
 class JvmPauses : public JvmRuntime, public WithParamInterface<const char*> {};
 
 TEST_P(JvmPauses, CountsPausesAndHeapAsTheJvmDoes) {

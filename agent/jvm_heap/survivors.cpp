@@ -1,11 +1,11 @@
-#include "agent/jvm/survivors.hpp"
+#include "agent/jvm_heap/survivors.hpp"
 
 #include <mutex>
 #include <utility>
 #include <vector>
 
 #include "agent/core/allocations.hpp"
-#include "agent/jvm/vm_structs.hpp"
+#include "agent/jvm/vm_flags.hpp"
 #include "agent/jvm_runtime/perf_counters.hpp"
 
 namespace tailfin::jvm {

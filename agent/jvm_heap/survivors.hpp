@@ -4,7 +4,7 @@
 // the next thing to happen is an OutOfMemoryError or a SIGKILL.
 #pragma once
 
-#include "agent/jvm/weak_object.hpp"
+#include "agent/jvm_heap/weak_object.hpp"
 #include "format/wire/live_objects.hpp"
 
 namespace tailfin::jvm {

@@ -1,4 +1,4 @@
-#include "agent/jvm/thread_list.hpp"
+#include "agent/jvm_inspection/thread_list.hpp"
 
 #include <unistd.h>
 

@@ -1,6 +1,8 @@
-#include "agent/jvm/weak_object.hpp"
+#include "agent/jvm_heap/weak_object.hpp"
 
 #include <algorithm>
+
+#include "agent/jvm/vm_flags.hpp"
 
 namespace tailfin::jvm {
 namespace {

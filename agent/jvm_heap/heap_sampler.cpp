@@ -12,9 +12,9 @@
 #include "agent/jvm/jvm_agent.hpp"
 #include "agent/jvm/mixed_stack.hpp"
 #include "agent/jvm/object_class.hpp"
-#include "agent/jvm/survivors.hpp"
 #include "agent/jvm/vm_events.hpp"
 #include "agent/jvm/worker.hpp"
+#include "agent/jvm_heap/survivors.hpp"
 
 namespace tailfin::jvm {
 namespace {

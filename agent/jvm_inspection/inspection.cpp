@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "agent/core/agent.hpp"
-#include "agent/jvm/heap_census.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/jvm_agent.hpp"
-#include "agent/jvm/thread_list.hpp"
 #include "agent/jvm/worker.hpp"
+#include "agent/jvm_inspection/heap_census.hpp"
+#include "agent/jvm_inspection/thread_list.hpp"
 
 namespace tailfin::jvm {
 namespace {

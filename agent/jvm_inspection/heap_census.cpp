@@ -1,4 +1,4 @@
-#include "agent/jvm/heap_census.hpp"
+#include "agent/jvm_inspection/heap_census.hpp"
 
 #include <vector>
 
