@@ -8,10 +8,9 @@
 #include <sched.h>
 
 #include <array>
-#include <cmath>
-#include <numeric>
 
 #include "format/base/error.hpp"
+#include "tests/bench/estimate.hpp"
 #include "tests/bench/scoreboard.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
@@ -23,18 +22,6 @@ using testing::BuildPath;
 using testing::Child;
 using testing::Words;
 using testing::operator+;
-
-struct Estimate {
-  double mean, error;
-};
-
-Estimate MeanOf(const std::vector<double>& values) {
-  const auto count = static_cast<double>(values.size());
-  const double mean = std::reduce(values.begin(), values.end()) / count;
-  double squares = 0;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  return {mean, std::sqrt(squares / (count - 1) / count)};
-}
 
 class H2Bench {
  public:
@@ -56,12 +43,12 @@ class H2Bench {
       theirs.push_back(100 * (ratios[kNeither] / ratios[kTheirs] - 1));
     }
     PrintFigure("CPU added to a transaction, in the JVM", MeanOf(ours).mean, "%");
-    PrintFigure("  standard error", MeanOf(ours).error, "%");
+    PrintFigure("  standard error", MeanOf(ours).standard_error, "%");
     PrintFigure("CPU added to a transaction, in the daemon", daemon, "%");
     PrintRatio("CPU added by --cpu, --alloc and --lock", MeanOf(ours).mean + daemon, "%",
                "the limit", 2, 1);
     PrintFigure("CPU added by JFR's profile settings", MeanOf(theirs).mean, "%");
-    PrintFigure("  standard error", MeanOf(theirs).error, "%");
+    PrintFigure("  standard error", MeanOf(theirs).standard_error, "%");
     PrintCounts();
   }
 

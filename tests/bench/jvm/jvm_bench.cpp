@@ -4,14 +4,13 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include <cmath>
 #include <filesystem>
 #include <list>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "format/base/error.hpp"
+#include "tests/bench/estimate.hpp"
 #include "tests/bench/jvm/async_profiler.hpp"
 #include "tests/bench/scoreboard.hpp"
 #include "tests/support/sandbox.hpp"
@@ -170,13 +169,10 @@ class JvmBench {
         plain_total += plain;
       }
     }
-    const auto count = static_cast<double>(percents.size());
-    const double agent = std::reduce(percents.begin(), percents.end()) / count;
-    double squares = 0;
-    for (const double percent : percents) squares += (percent - agent) * (percent - agent);
+    const auto [agent, error] = MeanOf(percents);
     const double daemon = 100 * (CpuSeconds(daemon_) - daemon_before) / plain_total;
     PrintFigure("CPU added to javac, in its process", agent, "%");
-    PrintFigure("  standard error", std::sqrt(squares / (count - 1) / count), "%");
+    PrintFigure("  standard error", error, "%");
     PrintFigure("CPU added to javac, in the daemon", daemon, "%");
     PrintRatio("CPU added to javac", agent + daemon, "%", "the limit", 1, 1);
   }
