@@ -38,6 +38,13 @@ TEST_F(Sampling, CountsOnlyWhatFollowsAnAttachAndFindsLaterThreads) {
   EXPECT_NEAR(CpuMillis(Dump(child)), 600, 50);
 }
 
+TEST_F(Sampling, FindsAThreadThatTakesThePlaceOfAnother) {
+  Child child({host_});
+  Attach(child);
+  for (int thread = 0; thread < 2; ++thread) child.Ask("thread:400");
+  EXPECT_NEAR(CpuMillis(Dump(child)), 800, 100);
+}
+
 TEST_F(Sampling, AnAttachAfterADetachBeginsFromTheDefaults) {
   Child child({host_});
   Attach(child, {"--cpu", "off", "--wall", "7ms", "--buffer", "1M", "--trigger", "rss > 9G"});
