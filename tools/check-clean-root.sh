@@ -64,7 +64,7 @@ check_tarball() {
 }
 
 check_readme() {
-  git -c safe.directory='*' clone --quiet "file://$project" "$root/root/tailfin"
+  git clone --quiet "file://$project" "$root/root/tailfin"
   contain --as-pid2 --chdir=/root/tailfin tools/demo.sh
   contain --as-pid2 --chdir=/root/tailfin tools/test.sh
 }
