@@ -55,6 +55,7 @@ bool JfrClock::Calibrate(JNIEnv* jni, jclass jvm_class) {
   kind_ = counts_cycles ? ClockKind::kCycleCounter : ClockKind::kMonotonic;
   origin_ = counts_cycles ? cycles : nanos;
   scale_ = RateOf(stream_kind_) / RateOf(kind_);
+  inverse_scale_ = 1 / scale_;
   if (kind_ == stream_kind_) {
     offset_ = origin_;
     good_until_ = INT64_MAX;
@@ -88,6 +89,20 @@ void JfrClock::Renew() {
 wire::Ticks JfrClock::ToStreamTicks(int64_t ticks) {
   if (ticks > good_until_) Renew();
   return Scaled(ticks) + offset_;
+}
+
+int64_t JfrClock::Estimate() {
+  const wire::Ticks cycles = wire::ReadTicks(ClockKind::kCycleCounter);
+  const auto on_line = [&] {
+    const auto since_origin = static_cast<int64_t>(cycles - offset_);
+    return static_cast<int64_t>(static_cast<double>(since_origin) * inverse_scale_);
+  };
+  const int64_t good_until = good_until_;
+  if (const int64_t ticks = on_line(); ticks <= good_until) [[likely]] {
+    return ticks;
+  }
+  Renew();
+  return on_line();
 }
 
 }  // namespace tailfin::jvm

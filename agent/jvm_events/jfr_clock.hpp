@@ -24,6 +24,12 @@ class JfrClock {
   // Renews the offset if it is too old for this time.
   wire::Ticks ToStreamTicks(int64_t ticks);
 
+  // Whether JFR asks the kernel for the time while the stream only reads the cycle counter.
+  bool is_costly() const { return kind_ != stream_kind_ && kind_ == wire::ClockKind::kMonotonic; }
+  // For that case: JFR's time to a microsecond or two, by the line the other way. It leads back to
+  // the very cycle, and steps as the offset does.
+  int64_t Estimate();
+
   double ticks_in_nanosecond() const { return RateOf(kind_); }
   // For Java code, which follows the line itself.
   double scale() const { return scale_; }
@@ -41,6 +47,7 @@ class JfrClock {
   wire::Ticks origin_ = 0;  // The constant.
   double cycles_in_nanosecond_ = 1;
   double scale_ = 1;
+  double inverse_scale_ = 1;
   // Renew stores them in this order and readers load them in the other. Any thread may renew.
   std::atomic<wire::Ticks> offset_{0};
   std::atomic<int64_t> good_until_{INT64_MIN};

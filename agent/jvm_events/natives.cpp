@@ -90,6 +90,7 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   constexpr size_t kLane = offsetof(ThreadState, lanes);
   const std::pair<std::string_view, uint64_t> constants[] = {
       {"can write", CanWriteFromJava()},
+      {"JfrClock::is_costly", jfr_clock.is_costly()},
       {"JfrClock::offset", reinterpret_cast<Address>(jfr_clock.offset_place())},
       {"JfrClock::good_until", reinterpret_cast<Address>(jfr_clock.good_until_place())},
       {"JfrClock::scale", std::bit_cast<uint64_t>(jfr_clock.scale())},
@@ -123,6 +124,14 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   }
   jni->ThrowNew(jni->FindClass("java/lang/NoSuchFieldError"), wanted.c_str());
   return 0;
+}
+
+// An event is about to be written, and Java code has no way to prefetch.
+jlong JNICALL EstimateTime(JNIEnv* /*jni*/, jclass /*hooks*/) {
+  if (const ThreadState* const thread = agent::current_thread) {
+    agent::PrefetchForWrite(thread->lanes[0].cursor + agent::kPrefetchDistance);
+  }
+  return jfr_clock.Estimate();
 }
 
 FieldKind KindOf(char letter) {
@@ -216,6 +225,7 @@ bool Bind(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jclass hooks) {
   const JNINativeMethod natives[] = {
       NativeMethod("connect", "()Z", Connect),
       NativeMethod("constant", "(Ljava/lang/String;)J", Constant),
+      NativeMethod("estimateTime", "()J", EstimateTime),
       NativeMethod("define",
                    "([Ljava/lang/String;Ljava/lang/String;[Ljava/lang/reflect/Field;"
                    "[Ljava/lang/String;ZZ)J",

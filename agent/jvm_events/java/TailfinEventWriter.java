@@ -3,6 +3,7 @@ package java.lang;
 import static java.lang.TailfinEvents.constant;
 
 import java.util.concurrent.ConcurrentHashMap;
+import jdk.internal.event.Event;
 import jdk.internal.misc.Unsafe;
 import jdk.jfr.Enabled;
 import jdk.jfr.EventType;
@@ -25,6 +26,7 @@ final class TailfinEventWriter extends ClassValue<TailfinEventType> {
   static final long TYPE = constant("JavaType::type");
   static final long TYPE_ID = constant("EventType::id");
 
+  private static final boolean IS_CLOCK_COSTLY = constant("JfrClock::is_costly") != 0;
   private static final double CLOCK_SCALE = Double.longBitsToDouble(constant("JfrClock::scale"));
   private static final long CLOCK_OFFSET = constant("JfrClock::offset");
   private static final long CLOCK_GOOD_UNTIL = constant("JfrClock::good_until");
@@ -90,12 +92,12 @@ final class TailfinEventWriter extends ClassValue<TailfinEventType> {
   }
 
   static void begin(TailfinEventType type, Object event) {
-    UNSAFE.putLong(event, type.startOffset, JVM.counterTime());
+    UNSAFE.putLong(event, type.startOffset, now());
   }
 
   static void end(TailfinEventType type, Object event) {
     long start = UNSAFE.getLong(event, type.startOffset);
-    UNSAFE.putLong(event, type.durationOffset, start == 0 ? 0 : JVM.counterTime() - start);
+    UNSAFE.putLong(event, type.durationOffset, start == 0 ? 0 : Math.max(now() - start, 1));
   }
 
   // JFR's throttling leaves marks in the top two bits.
@@ -105,15 +107,24 @@ final class TailfinEventWriter extends ClassValue<TailfinEventType> {
 
   static void commit(TailfinEventType type, Object event) {
     long start = UNSAFE.getLong(event, type.startOffset);
-    long duration = start == 0 ? 0 : duration(type, event);
-    long end = duration != 0 ? start + duration : JVM.counterTime();
-    if (start == 0) start = end;
+    long end = start == 0 ? start = now() : endOf(type, event, start);
     if (end - start < type.threshold) return;
     Thread thread = Thread.currentThread();
     long vmThread = UNSAFE.getLong(thread, VM_THREAD); // A virtual thread has none.
     if (vmThread == 0 || type.fields == null || !tryWrite(vmThread, type, event, start, end)) {
       TailfinEvents.emit(type.handle, event, start, end, vmThread == 0 ? thread : null);
     }
+  }
+
+  private static long now() {
+    return IS_CLOCK_COSTLY ? TailfinEvents.estimateTime() : JVM.counterTime();
+  }
+
+  private static long endOf(TailfinEventType type, Object event, long start) {
+    long duration = duration(type, event);
+    if (duration != 0) return start + duration;
+    // If JFR records the event too, the start is its own reading, and no estimate.
+    return Math.max(((Event) event).isEnabled() ? JVM.counterTime() : now(), start);
   }
 
   // The twin of Writer::EmitQuickly, for the same usual case: all is announced, the block has room

@@ -1,5 +1,6 @@
 // What a jdk.jfr.Event costs its thread beside JFR, and how long an attach stops a large JVM. The
-// JVMs take turns at batches of events, so that both meet the same machine.
+// JVMs take turns at batches of events, so that both meet the same machine. An argument chooses
+// one part: cost or gaps.
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -34,17 +35,19 @@ class EventsBench {
     theirs->Ask("start");
     constexpr int kPlain = 200'000;
     constexpr int kWithStack = 10'000;
-    const auto [plain, their_plain] = TimeInTurn(*ours, *theirs, fmt::format("time {}", kPlain));
-    PrintRatio("an event with three fields", plain, "ns", "JFR", their_plain, 0.7);
-    const auto [deep, their_deep] =
-        TimeInTurn(*ours, *theirs, fmt::format("stacks {}", kWithStack));
-    PrintFigure("the same with a stack of 19 frames", deep, "ns");
-    PrintFigure("the same with a stack of 19 frames, in JFR", their_deep, "ns");
+    const auto compare = [&](const char* measure, const char* command, int events, double target) {
+      const auto [time, their_time] =
+          TimeInTurn(*ours, *theirs, fmt::format("{} {}", command, events));
+      PrintRatio(measure, time, "ns", "JFR", their_time, target);
+    };
+    compare("an event with three fields", "time", kPlain, 0.5);
+    compare("the same with a duration", "durations", kPlain, 0.5);
+    compare("the same with a stack of 20 frames", "stacks", kWithStack, 1);
 
     // A dropped event would be a cheap one.
     sandbox_.MustRun({"dump", ours->pid_text(), "-o", sandbox_.Path("ours.tfin")});
     const std::string summary = sandbox_.MustRun({"summary", sandbox_.Path("ours.tfin"), "--json"});
-    for (const auto& [name, size] : {std::pair("Request", kPlain), {"TracedRequest", kWithStack}}) {
+    for (const auto& [name, size] : {std::pair("Request", 2 * kPlain), {"TracedRequest", kWithStack}}) {
       const std::string count =
           fmt::format("load.{}\":{}", name, size * (kWarmUpBatches + kBatches));
       if (summary.find(count) == std::string::npos) {
@@ -103,21 +106,22 @@ class EventsBench {
   std::string java_;
 };
 
-void Run(const std::string& java, const std::string& label) {
+void Run(const std::string& java, const std::string& label, std::string_view part) {
   PrintHeading("Java events on " + label);
   EventsBench bench(java);
-  bench.Cost();
-  bench.Gaps();
+  if (part != "gaps") bench.Cost();
+  if (part != "cost") bench.Gaps();
 }
 
 }  // namespace
 }  // namespace tailfin::bench
 
-int main() try {
+int main(int argc, char** argv) try {
   using namespace tailfin;
-  bench::Run(testing::JdkTool("java"), fmt::format("JDK {}", testing::JdkVersion()));
+  const std::string_view part = argc > 1 ? argv[1] : "";
+  bench::Run(testing::JdkTool("java"), fmt::format("JDK {}", testing::JdkVersion()), part);
   if (const char* const jdk25 = getenv("TAILFIN_BENCH_JDK25")) {
-    bench::Run(std::string(jdk25) + "/bin/java", "JDK 25");
+    bench::Run(std::string(jdk25) + "/bin/java", "JDK 25", part);
   }
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

@@ -36,7 +36,8 @@ public final class Commands {
       case "list": Listing.write(words[1], words[2]); break;
       case "traffic?": return Traffic.isRecorded();
       case "time": return Traffic.time(Integer.parseInt(words[1]));
-      case "stacks": return Traffic.timeWithStack(Integer.parseInt(words[1]), 15);
+      case "durations": return Traffic.timeWithDuration(Integer.parseInt(words[1]));
+      case "stacks": return Traffic.timeWithStack(Integer.parseInt(words[1]), 16);
       case "flood": Traffic.flood(words[1]); break;
       case "virtual": Traffic.onVirtualThreads(Integer.parseInt(words[1])); break;
       case "classes": Crowd.load(Integer.parseInt(words[1])); break;

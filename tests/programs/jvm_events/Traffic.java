@@ -46,6 +46,15 @@ final class Traffic {
     event.commit();
   }
 
+  static void timedRequest(long index) {
+    Request event = new Request();
+    event.begin();
+    event.value = index;
+    event.count = (int) (index & 1023);
+    event.name = NAMES[(int) (index & 3)];
+    event.commit();
+  }
+
   static void tracedRequest(long index) {
     TracedRequest event = new TracedRequest();
     event.value = index;
@@ -58,6 +67,12 @@ final class Traffic {
   static double time(int events) {
     long start = System.nanoTime();
     for (int index = 0; index < events; index++) request(index);
+    return (System.nanoTime() - start) / (double) events;
+  }
+
+  static double timeWithDuration(int events) {
+    long start = System.nanoTime();
+    for (int index = 0; index < events; index++) timedRequest(index);
     return (System.nanoTime() - start) / (double) events;
   }
 
