@@ -35,8 +35,15 @@ Snippet& Snippet::Access(Opcode general, Opcode brief, Kind kind, uint32_t slot)
   return *this;
 }
 
-Snippet& Snippet::CallStatic(const MemberReference& method) {
-  PutU2(Add(kInvokeStatic).bytes_, pool_->AddMethod(method));
+Snippet& Snippet::CallStatic(const MemberReference& method) { return Call(kInvokeStatic, method); }
+
+Snippet& Snippet::CallVirtual(const MemberReference& method) {
+  Grow(-1);  // The receiver.
+  return Call(kInvokeVirtual, method);
+}
+
+Snippet& Snippet::Call(Opcode opcode, const MemberReference& method) {
+  PutU2(Add(opcode).bytes_, pool_->AddMethod(method));
   if (const std::optional<Signature> signature = Signature::Parse(method.descriptor)) {
     Grow(SlotsOf(KindOf(signature->result)) - signature->ParameterSlots());
   }

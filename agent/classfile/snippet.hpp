@@ -20,6 +20,7 @@ class Snippet {
   Snippet& Store(Kind kind, uint32_t slot) { return Access(kIstore, kIstore0, kind, slot); }
   Snippet& Duplicate(Kind kind) { return Add(SlotsOf(kind) == 2 ? kDup2 : kDup); }
   Snippet& CallStatic(const MemberReference& method);
+  Snippet& CallVirtual(const MemberReference& method);
 
   const std::string& bytes() const { return bytes_; }
   // The most that it puts on the operand stack, above what was there.
@@ -27,6 +28,7 @@ class Snippet {
 
  private:
   Snippet& Access(Opcode general, Opcode brief, Kind kind, uint32_t slot);
+  Snippet& Call(Opcode opcode, const MemberReference& method);
   void Grow(int slots);
 
   ConstantPool* pool_;

@@ -27,12 +27,22 @@ bool MayReachEvent(const MemberReference& method) {
 }
 
 void AddHook(classfile::CodeEditor& editor, uint32_t index, const MemberReference& method) {
-  classfile::Snippet& before = editor.Before(index).Add(classfile::kDup);
+  using classfile::kDup;
+  using classfile::kSwap;
+  constexpr std::string_view kHandlerClass = "java/lang/TailfinEventHandler";
+  constexpr MemberReference kHandlerOf{kEventHookClass, "handlerOf",
+                                       "(Ljava/lang/Object;)Ljava/lang/TailfinEventHandler;"};
+  constexpr std::string_view kQuestion = "(Ljava/lang/Object;Z)Z";
+  classfile::Snippet& before = editor.Before(index).Add(kDup);
   if (method.descriptor == "()V") {
-    before.CallStatic({kEventHookClass, method.name, "(Ljava/lang/Object;)V"});
+    before.Add(kDup).CallStatic(kHandlerOf).Add(kSwap);
+    before.CallVirtual({kHandlerClass, method.name, "(Ljava/lang/Object;)V"});
+  } else if (method.name == "shouldCommit") {
+    before.CallStatic(kHandlerOf).Add(kSwap).Add(kDup);
+    editor.After(index).CallVirtual({kHandlerClass, method.name, kQuestion});
   } else {
     const std::string_view name = method.owner == kEventTypeClass ? "isTypeEnabled" : method.name;
-    editor.After(index).CallStatic({kEventHookClass, name, "(Ljava/lang/Object;Z)Z"});
+    editor.After(index).CallStatic({kEventHookClass, name, kQuestion});
   }
 }
 

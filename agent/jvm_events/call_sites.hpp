@@ -2,12 +2,14 @@
 // of an event class itself, and writes them again when JFR starts, so the hooks go beside the
 // calls:
 //
-//   event.commit()      TailfinEvents.commit(event); event.commit()       begin and end too
-//   event.isEnabled()   TailfinEvents.isEnabled(event, event.isEnabled())   shouldCommit too
-//   event::commit       is linked by TailfinEvents.metafactory
+//   event.commit()        handlerOf(event).commit(event); event.commit()      begin and end too
+//   event.shouldCommit()  handlerOf(event).shouldCommit(event, event.shouldCommit())
+//   event.isEnabled()     isEnabled(event, event.isEnabled())
+//   event::commit         is linked by metafactory
 //
 // A class is rewritten before the classes that it calls are loaded. So a call is known by its name
-// and descriptor alone, and the hook tests the object.
+// and descriptor alone, and the hook tests the object. The call of the handler stands in the
+// application's code, where the JIT keeps a profile for each site and can inline the one writer.
 #pragma once
 
 #include <string>

@@ -21,7 +21,10 @@
 #include "agent/jvm_trace/virtual_thread.hpp"
 
 TAILFIN_EMBED_CLASS(tailfin_event_hooks, TAILFIN_EVENT_CLASSES "s.class");
+TAILFIN_EMBED_CLASS(tailfin_event_handler, TAILFIN_EVENT_CLASSES "Handler.class");
+TAILFIN_EMBED_CLASS(tailfin_event_stream, TAILFIN_EVENT_CLASSES "Stream.class");
 TAILFIN_EMBED_CLASS(tailfin_event_type, TAILFIN_EVENT_CLASSES "Type.class");
+TAILFIN_EMBED_CLASS(tailfin_event_types, TAILFIN_EVENT_CLASSES "Types.class");
 TAILFIN_EMBED_CLASS(tailfin_event_writer, TAILFIN_EVENT_CLASSES "Writer.class");
 
 namespace tailfin::jvm {
@@ -32,7 +35,7 @@ using agent::Lane;
 using agent::ThreadState;
 using wire::FieldKind;
 
-// How the names of all three classes begin.
+// How the names of all those classes begin.
 constexpr char kOwnClasses[] = "java/lang/TailfinEvent";
 
 // Never freed. Equal ones are made once, so reloading a class adds none.
@@ -44,7 +47,7 @@ struct JavaType {
 };
 
 jvmtiEnv* environment;
-// The JVM's lock on the initialization of TailfinEventWriter publishes what Connect stores.
+// The JVM's lock on the initialization of TailfinEventStream publishes what Connect stores.
 constinit JfrClock jfr_clock;
 constinit std::mutex types_mutex;
 std::forward_list<JavaType>* types;
@@ -85,7 +88,7 @@ std::vector<std::string> TextsOf(JNIEnv* jni, jobjectArray strings) {
   return texts;
 }
 
-// What TailfinEventWriter must know to write records itself. A member gives its offset.
+// What TailfinEventStream must know so that Java code can write records. A member gives its offset.
 jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   constexpr size_t kLane = offsetof(ThreadState, lanes);
   const std::pair<std::string_view, uint64_t> constants[] = {
@@ -172,6 +175,17 @@ jlong JNICALL Define(JNIEnv* jni, jclass /*hooks*/, jobjectArray java_names, jst
                                                        : &types->emplace_front(std::move(java)));
 }
 
+// Defines TailfinEventWriter anew, with digits for the last word of its name.
+jclass JNICALL CopyWriter(JNIEnv* jni, jclass /*hooks*/) {
+  constexpr std::string_view kTemplate = "java/lang/TailfinEventWriter";
+  static constinit std::atomic<int> next_number{100'000};  // Guards no data.
+  const std::string number = std::to_string(next_number++);
+  std::string bytes(tailfin_event_writer_begin, tailfin_event_writer_end);
+  number.copy(&bytes[bytes.find(kTemplate) + strlen(kOwnClasses)], strlen("Writer"));
+  return jni->DefineClass(nullptr, nullptr, reinterpret_cast<const jbyte*>(bytes.data()),
+                          static_cast<jsize>(bytes.size()));
+}
+
 wire::TraceId TakeStack(agent::Writer& writer, const void* skipped_classes) {
   return agent::TakeStackWith(writer, WalkJavaCaller, skipped_classes);
 }
@@ -193,9 +207,14 @@ void Write(agent::Writer& writer, agent::CallStack& calls, EventType& type,
   }
 }
 
-// The thread is null unless it is virtual.
+// The thread is null unless it is virtual. The event is null if the heap had no room for its copy.
 void JNICALL Emit(JNIEnv* jni, jclass /*hooks*/, const JavaType* java, jobject event,
                   jlong jfr_start, jlong jfr_end, jthread virtual_thread) {
+  if (event == nullptr) {
+    agent::Stream* const stream = agent::Stream::Live();
+    if (stream != nullptr) stream->CountLoss(wire::LossCause::kBufferFull, 0);
+    return;
+  }
   const wire::Ticks end = jfr_clock.ToStreamTicks(jfr_end);
   const wire::Ticks start = jfr_start == jfr_end ? end : jfr_clock.ToStreamTicks(jfr_start);
   FieldValues values(jni, event, java->fields);
@@ -230,6 +249,7 @@ bool Bind(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jclass hooks) {
                    "([Ljava/lang/String;Ljava/lang/String;[Ljava/lang/reflect/Field;"
                    "[Ljava/lang/String;ZZ)J",
                    Define),
+      NativeMethod("copyWriter", "()Ljava/lang/Class;", CopyWriter),
       NativeMethod("emit", "(JLjava/lang/Object;JJLjava/lang/Thread;)V", Emit),
       NativeMethod("notice", "(Ljava/lang/String;Ljava/lang/String;)V", Notice),
   };
@@ -249,8 +269,10 @@ bool DefineEventHooks(jvmtiEnv* jvmti, JNIEnv* jni) {
   environment = jvmti;
   types = new std::forward_list<JavaType>;
   jfr_clock.BeginCalibration();
-  return DefineHelper(jni, tailfin_event_type_begin, tailfin_event_type_end) &&
-         DefineHelper(jni, tailfin_event_writer_begin, tailfin_event_writer_end) &&
+  return DefineHelper(jni, tailfin_event_handler_begin, tailfin_event_handler_end) &&
+         DefineHelper(jni, tailfin_event_stream_begin, tailfin_event_stream_end) &&
+         DefineHelper(jni, tailfin_event_type_begin, tailfin_event_type_end) &&
+         DefineHelper(jni, tailfin_event_types_begin, tailfin_event_types_end) &&
          DefineClassWithNatives(jvmti, jni, kEventHookClass,
                                 {tailfin_event_hooks_begin, tailfin_event_hooks_end}, Bind);
 }

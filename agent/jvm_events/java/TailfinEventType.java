@@ -1,6 +1,6 @@
 package java.lang;
 
-import static java.lang.TailfinEventWriter.UNSAFE;
+import static java.lang.TailfinEventStream.UNSAFE;
 
 import java.lang.annotation.Annotation;
 import java.lang.annotation.AnnotationFormatError;
@@ -9,10 +9,12 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
 import java.security.PrivilegedAction;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;
 import jdk.jfr.Description;
@@ -37,25 +39,25 @@ final class TailfinEventType implements PrivilegedAction<Void> {
     boolean.class, byte.class, short.class, char.class, int.class, long.class, float.class,
     double.class, String.class, Class.class, Thread.class
   };
-  // For each of those: the letter that the agent knows it by, the same if it is @Unsigned, and how
-  // TailfinEventWriter reads it, if it can.
+  // For each of those: the letter that the agent knows it by, and the same if it is @Unsigned.
   private static final String KINDS = "ZBSCIJFDLKT";
   private static final String UNSIGNED_KINDS = "ZbsCijFDLKT";
-  private static final String READS = "BBSSIJFJL--";
   // Reflection can run a class loader, and that can commit an event.
-  private static final ThreadLocal<Object> PREPARING = new ThreadLocal<>();
+  private static final ThreadLocal<TailfinEventType> PREPARING = new ThreadLocal<>();
+  // The copies of TailfinEventWriter, by layout. They stay, and refer to no class.
+  private static final ConcurrentHashMap<String, Class<?>> WRITERS = new ConcurrentHashMap<>();
 
+  final Class<?> source;
   // Its store publishes the fields below. Two threads may both prepare, to the same effect.
-  volatile boolean isReady;
+  volatile TailfinEventHandler writer;
   long handle;
   long address; // Of the agent's EventType.
   int id;
   long startOffset;
   long durationOffset;
   long threshold; // In JFR's ticks.
-  int[] fields; // An offset and a letter of READS each; null if only the agent can write them.
+  int[] fields; // An offset and a letter of KINDS each; null if only the agent can write them.
 
-  private final Class<?> source;
   private volatile boolean isRefused;
   private volatile Field registration; // JFR sets it when the class is registered.
 
@@ -63,9 +65,15 @@ final class TailfinEventType implements PrivilegedAction<Void> {
     this.source = source;
   }
 
+  /** The type for which this thread is making a writer. */
+  static TailfinEventType preparing() {
+    return PREPARING.get();
+  }
+
+  /** Gives the writer, or null if there can be none yet. */
   @SuppressWarnings("removal")
-  boolean prepare() {
-    if (isRefused || awaitsRegistration() || PREPARING.get() != null) return false;
+  TailfinEventHandler prepare() {
+    if (isRefused || awaitsRegistration() || preparing() != null) return null;
     PREPARING.set(this);
     try {
       if (System.getSecurityManager() == null) {
@@ -79,7 +87,7 @@ final class TailfinEventType implements PrivilegedAction<Void> {
     } finally {
       PREPARING.remove();
     }
-    return isReady;
+    return writer;
   }
 
   @Override
@@ -90,13 +98,27 @@ final class TailfinEventType implements PrivilegedAction<Void> {
     double nanoseconds = least != null ? nanosecondsOf(least.value()) : 0;
     threshold =
         nanoseconds > 0
-            ? (long) (nanoseconds * TailfinEventWriter.TICKS_IN_NANOSECOND)
+            ? (long) (nanoseconds * TailfinEventStream.TICKS_IN_NANOSECOND)
             : Long.MIN_VALUE;
     define();
-    address = TailfinEventWriter.getLong(handle + TailfinEventWriter.TYPE);
-    id = TailfinEventWriter.getInt(address + TailfinEventWriter.TYPE_ID);
-    isReady = true;
+    address = TailfinEventStream.getLong(handle + TailfinEventStream.TYPE);
+    id = TailfinEventStream.getInt(address + TailfinEventStream.TYPE_ID);
+    writer = newWriter();
     return null;
+  }
+
+  // Without a lock: defining a class runs the code of other agents.
+  private TailfinEventHandler newWriter() {
+    String layout =
+        Arrays.toString(new long[] {startOffset, durationOffset}).concat(Arrays.toString(fields));
+    Class<?> copy = WRITERS.get(layout);
+    if (copy == null) copy = TailfinEvents.copyWriter();
+    // This initializes a new copy, which then takes its constants from this type.
+    TailfinEventHandler made = (TailfinEventHandler) TailfinEventStream.allocate(copy);
+    if (made == null) return null;
+    WRITERS.putIfAbsent(layout, copy);
+    made.type = this;
+    return made;
   }
 
   // The JVM adds them to every event class as it loads.
@@ -141,15 +163,15 @@ final class TailfinEventType implements PrivilegedAction<Void> {
     int[] reads = new int[recorded.length];
     StackTrace stack = source.getAnnotation(StackTrace.class);
     boolean hasStack = stack == null || stack.value();
-    boolean isPlain = TailfinEventWriter.CAN_WRITE && !hasStack;
+    boolean isPlain = TailfinEventStream.CAN_WRITE && !hasStack;
     for (int index = 0; index < recorded.length; index++) {
       Field field = recorded[index];
       int kind = kindOf(field);
       names.add(nameOf(field, field.getName()));
       addNotes(notes, nameOf(field, field.getName()), field);
       kinds.append((field.isAnnotationPresent(Unsigned.class) ? UNSIGNED_KINDS : KINDS).charAt(kind));
-      reads[index] = (int) UNSAFE.objectFieldOffset(field) << 8 | READS.charAt(kind);
-      isPlain &= READS.charAt(kind) != '-';
+      reads[index] = (int) UNSAFE.objectFieldOffset(field) << 8 | KINDS.charAt(kind);
+      isPlain &= field.getType().isPrimitive() || field.getType() == String.class;
     }
 
     Enabled enabled = source.getAnnotation(Enabled.class);

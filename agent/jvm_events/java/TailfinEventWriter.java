@@ -1,243 +1,194 @@
 package java.lang;
 
-import static java.lang.TailfinEvents.constant;
+import static java.lang.TailfinEventStream.BUSY;
+import static java.lang.TailfinEventStream.CURSOR;
+import static java.lang.TailfinEventStream.END;
+import static java.lang.TailfinEventStream.FIRST_FIELD;
+import static java.lang.TailfinEventStream.NULL_STRING;
+import static java.lang.TailfinEventStream.SLOT;
+import static java.lang.TailfinEventStream.UNSAFE;
+import static java.lang.TailfinEventStream.getInt;
+import static java.lang.TailfinEventStream.getLong;
+import static java.lang.TailfinEventStream.now;
 
-import java.util.concurrent.ConcurrentHashMap;
 import jdk.internal.event.Event;
-import jdk.internal.misc.Unsafe;
-import jdk.jfr.Enabled;
-import jdk.jfr.EventType;
+import jdk.internal.vm.annotation.ForceInline;
+import jdk.internal.vm.annotation.Stable;
 import jdk.jfr.internal.JVM;
 
 /**
- * Times and writes events. The class is initialized when the first event is used.
+ * Times and writes events. This is a template: the JVM gets a copy, under another name, for each
+ * layout of event class, so that the places of the fields are constants to the JIT.
+ *
+ * <p>An event is passed only to methods that must be inlined, so the JIT need not allocate it.
  *
  * <p>Times are kept where JFR keeps them and on JFR's clock, so it does not matter which of us has
  * stored one.
  */
-final class TailfinEventWriter extends ClassValue<TailfinEventType> {
-  static {
-    if (!TailfinEvents.connect()) throw new LinkageError("this JVM has no JFR clock");
-  }
+final class TailfinEventWriter extends TailfinEventHandler {
+  // The fields beyond these are read in a loop, for which the event must exist.
+  private static final int UNROLLED = 8;
 
-  static final Unsafe UNSAFE = Unsafe.getUnsafe();
-  static final boolean CAN_WRITE = constant("can write") != 0;
-  static final double TICKS_IN_NANOSECOND = constant("ticks in a second") / 1e9;
-  static final long TYPE = constant("JavaType::type");
-  static final long TYPE_ID = constant("EventType::id");
-
-  private static final boolean IS_CLOCK_COSTLY = constant("JfrClock::is_costly") != 0;
-  private static final double CLOCK_SCALE = Double.longBitsToDouble(constant("JfrClock::scale"));
-  private static final long CLOCK_OFFSET = constant("JfrClock::offset");
-  private static final long CLOCK_GOOD_UNTIL = constant("JfrClock::good_until");
-  private static final long LIVE = constant("Stream::live");
-  private static final long HEADER = constant("Stream::header");
-  private static final long EPOCH = constant("Header::epoch");
-  private static final long OS_THREAD = constant("JavaThread::osthread");
-  private static final long PTHREAD = constant("OSThread::pthread_id");
-  private static final long CURRENT_THREAD = constant("pthread::current_thread");
-  private static final long STREAM = constant("ThreadState::stream");
-  private static final long SLOT = constant("ThreadState::slot");
-  private static final long CURSOR = constant("ThreadState::cursor");
-  private static final long END = constant("ThreadState::end");
-  private static final long BLOCK = constant("ThreadState::block");
-  private static final long LANE_EPOCH = constant("ThreadState::epoch");
-  private static final long BUSY = constant("ThreadSlot::busy");
-  private static final long STATE = constant("ThreadSlot::state");
-  private static final long COMMITTED = constant("BlockHeader::committed");
-  private static final long TAG = constant("EventType::tag");
-  private static final long ENABLED = constant("EventType::enabled");
-  private static final long TRIGGERS = constant("EventType::triggers");
-  private static final long NULL_STRING = constant("kNullString");
-
-  private static final long VM_THREAD = UNSAFE.objectFieldOffset(Thread.class, "eetop");
-  private static final long STRING_BYTES = UNSAFE.objectFieldOffset(String.class, "value");
-  private static final long STRING_CODER = UNSAFE.objectFieldOffset(String.class, "coder");
-  private static final long FIRST_BYTE = firstByteOffset();
-
-  private static final int FIRST_FIELD = 24;
-  // Longer text goes to the agent, which stores it once however often it comes.
-  private static final int LONGEST_TEXT = 255;
-  private static final long BEYOND_ASCII = 0x8080808080808080L;
-
-  private static final TailfinEventWriter TYPES = new TailfinEventWriter();
-  private static final ConcurrentHashMap<String, Long> SWITCHES = new ConcurrentHashMap<>();
+  private static final long START = TailfinEventType.preparing().startOffset;
+  private static final long DURATION = TailfinEventType.preparing().durationOffset;
+  @Stable private static final int[] FIELDS = TailfinEventType.preparing().fields;
+  private static final int COUNT = FIELDS != null ? FIELDS.length : -1;
 
   @Override
-  protected TailfinEventType computeValue(Class<?> source) {
-    return new TailfinEventType(source);
+  @ForceInline
+  public void begin(Object event) {
+    if (isOwn(event)) UNSAFE.putLong(event, START, now());
   }
 
-  /** Null unless events of this class are being recorded. */
-  static TailfinEventType typeIfOn(Class<?> source) {
-    if (liveStream() == 0) return null;
-    TailfinEventType type = TYPES.get(source);
-    return (type.isReady || type.prepare()) && isOn(type.address) ? type : null;
+  @Override
+  @ForceInline
+  public void end(Object event) {
+    if (!isOwn(event)) return;
+    long start = UNSAFE.getLong(event, START);
+    UNSAFE.putLong(event, DURATION, start == 0 ? 0 : Math.max(now() - start, 1));
   }
 
-  // An EventType does not tell its class, so a type without fields stands in.
-  static boolean isTypeOn(Object target) {
-    EventType type = (EventType) target;
-    String name = type.getName();
-    if (liveStream() == 0 || name.startsWith("jdk.")) return false;
-    Long address = SWITCHES.get(name);
-    if (address == null) {
-      Enabled enabled = type.getAnnotation(Enabled.class);
-      boolean isOn = enabled == null || enabled.value();
-      long handle = TailfinEvents.define(new String[] {name, ""}, "", null, null, false, isOn);
-      if (handle == 0) return false;
-      SWITCHES.put(name, address = getLong(handle + TYPE));
-    }
-    return isOn(address);
+  @Override
+  @ForceInline
+  public boolean shouldCommit(Object event, boolean answer) {
+    return answer || isOwn(event) && durationOf(event) >= type.threshold;
   }
 
-  static void begin(TailfinEventType type, Object event) {
-    UNSAFE.putLong(event, type.startOffset, now());
+  @Override
+  @ForceInline
+  public void commit(Object event) {
+    if (!isOwn(event)) return;
+    TailfinEventType type = this.type;
+    long start = UNSAFE.getLong(event, START);
+    long end = start == 0 ? now() : endOf(event, start);
+    if (start == 0) start = end;
+    if (end - start < type.threshold || COUNT >= 0 && tryWrite(type, event, start, end)) return;
+    TailfinEventStream.emit(type, COUNT >= 0 && COUNT <= UNROLLED ? copyOf(event) : event, start, end);
   }
 
-  static void end(TailfinEventType type, Object event) {
-    long start = UNSAFE.getLong(event, type.startOffset);
-    UNSAFE.putLong(event, type.durationOffset, start == 0 ? 0 : Math.max(now() - start, 1));
+  // Any code can call a handler, with any object.
+  @ForceInline
+  private boolean isOwn(Object event) {
+    return event.getClass() == type.source;
   }
 
   // JFR's throttling leaves marks in the top two bits.
-  static long duration(TailfinEventType type, Object event) {
-    return UNSAFE.getLong(event, type.durationOffset) << 2 >> 2;
+  @ForceInline
+  private static long durationOf(Object event) {
+    return UNSAFE.getLong(event, DURATION) << 2 >> 2;
   }
 
-  static void commit(TailfinEventType type, Object event) {
-    long start = UNSAFE.getLong(event, type.startOffset);
-    long end = start == 0 ? start = now() : endOf(type, event, start);
-    if (end - start < type.threshold) return;
-    Thread thread = Thread.currentThread();
-    long vmThread = UNSAFE.getLong(thread, VM_THREAD); // A virtual thread has none.
-    if (vmThread == 0 || type.fields == null || !tryWrite(vmThread, type, event, start, end)) {
-      TailfinEvents.emit(type.handle, event, start, end, vmThread == 0 ? thread : null);
-    }
-  }
-
-  private static long now() {
-    return IS_CLOCK_COSTLY ? TailfinEvents.estimateTime() : JVM.counterTime();
-  }
-
-  private static long endOf(TailfinEventType type, Object event, long start) {
-    long duration = duration(type, event);
+  @ForceInline
+  private static long endOf(Object event, long start) {
+    long duration = durationOf(event);
     if (duration != 0) return start + duration;
-    // If JFR records the event too, the start is its own reading, and no estimate.
+    // If JFR records the event too, the start is its own reading and no estimate.
     return Math.max(((Event) event).isEnabled() ? JVM.counterTime() : now(), start);
   }
 
   // The twin of Writer::EmitQuickly, for the same usual case: all is announced, the block has room
   // and nothing watches the event. The fences only hold the compiler back, as they do there.
-  private static boolean tryWrite(
-      long vmThread, TailfinEventType type, Object event, long start, long end) {
-    long thread = getLong(getLong(getLong(vmThread + OS_THREAD) + PTHREAD) + CURRENT_THREAD);
-    long stream = liveStream();
-    if (thread == 0 || getLong(thread + STREAM) != stream) return false;
-    if (end > getLong(CLOCK_GOOD_UNTIL)) return false;
-    long slot = getLong(thread + SLOT);
-    int idle = getInt(slot + BUSY);
-    if ((idle & 1 | getInt(slot + STATE) | getInt(type.address + TRIGGERS)) != 0) return false;
-    UNSAFE.putInt(null, slot + BUSY, idle + 1);
+  @ForceInline
+  private static boolean tryWrite(TailfinEventType type, Object event, long start, long end) {
+    long thread = TailfinEventStream.usualThread(type, end);
+    if (thread == 0) return false;
+    long busy = getLong(thread + SLOT) + BUSY;
+    int idle = getInt(busy);
+    if ((idle & 1) != 0) return false;
+    UNSAFE.putInt(null, busy, idle + 1);
     try {
       UNSAFE.storeFence();
-      long epoch = getLong(getLong(stream + HEADER) + EPOCH);
-      if (epoch != getLong(thread + LANE_EPOCH) || epoch != getLong(type.address + TAG)) {
-        return false;
-      }
+      if (!TailfinEventStream.isAnnounced(thread, type)) return false;
       long record = getLong(thread + CURSOR);
-      long next = putFields(record, getLong(thread + END), type.fields, event);
-      if (next == 0) return false;
-      UNSAFE.putLong(null, record, next - record | (long) type.id << 32);
-      long offset = getLong(CLOCK_OFFSET);
-      UNSAFE.putLong(null, record + 8, (long) (start * CLOCK_SCALE) + offset);
-      UNSAFE.putLong(null, record + 16, (long) (end * CLOCK_SCALE) + offset);
-      UNSAFE.putLong(null, thread + CURSOR, next);
-      long block = getLong(thread + BLOCK);
-      UNSAFE.storeFence();
-      UNSAFE.putInt(null, block + COMMITTED, (int) (next - block));
-      UNSAFE.storeFence();
-      return true;
+      long next = putFields(event, record + FIRST_FIELD, getLong(thread + END));
+      if (next != 0) TailfinEventStream.commit(thread, type, record, next + 7 & -8, start, end);
+      return next != 0;
     } finally {
-      UNSAFE.putInt(null, slot + BUSY, idle + 2);
+      UNSAFE.putInt(null, busy, idle + 2);
     }
   }
 
-  // Gives the end of the record, or 0 if the agent must write it.
-  private static long putFields(long record, long limit, int[] fields, Object event) {
-    long word = record + FIRST_FIELD;
-    long text = word + 8L * fields.length;
+  // A word for each field, and then the texts. Gives their end, or 0 if the agent must write them.
+  @ForceInline
+  private static long putFields(Object event, long words, long limit) {
+    long text = words + 8L * COUNT;
     if (text > limit) return 0;
-    for (int field : fields) {
-      long offset = field >>> 8;
-      long value;
-      if ((byte) field != 'L') {
-        value = bitsOf(event, offset, (byte) field);
-      } else {
-        Object string = UNSAFE.getReference(event, offset);
-        value = string == null ? NULL_STRING : putText(text, limit, (String) string);
-        if (value < 0) return 0;
-        if (string != null) text += value;
-      }
-      UNSAFE.putLong(null, word, value);
-      word += 8;
+    text = putField(event, 0, words, text, limit);
+    text = putField(event, 1, words, text, limit);
+    text = putField(event, 2, words, text, limit);
+    text = putField(event, 3, words, text, limit);
+    text = putField(event, 4, words, text, limit);
+    text = putField(event, 5, words, text, limit);
+    text = putField(event, 6, words, text, limit);
+    text = putField(event, 7, words, text, limit);
+    for (int index = UNROLLED; index < COUNT; index++) {
+      text = putField(event, index, words, text, limit);
     }
-    return text + 7 & -8;
+    return text;
   }
 
-  // The daemon cuts a word down to the width of its field.
-  private static long bitsOf(Object event, long offset, int kind) {
+  @ForceInline
+  private static long putField(Object event, int index, long words, long text, long limit) {
+    if (index >= COUNT || text == 0) return text;
+    long offset = FIELDS[index] >>> 8;
+    int kind = FIELDS[index] & 0xff;
+    long word = words + 8L * index;
+    if (kind != 'L') {
+      UNSAFE.putLong(null, word, wordOf(event, offset, kind));
+      return text;
+    }
+    String string = (String) UNSAFE.getReference(event, offset);
+    long size = string != null ? TailfinEventStream.putText(text, limit, string) : 0;
+    UNSAFE.putLong(null, word, string != null ? size : NULL_STRING);
+    return size >= 0 ? text + size : 0;
+  }
+
+  // Each is read as what it is, or the JIT would not see the field in it.
+  @ForceInline
+  private static long wordOf(Object event, long offset, int kind) {
     if (kind == 'J') return UNSAFE.getLong(event, offset);
     if (kind == 'I') return UNSAFE.getInt(event, offset);
+    if (kind == 'Z') return UNSAFE.getBoolean(event, offset) ? 1 : 0;
     if (kind == 'B') return UNSAFE.getByte(event, offset);
     if (kind == 'S') return UNSAFE.getShort(event, offset);
-    return Double.doubleToRawLongBits(UNSAFE.getFloat(event, offset));
+    if (kind == 'C') return UNSAFE.getChar(event, offset);
+    return Double.doubleToRawLongBits(
+        kind == 'F' ? UNSAFE.getFloat(event, offset) : UNSAFE.getDouble(event, offset));
   }
 
-  // Gives the length of short ASCII text; -1 for any other, or for want of room.
-  private static long putText(long at, long limit, String string) {
-    byte[] bytes = (byte[]) UNSAFE.getReference(string, STRING_BYTES);
-    int size = bytes.length;
-    if (UNSAFE.getByte(string, STRING_CODER) != 0 || size > LONGEST_TEXT || at + size + 8 > limit) {
-      return -1;
+  // For the agent, which needs an object now and then. Null if the heap is full.
+  @ForceInline
+  private static Object copyOf(Object event) {
+    Object copy = TailfinEventStream.allocate(event.getClass());
+    if (copy == null) return null;
+    copyField(event, 0, copy);
+    copyField(event, 1, copy);
+    copyField(event, 2, copy);
+    copyField(event, 3, copy);
+    copyField(event, 4, copy);
+    copyField(event, 5, copy);
+    copyField(event, 6, copy);
+    copyField(event, 7, copy);
+    return copy;
+  }
+
+  @ForceInline
+  private static void copyField(Object event, int index, Object copy) {
+    if (index >= COUNT) return;
+    long offset = FIELDS[index] >>> 8;
+    int kind = FIELDS[index] & 0xff;
+    if (kind == 'L') {
+      UNSAFE.putReference(copy, offset, UNSAFE.getReference(event, offset));
+    } else {
+      setField(copy, offset, kind, wordOf(event, offset, kind));
     }
-    long seen = 0;
-    long done = 0;
-    for (; done + 8 < size; done += 8) {
-      long word = UNSAFE.getLong(bytes, FIRST_BYTE + done);
-      UNSAFE.putLong(null, at + done, word);
-      seen |= word;
-    }
-    if (size == 0) return 0;
-    // The last word is read backwards from the end, if need be into the array's header.
-    long last = UNSAFE.getLong(bytes, FIRST_BYTE + size - 8) >>> 8 * (done + 8 - size);
-    UNSAFE.putLong(null, at + done, last);
-    return ((seen | last) & BEYOND_ASCII) == 0 ? size : -1;
   }
 
-  // The field's type differs between JDKs.
-  private static long firstByteOffset() {
-    try {
-      return Unsafe.class.getField("ARRAY_BYTE_BASE_OFFSET").getLong(null);
-    } catch (ReflectiveOperationException error) {
-      throw new LinkageError(error.toString());
-    }
-  }
-
-  private static boolean isOn(long type) {
-    return UNSAFE.getByteVolatile(null, type + ENABLED) != 0;
-  }
-
-  // Volatile, or a compiled loop might never see that recording has begun.
-  private static long liveStream() {
-    return getLong(UNSAFE.getLongVolatile(null, LIVE));
-  }
-
-  static long getLong(long address) {
-    return UNSAFE.getLong(null, address);
-  }
-
-  static int getInt(long address) {
-    return UNSAFE.getInt(null, address);
+  private static void setField(Object copy, long offset, int kind, long word) {
+    if (kind == 'J' || kind == 'D') UNSAFE.putLong(copy, offset, word);
+    if (kind == 'I') UNSAFE.putInt(copy, offset, (int) word);
+    if (kind == 'S' || kind == 'C') UNSAFE.putShort(copy, offset, (short) word);
+    if (kind == 'Z' || kind == 'B') UNSAFE.putByte(copy, offset, (byte) word);
+    if (kind == 'F') UNSAFE.putFloat(copy, offset, (float) Double.longBitsToDouble(word));
   }
 }

@@ -9,6 +9,7 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.lang.reflect.Field;
 import jdk.internal.event.Event;
+import jdk.internal.vm.annotation.ForceInline;
 import jdk.internal.vm.annotation.Hidden;
 
 /**
@@ -16,53 +17,37 @@ import jdk.internal.vm.annotation.Hidden;
  * any object, so each hook begins with one cheap test.
  */
 public final class TailfinEvents {
+  static final TailfinEventHandler IDLE = new TailfinEventHandler();
+
   private static boolean isBroken;
 
   private TailfinEvents() {}
 
-  public static void begin(Object target) {
-    if (!(target instanceof Event)) return;
-    TailfinEventType type = typeIfOn(target);
-    if (type != null) TailfinEventWriter.begin(type, target);
+  @ForceInline
+  public static TailfinEventHandler handlerOf(Object target) {
+    return target instanceof Event ? handlerOfClass(target.getClass()) : IDLE;
   }
 
-  public static void end(Object target) {
-    if (!(target instanceof Event)) return;
-    TailfinEventType type = typeIfOn(target);
-    if (type != null) TailfinEventWriter.end(type, target);
-  }
-
-  public static void commit(Object target) {
-    if (!(target instanceof Event)) return;
-    TailfinEventType type = typeIfOn(target);
-    if (type != null) TailfinEventWriter.commit(type, target);
-  }
-
+  @ForceInline
   public static boolean isEnabled(Object target, boolean answer) {
-    return answer || target instanceof Event && typeIfOn(target) != null;
-  }
-
-  public static boolean shouldCommit(Object target, boolean answer) {
-    if (answer || !(target instanceof Event)) return answer;
-    TailfinEventType type = typeIfOn(target);
-    return type != null && TailfinEventWriter.duration(type, target) >= type.threshold;
+    return answer || handlerOf(target) != IDLE;
   }
 
   /** The target is a jdk.jfr.EventType. */
   public static boolean isTypeEnabled(Object target, boolean answer) {
     try {
-      return answer || !isBroken && TailfinEventWriter.isTypeOn(target);
+      return answer || !isBroken && TailfinEventTypes.isTypeOn(target);
     } catch (RuntimeException | LinkageError | VirtualMachineError error) {
       return giveUp(error);
     }
   }
 
-  private static TailfinEventType typeIfOn(Object event) {
+  private static TailfinEventHandler handlerOfClass(Class<?> source) {
     try {
-      return isBroken ? null : TailfinEventWriter.typeIfOn(event.getClass());
+      return isBroken ? IDLE : TailfinEventTypes.handlerOf(source);
     } catch (RuntimeException | LinkageError | VirtualMachineError error) {
       giveUp(error);
-      return null;
+      return IDLE;
     }
   }
 
@@ -101,19 +86,19 @@ public final class TailfinEvents {
 
   @Hidden
   public static void beginOf(Object event) {
-    begin(event);
+    handlerOf(event).begin(event);
     ((Event) event).begin();
   }
 
   @Hidden
   public static void endOf(Object event) {
-    end(event);
+    handlerOf(event).end(event);
     ((Event) event).end();
   }
 
   @Hidden
   public static void commitOf(Object event) {
-    commit(event);
+    handlerOf(event).commit(event);
     ((Event) event).commit();
   }
 
@@ -124,7 +109,7 @@ public final class TailfinEvents {
 
   @Hidden
   public static boolean shouldCommitOf(Object event) {
-    return shouldCommit(event, ((Event) event).shouldCommit());
+    return handlerOf(event).shouldCommit(event, ((Event) event).shouldCommit());
   }
 
   // agent/jvm_events/natives.cpp describes these.
@@ -137,6 +122,8 @@ public final class TailfinEvents {
 
   static native long define(
       String[] names, String kinds, Field[] fields, String[] notes, boolean hasStack, boolean isOn);
+
+  static native Class<?> copyWriter();
 
   static native void emit(long type, Object event, long start, long end, Thread virtual);
 
