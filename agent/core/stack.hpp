@@ -23,6 +23,8 @@ class StackBuffer {
     frames_[size_++] = frame;
     return true;
   }
+  // Takes back the frames from this place on.
+  void Shorten(size_t size) { size_ = size; }
   void Clear() {
     size_ = 0;
     truncated = false;

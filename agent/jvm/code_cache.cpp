@@ -1,6 +1,7 @@
 #include "agent/jvm/code_cache.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <span>
 
 namespace tailfin::jvm {
@@ -63,6 +64,16 @@ CodeBlob CodeBlob::Containing(Address pc) {
 std::string_view CodeBlob::name() const {
   const char* const text = Load<const char*>(blob_ + vm.blob.name);
   return text != nullptr ? text : "";
+}
+
+// It is asked of every frame, and all such blobs point to one text.
+bool CodeBlob::is_compiled_method() const {
+  static constinit std::atomic<Address> known_name{1};  // Guards no data.
+  const Address text = Load(blob_ + vm.blob.name);
+  if (text == known_name.load(std::memory_order_relaxed)) return true;
+  if (name() != "nmethod") return false;
+  known_name.store(text, std::memory_order_relaxed);
+  return true;
 }
 
 size_t CodeBlob::frame_bytes() const {

@@ -31,7 +31,10 @@ class CodeBlob {
   // Where the frame of a stub that C code calls keeps its anchor, from the frame's stack pointer.
   Place upcall_anchor() const;
 
-  bool is_compiled_method() const { return name() == "nmethod"; }
+  // Between the calling conventions of interpreted and compiled code.
+  bool is_adapter() const { return name().find("adapter") != std::string_view::npos; }
+
+  bool is_compiled_method() const;
   bool is_native_wrapper() const { return name() == "native nmethod"; }
 
   // The rest is for those two kinds.

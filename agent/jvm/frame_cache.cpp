@@ -36,19 +36,17 @@ bool RecallCallSite(uint64_t site, wire::Epoch epoch, agent::StackBuffer& stack)
   const Entry& entry = EntryOf(site);
   const uint64_t version = Read(entry.version);
   const size_t count = Read(entry.count);
+  const size_t size = stack.frames().size();
   if (version % 2 != 0 || Read(entry.site) != site || Read(entry.epoch) != epoch ||
-      stack.frames().size() + count > wire::kMaxFrames) {
+      size + count > wire::kMaxFrames) {
     return false;
   }
-  std::array<FrameWords, kMostFrames> frames;
-  for (size_t index = 0; index < count; ++index) {
-    frames[index] = {Read(entry.words[index][0]), Read(entry.words[index][1])};
+  for (const auto& words : std::span(entry.words).first(count)) {
+    stack.Push(std::bit_cast<wire::Frame>(FrameWords{Read(words[0]), Read(words[1])}));
   }
-  if (entry.version.load(kRelaxed) != version) return false;
-  for (const FrameWords& frame : std::span(frames).first(count)) {
-    stack.Push(std::bit_cast<wire::Frame>(frame));
-  }
-  return true;
+  if (entry.version.load(kRelaxed) == version) return true;
+  stack.Shorten(size);
+  return false;
 }
 
 void RememberCallSite(uint64_t site, wire::Epoch epoch, std::span<const wire::Frame> frames) {

@@ -8,7 +8,7 @@
 
 namespace tailfin::jvm {
 
-// Pushes the frames, if they were remembered in this epoch and fit. `site` is a CodeBlob::CallId.
+// Pushes the frames, if they were remembered in this epoch and fit. `site` stands for one call.
 bool RecallCallSite(uint64_t site, wire::Epoch epoch, agent::StackBuffer& stack);
 // The methods of `frames` have been announced in `epoch`.
 void RememberCallSite(uint64_t site, wire::Epoch epoch, std::span<const wire::Frame> frames);

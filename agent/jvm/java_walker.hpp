@@ -17,7 +17,7 @@ class FrameSink {
   // True if the sink knows the frames of this call in compiled code, and has added them. If not,
   // they are added one by one, and Remember follows.
   virtual bool Recall(uint64_t /*call_id*/) { return false; }
-  virtual void Remember(uint64_t /*call_id*/) {}
+  virtual void Remember() {}
 
  protected:
   ~FrameSink() = default;
@@ -79,6 +79,7 @@ class JavaWalker {
   Step LeaveInterpreter(const ucontext_t& context, MachineFrame& frame);
   Step LeaveCompiled(const CodeBlob& blob, MachineFrame& frame);
   bool LeaveStub(const ucontext_t& context, const CodeBlob& blob, MachineFrame& frame);
+  bool LeaveAdapter(MachineFrame& frame);
   bool LeaveNative(MachineFrame& frame);
 
   Address thread_;

@@ -105,7 +105,8 @@ bool JavaWalker::WalkBelowNative(MachineFrame frame) {
   if (HasLeftJava()) return WalkFromAnchor();
   if (!InStack(frame.sp)) return false;
   stack_limit_ = frame.sp;
-  return (Accept(MachineFrame(frame), frame) || LeaveNative(frame)) && Finish(Step::kMoved, frame);
+  const bool found = Accept(MachineFrame(frame), frame) || LeaveAdapter(frame) || LeaveNative(frame);
+  return found && Finish(Step::kMoved, frame);
 }
 
 bool JavaWalker::WalkInterrupted(const ucontext_t& context) {
@@ -239,8 +240,7 @@ JavaWalker::Step JavaWalker::AddCompiled(const CodeBlob& blob, const MachineFram
   if (sink != nullptr && blob.Contains(pc) && sink->Recall(blob.CallId(pc))) return Step::kMoved;
   if (const int scope = blob.ScopeOfCall(pc); scope != kNoScope) {
     const Step step = AddScopes(blob, scope, sink);
-    if (sink != nullptr && blob.Contains(pc) && step == Step::kMoved)
-      sink->Remember(blob.CallId(pc));
+    if (sink != nullptr && blob.Contains(pc) && step == Step::kMoved) sink->Remember();
     return step;
   }
   // A call of a stub, or of a function that cannot stop at a safepoint, has no scope of its own.
@@ -344,10 +344,18 @@ bool JavaWalker::LeaveStub(const ucontext_t& context, const CodeBlob& blob, Mach
   const bool has_fixed_frame = blob.frame_bytes() != 0 && blob.HasBuiltFrameAt(frame.pc);
   if (has_fixed_frame && TryReturnSlot(frame.sp + blob.frame_bytes() - kWord, frame)) return true;
   if (TryReturnSlot(frame.sp, frame)) return true;
-  if (blob.name().find("adapter") != std::string_view::npos && TryMethodEntry(context, frame)) {
-    return true;
-  }
-  return LeaveNative(frame);
+  return (blob.is_adapter() && TryMethodEntry(context, frame)) || LeaveNative(frame);
+}
+
+// An adapter that has the VM patch its caller saves all registers first, which puts that caller
+// beyond the reach of a search.
+bool JavaWalker::LeaveAdapter(MachineFrame& frame) {
+  constexpr Address kVectorRegisters = 2688;
+  const CodeBlob blob = CodeBlob::Containing(frame.pc);
+  MachineFrame above{frame.pc, frame.sp + kVectorRegisters, frame.fp};
+  if (!blob || !blob.is_adapter() || vm.version == 8 || !TrySearch(above)) return false;
+  frame = above;
+  return true;
 }
 
 // Java code calls stubs and small functions of the VM without leaving an anchor. Most keep a chain

@@ -1,7 +1,6 @@
 #include "agent/jvm/mixed_stack.hpp"
 
 #include <algorithm>
-#include <optional>
 
 #include "agent/core/stack.hpp"
 #include "agent/jvm/class_table.hpp"
@@ -42,21 +41,27 @@ class StackWriter final : public FrameSink {
   }
 
   bool Recall(uint64_t call_id) override {
-    const bool is_whole = skipped_class_ == nullptr;
-    call_begins_at_ = is_whole ? std::optional(stack_.frames().size()) : std::nullopt;
-    return is_whole && !is_offered_ && RecallCallSite(call_id, writer_.epoch(), stack_);
+    // A call that leads to skipped frames is kept apart, less its own skipped ones. No CallId has
+    // an offset that large.
+    const uint64_t skips = skipped_class_ != nullptr ? uint64_t{1} << 31 : 0;
+    site_ = call_id | skips;
+    call_begins_at_ = stack_.frames().size();
+    if (is_offered_ || !RecallCallSite(site_, writer_.epoch(), stack_)) return false;
+    if (stack_.frames().size() != call_begins_at_) skipped_class_ = nullptr;
+    return true;
   }
 
-  void Remember(uint64_t call_id) override {
-    if (!call_begins_at_ || writer_.has_failed()) return;
-    RememberCallSite(call_id, writer_.epoch(), stack_.frames().subspan(*call_begins_at_));
+  void Remember() override {
+    if (writer_.has_failed()) return;
+    RememberCallSite(site_, writer_.epoch(), stack_.frames().subspan(call_begins_at_));
   }
 
  private:
   Writer& writer_;
   StackBuffer& stack_;
   const char* skipped_class_;
-  std::optional<size_t> call_begins_at_;  // Nothing if some of its frames may have been skipped.
+  uint64_t site_ = 0;  // These two are of the call that Recall was last asked for.
+  size_t call_begins_at_ = 0;
   bool is_offered_;  // To --profile hot. Only a sample in Java code has its mode by now.
 };
 
