@@ -55,7 +55,6 @@ bool JfrClock::Calibrate(JNIEnv* jni, jclass jvm_class) {
   kind_ = counts_cycles ? ClockKind::kCycleCounter : ClockKind::kMonotonic;
   origin_ = counts_cycles ? cycles : nanos;
   scale_ = RateOf(stream_kind_) / RateOf(kind_);
-  inverse_scale_ = 1 / scale_;
   if (kind_ == stream_kind_) {
     offset_ = origin_;
     good_until_ = INT64_MAX;
@@ -67,10 +66,6 @@ double JfrClock::RateOf(ClockKind kind) const {
   return kind == ClockKind::kCycleCounter ? cycles_in_nanosecond_ : 1;
 }
 
-int64_t JfrClock::Scaled(int64_t ticks) const {
-  return static_cast<int64_t>(static_cast<double>(ticks) * scale_);
-}
-
 // The offset moves only when it is off by a microsecond, so that the order of events survives.
 void JfrClock::Renew() {
   constexpr double kGoodNanoseconds = 10e6;
@@ -80,29 +75,11 @@ void JfrClock::Renew() {
     return kind == ClockKind::kCycleCounter ? now.ticks : static_cast<wire::Ticks>(now.time);
   };
   const auto theirs = static_cast<int64_t>(ticks_of(kind_) - origin_);
-  const wire::Ticks offset = ticks_of(stream_kind_) - Scaled(theirs);
+  const auto scaled = static_cast<int64_t>(static_cast<double>(theirs) * scale_);
+  const wire::Ticks offset = ticks_of(stream_kind_) - scaled;
   const auto error = static_cast<double>(static_cast<int64_t>(offset - offset_));
   if (std::abs(error) > kToleratedNanoseconds * RateOf(stream_kind_)) offset_ = offset;
   good_until_ = theirs + static_cast<int64_t>(kGoodNanoseconds * RateOf(kind_));
-}
-
-wire::Ticks JfrClock::ToStreamTicks(int64_t ticks) {
-  if (ticks > good_until_) Renew();
-  return Scaled(ticks) + offset_;
-}
-
-int64_t JfrClock::Estimate() {
-  const wire::Ticks cycles = wire::ReadTicks(ClockKind::kCycleCounter);
-  const auto on_line = [&] {
-    const auto since_origin = static_cast<int64_t>(cycles - offset_);
-    return static_cast<int64_t>(static_cast<double>(since_origin) * inverse_scale_);
-  };
-  const int64_t good_until = good_until_;
-  if (const int64_t ticks = on_line(); ticks <= good_until) [[likely]] {
-    return ticks;
-  }
-  Renew();
-  return on_line();
 }
 
 }  // namespace tailfin::jvm

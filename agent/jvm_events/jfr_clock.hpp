@@ -21,25 +21,19 @@ class JfrClock {
   // Once. False if the class has no such method.
   bool Calibrate(JNIEnv* jni, jclass jvm_class);
 
-  // Renews the offset if it is too old for this time.
-  wire::Ticks ToStreamTicks(int64_t ticks);
+  // For a time past good_until.
+  void Renew();
 
   // Whether JFR asks the kernel for the time while the stream only reads the cycle counter.
   bool is_costly() const { return kind_ != stream_kind_ && kind_ == wire::ClockKind::kMonotonic; }
-  // For that case: JFR's time to a microsecond or two, by the line the other way. It leads back to
-  // the very cycle, and steps as the offset does.
-  int64_t Estimate();
-
   double ticks_in_nanosecond() const { return RateOf(kind_); }
-  // For Java code, which follows the line itself.
+  // For java/TailfinEventClock.java, which follows the line.
   double scale() const { return scale_; }
   const void* offset_place() const { return &offset_; }
   const void* good_until_place() const { return &good_until_; }
 
  private:
   double RateOf(wire::ClockKind kind) const;
-  int64_t Scaled(int64_t ticks) const;
-  void Renew();
 
   wire::ClockReading first_{};
   wire::ClockKind kind_{};
@@ -47,7 +41,6 @@ class JfrClock {
   wire::Ticks origin_ = 0;  // The constant.
   double cycles_in_nanosecond_ = 1;
   double scale_ = 1;
-  double inverse_scale_ = 1;
   // Renew stores them in this order and readers load them in the other. Any thread may renew.
   std::atomic<wire::Ticks> offset_{0};
   std::atomic<int64_t> good_until_{INT64_MIN};

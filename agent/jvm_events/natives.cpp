@@ -21,6 +21,7 @@
 #include "agent/jvm_trace/virtual_thread.hpp"
 
 TAILFIN_EMBED_CLASS(tailfin_event_hooks, TAILFIN_EVENT_CLASSES "s.class");
+TAILFIN_EMBED_CLASS(tailfin_event_clock, TAILFIN_EVENT_CLASSES "Clock.class");
 TAILFIN_EMBED_CLASS(tailfin_event_handler, TAILFIN_EVENT_CLASSES "Handler.class");
 TAILFIN_EMBED_CLASS(tailfin_event_stream, TAILFIN_EVENT_CLASSES "Stream.class");
 TAILFIN_EMBED_CLASS(tailfin_event_type, TAILFIN_EVENT_CLASSES "Type.class");
@@ -130,12 +131,14 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
 }
 
 // An event is about to be written, and Java code has no way to prefetch.
-jlong JNICALL EstimateTime(JNIEnv* /*jni*/, jclass /*hooks*/) {
+jlong JNICALL ReadCycles(JNIEnv* /*jni*/, jclass /*hooks*/) {
   if (const ThreadState* const thread = agent::current_thread) {
     agent::PrefetchForWrite(thread->lanes[0].cursor + agent::kPrefetchDistance);
   }
-  return jfr_clock.Estimate();
+  return static_cast<jlong>(wire::ReadTicks(wire::ClockKind::kCycleCounter));
 }
+
+void JNICALL RenewClock(JNIEnv* /*jni*/, jclass /*hooks*/) { jfr_clock.Renew(); }
 
 FieldKind KindOf(char letter) {
   using enum FieldKind;
@@ -209,14 +212,12 @@ void Write(agent::Writer& writer, agent::CallStack& calls, EventType& type,
 
 // The thread is null unless it is virtual. The event is null if the heap had no room for its copy.
 void JNICALL Emit(JNIEnv* jni, jclass /*hooks*/, const JavaType* java, jobject event,
-                  jlong jfr_start, jlong jfr_end, jthread virtual_thread) {
+                  wire::Ticks start, wire::Ticks end, jthread virtual_thread) {
   if (event == nullptr) {
     agent::Stream* const stream = agent::Stream::Live();
     if (stream != nullptr) stream->CountLoss(wire::LossCause::kBufferFull, 0);
     return;
   }
-  const wire::Ticks end = jfr_clock.ToStreamTicks(jfr_end);
-  const wire::Ticks start = jfr_start == jfr_end ? end : jfr_clock.ToStreamTicks(jfr_start);
   FieldValues values(jni, event, java->fields);
   const NamedVirtualThread named(jni, virtual_thread);
   agent::Writer writer;
@@ -244,7 +245,8 @@ bool Bind(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jclass hooks) {
   const JNINativeMethod natives[] = {
       NativeMethod("connect", "()Z", Connect),
       NativeMethod("constant", "(Ljava/lang/String;)J", Constant),
-      NativeMethod("estimateTime", "()J", EstimateTime),
+      NativeMethod("readCycles", "()J", ReadCycles),
+      NativeMethod("renewClock", "()V", RenewClock),
       NativeMethod("define",
                    "([Ljava/lang/String;Ljava/lang/String;[Ljava/lang/reflect/Field;"
                    "[Ljava/lang/String;ZZ)J",
@@ -269,7 +271,8 @@ bool DefineEventHooks(jvmtiEnv* jvmti, JNIEnv* jni) {
   environment = jvmti;
   types = new std::forward_list<JavaType>;
   jfr_clock.BeginCalibration();
-  return DefineHelper(jni, tailfin_event_handler_begin, tailfin_event_handler_end) &&
+  return DefineHelper(jni, tailfin_event_clock_begin, tailfin_event_clock_end) &&
+         DefineHelper(jni, tailfin_event_handler_begin, tailfin_event_handler_end) &&
          DefineHelper(jni, tailfin_event_stream_begin, tailfin_event_stream_end) &&
          DefineHelper(jni, tailfin_event_type_begin, tailfin_event_type_end) &&
          DefineHelper(jni, tailfin_event_types_begin, tailfin_event_types_end) &&

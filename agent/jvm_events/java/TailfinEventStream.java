@@ -4,12 +4,8 @@ import static java.lang.TailfinEvents.constant;
 
 import jdk.internal.misc.Unsafe;
 import jdk.internal.vm.annotation.ForceInline;
-import jdk.jfr.internal.JVM;
 
-/**
- * The agent's clock and shared memory, as Java code sees them. The class is initialized when the
- * first event is used.
- */
+/** The agent's shared memory, as Java code sees it. It is initialized when the first event is used. */
 final class TailfinEventStream {
   static {
     if (!TailfinEvents.connect()) throw new LinkageError("this JVM has no JFR clock");
@@ -17,7 +13,6 @@ final class TailfinEventStream {
 
   static final Unsafe UNSAFE = Unsafe.getUnsafe();
   static final boolean CAN_WRITE = constant("can write") != 0;
-  static final double TICKS_IN_NANOSECOND = constant("ticks in a second") / 1e9;
   static final long TYPE = constant("JavaType::type");
   static final long TYPE_ID = constant("EventType::id");
   static final long SLOT = constant("ThreadState::slot");
@@ -27,10 +22,6 @@ final class TailfinEventStream {
   static final long NULL_STRING = constant("kNullString");
   static final int FIRST_FIELD = 24;
 
-  private static final boolean IS_CLOCK_COSTLY = constant("JfrClock::is_costly") != 0;
-  private static final double CLOCK_SCALE = Double.longBitsToDouble(constant("JfrClock::scale"));
-  private static final long CLOCK_OFFSET = constant("JfrClock::offset");
-  private static final long CLOCK_GOOD_UNTIL = constant("JfrClock::good_until");
   private static final long LIVE = constant("Stream::live");
   private static final long HEADER = constant("Stream::header");
   private static final long EPOCH = constant("Header::epoch");
@@ -66,11 +57,6 @@ final class TailfinEventStream {
     return UNSAFE.getByteVolatile(null, type + ENABLED) != 0;
   }
 
-  /** In JFR's ticks. */
-  static long now() {
-    return IS_CLOCK_COSTLY ? TailfinEvents.estimateTime() : JVM.counterTime();
-  }
-
   /** The way for any event. One that is null is counted as lost. */
   static void emit(TailfinEventType type, Object event, long start, long end) {
     Thread thread = Thread.currentThread();
@@ -87,22 +73,25 @@ final class TailfinEventStream {
   }
 
   /** The agent's ThreadState, or 0 if this thread or this event needs the agent's care. */
-  static long usualThread(TailfinEventType type, long end) {
+  @ForceInline
+  static long usualThread(TailfinEventType type) {
     long vmThread = vmThreadOf(Thread.currentThread());
     if (vmThread == 0) return 0;
     long thread = getLong(getLong(getLong(vmThread + OS_THREAD) + PTHREAD) + CURRENT_THREAD);
     if (thread == 0 || getLong(thread + STREAM) != liveStream()) return 0;
     int watchers = getInt(getLong(thread + SLOT) + STATE) | getInt(type.address + TRIGGERS);
-    return watchers == 0 && end <= getLong(CLOCK_GOOD_UNTIL) ? thread : 0;
+    return watchers == 0 ? thread : 0;
   }
 
   /** Whether the thread and the type have been, in this epoch. The thread is marked as busy. */
+  @ForceInline
   static boolean isAnnounced(long thread, TailfinEventType type) {
     long epoch = getLong(getLong(getLong(thread + STREAM) + HEADER) + EPOCH);
     return epoch == getLong(thread + LANE_EPOCH) && epoch == getLong(type.address + TAG);
   }
 
   /** Gives the length of short ASCII text; -1 for any other, or for want of room. */
+  @ForceInline
   static long putText(long at, long limit, String string) {
     byte[] bytes = (byte[]) UNSAFE.getReference(string, STRING_BYTES);
     int size = bytes.length;
@@ -124,12 +113,12 @@ final class TailfinEventStream {
   }
 
   /** The record has its fields, and ends at `next`. */
+  @ForceInline
   static void commit(
       long thread, TailfinEventType type, long record, long next, long start, long end) {
     UNSAFE.putLong(null, record, next - record | (long) type.id << 32);
-    long offset = getLong(CLOCK_OFFSET);
-    UNSAFE.putLong(null, record + 8, (long) (start * CLOCK_SCALE) + offset);
-    UNSAFE.putLong(null, record + 16, (long) (end * CLOCK_SCALE) + offset);
+    UNSAFE.putLong(null, record + 8, start);
+    UNSAFE.putLong(null, record + 16, end);
     UNSAFE.putLong(null, thread + CURSOR, next);
     long block = getLong(thread + BLOCK);
     UNSAFE.storeFence();

@@ -98,11 +98,13 @@ final class TailfinEventType implements PrivilegedAction<Void> {
     double nanoseconds = least != null ? nanosecondsOf(least.value()) : 0;
     threshold =
         nanoseconds > 0
-            ? (long) (nanoseconds * TailfinEventStream.TICKS_IN_NANOSECOND)
+            ? (long) (nanoseconds * TailfinEventClock.JFR_TICKS_IN_NANOSECOND)
             : Long.MIN_VALUE;
     define();
     address = TailfinEventStream.getLong(handle + TailfinEventStream.TYPE);
     id = TailfinEventStream.getInt(address + TailfinEventStream.TYPE_ID);
+    // Not at the first commit, where a failure would reach the application.
+    UNSAFE.ensureClassInitialized(TailfinEventClock.class);
     writer = newWriter();
     return null;
   }

@@ -1,5 +1,8 @@
 package java.lang;
 
+import static java.lang.TailfinEventClock.jfrNow;
+import static java.lang.TailfinEventClock.streamNow;
+import static java.lang.TailfinEventClock.toStream;
 import static java.lang.TailfinEventStream.BUSY;
 import static java.lang.TailfinEventStream.CURSOR;
 import static java.lang.TailfinEventStream.END;
@@ -9,7 +12,6 @@ import static java.lang.TailfinEventStream.SLOT;
 import static java.lang.TailfinEventStream.UNSAFE;
 import static java.lang.TailfinEventStream.getInt;
 import static java.lang.TailfinEventStream.getLong;
-import static java.lang.TailfinEventStream.now;
 
 import jdk.internal.event.Event;
 import jdk.internal.vm.annotation.ForceInline;
@@ -37,7 +39,7 @@ final class TailfinEventWriter extends TailfinEventHandler {
   @Override
   @ForceInline
   public void begin(Object event) {
-    if (isOwn(event)) UNSAFE.putLong(event, START, now());
+    if (isOwn(event)) UNSAFE.putLong(event, START, jfrNow());
   }
 
   @Override
@@ -45,7 +47,7 @@ final class TailfinEventWriter extends TailfinEventHandler {
   public void end(Object event) {
     if (!isOwn(event)) return;
     long start = UNSAFE.getLong(event, START);
-    UNSAFE.putLong(event, DURATION, start == 0 ? 0 : Math.max(now() - start, 1));
+    UNSAFE.putLong(event, DURATION, start == 0 ? 0 : Math.max(jfrNow() - start, 1));
   }
 
   @Override
@@ -59,10 +61,12 @@ final class TailfinEventWriter extends TailfinEventHandler {
   public void commit(Object event) {
     if (!isOwn(event)) return;
     TailfinEventType type = this.type;
-    long start = UNSAFE.getLong(event, START);
-    long end = start == 0 ? now() : endOf(event, start);
-    if (start == 0) start = end;
-    if (end - start < type.threshold || COUNT >= 0 && tryWrite(type, event, start, end)) return;
+    long begun = UNSAFE.getLong(event, START);
+    // The end comes first, since it may renew the line between the clocks.
+    long end = begun == 0 ? streamNow() : endOf(event, begun);
+    long start = begun == 0 ? end : Math.min(toStream(begun), end);
+    if (type.threshold > 0 && end - start < type.threshold * TailfinEventClock.SCALE) return;
+    if (COUNT >= 0 && tryWrite(type, event, start, end)) return;
     TailfinEventStream.emit(type, COUNT >= 0 && COUNT <= UNROLLED ? copyOf(event) : event, start, end);
   }
 
@@ -79,18 +83,18 @@ final class TailfinEventWriter extends TailfinEventHandler {
   }
 
   @ForceInline
-  private static long endOf(Object event, long start) {
+  private static long endOf(Object event, long begun) {
     long duration = durationOf(event);
-    if (duration != 0) return start + duration;
+    if (duration != 0) return toStream(begun + duration);
     // If JFR records the event too, the start is its own reading and no estimate.
-    return Math.max(((Event) event).isEnabled() ? JVM.counterTime() : now(), start);
+    return ((Event) event).isEnabled() ? toStream(JVM.counterTime()) : streamNow();
   }
 
   // The twin of Writer::EmitQuickly, for the same usual case: all is announced, the block has room
   // and nothing watches the event. The fences only hold the compiler back, as they do there.
   @ForceInline
   private static boolean tryWrite(TailfinEventType type, Object event, long start, long end) {
-    long thread = TailfinEventStream.usualThread(type, end);
+    long thread = TailfinEventStream.usualThread(type);
     if (thread == 0) return false;
     long busy = getLong(thread + SLOT) + BUSY;
     int idle = getInt(busy);

@@ -118,7 +118,9 @@ public final class TailfinEvents {
 
   static native long constant(String name);
 
-  static native long estimateTime();
+  static native long readCycles();
+
+  static native void renewClock();
 
   static native long define(
       String[] names, String kinds, Field[] fields, String[] notes, boolean hasStack, boolean isOn);
