@@ -130,10 +130,24 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   return 0;
 }
 
-// An event is about to be written, and Java code has no way to prefetch.
+// Java code has no way to prefetch. Yet each call of a native method waits for the stores before it,
+// and the daemon's core read these lines last.
+void PrefetchAhead(const Lane& lane, size_t distance) {
+  if (lane.end - lane.cursor > static_cast<ptrdiff_t>(distance)) {
+    agent::PrefetchForWrite(lane.cursor + distance);
+  }
+}
+
+void PrefetchStartOf(const Lane& lane) {
+  constexpr size_t kLineSize = 64;
+  for (size_t ahead = kLineSize; ahead <= agent::kPrefetchDistance; ahead += kLineSize) {
+    PrefetchAhead(lane, ahead);
+  }
+}
+
 jlong JNICALL ReadCycles(JNIEnv* /*jni*/, jclass /*hooks*/) {
   if (const ThreadState* const thread = agent::current_thread) {
-    agent::PrefetchForWrite(thread->lanes[0].cursor + agent::kPrefetchDistance);
+    PrefetchAhead(thread->lanes[0], agent::kPrefetchDistance);
   }
   return static_cast<jlong>(wire::ReadTicks(wire::ClockKind::kCycleCounter));
 }
@@ -224,7 +238,11 @@ void JNICALL Emit(JNIEnv* jni, jclass /*hooks*/, const JavaType* java, jobject e
   if (!writer) return;
   const agent::VirtualThread thread = named.get();
   if (thread.id == 0) {
-    return Write(writer, agent::current_thread->calls, *java->type, {start, end}, values);
+    const Lane& lane = agent::current_thread->lanes[0];
+    const wire::BlockHeader* const block = lane.block;
+    Write(writer, agent::current_thread->calls, *java->type, {start, end}, values);
+    if (lane.block != block) PrefetchStartOf(lane);
+    return;
   }
   agent::Stream& stream = *agent::current_thread->stream;
   if (agent::CallStack* const calls = stream.calls().FindVirtual(thread.id)) {
