@@ -7,8 +7,8 @@ import jdk.internal.vm.annotation.ForceInline;
 import jdk.jfr.internal.JVM;
 
 /**
- * JFR's clock, which the fields of an event are on, and the stream's. agent/jvm_events/jfr_clock.hpp
- * has the line between them.
+ * JFR's clock, which the fields of an event are on, and the stream's.
+ * agent/jvm_events/jfr_clock.hpp has the line between them.
  */
 final class TailfinEventClock {
   // Initializing that class calibrates the line.

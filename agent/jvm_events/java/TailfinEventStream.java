@@ -5,7 +5,7 @@ import static java.lang.TailfinEvents.constant;
 import jdk.internal.misc.Unsafe;
 import jdk.internal.vm.annotation.ForceInline;
 
-/** The agent's shared memory, as Java code sees it. It is initialized when the first event is used. */
+/** Shared memory, as Java code sees it. The class is initialized when the first event is used. */
 final class TailfinEventStream {
   static {
     if (!TailfinEvents.connect()) throw new LinkageError("this JVM has no JFR clock");
@@ -72,22 +72,26 @@ final class TailfinEventStream {
     }
   }
 
-  /** The agent's ThreadState, or 0 if this thread or this event needs the agent's care. */
+  /** The agent's ThreadState, or 0 if this thread has none in the stream that is live. */
   @ForceInline
-  static long usualThread(TailfinEventType type) {
+  static long currentThread() {
     long vmThread = vmThreadOf(Thread.currentThread());
     if (vmThread == 0) return 0;
     long thread = getLong(getLong(getLong(vmThread + OS_THREAD) + PTHREAD) + CURRENT_THREAD);
-    if (thread == 0 || getLong(thread + STREAM) != liveStream()) return 0;
-    int watchers = getInt(getLong(thread + SLOT) + STATE) | getInt(type.address + TRIGGERS);
-    return watchers == 0 ? thread : 0;
+    return thread != 0 && getLong(thread + STREAM) == liveStream() ? thread : 0;
+  }
+
+  /** Zero unless the thread is in a special state, or a trigger waits for the type. */
+  @ForceInline
+  static int watchers(long slot, long type) {
+    return getInt(slot + STATE) | getInt(type + TRIGGERS);
   }
 
   /** Whether the thread and the type have been, in this epoch. The thread is marked as busy. */
   @ForceInline
-  static boolean isAnnounced(long thread, TailfinEventType type) {
+  static boolean isAnnounced(long thread, long type) {
     long epoch = getLong(getLong(getLong(thread + STREAM) + HEADER) + EPOCH);
-    return epoch == getLong(thread + LANE_EPOCH) && epoch == getLong(type.address + TAG);
+    return epoch == getLong(thread + LANE_EPOCH) && epoch == getLong(type + TAG);
   }
 
   /** Gives the length of short ASCII text; -1 for any other, or for want of room. */
@@ -114,9 +118,8 @@ final class TailfinEventStream {
 
   /** The record has its fields, and ends at `next`. */
   @ForceInline
-  static void commit(
-      long thread, TailfinEventType type, long record, long next, long start, long end) {
-    UNSAFE.putLong(null, record, next - record | (long) type.id << 32);
+  static void commit(long thread, long header, long record, long next, long start, long end) {
+    UNSAFE.putLong(null, record, next - record | header);
     UNSAFE.putLong(null, record + 8, start);
     UNSAFE.putLong(null, record + 16, end);
     UNSAFE.putLong(null, thread + CURSOR, next);

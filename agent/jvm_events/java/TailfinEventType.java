@@ -52,7 +52,7 @@ final class TailfinEventType implements PrivilegedAction<Void> {
   volatile TailfinEventHandler writer;
   long handle;
   long address; // Of the agent's EventType.
-  int id;
+  long header; // Of its records, but for their size.
   long startOffset;
   long durationOffset;
   long threshold; // In JFR's ticks.
@@ -102,7 +102,7 @@ final class TailfinEventType implements PrivilegedAction<Void> {
             : Long.MIN_VALUE;
     define();
     address = TailfinEventStream.getLong(handle + TailfinEventStream.TYPE);
-    id = TailfinEventStream.getInt(address + TailfinEventStream.TYPE_ID);
+    header = (long) TailfinEventStream.getInt(address + TailfinEventStream.TYPE_ID) << 32;
     // Not at the first commit, where a failure would reach the application.
     UNSAFE.ensureClassInitialized(TailfinEventClock.class);
     writer = newWriter();

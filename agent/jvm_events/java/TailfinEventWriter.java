@@ -67,7 +67,8 @@ final class TailfinEventWriter extends TailfinEventHandler {
     long start = begun == 0 ? end : Math.min(toStream(begun), end);
     if (type.threshold > 0 && end - start < type.threshold * TailfinEventClock.SCALE) return;
     if (COUNT >= 0 && tryWrite(type, event, start, end)) return;
-    TailfinEventStream.emit(type, COUNT >= 0 && COUNT <= UNROLLED ? copyOf(event) : event, start, end);
+    boolean mayNotExist = COUNT >= 0 && COUNT <= UNROLLED;
+    TailfinEventStream.emit(type, mayNotExist ? copyOf(event) : event, start, end);
   }
 
   // Any code can call a handler, with any object.
@@ -94,21 +95,23 @@ final class TailfinEventWriter extends TailfinEventHandler {
   // and nothing watches the event. The fences only hold the compiler back, as they do there.
   @ForceInline
   private static boolean tryWrite(TailfinEventType type, Object event, long start, long end) {
-    long thread = TailfinEventStream.usualThread(type);
+    long thread = TailfinEventStream.currentThread();
     if (thread == 0) return false;
-    long busy = getLong(thread + SLOT) + BUSY;
-    int idle = getInt(busy);
-    if ((idle & 1) != 0) return false;
-    UNSAFE.putInt(null, busy, idle + 1);
+    long slot = getLong(thread + SLOT);
+    long address = type.address;
+    int idle = getInt(slot + BUSY);
+    if ((idle & 1 | TailfinEventStream.watchers(slot, address)) != 0) return false;
+    UNSAFE.putInt(null, slot + BUSY, idle + 1);
     try {
       UNSAFE.storeFence();
-      if (!TailfinEventStream.isAnnounced(thread, type)) return false;
+      if (!TailfinEventStream.isAnnounced(thread, address)) return false;
       long record = getLong(thread + CURSOR);
       long next = putFields(event, record + FIRST_FIELD, getLong(thread + END));
-      if (next != 0) TailfinEventStream.commit(thread, type, record, next + 7 & -8, start, end);
-      return next != 0;
+      if (next == 0) return false;
+      TailfinEventStream.commit(thread, type.header, record, next + 7 & -8, start, end);
+      return true;
     } finally {
-      UNSAFE.putInt(null, busy, idle + 2);
+      UNSAFE.putInt(null, slot + BUSY, idle + 2);
     }
   }
 

@@ -53,6 +53,20 @@ final class Catalog {
     static int shared;
   }
 
+  /** Few enough fields to be read one by one, and copied for the agent. */
+  @Name("app.FewValues")
+  @StackTrace(false)
+  static class FewValues extends Event {
+    boolean flag;
+    byte tiny;
+    short small;
+    char letter;
+    int medium;
+    float single;
+    double precise;
+    String text;
+  }
+
   @Name("app.Units")
   static class Units extends Event {
     @Label("Size") @DataAmount long bytes = 4096;
@@ -183,8 +197,22 @@ final class Catalog {
       event.precise = bits / 7d;
       event.text = text;
       event.commit();
+      fewOf(event).commit();
       bits = bits * 31 + 0x9e3779b97f4a7c95L;
     }
+  }
+
+  private static FewValues fewOf(Values all) {
+    FewValues few = new FewValues();
+    few.flag = all.flag;
+    few.tiny = all.tiny;
+    few.small = all.small;
+    few.letter = all.letter;
+    few.medium = all.medium;
+    few.single = all.single;
+    few.precise = all.precise;
+    few.text = all.text;
+    return few;
   }
 
   private static String repeat(char letter, int count) {

@@ -38,6 +38,8 @@ public final class Commands {
       case "time": return Traffic.time(Integer.parseInt(words[1]));
       case "durations": return Traffic.timeWithDuration(Integer.parseInt(words[1]));
       case "stacks": return Traffic.timeWithStack(Integer.parseInt(words[1]), 16);
+      case "allocation": return Traffic.allocation(Integer.parseInt(words[1]));
+      case "straddle": return Traffic.straddleJfr(Paths.get(words[1]));
       case "flood": Traffic.flood(words[1]); break;
       case "virtual": Traffic.onVirtualThreads(Integer.parseInt(words[1])); break;
       case "classes": Crowd.load(Integer.parseInt(words[1])); break;

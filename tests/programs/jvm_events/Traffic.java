@@ -1,17 +1,22 @@
 package events;
 
+import com.sun.management.ThreadMXBean;
 import java.io.IOException;
 import java.io.RandomAccessFile;
+import java.lang.management.ManagementFactory;
 import java.nio.ByteOrder;
 import java.nio.MappedByteBuffer;
 import java.nio.channels.FileChannel;
+import java.nio.file.Path;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import jdk.jfr.Event;
 import jdk.jfr.Name;
+import jdk.jfr.Recording;
 import jdk.jfr.StackTrace;
+import jdk.jfr.consumer.RecordingFile;
 
 /** Events in numbers. */
 final class Traffic {
@@ -81,6 +86,36 @@ final class Traffic {
     long start = System.nanoTime();
     for (int index = 0; index < events; index++) tracedRequest(index);
     return (System.nanoTime() - start) / (double) events;
+  }
+
+  /** Gives the bytes that each took on the heap. */
+  @SuppressWarnings("deprecation")
+  static long allocation(int events) {
+    ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+    long self = Thread.currentThread().getId();
+    long before = threads.getThreadAllocatedBytes(self);
+    timeWithDuration(events);
+    return (threads.getThreadAllocatedBytes(self) - before) / events;
+  }
+
+  /** JFR starts in the middle of an event. Gives by how many microseconds it mistimes that. */
+  static long straddleJfr(Path file) throws IOException {
+    Request event = new Request();
+    try (Recording recording = new Recording()) {
+      request(0); // The first is slow.
+      long beforeBegin = System.nanoTime();
+      event.begin();
+      long afterBegin = System.nanoTime();
+      recording.start();
+      long beforeEnd = System.nanoTime();
+      event.end();
+      long afterEnd = System.nanoTime();
+      event.commit();
+      recording.dump(file);
+      long duration = RecordingFile.readAllEvents(file).get(0).getDuration().toNanos();
+      long error = Math.max(beforeEnd - afterBegin - duration, duration - (afterEnd - beforeBegin));
+      return Math.max(error, 0) / 1000;
+    }
   }
 
   /** Two threads commit for ever, and keep their counts in a file that outlasts the process. */

@@ -119,6 +119,22 @@ TEST_F(JavaEvents, TimesAreTrueOnEitherOfJfrsClocks) {
   }
 }
 
+TEST_F(JavaEvents, JfrCanUseAStartThatTheAgentStored) {
+  RunWithAgent("", {"-XX:+UnlockExperimentalVMOptions", "-XX:-UseFastUnorderedTimeStamps"});
+  EXPECT_LT(std::stoi(jvm_->Ask("straddle " + sandbox_.Path("theirs.jfr"))), 20);
+}
+
+// With G1, a JIT before that of JDK 25 keeps an object whose references are read by their offsets.
+TEST_F(JavaEvents, CompiledCodeAllocatesNone) {
+  if (JdkVersion() < 17) GTEST_SKIP() << "the agent reads each event through JNI";
+  RunWithAgent("", {"-Xbatch", "-XX:+UseSerialGC"});
+  jvm_->Ask("allocation 50000");
+  EXPECT_EQ(jvm_->Ask("allocation 50000"), "0");
+  sandbox_.MustRun({"dump", jvm_->pid_text(), "-o", DumpPath()});
+  EXPECT_THAT(sandbox_.MustRun({"summary", DumpPath(), "--json"}),
+              HasSubstr(R"("load.Request":100000)"));
+}
+
 TEST_F(JavaEvents, NoneIsLostToSigkill) {
   std::mt19937 random(std::random_device{}());
   for (int round = Scale("TAILFIN_TEST_JVM_KILLS", 3); round > 0; --round) {
