@@ -1,8 +1,8 @@
 // Which methods the settings want probed.
 //
 // A Java method com.acme.Svc.handle answers to that name and to Svc.handle, and all methods of its
-// class to com.acme.Svc and Svc; `::` and `/` stand for dots. A native function answers to its name
-// and to MODULE:NAME, where the module is the last part of its file's path.
+// class to com.acme.Svc and Svc; `::`, `#` and `/` stand for dots. A native function answers to its
+// name and to MODULE:NAME, where the module is the last part of its file's path.
 #pragma once
 
 #include <algorithm>
@@ -28,7 +28,7 @@ struct MethodName {
 inline std::string NormalizeJava(std::string_view spelling) {
   std::string text(spelling);
   for (size_t at = 0; (at = text.find("::", at)) != std::string::npos;) text.erase(at, 1)[at] = '.';
-  std::replace(text.begin(), text.end(), '/', '.');
+  std::ranges::replace_if(text, [](char letter) { return letter == '/' || letter == '#'; }, '.');
   return text;
 }
 
