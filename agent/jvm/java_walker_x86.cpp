@@ -105,7 +105,8 @@ bool JavaWalker::WalkBelowNative(MachineFrame frame) {
   if (HasLeftJava()) return WalkFromAnchor();
   if (!InStack(frame.sp)) return false;
   stack_limit_ = frame.sp;
-  const bool found = Accept(MachineFrame(frame), frame) || LeaveAdapter(frame) || LeaveNative(frame);
+  const bool found =
+      Accept(MachineFrame(frame), frame) || LeaveAdapter(frame) || LeaveNative(frame);
   return found && Finish(Step::kMoved, frame);
 }
 

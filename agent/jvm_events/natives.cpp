@@ -130,8 +130,8 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   return 0;
 }
 
-// Java code has no way to prefetch. Yet each call of a native method waits for the stores before it,
-// and the daemon's core read these lines last.
+// Java code has no way to prefetch. Yet each call of a native method waits for the stores before
+// it, and the daemon's core read these lines last.
 void PrefetchAhead(const Lane& lane, size_t distance) {
   if (lane.end - lane.cursor > static_cast<ptrdiff_t>(distance)) {
     agent::PrefetchForWrite(lane.cursor + distance);

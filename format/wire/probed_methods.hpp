@@ -28,7 +28,8 @@ struct MethodName {
 inline std::string NormalizeJava(std::string_view spelling) {
   std::string text(spelling);
   for (size_t at = 0; (at = text.find("::", at)) != std::string::npos;) text.erase(at, 1)[at] = '.';
-  std::ranges::replace_if(text, [](char letter) { return letter == '/' || letter == '#'; }, '.');
+  std::ranges::replace_if(
+      text, [](char letter) { return letter == '/' || letter == '#'; }, '.');
   return text;
 }
 

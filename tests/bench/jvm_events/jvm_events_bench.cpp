@@ -47,7 +47,8 @@ class EventsBench {
     // A dropped event would be a cheap one.
     sandbox_.MustRun({"dump", ours->pid_text(), "-o", sandbox_.Path("ours.tfin")});
     const std::string summary = sandbox_.MustRun({"summary", sandbox_.Path("ours.tfin"), "--json"});
-    for (const auto& [name, size] : {std::pair("Request", 2 * kPlain), {"TracedRequest", kWithStack}}) {
+    for (const auto& [name, size] :
+         {std::pair("Request", 2 * kPlain), {"TracedRequest", kWithStack}}) {
       const std::string count =
           fmt::format("load.{}\":{}", name, size * (kWarmUpBatches + kBatches));
       if (summary.find(count) == std::string::npos) {

@@ -64,7 +64,8 @@ void Run(const std::string& jdk, const std::string& label) {
   }
   if (samples == 0) throw std::runtime_error("javac's thread has no samples");
   PrintFigure("samples of its Java thread", samples, "");
-  PrintRatio("those dropped, cut short or astray", 100 * unusable / samples, "%", "the limit", 1, 1);
+  PrintRatio("those dropped, cut short or astray", 100 * unusable / samples, "%", "the limit", 1,
+             1);
   std::vector<std::pair<std::string, int>> commonest(causes.begin(), causes.end());
   std::ranges::sort(commonest, std::greater(), &std::pair<std::string, int>::second);
   commonest.resize(std::min(commonest.size(), kCausesShown));
