@@ -24,6 +24,7 @@ TAILFIN_EMBED_CLASS(tailfin_event_hooks, TAILFIN_EVENT_CLASSES "s.class");
 TAILFIN_EMBED_CLASS(tailfin_event_clock, TAILFIN_EVENT_CLASSES "Clock.class");
 TAILFIN_EMBED_CLASS(tailfin_event_handler, TAILFIN_EVENT_CLASSES "Handler.class");
 TAILFIN_EMBED_CLASS(tailfin_event_stream, TAILFIN_EVENT_CLASSES "Stream.class");
+TAILFIN_EMBED_CLASS(tailfin_event_texts, TAILFIN_EVENT_CLASSES "Texts.class");
 TAILFIN_EMBED_CLASS(tailfin_event_type, TAILFIN_EVENT_CLASSES "Type.class");
 TAILFIN_EMBED_CLASS(tailfin_event_types, TAILFIN_EVENT_CLASSES "Types.class");
 TAILFIN_EMBED_CLASS(tailfin_event_writer, TAILFIN_EVENT_CLASSES "Writer.class");
@@ -94,6 +95,7 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   constexpr size_t kLane = offsetof(ThreadState, lanes);
   const std::pair<std::string_view, uint64_t> constants[] = {
       {"can write", CanWriteFromJava()},
+      {"needs texts", vm.version < 24},
       {"JfrClock::is_costly", jfr_clock.is_costly()},
       {"JfrClock::offset", reinterpret_cast<Address>(jfr_clock.offset_place())},
       {"JfrClock::good_until", reinterpret_cast<Address>(jfr_clock.good_until_place())},
@@ -292,6 +294,7 @@ bool DefineEventHooks(jvmtiEnv* jvmti, JNIEnv* jni) {
   return DefineHelper(jni, tailfin_event_clock_begin, tailfin_event_clock_end) &&
          DefineHelper(jni, tailfin_event_handler_begin, tailfin_event_handler_end) &&
          DefineHelper(jni, tailfin_event_stream_begin, tailfin_event_stream_end) &&
+         DefineHelper(jni, tailfin_event_texts_begin, tailfin_event_texts_end) &&
          DefineHelper(jni, tailfin_event_type_begin, tailfin_event_type_end) &&
          DefineHelper(jni, tailfin_event_types_begin, tailfin_event_types_end) &&
          DefineClassWithNatives(jvmti, jni, kEventHookClass,

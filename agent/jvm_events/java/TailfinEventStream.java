@@ -13,6 +13,7 @@ final class TailfinEventStream {
 
   static final Unsafe UNSAFE = Unsafe.getUnsafe();
   static final boolean CAN_WRITE = constant("can write") != 0;
+  static final boolean NEEDS_TEXTS = constant("needs texts") != 0;
   static final long TYPE = constant("JavaType::type");
   static final long TYPE_ID = constant("EventType::id");
   static final long SLOT = constant("ThreadState::slot");

@@ -57,6 +57,7 @@ final class TailfinEventType implements PrivilegedAction<Void> {
   long durationOffset;
   long threshold; // In JFR's ticks.
   int[] fields; // An offset and a letter of KINDS each; null if only the agent can write them.
+  TailfinEventTexts texts; // Null if its strings are read by their offsets too.
 
   private volatile boolean isRefused;
   private volatile Field registration; // JFR sets it when the class is registered.
@@ -111,14 +112,15 @@ final class TailfinEventType implements PrivilegedAction<Void> {
 
   // Without a lock: defining a class runs the code of other agents.
   private TailfinEventHandler newWriter() {
-    String layout =
-        Arrays.toString(new long[] {startOffset, durationOffset}).concat(Arrays.toString(fields));
-    Class<?> copy = WRITERS.get(layout);
+    // The JIT can inline the reading of texts only in a writer that serves one class.
+    Object[] layout = {startOffset, durationOffset, fields, texts != null ? source.getName() : ""};
+    String key = Arrays.deepToString(layout);
+    Class<?> copy = WRITERS.get(key);
     if (copy == null) copy = TailfinEvents.copyWriter();
     // This initializes a new copy, which then takes its constants from this type.
     TailfinEventHandler made = (TailfinEventHandler) TailfinEventStream.allocate(copy);
     if (made == null) return null;
-    WRITERS.putIfAbsent(layout, copy);
+    WRITERS.putIfAbsent(key, copy);
     made.type = this;
     return made;
   }
@@ -190,6 +192,9 @@ final class TailfinEventType implements PrivilegedAction<Void> {
     }
     handle = defined;
     fields = isPlain ? reads : null;
+    if (isPlain && TailfinEventStream.NEEDS_TEXTS && reads.length <= TailfinEventWriter.UNROLLED) {
+      texts = TailfinEventTexts.of(source, recorded);
+    }
   }
 
   // The class's own come first. Those of its ancestors count unless they are private or hidden.

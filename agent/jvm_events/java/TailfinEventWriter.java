@@ -29,12 +29,13 @@ import jdk.jfr.internal.JVM;
  */
 final class TailfinEventWriter extends TailfinEventHandler {
   // The fields beyond these are read in a loop, for which the event must exist.
-  private static final int UNROLLED = 8;
+  static final int UNROLLED = 8;
 
   private static final long START = TailfinEventType.preparing().startOffset;
   private static final long DURATION = TailfinEventType.preparing().durationOffset;
   @Stable private static final int[] FIELDS = TailfinEventType.preparing().fields;
   private static final int COUNT = FIELDS != null ? FIELDS.length : -1;
+  private static final boolean HAS_TEXTS = TailfinEventType.preparing().texts != null;
 
   @Override
   @ForceInline
@@ -60,13 +61,12 @@ final class TailfinEventWriter extends TailfinEventHandler {
   @ForceInline
   public void commit(Object event) {
     if (!isOwn(event)) return;
-    TailfinEventType type = this.type;
     long begun = UNSAFE.getLong(event, START);
     // The end comes first, since it may renew the line between the clocks.
     long end = begun == 0 ? streamNow() : endOf(event, begun);
     long start = begun == 0 ? end : Math.min(toStream(begun), end);
     if (type.threshold > 0 && end - start < type.threshold * TailfinEventClock.SCALE) return;
-    if (COUNT >= 0 && tryWrite(type, event, start, end)) return;
+    if (COUNT >= 0 && tryWrite(event, start, end)) return;
     boolean mayNotExist = COUNT >= 0 && COUNT <= UNROLLED;
     TailfinEventStream.emit(type, mayNotExist ? copyOf(event) : event, start, end);
   }
@@ -94,7 +94,7 @@ final class TailfinEventWriter extends TailfinEventHandler {
   // The twin of Writer::EmitQuickly, for the same usual case: all is announced, the block has room
   // and nothing watches the event. The fences only hold the compiler back, as they do there.
   @ForceInline
-  private static boolean tryWrite(TailfinEventType type, Object event, long start, long end) {
+  private boolean tryWrite(Object event, long start, long end) {
     long thread = TailfinEventStream.currentThread();
     if (thread == 0) return false;
     long slot = getLong(thread + SLOT);
@@ -117,7 +117,7 @@ final class TailfinEventWriter extends TailfinEventHandler {
 
   // A word for each field, and then the texts. Gives their end, or 0 if the agent must write them.
   @ForceInline
-  private static long putFields(Object event, long words, long limit) {
+  private long putFields(Object event, long words, long limit) {
     long text = words + 8L * COUNT;
     if (text > limit) return 0;
     text = putField(event, 0, words, text, limit);
@@ -135,7 +135,7 @@ final class TailfinEventWriter extends TailfinEventHandler {
   }
 
   @ForceInline
-  private static long putField(Object event, int index, long words, long text, long limit) {
+  private long putField(Object event, int index, long words, long text, long limit) {
     if (index >= COUNT || text == 0) return text;
     long offset = FIELDS[index] >>> 8;
     int kind = FIELDS[index] & 0xff;
@@ -144,10 +144,16 @@ final class TailfinEventWriter extends TailfinEventHandler {
       UNSAFE.putLong(null, word, wordOf(event, offset, kind));
       return text;
     }
-    String string = (String) UNSAFE.getReference(event, offset);
+    String string = (String) textOf(event, index, offset);
     long size = string != null ? TailfinEventStream.putText(text, limit, string) : 0;
     UNSAFE.putLong(null, word, string != null ? size : NULL_STRING);
     return size >= 0 ? text + size : 0;
+  }
+
+  @ForceInline
+  private Object textOf(Object event, int index, long offset) {
+    TailfinEventTexts texts = HAS_TEXTS ? type.texts : null;
+    return texts != null ? texts.read(event, index) : UNSAFE.getReference(event, offset);
   }
 
   // Each is read as what it is, or the JIT would not see the field in it.
@@ -165,7 +171,7 @@ final class TailfinEventWriter extends TailfinEventHandler {
 
   // For the agent, which needs an object now and then. Null if the heap is full.
   @ForceInline
-  private static Object copyOf(Object event) {
+  private Object copyOf(Object event) {
     Object copy = TailfinEventStream.allocate(event.getClass());
     if (copy == null) return null;
     copyField(event, 0, copy);
@@ -180,12 +186,12 @@ final class TailfinEventWriter extends TailfinEventHandler {
   }
 
   @ForceInline
-  private static void copyField(Object event, int index, Object copy) {
+  private void copyField(Object event, int index, Object copy) {
     if (index >= COUNT) return;
     long offset = FIELDS[index] >>> 8;
     int kind = FIELDS[index] & 0xff;
     if (kind == 'L') {
-      UNSAFE.putReference(copy, offset, UNSAFE.getReference(event, offset));
+      UNSAFE.putReference(copy, offset, textOf(event, index, offset));
     } else {
       setField(copy, offset, kind, wordOf(event, offset, kind));
     }

@@ -61,9 +61,9 @@ final class Catalog {
     byte tiny;
     short small;
     char letter;
-    int medium;
     float single;
     double precise;
+    private String before = "a second text";
     String text;
   }
 
@@ -208,7 +208,6 @@ final class Catalog {
     few.tiny = all.tiny;
     few.small = all.small;
     few.letter = all.letter;
-    few.medium = all.medium;
     few.single = all.single;
     few.precise = all.precise;
     few.text = all.text;

@@ -124,10 +124,9 @@ TEST_F(JavaEvents, JfrCanUseAStartThatTheAgentStored) {
   EXPECT_LT(std::stoi(jvm_->Ask("straddle " + sandbox_.Path("theirs.jfr"))), 20);
 }
 
-// With G1, a JIT before that of JDK 25 keeps an object whose references are read by their offsets.
 TEST_F(JavaEvents, CompiledCodeAllocatesNone) {
   if (JdkVersion() < 17) GTEST_SKIP() << "the agent reads each event through JNI";
-  RunWithAgent("", {"-Xbatch", "-XX:+UseSerialGC"});
+  RunWithAgent("", {"-Xbatch", "-XX:+UseG1GC"});
   jvm_->Ask("allocation 50000");
   EXPECT_EQ(jvm_->Ask("allocation 50000"), "0");
   sandbox_.MustRun({"dump", jvm_->pid_text(), "-o", DumpPath()});

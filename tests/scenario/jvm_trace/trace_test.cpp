@@ -143,7 +143,7 @@ TEST_F(JvmTraceTest, AStackOverflowLeavesNoCallOpen) {
 }
 
 TEST_F(JvmTraceTest, ValuesAreTakenWithoutRunningTheApplicationsCode) {
-  RunAndAttach({"--trace", "Service.mix,Service.echo,Service$Derived.<init>", "--values"});
+  RunAndAttach({"--trace", "Service.mix,Service#echo,Service$Derived.<init>", "--values"});
   const std::string service = "traced.Service@" + jvm_->Ask("values 100000");
   jvm_->Ask("construct");
   Dump();
