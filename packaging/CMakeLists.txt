@@ -7,6 +7,7 @@ add_custom_command(OUTPUT manual.stamp
   COMMAND tailfind --manual ${pages}
   COMMAND ${CMAKE_COMMAND} -E cat ${CMAKE_CURRENT_SOURCE_DIR}/man/tailfin.roff >>${pages}/tailfin.1
   COMMAND ${CMAKE_COMMAND} -E cat ${CMAKE_CURRENT_SOURCE_DIR}/man/tailfind.roff >>${pages}/tailfind.1
+  COMMAND chmod -R a+r ${pages}
   COMMAND ${CMAKE_COMMAND} -E touch manual.stamp
   DEPENDS tailfin tailfind man/tailfin.roff man/tailfind.roff)
 add_custom_target(tailfin_manual ALL DEPENDS manual.stamp)
