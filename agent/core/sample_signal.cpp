@@ -4,6 +4,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/processor.hpp"
+#include "agent/core/short_threads.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/core/stack.hpp"
@@ -72,7 +73,8 @@ void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) 
 // of a sample, and threads that live for less than an interval are sampled in proportion.
 int64_t SettleTimer(int timer, int64_t interval) {
   const uint64_t noise = wire::ReadNanos(CLOCK_MONOTONIC) * 0x9e3779b97f4a7c15 >> 8;
-  const int64_t credit = TimerResolution() + static_cast<int64_t>(noise % interval);
+  const int64_t credit =
+      TimerResolution() + TakeCorrection() + static_cast<int64_t>(noise % interval);
   const itimerspec schedule{wire::ToTimespec(interval),
                             wire::ToTimespec(interval - credit % interval)};
   syscall(SYS_timer_settime, timer, 0, &schedule, nullptr);
@@ -97,6 +99,7 @@ void OnTimer(const siginfo_t& info, ucontext_t& context) {
     thread.cpu_time_owed += SettleTimer(info.si_timerid, interval);
   }
   if (thread.cpu_time_owed >= (is_due ? interval : kLongestOwed)) {
+    NoteSampledTime(thread.cpu_time_owed);
     EmitCpuSample(writer, context, std::exchange(thread.cpu_time_owed, 0));
   }
 }
@@ -250,6 +253,7 @@ void SetSampleWeights(const wire::Settings& settings, bool has_fine_clock) {
   counter = settings.counter;
   counter_period = settings.counter_period;
   fine_clock = has_fine_clock;
+  ResetShortThreads(has_fine_clock ? 0 : settings.cpu_interval, TimerResolution());
 }
 
 sigval TimerValue(int64_t missed) {

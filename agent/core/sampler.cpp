@@ -9,6 +9,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/os_threads.hpp"
+#include "agent/core/short_threads.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/core/stream.hpp"
@@ -76,6 +77,7 @@ class Threads {
     const auto [entry, is_new] = threads_.try_emplace(gettid());
     Thread& thread = entry->second;
     thread.seen_in_scan = scan_;
+    if (is_new) NoteThreadStart();
     if (is_new || std::exchange(thread.has_ended, false)) StartTimer(entry->first, thread, 0);
     if (wants_fine_clock_ || settings_.counter != nullptr) WakeLink();
   }
@@ -230,6 +232,7 @@ class Sampler final : public Component {
     if (!has_exit_hook) {
       has_exit_hook = 0 == pthread_key_create(&exit_hook, [](void*) {
                         if (Threads* const live = LiveThreads()) live->RemoveCallingThread();
+                        NoteThreadEnd();
                         TakeBackSignalStack();
                       });
     }
