@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Runs the benchmarks beside their peers and prints ratios. Run nothing else meanwhile.
-# Usage: tools/bench.sh [--async-profiler FOLDER] [SUBJECT...]
+# Usage: tools/bench.sh [--async-profiler FOLDER] [--tracy FOLDER] [SUBJECT...]
 #   SUBJECT           A folder of tests/bench; all of them by default.
 #   --async-profiler  An unpacked release of async-profiler, as a peer for `jvm`.
+#   --tracy           A prefix with Tracy's client, such as conda-forge's tracy-profiler-client, as
+#                     a peer for `events`. It runs in a network namespace of its own.
 set -euo pipefail
 
 refuse() {
@@ -27,6 +29,11 @@ while [[ $# != 0 ]]; do
       export TAILFIN_BENCH_ASYNC_PROFILER
       shift
       ;;
+    --tracy)
+      TAILFIN_BENCH_TRACY=$(peer_folder "$1" "${2-}" include/tracy)
+      export TAILFIN_BENCH_TRACY
+      shift
+      ;;
     -h | --help) sed -n '2,/^set /s/^# //p' "$0" && exit ;;
     -*) refuse "unknown option '$1'; see --help" ;;
     *) subjects+=("$1") ;;
@@ -48,7 +55,7 @@ if TAILFIN_BENCH_JDK25=$(tools/jdk25.sh); then
 else
   echo "The comparisons with JDK 25 are left out." >&2
 fi
-cmake --preset dev --log-level=WARNING >/dev/null
+cmake --preset dev --log-level=WARNING -DTAILFIN_BENCH_TRACY="${TAILFIN_BENCH_TRACY-}" >/dev/null
 cmake --build --preset dev --parallel "$(nproc)" --target "${subjects[@]/#/bench_}" >&2
 status=0
 for subject in "${subjects[@]}"; do

@@ -7,12 +7,20 @@ if(LTTNG_FOUND)
   set(lttng_target lttng_writer)
 endif()
 
+# Only on request: tools/bench.sh --tracy gives the prefix.
+set(TAILFIN_BENCH_TRACY "" CACHE PATH "Where Tracy's client is installed, for the events benchmark")
+if(TAILFIN_BENCH_TRACY)
+  unset(Tracy_DIR CACHE)
+  find_package(Tracy REQUIRED CONFIG PATHS ${TAILFIN_BENCH_TRACY} NO_DEFAULT_PATH)
+  add_executable(tracy_writer EXCLUDE_FROM_ALL tracy_writer.cpp)
+  target_link_libraries(tracy_writer PRIVATE Tracy::TracyClient)
+  set_target_properties(tracy_writer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+  set(tracy_target tracy_writer)
+endif()
+
 add_executable(event_writer event_writer.cpp)
 target_link_libraries(event_writer PRIVATE tailfin_agent Threads::Threads)
+set_target_properties(event_writer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 
-add_executable(requests requests.cpp)
-target_link_libraries(requests PRIVATE tailfin_agent Threads::Threads)
-set_target_properties(event_writer requests PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
-
-tailfin_bench(events SOURCES events_bench.cpp DEPENDS event_writer requests ${lttng_target})
+tailfin_bench(events SOURCES events_bench.cpp
+  DEPENDS event_writer requests tailfind ${lttng_target} ${tracy_target})
