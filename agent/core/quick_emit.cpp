@@ -12,8 +12,8 @@ namespace {
 constexpr size_t kMostFields = 4;
 
 template <class Action, size_t... kIndex>
-[[gnu::always_inline]] inline void Unrolled(std::index_sequence<kIndex...>, const Action& action) {
-  (action(kIndex), ...);
+[[gnu::always_inline]] inline bool AllOf(std::index_sequence<kIndex...>, const Action& action) {
+  return (action(kIndex) && ...);
 }
 
 }  // namespace
@@ -26,49 +26,61 @@ bool Writer::EmitQuickly(EventType& type, const Value* values, wire::Ticks start
   constexpr size_t kFixedSize = kWordsOffset + kFields * sizeof(uint64_t);
   constexpr ptrdiff_t kMostBytes = kFixedSize + __builtin_popcount(kStrings) * kShortText;
   const auto each_field = [](const auto& action) __attribute__((always_inline)) {
-    Unrolled(std::make_index_sequence<kFields>(), action);
+    return AllOf(std::make_index_sequence<kFields>(), action);
   };
 
+  // Where a core is shared, the time goes by instructions and by branches taken. So each test
+  // falls through, and several share a branch.
   ThreadState* const thread = current_thread;
-  Stream* const stream = Stream::Live();
-  bool is_usual = thread != nullptr && thread->stream == stream;
-  each_field([&](size_t index) __attribute__((always_inline)) {
-    if ((kStrings >> index & 1) == 0) return;
-    is_usual =
-        is_usual && values[index].string.data != nullptr && values[index].string.size <= kShortText;
-  });
-  if (!is_usual || thread->IsWriting() ||
-      (type.triggers.load(std::memory_order_relaxed) |
-       thread->calls.slot->state.load(std::memory_order_relaxed)) != 0) [[unlikely]] {
+  if (thread == nullptr) [[unlikely]]
+    return EmitThroughWriter(type, values, start);
+  const Stream* const stream = Stream::Live();
+  if (thread->stream != stream) [[unlikely]]
+    return EmitThroughWriter(type, values, start);
+  Lane& lane = thread->lanes[0];
+  wire::ThreadSlot& slot = *thread->calls.slot;
+  std::atomic<uint32_t>& busy = slot.busy[0];
+  const uint32_t idle = busy.load(std::memory_order_relaxed);
+  if ((idle % 2 | type.triggers.load(std::memory_order_relaxed) |
+       slot.state.load(std::memory_order_relaxed)) != 0) [[unlikely]] {
     return EmitThroughWriter(type, values, start);
   }
-  Lane& lane = thread->lanes[0];
-  std::atomic<uint32_t>& busy = *lane.busy;
-  const uint32_t idle = busy.load(std::memory_order_relaxed);
   busy.store(idle + 1, std::memory_order_relaxed);
   std::atomic_signal_fence(std::memory_order_seq_cst);  // As in Writer's constructor.
   const wire::Epoch epoch = stream->header().epoch.load(std::memory_order_relaxed);
   char* const record = lane.cursor;
-  if (epoch != lane.epoch || epoch != type.tag.load(std::memory_order_acquire) ||
-      lane.end - record < kMostBytes) [[unlikely]] {
+  const auto give_up = [&]() __attribute__((always_inline)) {
     busy.store(idle + 2, std::memory_order_release);
     return EmitThroughWriter(type, values, start);
-  }
+  };
+  if (epoch != lane.epoch) [[unlikely]]
+    return give_up();
+  if (epoch != type.tag.load(std::memory_order_acquire)) [[unlikely]]
+    return give_up();
+  if (lane.end - record < kMostBytes) [[unlikely]]
+    return give_up();
 
   PrefetchForWrite(record + kPrefetchDistance);
-  char* end = record + kFixedSize;
-  each_field([&](size_t index) __attribute__((always_inline)) {
+  size_t size = kFixedSize;
+  const bool is_short = each_field([&](size_t index) __attribute__((always_inline)) {
     char* const word = record + kWordsOffset + index * sizeof(uint64_t);
     if ((kStrings >> index & 1) == 0) {
       Put(word, values[index].integer);
-    } else {
-      const auto [data, size] = values[index].string;
-      Put(word, uint64_t{size});
-      end = PutShortText(end, data, size);
+      return true;
     }
+    const auto [data, length] = values[index].string;
+    if (data == nullptr) [[unlikely]]
+      return false;
+    if (!PutShortText(record + size, data, length)) [[unlikely]]
+      return false;
+    Put(word, uint64_t{length});
+    size += length;
+    return true;
   });
-  const auto size = static_cast<uint32_t>(wire::RoundUpToWord(end - record));
-  char* const times = Put(Put(record, size), type.id);
+  if (!is_short) [[unlikely]]
+    return give_up();
+  size = wire::RoundUpToWord(size);
+  char* const times = Put(record, size | uint64_t{type.id} << 32);
   const wire::Ticks now = wire::ReadTicks(wire::ClockKind::kCycleCounter);
   Put(kHasDuration ? Put(times, start != 0 ? start : now) : times, now);
   Commit(lane, record + size);

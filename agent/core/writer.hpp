@@ -153,9 +153,11 @@ class Writer {
       for (; strings != 0; strings &= strings - 1) {
         const size_t index = __builtin_ctzll(strings);
         const auto [data, size] = values[index].string;
-        if (data == nullptr || size > kShortText || limit - end < ptrdiff_t{kShortText}) break;
+        if (data == nullptr || limit - end < ptrdiff_t{kShortText} ||
+            !PutShortText(end, data, size))
+          break;
         Put(words + index * sizeof(uint64_t), uint64_t{size});
-        end = PutShortText(end, data, size);
+        end += size;
       }
       if (strings == 0) [[likely]] {
         const auto size = static_cast<uint32_t>(wire::RoundUpToWord(end - record));
@@ -268,21 +270,25 @@ class Writer {
     if ((flags & wire::kHasStack) != 0) at = Put(at, circumstances.stack);
     return at;
   }
-  // Two moves that overlap, where a call of memcpy would cost a third of the event.
-  [[gnu::always_inline]] static char* PutShortText(char* at, const char* data, size_t size) {
+  // Two moves that overlap, where a call of memcpy would cost a third of the event. False if the
+  // text is longer than kShortText.
+  [[gnu::always_inline]] static bool PutShortText(char* at, const char* data, size_t size) {
     const auto put_ends = [=](size_t width) __attribute__((always_inline)) {
       memcpy(at, data, width);
       memcpy(at + size - width, data + size - width, width);
     };
-    if (size > 16) {
+    if (size - 8 <= 8) [[likely]] {
+      put_ends(8);
+    } else if (size > 16) {
+      if (size > kShortText) return false;
       size > 32 ? put_ends(32) : put_ends(16);
     } else if (size >= 4) {
-      size >= 8 ? put_ends(8) : put_ends(4);
+      put_ends(4);
     } else if (size != 0) {
       put_ends(1);
       at[size / 2] = data[size / 2];
     }
-    return at + size;
+    return true;
   }
   [[gnu::always_inline]] static void Commit(Lane& lane, char* end) {
     lane.cursor = end;

@@ -17,6 +17,13 @@
 
 #define TAILFIN_API __attribute__((visibility("default")))
 
+/* Called through the address that the loader has bound, which saves a jump. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define TAILFIN_HOT_API TAILFIN_API __attribute__((noplt))
+#else
+#define TAILFIN_HOT_API TAILFIN_API
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -62,14 +69,14 @@ TAILFIN_API tailfin_type* tailfin_define(const char* name, unsigned flags,
 
 /* Takes a value for each field. True means committed: the event now survives even SIGKILL. False
  * means that recording or this type is off, or that the event was dropped and counted. */
-TAILFIN_API bool tailfin_emit(tailfin_type* type, const tailfin_value* values);
+TAILFIN_HOT_API bool tailfin_emit(tailfin_type* type, const tailfin_value* values);
 
 /* A start for tailfin_emit_since, in no particular unit; 0 while recording is off. */
-TAILFIN_API uint64_t tailfin_now(void);
+TAILFIN_HOT_API uint64_t tailfin_now(void);
 
 /* As tailfin_emit, for an event that began at `start` and ends now. A start of 0 gives false. */
-TAILFIN_API bool tailfin_emit_since(tailfin_type* type, uint64_t start,
-                                    const tailfin_value* values);
+TAILFIN_HOT_API bool tailfin_emit_since(tailfin_type* type, uint64_t start,
+                                        const tailfin_value* values);
 
 /* Names the request that the calling thread works on, by the 128-bit trace id and 64-bit span id of
  * W3C Trace Context. Its samples and events carry them from now on. Three zeros mean none. */
