@@ -7,10 +7,11 @@
 namespace tailfin::daemon {
 namespace {
 
-// Small enough for the columns to stay in cache, large enough to compress well.
+// Small enough for the columns to stay in cache, large enough to compress well. A drain is cut into
+// equal blocks of up to twice this, since a small last one would cost almost as much as a full one.
 constexpr size_t kBytesPerBlock = 512 << 10;
 // The most that this much can hold is a cell for every four bytes.
-static_assert((kBytesPerBlock + wire::kMaxBlockSize) / 4 < model::kMaxBatchCells);
+static_assert((2 * kBytesPerBlock + wire::kMaxBlockSize) / 4 < model::kMaxBatchCells);
 
 }  // namespace
 
@@ -66,7 +67,10 @@ void Drainer::Drain() {
   if (!blocks.empty()) clock_.Update();
 
   const Limits limits = repository_.limits();
-  const size_t bytes_per_block = std::min({kBytesPerBlock, limits.chunk_size, limits.budget / 16});
+  size_t total = 0;
+  for (const BlockView& block : blocks) total += block.to - block.from;
+  const size_t share = total / std::max<size_t>(total / kBytesPerBlock, 1) + 1;
+  const size_t bytes_per_block = std::min({share, limits.chunk_size, limits.budget / 16});
   size_t bytes = 0;
   bool has_rotated = false;
   for (const BlockView& block : blocks) {
@@ -74,8 +78,9 @@ void Drainer::Drain() {
     copy_.resize(std::max(copy_.size(), size + EventDecoder::kSlack));
     memcpy(copy_.data(), block.untrusted_records(), size);
     std::string_view rest(copy_.data(), size);
+    const BlockView& next = &block == &blocks.back() ? block : *(&block + 1);
     do {
-      series_.decoder().Decode(rest, block, clock_);
+      series_.decoder().Decode(rest, block, clock_, next.untrusted_records());
       Stage(block.header->drained, block.to - rest.size());
       if (rest.empty() && block.is_closed) spent_.push_back(block);
       bytes += size;

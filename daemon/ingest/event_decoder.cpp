@@ -1,5 +1,7 @@
 #include "daemon/ingest/event_decoder.hpp"
 
+#include "format/base/wide_loops.hpp"
+
 namespace tailfin::daemon {
 namespace {
 
@@ -9,6 +11,16 @@ uint64_t WordAt(const char* at) {
   uint64_t word = 0;
   memcpy(&word, at, sizeof word);
   return word;
+}
+
+// Both come as ticks, the durations as those of their ends. A type may have no durations.
+TAILFIN_WIDE_LOOPS void ToTimes(const TickConverter clock, size_t rows, uint64_t* __restrict starts,
+                                uint64_t* __restrict durations) {
+  for (size_t row = 0; row < rows; ++row) starts[row] = clock.ToTime(starts[row]);
+  if (durations == nullptr) return;
+  for (size_t row = 0; row < rows; ++row) {
+    durations[row] = std::max<model::Nanos>(clock.ToTime(durations[row]) - starts[row], 0);
+  }
 }
 
 std::optional<model::Field> MakeField(std::string name, uint64_t shape) {
@@ -34,13 +46,16 @@ std::optional<model::Field> MakeField(std::string name, uint64_t shape) {
 
 // It sorts the records by type, and then fills a column at a time in loops without decisions.
 void EventDecoder::Decode(std::string_view& records, const BlockView& block,
-                          const TickConverter& clock) {
+                          const TickConverter& clock, const char* upcoming) {
+  const char* const first = records.data();
+  if (upcoming == nullptr) upcoming = first;
   constexpr size_t kEnoughText = model::kMaxBatchText / 4;
   do {
     std::string_view rest = records;
     std::string_view record;
     size_t text_size = 0;
     while (text_size < kEnoughText) {
+      rest = QueueUsual(rest, upcoming + (rest.data() - first));
       const uint32_t what = TakeRecord(rest, record);
       if (what == 0) {
         malformed_ += !std::exchange(rest, {}).empty();
@@ -59,6 +74,31 @@ void EventDecoder::Decode(std::string_view& records, const BlockView& block,
     waiting_.clear();
     records = rest;
   } while (!records.empty() && chunk_.pending_text() < kEnoughText);
+}
+
+// Takes the events that need no more than this loop: a known type has others waiting, and its one
+// string, if any, is inline. Their text is no more than the records, and goes uncounted.
+[[gnu::noinline]] std::string_view EventDecoder::QueueUsual(std::string_view records,
+                                                            const char* upcoming) {
+  const std::span<const std::unique_ptr<Plan>> plans = plans_;
+  const char* const first = records.data();
+  size_t taken = 0;
+  // Even at the end there is a header to read, in the slack. It cannot fit.
+  for (wire::RecordHeader header;; taken += header.size) {
+    const char* const record = first + taken;
+    memcpy(&header, record, sizeof header);
+    if (header.what >= plans.size() || taken + header.size > records.size()) [[unlikely]]
+      break;
+    Plan* const plan = plans[header.what].get();
+    if (plan == nullptr || header.size < plan->usual_size || plan->next == plan->full) [[unlikely]]
+      break;
+    const uint64_t length = WordAt(record + plan->string_offset) & plan->string_mask;
+    if (length > header.size - plan->usual_size || length > wire::kMaxStringSize) [[unlikely]]
+      break;
+    *plan->next++ = record;
+    __builtin_prefetch(upcoming + taken, 0, 2);
+  }
+  return records.substr(taken);
 }
 
 // Adds the most that the record's strings can come to.
@@ -80,8 +120,14 @@ inline bool EventDecoder::IsSound(const Plan& plan, std::string_view record, siz
 }
 
 inline void EventDecoder::Queue(Plan& plan, std::string_view record) {
-  if (plan.records.empty()) waiting_.push_back(&plan);
-  plan.records.push_back(record.data());
+  if (plan.next == plan.full) {
+    const size_t count = plan.next - plan.records.data();
+    if (count == 0) waiting_.push_back(&plan);
+    if (count == plan.records.size()) plan.records.resize(2 * count + 16);
+    plan.next = plan.records.data() + count;
+    plan.full = plan.records.data() + plan.records.size();
+  }
+  *plan.next++ = record.data();
 }
 
 // A call, an event with words behind its own, or the first of its type.
@@ -158,38 +204,67 @@ EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id, bool has_context) {
     plan->string_offsets.push_back(plan->fixed_size -
                                    (plan->kinds.size() - index) * sizeof(uint64_t));
   }
+  plan->usual_size = plan->string_offsets.size() > 1 ? SIZE_MAX : plan->fixed_size;
+  if (!plan->string_offsets.empty()) {
+    plan->string_offset = plan->string_offsets.front();
+    plan->string_mask = UINT64_MAX;
+  }
   if (has_context) AddContextFields(plan->type);
   if (plans.size() <= type_id) plans.resize(type_id + 1);
   return (plans[type_id] = std::move(plan)).get();
 }
 
-[[gnu::always_inline]] inline uint64_t EventDecoder::StringCell(uint64_t word, const char*& text) {
-  if (word < kSlack) [[likely]] {
-    // The length takes the place of the last byte.
-    const auto low_bytes = [](uint64_t count) { return (uint64_t{1} << 8 * count) - 1; };
-    const uint64_t first = WordAt(text) & (word < 8 ? low_bytes(word) : ~uint64_t{0});
-    const uint64_t second = (WordAt(text + 8) & low_bytes(word < 8 ? 0 : word - 8)) | word << 56;
-    const uint64_t hash = (first ^ second * 31) * 0x9e3779b97f4a7c15;
-    ShortString& known = short_strings_[(hash >> 55) % short_strings_.size()];
-    if (known.index == 0 || known.words[0] != first || known.words[1] != second) {
+// `text_of_row` is told how many inline bytes the string has, and gives their address.
+template <class TextOfRow>
+[[gnu::noinline]] void EventDecoder::FillStrings(std::span<const char* const> records,
+                                                 size_t offset, uint64_t* cells,
+                                                 const TextOfRow& text_of_row) {
+  // The length takes the place of the last byte.
+  struct Masks {
+    uint64_t first[kSlack], second[kSlack];
+  };
+  static constexpr Masks kMasks = [] {
+    Masks masks{};
+    for (size_t length = 0; length < kSlack; ++length) {
+      const uint64_t partial = (uint64_t{1} << length % 8 * 8) - 1;
+      masks.first[length] = length < 8 ? partial : UINT64_MAX;
+      masks.second[length] = length < 8 ? 0 : partial;
+    }
+    return masks;
+  }();
+  const TextOfRow text_of = text_of_row;  // No store to a cell can change a copy.
+  for (size_t row = 0; row < records.size(); ++row) {
+    const char* const record = records[row];
+    const uint64_t word = WordAt(record + offset);
+    if (word >= kSlack) [[unlikely]] {
+      cells[row] = OtherStringCell(word, text_of(record, row, word < wire::kNullString ? word : 0));
+      continue;
+    }
+    const char* const text = text_of(record, row, word);
+    const uint64_t first = WordAt(text) & kMasks.first[word];
+    const uint64_t second = (WordAt(text + 8) & kMasks.second[word]) | word << 56;
+    constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
+    ShortString& known = short_strings_[(first + second * kMixer) * kMixer >> 54];
+    if (known.words[0] != first || known.words[1] != second) [[unlikely]] {
       known = {{first, second}, chunk_.AddString({text, word})};
     }
-    text += word;
-    return known.index;
+    cells[row] = known.index;
   }
-  if (word < wire::kNullString) return chunk_.AddString({std::exchange(text, text + word), word});
+}
+
+uint64_t EventDecoder::OtherStringCell(uint64_t word, const char* text) {
+  if (word < wire::kNullString) return chunk_.AddString({text, word});
   if (word < wire::kStringIdBit) return 0;
   uint32_t& index = strings_in_batch_[word];
   if (index == 0) index = chunk_.AddString(resolver_.ResolveString(word));
   return index;
 }
 
-void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter& shared_clock) {
-  if (plan.records.empty()) return;
-  if (plan.id == model::kNone) plan.id = chunk_.AddType(plan.type);
-  const TickConverter clock = shared_clock;  // No store to a column can change a copy.
+void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter& clock) {
   const char* const* const records = plan.records.data();
-  const size_t rows = plan.records.size();
+  const size_t rows = plan.next - records;
+  if (rows == 0) return;
+  if (plan.id == model::kNone) plan.id = chunk_.AddType(plan.type);
   model::Column* column = chunk_.Table(plan.id).columns.data();
   const auto add_zeros = [&] {
     column->resize(column->size() + rows);
@@ -199,22 +274,24 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
   const auto add_next_word = [&](auto cell_for) {
     uint64_t* const cells = add_zeros();
     const size_t at = std::exchange(offset, offset + sizeof(uint64_t));
-    for (size_t row = 0; row < rows; ++row) cells[row] = cell_for(WordAt(records[row] + at), row);
+    const auto fill = [=](size_t row) { cells[row] = cell_for(WordAt(records[row] + at)); };
+    size_t row = 0;
+    for (; row + 4 <= rows; row += 4) fill(row), fill(row + 1), fill(row + 2), fill(row + 3);
+    for (; row < rows; ++row) fill(row);
     return cells;
   };
   const auto add_reference = [&](wire::Artifact kind) {
-    return add_next_word([&](uint64_t id, size_t) { return resolver_.Resolve(kind, id); });
+    return add_next_word([&](uint64_t id) { return resolver_.Resolve(kind, id); });
   };
 
-  const uint64_t* const starts =
-      add_next_word([&](uint64_t ticks, size_t) { return clock.ToTime(ticks); });
-  const auto duration = [&](uint64_t ticks, size_t row) {
-    return std::max<model::Nanos>(clock.ToTime(ticks) - starts[row], 0);
-  };
-  plan.type.has_duration ? add_next_word(duration) : add_zeros();
-  std::fill_n(add_zeros(), rows, resolver_.Resolve(wire::Artifact::kThread, thread));
+  const auto as_it_is = [](uint64_t word) { return word; };
+  uint64_t* const starts = add_next_word(as_it_is);
+  uint64_t* const durations = plan.type.has_duration ? add_next_word(as_it_is) : add_zeros();
+  ToTimes(clock, rows, starts, plan.type.has_duration ? durations : nullptr);
+  column->resize(column->size() + rows, resolver_.Resolve(wire::Artifact::kThread, thread));
+  ++column;
   plan.type.has_stack ? add_reference(wire::Artifact::kStack) : add_zeros();
-  if (!plan.string_offsets.empty()) {
+  if (plan.string_offsets.size() > 1) {
     texts_.resize(rows);
     std::transform(records, records + rows, texts_.begin(),
                    [size = plan.fixed_size](const char* record) { return record + size; });
@@ -224,29 +301,40 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
   for (const FieldKind kind : plan.kinds) {
     switch (kind) {
       case FieldKind::kBool:
-        add_next_word([](uint64_t word, size_t) { return word != 0; });
+        add_next_word([](uint64_t word) { return word != 0; });
         break;
       case FieldKind::kInt:
-        add_next_word([](uint64_t word, size_t) { return int64_t{static_cast<int32_t>(word)}; });
+        add_next_word([](uint64_t word) { return int64_t{static_cast<int32_t>(word)}; });
         break;
       case FieldKind::kUnsignedInt:
-        add_next_word([](uint64_t word, size_t) { return static_cast<uint32_t>(word); });
+        add_next_word([](uint64_t word) { return static_cast<uint32_t>(word); });
         break;
       case FieldKind::kByte:
-        add_next_word([](uint64_t word, size_t) { return static_cast<int64_t>(word << 56) >> 56; });
+        add_next_word([](uint64_t word) { return static_cast<int64_t>(word << 56) >> 56; });
         break;
       case FieldKind::kUnsignedByte:
-        add_next_word([](uint64_t word, size_t) { return static_cast<uint8_t>(word); });
+        add_next_word([](uint64_t word) { return static_cast<uint8_t>(word); });
         break;
       case FieldKind::kShort:
-        add_next_word([](uint64_t word, size_t) { return int64_t{static_cast<int16_t>(word)}; });
+        add_next_word([](uint64_t word) { return int64_t{static_cast<int16_t>(word)}; });
         break;
       case FieldKind::kChar:
       case FieldKind::kUnsignedShort:
-        add_next_word([](uint64_t word, size_t) { return static_cast<uint16_t>(word); });
+        add_next_word([](uint64_t word) { return static_cast<uint16_t>(word); });
         break;
       case FieldKind::kString:
-        add_next_word([&](uint64_t word, size_t row) { return StringCell(word, texts_[row]); });
+        if (plan.string_offsets.size() == 1) {
+          FillStrings({records, rows}, offset, add_zeros(),
+                      [size = plan.fixed_size](const char* record, size_t, size_t) {
+                        return record + size;
+                      });
+        } else {
+          FillStrings({records, rows}, offset, add_zeros(),
+                      [texts = texts_.data()](const char*, size_t row, size_t size) {
+                        return std::exchange(texts[row], texts[row] + size);
+                      });
+        }
+        offset += sizeof(uint64_t);
         break;
       case FieldKind::kThread:
         add_reference(wire::Artifact::kThread);
@@ -258,7 +346,7 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
         add_reference(wire::Artifact::kMethod);
         break;
       default:
-        add_next_word([](uint64_t word, size_t) { return word; });
+        add_next_word(as_it_is);
     }
   }
   for (const CoarseTime& time : plan.coarse_times) {
@@ -266,13 +354,13 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
   }
   for (const wire::RequestContext& context : plan.contexts)
     AddContextCells(context, chunk_, column);
-  plan.records.clear();
+  plan.next = plan.full = plan.records.data();
   plan.contexts.clear();
 }
 
 void EventDecoder::EndBatch(model::Nanos now) {
   strings_in_batch_.clear();
-  short_strings_ = {};
+  short_strings_.fill({});
   if (malformed_ != 0) {
     chunk_.AddLoss({{now, now}, "the process overwrote its buffer", std::exchange(malformed_, 0)});
   }
