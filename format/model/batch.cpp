@@ -1,6 +1,22 @@
 #include "format/model/batch.hpp"
 
+#include "format/base/wide_loops.hpp"
+
 namespace tailfin::model {
+namespace {
+
+TAILFIN_WIDE_LOOPS TimeRange RangeOf(const uint64_t* starts, const uint64_t* durations,
+                                     size_t rows) {
+  Nanos from = TimeRange::Empty().from;
+  Nanos to = TimeRange::Empty().to;
+  for (size_t row = 0; row < rows; ++row) {
+    from = std::min(from, static_cast<Nanos>(starts[row]));
+    to = std::max(to, static_cast<Nanos>(starts[row] + durations[row]));
+  }
+  return {from, to};
+}
+
+}  // namespace
 
 void EventTable::AddRow(std::initializer_list<uint64_t> cells) {
   size_t column = 0;
@@ -22,8 +38,8 @@ size_t Batch::rows() const {
 TimeRange Batch::Range() const {
   TimeRange range = TimeRange::Empty();
   for (const EventTable& table : tables) {
-    for (size_t row = 0; row < table.rows(); ++row)
-      range.Extend({table.start(row), table.end(row)});
+    range.Extend(
+        RangeOf(table.columns[kStart].data(), table.columns[kDuration].data(), table.rows()));
   }
   return range;
 }

@@ -19,7 +19,7 @@ class BoundedParser {
 
   // The message lives as long as the parser.
   template <class Message>
-  const Message& Parse(std::string_view bytes) {
+  Message& Parse(std::string_view bytes) {
     current_spent_ = &spent_;
     Spend(bytes.size());
     Message& message = *google::protobuf::Arena::CreateMessage<Message>(&arena_);
@@ -29,13 +29,14 @@ class BoundedParser {
     return message;
   }
 
- private:
+  // For memory that the last message gains outside the arena.
   static void Spend(size_t size) {
     if (current_spent_ != nullptr && (*current_spent_ += size) > kMaxParsedBytes) {
       throw Malformed("the chunk's constants take more memory than the format allows");
     }
   }
 
+ private:
   static google::protobuf::ArenaOptions Options() {
     current_spent_ = nullptr;
     google::protobuf::ArenaOptions options;

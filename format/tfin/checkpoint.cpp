@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "format/tfin/bounded_parser.hpp"
+#include "format/tfin/constant_lists.hpp"
 #include "format/tfin/record.hpp"
 #include "format/tfin/type_messages.hpp"
 #include "proto/recording.pb.h"
@@ -104,10 +105,11 @@ void Save(const model::Process& process, recording::Process& message) {
   message.set_name(process.name);
   message.set_host(process.host);
   message.set_stream(process.stream);
+  message.set_container(process.container);
 }
 
 model::Process Load(const recording::Process& message) {
-  return {message.pid(), message.name(), message.host(), message.stream()};
+  return {message.pid(), message.name(), message.host(), message.stream(), message.container()};
 }
 
 std::string CheckpointWriter::Next(const model::Constants& constants) {
@@ -139,7 +141,9 @@ std::string CheckpointWriter::Next(const model::Constants& constants) {
   save_new(constants.symbols, checkpoint.mutable_symbols());
   save_new(constants.declarations, checkpoint.mutable_declarations());
   save_new(constants.values, checkpoint.mutable_values());
-  return gained ? checkpoint.SerializeAsString() : std::string();
+  std::string compressed;
+  if (gained) EncodeCheckpoint(checkpoint, compressed);
+  return compressed;
 }
 
 void CheckpointWriter::SaveStack(const model::Constants& constants, Id id,
@@ -252,8 +256,9 @@ void CheckpointReader::LinkForward(const recording::Checkpoint& checkpoint) {
 model::Stack CheckpointReader::LoadStack(const recording::Stack& message) {
   if (message.base() > constants_.stacks.count()) throw Malformed("a stack extends a later one");
   const std::vector<Id>& base = constants_.stacks[message.base()].frames;
-  const bool base_is_lost = message.shared() > base.size();
+  const bool base_is_lost = message.shared() > base.size() || rootless_.contains(message.base());
   if (base_is_lost && !expect_gaps_) throw Malformed("a stack shares more than its base has");
+  if (base_is_lost) rootless_.insert(constants_.stacks.count() + 1);
   const size_t shared = base_is_lost ? 0 : message.shared();
   if ((stack_frames_ += message.frames_size() + shared) > kMaxStackFramesPerChunk) {
     throw Malformed("the chunk's stacks have more frames than the format allows");
@@ -270,7 +275,7 @@ model::Stack CheckpointReader::LoadStack(const recording::Stack& message) {
 
 void CheckpointReader::Read(std::string_view bytes) {
   BoundedParser parser(parsed_bytes_);
-  const auto& checkpoint = parser.Parse<recording::Checkpoint>(bytes);
+  const auto& checkpoint = DecodeCheckpoint(bytes, parser);
   int position = 0;
   const auto load_all = [&](auto& table, const auto& messages, auto load) {
     const int index = position++;

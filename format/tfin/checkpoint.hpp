@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "format/model/sink.hpp"
 
@@ -25,7 +26,7 @@ inline constexpr size_t kMaxFramesPerSymbol = 64;
 
 class CheckpointWriter {
  public:
-  // Serialises what `constants` has gained since the last call; empty if that is nothing.
+  // Compresses what `constants` has gained since the last call; empty if that is nothing.
   std::string Next(const model::Constants& constants);
 
   size_t stack_frames() const { return stack_frames_; }
@@ -65,6 +66,7 @@ class CheckpointReader {
   bool expect_gaps_ = false;
   size_t stack_frames_ = 0;
   size_t lost_constants_ = 0;
+  std::unordered_set<model::Id> rootless_;  // Stacks whose last frames were in a lost block.
   size_t parsed_bytes_ = 0;
 };
 

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "format/model/loss.hpp"
-#include "format/tfin/columns.hpp"
 #include "format/tfin/compression.hpp"
 #include "format/tfin/record.hpp"
 #include "format/tfin/type_messages.hpp"
@@ -61,10 +60,7 @@ std::string ChunkEncoder::Block(const model::Constants& constants, const model::
   totals_.dropped += summary.dropped();
   totals_.last_serial = std::max(totals_.last_serial, serial);
 
-  std::string checkpoint;
-  if (const std::string gained = checkpoints_.Next(constants); !gained.empty()) {
-    Compress(gained, {}, checkpoint);
-  }
+  const std::string checkpoint = checkpoints_.Next(constants);
   summary.set_checkpoint_size(static_cast<uint32_t>(checkpoint.size()));
 
   thread_local std::string payload;  // Keeps its buffer warm from block to block.
@@ -72,7 +68,7 @@ std::string ChunkEncoder::Block(const model::Constants& constants, const model::
   Append(payload, static_cast<uint32_t>(summary.ByteSizeLong()));
   summary.AppendToString(&payload);
   payload += checkpoint;
-  if (summary.tables_size() != 0) EncodeEvents(batch, summary.anchor(), payload);
+  if (summary.tables_size() != 0) EncodeEvents(batch, summary.anchor(), habits_, payload);
 
   const uint64_t id = ChunkId(process_, start_);
   std::string records = MakeRecord(RecordKind::kBlock, id, payload);

@@ -6,6 +6,7 @@
 
 #include "format/model/sink.hpp"
 #include "format/tfin/checkpoint.hpp"
+#include "format/tfin/columns.hpp"
 
 namespace tailfin::tfin {
 
@@ -42,6 +43,7 @@ class ChunkEncoder {
   model::Process process_;
   model::Nanos start_;
   CheckpointWriter checkpoints_;
+  ColumnHabits habits_;
   ChunkTotals totals_;
   uint64_t size_ = 0;
 };

@@ -9,8 +9,16 @@
 
 namespace tailfin::tfin {
 
+// Whether zstd finds patterns in a column is learnt by trying, and holds for some blocks.
+struct ColumnHabit {
+  uint8_t blocks_until_trial = 0;
+  bool is_noisy = false;
+};
+using ColumnHabits = std::vector<std::vector<ColumnHabit>>;  // By type and column.
+
 // Appends the batch, compressed. Times are stored relative to `anchor`.
-void EncodeEvents(const model::Batch& batch, model::Nanos anchor, std::string& out);
+void EncodeEvents(const model::Batch& batch, model::Nanos anchor, ColumnHabits& habits,
+                  std::string& out);
 
 struct TableShape {
   model::Id type;
@@ -19,7 +27,7 @@ struct TableShape {
 };
 
 // Throws Malformed. The ids in the cells are not yet checked.
-model::Batch DecodeEvents(std::string_view compressed, model::Nanos anchor,
+model::Batch DecodeEvents(std::string_view part, model::Nanos anchor,
                           const std::vector<TableShape>& shapes);
 
 }  // namespace tailfin::tfin

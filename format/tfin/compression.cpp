@@ -14,6 +14,9 @@ namespace {
 // matches that chance provides, costs both time and bytes.
 constexpr int kLevel = 1;
 constexpr int kShortestMatchInColumns = 7;
+// Names repeat in pieces, and come slowly. A flood of them must not hold up a drain.
+constexpr int kLevelForNames = 6;
+constexpr size_t kMostNames = 1 << 20;
 
 size_t Check(size_t result) {
   if (ZSTD_isError(result) != 0) {
@@ -24,13 +27,16 @@ size_t Check(size_t result) {
 
 }  // namespace
 
-void Compress(std::string_view bytes, std::span<const size_t> cuts, std::string& out) {
+void Compress(std::string_view bytes, std::span<const size_t> cuts, std::string& out,
+              Content content) {
   if (bytes.size() > kMaxPartSize) throw Error("a block exceeds the format's limit of 128 MiB");
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   Check(ZSTD_CCtx_reset(context.get(), ZSTD_reset_session_and_parameters));
-  Check(ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kLevel));
-  if (!cuts.empty()) {
+  const bool has_names = content == Content::kNames;
+  Check(ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel,
+                               has_names && bytes.size() <= kMostNames ? kLevelForNames : kLevel));
+  if (!has_names && !cuts.empty()) {
     Check(ZSTD_CCtx_setParameter(context.get(), ZSTD_c_minMatch, kShortestMatchInColumns));
   }
   Check(ZSTD_CCtx_setPledgedSrcSize(context.get(), bytes.size()));
@@ -49,6 +55,12 @@ void Compress(std::string_view bytes, std::span<const size_t> cuts, std::string&
   for (const size_t cut : cuts) compress_up_to(cut, ZSTD_e_flush);
   compress_up_to(bytes.size(), ZSTD_e_end);
   out.resize(output.pos);
+}
+
+std::string_view TakeFrame(std::string_view& bytes) {
+  const size_t size = ZSTD_findFrameCompressedSize(bytes.data(), bytes.size());
+  if (ZSTD_isError(size) != 0) throw Malformed("a compressed part does not decompress");
+  return Take(bytes, size);
 }
 
 std::string Decompress(std::string_view frame) {

@@ -2,10 +2,12 @@
 #include <rapidcheck.h>
 
 #include <bit>
+#include <random>
 
 #include "format/base/error.hpp"
 #include "format/model/filter.hpp"
 #include "format/model/loss.hpp"
+#include "format/tfin/chunk_encoder.hpp"
 #include "format/tfin/compression.hpp"
 #include "format/tfin/reader.hpp"
 #include "format/tfin/record.hpp"
@@ -107,6 +109,152 @@ TEST(Tfin, AnyColumnSurvives) {
   seeded.maxSize = 700;
   const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, seeded);
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << result;
+}
+
+// Enough rows and constants for every encoding, with what is awkward for each.
+struct Variety {
+  explicit Variety(uint64_t seed) : random(seed) {
+    model::Constants& c = chunk.constants;
+    c.types.Add({"app.Varied", "", true, true, "eventThread", {{"noise"}, {"runs"}, {"cycle"}}});
+    c.threads.Add({.trace_id = 1, .os_id = 1, .os_name = "main"});
+    const model::Id module = c.native_modules.Add({.path = "/lib/libx.so"});
+    std::vector<model::Id> frames;
+    for (uint32_t index = 0; index < kStacks; ++index) {
+      const std::string name = std::string("a\0\1\1", index % 5) + std::to_string(index);
+      if (index % 3 == 0) c.classes.Add({random(), name, 0, 0, ~index, index % 2 == 0});
+      const auto holder = static_cast<model::Id>(1 + random() % c.classes.count());
+      if (index % 2 == 0)
+        c.methods.Add({random(), name, holder, "()V", index, index % 4 == 0, module, name});
+      frames.resize(random() % (frames.size() + 1));
+      frames.push_back(c.frames.Add({static_cast<model::Id>(1 + random() % c.methods.count()),
+                                     static_cast<int32_t>(random()) >> index % 32,
+                                     static_cast<int32_t>(index) - 1,
+                                     static_cast<model::FrameKind>(index % 7), module, random()}));
+      c.stacks.Add({{frames.rbegin(), frames.rend()}, index % 3 == 0});
+    }
+  }
+
+  model::Batch Batch(uint64_t rows, int noise_bits) {
+    model::Batch batch;
+    model::EventTable& table = batch.tables.emplace_back(1, 3);
+    for (uint64_t row = 0; row < rows; ++row) {
+      const uint64_t noise = random() >> (64 - noise_bits);
+      const uint64_t shift = random() % noise_bits;
+      table.AddRow({kStart + row * 1000 + noise % 999, random() % 2000, 1, 1 + row % kStacks,
+                    row % 2 == 0 ? noise : noise >> shift, row / 100 % 2 << 63, row % 7 * 100'003});
+    }
+    return batch;
+  }
+
+  static constexpr uint32_t kStacks = 60;
+  std::mt19937_64 random;
+  model::Chunk chunk{.process = {1, "app", "host", 1}, .range = {}, .constants = {}};
+};
+
+void FeedVariety(model::Sink& sink, uint64_t seed, uint64_t rows, int noise_bits) {
+  Variety variety(seed);
+  sink.BeginChunk(variety.chunk);
+  for (int block = 0; block < 2; ++block)
+    sink.Write(variety.chunk, variety.Batch(rows, noise_bits));
+  sink.EndChunk(variety.chunk);
+}
+
+TEST(Tfin, LongColumnsOfEveryWidthSurvive) {
+  for (int bits = 1; bits <= 64; ++bits) {
+    StringOutput output;
+    Recording expected;
+    FeedVariety(*tfin::MakeWriter(output), bits, 500 + 3 * bits, bits);
+    FeedVariety(expected, bits, 500 + 3 * bits, bits);
+    ASSERT_EQ(Decode(output.bytes).events, expected.events) << bits;
+  }
+}
+
+TEST(Tfin, EveryFieldOfAListedConstantSurvives) {
+  const model::Constants written = Variety(1).chunk.constants;
+  const std::string bytes = tfin::Decompress(tfin::CheckpointWriter().Next(written));
+  ASSERT_EQ(bytes.at(0), 0) << "it has no lists";
+  model::Constants read;
+  tfin::CheckpointReader(read).Read(bytes);
+  const auto expect_equal = [&](auto table, auto fields) {
+    ASSERT_EQ((read.*table).count(), (written.*table).count());
+    for (model::Id id = 1; id <= (read.*table).count(); ++id) {
+      EXPECT_TRUE(fields((read.*table)[id]) == fields((written.*table)[id])) << id;
+    }
+  };
+  expect_equal(&model::Constants::classes, [](const model::Class& c) {
+    return std::tie(c.trace_id, c.name, c.class_loader, c.package, c.modifiers, c.hidden);
+  });
+  expect_equal(&model::Constants::methods, [](const model::Method& m) {
+    return std::tie(m.trace_id, m.name, m.holder, m.descriptor, m.modifiers, m.hidden,
+                    m.native_module, m.source_file);
+  });
+  expect_equal(&model::Constants::frames, std::identity());
+  expect_equal(&model::Constants::stacks,
+               [](const model::Stack& s) { return std::tie(s.frames, s.truncated); });
+}
+
+TEST(Tfin, APatternInALongColumnStillCompresses) {
+  Variety variety(1);
+  std::vector<uint64_t> pattern(20);
+  for (uint64_t& number : pattern) number = variety.random() >> 40;
+  model::Batch batch;
+  model::EventTable& table = batch.tables.emplace_back(1, 1);
+  for (size_t row = 0; row < 10'000; ++row) table.AddRow({0, 0, 0, 0, pattern[row % 20]});
+  tfin::ColumnHabits habits;
+  for (int block = 0; block < 300; ++block) {
+    std::string bytes;
+    tfin::EncodeEvents(batch, 0, habits, bytes);
+    ASSERT_LT(bytes.size(), 300) << block;
+  }
+}
+
+// A checksum is no defence against a file that was made to be wrong.
+TEST(Tfin, AnyChangeBehindTheChecksumIsReadOrRefused) {
+  Variety variety(1);
+  const std::string checkpoint =
+      tfin::Decompress(tfin::CheckpointWriter().Next(variety.chunk.constants));
+  std::string part;
+  tfin::ColumnHabits habits;
+  tfin::EncodeEvents(variety.Batch(600, 20), kStart, habits, part);
+  std::string_view coded = part;
+  const std::string columns = tfin::Decompress(tfin::TakeFrame(coded));
+  ASSERT_FALSE(coded.empty());
+  const auto count_refusals = [&](const std::string& whole, const auto& read) {
+    int refusals = 0;
+    for (int round = 0; round < 1000; ++round) {
+      std::string bytes = whole;
+      const size_t at = variety.random() % bytes.size();
+      bytes[at] = static_cast<char>(variety.random());
+      try {
+        read(bytes);
+      } catch (const tfin::Malformed&) {
+        ++refusals;
+      }
+    }
+    return refusals;
+  };
+  const auto read_events = [](std::string_view decompressed, std::string_view bits) {
+    std::string bytes;
+    tfin::Compress(decompressed, {}, bytes);
+    tfin::DecodeEvents(bytes.append(bits), kStart, {{1, 600, 3}});
+  };
+  EXPECT_GT(count_refusals(checkpoint,
+                           [](std::string_view bytes) {
+                             model::Constants constants;
+                             tfin::CheckpointReader(constants).Read(bytes);
+                           }),
+            0);
+  EXPECT_GT(count_refusals(columns, [&](std::string_view bytes) { read_events(bytes, coded); }), 0);
+  EXPECT_THROW(read_events(columns, coded.substr(0, coded.size() - 1)), tfin::Malformed);
+}
+
+// Files of format version 2 must read the same for good.
+TEST(Tfin, ReadsTheGoldenFileOfVersion2) {
+  Recording expected;
+  FeedVariety(expected, 2, 600, 20);
+  const Recording golden = Recording::Load(SourcePath("tests/golden/version-2.tfin"));
+  EXPECT_EQ(golden.events, expected.events);
+  EXPECT_THAT(golden.damage, IsEmpty());
 }
 
 TEST(Tfin, EveryFlippedByteIsReportedAndCostsOneBlock) {
