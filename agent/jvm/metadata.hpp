@@ -6,7 +6,6 @@
 
 #include <string_view>
 
-#include "agent/jvm/vm_flags.hpp"
 #include "agent/jvm/vm_structs.hpp"
 
 namespace tailfin::jvm {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "agent/jvm/jni_support.hpp"
+#include "agent/jvm/vm_flags.hpp"
 
 namespace tailfin::jvm {
 namespace {

@@ -6,6 +6,7 @@
 #include "agent/jvm/class_table.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/jvm_agent.hpp"
+#include "agent/jvm/vm_flags.hpp"
 #include "agent/jvm/worker.hpp"
 #include "agent/jvm_events/call_sites.hpp"
 #include "agent/jvm_events/load_hook.hpp"

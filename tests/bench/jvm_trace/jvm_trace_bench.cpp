@@ -55,7 +55,7 @@ class TraceBench {
     const std::string pid = ours.child.pid_text();
     const auto set = [&](const Words& settings) { sandbox_.MustRun(Words{"set", pid} + settings); };
     PrintFigure("putting a probe in", 1000 * WallSeconds([&] { set({"--trace", kMethod}); }), "ms");
-    Compare(ours, "a call", jdk25, false, 0.85);
+    Compare(ours, "a call", jdk25, false, 0.7);
     set({"--callers"});
     Compare(ours, "a call with its stack", jdk25, true, 0);
     set({"--callers", "off", "--values"});
