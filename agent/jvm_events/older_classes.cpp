@@ -16,7 +16,8 @@
 namespace tailfin::jvm {
 namespace {
 
-// Each batch stops the application for about a millisecond, and longer if it has many classes.
+// Each batch stops the application for about a millisecond, and longer if it has many classes:
+// whatever is changed, the JVM searches all of them for old methods.
 constexpr size_t kBatchSize = 64;
 constexpr useconds_t kRestBetweenBatches = 50'000;
 
