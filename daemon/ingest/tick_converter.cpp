@@ -1,5 +1,7 @@
 #include "daemon/ingest/tick_converter.hpp"
 
+#include <cmath>
+#include <mutex>
 #include <thread>
 
 namespace tailfin::daemon {
@@ -7,25 +9,52 @@ namespace {
 
 using Reading = wire::ClockReading;
 
-const Reading& FirstReading() {
-  static const Reading first = ReadBoth(wire::ClockKind::kCycleCounter, CLOCK_MONOTONIC);
-  return first;
-}
+// Measures the cycle counter against the monotonic clock, over as long a time as both have run
+// together. A suspend stops the clock, while the counter runs on or starts again from zero.
+class Calibration {
+ public:
+  static Calibration& Shared() {
+    static Calibration calibration;
+    return calibration;
+  }
 
-double MeasureNanosPerCycle() {
-  const Reading& first = FirstReading();
-  const model::Nanos wait = first.time + 2 * model::kMillisecond - wire::ReadNanos(CLOCK_MONOTONIC);
-  std::this_thread::sleep_for(std::chrono::nanoseconds(wait));
-  const Reading now = ReadBoth(wire::ClockKind::kCycleCounter, CLOCK_MONOTONIC);
-  return static_cast<double>(now.time - first.time) / static_cast<double>(now.ticks - first.ticks);
-}
+  double NanosPerCycle() {
+    const std::lock_guard lock(mutex_);
+    Reading now = Read();
+    if (rate_ == 0 || !IsInStep(now)) {
+      first_ = now;
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      now = Read();
+    }
+    last_ = now;
+    rate_ =
+        static_cast<double>(now.time - first_.time) / static_cast<double>(now.ticks - first_.ticks);
+    return rate_;
+  }
+
+ private:
+  static Reading Read() { return ReadBoth(wire::ClockKind::kCycleCounter, CLOCK_MONOTONIC); }
+
+  // NTP bends the clock by at most 0.05%.
+  bool IsInStep(const Reading& now) const {
+    const auto passed = static_cast<double>(now.time - last_.time);
+    const auto cycles = static_cast<double>(static_cast<int64_t>(now.ticks - last_.ticks));
+    return std::abs(cycles * rate_ - passed) < passed / 1000 + 100'000;
+  }
+
+  std::mutex mutex_;
+  Reading first_{};
+  Reading last_{};
+  double rate_ = 0;
+};
 
 }  // namespace
 
-void TickConverter::BeginCalibration() { FirstReading(); }
+void TickConverter::BeginCalibration() { Calibration::Shared().NanosPerCycle(); }
 
 void TickConverter::Update() {
-  const double rate = kind_ == wire::ClockKind::kCycleCounter ? MeasureNanosPerCycle() : 1;
+  const double rate =
+      kind_ == wire::ClockKind::kCycleCounter ? Calibration::Shared().NanosPerCycle() : 1;
   const Reading now = ReadBoth(kind_, CLOCK_REALTIME);
   newest_ = std::clamp<int64_t>(now.ticks - anchor_ticks_, 0, kOldest);
   if (std::abs(ToTime(now.ticks) - now.time) > 1000) {
