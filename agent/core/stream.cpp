@@ -26,6 +26,21 @@ std::string_view ReadFirstLine(const char* path, char (&buffer)[kSize]) {
   return text.substr(0, text.find('\n'));
 }
 
+// Where the kernel does not overcommit, it answers a first touch that it cannot back with SIGBUS.
+// So there the pages that every process may touch are had at once, or not at all.
+bool Reserve(int fd, const wire::Layout& layout) {
+  char mode[4];
+  if (ReadFirstLine("/proc/sys/vm/overcommit_memory", mode) != "2") return true;
+  const auto reserve = [&](const void* part, size_t size) {
+    const off_t offset = static_cast<const char*>(part) - reinterpret_cast<char*>(&layout.header());
+    return fallocate(fd, 0, offset, static_cast<off_t>(size)) == 0;
+  };
+  return reserve(&layout.header(), sizeof(wire::Header)) &&
+         reserve(&layout.slot(0), wire::kMaxThreads * sizeof(wire::ThreadSlot)) &&
+         reserve(&layout.span(0), layout.span_count() * sizeof(wire::SpanState)) &&
+         reserve(layout.block(0), layout.pool_size());
+}
+
 // Tags outlive a stream, in a forked child for one, so each stream has epochs of its own.
 wire::Epoch FirstEpoch() {
   static wire::Epoch streams = 0;
@@ -75,7 +90,9 @@ Stream* Stream::Create(size_t pool_size) {
       fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
     base = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   }
-  void* states = base == MAP_FAILED ? nullptr : MapPrivate(wire::kMaxThreads * sizeof(ThreadState));
+  const wire::Layout layout(base, pool_size);
+  const bool is_had = base != MAP_FAILED && Reserve(fd, layout);
+  void* states = is_had ? MapPrivate(wire::kMaxThreads * sizeof(ThreadState)) : nullptr;
   if (states == nullptr) {
     const int error = errno;
     if (base != MAP_FAILED) munmap(base, size);
@@ -85,7 +102,6 @@ Stream* Stream::Create(size_t pool_size) {
   }
   madvise(base, size, MADV_DONTFORK);
   madvise(base, size, MADV_DONTDUMP);  // A core dump would touch every page.
-  const wire::Layout layout(base, pool_size);
 #ifdef __SANITIZE_THREAD__
   // The daemon orders one use of a block before the next, where the sanitizer cannot see it.
   AnnotateBenignRaceSized(__FILE__, __LINE__, layout.block(0), pool_size, "reused blocks");
