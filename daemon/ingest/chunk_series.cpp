@@ -3,7 +3,7 @@
 namespace tailfin::daemon {
 
 OpenChunk& ChunkSeries::chunk() {
-  if (!chunk_) chunk_ = std::make_unique<OpenChunk>(repository_, process_, aside);
+  if (!chunk_) chunk_ = std::make_unique<OpenChunk>(repository_, process_, aside, queues);
   return *chunk_;
 }
 

@@ -64,6 +64,8 @@ class ChunkSeries {
   bool Seal();
   // After a failed write.
   void Abandon();
+  // Why the disk has refused the open chunk; empty if it has not.
+  std::string refusal() const { return chunk_ ? chunk_->refusal() : ""; }
   bool IsFull(const Limits& limits) const { return chunk_ && chunk_->IsFull(limits); }
 
   std::vector<std::shared_ptr<Contributor>> contributors;
@@ -71,6 +73,8 @@ class ChunkSeries {
   OpenCalls open_calls;
   // If it is set, chunks go there instead of the repository.
   std::string* aside = nullptr;
+  // While the disk refuses: new chunks go to the repository's queue.
+  bool queues = false;
 
  private:
   Repository& repository_;

@@ -1,6 +1,7 @@
 #include "daemon/ingest/definitions.hpp"
 
-#include "format/base/file.hpp"
+#include "format/base/error.hpp"
+#include "format/tfin/record.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -31,14 +32,59 @@ Definition Parse(std::string_view bytes) {
   return definition;
 }
 
+// The journal has the framing of a .tfin file. Its pieces are small, as damage costs a whole one.
+std::string Frame(std::string_view records) {
+  constexpr size_t kPieceSize = 4096;
+  std::string framed;
+  while (!records.empty()) {
+    std::string_view rest = records;
+    for (std::string_view record;
+         records.size() - rest.size() < kPieceSize && TakeRecord(rest, record) != 0;) {
+    }
+    if (rest.size() == records.size()) break;
+    framed +=
+        MakeRecord(tfin::RecordKind::kBlock, 0, records.substr(0, records.size() - rest.size()));
+    records = rest;
+  }
+  return framed;
+}
+
 }  // namespace
 
 Definitions::Definitions(std::string journal_path, wire::Epoch epoch, Account& account)
     : journal_path_(std::move(journal_path)), account_(account) {
-  const std::string journal = ReadWholeFile(journal_path_).value_or("");
-  std::string_view records = journal;
-  for (std::string_view record; TakeRecord(records, record);) Add(record, epoch);
-  must_rewrite_ = !journal.empty();  // Its tail may be torn.
+  if (journal_path_.empty()) return;
+  must_rewrite_ = true;  // Its tail may be torn.
+  try {
+    ReadJournal(File::Open(journal_path_), epoch);
+  } catch (const SystemError&) {
+    is_journal_whole_ = false;
+  }
+}
+
+void Definitions::ReadJournal(const File& file, wire::Epoch epoch) {
+  const auto add_all = [&](std::string_view records) {
+    for (std::string_view record; TakeRecord(records, record);) Add(record, epoch);
+  };
+  journal_size_ = file.Size();
+  if (tfin::FindRecord(file, 0, journal_size_) == journal_size_) {
+    // An earlier version wrote bare records. A damaged marker is far too large to be the size of
+    // one.
+    add_all(file.Read(0, journal_size_));
+    is_journal_whole_ = !entries_.empty();
+    return;
+  }
+  for (uint64_t offset = 0; offset < journal_size_;) {
+    try {
+      const std::optional<tfin::Record> piece = tfin::RecordAt(file, offset);
+      if (!piece) throw tfin::Malformed("no piece begins here");
+      add_all(ReadPayload(file, *piece));
+      offset = piece->end();
+    } catch (const tfin::Malformed&) {
+      is_journal_whole_ = false;
+      offset = tfin::FindRecord(file, offset + 1, journal_size_);
+    }
+  }
 }
 
 void Definitions::Add(std::string_view record, wire::Epoch epoch) {
@@ -115,15 +161,20 @@ bool Definitions::Save() {
   if (journal_path_.empty() || (!must_rewrite_ && unsaved_.empty())) return false;
   std::string records = std::exchange(unsaved_, {});
   // It stays set if the write throws, since part of a record may then be in the file.
-  if (std::exchange(must_rewrite_, true)) {
+  const bool rewrites = std::exchange(must_rewrite_, true);
+  if (rewrites) {
     records.clear();
     for (const auto& [key, entry] : entries_) records += entry.record;
-    ReplaceFile(journal_path_, records);
+  }
+  const std::string pieces = Frame(records);
+  make_room(journal_size_ + pieces.size());
+  if (rewrites) {
+    ReplaceFile(journal_path_, pieces);
     journal_size_ = 0;
   } else {
-    File::Open(journal_path_, O_WRONLY | O_APPEND | O_CREAT).Write(records);
+    File::Open(journal_path_, O_WRONLY | O_APPEND).Write(pieces);
   }
-  journal_size_ += records.size();
+  journal_size_ += pieces.size();
   must_rewrite_ = false;
   return true;
 }

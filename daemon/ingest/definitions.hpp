@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "daemon/repository/account.hpp"
+#include "format/base/file.hpp"
 #include "format/wire/layout.hpp"
 #include "format/wire/records.hpp"
 
@@ -69,11 +70,17 @@ class Definitions {
   // Call it before freeing the memory that definitions came from. True if the journal changed.
   bool Save();
   size_t journal_size() const { return journal_size_; }
+  // False if the journal was missing or damaged, so that some of what was announced may be unknown.
+  bool is_journal_whole() const { return is_journal_whole_; }
+  // For a stream that no other daemon will continue.
+  void StopJournal() { journal_path_.clear(); }
   // Time for a new epoch, which lets some be forgotten.
   bool IsCrowded() const { return bytes_ > kMaxBytes / 8; }
 
   // Find's last resort, which may call Add.
   std::function<void()> search_further = [] {};
+  // Called before Save writes, with the most that the journal will take up meanwhile. It may throw.
+  std::function<void(uint64_t size)> make_room = [](uint64_t) {};
 
  private:
   static constexpr size_t kMaxBytes = 256 << 20;
@@ -87,6 +94,7 @@ class Definitions {
     bytes_ += bytes;
     account_.definition_bytes += bytes;
   }
+  void ReadJournal(const File& file, wire::Epoch epoch);
 
   std::string journal_path_;
   Account& account_;
@@ -97,6 +105,7 @@ class Definitions {
   std::string unsaved_;
   size_t journal_size_ = 0;
   bool must_rewrite_ = false;
+  bool is_journal_whole_ = true;
 };
 
 }  // namespace tailfin::daemon

@@ -3,13 +3,17 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "format/base/error.hpp"
+
 namespace tailfin::daemon {
 
-OpenChunk::OpenChunk(Repository& repository, const model::Process& process, std::string* aside)
+OpenChunk::OpenChunk(Repository& repository, const model::Process& process, std::string* aside,
+                     bool queues)
     : repository_(repository),
       aside_(aside),
-      stream_(process.stream),
-      start_(model::Now()),
+      queues_(queues),
+      process_(process),
+      start_(repository.TakeChunkStart(process.stream)),
       encoder_(process, start_) {}
 
 size_t OpenChunk::FrameHash::operator()(const model::Frame& frame) const noexcept {
@@ -80,6 +84,10 @@ void OpenChunk::Write(uint64_t serial) {
   const bool is_first = !is_on_disk();
   const std::string records = encoder_.Block(constants_, batch_, serial);
   Append(is_first, records, false);
+  if (!refusal_.empty() && serial != 0) throw Error(refusal_);
+  if (!refusal_.empty() && batch_.rows() != 0) {
+    repository_.QueueBatch({process_, batch_.Range(), constants_}, batch_);
+  }
   symbols_written_ = constants_.symbols.count();
   batch_.strings.Clear();
   for (model::EventTable& table : batch_.tables) {
@@ -96,15 +104,23 @@ void OpenChunk::Seal() {
 void OpenChunk::Append(bool is_first, const std::string& records, bool seals) {
   if (aside_ != nullptr) {
     *aside_ += records;
-  } else {
-    repository_.Append(stream_, start_, is_first, records, encoder_.totals(), seals);
+  } else if (queues_) {
+    held_ += records;
+    if (seals) repository_.Queue(process_.stream, std::exchange(held_, {}), encoder_.totals());
+  } else if (refusal_.empty()) {
+    try {
+      repository_.Append(process_.stream, start_, is_first, records, encoder_.totals(), seals);
+    } catch (const Error& error) {
+      refusal_ = error.what();
+    }
   }
 }
 
 // Eviction goes by whole chunks, so they stay small beside the budget.
 bool OpenChunk::IsFull(const Limits& limits) const {
+  constexpr size_t kMostHeld = 256 << 10;
   return encoder_.size() >= std::min(limits.chunk_size, limits.budget / 16) ||
-         encoder_.IsCrowded(constants_) || constant_text_ > (16 << 20);
+         held_.size() >= kMostHeld || encoder_.IsCrowded(constants_) || constant_text_ > (16 << 20);
 }
 
 }  // namespace tailfin::daemon

@@ -15,8 +15,10 @@ inline constexpr uint64_t kObservedThread = uint64_t{1} << 62;
 
 class OpenChunk {
  public:
-  // With `aside`, its bytes are appended there and the repository gets none.
-  OpenChunk(Repository& repository, const model::Process& process, std::string* aside = nullptr);
+  // With `aside`, its bytes are appended there and the repository gets none. One that `queues`
+  // stays in memory, and goes to the repository's queue once it is sealed.
+  OpenChunk(Repository& repository, const model::Process& process, std::string* aside = nullptr,
+            bool queues = false);
 
   // Add only what an event of this chunk uses.
   model::Constants& constants() { return constants_; }
@@ -35,11 +37,14 @@ class OpenChunk {
   uint32_t AddString(std::string_view text);
   void AddLoss(const model::Loss& loss);
 
-  // Appends a block, unless there is nothing new. After an Error the chunk is of no more use.
+  // Appends a block, unless there is nothing new. Once the disk has refused one, it gets no other:
+  // a block with a serial throws, as its events are still in shared memory, and any other is
+  // queued.
   void Write(uint64_t serial = 0);
   void Seal();
 
   bool is_on_disk() const { return encoder_.size() != 0; }
+  const std::string& refusal() const { return refusal_; }
   size_t pending_text() const { return batch_.strings.bytes().size(); }
   bool IsFull(const Limits& limits) const;
 
@@ -52,7 +57,10 @@ class OpenChunk {
 
   Repository& repository_;
   std::string* aside_;
-  uint64_t stream_;
+  bool queues_;
+  std::string held_;
+  std::string refusal_;
+  model::Process process_;
   model::Nanos start_;
   tfin::ChunkEncoder encoder_;
   model::Constants constants_;

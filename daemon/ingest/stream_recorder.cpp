@@ -1,9 +1,8 @@
 #include "daemon/ingest/stream_recorder.hpp"
 
-#include <fmt/core.h>
-
 #include "daemon/ingest/live_objects.hpp"
 #include "daemon/ingest/namer.hpp"
+#include "daemon/ingest/undrained.hpp"
 #include "daemon/log.hpp"
 
 namespace tailfin::daemon {
@@ -26,8 +25,13 @@ StreamRecorder::StreamRecorder(Repository& repository, const StoredStream& strea
       doorbell_(memory_ ? memory_->header().doorbell : own_doorbell_),
       doorbell_level_(memory_ ? memory_->layout().doorbell_level() : 1) {
   series_.contributors = std::move(contributors);
-  if (memory_)
+  definitions_.make_room = [this](uint64_t size) {
+    repository_.ReserveJournal(process_.stream, size);
+  };
+  if (memory_) {
+    repository.ExpectSerial(process_.stream, memory_->header().durable_serial);
     drainer_.emplace(*memory_, series_, repository, process_.stream, stream.LastSerial());
+  }
   thread_ = std::thread([this] { Run(); });
 }
 
@@ -76,6 +80,10 @@ void StreamRecorder::Sleep(model::Nanos duration) {
 }
 
 void StreamRecorder::Run() {
+  // In a new epoch the agent announces again what the journal has lost.
+  if (drainer_ && memory_->header().durable_serial != 0 && !definitions_.is_journal_whole()) {
+    drainer_->AdvanceEpoch();
+  }
   rotate_at_ = SteadyNow() + repository_.limits().rotate;
   for (;;) {
     Sleep(std::clamp<model::Nanos>(rotate_at_ - SteadyNow(), 0, model::kSecond));
@@ -84,14 +92,11 @@ void StreamRecorder::Run() {
     orders_.flushes.clear();
     lock.unlock();
 
-    // A chunk that was evicted or deleted fails once, and the next one takes its events.
-    Flushed flushed;
-    std::string problem = Attempt([&] { flushed = Cycle(orders); });
-    if (!problem.empty()) problem = Attempt([&] { flushed = Cycle(orders); });
-    flushed.problem = problem;
+    const Flushed flushed = CycleWhateverTheDisk(orders);
+    const std::string& problem = flushed.problem;
     series_.open_calls = {};
     if (std::exchange(last_problem_, problem) != problem && !problem.empty()) {
-      LogWarning(fmt::format("process {}: {}", process_.pid, problem));
+      LogWarning("events cannot be recorded", {{"pid", int64_t{process_.pid}}, {"cause", problem}});
     }
     const bool ends = orders.end_time && problem.empty();
     if (ends) repository_.EndStream(process_.stream, *orders.end_time);
@@ -109,8 +114,62 @@ void StreamRecorder::Run() {
     }
     if (ends || orders.stop) return;
     // A full pool keeps the doorbell ringing.
-    if (!problem.empty()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    if (!problem.empty() || series_.queues)
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
+}
+
+Flushed StreamRecorder::CycleWhateverTheDisk(const Orders& orders) {
+  Flushed flushed;
+  const auto cycle = [&] { return Attempt([&] { flushed = Cycle(orders); }); };
+  if (series_.queues && SteadyNow() >= retry_disk_at_ && !repository_.IsBehind(process_.stream)) {
+    Attempt([&] { EndQueueing(); });
+  }
+  std::string problem = cycle();
+  if (!series_.queues && !problem.empty()) {
+    // A chunk that was evicted or deleted fails once, and the next one takes its events.
+    repository_.Audit(process_.stream);
+    problem = cycle();
+  }
+  if (series_.queues) {
+    flushed.problem = problem;
+  } else if (!problem.empty()) {
+    Attempt([&] { BeginQueueing(problem); });
+    const std::string lasting = cycle();
+    flushed.problem = lasting;
+  } else if (const std::string refusal = series_.refusal(); !refusal.empty()) {
+    series_.Abandon();
+    if (repository_.IsBehind(process_.stream)) Attempt([&] { BeginQueueing(refusal); });
+  } else if (std::exchange(is_refusal_told_, false)) {
+    LogInfo("the disk takes events again", {{"pid", int64_t{process_.pid}}});
+  }
+  return flushed;
+}
+
+void StreamRecorder::BeginQueueing(const std::string& refusal) {
+  series_.queues = true;
+  retry_disk_at_ = SteadyNow() + model::kSecond;
+  if (std::exchange(is_refusal_told_, true)) return;
+  const std::string message = "events wait in memory, and are dropped once that is full";
+  LogWarning(message, {{"pid", int64_t{process_.pid}}, {"cause", refusal}});
+  static const model::EventType notice{"tailfin.Notice",
+                                       "Notice",
+                                       false,
+                                       false,
+                                       "eventThread",
+                                       {{"message", model::FieldKind::kString}}};
+  // The repository tries this chunk every second, which is how we learn that the disk works again.
+  OpenChunk chunk(repository_, process_, nullptr, true);
+  chunk.Table(chunk.AddType(notice))
+      .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone,
+               chunk.AddString(message + ": " + refusal)});
+  chunk.Seal();
+}
+
+void StreamRecorder::EndQueueing() {
+  series_.Seal();
+  series_.Abandon();
+  series_.queues = false;
 }
 
 std::string StreamRecorder::Attempt(const std::function<void()>& work) {
@@ -126,18 +185,26 @@ std::string StreamRecorder::Attempt(const std::function<void()>& work) {
 void StreamRecorder::AwaitContributors(ChunkSeries& series) {
   const model::Nanos deadline = SteadyNow() + 30 * model::kSecond;
   while (series.GatherFromBusy() && SteadyNow() < deadline) {
-    if (drainer_) drainer_->Drain();
+    if (drainer_ && !series_.queues) drainer_->Drain();
   }
 }
 
-// They stay out of the repository, where a later dump would find them beside the ended calls. So do
-// the live objects, which it would count twice.
-std::string StreamRecorder::OpenCallsAsChunk(model::Nanos until, model::Nanos live_until) {
-  std::string bytes;
-  if (series_.open_calls.empty() && !(memory_ && HasWatchedObjects(*memory_))) return bytes;
+// These stay out of the repository, where a later dump would find the open calls beside the ended
+// ones, and count the live objects and the undrained events twice.
+std::string StreamRecorder::ChunksAside(const StoredStream& stream, model::Nanos until,
+                                        model::Nanos live_until) {
+  std::string bytes = stream.UnwrittenChunks();
+  if (!memory_ || (!series_.queues && series_.open_calls.empty() && !HasWatchedObjects(*memory_))) {
+    return bytes;
+  }
   ChunkSeries series(repository_, process_, definitions_);
   series.aside = &bytes;
   series.contributors = {std::make_shared<Namer>(static_cast<pid_t>(process_.pid))};
+  if (series_.queues) {
+    std::swap(series.open_calls, series_.open_calls);  // The copy strikes out those that ended.
+    CopyUndrained(*memory_, stream.LastEvent(), repository_.limits(), series);
+    std::swap(series.open_calls, series_.open_calls);
+  }
   drainer_->WriteOpenCalls(series, until);
   drainer_->WriteLiveObjects(series, live_until);
   AwaitContributors(series);
@@ -154,10 +221,12 @@ Flushed StreamRecorder::Cycle(const Orders& orders) {
   if (memory_ && (orders.end_time || !orders.flushes.empty()))
     series_.open_calls = OpenCalls(*memory_);
   const model::Nanos open_until = model::Now();
-  if (drainer_) drainer_->Drain();
+  const bool drains = drainer_ && (!series_.queues || orders.end_time);
+  if (orders.end_time && series_.queues) definitions_.StopJournal();
+  if (drains) drainer_->Drain();
   model::Nanos wanted_until = INT64_MAX;
   for (const FlushOrder& order : orders.flushes) wanted_until = std::min(wanted_until, order.until);
-  if (drainer_) {
+  if (drains) {
     drainer_->WriteProfile(orders.end_time.value_or(wanted_until),
                            orders.end_time || orders.stop || !orders.flushes.empty());
   }
@@ -172,15 +241,18 @@ Flushed StreamRecorder::Cycle(const Orders& orders) {
     AwaitContributors(series_);
   if (orders.end_time || orders.stop) {
     series_.Seal();
+  } else if (series_.queues) {
+    if (is_due || series_.IsFull(limits) || !orders.flushes.empty()) series_.Seal();
   } else if ((is_due || series_.IsFull(limits) ||
               std::ranges::any_of(orders.flushes, &FlushOrder::seals)) &&
              series_.Seal() && drainer_) {
     drainer_->AdvanceEpoch();
   }
   if (orders.flushes.empty() || orders.end_time) return {};
-  Flushed flushed{.stream = repository_.Find(process_.stream)};
-  flushed.open_calls = OpenCallsAsChunk(open_until, std::min(open_until, wanted_until));
-  return flushed;
+  repository_.Audit(process_.stream);
+  StoredStream stream = repository_.Find(process_.stream).value();
+  std::string aside = ChunksAside(stream, open_until, std::min(open_until, wanted_until));
+  return {"", std::move(stream), std::move(aside)};
 }
 
 }  // namespace tailfin::daemon

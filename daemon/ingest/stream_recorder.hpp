@@ -1,5 +1,9 @@
 // The thread that records one stream: it drains by fill level and at least once a second, and
 // rotates. One stream's slow disk write or flood therefore never delays another's.
+//
+// While the disk refuses, the agent's events stay in shared memory, where they outlive the daemon
+// and the agent counts those that do not fit. The daemon's own events, and those of a process that
+// has ended, go to the repository's queue. A dump gets both.
 #pragma once
 
 #include <functional>
@@ -13,9 +17,10 @@
 namespace tailfin::daemon {
 
 struct Flushed {
-  std::string problem = {};  // What kept events from the disk.
-  // The stream's chunks, and a chunk of the calls and objects that are alive where those end.
-  // Neither is there once the stream has ended, whose last chunk has the calls that never did.
+  std::string problem = {};  // What keeps events from the reader.
+  // The stream's chunks, and the bytes of those that are not on disk: what the disk has refused,
+  // and the calls and objects that are alive. Neither is there once the stream has ended, whose
+  // last chunk has the calls that never did.
   std::optional<StoredStream> stream = {};
   std::string open_calls = {};
 };
@@ -39,8 +44,7 @@ class StreamRecorder {
 
   // Puts everything that is committed now on disk.
   void Flush(FlushOrder order);
-  // The same for the last time, for a process that will write no more. While the disk refuses,
-  // the memory is kept and `done` waits.
+  // The same for the last time, for a process that will write no more.
   void End(model::Nanos time, Moment moment, std::function<void()> done);
 
  private:
@@ -56,8 +60,11 @@ class StreamRecorder {
   void Sleep(model::Nanos duration);
   void Wake();
   std::string Attempt(const std::function<void()>& work);
+  Flushed CycleWhateverTheDisk(const Orders& orders);
+  void BeginQueueing(const std::string& refusal);
+  void EndQueueing();
   Flushed Cycle(const Orders& orders);
-  std::string OpenCallsAsChunk(model::Nanos until, model::Nanos live_until);
+  std::string ChunksAside(const StoredStream& stream, model::Nanos until, model::Nanos live_until);
   void AwaitContributors(ChunkSeries& series);
 
   Repository& repository_;
@@ -67,6 +74,8 @@ class StreamRecorder {
   ChunkSeries series_;
   std::optional<Drainer> drainer_;
   model::Nanos rotate_at_ = 0;
+  model::Nanos retry_disk_at_ = 0;
+  bool is_refusal_told_ = false;
   std::string last_problem_;
 
   // wire::Header::doorbell, or one of our own if there is no shared memory.

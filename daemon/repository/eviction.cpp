@@ -7,6 +7,7 @@
 namespace tailfin::daemon {
 
 void Repository::EvictUntilRoomFor(uint64_t size) {
+  bool has_evicted = false;
   while (bytes_ + size > limits_.budget) {
     std::map<uid_t, uint64_t> bytes_by_owner = snapshot_bytes_;
     for (const auto& [id, stream] : streams_) {
@@ -16,8 +17,11 @@ void Repository::EvictUntilRoomFor(uint64_t size) {
     std::ranges::sort(owners, std::greater(), &std::pair<uid_t, uint64_t>::second);
     const uint64_t share = limits_.budget / std::max<size_t>(owners.size(), 1);
     const auto gives_way = [&](const auto& owner) { return EvictFrom(owner.first, share); };
-    if (std::ranges::none_of(owners, gives_way)) return;
+    if (std::ranges::none_of(owners, gives_way)) break;
+    has_evicted = true;
   }
+  // The next daemon must not take these chunks for deleted ones.
+  if (has_evicted) SaveChanged();
 }
 
 // Snapshots go after all other history, but may not take the room that open chunks need.

@@ -1,6 +1,7 @@
 #include "daemon/repository/repository.hpp"
 
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/statvfs.h>
 
 #include <filesystem>
@@ -12,14 +13,23 @@
 namespace tailfin::daemon {
 namespace {
 
-// No `stream` file is larger.
-constexpr uint64_t kStreamFileSize = 2048;
+// The folder itself, which no cleaner takes away, whatever home it is reached from. A network file
+// system may have no such lock, and then the home's has to do.
+File LockFolder(const std::string& path) {
+  std::filesystem::create_directories(path);
+  File folder = File::Open(path, O_RDONLY | O_DIRECTORY);
+  if (flock(folder.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw Error(fmt::format(
+        "another daemon records to {} already; stop it, or give this one a folder of its own",
+        path));
+  }
+  return folder;
+}
 
 }  // namespace
 
 Repository::Repository(std::string folder, const Limits& limits, bool durable)
-    : folder_(std::move(folder)), durable_(durable), limits_(limits) {
-  std::filesystem::create_directories(folder_);
+    : folder_(std::move(folder)), durable_(durable), lock_(LockFolder(folder_)), limits_(limits) {
   for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
     try {
       Load(entry.path());
@@ -38,6 +48,12 @@ Repository::~Repository() {
   }
   stop_signal_.notify_one();
   maintenance_.join();
+  std::unique_lock lock(mutex_);
+  WriteUnwritten(lock);
+  for (auto& [id, stream] : streams_) {
+    if (stream.ended == 0) Save(stream);
+    GiveUpUnwritten(stream);
+  }
 }
 
 Limits Repository::limits() const {
@@ -60,13 +76,11 @@ uint64_t Repository::bytes() const {
 void Repository::AddStream(const StreamIdentity& identity) {
   const model::Process& process = identity.process;
   StoredStream stream{identity, fmt::format("{}/{}-{:016x}", folder_, process.pid, process.stream)};
-  std::error_code reported_by_first_write;
-  std::filesystem::create_directories(stream.folder, reported_by_first_write);
   stream.other_bytes = kStreamFileSize;
-  Save(stream);
   const std::lock_guard lock(mutex_);
   bytes_ += stream.other_bytes;
-  streams_.emplace(process.stream, std::move(stream));
+  EvictUntilRoomFor(0);
+  Save(streams_.emplace(process.stream, std::move(stream)).first->second);
 }
 
 void Repository::ReopenStream(uint64_t id) {
@@ -79,6 +93,16 @@ void Repository::SetSettings(uint64_t id, const std::string& settings) {
   const std::lock_guard lock(mutex_);
   StoredStream& stream = streams_.at(id);
   if (std::exchange(stream.settings, settings) != settings) Save(stream);
+}
+
+void Repository::ReserveJournal(uint64_t id, uint64_t size) {
+  const std::lock_guard lock(mutex_);
+  StoredStream& stream = streams_.at(id);
+  const uint64_t growth = std::max(kStreamFileSize + size, stream.other_bytes) - stream.other_bytes;
+  MakeRoom(growth);
+  stream.other_bytes += growth;
+  bytes_ += growth;
+  if (!stream.is_saved) Save(stream);  // Its folder may be missing.
 }
 
 void Repository::SetJournalSize(uint64_t id, uint64_t size) {
@@ -94,8 +118,8 @@ void Repository::EndStream(uint64_t id, model::Nanos time) {
   stream.ended = time;
   unlink(stream.JournalPath().c_str());
   bytes_ -= std::exchange(stream.other_bytes, kStreamFileSize) - kStreamFileSize;
-  if (!stream.chunks.empty()) Save(stream);
-  CollectPending(stream);
+  if (!stream.chunks.empty() || stream.is_behind()) Save(stream);
+  if (!stream.is_behind()) CollectPending(stream);
   RemoveIfSpent(stream);
 }
 
@@ -136,6 +160,28 @@ std::vector<uid_t> Repository::ListAccounts() const {
   return owners;
 }
 
+model::Nanos StoredStream::TakeChunkStart() {
+  return last_chunk_start = std::max(model::Now(), last_chunk_start + 1);
+}
+
+model::Nanos Repository::TakeChunkStart(uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = streams_.find(id);
+  return found == streams_.end() ? model::Now() : found->second.TakeChunkStart();
+}
+
+void Repository::WriteChunk(const std::string& path, uint64_t size_before,
+                            std::string_view records) {
+  if (size_before == 0) {
+    std::error_code reported_by_open;
+    std::filesystem::create_directories(std::filesystem::path(path).parent_path(),
+                                        reported_by_open);
+  }
+  File file = File::Open(path, O_WRONLY | O_APPEND | (size_before == 0 ? O_CREAT | O_EXCL : 0));
+  if (file.Size() != size_before) throw SystemError(path + " has been changed", ESTALE);
+  file.Write(records);
+}
+
 void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::string_view records,
                         const tfin::ChunkTotals& totals, bool seals) {
   std::unique_lock lock(mutex_);
@@ -156,16 +202,13 @@ void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::str
   lock.unlock();
   std::optional<SystemError> failure;
   try {
-    if (is_first) {
-      std::error_code reported_by_open;
-      std::filesystem::create_directories(std::filesystem::path(path).parent_path(),
-                                          reported_by_open);
-    }
-    File::Open(path, O_WRONLY | O_APPEND | (is_first ? O_CREAT | O_EXCL : 0)).Write(records);
+    WriteChunk(path, size_before, records);
   } catch (const SystemError& error) {
     failure = error;
   }
-  const bool is_whole = !failure || (size_before != 0 && truncate(path.c_str(), size_before) == 0);
+  // A torn record that cannot be cut off lies beyond the size that readers are given.
+  const bool is_gone = failure && (size_before == 0 ||
+                                   (truncate(path.c_str(), size_before) != 0 && errno == ENOENT));
   lock.lock();
 
   StoredChunk* const chunk = find_chunk();
@@ -173,7 +216,7 @@ void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::str
     bytes_ -= records.size();
     if (chunk == nullptr) unlink(path.c_str());
     if (chunk != nullptr) chunk->is_sealed = true;
-    if (chunk != nullptr && !is_whole) Forget(streams_.at(id), start);
+    if (chunk != nullptr && is_gone) Lose(streams_.at(id), start);
     throw Error(failure ? failure->what() : "the open chunk was evicted");
   }
   Account& account = accounts_[streams_.at(id).identity.owner];
@@ -186,35 +229,54 @@ void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::str
   if (seals && durable_) unsynced_.push_back(path);
 }
 
+// How much the disk lacks, to take `size` more and leave the others theirs.
+uint64_t Repository::Shortfall(uint64_t size) const {
+  struct statvfs disk {};
+  if (statvfs(folder_.c_str(), &disk) != 0 || disk.f_blocks == 0) return 0;
+  const uint64_t usual = std::min<uint64_t>(100 << 20, disk.f_blocks * disk.f_frsize / 20);
+  // The last block of a file is taken whole.
+  const uint64_t wanted = limits_.min_free.value_or(usual) + size + disk.f_frsize;
+  return wanted - std::min<uint64_t>(wanted, disk.f_bavail * disk.f_frsize);
+}
+
 void Repository::MakeRoom(uint64_t size) {
-  const auto leaves_enough_free = [&] {
-    struct statvfs disk {};
-    if (statvfs(folder_.c_str(), &disk) != 0 || disk.f_blocks == 0) return true;
-    const uint64_t usual = std::min<uint64_t>(100 << 20, disk.f_blocks * disk.f_frsize / 20);
-    return disk.f_bavail * disk.f_frsize >= limits_.min_free.value_or(usual) + size;
-  };
   EvictUntilRoomFor(size);
-  // History is not given up for the sake of a disk that something else has filled.
-  if (!leaves_enough_free()) {
+  uint64_t history = bytes_;
+  for (const auto& [owner, bytes] : snapshot_bytes_) history -= bytes;
+  most_history_ = std::max(most_history_, history);
+  const uint64_t shortfall = Shortfall(size);
+  if (shortfall == 0) return;
+  // On a disk smaller than the budget, the old makes way for the new. But when something else fills
+  // the disk, the history of it is wanted, so half of that stays.
+  if (shortfall + most_history_ / 2 <= history) {
+    EvictUntilRoomFor(limits_.budget + shortfall - std::min(bytes_, limits_.budget));
+  }
+  if (Shortfall(size) != 0) {
     throw Error(
         fmt::format("the disk of {} is full; free some space or lower --min-free", folder_));
   }
 }
 
-void Repository::Forget(StoredStream& stream, model::Nanos start) {
+StoredChunk Repository::Remove(StoredStream& stream, model::Nanos start) {
   CollectPending(stream);
   const StoredChunk chunk = stream.chunks.extract(start).mapped();
   unlink(stream.ChunkPath(start).c_str());
   bytes_ -= chunk.size;
   stream.chunk_bytes -= chunk.size;
+  if (held_chunks_.contains({stream.identity.process.stream, start})) CountSnapshotBytes();
+  return chunk;
+}
+
+void Repository::Forget(StoredStream& stream, model::Nanos start) {
+  const StoredChunk chunk = Remove(stream, start);
   stream.evicted_events += chunk.events + chunk.dropped;
   stream.evicted_until = std::max(stream.evicted_until, chunk.range.to);
-  if (held_chunks_.contains({stream.identity.process.stream, start})) CountSnapshotBytes();
+  stream.is_saved = false;
 }
 
 // The one reader of a repository that is not durable must learn what was evicted.
 void Repository::RemoveIfSpent(StoredStream& stream) {
-  if (stream.ended == 0 || !stream.chunks.empty()) return;
+  if (stream.ended == 0 || !stream.chunks.empty() || stream.is_behind()) return;
   std::error_code ignored;
   std::filesystem::remove_all(stream.folder, ignored);
   bytes_ -= std::exchange(stream.other_bytes, 0);
@@ -235,18 +297,23 @@ void Repository::Expire() {
   }
   EvictSurplusStreams();
   EvictUntilRoomFor(0);
+  SaveChanged();
 }
 
 // Syncing takes too long for a thread that drains.
 void Repository::Maintain() {
   std::unique_lock lock(mutex_);
   while (!stop_signal_.wait_for(lock, std::chrono::seconds(1), [&] { return stopping_; })) {
+    AuditNextStreams();
     Expire();
+    WriteUnwritten(lock);
     const std::vector<std::string> paths = std::exchange(unsynced_, {});
     for (size_t index = 0; index < paths.size() && !stopping_; ++index) {
       lock.unlock();
-      if (const Descriptor file(open(paths[index].c_str(), O_RDONLY | O_CLOEXEC)); file) {
-        fdatasync(file.get());
+      try {
+        File::Open(paths[index]).Sync();
+      } catch (const SystemError& error) {
+        if (error.code() != ENOENT) LogWarning(error.what());
       }
       lock.lock();
     }

@@ -1,6 +1,6 @@
 // The files of every stream, under one budget. Thread-safe.
 //
-//   repository/PID-STREAM/stream        who it is: a control.Stream message
+//   repository/PID-STREAM/stream        who it is: a control.Stream message, with a checksum
 //                         definitions   the journal, while the stream lasts
 //                         START.tfin    a chunk
 //   snapshots/sNUMBER/snapshot          a control.Snapshot message
@@ -9,6 +9,7 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,6 +21,8 @@
 
 #include "daemon/guests.hpp"
 #include "daemon/repository/account.hpp"
+#include "format/base/file.hpp"
+#include "format/model/loss.hpp"
 #include "format/model/sink.hpp"
 #include "format/tfin/chunk_encoder.hpp"
 
@@ -56,6 +59,18 @@ struct StoredChunk {
   bool is_sealed = false;
 };
 
+// A sealed chunk that the disk has refused.
+struct QueuedChunk {
+  StoredChunk facts;
+  std::shared_ptr<const std::string> bytes;
+};
+
+// No `stream` file is larger.
+inline constexpr uint64_t kStreamFileSize = 2048;
+// For all streams together.
+inline constexpr uint64_t kMaxQueuedBytes = 32 << 20;
+inline constexpr std::string_view kChunkIsMissing = "a chunk was deleted or cut short";
+
 struct StoredStream {
   StreamIdentity identity;
   std::string folder;
@@ -66,7 +81,19 @@ struct StoredStream {
   uint64_t chunk_bytes = 0;
   uint64_t other_bytes = 0;
   std::map<model::Nanos, StoredChunk> chunks = {};  // By start.
+  model::Nanos last_chunk_start = 0;
+  bool is_saved = false;  // Its file `stream` is up to date.
+  // What is not on disk yet. The losses have a cause each, which is a literal.
+  std::list<QueuedChunk> queued = {};
+  uint64_t queued_bytes = 0;
+  std::vector<model::Loss> losses = {};
 
+  bool is_behind() const { return !queued.empty() || !losses.empty(); }
+  std::string UnwrittenChunks() const;
+  void AddLoss(const model::Loss& loss);
+  // The present, unless the clock has been set back: eviction goes by this order.
+  model::Nanos TakeChunkStart();
+  std::string IdentityPath() const { return folder + "/stream"; }
   std::string ChunkPath(model::Nanos start) const;
   std::string JournalPath() const { return folder + "/definitions"; }
   uint64_t LastSerial() const;
@@ -78,8 +105,8 @@ uid_t OwnerOf(const control::Stream& message);
 
 class Repository {
  public:
-  // Takes over what an earlier daemon left, sealing its open chunks. Chunks of a repository that is
-  // not `durable` are never synced.
+  // Takes over what an earlier daemon left, sealing its open chunks; throws if that one still runs.
+  // Chunks of a repository that is not `durable` are never synced.
   Repository(std::string folder, const Limits& limits, bool durable);
   ~Repository();
 
@@ -92,6 +119,8 @@ class Repository {
   // For a stream that was given up, and whose agent has come back after all.
   void ReopenStream(uint64_t id);
   void SetSettings(uint64_t id, const std::string& settings);
+  // Before the journal grows to `size`. Throws if the disk is full.
+  void ReserveJournal(uint64_t id, uint64_t size);
   void SetJournalSize(uint64_t id, uint64_t size);
   // A stream that has no chunk is forgotten.
   void EndStream(uint64_t id, model::Nanos time);
@@ -109,6 +138,20 @@ class Repository {
   // throws, the records are not in the repository, and the chunk takes no more.
   void Append(uint64_t id, model::Nanos start, bool is_first, std::string_view records,
               const tfin::ChunkTotals& totals, bool seals);
+  model::Nanos TakeChunkStart(uint64_t id);
+
+  // Takes a sealed chunk, and writes it as soon as the disk lets it. Beyond kMaxQueuedBytes, chunks
+  // are discarded and counted.
+  void Queue(uint64_t id, std::string chunk, const tfin::ChunkTotals& totals);
+  // The same for a chunk that is made of this batch.
+  void QueueBatch(model::Chunk chunk, const model::Batch& batch);
+  // Whether something of the stream waits for the disk.
+  bool IsBehind(uint64_t id) const;
+
+  // Records the stream's chunks that have been deleted as a loss.
+  void Audit(uint64_t id);
+  // Records a gap unless the block with this serial, which an earlier daemon wrote, is there.
+  void ExpectSerial(uint64_t id, uint64_t serial);
 
   // Gives its number; 0 in a repository that is not durable. Until it is complete, it keeps every
   // chunk that touches the window from being lost. The end of the stream completes it.
@@ -137,7 +180,23 @@ class Repository {
 
   void LimitDefinitions(uid_t owner);
   void Load(const std::string& folder);
-  void Save(const StoredStream& stream) const;
+  void LoadChunk(StoredStream& stream, model::Nanos start);
+  void Save(StoredStream& stream) const;
+  void SaveChanged();
+
+  bool WriteOldestUnwritten(StoredStream& stream);
+  void WriteUnwritten(std::unique_lock<std::mutex>& lock);
+  StoredChunk Dequeue(StoredStream& stream);
+  void DiscardQueuedChunk();
+  void GiveUpUnwritten(StoredStream& stream);
+
+  void Audit(StoredStream& stream);
+  void AuditNextStreams();
+  void Lose(StoredStream& stream, model::Nanos start);
+
+  static void WriteChunk(const std::string& path, uint64_t size_before, std::string_view records);
+  uint64_t Shortfall(uint64_t size) const;
+  StoredChunk Remove(StoredStream& stream, model::Nanos start);
   void MakeRoom(uint64_t size);
   void Forget(StoredStream& stream, model::Nanos start);
   void RemoveIfSpent(StoredStream& stream);
@@ -146,10 +205,14 @@ class Repository {
 
   const std::string folder_;
   const bool durable_;
+  const File lock_;
   mutable std::mutex mutex_;
   Limits limits_;
   std::map<uint64_t, StoredStream> streams_;
-  uint64_t bytes_ = 0;  // With the writes that are under way.
+  uint64_t bytes_ = 0;         // With the writes that are under way.
+  uint64_t most_history_ = 0;  // The most that `bytes_` has been, without the snapshots' part.
+  uint64_t queued_bytes_ = 0;
+  uint64_t last_audited_ = 0;
   std::map<uint64_t, std::shared_ptr<control::Snapshot>> snapshots_;
   uint64_t last_snapshot_ = 0;
   // For each user who has snapshots, the part of `bytes_` that only those hold.

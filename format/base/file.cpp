@@ -3,13 +3,23 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 
+#include "format/base/disk.hpp"
 #include "format/base/error.hpp"
 
 namespace tailfin {
+namespace {
+
+constinit Disk real_disk;
+constinit std::atomic<Disk*> disk{&real_disk};
+
+}  // namespace
+
+void UseDisk(Disk* other) { disk = other != nullptr ? other : &real_disk; }
 
 File File::Open(const std::string& path, int flags) {
   Descriptor descriptor(open(path.c_str(), flags | O_CLOEXEC, 0600));
@@ -38,7 +48,7 @@ std::string File::Read(uint64_t offset, size_t size) const {
   size_t done = 0;
   while (done < size) {
     const ssize_t got = TEMP_FAILURE_RETRY(
-        pread(fd(), &bytes[done], size - done, static_cast<off_t>(offset + done)));
+        disk.load()->Read(fd(), &bytes[done], size - done, static_cast<off_t>(offset + done)));
     if (got < 0) throw SystemError("cannot read " + path_, errno);
     if (got == 0) break;
     done += got;
@@ -49,7 +59,8 @@ std::string File::Read(uint64_t offset, size_t size) const {
 
 void File::Write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write(fd(), bytes.data(), bytes.size()));
+    const ssize_t written =
+        TEMP_FAILURE_RETRY(disk.load()->Write(fd(), bytes.data(), bytes.size()));
     if (written < 0) throw SystemError("cannot write " + path_, errno);
     bytes.remove_prefix(written);
   }
@@ -62,7 +73,7 @@ void File::Truncate(uint64_t size) {
 }
 
 void File::Sync() {
-  if (fdatasync(fd()) != 0) throw SystemError("cannot write " + path_, errno);
+  if (disk.load()->Sync(fd()) != 0) throw SystemError("cannot write " + path_, errno);
 }
 
 std::optional<std::string> ReadWholeFile(const std::string& path) {
@@ -80,7 +91,12 @@ std::optional<std::string> ReadWholeFile(const std::string& path) {
 
 void ReplaceFile(const std::string& path, std::string_view bytes) {
   const std::string draft = path + ".new";
-  File::Open(draft, O_WRONLY | O_CREAT | O_TRUNC).Write(bytes);
+  try {
+    File::Open(draft, O_WRONLY | O_CREAT | O_TRUNC).Write(bytes);
+  } catch (const SystemError&) {
+    unlink(draft.c_str());
+    throw;
+  }
   if (rename(draft.c_str(), path.c_str()) != 0) throw SystemError("cannot replace " + path, errno);
 }
 

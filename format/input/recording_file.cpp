@@ -10,7 +10,6 @@
 
 #include "format/jfr/reader.hpp"
 #include "format/jfr/records.hpp"
-#include "format/tfin/reader.hpp"
 #include "format/tfin/record.hpp"
 
 namespace tailfin {
@@ -46,7 +45,7 @@ File OpenSeekable(const std::string& path, const std::string& name) {
 
 RecordingFile::RecordingFile(const std::string& path)
     : name_(path == "-" ? "standard input" : path), file_(OpenSeekable(path, name_)) {
-  if (file_.Read(0, kGzipMagic.size()) == kGzipMagic) Unpack();
+  if (tfin::ReadWhatIsSound(file_, 0, kGzipMagic.size()) == kGzipMagic) Unpack();
   size_ = file_.Size();
 }
 
@@ -77,11 +76,12 @@ void RecordingFile::Unpack() {
   file_ = File(Descriptor(dup(unpacked.fd())), name_);
 }
 
-void RecordingFile::Read(const model::ReadOptions& options, model::Sink& sink) const {
+void RecordingFile::Read(const model::ReadOptions& options, model::Sink& sink,
+                         const tfin::OnCost& on_cost) const {
   if (packing_damage_) options.on_damage(*packing_damage_);
   if (size_ == 0) throw NotARecording(name_ + " is empty; name a .tfin or .jfr file");
-  const std::string start = file_.Read(0, jfr::kMagic.size());
-  if (start == tfin::kMarker) return tfin::Read(file_, size_, options, sink);
+  const std::string start = tfin::ReadWhatIsSound(file_, 0, jfr::kMagic.size());
+  if (start == tfin::kMarker) return tfin::Read(file_, size_, options, sink, on_cost);
   if (start == jfr::kMagic) return jfr::Read(file_, size_, options, sink);
   for (const auto& [magic, packer] : kOtherPackers) {
     if (start == magic)
@@ -91,7 +91,7 @@ void RecordingFile::Read(const model::ReadOptions& options, model::Sink& sink) c
   const uint64_t first_record = tfin::FindRecord(file_, 0, size_);
   if (jfr::FindChunk(file_, 0, first_record) != first_record)
     return jfr::Read(file_, size_, options, sink);
-  if (first_record != size_) return tfin::Read(file_, size_, options, sink);
+  if (first_record != size_) return tfin::Read(file_, size_, options, sink, on_cost);
   throw NotARecording(name_ + " is not a recording; name a .tfin or .jfr file");
 }
 

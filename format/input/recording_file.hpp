@@ -6,7 +6,7 @@
 
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"
-#include "format/model/sink.hpp"
+#include "format/tfin/reader.hpp"
 
 namespace tailfin {
 
@@ -28,7 +28,8 @@ class RecordingFile {
   uint64_t size() const { return size_; }
 
   // Does not call Finish.
-  void Read(const model::ReadOptions& options, model::Sink& sink) const;
+  void Read(const model::ReadOptions& options, model::Sink& sink,
+            const tfin::OnCost& on_cost = {}) const;
 
  private:
   void Unpack();

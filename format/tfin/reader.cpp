@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/base/error.hpp"
+#include "format/model/loss.hpp"
 #include "format/model/usage.hpp"
 #include "format/tfin/bounded_parser.hpp"
 #include "format/tfin/checkpoint.hpp"
@@ -31,6 +32,32 @@ recording::ChunkIndex ParseIndex(std::string_view payload) {
   size_t spent = 0;
   return BoundedParser(spent).Parse<recording::ChunkIndex>(
       Decompress(Take(payload, payload.size() - sizeof(uint32_t))));
+}
+
+ChunkTotals TotalsOf(const recording::ChunkIndex& index) {
+  return {{index.first_event(), index.last_event()},
+          {index.events().begin(), index.events().end()},
+          index.dropped(),
+          index.last_serial()};
+}
+
+bool HasSoundPayload(const File& file, const Record& record) {
+  try {
+    ReadPayload(file, record);
+    return true;
+  } catch (const Malformed&) {
+    return false;
+  }
+}
+
+// Their stand-ins would otherwise pass for native code at address 0.
+void NameLostFrames(model::Constants& constants) {
+  model::Id lost = model::kNone;
+  for (model::Id id = 1; id <= constants.frames.count(); ++id) {
+    if (constants.frames[id] != model::Frame()) continue;
+    if (lost == model::kNone) lost = constants.methods.Add({.name = "[lost]"});
+    constants.frames[id].method = lost;
+  }
 }
 
 // The frames that all stacks will have once symbols are applied.
@@ -165,7 +192,7 @@ class ChunkReader {
     std::erase_if(blocks_in_window_, [&](const Record& block) { return block.offset < offset; });
   }
 
-  void ReadEvents(model::Sink& sink) {
+  void ReadEvents(model::Sink& sink, const OnCost& on_cost) {
     if (options_.strict && !damaged_ && !layout_.has_gaps) CheckUsage();
     if (!damaged_ && !layout_.has_gaps &&
         sink.TakeTotals(chunk_, {totals_.events_by_type, totals_.dropped})) {
@@ -175,6 +202,7 @@ class ChunkReader {
     if (damaged_ || layout_.has_gaps) {
       std::erase_if(blocks_in_window_, [&](const Record& record) { return !ReadBatch(record); });
     }
+    if (damaged_ || layout_.has_gaps) NameLostFrames(chunk_.constants);
     checkpoints_.ExpectGaps(false);
     in_sink_ = true;
     if (CountExpandedFrames(chunk_.constants) > kMaxStackFramesPerChunk) {
@@ -184,9 +212,19 @@ class ChunkReader {
     }
     chunk_.constants.ApplySymbols();
     sink.BeginChunk(chunk_);
+    uint64_t accounted = 0;
     for (const Record& record : blocks_in_window_) {
-      if (const auto batch = ReadBatch(record)) sink.Write(chunk_, *batch);
+      if (const auto batch = ReadBatch(record)) {
+        accounted += batch->rows() + model::CountDropped(chunk_.constants, *batch);
+        sink.Write(chunk_, *batch);
+      }
       options_.on_progress(record.end());
+    }
+    if (on_cost && index_ && (damaged_ || layout_.has_gaps)) {
+      const ChunkTotals whole = TotalsOf(*index_);
+      const uint64_t expected = whole.events() + whole.dropped;
+      const bool is_known = options_.window.Contains(whole.range) && expected > accounted;
+      on_cost(whole.range, is_known ? expected - accounted : 0);
     }
     sink.EndChunk(chunk_);
   }
@@ -251,8 +289,7 @@ class ChunkReader {
       if (id > types.count()) types.Add({});
       if (types[id].name.empty()) types[id] = Load(index_->types(static_cast<int>(id) - 1));
     }
-    const ChunkTotals expected{.events_by_type{index_->events().begin(), index_->events().end()}};
-    if (!damaged_ && !layout_.has_gaps && expected.events() != totals_.events()) {
+    if (!damaged_ && !layout_.has_gaps && TotalsOf(*index_).events() != totals_.events()) {
       throw Malformed("the index counts other events than the chunk holds");
     }
   }
@@ -313,19 +350,20 @@ class ChunkReader {
 
 }  // namespace
 
-void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink) {
-  ReadNew(file, size, options, sink, 0);
+void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
+          const OnCost& on_cost) {
+  ReadNew(file, size, options, sink, 0, on_cost);
 }
 
 void ReadNew(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
-             uint64_t first_offset) {
+             uint64_t first_offset, const OnCost& on_cost) {
   Scanner scanner(file, size, options);
   while (const std::optional<ChunkLayout> layout = scanner.Next()) {
     ChunkReader reader(file, *layout, options);
     if (reader.IsOutsideWindow()) continue;
     reader.ReadConstants();
     reader.SkipBlocksBefore(first_offset);
-    reader.ReadEvents(sink);
+    reader.ReadEvents(sink, on_cost);
   }
 }
 
@@ -333,36 +371,42 @@ std::optional<ChunkTotals> ReadTotals(const File& file) {
   const uint64_t size = file.Size();
   if (size < sizeof(RecordHeader)) return std::nullopt;
   try {
-    const std::string tail = file.Read(size - sizeof(uint32_t), sizeof(uint32_t));
+    const std::string tail = ReadWhatIsSound(file, size - sizeof(uint32_t), sizeof(uint32_t));
     std::string_view tail_view = tail;
     const auto index_size = Take<uint32_t>(tail_view);
     const auto record = index_size <= size ? RecordAt(file, size - index_size) : std::nullopt;
     if (!record || record->header.kind != RecordKind::kIndex || record->end() != size) {
       return std::nullopt;
     }
-    const recording::ChunkIndex index = ParseIndex(ReadPayload(file, *record));
-    return ChunkTotals{{index.first_event(), index.last_event()},
-                       {index.events().begin(), index.events().end()},
-                       index.dropped(),
-                       index.last_serial()};
+    return TotalsOf(ParseIndex(ReadPayload(file, *record)));
   } catch (const Malformed&) {
     return std::nullopt;
   }
 }
 
-ChunkTotals Seal(File& file) {
+Sealed Seal(File& file) {
   const model::ReadOptions options;
-  const std::optional<ChunkLayout> layout = Scanner(file, file.Size(), options).Next();
-  if (!layout || layout->records.size() < 2) {
-    file.Truncate(0);
-    return {};
+  const uint64_t size = file.Size();
+  ChunkLayout layout = Scanner(file, size, options).Next().value_or(ChunkLayout());
+  // After a power loss a file may have its size and lack the last of its content.
+  std::vector<Record>& records = layout.records;
+  while (!records.empty() && (records.back().header.kind != RecordKind::kBlock ||
+                              !HasSoundPayload(file, records.back()))) {
+    records.pop_back();
   }
-  ChunkReader reader(file, *layout, options);
+  const uint64_t end = records.empty() ? 0 : records.back().end();
+  const std::optional<Record> next = RecordAt(file, end);
+  const uint64_t torn_bytes = next && next->header.kind == RecordKind::kIndex ? 0 : size - end;
+  file.Truncate(end);
+  if (records.empty()) return {{}, torn_bytes};
+  ChunkReader reader(file, layout, options);
   reader.ReadConstants();
-  const Record& last = layout->records.back();
-  file.Truncate(last.header.kind == RecordKind::kIndex ? last.offset : last.end());
-  file.Write(reader.MakeIndex());
-  return reader.totals();
+  try {
+    file.Write(reader.MakeIndex());
+  } catch (const SystemError&) {
+    file.Truncate(end);
+  }
+  return {reader.totals(), torn_bytes};
 }
 
 }  // namespace tailfin::tfin

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstddef>
 #include <cstring>
 
@@ -22,6 +23,16 @@ std::optional<RecordHeader> ParseHeader(std::string_view bytes) {
     return std::nullopt;
   }
   return header;
+}
+
+// Nothing where the disk is damaged. File systems that have checksums give the last two codes.
+std::optional<std::string> TryToRead(const File& file, uint64_t offset, size_t size) {
+  try {
+    return file.Read(offset, size);
+  } catch (const SystemError& error) {
+    if (error.code() != EIO && error.code() != EBADMSG && error.code() != EUCLEAN) throw;
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -44,8 +55,20 @@ std::string MakeRecord(RecordKind kind, uint64_t chunk, std::string_view payload
   return record;
 }
 
+std::string ReadWhatIsSound(const File& file, uint64_t offset, size_t size) {
+  if (auto whole = TryToRead(file, offset, size)) return std::move(*whole);
+  constexpr size_t kPageSize = 4096;
+  std::string bytes;
+  for (const uint64_t end = offset + size; offset < end;) {
+    const size_t part = std::min(kPageSize - offset % kPageSize, end - offset);
+    bytes += TryToRead(file, offset, part).value_or(std::string(part, '\0'));
+    offset += part;
+  }
+  return bytes;
+}
+
 std::optional<Record> RecordAt(const File& file, uint64_t offset) {
-  const auto header = ParseHeader(file.Read(offset, sizeof(RecordHeader)));
+  const auto header = ParseHeader(ReadWhatIsSound(file, offset, sizeof(RecordHeader)));
   if (!header) return std::nullopt;
   return Record{offset, *header};
 }
@@ -54,7 +77,7 @@ uint64_t FindRecord(const File& file, uint64_t from, uint64_t end) {
   constexpr size_t kStride = 4096;
   for (; from < end; from += kStride) {
     const size_t starts = std::min<uint64_t>(kStride, end - from);
-    const std::string bytes = file.Read(from, starts + sizeof(RecordHeader));
+    const std::string bytes = ReadWhatIsSound(file, from, starts + sizeof(RecordHeader));
     for (size_t at = bytes.find(kMarker); at < starts; at = bytes.find(kMarker, at + 1)) {
       if (ParseHeader(std::string_view(bytes).substr(at))) return from + at;
     }
@@ -63,11 +86,12 @@ uint64_t FindRecord(const File& file, uint64_t from, uint64_t end) {
 }
 
 std::string ReadPayload(const File& file, const Record& record) {
-  std::string payload = file.Read(record.offset + sizeof(RecordHeader), record.header.payload_size);
-  if (XXH3_64bits(payload.data(), payload.size()) != record.header.payload_hash) {
+  auto payload = TryToRead(file, record.offset + sizeof(RecordHeader), record.header.payload_size);
+  if (!payload) throw Malformed("the disk cannot read it");
+  if (XXH3_64bits(payload->data(), payload->size()) != record.header.payload_hash) {
     throw Malformed("the checksum does not match");
   }
-  return payload;
+  return std::move(*payload);
 }
 
 }  // namespace tailfin::tfin

@@ -55,10 +55,13 @@ class Malformed : public std::runtime_error {
 
 std::string MakeRecord(RecordKind kind, uint64_t chunk, std::string_view payload);
 
+// As File::Read, with zeros for the pages that the disk cannot read.
+std::string ReadWhatIsSound(const File& file, uint64_t offset, size_t size);
+
 std::optional<Record> RecordAt(const File& file, uint64_t offset);
 // The offset of the first sound header that starts in [from, end), or `end`.
 uint64_t FindRecord(const File& file, uint64_t from, uint64_t end);
-// Throws Malformed if the checksum differs.
+// Throws Malformed if the checksum differs or the disk cannot read it.
 std::string ReadPayload(const File& file, const Record& record);
 
 template <class Number>

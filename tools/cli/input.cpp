@@ -6,6 +6,7 @@
 #include <set>
 
 #include "format/base/text.hpp"
+#include "format/input/damage_marker.hpp"
 #include "format/input/recording_file.hpp"
 #include "format/wire/pattern.hpp"
 #include "tools/cli/progress.hpp"
@@ -133,13 +134,16 @@ void Input::Read(const std::string& path, model::Sink& sink) {
   model::FilterSink filtered(MakeFilter(), sink);
   const RecordingFile file(path);
   Progress progress("Reading", shows_progress_ ? file.size() : 0);
+  DamageMarker marker(filtered);
   const auto on_damage = [&](const model::Damage& damage) {
+    marker.Note(damage);
     progress.Clear();
     Report(path == "-" ? "standard input" : path, damage);
   };
   const auto on_progress = [&](uint64_t offset) { progress.Update(offset); };
-  file.Read({window_, on_damage, on_progress, strict_}, filtered);
+  file.Read({window_, on_damage, on_progress, strict_}, marker, marker.OnCost());
   events_ += filtered.events_passed();
+  if (!strict_) marker.WriteLosses();
 }
 
 void Input::Report(const std::string& path, const model::Damage& damage) {

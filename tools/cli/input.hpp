@@ -18,13 +18,14 @@ class Input {
   // --events
   void DeclareEvents(Options options);
 
-  // Feeds `sink` what passes the filters, and tells the user of damage. The caller calls Finish.
+  // Feeds `sink` what passes the filters. The user is told of damage, and `sink` gets it as loss
+  // events, which events() does not count. The caller calls Finish.
   void Read(model::Sink& sink) { Read(path_, sink); }
   void Read(const std::string& path, model::Sink& sink);
 
   // For a verb that prints as it reads: progress must not mix with its output.
   void HideProgress() { shows_progress_ = false; }
-  // As ReadOptions::strict.
+  // As ReadOptions::strict, and without those loss events.
   void BeStrict() { strict_ = true; }
 
   const std::string& path() const { return path_; }

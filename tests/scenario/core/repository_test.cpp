@@ -95,11 +95,17 @@ TEST_F(Repository, EventsWaitInSharedMemoryWhileTheDiskIsFull) {
   StartDaemon({"--min-free", "100000T"});
   const auto emitter = StartEmitter();
   emitter->Ask("ticks 100");
-  const Outcome refused = Tailfin({"dump", emitter->pid_text(), "-o", Path("a.tfin")});
-  EXPECT_EQ(refused.status, 3);
-  EXPECT_THAT(refused.err, HasSubstr("is full"));
+  EXPECT_EQ(DumpNumbers({emitter->pid_text()}).count, 100);
+  EXPECT_THAT(Dump({emitter->pid_text()}).OfType("tailfin.Notice").at(0).fields.at("message"),
+              HasSubstr("is full"));
   emitter->Kill();
+  EXPECT_EQ(ChunkFiles().size(), 0);
   MustRun({"daemon", "start", "--min-free", "0"});
+  WaitUntil("the events are written", [&] {
+    return std::ranges::any_of(ChunkFiles(), [](const std::string& chunk) {
+      return !Recording::Load(chunk).OfType("app.Tick").empty();
+    });
+  });
   const Numbers numbers = DumpNumbers({emitter->pid_text()});
   EXPECT_EQ(numbers.count, 100);
   EXPECT_EQ(numbers.loss_causes, "");

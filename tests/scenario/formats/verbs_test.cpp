@@ -93,7 +93,10 @@ TEST_F(ReadingVerbs, RepairKeepsTheGoodChunksOfADamagedFile) {
     ExpectFailure({"verify", file}, 1, "is damaged at byte 0");
     ExpectFailure({"summary", file}, 1, "is damaged");
     box_.MustRun({"repair", file, "-o", box_.Path(name)});
-    EXPECT_THAT(box_.MustRun({"verify", box_.Path(name)}), HasSubstr("OK, 48 events"));
+    box_.MustRun({"verify", box_.Path(name)});
+    EXPECT_EQ(Printed(box_.Path(name), {}) - Printed(box_.Path(name), {"--events", "DataLoss"}),
+              2 * Printed(Tfin(FeedProfile), {"--events", "!DataLoss"}));
+    EXPECT_THAT(box_.MustRun({"view", "losses", box_.Path(name)}), HasSubstr("file is damaged"));
   }
 }
 
@@ -103,7 +106,8 @@ TEST_F(ReadingVerbs, ACutGzipFileKeepsItsWholeChunks) {
       box_.Tailfin({"print", "--json", Put("x.gz", first + first.substr(0, 100))});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("gzip data is cut short"));
-  EXPECT_EQ(Lines(outcome.out).size(), 24);
+  EXPECT_EQ(Lines(outcome.out).size(), 25);
+  EXPECT_THAT(outcome.out, HasSubstr("the file is damaged"));
 }
 
 TEST_F(ReadingVerbs, RefusesAGzipFileThatUnpacksBeyondTheLimit) {

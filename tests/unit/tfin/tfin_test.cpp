@@ -290,7 +290,7 @@ TEST(Tfin, SealingCutsATornTailAndAddsTheIndex) {
   const std::string whole = Encoded(7);
   File file = FileWith(whole.substr(0, whole.size() - 5));
   EXPECT_FALSE(tfin::ReadTotals(file));
-  EXPECT_EQ(tfin::Seal(file).events(), 30);
+  EXPECT_EQ(tfin::Seal(file).totals.events(), 30);
   EXPECT_EQ(file.Read(0, file.Size()), whole);
   EXPECT_EQ(tfin::ReadTotals(file).value().range, (model::TimeRange{kStart, kStart + 29'010}));
 }
