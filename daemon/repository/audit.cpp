@@ -1,7 +1,9 @@
 // Notices what has gone from the repository without the daemon's doing, and records it as loss.
 #include <filesystem>
 
+#include "daemon/log.hpp"
 #include "daemon/repository/repository.hpp"
+#include "proto/control.pb.h"
 
 namespace tailfin::daemon {
 
@@ -35,6 +37,39 @@ void Repository::AuditNextStreams() {
     Audit(next->second);
   }
   if (next == streams_.end()) last_audited_ = 0;
+}
+
+// A full disk takes a snapshot's links, which need no room, but not the file that lists them. Links
+// that nothing lists would stay for ever, outside the budget.
+void Repository::AuditSnapshots() {
+  namespace fs = std::filesystem;
+  std::set<fs::path> listed;
+  for (const auto& [number, snapshot] : snapshots_) {
+    for (control::Chunk& chunk : *snapshot->mutable_stream()->mutable_chunks()) {
+      listed.insert(chunk.path());
+      std::error_code missing;
+      const uint64_t size = fs::file_size(chunk.path(), missing);
+      if (!missing) chunk.set_size(std::max(size, chunk.size()));
+    }
+  }
+  std::error_code ignored;
+  for (const auto& folder :
+       fs::directory_iterator(fs::path(SnapshotFolder(0)).parent_path(), ignored)) {
+    const uint64_t number = strtoull(folder.path().filename().c_str() + 1, nullptr, 10);
+    if (folder.path() != SnapshotFolder(number)) continue;
+    if (!fs::exists(folder.path() / "snapshot", ignored) && !ignored) {
+      LogWarning("a snapshot is lost, since the disk never took it",
+                 {{"snapshot", static_cast<int64_t>(number)}});
+      fs::remove_all(folder.path(), ignored);
+    }
+    if (!snapshots_.contains(number)) continue;
+    for (const auto& file : fs::directory_iterator(folder.path(), ignored)) {
+      if (file.path().extension() != ".tfin" || listed.contains(file.path())) continue;
+      unlink(file.path().c_str());
+      snapshots_[number]->mutable_stream()->set_problem("the disk was full as it was taken");
+    }
+  }
+  CountSnapshotBytes();
 }
 
 void Repository::Lose(StoredStream& stream, model::Nanos start) {

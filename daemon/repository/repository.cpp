@@ -38,6 +38,7 @@ Repository::Repository(std::string folder, const Limits& limits, bool durable)
     }
   }
   LoadSnapshots();
+  AuditSnapshots();
   maintenance_ = std::thread([this] { Maintain(); });
 }
 

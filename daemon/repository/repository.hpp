@@ -192,6 +192,7 @@ class Repository {
 
   void Audit(StoredStream& stream);
   void AuditNextStreams();
+  void AuditSnapshots();
   void Lose(StoredStream& stream, model::Nanos start);
 
   static void WriteChunk(const std::string& path, uint64_t size_before, std::string_view records);

@@ -95,16 +95,17 @@ TEST_F(Machine, AnAgentOfAnUnknownVersionIsNamedAndKeepsItsEventsForADaemonThatK
 }
 
 TEST_F(Machine, WithoutMemoryForTheBufferThereIsAMessageAndTheProgramGoesOn) {
-  MustRun({"daemon", "start"});
   // The second would raise SIGXFSZ, since the buffer is a file.
   for (const auto& [limit, reason] : {std::pair("--as=1000000000", "Cannot allocate memory"),
                                       std::pair("--fsize=1000000", "File too large")}) {
+    MustRun({"daemon", "start"});  // A new one, since each logs few refusals.
     const auto emitter = StartEmitter("--buffer 2G", {"prlimit", limit});
     EXPECT_EQ(emitter->Ask("ticks 100000"), "0");
     AwaitInLog(fmt::format("cannot have memory for its buffer: {}", reason));
     const Outcome outcome = emitter->Finish();
     EXPECT_EQ(outcome.status, 0);
     EXPECT_EQ(outcome.err, "");
+    MustRun({"daemon", "stop"});
   }
 }
 
