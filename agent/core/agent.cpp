@@ -42,14 +42,19 @@ void ContinueInChild() {
   }
   for (Component* part = Link::components; part != nullptr; part = part->next) part->ForgetParent();
   the_link = parent->MakeSuccessor();
-  if (the_link != nullptr && !CanListModules()) the_link = nullptr;
-  if (the_link != nullptr) the_link.load()->Ask("", StartMode::kLaunch);
+  if (the_link == nullptr) return;
+  if (!CanListModules()) the_link.load()->Strand();
+  the_link.load()->Ask("", StartMode::kLaunch);
 }
 
 std::string StartLocked(std::string_view options, StartMode mode) {
   if (the_link != nullptr) return the_link.load()->Ask(options, mode);
   wire::Settings settings;
-  settings.home = wire::DefaultHome();
+  if (wire::IsHomeChosen()) {
+    settings.home = wire::DefaultHome();
+  } else {
+    Link::own_home = new std::string(wire::DefaultHome());
+  }
   const char* const inherited = secure_getenv("TAILFIN_SETTINGS");
   const std::string error = wire::ApplyOptions(inherited != nullptr ? inherited : "", settings);
   if (!error.empty())

@@ -10,7 +10,9 @@
 #include <sys/single_threaded.h>
 
 #include <cstring>
+#include <memory>
 
+#include "agent/core/daemon_socket.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/writer.hpp"
 #include "format/wire/link.hpp"
@@ -23,6 +25,7 @@ constexpr int64_t kConnectInterval = 200 * kMillisecond;
 constexpr size_t kMaxNotices = 16;
 // Linux never raises it and programs do not use it, so the link thread takes nobody's signal.
 constexpr int kWakeSignal = SIGSTKFLT;
+constexpr const char* kStranded = "the process was forked while the loader's lock was held";
 
 int64_t Now() { return wire::ReadNanos(CLOCK_MONOTONIC); }
 
@@ -39,12 +42,10 @@ void AddToThreadCount(int change) {
   if (count != nullptr) __atomic_add_fetch(count, change, __ATOMIC_SEQ_CST);
 }
 
-bool IsTrustedPeer(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
-  errno = EACCES;
-  return peer.uid == geteuid() || peer.uid == 0;
+// The process may later change its working folder.
+std::string Absolute(const std::string& path) {
+  const std::unique_ptr<char, decltype(&free)> absolute(realpath(path.c_str(), nullptr), free);
+  return absolute ? absolute.get() : path;
 }
 
 }  // namespace
@@ -197,7 +198,18 @@ void Link::Tick(bool woken) {
   }
 }
 
+// It cannot record, but its stream can say so.
+void Link::ReportStranded(Request& request) {
+  if (!detached_ && Connect().empty()) Send(std::string("lost ") + kStranded, -1);
+  if (stream_ != nullptr) Detach();
+  detached_ = true;
+  PublishSettings();
+  request.error = kStranded;
+  sem_post(&answered_);
+}
+
 void Link::Answer(Request& request) {
+  if (is_stranded_) return ReportStranded(request);
   const bool was_detached = detached_;
   request.error = Change(request.options);
   if (request.error.empty()) {
@@ -240,6 +252,7 @@ void Link::ReadMessages() {
 }
 
 std::string Link::Obey(std::string_view options, bool resumes) {
+  if (is_stranded_) return std::string(kStranded) + "; use `tailfin attach --outside`";
   const wire::Settings earlier = settings_;
   const bool was_detached = detached_;
   std::string error = Change(options);
@@ -258,11 +271,7 @@ std::string Link::Obey(std::string_view options, bool resumes) {
 std::string Link::Change(std::string_view options) {
   wire::Settings changed = settings_;
   if (std::string error = wire::ApplyOptions(options, changed); !error.empty()) return error;
-  // The process may later change its working folder.
-  if (char* absolute = realpath(changed.home.c_str(), nullptr)) {
-    changed.home = absolute;
-    free(absolute);
-  }
+  changed.home = Absolute(changed.home);
   if (stream_ != nullptr && changed.home != settings_.home) {
     pollfd daemon{socket_, POLLRDHUP, 0};
     if (recording_ && socket_ >= 0 && poll(&daemon, 1, 0) == 0) {
@@ -284,10 +293,9 @@ std::string Link::Change(std::string_view options) {
 
 std::string Link::Connect() {
   next_connect_ = Now() + kConnectInterval;
-  socket_ = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  socket_ = settings_.home.empty() ? ChooseHome() : ConnectToDaemon(settings_.home);
   std::string error;
-  if (socket_ < 0 || !wire::UseSocketIn(settings_.home, wire::kAgentSocket, socket_, connect) ||
-      !IsTrustedPeer(socket_)) {
+  if (socket_ < 0) {
     error = Failure("the process cannot reach the daemon in " + settings_.home);
   } else if (stream_ == nullptr && (stream_ = Stream::Create(settings_.buffer_size)) == nullptr) {
     error = Failure("the process cannot have memory for its buffer") + "; try a smaller --buffer";
@@ -300,6 +308,19 @@ std::string Link::Connect() {
   }
   if (!error.empty()) Disconnect();
   return error;
+}
+
+// The choice lasts, since a daemon that starts again goes back to the streams that it had.
+int Link::ChooseHome() {
+  if (own_home == nullptr) return -1;
+  for (const char* home : {own_home->c_str(), wire::kSystemHome}) {
+    const int socket = ConnectToDaemon(home);
+    if (socket < 0) continue;
+    settings_.home = Absolute(home);
+    PublishSettings();
+    return socket;
+  }
+  return -1;
 }
 
 void Link::Disconnect() {

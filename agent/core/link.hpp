@@ -27,6 +27,8 @@ class Link {
 
   // The link that a forked child continues with.
   Link* MakeSuccessor() const;
+  // Before Ask, in a child where nobody can ever have the loader's lock.
+  void Strand() { is_stranded_ = true; }
 
   // On the link thread.
   bool Send(std::string_view message, int descriptor) const;
@@ -38,6 +40,8 @@ class Link {
   static constinit inline Component* components = nullptr;
   // Set before the link thread starts, which reports it once recording begins.
   static constinit inline const std::string* startup_notice = nullptr;
+  // Also set before. While the settings name no home, this is tried and then the host-wide one.
+  static constinit inline const std::string* own_home = nullptr;
 
  private:
   struct Request {
@@ -52,12 +56,14 @@ class Link {
   void Leave();
   void Wait();
   void Answer(Request& request);
+  void ReportStranded(Request& request);
   void ReadMessages();
   void Tick(bool woken);
 
   std::string Obey(std::string_view options, bool resumes);
   std::string Change(std::string_view options);
   std::string Connect();
+  int ChooseHome();
   void Disconnect();
   void Configure();
   void Detach();
@@ -66,6 +72,7 @@ class Link {
 
   wire::Settings settings_;
   bool detached_;
+  bool is_stranded_ = false;
   // What a forked child inherits. fork copies memory at one instant, and the release store in
   // PublishSettings comes after the new copy is whole and before the old one is freed.
   struct Legacy {

@@ -9,14 +9,15 @@
 namespace tailfin::daemon {
 
 std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context) {
+  const symbols::TargetFiles files(context.pid, context.stream->identity.owner);
   // The namer comes last, since it names the frames that the others add.
-  return {std::make_shared<ProcessFacts>(context.pid, context.pidfd, context.memory),
+  return {std::make_shared<ProcessFacts>(files, context.pidfd, context.memory),
           context.pulse,
           context.inspector,
-          std::make_shared<Observer>(context.pid, context.memory),
-          std::make_shared<PlanService>(context.pid),
-          std::make_shared<Importer>(context),
-          std::make_shared<Namer>(context.pid)};
+          std::make_shared<Observer>(files, context.memory),
+          std::make_shared<PlanService>(files),
+          std::make_shared<Importer>(context, files),
+          std::make_shared<Namer>(files)};
 }
 
 }  // namespace tailfin::daemon

@@ -8,8 +8,9 @@ namespace tailfin::daemon {
 
 using namespace std::chrono_literals;
 
-Namer::Namer(pid_t pid)
-    : symbols_(std::make_shared<symbols::ProcessSymbols>(symbols::ModuleStore::Shared(), pid)) {}
+Namer::Namer(symbols::TargetFiles files)
+    : symbols_(std::make_shared<symbols::ProcessSymbols>(symbols::ModuleStore::Shared(),
+                                                         std::move(files))) {}
 
 void Namer::Contribute(ChunkSeries& series, Moment moment) {
   if (std::exchange(generation_, series.generation()) != series.generation()) {

@@ -13,7 +13,7 @@ namespace tailfin::daemon {
 
 class Namer final : public Contributor {
  public:
-  explicit Namer(pid_t pid);
+  explicit Namer(symbols::TargetFiles files);
 
   void Contribute(ChunkSeries& series, Moment moment) override;
   bool IsBusy() const override { return job_.valid(); }

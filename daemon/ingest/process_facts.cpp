@@ -50,11 +50,34 @@ std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd) {
   return info.exit_code;
 }
 
-ProcessFacts::ProcessFacts(pid_t pid, std::shared_ptr<const Descriptor> pidfd,
+ProcessFacts::ProcessFacts(symbols::TargetFiles files, std::shared_ptr<const Descriptor> pidfd,
                            std::shared_ptr<const SharedMemory> memory)
-    : pid_(pid), pidfd_(std::move(pidfd)), memory_(std::move(memory)) {}
+    : files_(std::move(files)), pidfd_(std::move(pidfd)), memory_(std::move(memory)) {
+  WatchMemory();
+}
+
+void ProcessFacts::WatchMemory() {
+  // Never destroyed, since streams may still end as the daemon exits.
+  static const auto& mounts = *new std::string(ReadWholeFile("/proc/self/mountinfo").value_or(""));
+  memory_watch_.Look(pid_, ReadCgroups(pid_), mounts);
+}
+
+void ProcessFacts::Receive(std::string_view word, std::string_view argument, const Descriptor&) {
+  if (word != "lost") return;
+  const std::lock_guard lock(mutex_);
+  cause_of_loss_ = argument.substr(0, 200);
+}
+
+void ProcessFacts::AddLoss(ChunkSeries& series) {
+  std::unique_lock lock(mutex_);
+  const std::string cause = std::exchange(cause_of_loss_, {});
+  lock.unlock();
+  const model::Nanos now = model::Now();
+  if (!cause.empty()) series.chunk().AddLoss({{now, now}, cause});
+}
 
 void ProcessFacts::Contribute(ChunkSeries& series, Moment moment) {
+  AddLoss(series);
   if (!is_on_) {
     last_ = {};
   } else if (moment == Moment::kEnd) {
@@ -79,8 +102,11 @@ void ProcessFacts::AddUsage(ChunkSeries& series) {
   const auto stat = ProcessStat::Read(pid_);
   const std::string io = ReadWholeFile(fmt::format("/proc/{}/io", pid_)).value_or("");
   if (!stat || !*pidfd_ || IsReadable(*pidfd_)) return;
+  WatchMemory();
+  const bool has_io = !io.empty() && files_.MayInspect();
   const Totals now{model::Now(), stat->Field(kUserTime), stat->Field(kSystemTime),
-                   NumberAfter(io, "rchar:"), NumberAfter(io, "wchar:")};
+                   has_io ? NumberAfter(io, "rchar:") : last_.read,
+                   has_io ? NumberAfter(io, "wchar:") : last_.written};
   const Totals before = std::exchange(last_, now);
   if (before.time == 0 || now.time <= before.time) return;
   const double ticks = static_cast<double>(now.time - before.time) / 1e9 * sysconf(_SC_CLK_TCK);
@@ -105,12 +131,27 @@ void ProcessFacts::AddEnd(ChunkSeries& series) {
   const std::optional<int> status = *pidfd_ ? FindWaitStatus(pid_, *pidfd_) : std::nullopt;
   if (memory_) AddFatalSignal(series, status);
   const bool signalled = status && WIFSIGNALED(*status);
+  const bool may_be_killed = !status || (signalled && WTERMSIG(*status) == SIGKILL);
+  if (may_be_killed && memory_watch_.HasRunOut()) AddOutOfMemoryKill(series);
   const int64_t number = !status ? -1 : signalled ? WTERMSIG(*status) : WEXITSTATUS(*status);
   OpenChunk& chunk = series.chunk();
   const uint32_t cause = chunk.AddString(!status ? "unknown" : signalled ? "signal" : "exit");
   chunk.Table(chunk.AddType(type))
       .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, cause,
                static_cast<uint64_t>(number)});
+}
+
+void ProcessFacts::AddOutOfMemoryKill(ChunkSeries& series) const {
+  static const model::EventType type{
+      .name = std::string(kOutOfMemoryEventName),
+      .label = "Killed for Want of Memory",
+      .fields = {{"cgroup", FieldKind::kString, Unit::kNone, false, "Control Group"},
+                 {"limit", FieldKind::kLong, Unit::kBytes, false, "Memory Limit, or 0"}}};
+  OpenChunk& chunk = series.chunk();
+  const uint32_t cgroup = chunk.AddString(memory_watch_.cgroup());
+  chunk.Table(chunk.AddType(type))
+      .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, cgroup,
+               memory_watch_.limit()});
 }
 
 void ProcessFacts::AddFatalSignal(ChunkSeries& series, std::optional<int> status) {

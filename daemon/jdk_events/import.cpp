@@ -6,8 +6,9 @@
 
 namespace tailfin::daemon {
 
-Import::Import(Repository& repository, const model::Process& process, Start start)
-    : start_(start), source_(static_cast<pid_t>(process.pid)), chunks_(repository, process) {}
+Import::Import(Repository& repository, const model::Process& process, symbols::TargetFiles files,
+               Start start)
+    : start_(start), source_(std::move(files)), chunks_(repository, process) {}
 
 void Import::CatchUp(const JdkEventSelection& selection, model::Nanos until) {
   selection_ = &selection;

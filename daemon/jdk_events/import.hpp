@@ -19,7 +19,8 @@ class Import final : private jfr::LiveReader::Receiver {
     bool operator==(const Start&) const = default;
   };
 
-  Import(Repository& repository, const model::Process& process, Start start);
+  Import(Repository& repository, const model::Process& process, symbols::TargetFiles files,
+         Start start);
 
   // Takes what the JVM has flushed, of the events that end before `until`.
   void CatchUp(const JdkEventSelection& selection, model::Nanos until);

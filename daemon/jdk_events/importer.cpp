@@ -1,7 +1,5 @@
 #include "daemon/jdk_events/importer.hpp"
 
-#include <fmt/core.h>
-
 #include <sstream>
 
 #include "daemon/log.hpp"
@@ -18,9 +16,10 @@ constexpr size_t kMostLosses = 1000;
 
 }  // namespace
 
-Importer::Importer(const StreamContext& context)
+Importer::Importer(const StreamContext& context, symbols::TargetFiles files)
     : repository_(*context.repository),
       process_(context.stream->identity.process),
+      files_(std::move(files)),
       has_agent_(context.memory != nullptr),
       send_to_agent_(context.send_to_agent),
       orders_{JdkEventSelection({}, has_agent_)} {
@@ -77,7 +76,7 @@ void Importer::Run() {
     try {
       losses = Obey(orders);
     } catch (const std::exception& error) {
-      LogWarning(fmt::format("cannot read the JFR events of {}: {}", process_.pid, error.what()));
+      LogWarning("JFR events cannot be read", {{"pid", process_.pid}, {"cause", error.what()}});
       if (!orders.start) import_.reset();
     }
     lock.lock();
@@ -96,7 +95,7 @@ std::vector<model::Loss> Importer::Obey(const Orders& orders) {
     import_.reset();
   }
   if (!orders.start) return losses;
-  if (!import_) import_.emplace(repository_, process_, *orders.start);
+  if (!import_) import_.emplace(repository_, process_, files_, *orders.start);
   const bool had_file = import_->has_file();
   import_->CatchUp(orders.selection, INT64_MAX);
   if (!had_file && import_->has_file()) send_to_agent_(wire::kJdkEventsOpenWord, -1);

@@ -13,7 +13,7 @@ namespace tailfin::daemon {
 
 class Importer final : public Contributor {
  public:
-  explicit Importer(const StreamContext& context);
+  Importer(const StreamContext& context, symbols::TargetFiles files);
   ~Importer() override;
 
   void Configure(const wire::Settings* settings) override;
@@ -36,6 +36,7 @@ class Importer final : public Contributor {
 
   Repository& repository_;
   const model::Process process_;
+  const symbols::TargetFiles files_;
   const bool has_agent_;
   const std::function<bool(std::string_view, int)> send_to_agent_;
   std::optional<Import> import_;  // Only the thread touches it.

@@ -38,40 +38,37 @@ std::optional<File> JfrRepository::NextChunk(model::Nanos since) {
 }
 
 void JfrRepository::Locate() {
-  const std::string process = fmt::format("/proc/{}", pid_);
+  const std::string process = fmt::format("/proc/{}", files_.pid());
   for (const int number : ListNumbers(process + "/fd")) {
     const std::string link = fmt::format("{}/fd/{}", process, number);
     std::error_code closed_meanwhile;
     const fs::path path = fs::read_symlink(link, closed_meanwhile);
     struct stat status {};
-    // The link's mode tells how the file is open, and its owner is the process's.
+    // The link's mode tells how the file is open.
     if (!IsChunkName(path) || lstat(link.c_str(), &status) != 0 ||
         (status.st_mode & S_IWUSR) == 0) {
       continue;
     }
-    owner_ = status.st_uid;
-    folder_ = Descriptor(open((process + "/root" + path.parent_path().string()).c_str(),
-                              O_PATH | O_DIRECTORY | O_CLOEXEC));
+    files_.Refresh();
+    folder_ = files_.Locate(path.parent_path(), O_DIRECTORY);
     return;
   }
 }
 
 std::optional<File> JfrRepository::FindInFolder(model::Nanos since) {
-  if (!folder_) return std::nullopt;
+  const symbols::ActingAs target = files_.Act();
+  if (!folder_ || !target) return std::nullopt;
   std::optional<File> earliest;
   model::Nanos earliest_start = INT64_MAX;
   std::error_code deleted;
-  for (fs::directory_iterator entry(fmt::format("/proc/self/fd/{}", folder_.get()), deleted), end;
-       entry != end; entry.increment(deleted)) {
+  for (fs::directory_iterator entry(symbols::PathOf(folder_.get()), deleted), end; entry != end;
+       entry.increment(deleted)) {
     if (!IsChunkName(entry->path())) continue;
-    File file(
-        Descriptor(open(entry->path().c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)),
-        entry->path().filename());
-    // A process must not get at another user's recording through the daemon.
+    const Descriptor place(open(entry->path().c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    File file(files_.Reopen(place), entry->path().filename());
+    // Another user may have left it there.
     struct stat status {};
-    if (fstat(file.fd(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != owner_) {
-      continue;
-    }
+    if (fstat(file.fd(), &status) != 0 || status.st_uid != files_.view().credentials.user) continue;
     const std::optional<jfr::ChunkHeader> header = jfr::ReadLiveHeader(file);
     if (!header || header->start_nanos <= last_start_ || header->start_nanos >= earliest_start ||
         (header->is_finished && header->duration_nanos < since - header->start_nanos)) {

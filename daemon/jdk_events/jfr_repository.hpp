@@ -2,18 +2,16 @@
 // has open for writing, so that nothing need be asked of the JVM.
 #pragma once
 
-#include <sys/types.h>
-
 #include <optional>
 
-#include "format/base/file.hpp"
+#include "daemon/symbols/target_files.hpp"
 #include "format/model/time.hpp"
 
 namespace tailfin::daemon {
 
 class JfrRepository {
  public:
-  explicit JfrRepository(pid_t pid) : pid_(pid) {}
+  explicit JfrRepository(symbols::TargetFiles files) : files_(std::move(files)) {}
 
   // The earliest chunk that began after the one given last, and had not ended by `since`.
   std::optional<File> NextChunk(model::Nanos since);
@@ -22,9 +20,8 @@ class JfrRepository {
   std::optional<File> FindInFolder(model::Nanos since);
   void Locate();
 
-  const pid_t pid_;
+  symbols::TargetFiles files_;
   Descriptor folder_;
-  uid_t owner_ = 0;
   model::Nanos last_start_ = 0;
   model::Nanos last_found_at_ = model::Now();
   model::Nanos next_search_at_ = 0;

@@ -40,7 +40,7 @@ void Observer::Configure(const wire::Settings* settings) {
     samplers.wall = interval != 0
                         ? std::make_shared<WallSampler>(process(), interval, memory_, has_within)
                         : nullptr;
-    if (interval != 0) Notify(WallSampler::WhyNoStacks(pid_));
+    if (interval != 0) Notify(WallSampler::WhyNoStacks(files_));
   }
   wall_interval_ = interval;
   has_within_ = has_within;
@@ -80,6 +80,10 @@ std::shared_ptr<PerfSampler> Observer::MakePerfSampler(const PerfPlan& plan) {
         if (inner_ids_.contains(process().InnerId(id))) sampler->AddThread(id);
       }
     }
+    // Later, the kernel itself takes the events from a process that runs a set-id program.
+    if (!files_.MayInspect())
+      throw Error(
+          "threads cannot be sampled from outside, since the process's user may not trace it");
   } catch (const Error& error) {
     if (!has_agent_) throw;
     Notify(error.what());
@@ -110,7 +114,7 @@ void Observer::HandToThread(Samplers samplers) {
 void Observer::Wake() const { eventfd_write(wake_.get(), 1); }
 
 void Observer::Run() {
-  symbols::ProcessUnwinder unwinder(symbols::ModuleStore::Shared(), pid_);
+  symbols::ProcessUnwinder unwinder(symbols::ModuleStore::Shared(), files_);
   for (Samplers working;;) {
     std::unique_lock lock(mutex_);
     Samplers next = samplers_;

@@ -15,8 +15,8 @@ namespace tailfin::daemon {
 class Observer final : public Contributor {
  public:
   // `memory` is null for a process that has no agent.
-  Observer(pid_t pid, std::shared_ptr<const SharedMemory> memory)
-      : pid_(pid), memory_(std::move(memory)) {}
+  Observer(symbols::TargetFiles files, std::shared_ptr<const SharedMemory> memory)
+      : files_(std::move(files)), memory_(std::move(memory)) {}
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
   ~Observer() override;
@@ -41,7 +41,8 @@ class Observer final : public Contributor {
   void Wake() const;
   void Run();
 
-  const pid_t pid_;
+  const symbols::TargetFiles files_;
+  const pid_t pid_ = files_.pid();
   const std::shared_ptr<const SharedMemory> memory_;
   const bool has_agent_ = memory_ != nullptr;
 

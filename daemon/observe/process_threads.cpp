@@ -13,7 +13,7 @@ namespace tailfin::daemon {
 ProcessThreads::ProcessThreads(pid_t pid)
     : pid_(pid),
       folder_(open(fmt::format("/proc/{}/task", pid).c_str(), O_PATH | O_CLOEXEC)),
-      is_nested_(ReadInnerId(pid) != pid) {}
+      is_nested_(ProcessStatus(Read(pid, "status")).InnerId()) {}
 
 // The folder has a link for each thread, beside its own two.
 size_t ProcessThreads::Count() const {
@@ -39,15 +39,8 @@ std::optional<RunCount> ProcessThreads::ReadRunCount(pid_t thread) const {
   return found == 2 && count.times_run != 0 ? std::optional(count) : std::nullopt;
 }
 
-pid_t ProcessThreads::ReadInnerId(pid_t thread) const {
-  const std::string status = Read(thread, "status");
-  const size_t line = status.find("\nNSpid:");
-  if (line == std::string::npos) return thread;
-  return atoi(&status[status.rfind('\t', status.find('\n', line + 1))]);
-}
-
 pid_t ProcessThreads::InnerId(pid_t thread) const {
-  return is_nested_ ? ReadInnerId(thread) : thread;
+  return is_nested_ ? ProcessStatus(Read(thread, "status")).InnerId().value_or(thread) : thread;
 }
 
 model::Thread ProcessThreads::Describe(pid_t thread) const {

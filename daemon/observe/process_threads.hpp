@@ -38,7 +38,6 @@ class ProcessThreads {
 
  private:
   std::string Read(pid_t thread, const char* file) const;
-  pid_t ReadInnerId(pid_t thread) const;
 
   pid_t pid_;
   Descriptor folder_;

@@ -33,7 +33,10 @@ WallSampler::WallSampler(const ProcessThreads& process, model::Nanos interval,
       has_within_(has_within),
       now_(wire::ReadNanos(CLOCK_MONOTONIC)) {}
 
-std::string WallSampler::WhyNoStacks(pid_t pid) {
+std::string WallSampler::WhyNoStacks(const symbols::TargetFiles& files) {
+  const pid_t pid = files.pid();
+  if (!files.MayInspect())
+    return "waiting threads are sampled without stacks, since the process's user may not trace it";
   if (ReadWholeFile(fmt::format("/proc/{}/syscall", pid)) || (errno != EPERM && errno != EACCES)) {
     return "";
   }

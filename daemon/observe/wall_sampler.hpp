@@ -19,7 +19,7 @@ class WallSampler {
               std::shared_ptr<const SharedMemory> memory, bool has_within);
 
   // What stands in the way of stacks; empty if nothing does.
-  static std::string WhyNoStacks(pid_t pid);
+  static std::string WhyNoStacks(const symbols::TargetFiles& files);
 
   // On the monotonic clock.
   model::Nanos next_round() const { return next_round_; }

@@ -41,7 +41,7 @@ std::string PlainName(std::string_view name) {
 }  // namespace
 
 std::shared_ptr<const FunctionIndex> FunctionIndex::Of(
-    const std::shared_ptr<const symbols::Module>& module, const std::string& root) {
+    const std::shared_ptr<const symbols::Module>& module) {
   // Never destroyed, since planning may still run as the daemon exits.
   static auto& mutex = *new std::mutex;
   static auto& kept = *new std::deque<std::shared_ptr<const FunctionIndex>>;
@@ -50,13 +50,13 @@ std::shared_ptr<const FunctionIndex> FunctionIndex::Of(
     const auto found = std::ranges::find(kept, module, &FunctionIndex::module_);
     if (found != kept.end()) return *std::rotate(found, found + 1, kept.end());
   }
-  auto index = std::make_shared<const FunctionIndex>(module, root);
+  auto index = std::make_shared<const FunctionIndex>(module);
   const std::lock_guard lock(mutex);
   if (kept.size() == kKeptIndexes) kept.pop_front();
   return kept.emplace_back(std::move(index));
 }
 
-FunctionIndex::FunctionIndex(std::shared_ptr<const symbols::Module> module, const std::string& root)
+FunctionIndex::FunctionIndex(std::shared_ptr<const symbols::Module> module)
     : module_(std::move(module)), debug_file_(module_->file().Reopen()) {
   if (!debug_file_) return;
   symbols::ElfFile::Symbols exported = debug_file_->DynamicSymbols();
@@ -64,7 +64,7 @@ FunctionIndex::FunctionIndex(std::shared_ptr<const symbols::Module> module, cons
   symbols_.Add(std::move(exported));
   symbols_.Add(debug_file_->StaticSymbols());
   if (!debug_file_->FindSection(".debug_info")) {
-    if (auto separate = symbols::FindDebugFile(*debug_file_, root, module_->path())) {
+    if (auto separate = symbols::FindDebugFile(*debug_file_, module_->files(), module_->path())) {
       debug_file_ = std::move(separate);
       symbols_.Add(debug_file_->StaticSymbols());
     }
@@ -118,7 +118,7 @@ std::string_view FunctionIndex::ImportAt(uint64_t address) const {
 
 std::string FunctionIndex::SignatureAt(uint64_t address) const {
   const std::lock_guard lock(signatures_mutex_);
-  if (!signatures_) signatures_.emplace(*debug_file_);
+  if (!signatures_) signatures_.emplace(*debug_file_, module_->files());
   return signatures_->At(address);
 }
 

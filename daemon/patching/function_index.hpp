@@ -24,11 +24,11 @@ struct NamedFunction {
 // Any thread may call it.
 class FunctionIndex {
  public:
-  // The most recently used are kept. `root` is as for symbols::Module.
+  // The most recently used are kept.
   static std::shared_ptr<const FunctionIndex> Of(
-      const std::shared_ptr<const symbols::Module>& module, const std::string& root);
+      const std::shared_ptr<const symbols::Module>& module);
 
-  FunctionIndex(std::shared_ptr<const symbols::Module> module, const std::string& root);
+  explicit FunctionIndex(std::shared_ptr<const symbols::Module> module);
 
   const symbols::Module& module() const { return *module_; }
   // By address. Of the names of one function, the best comes first.

@@ -85,18 +85,19 @@ class Ledger {
   model::Nanos last_jvm_ = 0;
 };
 
-std::shared_ptr<const symbols::Module> OpenModule(pid_t pid, const wire::LoadedModule& loaded,
+std::shared_ptr<const symbols::Module> OpenModule(const symbols::TargetFiles& files,
+                                                  const wire::LoadedModule& loaded,
                                                   const std::vector<symbols::Mapping>& mappings) {
   symbols::ModuleStore& store = symbols::ModuleStore::Shared();
   // A process that has changed its user hides its mappings.
-  if (mappings.empty()) return store.OpenNamed(pid, loaded.path, loaded.build_id);
+  if (mappings.empty()) return store.OpenNamed(files, loaded.path, loaded.build_id);
   const auto code = std::ranges::find_if(mappings, [&](const symbols::Mapping& mapping) {
     return mapping.IsModuleCode() && mapping.Contains(loaded.code_address);
   });
-  auto module = code == mappings.end() ? nullptr : store.OpenMapped(pid, *code, mappings);
+  auto module = code == mappings.end() ? nullptr : store.OpenMapped(files, *code, mappings);
   if (module && module->build_id() == loaded.build_id) return module;
   // It has been unloaded since the agent asked, and the plan will serve when it comes back.
-  return loaded.build_id.empty() ? nullptr : store.OpenNamed(pid, loaded.path, loaded.build_id);
+  return loaded.build_id.empty() ? nullptr : store.OpenNamed(files, loaded.path, loaded.build_id);
 }
 
 bool IsWithinLimits(const wire::PlanRequest& request) {
@@ -126,18 +127,19 @@ std::vector<wire::ItemOutcome> WaitingItems(const wire::PlanRequest& request,
   return waiting;
 }
 
-void Serve(pid_t pid, const Descriptor& socket) {
+void Serve(symbols::TargetFiles files, const Descriptor& socket) {
+  const pid_t pid = files.pid();
   wire::SetPatience(socket.get(), kPatienceSeconds);
   wire::PlanRequest request;
   if (!wire::ReceiveWhole(socket.get(), kMaxRequestSize, request) || !IsWithinLimits(request))
     return;
-  const std::vector<symbols::Mapping> mappings = symbols::ReadMappings(pid);
-  const std::string root = fmt::format("/proc/{}/root", pid);
+  const std::vector<symbols::Mapping> mappings = symbols::ReadMappings(files);
+  files.Refresh();
   std::vector<patching::SearchedModule> modules;
   for (const wire::LoadedModule& loaded : request.modules) {
-    const auto module = OpenModule(pid, loaded, mappings);
+    const auto module = OpenModule(files, loaded, mappings);
     modules.push_back({loaded.path.substr(loaded.path.rfind('/') + 1),
-                       module ? patching::FunctionIndex::Of(module, root) : nullptr});
+                       module ? patching::FunctionIndex::Of(module) : nullptr});
   }
   wire::Plan plan = patching::MakePlan(request, modules);
   Ledger::Shared().Note(pid, plan.outcomes);
@@ -150,14 +152,15 @@ void Serve(pid_t pid, const Descriptor& socket) {
 void PlanService::Receive(std::string_view word, std::string_view /*argument*/,
                           const Descriptor& descriptor) {
   if (word == "traces-java") Ledger::Shared().NoteJvm();
-  if (word != "plan" || !descriptor || *jobs_ == kMaxJobs) return;
+  // Whoever asks for a process that we never saw may have another root than the one we would use.
+  if (word != "plan" || !descriptor || !files_.was_seen() || *jobs_ == kMaxJobs) return;
   ++*jobs_;
-  std::thread([pid = pid_, jobs = jobs_,
+  std::thread([files = files_, jobs = jobs_,
                socket = Descriptor(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, 0))] {
     try {
-      Serve(pid, socket);
+      Serve(files, socket);
     } catch (const std::exception& error) {
-      LogWarning(fmt::format("cannot plan patches for process {}: {}", pid, error.what()));
+      LogWarning("patches cannot be planned", {{"pid", files.pid()}, {"cause", error.what()}});
     }
     --*jobs;
   }).detach();

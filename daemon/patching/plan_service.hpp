@@ -9,19 +9,20 @@
 #include <string>
 
 #include "daemon/ingest/chunk_series.hpp"
+#include "daemon/symbols/target_files.hpp"
 
 namespace tailfin::daemon {
 
 class PlanService final : public Contributor {
  public:
-  explicit PlanService(pid_t pid) : pid_(pid) {}
+  explicit PlanService(symbols::TargetFiles files) : files_(std::move(files)) {}
 
   void Contribute(ChunkSeries& /*series*/, Moment /*moment*/) override {}
   void Receive(std::string_view word, std::string_view argument,
                const Descriptor& descriptor) override;
 
  private:
-  pid_t pid_;
+  const symbols::TargetFiles files_;
   const std::shared_ptr<std::atomic<int>> jobs_ = std::make_shared<std::atomic<int>>(0);
 };
 

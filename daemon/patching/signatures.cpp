@@ -80,12 +80,11 @@ std::string SignatureOf(Dwarf_Die function) {
 
 }  // namespace
 
-Signatures::Signatures(const symbols::ElfFile& file)
-    : dwarf_(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), dwarf_end) {
+Signatures::Signatures(const symbols::ElfFile& file, const symbols::TargetFiles& files)
+    : dwarf_(file, files) {
   Dwarf_CU* unit = nullptr;
   Dwarf_Die entry;
-  while (dwarf_ &&
-         dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, nullptr, &entry, nullptr) == 0) {
+  while (dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, nullptr, &entry, nullptr) == 0) {
     ForEachRange(entry, [&](uint64_t begin, uint64_t end) {
       unread_units_.push_back({begin, end, entry});
     });

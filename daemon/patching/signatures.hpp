@@ -4,11 +4,10 @@
 #include <elfutils/libdw.h>
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <unordered_map>
 
-#include "daemon/symbols/elf_file.hpp"
+#include "daemon/symbols/debug_files.hpp"
 
 namespace tailfin::patching {
 
@@ -16,7 +15,7 @@ namespace tailfin::patching {
 class Signatures {
  public:
   // `file` must outlive this.
-  explicit Signatures(const symbols::ElfFile& file);
+  Signatures(const symbols::ElfFile& file, const symbols::TargetFiles& files);
 
   // As wire::FunctionPlan::signature; empty if the types do not tell which register holds what.
   std::string At(uint64_t address);
@@ -28,7 +27,7 @@ class Signatures {
     Dwarf_Die entry;
   };
 
-  std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_;
+  symbols::DwarfData dwarf_;
   std::vector<Unit> unread_units_;
   std::unordered_map<uint64_t, Dwarf_Die> functions_;  // By the start of each of their ranges.
 };

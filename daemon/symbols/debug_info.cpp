@@ -1,12 +1,8 @@
 #include "daemon/symbols/debug_info.hpp"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
-#include <fmt/core.h>
-#include <zlib.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "daemon/symbols/symbol_table.hpp"
 
@@ -14,32 +10,6 @@ namespace tailfin::symbols {
 namespace {
 
 constexpr int kMaxNesting = 256;
-constexpr std::string_view kDebugFolder = "/usr/lib/debug";
-
-uint32_t Checksum(const ElfFile& file) {
-  uLong sum = 0;
-  std::string part;
-  for (uint64_t at = 0; !(part = file.Read(at, 1 << 20)).empty(); at += part.size()) {
-    sum = crc32(sum, reinterpret_cast<const Bytef*>(part.data()), part.size());
-  }
-  return sum;
-}
-
-// libdw loads and inflates every debug section at once.
-uint64_t InflatedSize(const ElfFile& file) {
-  uint64_t size = 0;
-  for (const GElf_Shdr& section : file.Sections()) {
-    if ((section.sh_flags & SHF_ALLOC) != 0 || section.sh_type != SHT_PROGBITS) continue;
-    GElf_Chdr inflated{};
-    inflated.ch_size = section.sh_size;
-    if ((section.sh_flags & SHF_COMPRESSED) != 0) {
-      const std::string bytes = file.Read(section.sh_offset, sizeof inflated);
-      std::memcpy(&inflated, bytes.data(), bytes.size());
-    }
-    size += std::min(inflated.ch_size, kMaxLoadedBytes + 1);
-  }
-  return size;
-}
 
 std::string NameOf(Dwarf_Die& function) {
   for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
@@ -97,35 +67,7 @@ bool AddInlinedCalls(Dwarf_Die scope, uint64_t address, int depth, std::vector<D
 
 }  // namespace
 
-std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& module, const std::string& root,
-                                       const std::string& path) {
-  const std::string id = module.BuildId();
-  std::vector<std::string> candidates;
-  if (id.size() > 2) {
-    candidates.push_back(
-        fmt::format("{}/.build-id/{}/{}.debug", kDebugFolder, id.substr(0, 2), id.substr(2)));
-  }
-  GElf_Word checksum = 0;
-  if (const char* link = dwelf_elf_gnu_debuglink(module.elf(), &checksum)) {
-    const std::string folder = path.substr(0, path.rfind('/') + 1);
-    candidates.push_back(folder + ".debug/" + link);
-    candidates.push_back(fmt::format("{}{}{}", kDebugFolder, folder, link));
-    if (folder + link != path) candidates.push_back(folder + link);
-  }
-  for (const std::string& prefix : {root, std::string()}) {
-    for (const std::string& candidate : candidates) {
-      auto file = ElfFile::Open(prefix + candidate);
-      if (file && (id.empty() ? Checksum(*file) == checksum : file->BuildId() == id)) return file;
-    }
-  }
-  return nullptr;
-}
-
-DebugInfo::DebugInfo(const ElfFile& file) {
-  const uint64_t size = InflatedSize(file);
-  if (size > kMaxLoadedBytes) return;
-  loaded_bytes_ = size;
-  dwarf_.reset(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr));
+DebugInfo::DebugInfo(const ElfFile& file, const TargetFiles& files) : dwarf_(file, files) {
   Dwarf_CU* unit = nullptr;
   Dwarf_Die entry;
   while (dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, nullptr, &entry, nullptr) == 0) {

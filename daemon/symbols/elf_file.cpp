@@ -2,7 +2,6 @@
 
 #include <elfutils/libdwelf.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -12,14 +11,6 @@
 #include "format/base/error.hpp"
 
 namespace tailfin::symbols {
-
-Descriptor OpenRegularFile(const std::string& path) {
-  const Descriptor place(open(path.c_str(), O_PATH | O_CLOEXEC));
-  struct stat status {};
-  if (!place || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return Descriptor(open(fmt::format("/proc/self/fd/{}", place.get()).c_str(),
-                         O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-}
 
 bool IsTableAddress(int64_t dynamic_tag) {
   constexpr int64_t kTags[] = {DT_SYMTAB, DT_STRTAB, DT_HASH,   DT_GNU_HASH,
@@ -42,7 +33,7 @@ std::unique_ptr<ElfFile> ElfFile::Open(Descriptor descriptor) {
 }
 
 std::unique_ptr<ElfFile> ElfFile::Open(const std::string& path) {
-  return Open(OpenRegularFile(path));
+  return Open(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
 }
 
 std::unique_ptr<ElfFile> ElfFile::Reopen() const {

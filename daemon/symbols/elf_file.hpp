@@ -15,19 +15,18 @@ namespace tailfin::symbols {
 // No table or set of debug sections larger than this is loaded.
 inline constexpr uint64_t kMaxLoadedBytes = uint64_t{1} << 30;
 
-// Nothing unless `path` is a regular file; a FIFO or device is not opened.
-Descriptor OpenRegularFile(const std::string& path);
-
 // A 64-bit ELF file. It is read, never mapped, since its owner may cut it short at any time.
 // What is damaged or missing reads as empty. For one thread at a time.
 class ElfFile {
  public:
   // Null if it is no such file.
   static std::unique_ptr<ElfFile> Open(Descriptor descriptor);
+  // Not for a path that a process has chosen; see TargetFiles.
   static std::unique_ptr<ElfFile> Open(const std::string& path);
   // A second reader of the same file, for another thread.
   std::unique_ptr<ElfFile> Reopen() const;
 
+  int fd() const { return file_.fd(); }
   Elf* elf() const { return elf_.get(); }
   const GElf_Ehdr& header() const { return header_; }
   const std::vector<GElf_Phdr>& segments() const { return segments_; }

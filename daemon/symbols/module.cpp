@@ -6,9 +6,9 @@
 
 namespace tailfin::symbols {
 
-Module::Module(std::unique_ptr<ElfFile> file, std::string root, std::string path)
+Module::Module(std::unique_ptr<ElfFile> file, TargetFiles files, std::string path)
     : file_(std::move(file)),
-      root_(std::move(root)),
+      files_(std::move(files)),
       path_(std::move(path)),
       build_id_(file_->BuildId()),
       is_go_(file_->FindSection(".go.buildinfo") || file_->FindSection(".note.go.buildid")),
@@ -68,13 +68,13 @@ Module::Names Module::LoadNames() const {
   names.symbols.Add(names.file->DynamicSymbols());
   names.symbols.Add(names.file->StaticSymbols());
   if (!names.file->FindSection(".debug_info")) {
-    if (auto separate = FindDebugFile(*names.file, root_, path_)) {
+    if (auto separate = FindDebugFile(*names.file, files_, path_)) {
       names.file = std::move(separate);
       names.symbols.Add(names.file->StaticSymbols());
     }
   }
   loaded_bytes_ =
-      names.debug_info.emplace(*names.file).loaded_bytes() + names.symbols.loaded_bytes();
+      names.debug_info.emplace(*names.file, files_).loaded_bytes() + names.symbols.loaded_bytes();
   return names;
 }
 

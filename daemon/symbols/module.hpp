@@ -22,9 +22,10 @@ namespace tailfin::symbols {
 // unwinding never waits for naming. Addresses count as the module's own symbol table does.
 class Module {
  public:
-  // `path` is as the process under `root`, such as "/proc/41/root", sees it.
-  Module(std::unique_ptr<ElfFile> file, std::string root, std::string path);
+  // `path` is the one in `files`, where its debug data is looked for too.
+  Module(std::unique_ptr<ElfFile> file, TargetFiles files, std::string path);
 
+  const TargetFiles& files() const { return files_; }
   const std::string& path() const { return path_; }
   const std::string& build_id() const { return build_id_; }
   uint64_t entry() const { return file_->header().e_entry; }
@@ -57,7 +58,7 @@ class Module {
   std::vector<SourceFrame> Look(Names& names, uint64_t address) const;
 
   std::unique_ptr<ElfFile> file_;
-  std::string root_;
+  TargetFiles files_;
   std::string path_;
   std::string build_id_;
   bool is_go_;

@@ -6,14 +6,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 
 namespace tailfin::symbols {
 namespace {
 
 constexpr size_t kRecentModules = 64;
 constexpr uint64_t kRecentBytes = 128 << 20;
-
-std::string RootOf(pid_t pid) { return fmt::format("/proc/{}/root", pid); }
 
 Descriptor NewImage() { return Descriptor(memfd_create("tailfin-module", MFD_CLOEXEC)); }
 
@@ -60,28 +59,39 @@ Descriptor ImageFromMemory(pid_t pid, uint64_t header_address) {
   return WriteAt(image, 0, first_page) ? std::move(image) : Descriptor();
 }
 
-Descriptor OpenIfSame(const std::string& path, const Mapping& mapping) {
-  Descriptor descriptor = OpenRegularFile(path);
+Descriptor IfSame(Descriptor descriptor, const Mapping& mapping) {
   struct stat status {};
   const bool is_same = fstat(descriptor.get(), &status) == 0 && status.st_ino == mapping.inode;
   return is_same ? std::move(descriptor) : Descriptor();
 }
 
-Descriptor OpenFileOf(pid_t pid, const Mapping& code, const std::vector<Mapping>& mappings) {
+// The kernel gives a mapping's path from our root, so that of a chroot begins with its folder.
+Descriptor OpenInChroot(const TargetFiles& files, const Mapping& code) {
+  std::error_code ended;
+  const std::string root =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/root", files.pid()), ended);
+  if (root.size() <= 1 || !code.path.starts_with(root + '/')) return {};
+  return IfSame(files.OpenFile(code.path.substr(root.size())), code);
+}
+
+Descriptor OpenFileOf(const TargetFiles& files, const Mapping& code,
+                      const std::vector<Mapping>& mappings) {
   Descriptor descriptor;
-  if (!code.is_deleted) descriptor = OpenRegularFile(RootOf(pid) + code.path);
-  if (!descriptor) descriptor = OpenIfSame(fmt::format("/proc/{}/exe", pid), code);
+  if (!code.is_deleted) descriptor = OpenInChroot(files, code);
+  if (!descriptor && !code.is_deleted) descriptor = files.OpenFile(code.path);
+  if (!descriptor) descriptor = IfSame(files.OpenHeld("exe"), code);
   if (!descriptor) {  // This takes privilege.
     descriptor =
-        OpenIfSame(fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, code.begin, code.end), code);
+        IfSame(files.OpenHeld(fmt::format("map_files/{:x}-{:x}", code.begin, code.end)), code);
   }
-  if (!descriptor) descriptor = OpenIfSame(code.path, code);
   if (descriptor) return descriptor;
 
   const auto header = std::find_if(mappings.rbegin(), mappings.rend(), [&](const Mapping& other) {
     return other.begin <= code.begin && other.inode == code.inode && other.offset == 0;
   });
-  return header == mappings.rend() ? Descriptor() : ImageFromMemory(pid, header->begin);
+  if (header == mappings.rend()) return {};
+  descriptor = ImageFromMemory(files.pid(), header->begin);
+  return files.MayInspect() ? std::move(descriptor) : Descriptor();
 }
 
 }  // namespace
@@ -91,21 +101,18 @@ ModuleStore& ModuleStore::Shared() {
   return *store;
 }
 
-std::shared_ptr<const Module> ModuleStore::OpenMapped(pid_t pid, const Mapping& code,
+std::shared_ptr<const Module> ModuleStore::OpenMapped(const TargetFiles& files, const Mapping& code,
                                                       const std::vector<Mapping>& mappings) {
   if (code.path == "[vdso]") return Vdso();
-  return Share(OpenFileOf(pid, code, mappings), pid, code.path);
+  return Share(OpenFileOf(files, code, mappings), files, code.path);
 }
 
-std::shared_ptr<const Module> ModuleStore::OpenNamed(pid_t pid, const std::string& path,
+std::shared_ptr<const Module> ModuleStore::OpenNamed(const TargetFiles& files,
+                                                     const std::string& path,
                                                      const std::string& build_id) {
   if (path == "[vdso]") return Vdso();
-  const std::string base = path.starts_with('/') ? RootOf(pid) : fmt::format("/proc/{}/cwd/", pid);
-  for (const std::string& place : {base + path, path}) {
-    auto module = Share(OpenRegularFile(place), pid, path);
-    if (module && (build_id.empty() || module->build_id() == build_id)) return module;
-  }
-  return nullptr;
+  auto module = Share(files.OpenFile(path), files, path);
+  return module && (build_id.empty() || module->build_id() == build_id) ? module : nullptr;
 }
 
 void ModuleStore::Trim() {
@@ -122,12 +129,12 @@ void ModuleStore::Trim() {
   });
 }
 
-std::shared_ptr<const Module> ModuleStore::Share(Descriptor descriptor, pid_t pid,
+std::shared_ptr<const Module> ModuleStore::Share(Descriptor descriptor, const TargetFiles& files,
                                                  const std::string& path) {
   std::shared_ptr<const Module> module;
   {
     const std::lock_guard lock(mutex_);
-    module = FindOrAdd(std::move(descriptor), pid, path);
+    module = FindOrAdd(std::move(descriptor), files, path);
     if (!module) return nullptr;
     std::erase(recent_, module);
     recent_.push_front(module);
@@ -136,18 +143,19 @@ std::shared_ptr<const Module> ModuleStore::Share(Descriptor descriptor, pid_t pi
   return module;
 }
 
-std::shared_ptr<const Module> ModuleStore::FindOrAdd(Descriptor descriptor, pid_t pid,
+std::shared_ptr<const Module> ModuleStore::FindOrAdd(Descriptor descriptor,
+                                                     const TargetFiles& files,
                                                      const std::string& path) {
   struct stat status {};
   if (fstat(descriptor.get(), &status) != 0) return nullptr;
-  const FileKey key{status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                    status.st_mtim.tv_nsec};
+  const FileKey key{files.view(),   status.st_dev,         status.st_ino,
+                    status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
   if (const auto found = open_.find(key); found != open_.end()) {
     if (auto module = found->second.lock()) return module;
   }
   auto file = ElfFile::Open(std::move(descriptor));
   if (!file) return nullptr;
-  auto module = std::make_shared<const Module>(std::move(file), RootOf(pid), path);
+  auto module = std::make_shared<const Module>(std::move(file), files, path);
   std::erase_if(open_, [](const auto& entry) { return entry.second.expired(); });
   open_[key] = module;
   return module;
@@ -162,7 +170,7 @@ std::shared_ptr<const Module> ModuleStore::Vdso() {
     Descriptor image = NewImage();
     WriteAt(image, 0, {reinterpret_cast<const char*>(mapping.begin), mapping.end - mapping.begin});
     if (auto file = ElfFile::Open(std::move(image))) {
-      vdso_ = std::make_shared<const Module>(std::move(file), "", mapping.path);
+      vdso_ = std::make_shared<const Module>(std::move(file), TargetFiles(getpid()), mapping.path);
     }
   }
   return vdso_;

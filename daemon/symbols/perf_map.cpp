@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <sstream>
 
-#include "daemon/symbols/elf_file.hpp"
+#include "format/base/procfs.hpp"
 #include "format/wire/units.hpp"
 
 namespace tailfin::symbols {
@@ -17,31 +17,21 @@ constexpr size_t kReadSize = 1 << 20;  // Also the longest line.
 constexpr size_t kMaxEntries = 1 << 20;
 constexpr size_t kMaxNameSize = 1024;
 
-// The pid by which the process knows itself.
-std::string InnermostPid(pid_t pid) {
-  const std::string status = ReadWholeFile(fmt::format("/proc/{}/status", pid)).value_or("");
-  const size_t end = status.find('\n', status.find("NSpid:"));
-  if (end == std::string::npos) return std::to_string(pid);
-  const size_t begin = status.rfind('\t', end) + 1;
-  return status.substr(begin, end - begin);
-}
-
 }  // namespace
 
-PerfMap::PerfMap(pid_t pid)
-    : root_(open(fmt::format("/proc/{}/root", pid).c_str(), O_PATH | O_CLOEXEC)),
-      path_(fmt::format("/tmp/perf-{}.map", InnermostPid(pid))) {
-  struct stat status {};
-  owner_ = stat(fmt::format("/proc/{}", pid).c_str(), &status) == 0 ? status.st_uid : geteuid();
-  if (root_) path_ = fmt::format("/proc/self/fd/{}{}", root_.get(), path_);
-}
+PerfMap::PerfMap(TargetFiles files)
+    : files_(std::move(files)),
+      path_(fmt::format("/tmp/perf-{}.map",
+                        ProcessStatus::Read(files_.pid()).InnerId().value_or(files_.pid()))) {}
 
 void PerfMap::Update() {
   if (!file_) {
-    Descriptor descriptor = OpenRegularFile(path_);
+    files_.Refresh();
+    Descriptor descriptor = files_.OpenFile(path_);
     struct stat status {};
     // Anyone can leave a file or a link in /tmp.
-    if (fstat(descriptor.get(), &status) != 0 || status.st_uid != owner_) return;
+    if (fstat(descriptor.get(), &status) != 0 || status.st_uid != files_.view().credentials.user)
+      return;
     file_.emplace(std::move(descriptor), path_);
   }
   const uint64_t size = file_->Size();

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 
-#include "format/base/file.hpp"
+#include "daemon/symbols/target_files.hpp"
 
 namespace tailfin::symbols {
 
@@ -15,7 +13,7 @@ namespace tailfin::symbols {
 // while the process lives; it can be asked afterwards too. For one thread at a time.
 class PerfMap {
  public:
-  explicit PerfMap(pid_t pid);
+  explicit PerfMap(TargetFiles files);
 
   // Reads what was appended since the last call. A later line replaces those that it overlaps.
   void Update();
@@ -29,8 +27,7 @@ class PerfMap {
 
   void AddLine(const std::string& line);
 
-  Descriptor root_;
-  uid_t owner_ = 0;
+  TargetFiles files_;
   std::string path_;
   std::optional<File> file_;
   uint64_t read_to_ = 0;

@@ -33,6 +33,12 @@ std::vector<Mapping> ReadMappings(pid_t pid) {
   return mappings;
 }
 
+std::vector<Mapping> ReadMappings(const TargetFiles& files) {
+  std::vector<Mapping> mappings = ReadMappings(files.pid());
+  if (!files.MayInspect()) mappings.clear();
+  return mappings;
+}
+
 std::string ReadProcessMemory(pid_t pid, uint64_t address, size_t size) {
   std::string bytes(size, '\0');
   const iovec local{bytes.data(), size};

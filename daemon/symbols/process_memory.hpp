@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "daemon/symbols/target_files.hpp"
+
 namespace tailfin::symbols {
 
 struct Mapping {
@@ -25,6 +27,8 @@ struct Mapping {
 
 // In order of address; empty if the process has ended or may not be read.
 std::vector<Mapping> ReadMappings(pid_t pid);
+// Also empty if its owner could not have read them.
+std::vector<Mapping> ReadMappings(const TargetFiles& files);
 
 // Fewer than `size` bytes if the rest cannot be read.
 std::string ReadProcessMemory(pid_t pid, uint64_t address, size_t size);

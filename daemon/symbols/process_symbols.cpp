@@ -1,7 +1,5 @@
 #include "daemon/symbols/process_symbols.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 namespace tailfin::symbols {
@@ -12,14 +10,12 @@ constexpr size_t kManyModules = 512;
 
 }  // namespace
 
-ProcessSymbols::ProcessSymbols(ModuleStore& store, pid_t pid)
-    : store_(store),
-      pid_(pid),
-      program_(open(fmt::format("/proc/{}/exe", pid).c_str(), O_RDONLY | O_CLOEXEC)) {}
+ProcessSymbols::ProcessSymbols(ModuleStore& store, TargetFiles files)
+    : store_(store), program_(files.OpenHeld("exe")), files_(std::move(files)) {}
 
 PerfMap& ProcessSymbols::perf_map() {
   const std::lock_guard lock(mutex_);
-  return perf_map_ ? *perf_map_ : perf_map_.emplace(pid_);
+  return perf_map_ ? *perf_map_ : perf_map_.emplace(files_);
 }
 
 void ProcessSymbols::HoldModules() {
@@ -29,7 +25,8 @@ void ProcessSymbols::HoldModules() {
 }
 
 void ProcessSymbols::HoldMapped() {
-  const std::vector<Mapping> mappings = ReadMappings(pid_);
+  const std::vector<Mapping> mappings = ReadMappings(files_);
+  files_.Refresh();
   if (mappings.empty()) return;
   if (modules_.size() > held_code_.size() + kManyModules) {
     modules_.clear();
@@ -40,7 +37,7 @@ void ProcessSymbols::HoldMapped() {
     if (!mapping.IsModuleCode()) continue;
     code.push_back(mapping);
     if (std::ranges::count(held_code_, mapping) == 0) {
-      Keep(store_.OpenMapped(pid_, mapping, mappings));
+      Keep(store_.OpenMapped(files_, mapping, mappings));
     }
   }
   held_code_ = std::move(code);
@@ -63,11 +60,11 @@ std::shared_ptr<const Module> ProcessSymbols::Hold(const ModuleName& name) {
   if (name.build_id.empty() || !modules_.contains(key)) HoldMapped();
   if (const auto held = modules_.find(key); held != modules_.end()) return held->second;
 
-  auto module = store_.OpenNamed(pid_, name.path, name.build_id);
+  auto module = store_.OpenNamed(files_, name.path, name.build_id);
   if (!module && !name.build_id.empty()) {
     if (auto file = ElfFile::Open(Descriptor(fcntl(program_.get(), F_DUPFD_CLOEXEC, 0)));
         file && file->BuildId() == name.build_id) {
-      module = std::make_shared<const Module>(std::move(file), "", name.path);
+      module = std::make_shared<const Module>(std::move(file), files_, name.path);
     }
   }
   if (module && modules_.size() <= held_code_.size() + kManyModules) modules_[key] = module;

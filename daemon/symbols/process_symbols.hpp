@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <map>
 #include <memory>
 #include <mutex>
@@ -26,7 +24,7 @@ struct ModuleName {
 // resolves.
 class ProcessSymbols {
  public:
-  ProcessSymbols(ModuleStore& store, pid_t pid);
+  ProcessSymbols(ModuleStore& store, TargetFiles files);
   ~ProcessSymbols() { store_.Trim(); }
 
   // Opens what the process has loaded now, before anybody can delete it.
@@ -44,9 +42,9 @@ class ProcessSymbols {
   void Keep(std::shared_ptr<const Module> module);
 
   ModuleStore& store_;
-  pid_t pid_;
   Descriptor program_;
   std::mutex mutex_;  // Guards the rest, but not the use of the perf map.
+  TargetFiles files_;
   std::vector<Mapping> held_code_;
   std::map<std::string, std::shared_ptr<const Module>> modules_;  // By build id, or else by path.
   std::optional<PerfMap> perf_map_;

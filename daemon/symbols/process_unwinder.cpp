@@ -82,15 +82,17 @@ struct ProcessUnwinder::Finder {
   }
 };
 
-ProcessUnwinder::ProcessUnwinder(ModuleStore& store, pid_t pid) : store_(store), pid_(pid) {
+ProcessUnwinder::ProcessUnwinder(ModuleStore& store, TargetFiles files)
+    : store_(store), pid_(files.pid()), files_(std::move(files)) {
   Refresh();
 }
 
 void ProcessUnwinder::Refresh() {
   refreshed_ = Clock::now();
   met_unknown_code_ = false;
-  const std::vector<Mapping> mappings = ReadMappings(pid_);
+  const std::vector<Mapping> mappings = ReadMappings(files_);
   if (mappings.empty()) return;
+  files_.Refresh();
   std::vector<Code> codes;
   for (const Mapping& mapping : mappings) {
     if (!mapping.is_executable) continue;
@@ -103,7 +105,7 @@ void ProcessUnwinder::Refresh() {
     code.begin = mapping.begin;
     code.end = mapping.end;
     code.mapping = mapping;
-    auto module = mapping.IsModuleCode() ? store_.OpenMapped(pid_, mapping, mappings) : nullptr;
+    auto module = mapping.IsModuleCode() ? store_.OpenMapped(files_, mapping, mappings) : nullptr;
     const auto address = module ? module->AddressOfCode(mapping.offset) : std::nullopt;
     if (!address) continue;
     code.bias = mapping.begin - *address;
@@ -192,7 +194,7 @@ std::optional<NativeStack> ProcessUnwinder::UnwindBlocked(pid_t tid) {
   }
   NativeStack stack = UnwindInPlace(registers);
   // A thread that woke meanwhile may have overwritten what was being read.
-  if (ReadWholeFile(path) != line) return std::nullopt;
+  if (ReadWholeFile(path) != line || !files_.MayInspect()) return std::nullopt;
   return stack;
 }
 

@@ -26,7 +26,7 @@ struct NativeStack {
 // Walks the stacks of another process, which needs no agent. For one thread at a time.
 class ProcessUnwinder {
  public:
-  ProcessUnwinder(ModuleStore& store, pid_t pid);
+  ProcessUnwinder(ModuleStore& store, TargetFiles files);
 
   // Reads the process's mappings again. A walk does so by itself when they are a second old, and
   // sooner when it meets an unknown address. After the process ends, the last ones stay.
@@ -58,6 +58,7 @@ class ProcessUnwinder {
 
   ModuleStore& store_;
   pid_t pid_;
+  TargetFiles files_;
   std::vector<Code> code_;  // Every executable mapping, in order of address.
   Clock::time_point refreshed_;
   bool met_unknown_code_ = false;

@@ -53,9 +53,10 @@ std::string StateName(char state) {
   }
 }
 
-std::vector<SeenThread> LookAtThreads(pid_t pid, pid_t only) {
+std::vector<SeenThread> LookAtThreads(const symbols::TargetFiles& files, pid_t only) {
+  const pid_t pid = files.pid();
   std::vector<SeenThread> threads;
-  symbols::ProcessUnwinder unwinder(symbols::ModuleStore::Shared(), pid);
+  symbols::ProcessUnwinder unwinder(symbols::ModuleStore::Shared(), files);
   const ProcessThreads process(pid);
   for (const pid_t id : process.List()) {
     const pid_t inner_id = process.InnerId(id);
@@ -91,9 +92,10 @@ void AddThread(ChunkSeries& series, model::Nanos time, const SeenThread& thread)
 }
 
 // The mappings of one file count together, and so do all that have no name.
-std::map<std::string, Region> LookAtMemory(pid_t pid) {
+std::map<std::string, Region> LookAtMemory(const symbols::TargetFiles& files) {
   std::map<std::string, Region> regions;
-  const std::string smaps = ReadWholeFile(fmt::format("/proc/{}/smaps", pid)).value_or("");
+  const std::string smaps = ReadWholeFile(fmt::format("/proc/{}/smaps", files.pid())).value_or("");
+  if (!files.MayInspect()) return regions;
   Region* region = nullptr;
   for (std::string_view rest = smaps; !rest.empty(); rest = wire::SplitAt('\n', rest).second) {
     const std::string_view line = wire::SplitAt('\n', rest).first;
@@ -126,8 +128,8 @@ void AddRegion(OpenChunk& chunk, model::Nanos time, const std::string& name, con
 
 }  // namespace
 
-Inspector::Inspector(pid_t pid, SendToAgent send_to_agent)
-    : pid_(pid), send_to_agent_(std::move(send_to_agent)) {}
+Inspector::Inspector(symbols::TargetFiles files, SendToAgent send_to_agent)
+    : files_(std::move(files)), send_to_agent_(std::move(send_to_agent)) {}
 
 void Inspector::NoteFiring(const std::string& condition, wire::TraceId thread) {
   static const model::EventType type{
@@ -147,7 +149,8 @@ void Inspector::NoteFiring(const std::string& condition, wire::TraceId thread) {
 }
 
 void Inspector::ListThreads(pid_t os_id, wire::TraceId thread) {
-  Start([pid = pid_, os_id, thread, send = send_to_agent_]() -> Finding {
+  Start([files = files_, os_id, thread, send = send_to_agent_]() -> Finding {
+    const pid_t pid = files.pid();
     const model::Nanos time = model::Now();
     const bool is_virtual = thread != 0 && os_id == 0;
     // A stopped JVM cannot answer, and its native frames are better than none.
@@ -155,7 +158,7 @@ void Inspector::ListThreads(pid_t os_id, wire::TraceId thread) {
     const bool is_asked = stat && !stat->IsStopped() && IsJvm(pid) &&
                           (is_virtual || send(fmt::format("list-threads {}", os_id), -1));
     if (is_asked || is_virtual) return nullptr;
-    return [time, threads = LookAtThreads(pid, os_id)](ChunkSeries& series) {
+    return [time, threads = LookAtThreads(files, os_id)](ChunkSeries& series) {
       for (const SeenThread& seen : threads) AddThread(series, time, seen);
     };
   });
@@ -163,8 +166,8 @@ void Inspector::ListThreads(pid_t os_id, wire::TraceId thread) {
 
 void Inspector::ListHeap() {
   send_to_agent_("list-heap", -1);
-  Start([pid = pid_]() -> Finding {
-    return [time = model::Now(), regions = LookAtMemory(pid)](ChunkSeries& series) {
+  Start([files = files_]() -> Finding {
+    return [time = model::Now(), regions = LookAtMemory(files)](ChunkSeries& series) {
       for (const auto& [name, region] : regions) AddRegion(series.chunk(), time, name, region);
     };
   });
@@ -197,7 +200,7 @@ void Inspector::Contribute(ChunkSeries& series, Moment moment) {
     try {
       if (const Finding finding = next.get()) finding(series);
     } catch (const std::exception& error) {
-      LogWarning(fmt::format("cannot inspect process {}: {}", pid_, error.what()));
+      LogWarning(fmt::format("cannot inspect process {}: {}", files_.pid(), error.what()));
     }
   }
 }

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "daemon/ingest/chunk_series.hpp"
+#include "daemon/symbols/target_files.hpp"
 
 namespace tailfin::daemon {
 
@@ -16,7 +17,7 @@ class Inspector final : public Contributor {
  public:
   using SendToAgent = std::function<bool(std::string_view message, int descriptor)>;
 
-  Inspector(pid_t pid, SendToAgent send_to_agent);
+  Inspector(symbols::TargetFiles files, SendToAgent send_to_agent);
 
   // These come on the event loop's thread, and return at once.
   void NoteFiring(const std::string& condition, wire::TraceId thread);
@@ -32,7 +33,7 @@ class Inspector final : public Contributor {
 
   void Start(std::function<Finding()> look);
 
-  const pid_t pid_;
+  const symbols::TargetFiles files_;
   const SendToAgent send_to_agent_;
   mutable std::mutex mutex_;
   std::deque<std::future<Finding>> findings_;

@@ -27,6 +27,33 @@ std::optional<ProcessStat> ProcessStat::Read(pid_t pid, pid_t thread) {
   }
 }
 
+ProcessStatus ProcessStatus::Read(pid_t id) {
+  return ProcessStatus(ReadWholeFile(fmt::format("/proc/{}/status", id)).value_or(""));
+}
+
+std::string ProcessStatus::Field(std::string_view key) const {
+  const size_t line = text_.find(fmt::format("\n{}:\t", key));
+  if (line == std::string::npos) return {};
+  const size_t begin = line + key.size() + 3;
+  return text_.substr(begin, text_.find('\n', begin) - begin);
+}
+
+std::vector<uint32_t> ProcessStatus::Numbers(std::string_view key) const {
+  std::vector<uint32_t> numbers;
+  const std::string field = Field(key);
+  char* end = nullptr;
+  for (const char* at = field.c_str();; at = end) {
+    const uint64_t number = strtoull(at, &end, 10);
+    if (end == at) return numbers;
+    numbers.push_back(number);
+  }
+}
+
+std::optional<pid_t> ProcessStatus::InnerId() const {
+  const std::vector<uint32_t> ids = Numbers("NSpid");
+  return ids.size() > 1 ? std::optional<pid_t>(ids.back()) : std::nullopt;
+}
+
 std::vector<pid_t> ListNumbers(const std::string& folder) {
   std::vector<pid_t> numbers;
   if (DIR* const stream = opendir(folder.c_str())) {

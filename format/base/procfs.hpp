@@ -34,6 +34,23 @@ class ProcessStat {
   std::vector<uint64_t> fields_;
 };
 
+// The text of /proc/ID/status. That of a process that has ended has no fields.
+class ProcessStatus {
+ public:
+  explicit ProcessStatus(std::string text) : text_(std::move(text)) {}
+  // The id of a thread will do too.
+  static ProcessStatus Read(pid_t id);
+
+  // The rest of a line such as "State"; empty if there is none.
+  std::string Field(std::string_view key) const;
+  std::vector<uint32_t> Numbers(std::string_view key) const;
+  // The id by which it knows itself, if that is in a pid namespace below ours.
+  std::optional<pid_t> InnerId() const;
+
+ private:
+  std::string text_;
+};
+
 // The entries of a folder that are numbers, such as the threads in /proc/PID/task.
 std::vector<pid_t> ListNumbers(const std::string& folder);
 

@@ -10,33 +10,18 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <thread>
 
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"
 #include "tools/attach/hotspot_process.hpp"
+#include "tools/attach/patience.hpp"
 
 namespace tailfin::attach {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr size_t kLongestArgument = 1024;
-constexpr std::chrono::seconds kPatience = 30s;
-
-// Polls at growing intervals; false once patience has run out.
-template <class Condition>
-bool Await(const Condition& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  for (auto pause = 200us; !condition(); pause = std::min(pause * 5 / 4, 20'000us)) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(pause);
-  }
-  return true;
-}
 
 // JDK 8 accepts only its own user, and root should not write where another user points.
 class ActingAs {
@@ -80,7 +65,9 @@ class Attachment {
     if (geteuid() != 0 && geteuid() != status_.user) {
       Fail(fmt::format("it belongs to user {}; run this as that user or as root", status_.user));
     }
-    temporary_folder_ = File::Open(jvm_.ProcPath("root/tmp"), O_PATH | O_DIRECTORY);
+    File::Open(jvm_.ProcPath("root"), O_PATH);  // Or ours would stand in for it.
+    temporary_folder_ = jvm_.files().Locate("/tmp", O_DIRECTORY);
+    if (!temporary_folder_) Fail("it has no /tmp, where a JVM keeps its attach socket; mount one");
   }
 
   void Load(const std::string& library, const std::string& options) {
@@ -104,9 +91,10 @@ class Attachment {
     if (jvm_.HasOption("-EnableDynamicAgentLoading", "+EnableDynamicAgentLoading")) {
       RefuseWithoutAgents();
     }
+    if (!Connect()) RefuseIfSocketIsLost();
     const ActingAs owner(status_);
-    if (faccessat(temporary_folder_.fd(), ".", W_OK, AT_EACCESS) != 0) {
-      Fail("it cannot write to its /tmp; mend that, or start it under `tailfin run`");
+    if (faccessat(temporary_folder_.get(), ".", W_OK, AT_EACCESS) != 0) {
+      FailForTemporaryFolder();
     }
   }
 
@@ -128,6 +116,14 @@ class Attachment {
   [[noreturn]] void FailForOption(std::string_view option) const {
     Fail(fmt::format("it runs with {}; start it without that option, or under `tailfin run`",
                      option));
+  }
+
+  [[noreturn]] void FailForTemporaryFolder() const {
+    Fail(
+        fmt::format("a JVM needs its /tmp for attaching, and that {}; mend that, or start it with "
+                    "the agent, which needs no folder",
+                    errno == EROFS ? "is mounted read-only"
+                                   : "takes no file: " + std::generic_category().message(errno)));
   }
 
   void RefuseOpenJ9(JvmKind kind) const {
@@ -152,7 +148,7 @@ class Attachment {
   Descriptor Connect() const {
     sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
     fmt::format_to_n(address.sun_path, sizeof address.sun_path - 1, "/proc/self/fd/{}/.java_pid{}",
-                     temporary_folder_.fd(), status_.inner_pid);
+                     temporary_folder_.get(), status_.inner_pid);
     const ActingAs owner(status_);
     Descriptor link(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const timeval timeout{.tv_sec = kPatience.count(), .tv_usec = 0};
@@ -191,11 +187,21 @@ class Attachment {
     if (link) return link;
     if (jvm_.AttachIsDisabled()) FailForOption("-XX:+DisableAttachMechanism");
     Refresh();
-    if (status_.catches_quit && started && !ReducesSignals()) return StartListener();
+    if (status_.catches_quit && started && !ReducesSignals()) {
+      RefuseIfSocketIsLost();
+      return StartListener();
+    }
     // Such a JVM listens from the start, unasked.
     if (started && Await([&] { return Refresh(), bool(link = Connect()); })) return link;
     if (started || ReducesSignals()) FailForOption("-Xrs, and its attach socket has been deleted");
     Fail("no HotSpot JVM has finished starting in it; try again later");
+  }
+
+  // It would take the signal as a call for a thread dump.
+  void RefuseIfSocketIsLost() const {
+    if (!jvm_.IsJdk8() || !jvm_.HoldsAttachSocket()) return;
+    Fail(fmt::format("its /tmp/.java_pid{} has been deleted, and JDK 8 makes no other; restart it",
+                     status_.inner_pid));
   }
 
   bool ReducesSignals() const {
@@ -215,12 +221,12 @@ class Attachment {
       }
       Await([&] { return status_ = jvm_.Status(), bool(link = Connect()); });
     } catch (const Error&) {
-      unlinkat(temporary_folder_.fd(), trigger.c_str(), 0);
+      unlinkat(temporary_folder_.get(), trigger.c_str(), 0);
       throw;
     }
     // A JVM that was stopped just now will need the trigger when it continues.
     if (!link) Refresh();
-    unlinkat(temporary_folder_.fd(), trigger.c_str(), 0);
+    unlinkat(temporary_folder_.get(), trigger.c_str(), 0);
     if (!link) Fail("it did not open its attach socket; check that it is not frozen or hung");
     return link;
   }
@@ -228,11 +234,10 @@ class Attachment {
   void CreateTrigger(const std::string& name) const {
     const ActingAs owner(status_);
     // The JVM ignores a trigger that another user has left.
-    unlinkat(temporary_folder_.fd(), name.c_str(), 0);
-    if (!Descriptor(openat(temporary_folder_.fd(), name.c_str(),
+    unlinkat(temporary_folder_.get(), name.c_str(), 0);
+    if (!Descriptor(openat(temporary_folder_.get(), name.c_str(),
                            O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
-      Fail(fmt::format("cannot create its /tmp/{}: {}; mend that, or start it under `tailfin run`",
-                       name, std::generic_category().message(errno)));
+      FailForTemporaryFolder();
     }
   }
 
@@ -267,7 +272,7 @@ class Attachment {
 
   JvmProcess jvm_;
   JvmStatus status_;
-  File temporary_folder_{Descriptor(), ""};
+  Descriptor temporary_folder_;
 };
 
 }  // namespace

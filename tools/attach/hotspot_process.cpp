@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
-#include <sstream>
 
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"
@@ -26,22 +26,6 @@ std::string_view After(std::string_view text, std::string_view key, char end) {
   return text.substr(0, text.find(end));
 }
 
-// The effective id, from the "real effective saved filesystem" of /proc/PID/status.
-unsigned EffectiveId(std::string_view ids) {
-  unsigned real = 0;
-  unsigned effective = 0;
-  std::istringstream(std::string(ids)) >> real >> effective;
-  return effective;
-}
-
-// The target chose the name, which may be that of a pipe or a device.
-std::string ReadIfRegular(const std::string& path) {
-  constexpr uintmax_t kLargest = 16 << 20;
-  std::error_code error;
-  if (fs::file_size(path, error) > kLargest) return {};
-  return ReadWholeFile(path).value_or("");
-}
-
 }  // namespace
 
 std::string JvmProcess::ProcPath(std::string_view name) const {
@@ -50,6 +34,14 @@ std::string JvmProcess::ProcPath(std::string_view name) const {
 
 std::string JvmProcess::Read(std::string_view name) const {
   return ReadWholeFile(ProcPath(name)).value_or("");
+}
+
+std::string JvmProcess::ReadItsFile(const std::string& path) const {
+  constexpr uint64_t kLargest = 16 << 20;
+  Descriptor descriptor = files_.OpenFile(path);
+  if (!descriptor) return {};
+  const File file(std::move(descriptor), path);
+  return file.Read(0, std::min(file.Size(), kLargest));
 }
 
 JvmKind JvmProcess::Kind() const {
@@ -64,21 +56,18 @@ JvmKind JvmProcess::Kind() const {
 }
 
 JvmStatus JvmProcess::Status() const {
-  const std::string status = Read("status");
-  const auto field = [&](std::string_view name) {
-    return After(status, fmt::format("\n{}:\t", name), '\n');
-  };
-  const std::string_view state = field("State");
-  if (state.empty() || (state[0] == 'Z' && field("Threads") == "1")) {
+  const ProcessStatus status = ProcessStatus::Read(pid_);
+  const std::string state = status.Field("State");
+  if (state.empty() || (state[0] == 'Z' && status.Field("Threads") == "1")) {
     throw Error(fmt::format("process {} has ended; check the pid", pid_));
   }
-  const std::string_view pids = field("NSpid");
-  const uint64_t caught = std::stoull(std::string(field("SigCgt")), nullptr, 16);
+  const uint64_t caught = std::stoull(status.Field("SigCgt"), nullptr, 16);
+  constexpr size_t kEffective = 1;
   return {.stopped = state[0] == 'T' || state[0] == 't',
           .catches_quit = (caught >> (SIGQUIT - 1) & 1) != 0,
-          .user = EffectiveId(field("Uid")),
-          .group = EffectiveId(field("Gid")),
-          .inner_pid = std::string(pids.substr(pids.rfind('\t') + 1))};
+          .user = status.Numbers("Uid").at(kEffective),
+          .group = status.Numbers("Gid").at(kEffective),
+          .inner_pid = std::to_string(status.InnerId().value_or(pid_))};
 }
 
 // Later JDKs catch SIGQUIT long before they can act on it, and then delete any socket that they
@@ -87,15 +76,30 @@ bool JvmProcess::HasStarted() const {
   for (const pid_t thread : ListNumbers(ProcPath("task"))) {
     if (Read(fmt::format("task/{}/comm", thread)) == "Service Thread\n") return true;
   }
-  // JDK 8, known by its folders, may not name its threads, but catches the signal late.
-  return Read("maps").find("/lib/amd64/") != kAbsent && Status().catches_quit;
+  // JDK 8 may not name its threads, but catches the signal late.
+  return IsJdk8() && Status().catches_quit;
+}
+
+// By its folders.
+bool JvmProcess::IsJdk8() const { return Read("maps").find("/lib/amd64/") != kAbsent; }
+
+// A socket keeps the name under which it was bound, which comes after its inode.
+bool JvmProcess::HoldsAttachSocket() const {
+  const std::string sockets = Read("net/unix");
+  const std::string name = fmt::format(" /tmp/.java_pid{}.tmp\n", Status().inner_pid);
+  return std::ranges::any_of(ListNumbers(ProcPath("fd")), [&](int number) {
+    std::error_code closed;
+    const std::string link = fs::read_symlink(ProcPath(fmt::format("fd/{}", number)), closed);
+    const std::string_view inode = After(link, "socket:[", ']');
+    return !inode.empty() && sockets.find(fmt::format(" {}{}", inode, name)) != kAbsent;
+  });
 }
 
 bool JvmProcess::AttachIsDisabled() const {
   const std::string maps = Read("maps");
   constexpr std::string_view kCounterFolder = "/tmp/hsperfdata_";
-  const std::string counters = ReadIfRegular(
-      ProcPath(fmt::format("root{}{}", kCounterFolder, After(maps, kCounterFolder, '\n'))));
+  const std::string counters =
+      ReadItsFile(fmt::format("{}{}", kCounterFolder, After(maps, kCounterFolder, '\n')));
   // A counter's text follows its name, after padding. This one's first digit is for attaching.
   constexpr std::string_view kCapabilities = "sun.rt.jvmCapabilities";
   if (const size_t name = counters.find(kCapabilities); name != kAbsent) {
@@ -113,9 +117,7 @@ std::string JvmProcess::WithOptionFiles(std::string_view options, int depth) con
     expanded.append(word).push_back(' ');
     for (const std::string_view prefix : {"@", "-XX:VMOptionsFile=", "-XX:Flags="}) {
       if (depth == 0 || !word.starts_with(prefix)) continue;
-      const std::string_view file = word.substr(prefix.size());
-      const std::string path = fmt::format("{}/{}", file.starts_with('/') ? "root" : "cwd", file);
-      expanded += WithOptionFiles(ReadIfRegular(ProcPath(path)), depth - 1);
+      expanded += WithOptionFiles(ReadItsFile(std::string(word.substr(prefix.size()))), depth - 1);
     }
   }
   return expanded;

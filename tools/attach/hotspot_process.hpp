@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "daemon/symbols/target_files.hpp"
+
 namespace tailfin::attach {
 
 enum class JvmKind { kNone, kLauncher, kHotSpot, kOpenJ9 };
@@ -20,9 +22,10 @@ struct JvmStatus {
 
 class JvmProcess {
  public:
-  explicit JvmProcess(pid_t pid) : pid_(pid) {}
+  explicit JvmProcess(pid_t pid) : pid_(pid), files_(pid) {}
 
   pid_t pid() const { return pid_; }
+  const symbols::TargetFiles& files() const { return files_; }
   std::string ProcPath(std::string_view name) const;
 
   JvmKind Kind() const;
@@ -30,6 +33,9 @@ class JvmProcess {
   JvmStatus Status() const;
   // Whether start-up has passed the point where HotSpot prepares for attaching.
   bool HasStarted() const;
+  bool IsJdk8() const;
+  // Whether it listens for attaching, even if the name of that socket is gone.
+  bool HoldsAttachSocket() const;
   bool AttachIsDisabled() const;
   // Whether `on` comes after the last `off` on the command line, in the variables that the JVM
   // reads options from, and in the option files that those name.
@@ -37,9 +43,11 @@ class JvmProcess {
 
  private:
   std::string Read(std::string_view name) const;
+  std::string ReadItsFile(const std::string& path) const;
   std::string WithOptionFiles(std::string_view options, int depth) const;
 
   pid_t pid_;
+  symbols::TargetFiles files_;
 };
 
 }  // namespace tailfin::attach

@@ -57,7 +57,7 @@ bool IsInterrupted() {
 }
 
 void SearchAndLoad(pid_t pid, NativeProcess& process, const LoadRequest& request) {
-  symbols::ProcessUnwinder unwinder(process.store(), pid);
+  symbols::ProcessUnwinder unwinder(process.store(), symbols::TargetFiles(pid));
   const Deadline start = Clock::now();
   const Deadline deadline = start + kSearchTime;
   for (Deadline refreshed = start; Clock::now() < deadline; std::this_thread::sleep_for(500us)) {
@@ -95,11 +95,12 @@ std::optional<std::string> WhyNotLoadable(pid_t pid, const std::string& library_
   return WhyNot(pid, NativeProcess(pid), library_path);
 }
 
-void LoadIntoNative(pid_t pid, const std::string& library_path, const std::string& options) {
+void LoadIntoNative(pid_t pid, const std::string& library_path, const std::string& options,
+                    const std::string& path_there) {
   NativeProcess process(pid);
   if (const auto reason = WhyNot(pid, process, library_path))
     Fail(pid, *reason + "; use --outside");
-  const LoadRequest request = process.Plan(library_path, options);
+  const LoadRequest request = process.Plan(path_there.empty() ? library_path : path_there, options);
   RunAsTracer([&] { SearchAndLoad(pid, process, request); });
 }
 

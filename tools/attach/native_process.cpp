@@ -47,7 +47,7 @@ NativeProcess::NativeProcess(pid_t pid) : pid_(pid) {
   // A program that has only just started has not mapped its libraries yet.
   for (int tries = 0; tries < 200; ++tries, std::this_thread::sleep_for(10ms)) {
     memory_ = Descriptor(open(fmt::format("/proc/{}/maps", pid).c_str(), O_RDONLY | O_CLOEXEC));
-    Descriptor program = symbols::OpenRegularFile(fmt::format("/proc/{}/exe", pid));
+    Descriptor program(open(fmt::format("/proc/{}/exe", pid).c_str(), O_RDONLY | O_CLOEXEC));
     if (!program) ThrowDenied(pid);
     program_ = ElfFile::Open(std::move(program));
     ReadModules();
@@ -60,8 +60,9 @@ void NativeProcess::ReadModules() {
   modules_.clear();
   libc_ = loader_ = nullptr;
   const std::vector<symbols::Mapping> mappings = symbols::ReadMappings(pid_);
+  const symbols::TargetFiles files(pid_);
   for (const symbols::Mapping& mapping : mappings) {
-    auto module = mapping.IsModuleCode() ? store_.OpenMapped(pid_, mapping, mappings) : nullptr;
+    auto module = mapping.IsModuleCode() ? store_.OpenMapped(files, mapping, mappings) : nullptr;
     const auto address = module ? module->AddressOfCode(mapping.offset) : std::nullopt;
     if (!address) continue;
     // Of two copies of libc, as after dlmopen, the program's own was mapped first, and so higher.
@@ -90,8 +91,7 @@ std::optional<std::string> NativeProcess::WhyNotLoadable(const std::string& libr
   if (libc_ == nullptr || loader_ == nullptr) {
     return interpreter.empty() ? "it is statically linked" : "it does not use glibc";
   }
-  auto library = ElfFile::Open(fmt::format("/proc/{}/root{}", pid_, library_path));
-  if (!library) library = ElfFile::Open(library_path);
+  const auto library = ElfFile::Open(library_path);
   if (!library) throw Error("cannot read the agent " + library_path + "; check the installation");
   if (const auto version = MissingVersion(*library, libc_->module->file())) {
     return fmt::format("its glibc is older than the agent's, and lacks {}", *version);

@@ -12,7 +12,7 @@
 
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"
-#include "format/wire/units.hpp"
+#include "format/base/procfs.hpp"
 #include "tools/attach/native_call.hpp"
 
 namespace tailfin::attach {
@@ -23,11 +23,7 @@ bool IsEventStop(int status) { return status >> 16 == PTRACE_EVENT_STOP; }
 }  // namespace
 
 std::string StatusField(pid_t id, std::string_view key) {
-  const std::string status = ReadWholeFile(fmt::format("/proc/{}/status", id)).value_or("");
-  size_t begin = status.find(fmt::format("\n{}:", key));
-  if (begin == std::string::npos) return {};
-  begin += key.size() + 2;
-  return std::string(wire::Trim(status.substr(begin, status.find('\n', begin) - begin)));
+  return ProcessStatus::Read(id).Field(key);
 }
 
 void ThrowDenied(pid_t pid) {

@@ -1,6 +1,7 @@
 // Takes commands from its arguments or, if there are none, from its input, and answers each with a
 // line. A command is a word, or a word, a colon and a number.
 #include <fcntl.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -116,6 +117,16 @@ void StartFamily() {
   waitpid(child, nullptr, 0);
 }
 
+// The child is made by another thread than the one that holds the lock.
+void ForkUnderLoaderLock() {
+  dl_iterate_phdr(
+      [](dl_phdr_info*, size_t, void*) {
+        std::thread([] { InChild("stranded", [] {}); }).join();
+        return 1;
+      },
+      nullptr);
+}
+
 // The least CPU time that a fork takes the parent.
 int64_t TimeForks(int count) {
   int64_t least = INT64_MAX;
@@ -174,6 +185,8 @@ std::string Obey(const std::string& command) {
         read(open("/proc/self/timers", O_RDONLY), std::string(1, 0).data(), 1), 0));
   if (word == "spin") {
     Spin(number);
+  } else if (word == "fork-under-lock") {
+    ForkUnderLoaderLock();
   } else if (word == "kernel") {
     SpinInKernel(number);
   } else if (word == "deep") {

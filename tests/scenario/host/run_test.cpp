@@ -135,6 +135,14 @@ TEST_F(Running, EachKindOfChildHasItsOwnStream) {
   EXPECT_EQ(Processes(recording, "Spin").size(), 4);
 }
 
+TEST_F(Running, AChildThatCannotHaveTheLoadersLockIsALoss) {
+  const auto [outcome, recording] = Record({}, {host_, "fork-under-lock"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  const std::vector<Event> losses = recording.OfType("jdk.DataLoss");
+  ASSERT_EQ(losses.size(), 1);
+  EXPECT_THAT(losses[0].fields.at("cause"), HasSubstr("loader's lock"));
+}
+
 TEST_F(Running, NoTimerOrSignalOutlivesExec) {
   const Outcome outcome = Record({"--cpu", "100us"}, {host_, "block", "spin:8", "--", static_host_,
                                                       "spin:50", "count-handlers", "timers"})

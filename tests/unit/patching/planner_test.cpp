@@ -13,8 +13,9 @@ using namespace ::testing;
 using tailfin::testing::BuildPath;
 
 SearchedModule Open(const std::string& path) {
-  const auto module = std::make_shared<symbols::Module>(symbols::ElfFile::Open(path), "", path);
-  return {path.substr(path.rfind('/') + 1), FunctionIndex::Of(module, "")};
+  const auto module = std::make_shared<symbols::Module>(symbols::ElfFile::Open(path),
+                                                        symbols::TargetFiles(getpid()), path);
+  return {path.substr(path.rfind('/') + 1), FunctionIndex::Of(module)};
 }
 
 wire::Plan Plan(const std::vector<std::string>& patterns, bool is_jvm = false) {

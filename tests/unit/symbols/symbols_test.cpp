@@ -41,7 +41,7 @@ class Symbols : public Test {
     inlined_ = hidden_ + module.file().ReadLoaded(hidden_, 256).find("\x48\x0f\xaf");  // imul
   }
 
-  Module Open() const { return {ElfFile::Open(path_), "", path_}; }
+  Module Open() const { return {ElfFile::Open(path_), files_, path_}; }
 
   static void Objcopy(const Words& arguments) {
     ASSERT_EQ(RunCommand(Words{"objcopy"} + arguments).status, 0);
@@ -68,11 +68,12 @@ class Symbols : public Test {
     const std::vector<Mapping> mappings = ReadMappings(child.pid());
     Mapping code = *std::ranges::find_if(mappings, [&](auto& m) { return m.Contains(address); });
     if (!may_use_kernel) ++code.end;  // Then map_files has no such entry, even for root.
-    return store_.OpenMapped(child.pid(), code, mappings);
+    return store_.OpenMapped(TargetFiles(child.pid()), code, mappings);
   }
 
   Sandbox sandbox_;
   ModuleStore store_;
+  const TargetFiles files_{getpid()};
   const std::string path_ = sandbox_.Path("plugin.so");
   const std::string debug_path_ = sandbox_.Path("plugin.debug");
   uint64_t exported_ = 0, hidden_ = 0, inlined_ = 0;
@@ -97,7 +98,7 @@ TEST_F(Symbols, AreFoundByBuildIdUnderTheRootOfTheProcess) {
   fs::create_directories(folder);
   Objcopy({"--only-keep-debug", path_, folder + '/' + id.substr(2) + ".debug"});
   Objcopy({"--strip-all", path_});
-  ExpectFullDetail({ElfFile::Open(path_), sandbox_.Path("root"), path_});
+  ExpectFullDetail({ElfFile::Open(path_), TargetFiles::Under(sandbox_.Path("root")), path_});
 }
 
 TEST_F(Symbols, AreFoundByChecksumWithoutABuildId) {
@@ -112,13 +113,14 @@ TEST_F(Symbols, OfAnotherBuildAreNotUsed) {
   Objcopy({"--only-keep-debug", BuildPath("tests/stacks/libstacks_sky.so"), debug_path_});
   Objcopy({"--strip-all", "--add-gnu-debuglink=" + debug_path_, path_});
   ExpectOnlyExports(Open());
-  EXPECT_EQ(store_.OpenNamed(getpid(), path_, "0123"), nullptr);
+  EXPECT_EQ(store_.OpenNamed(files_, path_, "0123"), nullptr);
 }
 
 TEST_F(Symbols, OutliveTheFileAndAreShared) {
   const std::string id = Open().build_id();
-  const auto module = store_.OpenNamed(getpid(), path_, id);
-  EXPECT_EQ(store_.OpenNamed(getppid(), path_, id), module);
+  const Child other({"cat"});
+  const auto module = store_.OpenNamed(files_, path_, id);
+  EXPECT_EQ(store_.OpenNamed(TargetFiles(other.pid()), path_, id), module);
   fs::remove(path_);
   ExpectFullDetail(*module);
 }
@@ -154,7 +156,7 @@ TEST_F(Symbols, OfAFileThatIsCutShortOrDamagedAreAtWorstAddresses) {
 
 TEST_F(Symbols, AreNotAwaitedFromAPipe) {
   ASSERT_EQ(mkfifo(debug_path_.c_str(), 0600), 0);
-  EXPECT_EQ(store_.OpenNamed(getpid(), debug_path_, ""), nullptr);
+  EXPECT_EQ(store_.OpenNamed(files_, debug_path_, ""), nullptr);
 }
 
 TEST(Demangle, GivesPlainNamesForCppAndRust) {
@@ -169,7 +171,7 @@ TEST(Demangle, GivesPlainNamesForCppAndRust) {
 
 TEST(PerfMap, FollowsTheFileAsItGrows) {
   const std::string path = fmt::format("/tmp/perf-{}.map", getpid());
-  PerfMap map(getpid());
+  PerfMap map{TargetFiles(getpid())};
   map.Update();
   std::ofstream file(path);
   file << "1000 100 first one\r\nnonsense\n0x2000 0x10 second\n3000 10 unfini" << std::flush;

@@ -20,7 +20,7 @@ std::shared_ptr<const Module> OwnModule(ModuleStore& store, std::string_view nam
   const std::vector<Mapping> mappings = ReadMappings(getpid());
   for (const Mapping& mapping : mappings) {
     if (mapping.IsModuleCode() && mapping.path.find(name) != std::string::npos) {
-      return store.OpenMapped(getpid(), mapping, mappings);
+      return store.OpenMapped(TargetFiles(getpid()), mapping, mappings);
     }
   }
   throw std::runtime_error("no such module");
@@ -37,7 +37,7 @@ std::vector<std::string> Names(const NativeStack& stack) {
 
 NativeStack AwaitBlocked(const Child& child) {
   ModuleStore store;
-  ProcessUnwinder unwinder(store, child.pid());
+  ProcessUnwinder unwinder(store, TargetFiles(child.pid()));
   std::optional<NativeStack> stack;
   WaitUntil("it blocks in read", [&] {
     stack = unwinder.UnwindBlocked(child.pid());
@@ -129,7 +129,7 @@ struct Walks {
 
 void WalkHere(int) {
   ModuleStore store;
-  ProcessUnwinder unwinder(store, getpid());
+  ProcessUnwinder unwinder(store, TargetFiles(getpid()));
   ucontext_t context;
   getcontext(&context);
   const wire::Registers registers = wire::Registers::Of(context);

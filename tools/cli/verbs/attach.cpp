@@ -5,6 +5,7 @@
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
 #include "format/wire/settings.hpp"
+#include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
 #include "tools/cli/daemon_client.hpp"
@@ -140,7 +141,13 @@ class Attach final : public Verb {
     }
     const std::string library = InstalledPath("lib/libtailfin.so");
     const bool is_jvm = !outside_ && attach::IsJvm(pid_);
-    const auto reason = outside_ || is_jvm ? std::nullopt : attach::WhyNotLoadable(pid_, library);
+    auto reason = outside_ || is_jvm ? std::nullopt : attach::WhyNotLoadable(pid_, library);
+    attach::Delivery delivery(pid_, library, daemon.home());
+    if (!outside_ && !reason) reason = delivery.obstacle();
+    if (reason && is_jvm) {
+      throw Error(fmt::format("cannot attach to process {}: {}; mend that, or use --outside", pid_,
+                              *reason));
+    }
     if (reason) Tell(fmt::format("process {} is sampled from outside: {}", pid_, *reason));
     if (reason || outside_) {
       Observe(daemon, base);
@@ -149,9 +156,11 @@ class Attach final : public Verb {
     if (!is_jvm && !AskedSettings().profile.empty()) {
       Tell("--profile counts only Java code; --trace records native calls");
     }
-    const auto load = is_jvm ? attach::LoadIntoJvm : attach::LoadIntoNative;
     try {
-      load(pid_, library, WithHome(SettingsAtLoad(), daemon.home()));
+      if (delivery.needs_outpost()) daemon.Configure(pid_, Configure::INVITE, delivery.home());
+      const std::string options = WithHome(SettingsAtLoad(), delivery.home());
+      is_jvm ? attach::LoadIntoJvm(pid_, delivery.PlaceLibrary(), options)
+             : attach::LoadIntoNative(pid_, library, options, delivery.PlaceLibrary());
     } catch (const attach::AgentsDisabled&) {
       if (!AsksForJdkEvents()) throw;
       Tell(fmt::format("process {} takes no agent, so only JFR's events are recorded", pid_));

@@ -4,11 +4,14 @@
 
 #include <filesystem>
 
+#include "daemon/containers/cgroup.hpp"
 #include "daemon/observe/perf_ring.hpp"
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
 #include "format/export/cells.hpp"
+#include "format/wire/link.hpp"
 #include "format/wire/units.hpp"
+#include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
 #include "tools/attach/traced_thread.hpp"
@@ -34,7 +37,13 @@ std::string CheckInstall() {
   return fmt::format("version {} in {}", TAILFIN_VERSION, InstalledPath(""));
 }
 
+bool UsesHostWideDaemon() {
+  const std::optional<DaemonClient> daemon = DaemonClient::Connect();
+  return daemon && daemon->home() == wire::kSystemHome;
+}
+
 std::string CheckHome() {
+  if (UsesHostWideDaemon()) return "none is needed beside the host-wide daemon";
   fs::path existing = Home();
   for (std::error_code ignored; !fs::exists(existing, ignored);) existing = existing.parent_path();
   if (!fs::is_directory(existing) || access(existing.c_str(), W_OK | X_OK) != 0) {
@@ -47,8 +56,15 @@ std::string CheckHome() {
 std::string CheckDaemon() {
   std::optional<DaemonClient> daemon = DaemonClient::Connect();
   if (!daemon) return "none runs; the first command that needs one starts it";
-  daemon->List();
-  return fmt::format("process {} answers", daemon->daemon_pid());
+  control::Request request;
+  request.mutable_status();
+  const control::Status status = daemon->Call(request).status();
+  if (daemon->daemon_pid() == 0) {
+    throw Error(
+        "it runs outside this pid namespace, where processes have other ids; run tailfin there");
+  }
+  return fmt::format("process {} answers{}", daemon->daemon_pid(),
+                     status.is_host_wide() ? ", for every user of the host" : "");
 }
 
 std::string CheckAttaching() {
@@ -97,22 +113,35 @@ std::string CheckClock() {
 std::string CheckProcess(pid_t pid) {
   const std::optional<ProcessStat> stat = ProcessStat::Read(pid);
   if (!stat) throw Error(fmt::format("there is no process {}; `ps` shows the ids", pid));
-  const std::string name = Printable(stat->name());
+  const std::string container = daemon::FindContainerId(daemon::ReadCgroups(pid));
+  const std::string name =
+      Printable(container.empty() ? stat->name()
+                                  : fmt::format("{} in container {:.12}", stat->name(), container));
   if (stat->IsStopped()) {
     throw Error(fmt::format("{} is stopped; continue it with `kill -CONT {}` first", name, pid));
   }
+  const std::optional<DaemonClient> daemon = DaemonClient::Connect();
+  const attach::Delivery delivery(pid, InstalledPath(kLibrary), daemon ? daemon->home() : Home());
+  const std::string steps = delivery.Describe();
+  const std::string takes_agent =
+      " that can take the agent" + (steps.empty() ? "" : ", through " + steps);
   if (attach::IsJvm(pid)) {
     attach::CheckJvm(pid);
-    return name + " is a JVM that can take the agent";
+    if (const auto& obstacle = delivery.obstacle()) {
+      throw Error(fmt::format("{} cannot take the agent: {}; mend that, or use --outside", name,
+                              *obstacle));
+    }
+    return name + " is a JVM" + takes_agent;
   }
-  if (const auto reason = attach::WhyNotLoadable(pid, InstalledPath(kLibrary))) {
+  const auto unloadable = attach::WhyNotLoadable(pid, InstalledPath(kLibrary));
+  if (const auto reason = unloadable ? unloadable : delivery.obstacle()) {
     CheckPerfEvents();
     return fmt::format("{} can be sampled only from outside: {}", name, *reason);
   }
   if (ptrace(PTRACE_PEEKDATA, pid, nullptr, nullptr) == -1 && errno != ESRCH) {
     attach::ThrowDenied(pid);
   }
-  return name + " is a native program that can take the agent";
+  return name + " is a native program" + takes_agent;
 }
 
 class Doctor final : public Verb {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "daemon/containers/memory_watch.hpp"
 #include "format/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/model/loss.hpp"
@@ -31,9 +31,10 @@ class Tally final : public model::Sink {
   void BeginChunk(const model::Chunk& chunk) override {
     ++chunks_;
     const model::Process& process = chunk.process;
-    if (seen_.emplace(process.host, process.pid, process.stream).second) {
-      processes_.push_back(process);
-    }
+    const auto [entry, is_new] =
+        seen_.try_emplace({process.host, process.pid, process.stream}, processes_.size());
+    if (is_new) processes_.push_back({process});
+    current_ = entry->second;
   }
 
   void Write(const model::Chunk& chunk, const model::Batch& batch) override {
@@ -51,9 +52,14 @@ class Tally final : public model::Sink {
     std::vector<std::string> processes, events;
     processes.reserve(processes_.size());
     events.reserve(events_.size());
-    for (const model::Process& process : processes_) {
-      processes.push_back(
-          fmt::format(R"({{"pid":{},"name":{}}})", process.pid, JsonString(process.name)));
+    for (const auto& [process, ran_out_of_memory] : processes_) {
+      const auto member = [](std::string_view name, const std::string& text) {
+        return text.empty() ? "" : fmt::format(R"(,"{}":{})", name, JsonString(text));
+      };
+      processes.push_back(fmt::format(R"({{"pid":{},"name":{}{}{}{}}})", process.pid,
+                                      JsonString(process.name), member("host", process.host),
+                                      member("container", process.container),
+                                      ran_out_of_memory ? R"(,"outOfMemory":true)" : ""));
     }
     for (const auto& [name, count] : events_) {
       events.push_back(fmt::format("{}:{}", JsonString(name), count));
@@ -72,9 +78,11 @@ class Tally final : public model::Sink {
                  FormatTime(range_.to), model::FormatDuration(static_cast<model::Nanos>(length)));
     }
     fmt::print("Chunks    {}\nDropped   {}\n", chunks_, dropped_);
-    for (const model::Process& process : processes_) {
-      fmt::print("Process   {} {}{}\n", process.pid, Printable(process.name),
-                 process.host.empty() ? "" : " on " + Printable(process.host));
+    for (const auto& [process, ran_out_of_memory] : processes_) {
+      fmt::print("Process   {} {}{}{}{}\n", process.pid, Printable(process.name),
+                 process.host.empty() ? "" : " on " + Printable(process.host),
+                 process.container.empty() ? "" : " in container " + Printable(process.container),
+                 ran_out_of_memory ? ", ended by the out-of-memory killer" : "");
     }
     std::vector<std::pair<std::string, uint64_t>> rows(events_.begin(), events_.end());
     std::stable_sort(rows.begin(), rows.end(),
@@ -84,15 +92,23 @@ class Tally final : public model::Sink {
   }
 
  private:
+  struct Seen {
+    model::Process process;
+    bool ran_out_of_memory = false;
+  };
+
   void Count(const model::EventType& type, uint64_t events) {
-    if (events != 0) events_[type.name] += events;
+    if (events == 0) return;
+    events_[type.name] += events;
+    if (type.name == daemon::kOutOfMemoryEventName) processes_[current_].ran_out_of_memory = true;
   }
 
   model::TimeRange range_ = model::TimeRange::Empty();
   uint64_t chunks_ = 0;
   uint64_t dropped_ = 0;
-  std::set<std::tuple<std::string, uint32_t, uint64_t>> seen_;
-  std::vector<model::Process> processes_;
+  std::vector<Seen> processes_;
+  std::map<std::tuple<std::string, uint32_t, uint64_t>, size_t> seen_;  // Places in processes_.
+  size_t current_ = 0;
   std::map<std::string, uint64_t> events_;
 };
 
@@ -107,6 +123,10 @@ class Summary final : public Verb {
     Tally tally;
     input_.Read(tally);
     json_ ? tally.PrintJson() : tally.PrintText();
+    if (!json_ && input_.damaged_places() != 0) {
+      fmt::print("\nThe file is damaged in {}, and {} of it cannot be read.\n",
+                 Counted(input_.damaged_places(), "place"), FormatBytes(input_.damaged_bytes()));
+    }
     if (input_.events() == 0) Tell(input_.WhyEmpty());
     return input_.status();
   }

@@ -1,0 +1,56 @@
+// An outpost is a further socket for agents, in a folder of a process that cannot reach the
+// daemon's own. To the agent it is a home like any other, so a forked child finds it too. It is
+// made, mended and removed as that process could, and lasts as long as a process that uses it.
+// On the event loop's thread.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+
+#include "daemon/control/event_loop.hpp"
+#include "daemon/repository/repository.hpp"
+#include "daemon/symbols/target_files.hpp"
+
+namespace tailfin::daemon {
+
+class Outposts {
+ public:
+  // `on_call` is told when Accept has something.
+  Outposts(EventLoop& loop, std::function<void()> on_call);
+  Outposts(const Outposts&) = delete;
+  Outposts& operator=(const Outposts&) = delete;
+  ~Outposts();
+
+  // Listens in `folder`, as process `pid` of user `owner` sees it. Throws if it cannot.
+  void Open(pid_t pid, uid_t owner, const std::string& folder);
+  // For each stream that becomes live. Notes which outpost its process came through, or opens the
+  // one that an earlier daemon has noted.
+  void Follow(const StoredStream& stream);
+  // The connections that are waiting.
+  std::vector<Descriptor> Accept();
+
+ private:
+  struct Outpost {
+    symbols::TargetFiles files;
+    uid_t owner;
+    std::string path;
+    Descriptor folder = {};
+    Descriptor listener = {};
+    std::shared_ptr<void> watch = {};
+    std::map<pid_t, Descriptor> users = {};  // With their pidfds.
+  };
+
+  void Listen(Outpost& outpost);
+  void TendSoon();
+  void Tend();
+  static void Remove(const Outpost& outpost);
+
+  EventLoop& loop_;
+  const std::function<void()> on_call_;
+  std::list<Outpost> outposts_;
+  bool will_tend_ = false;
+};
+
+}  // namespace tailfin::daemon
