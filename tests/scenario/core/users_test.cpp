@@ -140,6 +140,31 @@ TEST_F(Users, FilesArePrivateAndOnlyTheOwnerIsLentAChunk) {
   EXPECT_EQ(owner->Ask("open " + (chunk.parent_path() / "../../retention").string()), "0");
 }
 
+TEST_F(Users, WithNoDaemonOfTheirOwnCommandsAndAgentsFindTheHostWideOne) {
+  if (RunCommand({"unshare", "--mount", "true"}).status != 0) GTEST_SKIP() << "no mount namespaces";
+  daemon_ = std::make_unique<Child>(
+      Words{
+          "unshare", "--mount", "sh", "-ec",
+          R"(mount -t tmpfs none /run; mount -t tmpfs none /var/lib; echo; exec "$0" --system --settings /dev/null)",
+          BuildPath("bin/tailfind")},
+      Words{"TAILFIN_HOME="});
+  daemon_->ReadLine();
+  const Words there = Words{"nsenter", "--mount", "--target", daemon_->pid_text()} + As(kFirst) +
+                      Words{"TAILFIN_HOME=", "XDG_STATE_HOME=", "HOME=/nonexistent"};
+  const Words tailfin = there + Words{Path("bin/tailfin")};
+  const auto serves = [&] { return RunCommand(tailfin + Words{"daemon", "status"}).status == 0; };
+  WaitUntil("the daemon listens", serves);
+  Child emitter(there + Words{Path("programs/emitter")});
+  EXPECT_EQ(emitter.Ask("ticks 3"), "3");
+
+  std::error_code refilled_at_once;
+  fs::remove_all("/proc/" + daemon_->pid_text() + "/root/run/tailfin", refilled_at_once);
+  WaitUntil("its folder is back", serves);
+  EXPECT_THAT(RunCommand(tailfin + Words{"daemon", "stop"}).err, HasSubstr("systemctl"));
+  RunCommand(tailfin + Words{"dump", "--all", "-o", Path("own.tfin")});
+  EXPECT_EQ(Recording::Load(Path("own.tfin")).OfType("app.Tick").size(), 3);
+}
+
 TEST_F(Users, AUsersOwnDaemonServesNobodyElse) {
   StartDaemon();
   chmod(Path("home").c_str(), 0755);
