@@ -10,7 +10,9 @@ namespace tailfin::daemon {
 
 class Pulse final : public Contributor {
  public:
-  void Contribute(ChunkSeries& /*series*/, Moment /*moment*/) override { last_ = Now(); }
+  void Contribute(ChunkSeries& series, Moment /*moment*/) override {
+    if (!series.queues) last_ = Now();  // While the disk refuses, nothing is drained.
+  }
   model::Nanos lag() const { return std::max<model::Nanos>(Now() - last_, 0); }
 
  private:

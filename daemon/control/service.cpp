@@ -241,11 +241,12 @@ void Service::Flush(uid_t caller, const control::Flush& request, const Respond& 
     if (--gathering->outstanding != 0) return;
     control::Reply reply;
     for (auto& [id, flushed, threads] : gathering->parts) {
+      if (!flushed.stream) repository_.Audit(id);
       if (const auto stream = flushed.stream ? flushed.stream : repository_.Find(id)) {
         control::Stream& message = *reply.add_streams() = std::move(threads);
         Describe(*stream, true, message);
         message.set_problem(flushed.problem);
-        message.set_open_calls(flushed.open_calls);
+        message.set_open_calls(flushed.stream ? flushed.open_calls : stream->UnwrittenChunks());
       }
     }
     respond(reply);

@@ -1,6 +1,7 @@
 #include "tools/cli/dumping.hpp"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <map>
@@ -9,8 +10,9 @@
 #include "format/base/error.hpp"
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
+#include "format/input/damage_marker.hpp"
 #include "format/model/filter.hpp"
-#include "format/model/loss.hpp"
+#include "format/tfin/loss_chunk.hpp"
 #include "format/tfin/reader.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/time_option.hpp"
@@ -56,24 +58,28 @@ class Tally final : public model::Sink {
   std::set<uint32_t> pids_;
 };
 
+struct OpenedChunk {
+  File file;
+  uint64_t size;
+  model::TimeRange range = model::TimeRange::Empty();
+};
+
 struct Part {
   const control::Stream* stream;
   model::TimeRange window;
-  std::vector<std::pair<File, uint64_t>> chunks = {};
+  std::vector<OpenedChunk> chunks = {};
   model::Loss missing = {model::TimeRange::Empty(), "evicted from the repository"};
 };
 
-void WriteLoss(const control::Stream& stream, const model::Loss& loss, model::Sink& sink) {
-  model::Chunk chunk{{stream.pid(), stream.name(), stream.host(), stream.id(), stream.container()},
-                     loss.range,
-                     {}};
-  model::Batch batch;
-  batch.tables.emplace_back(chunk.constants.types.Add(model::LossType()),
-                            model::LossType().fields.size());
-  model::AddLoss(loss, batch.tables[0], batch.strings);
-  sink.BeginChunk(chunk);
-  sink.Write(chunk, batch);
-  sink.EndChunk(chunk);
+model::Process ProcessOf(const control::Stream& stream) {
+  return {stream.pid(), stream.name(), stream.host(), stream.id(), stream.container()};
+}
+
+// Not in TMPDIR, which may be on the very disk that is full.
+File InMemory(std::string_view bytes) {
+  File file(Descriptor(memfd_create("unwritten", MFD_CLOEXEC)), "what the daemon holds in memory");
+  file.Write(bytes);
+  return file;
 }
 
 // Every chunk is opened before any is read, so that eviction cannot overtake a long dump.
@@ -108,14 +114,13 @@ std::vector<Part> OpenParts(DaemonClient& daemon, const control::Reply& reply,
       result.held.Extend(range);
       if (!range.Overlaps(part.window)) continue;
       if (std::optional<File> file = daemon.OpenChunk(chunk)) {
-        part.chunks.emplace_back(std::move(*file), chunk.size());
+        part.chunks.push_back({std::move(*file), chunk.size(), range});
       } else {
         part.missing.range.Extend(range);
       }
     }
     if (!stream.open_calls().empty()) {
-      part.chunks.emplace_back(File::Temporary(), stream.open_calls().size());
-      part.chunks.back().first.Write(stream.open_calls());
+      part.chunks.push_back({InMemory(stream.open_calls()), stream.open_calls().size()});
     }
   }
   return parts;
@@ -129,7 +134,7 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
   const std::vector<Part> parts = OpenParts(daemon, reply, window, result);
   uint64_t total = 0;
   for (const Part& part : parts) {
-    for (const auto& [file, size] : part.chunks) total += size;
+    for (const OpenedChunk& chunk : part.chunks) total += chunk.size;
   }
   Progress progress("Dumping", total);
   Tally tally(sink, result);
@@ -140,9 +145,11 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
                        part.stream->problem()));
       result.is_incomplete = true;
     }
-    if (!part.missing.range.empty()) WriteLoss(*part.stream, part.missing, tally);
+    const model::Process process = ProcessOf(*part.stream);
+    if (!part.missing.range.empty()) tfin::WriteLossChunk(process, part.missing, tally);
     model::FilterSink filter({.window = part.window}, tally);
-    for (const auto& [file, size] : part.chunks) {
+    for (const auto& [file, size, range] : part.chunks) {
+      DamageMarker marker(filter, process, range);
       model::ReadOptions options;
       options.window = part.window;
       options.on_progress = [&](uint64_t offset) { progress.Update(done + offset); };
@@ -150,8 +157,10 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
         progress.Clear();
         Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, path, damage.reason));
         result.is_damaged = true;
+        marker.Note(damage);
       };
-      tfin::Read(file, size, options, filter);
+      tfin::Read(file, size, options, marker, marker.OnCost());
+      marker.WriteLosses();
       done += size;
     }
   }
