@@ -69,7 +69,8 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;
   const std::shared_ptr<Socket> socket_ = std::make_shared<Socket>();
-  const std::shared_ptr<Inspector> inspector_ = std::make_shared<Inspector>(pid_, MakeSender());
+  const std::shared_ptr<Inspector> inspector_ =
+      std::make_shared<Inspector>(symbols::TargetFiles(pid_, owner_), MakeSender());
   const std::shared_ptr<Pulse> pulse_ = std::make_shared<Pulse>();
   const std::vector<std::shared_ptr<Contributor>> contributors_;
   StreamRecorder recorder_;

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 #include <sys/utsname.h>
 
+#include "daemon/containers/cgroup.hpp"
 #include "daemon/log.hpp"
 #include "format/base/error.hpp"
 #include "format/base/process_owner.hpp"
@@ -131,6 +132,7 @@ void Registry::CatchUp() {
       if (!listener_watch_) listener_watch_ = loop_.Watch(listener_.get(), [this] { CatchUp(); });
     });
   }
+  for (Descriptor& socket : outposts_.Accept()) Greet(std::move(socket));
   for (auto next = callers_.begin(); next != callers_.end();) Listen(next++->first);
 }
 
@@ -242,12 +244,13 @@ std::shared_ptr<LiveStream> Registry::Observe(pid_t pid, uid_t caller) {
 }
 
 StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside) {
-  StreamIdentity identity{{static_cast<uint32_t>(pid), name, HostName(), RandomId()},
-                          boot_,
-                          0,
-                          model::Now(),
-                          is_outside,
-                          owner};
+  StreamIdentity identity{
+      {static_cast<uint32_t>(pid), name, HostName(), RandomId(), FindContainerId(ReadCgroups(pid))},
+      boot_,
+      0,
+      model::Now(),
+      is_outside,
+      owner};
   if (const auto stat = ProcessStat::Read(pid)) {
     identity.process_start = stat->start_time();
   } else {
@@ -267,6 +270,7 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Descripto
                                            std::shared_ptr<const SharedMemory> memory) {
   const uint64_t id = stream.identity.process.stream;
   repository_.ReopenStream(id);
+  outposts_.Follow(stream);
   auto live = std::make_shared<LiveStream>(loop_, repository_, stream, std::move(pidfd),
                                            std::move(memory), !is_private_);
   live->Start([this, id] { streams_.erase(id); });

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "daemon/containers/outposts.hpp"
 #include "daemon/control/doorkeeper.hpp"
 #include "daemon/control/live_stream.hpp"
 
@@ -23,6 +24,7 @@ class Registry {
   // Begins a stream for a process that has no agent.
   std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller);
 
+  Outposts& outposts() { return outposts_; }
   std::shared_ptr<LiveStream> FindByStream(uint64_t id) const;
   // The one that is not ending, if any.
   std::shared_ptr<LiveStream> FindByPid(pid_t pid) const;
@@ -58,6 +60,7 @@ class Registry {
   std::map<uint64_t, Caller> callers_;  // Connected, and yet to say hello; in order of arrival.
   uint64_t last_caller_ = 0;
   std::map<uint64_t, std::shared_ptr<LiveStream>> streams_;
+  Outposts outposts_{loop_, [this] { CatchUp(); }};
 };
 
 }  // namespace tailfin::daemon

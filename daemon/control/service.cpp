@@ -176,6 +176,15 @@ Descriptor Service::OpenChunk(uid_t caller, const std::string& path) const {
 void Service::Configure(uid_t caller, const control::Configure& request, model::Nanos deadline,
                         const Respond& respond) {
   const auto pid = static_cast<pid_t>(request.pid());
+  if (request.action() == control::Configure::INVITE) {
+    if (IsGuest(caller) && !MayInspect(caller, pid)) {
+      throw Error(fmt::format(
+          "process {} is another user's, or keeps itself private; attach as root", pid));
+    }
+    const uid_t owner = IsGuest(caller) ? caller : tailfin::OwnerOf(pid).value_or(caller);
+    registry_.outposts().Open(pid, owner, request.options());
+    return respond({});
+  }
   if (const auto known = registry_.FindByPid(pid)) known->CatchUp();
   std::shared_ptr<LiveStream> stream = registry_.FindByPid(pid);
   if (stream && !MayUse(caller, stream->owner())) {
