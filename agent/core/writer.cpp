@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agent/core/signal_mask.hpp"
+#include "agent/core/stack.hpp"
 #include "agent/core/thread_control.hpp"
 #include "agent/core/triggers.hpp"
 
@@ -299,8 +300,8 @@ bool Writer::EmitWithCare(Lane& lane, Context context, EventType& type,
   const bool was_on = writer.IsThreadOn() || !type.follows_thread;
   bool committed = was_on && writer.EmitFor(calls, type, circumstances, values);
   if (const uint32_t triggers = type.triggers) {
-    const Caller caller{.argument =
-                            context == Context::kThread ? __builtin_frame_address(0) : nullptr};
+    const Caller caller{TakeHostStack,
+                        context == Context::kThread ? __builtin_frame_address(0) : nullptr};
     TestEvent(triggers, {writer, calls, caller, circumstances.stack});
     if (!was_on && writer.IsThreadOn())
       committed = writer.EmitFor(calls, type, circumstances, values);

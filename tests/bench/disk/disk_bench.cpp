@@ -64,8 +64,8 @@ std::string JfrOptions(const Sandbox& sandbox, const std::string& file) {
   std::string options =
       "-J-XX:FlightRecorderOptions=stackdepth=2048,repository=" + sandbox.Path("") +
       " -J-XX:StartFlightRecording=settings=none,filename=" + file;
-  for (const char* name :
-       {"GarbageCollection", "GCPhasePause", "GCHeapSummary", "ThreadStart", "ThreadEnd"}) {
+  for (const char* name : {"GarbageCollection", "YoungGarbageCollection", "OldGarbageCollection",
+                           "GCPhasePause", "GCHeapSummary", "ThreadStart", "ThreadEnd"}) {
     options += fmt::format(",+jdk.{}#enabled=true", name);
   }
   for (const auto& [name, period] : {std::pair("ExecutionSample", "10ms"),

@@ -257,6 +257,10 @@ TEST_P(Triggers, AnEventFires) {
   AwaitSnapshots(1, true);
   EXPECT_THAT(Dump("s1").OfType(type), Not(IsEmpty()));
   EXPECT_EQ(Fired().at("event shop.Refund"), 0);
+  if (IsJava()) return;
+  const Event firing = Dump().OfType("tailfin.Trigger").at(0);
+  EXPECT_TRUE(firing.HasFrame("main")) << firing;
+  EXPECT_FALSE(firing.HasFrame("tailfin::agent::*")) << firing;
 }
 
 TEST_P(Triggers, DeathBySignalTakesASnapshotWithTheOpenCalls) {
