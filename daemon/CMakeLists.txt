@@ -17,3 +17,7 @@ set_source_files_properties(ingest/event_decoder.cpp PROPERTIES
   COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 tailfin_add_folders(*)
+
+# Clang 14 cannot compile a coroutine with this part of UBSan.
+set_source_files_properties(control/event_loop.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)

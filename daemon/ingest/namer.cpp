@@ -86,7 +86,7 @@ void Namer::FinishJob(ChunkSeries& series, Moment moment) {
   try {
     questions = job_.get();
   } catch (const std::exception& error) {
-    LogWarning(std::string("some native frames stay without names: ") + error.what());
+    LogWarning("some native frames stay without names", {{"cause", error.what()}});
   }
   if (job_generation_ != generation_) return;
   for (const auto& [module, question] : questions) {

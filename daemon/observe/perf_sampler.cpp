@@ -129,7 +129,8 @@ void PerfSampler::Open(pid_t id, bool is_clock) {
 
 PerfSampler::Thread& PerfSampler::Find(pid_t id) {
   Thread& thread = threads_[id];
-  if (!thread.observed) thread.observed = std::make_shared<ObservedThread>(process_.Describe(id));
+  if (!thread.observed)
+    thread.observed = std::make_shared<ObservedThread>(ObservedThread{process_.Describe(id)});
   return thread;
 }
 
@@ -171,7 +172,7 @@ void PerfSampler::TakeSample(const perf_event_header& header, std::string_view b
     const auto room = Take<uint64_t>(body);
     std::string_view rest = body.substr(std::min(room, body.size()));
     stack = std::make_shared<ObservedStack>(
-        unwinder.UnwindCopy(registers, body.substr(0, Take<uint64_t>(rest))));
+        ObservedStack{unwinder.UnwindCopy(registers, body.substr(0, Take<uint64_t>(rest)))});
     if (stack->native.truncated) {
       symbols::NativeStack by_pointers = unwinder.Locate(chain);
       by_pointers.truncated |= chain.size() >= kLongestChain;
@@ -208,7 +209,8 @@ void PerfSampler::Settle(Observations& out) {
     // A thread names itself as it starts, perhaps after its first sample.
     model::Thread now = process_.Describe(id);
     const bool has_ended = now.os_name.empty() && !count;
-    if (!has_ended) thread.observed = std::make_shared<ObservedThread>(std::move(now));
+    if (!has_ended)
+      thread.observed = std::make_shared<ObservedThread>(ObservedThread{std::move(now)});
     entry = has_ended ? threads_.erase(entry) : std::next(entry);
   }
   if (const model::Nanos owed = process_time_ - process_accounted_; least != 0 && owed >= least) {

@@ -93,7 +93,7 @@ bool WallSampler::Look(pid_t id, Thread& thread, symbols::ProcessUnwinder& unwin
   if (thread.state.empty()) return true;
 
   if (std::exchange(thread.name, stat->name()) != stat->name() || !thread.observed) {
-    thread.observed = std::make_shared<ObservedThread>(process_.Describe(id));
+    thread.observed = std::make_shared<ObservedThread>(ObservedThread{process_.Describe(id)});
     thread.inner_id = thread.observed->entry.os_id;
   }
   ReadSlot(thread);
@@ -105,7 +105,8 @@ bool WallSampler::Look(pid_t id, Thread& thread, symbols::ProcessUnwinder& unwin
               });
     if (is_jvm_) CutAtGeneratedCode(*stack);
   }
-  thread.stack = stack ? std::make_shared<ObservedStack>(std::move(*stack)) : nullptr;
+  thread.stack =
+      stack ? std::make_shared<ObservedStack>(ObservedStack{std::move(*stack)}) : nullptr;
   thread.unreported = passed;
   Report(thread, out);
   return true;

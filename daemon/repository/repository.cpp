@@ -34,7 +34,8 @@ Repository::Repository(std::string folder, const Limits& limits, bool durable)
     try {
       Load(entry.path());
     } catch (const std::exception& error) {
-      LogWarning(fmt::format("{} is left alone: {}", entry.path().string(), error.what()));
+      LogWarning("a folder is left alone",
+                 {{"path", entry.path().native()}, {"cause", error.what()}});
     }
   }
   LoadSnapshots();
@@ -314,7 +315,7 @@ void Repository::Maintain() {
       try {
         File::Open(paths[index]).Sync();
       } catch (const SystemError& error) {
-        if (error.code() != ENOENT) LogWarning(error.what());
+        if (error.code() != ENOENT) LogWarning("a file is not synced", {{"cause", error.what()}});
       }
       lock.lock();
     }

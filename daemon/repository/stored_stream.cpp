@@ -179,7 +179,8 @@ void Repository::LoadChunk(StoredStream& stream, model::Nanos start) {
       chunk = tfin::Seal(file);
     }
   } catch (const SystemError& error) {
-    LogWarning(error.what());  // It counts against the budget, and is evicted in its turn.
+    // It counts against the budget, and is evicted in its turn.
+    LogWarning("a chunk cannot be read", {{"cause", error.what()}});
     stream.AddLoss({{start, start}, "a chunk cannot be read"});
   }
   // What a killed daemon was writing is still in shared memory, or else the registry marks the gap.

@@ -200,7 +200,7 @@ void Inspector::Contribute(ChunkSeries& series, Moment moment) {
     try {
       if (const Finding finding = next.get()) finding(series);
     } catch (const std::exception& error) {
-      LogWarning(fmt::format("cannot inspect process {}: {}", files_.pid(), error.what()));
+      LogWarning("a process cannot be inspected", {{"pid", files_.pid()}, {"cause", error.what()}});
     }
   }
 }

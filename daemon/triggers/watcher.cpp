@@ -185,8 +185,9 @@ void Watcher::Act(const wire::Trigger& trigger, model::Nanos time) {
     const uint64_t snapshot = repository_.BeginSnapshot(subject_.stream, trigger.text, time,
                                                         {time - trigger.before, end});
     if (snapshot != 0) {
-      LogInfo(
-          fmt::format("process {}: '{}' takes snapshot s{}", subject_.pid, trigger.text, snapshot));
+      LogInfo("a snapshot is taken", {{"pid", subject_.pid},
+                                      {"trigger", trigger.text},
+                                      {"snapshot", static_cast<int64_t>(snapshot)}});
       Collect(snapshot, false);
       CompleteAt(snapshot, end);
     }

@@ -9,7 +9,7 @@ std::string WithDots(std::string_view name) {
   std::string dotted;
   for (size_t at = 0; at < name.size(); ++at) {
     const bool is_scope = name.substr(at, 2) == "::";
-    dotted += is_scope || name[at] == '/' ? '.' : name[at];
+    dotted += is_scope || name[at] == '/' || name[at] == '#' ? '.' : name[at];
     at += is_scope ? 1 : 0;
   }
   return dotted;
