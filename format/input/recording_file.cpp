@@ -81,7 +81,7 @@ void RecordingFile::Read(const model::ReadOptions& options, model::Sink& sink,
   if (packing_damage_) options.on_damage(*packing_damage_);
   if (size_ == 0) throw NotARecording(name_ + " is empty; name a .tfin or .jfr file");
   const std::string start = tfin::ReadWhatIsSound(file_, 0, jfr::kMagic.size());
-  if (start == tfin::kMarker) return tfin::Read(file_, size_, options, sink, on_cost);
+  if (start == tfin::kMarker) return tfin::ReadWithCost(file_, size_, options, sink, on_cost);
   if (start == jfr::kMagic) return jfr::Read(file_, size_, options, sink);
   for (const auto& [magic, packer] : kOtherPackers) {
     if (start == magic)
@@ -91,7 +91,7 @@ void RecordingFile::Read(const model::ReadOptions& options, model::Sink& sink,
   const uint64_t first_record = tfin::FindRecord(file_, 0, size_);
   if (jfr::FindChunk(file_, 0, first_record) != first_record)
     return jfr::Read(file_, size_, options, sink);
-  if (first_record != size_) return tfin::Read(file_, size_, options, sink, on_cost);
+  if (first_record != size_) return tfin::ReadWithCost(file_, size_, options, sink, on_cost);
   throw NotARecording(name_ + " is not a recording; name a .tfin or .jfr file");
 }
 

@@ -350,8 +350,12 @@ class ChunkReader {
 
 }  // namespace
 
-void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
-          const OnCost& on_cost) {
+void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink) {
+  ReadNew(file, size, options, sink, 0);
+}
+
+void ReadWithCost(const File& file, uint64_t size, const model::ReadOptions& options,
+                  model::Sink& sink, const OnCost& on_cost) {
   ReadNew(file, size, options, sink, 0, on_cost);
 }
 

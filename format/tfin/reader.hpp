@@ -15,8 +15,9 @@ using OnCost = std::function<void(model::TimeRange range, uint64_t events)>;
 
 // Feeds `sink` every chunk in the first `size` bytes of `file`. Damage, also what the disk cannot
 // read, is reported and skipped. A newer format version throws.
-void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
-          const OnCost& on_cost = {});
+void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink);
+void ReadWithCost(const File& file, uint64_t size, const model::ReadOptions& options,
+                  model::Sink& sink, const OnCost& on_cost);
 // To follow a file that grows: as Read, without the events of the blocks before `first_offset`.
 void ReadNew(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
              uint64_t first_offset, const OnCost& on_cost = {});

@@ -159,7 +159,7 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
         result.is_damaged = true;
         marker.Note(damage);
       };
-      tfin::Read(file, size, options, marker, marker.OnCost());
+      tfin::ReadWithCost(file, size, options, marker, marker.OnCost());
       marker.WriteLosses();
       done += size;
     }

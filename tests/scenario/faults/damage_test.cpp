@@ -106,7 +106,7 @@ class Damaged : public ::testing::Test, public model::Sink {
       ++reports;
       marker.Note(damage);
     };
-    tfin::Read(FileWith(bytes), bytes.size(), {.on_damage = note}, marker, marker.OnCost());
+    tfin::ReadWithCost(FileWith(bytes), bytes.size(), {.on_damage = note}, marker, marker.OnCost());
     marker.WriteLosses();
     EXPECT_EQ(wrong_, 0) << "damage at " << damaged_from;
     missing_ = 0;
