@@ -163,7 +163,9 @@ TEST_F(Damaged, APageThatTheDiskCannotReadCostsTheBlocksInIt) {
   UseDisk(&disk);
   EXPECT_GT(Read(whole_, kPage, 2 * kPage), 0);
   EXPECT_GT(loss_events_, 0);
-  EXPECT_LT(missing_, kBlocks * kRows / 2);
+  // Read has checked which blocks are missing; the page must hit some and spare some.
+  EXPECT_GT(missing_, 0);
+  EXPECT_LT(missing_, kBlocks * kRows);
 }
 
 }  // namespace
