@@ -199,7 +199,8 @@ std::string StreamRecorder::ChunksAside(const StoredStream& stream, model::Nanos
   }
   ChunkSeries series(repository_, process_, definitions_);
   series.aside = &bytes;
-  series.contributors = {std::make_shared<Namer>(static_cast<pid_t>(process_.pid))};
+  series.contributors = {std::make_shared<Namer>(
+      symbols::TargetFiles(static_cast<pid_t>(process_.pid), stream.identity.owner))};
   if (series_.queues) {
     std::swap(series.open_calls, series_.open_calls);  // The copy strikes out those that ended.
     CopyUndrained(*memory_, stream.LastEvent(), repository_.limits(), series);
