@@ -15,7 +15,8 @@ void AddDefinitions(const SharedMemory& memory, Definitions& definitions) {
   for (const BlockView& block : memory.ListBlocks()) {
     CopyRecords(block, copy);
     std::string_view rest = copy;
-    for (std::string_view record; const uint32_t what = TakeRecord(rest, record);) {
+    std::string_view record;
+    while (const uint32_t what = TakeRecord(rest, record)) {
       if (what < wire::kFirstTypeId) definitions.Add(record, block.epoch);
     }
   }

@@ -49,7 +49,7 @@ class FailingDisk : public ::testing::Test, public Disk {
   }
 
   // As a dump reads it.
-  Recording Read() {
+  Recording Dump() {
     const daemon::StoredStream stream = repository_->Find(process_.stream).value();
     std::string bytes;
     for (const auto& [start, chunk] : stream.chunks)
@@ -91,9 +91,9 @@ TEST_F(FailingDisk, ShortWritesAndAnErrorAfterAnyByteLoseNothing) {
     chunk.Seal();
   }
   room_ = 0;
-  EXPECT_EQ(Read().dropped, 0);
+  EXPECT_EQ(Dump().dropped, 0);
   Recover();
-  EXPECT_EQ(Read().dropped, 0);
+  EXPECT_EQ(Dump().dropped, 0);
 }
 
 TEST_F(FailingDisk, TheQueueIsBoundedAndCountsWhatItDiscards) {
@@ -111,9 +111,9 @@ TEST_F(FailingDisk, TheQueueIsBoundedAndCountsWhatItDiscards) {
     ASSERT_LE(repository_->Find(process_.stream)->queued_bytes, daemon::kMaxQueuedBytes);
   }
   // The newest are kept.
-  EXPECT_EQ(Read().OfType("app.Step").at(0).Number("number"), 9);
+  EXPECT_EQ(Dump().OfType("app.Step").at(0).Number("number"), 9);
   Recover();
-  EXPECT_EQ(Read().dropped, 9);
+  EXPECT_EQ(Dump().dropped, 9);
 }
 
 }  // namespace
