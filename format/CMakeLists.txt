@@ -22,15 +22,17 @@ add_library(tailfin_tfin STATIC
   tfin/chunk_encoder.cpp
   tfin/columns.cpp
   tfin/compression.cpp
+  tfin/constant_lists.cpp
   tfin/reader.cpp
   tfin/record.cpp
   tfin/type_messages.cpp
+  tfin/width_code.cpp
   tfin/writer.cpp)
 target_link_libraries(tailfin_tfin
   PUBLIC tailfin_model
   PRIVATE tailfin_proto_recording PkgConfig::ZSTD PkgConfig::XXHASH)
 # Their loops run over every cell; GCC vectorises them only at this level.
-set_source_files_properties(tfin/columns.cpp model/batch.cpp PROPERTIES
+set_source_files_properties(tfin/columns.cpp tfin/width_code.cpp model/batch.cpp PROPERTIES
   COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(tailfin_command_line STATIC base/command_line.cpp)

@@ -74,8 +74,8 @@ void Run(const std::vector<Step>& steps) {
   std::optional<daemon::StreamRecorder> recorder;
   const auto start = [&] {
     recorder.reset();
-    const auto facts =
-        std::make_shared<daemon::ProcessFacts>(getpid(), std::make_shared<Descriptor>(), memory);
+    const auto facts = std::make_shared<daemon::ProcessFacts>(
+        symbols::TargetFiles(getpid()), std::make_shared<Descriptor>(), memory);
     recorder.emplace(repository, repository.Find(kStream).value(), true, memory,
                      std::vector<std::shared_ptr<daemon::Contributor>>{facts});
   };

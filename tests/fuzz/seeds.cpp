@@ -6,6 +6,7 @@
 #include "format/tfin/record.hpp"
 #include "format/tfin/writer.hpp"
 #include "proto/recording.pb.h"
+#include "tests/support/sandbox.hpp"
 #include "tests/unit/formats/samples.hpp"
 
 namespace tailfin::testing {
@@ -23,6 +24,7 @@ std::string UnpackTfin(std::string_view bytes) {
     const auto header = tfin::Take<tfin::RecordHeader>(bytes);
     std::string_view payload = tfin::Take(bytes, header.payload_size);
     if (header.kind == tfin::RecordKind::kChunkHeader) {
+      add('V', std::string(header.version, ' '));
       add('H', payload);
     } else if (header.kind == tfin::RecordKind::kIndex) {
       add('I', tfin::Decompress(payload.substr(0, payload.size() - sizeof(uint32_t))));
@@ -33,7 +35,9 @@ std::string UnpackTfin(std::string_view bytes) {
       summary.ParseFromString(message);
       add('S', message);
       add('C', tfin::Decompress(tfin::Take(payload, summary.checkpoint_size())));
-      add('E', tfin::Decompress(payload));
+      const std::string events = tfin::Decompress(tfin::TakeFrame(payload));
+      add('W', payload);
+      add('E', events);
     }
   }
   return parts;
@@ -46,6 +50,11 @@ void WriteSeeds(const std::string& folder) {
     ReplaceFile(fmt::format("{}/jfr/seed-{}", folder, ++number), Encode(jfr::MakeWriter, sample));
     ReplaceFile(fmt::format("{}/tfin/seed-{}", folder, number), packed);
     ReplaceFile(fmt::format("{}/tfin/seed-{}-unpacked", folder, number), UnpackTfin(packed));
+  }
+  for (int version = 1; version <= tfin::kVersion; ++version) {
+    const std::string golden = SourcePath(fmt::format("tests/golden/version-{}.tfin", version));
+    ReplaceFile(fmt::format("{}/tfin/golden-{}", folder, version),
+                UnpackTfin(ReadWholeFile(golden).value()));
   }
 }
 

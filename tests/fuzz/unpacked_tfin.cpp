@@ -34,17 +34,22 @@ std::string Block(std::string_view summary, std::string_view checkpoint, std::st
 
 std::string PackTfin(std::string_view parts) {
   std::string file;
-  std::string_view summary, checkpoint;
+  std::string_view summary, checkpoint, bits;
+  uint16_t version = tfin::kVersion;
   while (parts.size() >= 3) {
     const char letter = tfin::Take<char>(parts);
     const size_t size = tfin::Take<uint16_t>(parts);
     const std::string_view part = tfin::Take(parts, std::min(size, parts.size()));
-    if (letter == 'H') file += MakeRecord(RecordKind::kChunkHeader, 1, part);
-    if (letter == 'I') file += MakeRecord(RecordKind::kIndex, 1, Compressed(part) + "size");
+    if (letter == 'H') file += MakeRecord(RecordKind::kChunkHeader, version, part);
+    if (letter == 'I') file += MakeRecord(RecordKind::kIndex, version, Compressed(part) + "size");
     if (letter == 'X') file += part;
     if (letter == 'S') summary = part;
     if (letter == 'C') checkpoint = part;
-    if (letter == 'E') file += MakeRecord(RecordKind::kBlock, 1, Block(summary, checkpoint, part));
+    if (letter == 'W') bits = part;
+    if (letter == 'V') version = part.size();
+    if (letter == 'E')
+      file +=
+          MakeRecord(RecordKind::kBlock, version, Block(summary, checkpoint, part).append(bits));
   }
   return file;
 }

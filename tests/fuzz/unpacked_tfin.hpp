@@ -3,6 +3,7 @@
 //
 //   H  a chunk's header     I  its index     X  bytes between records
 //   S  a block's summary    C  its checkpoint    E  its events, which end the block
+//   W  the bits behind its events            V  the format version from here on, as its size
 #pragma once
 
 #include <string>
