@@ -36,15 +36,27 @@ Credentials ThreadCredentials() {
   return own;
 }
 
+bool HaveSameIds(const Credentials& one, const Credentials& other) {
+  return one.user == other.user && one.group == other.group && one.groups == other.groups;
+}
+
 bool Become(const Credentials& wanted) {
   syscall(SYS_setgroups, wanted.groups.size(), wanted.groups.data());
   setfsgid(wanted.group);
   setfsuid(wanted.user);
-  return ThreadCredentials() == wanted;
+  return HaveSameIds(ThreadCredentials(), wanted);
 }
 
 Credentials CredentialsOfUser(uid_t user) {
-  return user == geteuid() ? ThreadCredentials() : Credentials{user, kNoGroup, {}};
+  if (user != geteuid()) return {user, kNoGroup, {}};
+  Credentials own = ThreadCredentials();
+  own.reads_everything = user == 0;
+  return own;
+}
+
+bool ReadsEverything(const ProcessStatus& status) {
+  const uint64_t effective = strtoull(status.Field("CapEff").c_str(), nullptr, 16);
+  return (effective & (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH))) != 0;
 }
 
 Descriptor OpenPlace(int folder, const std::string& path) {
@@ -56,7 +68,7 @@ Descriptor OpenPlace(int folder, const std::string& path) {
 ActingAs::ActingAs(const Credentials& credentials) {
   if (!Exchange(SYS_capget, capabilities_)) return;
   if (geteuid() == 0 || (capabilities_[0] & CAP_TO_MASK(CAP_SETUID)) != 0) {
-    if (Credentials own = ThreadCredentials(); own != credentials) {
+    if (Credentials own = ThreadCredentials(); !HaveSameIds(own, credentials)) {
       prctl(PR_GET_PDEATHSIG, &death_signal_);  // A change of user clears it.
       own_ = std::move(own);
       if (!Become(credentials)) {
@@ -65,9 +77,10 @@ ActingAs::ActingAs(const Credentials& credentials) {
       }
     }
   }
-  Capabilities none = capabilities_;
-  none[0] = none[3] = 0;
-  has_worked_ = none == capabilities_ || Exchange(SYS_capset, none);
+  Capabilities kept = capabilities_;
+  kept[0] &= credentials.reads_everything ? CAP_TO_MASK(CAP_DAC_READ_SEARCH) : 0;
+  kept[3] = 0;
+  has_worked_ = kept == capabilities_ || Exchange(SYS_capset, kept);
 }
 
 ActingAs::~ActingAs() {
@@ -102,15 +115,17 @@ TargetFiles TargetFiles::Under(const std::string& root) {
 void TargetFiles::Refresh() {
   if (!*process_) return;
   Descriptor root = OpenPlace(process_->get(), "root");
+  const bool has_root = static_cast<bool>(root);
   was_seen_ = was_seen_ || root || errno == EACCES;
   if (root) SetRoot(std::move(root));
   std::error_code ended;
   const std::string folder = std::filesystem::read_symlink(PathOf(process_->get()) + "/cwd", ended);
   if (!ended) working_folder_ = folder;
 
+  const bool read_everything = view_.credentials.reads_everything;
   const bool is_guest = daemon::IsGuest(owner_);
   // First, since no process leaves a user namespace.
-  const bool may_be_anyone = !is_guest || IsInOwnersNamespace();
+  const bool may_be_anyone = !is_guest || (!IsInOurNamespace() && OwnerOf(pid_) == owner_);
   const ProcessStatus status(ReadWholeFile(PathOf(process_->get()) + "/status").value_or(""));
   const std::vector<uint32_t> users = status.Numbers("Uid");
   const std::vector<uint32_t> groups = status.Numbers("Gid");
@@ -120,11 +135,13 @@ void TargetFiles::Refresh() {
       may_be_anyone || users[3] == owner_
           ? Credentials{users[3], groups[is_guest ? 0 : 3], status.Numbers("Groups")}
           : CredentialsOfUser(owner_);
+  // One that has ended shows its capabilities still, but no longer its namespace.
+  view_.credentials.reads_everything = !is_guest && ReadsEverything(status) &&
+                                       (IsInOurNamespace() || (!has_root && read_everything));
 }
 
-bool TargetFiles::IsInOwnersNamespace() const {
-  return !IsSameFile(PathOf(process_->get()) + "/ns/user", "/proc/self/ns/user") &&
-         OwnerOf(pid_) == owner_;
+bool TargetFiles::IsInOurNamespace() const {
+  return IsSameFile(PathOf(process_->get()) + "/ns/user", "/proc/self/ns/user");
 }
 
 bool TargetFiles::MayInspect() const {

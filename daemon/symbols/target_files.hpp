@@ -1,6 +1,6 @@
 // The file system as a recorded process has it. A process chooses the paths of its modules, debug
 // files, perf map and JFR repository, and whoever opens them may be root. So each is opened here:
-// inside the process's root, with its user and groups, and with no capability.
+// inside the process's root, with its user and groups, and with no capability that it lacks.
 #pragma once
 
 #include <sys/types.h>
@@ -20,10 +20,11 @@ struct Credentials {
   uid_t user = 0;
   gid_t group = 0;
   std::vector<gid_t> groups;
+  bool reads_everything = false;  // As root does, by a capability.
   auto operator<=>(const Credentials&) const = default;
 };
 
-// Until the end of the scope, this thread reaches files with these credentials and no capability. A
+// Until the end of the scope, this thread reaches files with these credentials alone. A
 // process without the privilege to change its user keeps its own.
 class ActingAs {
  public:
@@ -56,7 +57,7 @@ class TargetFiles {
 
   // `owner` will see what is read, and must gain nothing by a set-id program or a reused pid. If
   // the process has ended or hides its root, ours stands in.
-  TargetFiles(pid_t pid, uid_t owner = geteuid());
+  explicit TargetFiles(pid_t pid, uid_t owner = geteuid());
   // As if this process had changed its root to that folder.
   static TargetFiles Under(const std::string& root);
 
@@ -82,7 +83,7 @@ class TargetFiles {
   [[nodiscard]] ActingAs Act() const { return ActingAs(view_.credentials); }
 
  private:
-  bool IsInOwnersNamespace() const;
+  bool IsInOurNamespace() const;  // Of users.
   void SetRoot(Descriptor root);
 
   pid_t pid_;

@@ -80,10 +80,10 @@ class FilesOfUsers : public FilesOfATarget {
   }
 };
 
-TEST_F(FilesOfUsers, OpenByItsUserAndGroupsWithNoCapability) {
+TEST_F(FilesOfUsers, OpenByItsUserGroupsAndCapabilities) {
   const TargetFiles alice(Start(As(kAlice, fmt::format("--groups={}", kTeam))));
   const TargetFiles bob(Start(As(kBob)));
-  const TargetFiles root(Start({}));
+  const TargetFiles root(Start({"setpriv", "--bounding-set=-all", "--inh-caps=-all"}));
   const std::string hers = Put("hers", kAlice, kAlice, 0600);
   const std::string teams = Put("teams", 0, kTeam, 0640);
   const std::string roots = Put("roots", 0, 0, 0660);
@@ -92,6 +92,7 @@ TEST_F(FilesOfUsers, OpenByItsUserAndGroupsWithNoCapability) {
                       bool(root.OpenFile(path)));
   };
   EXPECT_THAT(readers(hers), FieldsAre(true, false, false));
+  EXPECT_TRUE(TargetFiles(Start({})).OpenFile(hers)) << "root, with its capabilities";
   EXPECT_THAT(readers(teams), FieldsAre(true, false, true));
   EXPECT_THAT(readers(roots), FieldsAre(false, false, true));
 

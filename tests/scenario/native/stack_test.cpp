@@ -175,11 +175,12 @@ TEST_F(NativeStacks, HaveNamesInEveryChunkAndAfterTheProgramIsDeletedAndKilled) 
   Child child({sandbox_.Path("program")},
               sandbox_.Environment() + Words{"LD_PRELOAD=" + BuildPath("lib/libtailfin.so")});
   child.Ask("nothing");
+  const std::string in_main = std::to_string(model::Now());
   fs::remove(sandbox_.Path("program"));
   for (int round = 0; round < 4; ++round) child.Ask("recurse 3");
   const std::string pid = child.pid_text();
   child.Kill();
-  sandbox_.MustRun({"dump", pid, "-o", sandbox_.Path("out.tfin")});
+  sandbox_.MustRun({"dump", pid, "--from", in_main, "-o", sandbox_.Path("out.tfin")});
   const Recording recording = Recording::Load(sandbox_.Path("out.tfin"));
   EXPECT_GT(recording.chunks.size(), 1);
   EXPECT_THAT(SamplesIn(recording, "*"), Each(Through({"main"})));

@@ -43,7 +43,8 @@ bool UsesHostWideDaemon() {
 }
 
 std::string CheckHome() {
-  if (UsesHostWideDaemon()) return "none is needed beside the host-wide daemon";
+  if (!wire::IsHomeChosen() && UsesHostWideDaemon())
+    return "none is needed beside the host-wide daemon";
   fs::path existing = Home();
   for (std::error_code ignored; !fs::exists(existing, ignored);) existing = existing.parent_path();
   if (!fs::is_directory(existing) || access(existing.c_str(), W_OK | X_OK) != 0) {
