@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "daemon/log.hpp"
+#include "daemon/repository/min_free.hpp"
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"
 
@@ -235,7 +236,7 @@ void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::str
 uint64_t Repository::Shortfall(uint64_t size) const {
   struct statvfs disk {};
   if (statvfs(folder_.c_str(), &disk) != 0 || disk.f_blocks == 0) return 0;
-  const uint64_t usual = std::min<uint64_t>(100 << 20, disk.f_blocks * disk.f_frsize / 20);
+  const uint64_t usual = UsualMinFree(disk.f_blocks * disk.f_frsize);
   // The last block of a file is taken whole.
   const uint64_t wanted = limits_.min_free.value_or(usual) + size + disk.f_frsize;
   return wanted - std::min<uint64_t>(wanted, disk.f_bavail * disk.f_frsize);

@@ -139,6 +139,11 @@ DaemonClient DaemonClient::StartPrivate(const std::vector<std::string>& flags) {
 }
 
 control::Reply DaemonClient::Call(control::Request request) {
+  // A command such as `run` lasts for days, and the daemon may have been restarted meanwhile.
+  if (char byte = 0; recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0) {
+    std::optional<DaemonClient> next = ConnectTo(home_);
+    if (next && next->daemon_user_ == daemon_user_) *this = std::move(*next);
+  }
   request.set_version(control::VERSION_CURRENT);
   auto size = static_cast<uint32_t>(request.ByteSizeLong());
   const std::string bytes =

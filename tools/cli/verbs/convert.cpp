@@ -1,8 +1,9 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "format/base/text.hpp"
 #include "tools/cli/export_file.hpp"
 #include "tools/cli/input.hpp"
+#include "tools/cli/overlap_finder.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -22,7 +23,16 @@ class Convert final : public Verb {
 
   int Run() override {
     ExportFile file(output_);
-    for (const std::string& path : paths_) input_.Read(path, file.sink());
+    OverlapFinder overlaps(file.sink());
+    for (const std::string& path : paths_) {
+      input_.Read(path, overlaps);
+      if (const auto pids = overlaps.EndFile(); !pids.empty()) {
+        Tell(
+            fmt::format("{} overlaps an earlier file in time, for process {}, and events that both "
+                        "hold count twice; cut it first with `convert --from`",
+                        path, fmt::join(pids, ", ")));
+      }
+    }
     if (input_.events() == 0) {
       throw Error(input_.WhyEmpty(),
                   input_.status() == 0 ? ExitStatus::kFailed : ExitStatus::kCheckFailed);

@@ -6,6 +6,7 @@
 
 #include "daemon/containers/cgroup.hpp"
 #include "daemon/observe/perf_ring.hpp"
+#include "daemon/repository/min_free.hpp"
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
 #include "format/export/cells.hpp"
@@ -54,6 +55,18 @@ std::string CheckHome() {
   return fmt::format("{}, with {} free", Home(), FormatBytes(fs::space(existing).available));
 }
 
+void CheckRoom(const control::Status& status) {
+  std::error_code is_private;  // As the host-wide daemon's folder is.
+  const fs::space_info disk = fs::space(status.repository(), is_private);
+  const control::Retention& limits = status.retention();
+  const uint64_t min_free =
+      limits.has_min_free() ? limits.min_free() : daemon::UsualMinFree(disk.capacity);
+  if (is_private || disk.capacity == 0 || disk.available >= min_free) return;
+  throw Error(fmt::format(
+      "the disk of {} counts as full, with {} free; free some space or lower --min-free from {}",
+      status.repository(), FormatBytes(disk.available), FormatBytes(min_free)));
+}
+
 std::string CheckDaemon() {
   std::optional<DaemonClient> daemon = DaemonClient::Connect();
   if (!daemon) return "none runs; the first command that needs one starts it";
@@ -64,6 +77,7 @@ std::string CheckDaemon() {
     throw Error(
         "it runs outside this pid namespace, where processes have other ids; run tailfin there");
   }
+  CheckRoom(status);
   return fmt::format("process {} answers{}", daemon->daemon_pid(),
                      status.is_host_wide() ? ", for every user of the host" : "");
 }
