@@ -2,7 +2,11 @@
 
 #include <ucontext.h>
 
+#include <atomic>
 #include <csignal>
+
+#include "agent/core/readable.hpp"
+#include "agent/core/signal_mask.hpp"
 
 namespace tailfin::jvm {
 
@@ -11,6 +15,7 @@ constinit thread_local sigjmp_buf* fault_target = nullptr;
 namespace {
 
 struct sigaction jvm_action;
+constinit std::atomic<bool> is_installed{false};  // Guards no data.
 
 void OnFault(int signal, siginfo_t* info, void* context) {
   const bool sent_by_kernel = info->si_code > 0;
@@ -28,7 +33,13 @@ void InstallFaultGuard() {
   if ((jvm_action.sa_flags & SA_SIGINFO) == 0) return;
   struct sigaction ours = jvm_action;
   ours.sa_sigaction = OnFault;
-  sigaction(SIGSEGV, &ours, nullptr);
+  is_installed = sigaction(SIGSEGV, &ours, nullptr) == 0;
+}
+
+bool MayRead(uintptr_t address) {
+  if (is_installed.load(std::memory_order_relaxed)) return true;
+  const agent::ErrnoKept errno_kept;
+  return agent::IsReadable(address);
 }
 
 }  // namespace tailfin::jvm

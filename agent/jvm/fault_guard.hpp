@@ -3,11 +3,15 @@
 #pragma once
 
 #include <csetjmp>
+#include <cstdint>
 
 namespace tailfin::jvm {
 
 // Goes in front of the JVM's SIGSEGV handler, which still gets every fault that is not ours.
 void InstallFaultGuard();
+
+// Whether a guarded read of this word is harmless. Where there is no guard, the kernel is asked.
+bool MayRead(uintptr_t address);
 
 // Where this thread's next fault jumps to.
 extern constinit thread_local sigjmp_buf* fault_target;

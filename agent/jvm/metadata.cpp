@@ -2,6 +2,8 @@
 
 #include <classfile_constants.h>
 
+#include "agent/jvm/fault_guard.hpp"
+
 namespace tailfin::jvm {
 namespace {
 
@@ -14,6 +16,11 @@ bool IsPointer(Address value) {
   constexpr Address kLowest = 1 << 16;
   constexpr Address kHighest = Address{1} << 47;
   return value % sizeof(Address) == 0 && value >= kLowest && value < kHighest;
+}
+
+// The pointer in a field of what may be no object, or 0.
+Address Follow(Address object, Place field) {
+  return IsPointer(object) && MayRead(object + field) ? Load(object + field) : 0;
 }
 
 }  // namespace
@@ -59,12 +66,10 @@ bool VmClass::is_hidden() const {
 }
 
 bool VmMethod::IsPlausible() const {
-  if (!IsPointer(method_) || !IsPointer(body()) || !IsPointer(pool())) return false;
-  const Address klass = holder().address();
-  if (!IsPointer(klass)) return false;
+  const Address own_pool = Follow(Follow(method_, vm.method.const_method), vm.method.constants);
+  const Address klass = Follow(own_pool, vm.method.pool_holder);
   // A method that has been redefined keeps the pool of its own version.
-  const Address current_pool = Load(klass + vm.klass.constants);
-  return IsPointer(current_pool) && Load(current_pool + vm.method.pool_holder) == klass;
+  return klass != 0 && Follow(Follow(klass, vm.klass.constants), vm.method.pool_holder) == klass;
 }
 
 uint16_t VmMethod::modifiers() const { return Load<uint16_t>(method_ + vm.method.access_flags); }

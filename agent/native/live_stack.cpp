@@ -1,11 +1,10 @@
 #include "agent/native/live_stack.hpp"
 
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
+
+#include "agent/core/readable.hpp"
 
 extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): glibc's own name.
 
@@ -22,12 +21,6 @@ struct OwnStack {
   std::atomic<uint64_t> unreadable;     // A page below, so nothing under it is this stack.
 };
 constinit thread_local OwnStack own_stack{};
-
-// The kernel reads the signal set before it finds the request invalid. No sandbox that lets a
-// program start threads forbids this call.
-bool IsReadable(uint64_t page) {
-  return syscall(SYS_rt_sigprocmask, -1, page, nullptr, sizeof(uint64_t)) != 0 && errno == EINVAL;
-}
 
 // glibc puts a thread's descriptor at the top of its stack. The first thread's is elsewhere, and
 // its stack lies above every other mapping.

@@ -1,0 +1,19 @@
+// Asks the kernel whether a read would fault, for walks that may follow a wild pointer.
+#pragma once
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+
+namespace tailfin::agent {
+
+// Of the word at `address`. Changes errno. The kernel reads the signal set before it finds the
+// request invalid, and no sandbox that lets a program start threads forbids this call.
+inline bool IsReadable(uint64_t address) {
+  return syscall(SYS_rt_sigprocmask, -1, address, nullptr, sizeof(uint64_t)) != 0 &&
+         errno == EINVAL;
+}
+
+}  // namespace tailfin::agent
