@@ -39,8 +39,10 @@ void Configuration::Reload() try {
       fs::exists(file()) ? ReadTomlFile(file(), R"(budget = "2G")") : toml::table();
   for (const auto& [key, value] : table) {
     const std::string name = NameOf(key);
+    if (value.is_table()) Refuse(key.source(), "the daemon's settings have no [sections]");
     const std::string text = TextOf(value, false);
     if (name == "metrics") {
+      if (wire::Lowercase(text) == "on") Refuse(key.source(), "metrics: name a file, in quotes");
       const bool is_off = text.empty() || wire::Lowercase(text) == "off";
       metrics = is_off ? "" : fs::path(file()).parent_path() / text;
     } else if (const std::string hint = SetRetention(name, text, retention); !hint.empty()) {

@@ -43,8 +43,7 @@ std::string Format(const control::Status& status) {
 }
 
 // The folder may be another user's, so no name in it is followed.
-void Publish(const std::string& path, const std::string& text) {
-  const std::string draft = path + ".new";
+void Publish(const std::string& path, const std::string& draft, const std::string& text) {
   unlink(draft.c_str());
   File file = File::Open(draft, O_WRONLY | O_CREAT | O_EXCL);
   file.Write(text);
@@ -58,9 +57,11 @@ void Publish(const std::string& path, const std::string& text) {
 void MetricsFile::Write(const std::string& path, const control::Status& status) {
   if (path != path_) unlink(std::exchange(path_, path).c_str());
   std::string problem;
+  const std::string draft = path + ".new";
   try {
-    if (!path.empty()) Publish(path, Format(status));
+    if (!path.empty()) Publish(path, draft, Format(status));
   } catch (const Error& error) {
+    unlink(draft.c_str());
     problem = error.what();
   }
   if (std::exchange(last_problem_, problem) != problem && !problem.empty()) {

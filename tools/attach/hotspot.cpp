@@ -262,6 +262,11 @@ class Attachment {
       jvm_.Status();
       Fail("it closed the connection; run this with its user and group, or as root");
     }
+    if (reply.starts_with("0\nreturn code: -1\n") || reply.starts_with("0\n-1\n")) {
+      Fail(
+          "the agent did not start; check that the process has memory to spare, and is not "
+          "recorded by another daemon or with another --buffer");
+    }
     std::string detail = reply.substr(reply.find('\n') + 1);
     std::replace_if(
         detail.begin(), detail.end(), [](unsigned char c) { return c < ' '; }, ' ');

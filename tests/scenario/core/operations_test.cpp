@@ -65,6 +65,20 @@ TEST_F(Operations, AMisspelledSettingKeepsTheDaemonFromStarting) {
   EXPECT_THAT(outcome.err, HasSubstr("line 2: bugdet '2G': the daemon has no such setting"));
 }
 
+TEST_F(Operations, ASectionOrMetricsWithoutAFileIsNamedAsTheMistake) {
+  Settings("[daemon]\nbudget = '2G'\n");
+  EXPECT_THAT(Tailfin({"daemon", "start"}).err, HasSubstr("no [sections]"));
+  Settings("metrics = true\n");
+  EXPECT_THAT(Tailfin({"daemon", "start"}).err, HasSubstr("line 1: metrics: name a file"));
+}
+
+TEST_F(Operations, MetricsThatCannotBeWrittenLeaveNoDraft) {
+  std::filesystem::create_directory(Path("folder"));
+  StartDaemon({"--metrics", Path("folder")});
+  MustRun({"daemon", "stop"});
+  EXPECT_FALSE(std::filesystem::exists(Path("folder.new")));
+}
+
 TEST_F(Operations, HealthCountsProcessesEventsAndDropsInStatusAndForPrometheus) {
   StartDaemon({"--metrics", Path("tailfin.prom")});
   const auto emitter = StartEmitter("--buffer 256k");

@@ -22,7 +22,8 @@ class Users : public Recorder {
       GTEST_SKIP() << "only root can act as other users";
     }
     chmod(Path("").c_str(), 01777);
-    for (const fs::path file : {"bin/tailfin", "programs/emitter", "programs/rogue"}) {
+    for (const fs::path file :
+         {"bin/tailfin", "bin/tailfind", "programs/emitter", "programs/rogue"}) {
       fs::create_directories(Path(file.parent_path()));
       fs::copy_file(BuildPath(file), Path(file));
     }
@@ -163,6 +164,20 @@ TEST_F(Users, WithNoDaemonOfTheirOwnCommandsAndAgentsFindTheHostWideOne) {
   EXPECT_THAT(RunCommand(tailfin + Words{"daemon", "stop"}).err, HasSubstr("systemctl"));
   RunCommand(tailfin + Words{"dump", "--all", "-o", Path("own.tfin")});
   EXPECT_EQ(Recording::Load(Path("own.tfin")).OfType("app.Tick").size(), 3);
+
+  // A daemon of their own, which comes later, does not hide the process.
+  const Words with_home = there + Words{"HOME=" + Path("user")};
+  Child own(with_home + Words{Path("bin/tailfind")});
+  const auto run = [&](const Words& arguments) {
+    return RunCommand(with_home + Words{Path("bin/tailfin")} + arguments);
+  };
+  WaitUntil("their own daemon listens", [&] {
+    return run({"daemon", "status"}).out.find(Path("user")) != std::string::npos;
+  });
+  EXPECT_THAT(run({"attach", emitter.pid_text()}).err, HasSubstr("already recording"));
+  EXPECT_EQ(run({"detach", emitter.pid_text()}).status, 0);
+  run({"dump", emitter.pid_text(), "-o", Path("beside.tfin")});
+  EXPECT_EQ(Recording::Load(Path("beside.tfin")).OfType("app.Tick").size(), 3);
 }
 
 TEST_F(Users, AUsersOwnDaemonServesNobodyElse) {

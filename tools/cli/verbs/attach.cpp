@@ -4,11 +4,12 @@
 
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
+#include "format/wire/link.hpp"
 #include "format/wire/settings.hpp"
 #include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
-#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/jdk_events.hpp"
 #include "tools/cli/progress.hpp"
@@ -59,7 +60,7 @@ class Attach final : public Verb {
     std::optional<ExportFile> file;
     if (!output_.empty()) file.emplace(output_);
 
-    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    DaemonClient daemon = ConnectToRecorderOf(pid_);
     const model::Nanos start = model::Now();
     const bool is_temporary = file || duration_;
     const std::string undo = is_temporary ? SettingsThatUndoOurs(daemon) : "";
@@ -71,7 +72,7 @@ class Attach final : public Verb {
     if (!is_temporary) return 0;
 
     const bool lives = Wait(pidfd);
-    DaemonClient later = DaemonClient::ConnectOrStart();
+    DaemonClient later = Reconnect(daemon.home());
     const bool has_ended_ours = !lives || End(later, was_recording, undo);
     const DumpWindow window{.range = {.from = start}, .counts_evicted = false};
     const int status = file
@@ -82,6 +83,16 @@ class Attach final : public Verb {
   }
 
  private:
+  // The daemon may have been stopped meanwhile, and no other has the recording.
+  DaemonClient Reconnect(const std::string& home) const {
+    if (auto daemon = DaemonClient::ConnectTo(home)) return std::move(*daemon);
+    if (home != wire::kSystemHome) return DaemonClient::StartOwn({"--resume"});
+    throw Error(
+        fmt::format("the host-wide daemon has stopped; once it is back, `tailfin dump {0} -o FILE` "
+                    "saves the recording and `tailfin detach {0}` ends it",
+                    pid_));
+  }
+
   // The present values of the settings that this command changes.
   std::string SettingsThatUndoOurs(DaemonClient& daemon) const {
     wire::Settings present;

@@ -1,4 +1,4 @@
-#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/jdk_events.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
@@ -11,7 +11,7 @@ class Detach final : public Verb {
   void Declare(Options options) override { DeclarePid(options, pid_); }
 
   int Run() override {
-    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    DaemonClient daemon = ConnectToHolderOf(pid_);
     ConfigureWithJfr(daemon, pid_, control::Configure::DETACH);
     return 0;
   }

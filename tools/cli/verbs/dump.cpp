@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/time_option.hpp"
@@ -43,7 +43,7 @@ class Dump final : public Verb {
     if (window_.range.empty())
       throw Error("--from is later than --to; swap them", ExitStatus::kUsage);
     ExportFile file(output_);
-    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    DaemonClient daemon = ConnectToHolderOf(pid_);
     const control::Reply reply = snapshot_ ? OpenSnapshot(daemon) : daemon.Flush(pid_);
     if (reply.streams().empty()) {
       throw Error(

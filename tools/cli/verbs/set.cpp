@@ -1,4 +1,4 @@
-#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/jdk_events.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
@@ -17,7 +17,7 @@ class Set final : public Verb {
   int Run() override {
     if (settings_.empty())
       throw Error("no setting is given; see `tailfin set --help`", ExitStatus::kUsage);
-    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    DaemonClient daemon = ConnectToHolderOf(pid_);
     ConfigureWithJfr(daemon, pid_, control::Configure::SET, settings_);
     return 0;
   }

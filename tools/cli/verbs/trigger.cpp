@@ -2,7 +2,7 @@
 
 #include "format/base/text.hpp"
 #include "format/wire/settings.hpp"
-#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -67,13 +67,13 @@ class Trigger final : public Verb {
   }
 
   int Set(const std::string& text) const {
-    DaemonClient::ConnectOrStart().Configure(pid_, control::Configure::SET,
-                                             wire::FormatOption("trigger", text));
+    ConnectToHolderOf(pid_).Configure(pid_, control::Configure::SET,
+                                      wire::FormatOption("trigger", text));
     return 0;
   }
 
   control::Stream Find() const {
-    const control::Reply reply = DaemonClient::ConnectOrStart().List();
+    const control::Reply reply = ConnectToHolderOf(pid_).List();
     for (const control::Stream& stream : reply.streams()) {
       if (stream.pid() == static_cast<uint32_t>(pid_) &&
           stream.state() != control::Stream::EXITED) {

@@ -10,7 +10,7 @@
 #include "tools/analysis/hot_methods.hpp"
 #include "tools/analysis/losses.hpp"
 #include "tools/analysis/tee.hpp"
-#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/signals.hpp"
@@ -93,7 +93,7 @@ class Watch final : public Verb {
         json_ ? exports::MakeJsonLines(output) : exports::MakePlainText(output, kStackDepth);
     model::FilterSink filtered(filter, *printer);
 
-    DaemonClient daemon = DaemonClient::ConnectOrStart();
+    DaemonClient daemon = ConnectToHolderOf(pid_);
     control::Reply reply = Flush(daemon);
     Follower follower;
     follower.Advance(daemon, reply, nullptr);
