@@ -162,6 +162,9 @@ TEST_F(Users, WithNoDaemonOfTheirOwnCommandsAndAgentsFindTheHostWideOne) {
   fs::remove_all("/proc/" + daemon_->pid_text() + "/root/run/tailfin", refilled_at_once);
   WaitUntil("its folder is back", serves);
   EXPECT_THAT(RunCommand(tailfin + Words{"daemon", "stop"}).err, HasSubstr("systemctl"));
+  const Outcome doctor =
+      RunCommand(there + Words{"TAILFIN_HOME=/run/tailfin", Path("bin/tailfin"), "doctor"});
+  EXPECT_EQ(doctor.status, 0) << doctor;
   RunCommand(tailfin + Words{"dump", "--all", "-o", Path("own.tfin")});
   EXPECT_EQ(Recording::Load(Path("own.tfin")).OfType("app.Tick").size(), 3);
 

@@ -40,12 +40,12 @@ std::string CheckInstall() {
 
 bool UsesHostWideDaemon() {
   const std::optional<DaemonClient> daemon = DaemonClient::Connect();
-  return daemon && daemon->home() == wire::kSystemHome;
+  std::error_code absent;
+  return daemon && fs::equivalent(daemon->home(), wire::kSystemHome, absent);
 }
 
 std::string CheckHome() {
-  if (!wire::IsHomeChosen() && UsesHostWideDaemon())
-    return "none is needed beside the host-wide daemon";
+  if (UsesHostWideDaemon()) return "none is needed beside the host-wide daemon";
   fs::path existing = Home();
   for (std::error_code ignored; !fs::exists(existing, ignored);) existing = existing.parent_path();
   if (!fs::is_directory(existing) || access(existing.c_str(), W_OK | X_OK) != 0) {
