@@ -115,6 +115,7 @@ int Main(Flags flags) {
   signal(SIGXFSZ, SIG_IGN);
   const Places places = ChoosePlaces(flags);
   std::string& file = flags.configuration.file;
+  flags.configuration.needs_file = !file.empty();
   file = file.empty() ? places.settings : fs::absolute(File::Open(file).path()).string();
   if (std::string& metrics = flags.configuration.metrics; !metrics.empty()) {
     metrics = fs::absolute(metrics);

@@ -35,8 +35,9 @@ Configuration::Configuration(const std::string& folder, Flags flags)
 void Configuration::Reload() try {
   control::Retention retention;
   std::string metrics;
-  const toml::table table =
-      fs::exists(file()) ? ReadTomlFile(file(), R"(budget = "2G")") : toml::table();
+  const toml::table table = flags_.needs_file || fs::exists(file())
+                                ? ReadTomlFile(file(), R"(budget = "2G")")
+                                : toml::table();
   for (const auto& [key, value] : table) {
     const std::string name = NameOf(key);
     if (value.is_table()) Refuse(key.source(), "the daemon's settings have no [sections]");

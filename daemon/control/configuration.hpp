@@ -14,7 +14,8 @@ class Configuration {
   struct Flags {
     control::Retention retention;
     std::string metrics;
-    std::string file;  // It need not exist.
+    std::string file;
+    bool needs_file = false;  // The usual one need not exist.
     bool resumes = false;
   };
 

@@ -58,6 +58,16 @@ TEST_F(Operations, SighupReloadsTheSettingsAndABadFileChangesNothing) {
   EXPECT_THAT(lines, ::testing::EndsWith("info the daemon has stopped\n"));
 }
 
+TEST_F(Operations, ANamedSettingsFileThatHasGoneChangesNothing) {
+  ReplaceFile(Path("named.toml"), "budget = '4G'\n");
+  StartDaemon({"--settings", Path("named.toml"), "--background"});
+  std::filesystem::remove(Path("named.toml"));
+  daemon_->Signal(SIGHUP);
+  WaitFor("the settings stay as they were",
+          [&] { return ReadWholeFile(Path("home/daemon.log")).value_or(""); });
+  EXPECT_THAT(Status(), HasSubstr(R"("budget":4294967296,)"));
+}
+
 TEST_F(Operations, AMisspelledSettingKeepsTheDaemonFromStarting) {
   Settings("\nbugdet = '2G'\n");
   const Outcome outcome = RunCommand({BuildPath("bin/tailfind")}, Environment());
