@@ -67,7 +67,7 @@ void Flush(daemon::StreamRecorder& recorder, const daemon::SharedMemory& memory)
 
 void Run(const std::vector<Step>& steps) {
   const TemporaryFolder home;
-  daemon::Repository repository(home.path() + "/repository", {.min_free = 0}, false);
+  daemon::Repository repository(home.path() + "/repository", {.min_free = 0}, true);
   repository.AddStream({{static_cast<uint32_t>(getpid()), "fake", "host", kStream}, "boot"});
   FakeAgent agent;
   const auto memory = std::make_shared<const daemon::SharedMemory>(agent.file());

@@ -13,6 +13,7 @@ CC=clang CXX=clang++ cmake -S . -B $build -G Ninja -DTAILFIN_TESTS=ON \
 mkdir -p $build/corpus/{jfr,tfin,classfile,memory,control}
 
 for format in ${2:-jfr tfin classfile memory control}; do
+  options=()
   if [[ $format == classfile ]]; then
     cmake --build $build --target fuzz_classfile
     javac --release 8 -g -encoding UTF-8 -d $build/corpus/classfile \
@@ -20,10 +21,12 @@ for format in ${2:-jfr tfin classfile memory control}; do
   elif [[ $format == memory || $format == control ]]; then
     cmake --build $build --target "fuzz_$format" fuzz_daemon_seeds
     $build/bin/fuzz_daemon_seeds $build/corpus
+    options=(-entropic=0) # With so many features, that schedule takes most of the time.
   else
     cmake --build $build --target "fuzz_$format" fuzz_seeds
     $build/bin/fuzz_seeds $build/corpus
   fi
   "$build/bin/fuzz_$format" "$build/corpus/$format" -max_total_time="$seconds" -max_len=16384 \
+    "${options[@]}" \
     -timeout=60 -artifact_prefix="$build/$format-" -verbosity=0 -print_funcs=0 -print_final_stats=1
 done
