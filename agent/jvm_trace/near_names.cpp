@@ -2,9 +2,9 @@
 #include "agent/jvm_trace/near_names.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
+#include "format/wire/edit_distance.hpp"
 #include "format/wire/units.hpp"
 
 namespace tailfin::jvm {
@@ -13,20 +13,6 @@ namespace {
 constexpr size_t kMostClassesOpened = 8;
 constexpr size_t kMostNames = 3;
 constexpr size_t kLongestCompared = 100;
-
-size_t EditDistance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t at = 1; at < row.size(); ++at) {
-      const size_t replaced = diagonal + (letter != to[at - 1] ? 1 : 0);
-      diagonal = row[at];
-      row[at] = std::min({replaced, row[at] + 1, row[at - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 // Removes the last part from `name`, and gives it in lower case.
 std::string TakeLastPart(std::string_view& name) {
@@ -55,11 +41,11 @@ std::vector<std::string> NearNames(jvmtiEnv* jvmti, std::span<const LoadedClass>
   for (const LoadedClass& klass : classes) {
     std::string_view name = klass.name;
     const std::string simple = TakeLastPart(name);
-    if (const size_t distance = EditDistance(last, simple); IsNear(distance, last)) {
+    if (const size_t distance = wire::EditDistance(last, simple); IsNear(distance, last)) {
       // A typed method of a near class is the likelier reading.
       names.emplace(distance + (holder.empty() ? 0 : 2), klass.name);
     }
-    if (const size_t distance = EditDistance(holder, simple); IsNear(distance, holder)) {
+    if (const size_t distance = wire::EditDistance(holder, simple); IsNear(distance, holder)) {
       holders.emplace(distance, &klass);
       if (holders.size() > kMostClassesOpened) holders.erase(std::prev(holders.end()));
     }
@@ -67,7 +53,7 @@ std::vector<std::string> NearNames(jvmtiEnv* jvmti, std::span<const LoadedClass>
   for (const auto& [holder_distance, klass] : holders) {
     names.emplace(holder_distance + 1 + last.size() / 2, klass->name + ".*");
     for (const LoadedMethod& method : klass->Methods(jvmti)) {
-      const size_t distance = EditDistance(last, wire::Lowercase(method.name));
+      const size_t distance = wire::EditDistance(last, wire::Lowercase(method.name));
       if (!IsNear(distance, last)) continue;
       names.emplace(holder_distance + distance, klass->name + '.' + method.name);
     }

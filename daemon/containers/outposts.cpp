@@ -144,8 +144,8 @@ void Outposts::Tend() {
     if (!outpost.watch) outpost.watch = loop_.Watch(outpost.listener.get(), on_call_);
     if (outpost.files.Locate(outpost.path + '/' + wire::kAgentSocket)) continue;
     try {
-      Listen(outpost);  // A cleaner has been there.
-    } catch (const Error&) {
+      Listen(outpost);        // A cleaner has been there.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // Agents that are connected stay so, and the next second brings another try.
     }
   }

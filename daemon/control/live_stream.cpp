@@ -124,7 +124,7 @@ void LiveStream::End(Moment moment) {
 std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
   auto [options, rest] = wire::SplitAt('\n', status);
   wire::ApplyOptions(options, settings_);
-  repository_.SetSettings(id_, wire::FormatSettings(settings_));
+  repository_.SetSettings(id_, wire::FormatSettings(settings_), !memory_ && !is_detached_);
   std::vector<std::string> notices;
   for (const auto& contributor : contributors_) {
     contributor->Configure(is_detached() ? nullptr : &settings_);
@@ -179,7 +179,7 @@ LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
     return answer;
   } catch (const Error& error) {
     settings_ = settings_before;
-    repository_.SetSettings(id_, wire::FormatSettings(settings_));
+    repository_.SetSettings(id_, wire::FormatSettings(settings_), is_sampled_);
     if (!is_sampled_) End();
     return {error.what()};
   }

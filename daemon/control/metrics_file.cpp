@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <functional>
+
 #include "daemon/log.hpp"
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"

@@ -98,13 +98,21 @@ void Registry::Resume(const StoredStream& stream) {
     });
     return;
   }
-  MarkGap(stream);
+  const bool goes_on = lives && stream.is_sampled;
+  MarkGap(stream, goes_on);
+  if (!goes_on) return;
+  Observe(pid, stream.identity.owner)
+      ->Ask("resume " + stream.settings, [pid](const LiveStream::Answer& answer) {
+        if (!answer.error.empty())
+          LogWarning("a process is not resumed", {{"pid", pid}, {"cause", answer.error}});
+      });
 }
 
-void Registry::MarkGap(const StoredStream& stream) {
+void Registry::MarkGap(const StoredStream& stream, bool lasts_until_now) {
   // Events reach the disk within a second, so this is where the ones that did not would begin.
   const model::Nanos from = stream.LastEvent();
-  const model::Nanos to = std::max(from, std::min(from + model::kSecond, model::Now()));
+  const model::Nanos end = lasts_until_now ? INT64_MAX : from + model::kSecond;
+  const model::Nanos to = std::max(from, std::min(end, model::Now()));
   try {
     OpenChunk chunk(repository_, stream.identity.process);
     chunk.AddLoss({{from, to},

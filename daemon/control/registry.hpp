@@ -39,7 +39,7 @@ class Registry {
   };
 
   void Resume(const StoredStream& stream);
-  void MarkGap(const StoredStream& stream);
+  void MarkGap(const StoredStream& stream, bool lasts_until_now = false);
   void Greet(Descriptor socket);
   void Listen(uint64_t caller);
   void Admit(Descriptor socket, const Peer& peer, const Descriptor& memory_file,

@@ -6,13 +6,14 @@
 #include "format/base/error.hpp"
 #include "format/base/process_owner.hpp"
 #include "format/base/procfs.hpp"
+#include "format/base/text.hpp"
 
 namespace tailfin::daemon {
 namespace {
 
 control::Reply Failure(const std::string& message) {
   control::Reply reply;
-  reply.set_error(message);
+  reply.set_error(ValidUtf8(message));
   return reply;
 }
 
@@ -105,7 +106,9 @@ void Service::Dispatch(uid_t caller, const control::Request& request, const Resp
                          : NoSnapshot(request.remove_snapshot()));
     case control::Request::kCheckPatterns: {
       const control::CheckPatterns& check = request.check_patterns();
-      if (IsGuest(caller) && repository_.List(check.pid(), caller).empty()) return respond({});
+      const std::vector<StoredStream> known = repository_.List(check.pid());
+      if (IsGuest(caller) && (known.empty() || known.back().identity.owner != caller))
+        return respond({});
       return respond(Failure(FindUnmatchedItem(static_cast<pid_t>(check.pid()), check.since())));
     }
     default:
@@ -222,7 +225,7 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
                                                                             : "resume ";
   stream->Ask(word + request.options(), [respond](const LiveStream::Answer& answer) {
     control::Reply reply = Failure(answer.error);
-    for (const std::string& notice : answer.notices) reply.add_notices(notice);
+    for (const std::string& notice : answer.notices) reply.add_notices(ValidUtf8(notice));
     respond(reply);
   });
 }
@@ -254,7 +257,7 @@ void Service::Flush(uid_t caller, const control::Flush& request, const Respond& 
       if (const auto stream = flushed.stream ? flushed.stream : repository_.Find(id)) {
         control::Stream& message = *reply.add_streams() = std::move(threads);
         Describe(*stream, true, message);
-        message.set_problem(flushed.problem);
+        message.set_problem(ValidUtf8(flushed.problem));
         message.set_open_calls(flushed.stream ? flushed.open_calls : stream->UnwrittenChunks());
       }
     }

@@ -1,9 +1,13 @@
 #include "daemon/ingest/stream_recorder.hpp"
 
+#include <fmt/core.h>
+#include <sys/prctl.h>
+
 #include "daemon/ingest/live_objects.hpp"
 #include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/undrained.hpp"
 #include "daemon/log.hpp"
+#include "format/model/notice.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -80,6 +84,7 @@ void StreamRecorder::Sleep(model::Nanos duration) {
 }
 
 void StreamRecorder::Run() {
+  prctl(PR_SET_NAME, fmt::format("drain-{}", process_.pid).c_str());
   // In a new epoch the agent announces again what the journal has lost.
   if (drainer_ && memory_->header().durable_serial != 0 && !definitions_.is_journal_whole()) {
     drainer_->AdvanceEpoch();
@@ -152,15 +157,9 @@ void StreamRecorder::BeginQueueing(const std::string& refusal) {
   if (std::exchange(is_refusal_told_, true)) return;
   const std::string message = "events wait in memory, and are dropped once that is full";
   LogWarning(message, {{"pid", int64_t{process_.pid}}, {"cause", refusal}});
-  static const model::EventType notice{"tailfin.Notice",
-                                       "Notice",
-                                       false,
-                                       false,
-                                       "eventThread",
-                                       {{"message", model::FieldKind::kString}}};
   // The repository tries this chunk every second, which is how we learn that the disk works again.
   OpenChunk chunk(repository_, process_, nullptr, true);
-  chunk.Table(chunk.AddType(notice))
+  chunk.Table(chunk.AddType(model::NoticeType()))
       .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone,
                chunk.AddString(message + ": " + refusal)});
   chunk.Seal();

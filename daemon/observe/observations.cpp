@@ -2,6 +2,7 @@
 
 #include "daemon/ingest/call_rows.hpp"
 #include "daemon/triggers/thread_states.hpp"
+#include "format/model/notice.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -128,8 +129,7 @@ void WriteObservations(const Observations& observations, std::string_view thread
   }
   const model::Nanos now = model::Now();
   for (const std::string& notice : observations.notices) {
-    static const model::EventType type{
-        "tailfin.Notice", "Notice", false, false, "eventThread", {{"message", FieldKind::kString}}};
+    const model::EventType& type = model::NoticeType();
     chunk.Table(chunk.AddType(type))
         .AddRow(
             {static_cast<uint64_t>(now), 0, model::kNone, model::kNone, chunk.AddString(notice)});

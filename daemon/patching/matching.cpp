@@ -1,10 +1,10 @@
 #include "daemon/patching/matching.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "daemon/patching/hazards.hpp"
 #include "format/base/text.hpp"
+#include "format/wire/edit_distance.hpp"
 #include "format/wire/pattern.hpp"
 
 namespace tailfin::patching {
@@ -12,19 +12,6 @@ namespace {
 
 constexpr size_t kMaxSuggestions = 3;
 constexpr size_t kMaxComparedSize = 128;
-
-size_t EditDistance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t at = 1; at < row.size(); ++at) {
-      const size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
-    }
-  }
-  return row.back();
-}
 
 }  // namespace
 
@@ -64,7 +51,7 @@ void NearNames::Consider(std::string_view name) {
     if (spelling.size() + allowed < wanted_.size() || spelling.size() > wanted_.size() + allowed) {
       continue;
     }
-    distance = std::min(distance, EditDistance(wanted_, spelling));
+    distance = std::min(distance, wire::EditDistance(wanted_, spelling));
   }
   if (distance > allowed) {
     if (wanted_.size() < 3 || whole.find(wanted_) == std::string::npos) return;

@@ -92,10 +92,13 @@ void Repository::ReopenStream(uint64_t id) {
   if (std::exchange(stream.ended, 0) != 0) Save(stream);
 }
 
-void Repository::SetSettings(uint64_t id, const std::string& settings) {
+void Repository::SetSettings(uint64_t id, const std::string& settings, bool is_sampled) {
   const std::lock_guard lock(mutex_);
   StoredStream& stream = streams_.at(id);
-  if (std::exchange(stream.settings, settings) != settings) Save(stream);
+  if (stream.settings == settings && stream.is_sampled == is_sampled) return;
+  stream.settings = settings;
+  stream.is_sampled = is_sampled;
+  Save(stream);
 }
 
 void Repository::ReserveJournal(uint64_t id, uint64_t size) {

@@ -78,6 +78,7 @@ struct StoredStream {
   model::Nanos ended = 0;
   uint64_t evicted_events = 0;
   model::Nanos evicted_until = 0;
+  bool is_sampled = false;  // From outside, at present.
   uint64_t chunk_bytes = 0;
   uint64_t other_bytes = 0;
   std::map<model::Nanos, StoredChunk> chunks = {};  // By start.
@@ -118,7 +119,7 @@ class Repository {
   void AddStream(const StreamIdentity& identity);
   // For a stream that was given up, and whose agent has come back after all.
   void ReopenStream(uint64_t id);
-  void SetSettings(uint64_t id, const std::string& settings);
+  void SetSettings(uint64_t id, const std::string& settings, bool is_sampled);
   // Before the journal grows to `size`. Throws if the disk is full.
   void ReserveJournal(uint64_t id, uint64_t size);
   void SetJournalSize(uint64_t id, uint64_t size);

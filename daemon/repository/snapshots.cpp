@@ -8,6 +8,7 @@
 #include "daemon/repository/repository.hpp"
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"
+#include "format/base/text.hpp"
 #include "proto/control.pb.h"
 
 namespace tailfin::daemon {
@@ -115,7 +116,7 @@ void Repository::Collect(control::Snapshot& snapshot, const StoredStream& stream
       chunks[StartOf(chunk)] = chunk;
     }
   } catch (const fs::filesystem_error& error) {
-    present.set_problem(error.what());
+    present.set_problem(ValidUtf8(error.what()));
   }
   // What was evicted after the snapshot began is in it all the same.
   if (snapshot.has_stream()) {

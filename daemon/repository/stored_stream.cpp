@@ -102,6 +102,7 @@ void StoredStream::Describe(control::Stream& message, bool with_chunks) const {
   message.set_began(identity.began);
   message.set_is_outside(identity.is_outside);
   message.set_owner(identity.owner);
+  message.set_is_sampled(is_sampled);
   message.set_ended(ended);
   message.set_settings(settings);
   message.set_bytes(chunk_bytes);
@@ -223,7 +224,8 @@ void Repository::Load(const std::string& folder) {
       message.settings(),
       message.ended(),
       message.evicted_events(),
-      message.evicted_until()};
+      message.evicted_until(),
+      message.is_sampled()};
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const model::Nanos start = atoll(entry.path().stem().c_str());
     if (entry.path() == stream.ChunkPath(start)) {

@@ -17,6 +17,6 @@ class Disk {
 };
 
 // For every File of the process; null brings the real one back.
-void UseDisk(Disk* disk);
+void UseDisk(Disk* other);
 
 }  // namespace tailfin

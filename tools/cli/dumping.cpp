@@ -12,6 +12,7 @@
 #include "format/base/text.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/model/filter.hpp"
+#include "format/model/notice.hpp"
 #include "format/tfin/loss_chunk.hpp"
 #include "format/tfin/reader.hpp"
 #include "tools/cli/progress.hpp"
@@ -44,7 +45,8 @@ class Tally final : public model::Sink {
     std::vector<std::string>& notices = result_.notices;
     for (const model::EventTable& table : batch.tables) {
       const model::EventType& type = chunk.constants.types[table.type];
-      const auto field = type.name == "tailfin.Notice" ? type.FindField("message") : std::nullopt;
+      const auto field =
+          type.name == model::NoticeType().name ? type.FindField("message") : std::nullopt;
       if (!field || type.fields[*field].kind != model::FieldKind::kString) continue;
       for (size_t row = 0; row < table.rows() && notices.size() < kMaxNotices; ++row) {
         const std::string_view message = batch.strings[table.field(*field, row)];
@@ -73,6 +75,19 @@ struct Part {
 
 model::Process ProcessOf(const control::Stream& stream) {
   return {stream.pid(), stream.name(), stream.host(), stream.id(), stream.container()};
+}
+
+// With no chunk, a file would be no recording.
+void NoteEmptiness(const model::Process& process, model::Sink& sink) {
+  const model::Nanos now = model::Now();
+  model::Chunk chunk{process, {now, now}, {}};
+  model::Batch batch;
+  batch.tables.emplace_back(chunk.constants.types.Add(model::NoticeType()), 1)
+      .AddRow({static_cast<uint64_t>(now), 0, model::kNone, model::kNone,
+               batch.strings.Add("no event was recorded in this time")});
+  sink.BeginChunk(chunk);
+  sink.Write(chunk, batch);
+  sink.EndChunk(chunk);
 }
 
 // Not in TMPDIR, which may be on the very disk that is full.
@@ -164,10 +179,12 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
       done += size;
     }
   }
+  if (!parts.empty()) result.process = ProcessOf(*parts.back().stream);
   return result;
 }
 
 int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result) {
+  if (result.events == 0) NoteEmptiness(result.process, file.sink());
   file.Commit();
   Tell(fmt::format(
       "wrote {}: {}{}, {}{}", path, Counted(result.events, "event"),

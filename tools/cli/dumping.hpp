@@ -23,6 +23,7 @@ struct DumpResult {
   uint64_t events = 0;
   uint64_t dropped = 0;
   size_t processes = 0;
+  model::Process process;            // The last.
   std::vector<std::string> notices;  // The first few that differ.
   bool is_damaged = false;
   bool is_incomplete = false;                         // The daemon could not write everything.

@@ -167,6 +167,27 @@ TEST_F(Outside, LoadsNothingAndStopsAtDetach) {
               ::testing::Not(HasSubstr("libtailfin")));
 }
 
+TEST_F(Outside, GoesOnUnderTheNextDaemonUnlessItWasDetached) {
+  Child sampled({static_host_}), detached({static_host_});
+  Attach(sampled, {"--cpu", "5ms"});
+  Attach(detached);
+  sandbox_.MustRun({"detach", detached.pid_text()});
+  sandbox_.MustRun({"daemon", "stop"});
+  EXPECT_THAT(sandbox_.MustRun({"ls", "--json"}), ::testing::ContainsRegex("running[^}]*cpu 5ms"));
+  sampled.Ask("spin:100");
+  detached.Ask("spin:100");
+  const Recording recording = Dump(sampled);
+  EXPECT_GT(CpuMillis(recording, "Spin"), 50);
+  EXPECT_EQ(recording.OfType("jdk.DataLoss").at(0).fields.at("cause"), "the daemon ended");
+  EXPECT_EQ(CpuMillis(Dump(detached), "Spin"), 0);
+}
+
+TEST_F(Outside, AWhileWithNoEventStillGivesARecording) {
+  Child child({static_host_});
+  Attach(child, {"--cpu", "off", "--duration", "1ms", "-o", file_});
+  EXPECT_THAT(sandbox_.MustRun({"summary", file_}), HasSubstr(child.pid_text()));
+}
+
 TEST_F(Outside, SaysWhichSettingsNeedTheAgent) {
   Child child({static_host_});
   EXPECT_THAT(Attach(child, {"--leaks"}).err, HasSubstr("record nothing in a process that is"));

@@ -39,8 +39,9 @@ std::string CheckInstall() {
 }
 
 bool UsesHostWideDaemon() {
-  const std::optional<DaemonClient> daemon = DaemonClient::Connect();
   std::error_code absent;
+  if (wire::IsHomeChosen()) return fs::equivalent(Home(), wire::kSystemHome, absent);
+  const std::optional<DaemonClient> daemon = DaemonClient::Connect();
   return daemon && fs::equivalent(daemon->home(), wire::kSystemHome, absent);
 }
 

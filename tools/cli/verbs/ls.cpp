@@ -4,6 +4,7 @@
 
 #include "format/base/text.hpp"
 #include "format/export/cells.hpp"
+#include "format/wire/link.hpp"
 #include "format/wire/units.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/time_option.hpp"
@@ -126,6 +127,14 @@ void PrintSnapshots(const Snapshots& snapshots) {
   }
 }
 
+void MentionHostWideDaemon(const DaemonClient& listed) {
+  if (wire::IsHomeChosen() || listed.home() == wire::kSystemHome ||
+      !DaemonClient::ConnectTo(wire::kSystemHome))
+    return;
+  Tell(fmt::format("these are your own daemon's; TAILFIN_HOME={} chooses the host-wide one",
+                   wire::kSystemHome));
+}
+
 class Ls final : public Verb {
  public:
   void Declare(Options options) override {
@@ -140,6 +149,7 @@ class Ls final : public Verb {
     with_threads.mutable_flush()->set_list_threads(true);
     const std::vector<control::Stream> processes =
         ByProcess(threads_ ? daemon.Call(with_threads) : list);
+    MentionHostWideDaemon(daemon);
     if (json_) {
       PrintJson(processes, list.snapshots(), threads_);
       return 0;
