@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Tailfin VERSION 0.1.0 LANGUAGES C CXX
+project(Tailfin VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "flight recorder for JVM and native processes")
 
 include(CMakeDependentOption)
