@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -19,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr model::Nanos kMetricsInterval = 5 * model::kSecond;
+constexpr model::Nanos kTrimInterval = 30 * model::kSecond;
 
 struct Flags {
   Configuration::Flags configuration;
@@ -92,6 +94,8 @@ void Serve(const Places& places, const Flags& flags) {
     if (!home.Has(wire::kAgentSocket)) registry.ListenOn(home.ListenForAgents());
     if (!home.Has(wire::kControlSocket)) loop.Serve(home.ListenForClients(), greet);
   });
+  // Streams come and go on threads of their own, and each arena would keep the most it ever held.
+  loop.Every(kTrimInterval, [] { malloc_trim(0); });
   MetricsFile metrics;
   const auto write_metrics = [&] {
     metrics.Write(configuration.metrics_path(), service.Status(0));
