@@ -37,9 +37,14 @@ int64_t Read(clockid_t clock) {
 
 }  // namespace
 
+// It asks for its CPU time rarely: on a busy machine each such call can end its turn just before
+// the tick that would have sampled it.
 extern "C" [[gnu::noipa]] void Spin(int64_t milliseconds) {
-  for (const int64_t end = Read(kOwnTime) + milliseconds * kMillisecond; Read(kOwnTime) < end;) {
-    for (int step = 0; step < 100'000; ++step) asm volatile("");
+  const int64_t end = Read(kOwnTime) + milliseconds * kMillisecond;
+  for (int64_t left = 0; (left = end - Read(kOwnTime)) > 0;) {
+    for (const int64_t until = Read(CLOCK_MONOTONIC) + left; Read(CLOCK_MONOTONIC) < until;) {
+      for (int step = 0; step < 100'000; ++step) asm volatile("");
+    }
   }
 }
 
