@@ -21,6 +21,8 @@ target_link_options(tailfin_agent PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 if(NOT TAILFIN_SANITIZE)
   target_link_options(tailfin_agent PRIVATE -static-libstdc++ -static-libgcc)
+  # Only discarded code of libstdc++ calls these, but GNU ld would list libm for their sake.
+  target_link_options(tailfin_agent PRIVATE LINKER:--wrap=fegetround,--wrap=fesetround)
 endif()
 
 install(TARGETS tailfin_agent EXPORT Tailfin LIBRARY DESTINATION lib)
