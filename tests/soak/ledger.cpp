@@ -24,8 +24,9 @@ struct Contents final : model::Sink {
         };
         if (type.name == "soak.Step") steps.emplace_back(field("number"), field("sum"));
         if (type.name != model::kLossTypeName) continue;
-        has_gap |= field("count") == 0;
         const std::string_view cause = batch.strings[field("cause")];
+        // A dump also marks a chunk that is evicted as it begins, which the daemon has counted.
+        has_gap |= field("count") == 0 && cause != "evicted from the repository";
         if (causes.find(cause) == std::string::npos) causes.append(cause).append("; ");
         has_other_cause |= cause != "buffer full" && field("count") != 0;
       }
