@@ -34,8 +34,9 @@ std::string UnpackTfin(std::string_view bytes) {
       recording::BlockSummary summary;
       summary.ParseFromString(message);
       add('S', message);
-      add('C', tfin::Decompress(tfin::Take(payload, summary.checkpoint_size())));
-      const std::string events = tfin::Decompress(tfin::TakeFrame(payload));
+      const std::string_view checkpoint = tfin::Take(payload, summary.checkpoint_size());
+      add('C', checkpoint.empty() ? "" : tfin::Decompress(checkpoint));
+      const std::string events = payload.empty() ? "" : tfin::Decompress(tfin::TakeFrame(payload));
       add('W', payload);
       add('E', events);
     }
