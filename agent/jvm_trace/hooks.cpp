@@ -8,6 +8,7 @@
 #include "agent/jvm/mixed_stack.hpp"
 #include "agent/jvm_trace/hook_class.hpp"
 #include "agent/jvm_trace/native_method.hpp"
+#include "agent/jvm_trace/overflow.hpp"
 #include "agent/jvm_trace/values.hpp"
 #include "agent/jvm_trace/virtual_thread.hpp"
 
@@ -97,6 +98,9 @@ TracedMethod* FindMethod(jint number) {
   std::string thrown;
   if (exception != nullptr) exit.thrown = thrown = ClassNameOf(environment, jni, exception);
   if (!values.empty()) exit.returned = values[0];
+  if (exit.virtual_thread == 0 && thrown == "java.lang.StackOverflowError") {
+    return ExitOverflowedCalls(environment, *method, exit);
+  }
   agent::ExitCall(*method, exit);
 }
 
