@@ -10,14 +10,30 @@ namespace tailfin::symbols {
 namespace {
 
 constexpr int kMaxNesting = 256;
+constexpr int kMaxScopes = 16;
 
-std::string NameOf(Dwarf_Die& function) {
-  for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
+// Empty if it has none.
+std::string OwnName(Dwarf_Die& entry, std::initializer_list<unsigned> attributes) {
+  for (const unsigned name : attributes) {
     Dwarf_Attribute attribute;
-    const char* text = dwarf_formstring(dwarf_attr_integrate(&function, name, &attribute));
+    const char* text = dwarf_formstring(dwarf_attr_integrate(&entry, name, &attribute));
     if (text != nullptr) return Demangle(text);
   }
   return {};
+}
+
+std::string LinkageName(Dwarf_Die& entry) {
+  return OwnName(entry, {DW_AT_linkage_name, DW_AT_MIPS_linkage_name});
+}
+
+// The entry that stands where the source has it.
+Dwarf_Die DeclarationOf(Dwarf_Die entry) {
+  for (const unsigned link : {DW_AT_abstract_origin, DW_AT_abstract_origin, DW_AT_specification}) {
+    Dwarf_Attribute attribute;
+    Dwarf_Die target;
+    if (dwarf_formref_die(dwarf_attr(&entry, link, &attribute), &target) != nullptr) entry = target;
+  }
+  return entry;
 }
 
 std::optional<Dwarf_Word> NumberOf(Dwarf_Die& entry, unsigned name) {
@@ -126,6 +142,53 @@ DebugInfo::Ranges& DebugInfo::FunctionsOf(Dwarf_Die unit) {
     std::ranges::sort(found->second, {}, &Range::begin);
   }
   return found->second;
+}
+
+// GCC gives no linkage name to what is local to one file, as most lambdas are.
+std::string DebugInfo::NameOf(Dwarf_Die& function) {
+  if (std::string name = LinkageName(function); !name.empty()) return name;
+  if (std::string name = OwnName(function, {DW_AT_name}); !IsBareCallOperator(name)) return name;
+  const Dwarf_Die declaration = DeclarationOf(function);
+  std::string& name = operator_names_[declaration.addr];
+  if (name.empty()) name = ScopedName(declaration, 0);
+  return name;
+}
+
+std::string DebugInfo::ScopedName(Dwarf_Die entry, int depth) {
+  const int tag = dwarf_tag(&entry);
+  std::string name = tag == DW_TAG_subprogram ? LinkageName(entry) : "";
+  if (!name.empty()) return name;
+  name = OwnName(entry, {DW_AT_name});
+  if (name.empty()) name = tag == DW_TAG_namespace ? "(anonymous namespace)" : "{lambda}";
+  entry = DeclarationOf(entry);
+  const std::optional<Dwarf_Die> parent = depth < kMaxScopes ? ParentOf(entry) : std::nullopt;
+  return parent ? ScopedName(*parent, depth + 1) + "::" + name : name;
+}
+
+// Blocks do not count. An entry lies after its parent and before that one's next sibling.
+std::optional<Dwarf_Die> DebugInfo::ParentOf(Dwarf_Die& entry) {
+  Dwarf_Die unit, scope, child;
+  if (dwarf_diecu(&entry, &unit, nullptr, nullptr) == nullptr) return std::nullopt;
+  std::vector<Dwarf_Off>& outermost = outermost_entries_[unit.addr];
+  if (outermost.empty() && dwarf_child(&unit, &child) == 0) {
+    do {
+      outermost.push_back(dwarf_dieoffset(&child));
+    } while (dwarf_siblingof(&child, &child) == 0);
+  }
+  const Dwarf_Off wanted = dwarf_dieoffset(&entry);
+  const auto after = std::ranges::upper_bound(outermost, wanted);
+  if (after == outermost.begin() ||
+      dwarf_offdie(dwarf_cu_getdwarf(entry.cu), after[-1], &scope) == nullptr) {
+    return std::nullopt;
+  }
+  std::optional<Dwarf_Die> parent;
+  while (dwarf_dieoffset(&scope) < wanted && dwarf_child(&scope, &child) == 0) {
+    if (dwarf_tag(&scope) != DW_TAG_lexical_block) parent = scope;
+    do {
+      scope = child;
+    } while (dwarf_siblingof(&child, &child) == 0 && dwarf_dieoffset(&child) <= wanted);
+  }
+  return dwarf_dieoffset(&scope) == wanted ? parent : std::nullopt;
 }
 
 }  // namespace tailfin::symbols

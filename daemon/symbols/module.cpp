@@ -5,6 +5,23 @@
 #include <algorithm>
 
 namespace tailfin::symbols {
+namespace {
+
+// The debug data of `-g1` has no scopes. Most likely a lambda was written in the nearest caller
+// from its own file that is no template made for it; failing that, the outermost frame has a full
+// name.
+void PlaceCallOperators(std::vector<SourceFrame>& frames) {
+  for (auto frame = frames.begin(); frame + 1 != frames.end(); ++frame) {
+    if (!IsBareCallOperator(frame->function)) continue;
+    const auto holder = std::find_if(frame + 1, frames.end() - 1, [&](const SourceFrame& caller) {
+      return caller.file == frame->file && !IsBareCallOperator(caller.function) &&
+             caller.function.find("<lambda") == std::string::npos;
+    });
+    frame->function = "operator() in " + holder->function;
+  }
+}
+
+}  // namespace
 
 Module::Module(std::unique_ptr<ElfFile> file, TargetFiles files, std::string path)
     : file_(std::move(file)),
@@ -102,6 +119,7 @@ std::vector<SourceFrame> Module::Look(Names& names, uint64_t address) const {
   // DWARF often has only a library's private alias, or a name without its scope.
   if (symbol != nullptr) name = Demangle(symbol->name);
   if (name.empty()) name = fmt::format("{}+{:#x}", path_.substr(path_.rfind('/') + 1), start);
+  PlaceCallOperators(frames);
   return frames;
 }
 

@@ -81,6 +81,20 @@ class Symbols : public Test {
 
 TEST_F(Symbols, GiveInlinedFramesAndLines) { ExpectFullDetail(Open()); }
 
+TEST_F(Symbols, OfALambdaHaveTheFunctionThatHoldsIt) {
+  const auto name_in = [&](const std::string& library) {
+    const std::string path = BuildPath("tests/stacks/" + library);
+    const Module module(ElfFile::Open(path), files_, path);
+    const GElf_Shdr code = module.file().FindSection(".text").value_or(GElf_Shdr());
+    const size_t imul = module.file().ReadLoaded(code.sh_addr, code.sh_size).find("\x48\x0f\xaf");
+    return module.Resolve(code.sh_addr + imul).front().function;
+  };
+  const auto is_held = AllOf(HasSubstr("shapes::(anonymous namespace)::Square::Area"),
+                             HasSubstr("operator()"), Not(HasSubstr("Apply")));
+  EXPECT_THAT(name_in("libstacks_lambda.so"), AllOf(is_held, EndsWith("::operator()")));
+  EXPECT_THAT(name_in("libstacks_lambda_terse.so"), is_held);
+}
+
 TEST_F(Symbols, NeedNoIndexOfUnits) {
   Objcopy({"--remove-section=.debug_aranges", path_});
   ExpectFullDetail(Open());
