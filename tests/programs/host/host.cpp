@@ -21,39 +21,29 @@
 #include <thread>
 #include <vector>
 
+#include "tests/programs/cpu_time.hpp"
 #include "tests/programs/host/faults.hpp"
 
 namespace {
+
+using programs::Nanos;
 
 constexpr int64_t kMillisecond = 1'000'000;
 constexpr clockid_t kOwnTime = CLOCK_THREAD_CPUTIME_ID;
 std::atomic<int> own_signals{0};
 
-int64_t Read(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1000 * kMillisecond + time.tv_nsec;
-}
-
 }  // namespace
 
-// It asks for its CPU time rarely: on a busy machine each such call can end its turn just before
-// the tick that would have sampled it.
 extern "C" [[gnu::noipa]] void Spin(int64_t milliseconds) {
-  const int64_t end = Read(kOwnTime) + milliseconds * kMillisecond;
-  for (int64_t left = 0; (left = end - Read(kOwnTime)) > 0;) {
-    for (const int64_t until = Read(CLOCK_MONOTONIC) + left; Read(CLOCK_MONOTONIC) < until;) {
-      for (int step = 0; step < 100'000; ++step) asm volatile("");
-    }
-  }
+  programs::SpinFor(milliseconds * kMillisecond);
 }
 
 extern "C" [[gnu::noipa]] void SpinInKernel(int64_t milliseconds) {
   static char buffer[1 << 20];
   const int zero = open("/dev/zero", O_RDONLY);
-  const int64_t end = Read(kOwnTime) + milliseconds * kMillisecond;
-  while (Read(kOwnTime) < end && read(zero, buffer, sizeof buffer) > 0) {
-  }
+  programs::RepeatFor(milliseconds * kMillisecond, [&] {
+    if (read(zero, buffer, sizeof buffer) < 0) exit(1);
+  });
   close(zero);
 }
 
@@ -78,11 +68,11 @@ extern "C" [[gnu::noipa]] int WaitInTurns(int turns) {
   for (int turn = 0; turn < turns; ++turn) {
     Spin(1);
     epoll_event event{};
-    const int64_t start = Read(CLOCK_MONOTONIC);
+    const int64_t start = Nanos(CLOCK_MONOTONIC);
     const int result = turn % 3 == 0   ? poll(nullptr, 0, 5)
                        : turn % 3 == 1 ? epoll_wait(poller, &event, 1, 5)
                                        : nanosleep(&pause, nullptr);
-    disturbed += result != 0 || Read(CLOCK_MONOTONIC) - start < pause.tv_nsec ? 1 : 0;
+    disturbed += result != 0 || Nanos(CLOCK_MONOTONIC) - start < pause.tv_nsec ? 1 : 0;
   }
   return disturbed;
 }
@@ -136,9 +126,9 @@ void ForkUnderLoaderLock() {
 int64_t TimeForks(int count) {
   int64_t least = INT64_MAX;
   for (; count > 0; --count) {
-    const int64_t start = Read(kOwnTime);
+    const int64_t start = Nanos(kOwnTime);
     InChild("child", [] {});
-    least = std::min(least, Read(kOwnTime) - start);
+    least = std::min(least, Nanos(kOwnTime) - start);
   }
   return least;
 }
@@ -181,7 +171,7 @@ void BlockSignals() {
 std::string Obey(const std::string& command) {
   const std::string word = command.substr(0, command.find(':'));
   const int number = word == command ? 0 : std::stoi(command.substr(word.size() + 1));
-  if (word == "cpu") return std::to_string(Read(CLOCK_PROCESS_CPUTIME_ID));
+  if (word == "cpu") return std::to_string(Nanos(CLOCK_PROCESS_CPUTIME_ID));
   if (word == "wait") return std::to_string(WaitInTurns(number));
   if (word == "forks") return std::to_string(TimeForks(number));
   if (word == "signals") return std::to_string(own_signals);

@@ -20,10 +20,12 @@ public final class Workloads {
     return stopAfter(thread, milliseconds);
   }
 
+  // It asks for the thread's CPU time rarely, for the reason in cpu_time.hpp.
   static long stopAfter(Thread thread, long milliseconds) throws InterruptedException {
     ThreadMXBean threads = ManagementFactory.getThreadMXBean();
-    while (thread.isAlive() && threads.getThreadCpuTime(thread.getId()) < milliseconds * 1000000) {
-      Thread.sleep(1);
+    for (long left = milliseconds; left > 0 && thread.isAlive(); ) {
+      Thread.sleep(left);
+      left = milliseconds - threads.getThreadCpuTime(thread.getId()) / 1000000;
     }
     stop = true;
     thread.join();

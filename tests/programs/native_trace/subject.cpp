@@ -14,12 +14,13 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <ctime>
 #include <stdexcept>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "tests/programs/cpu_time.hpp"
 
 bool CallKeepsRegisters(uint64_t seed);
 
@@ -55,12 +56,6 @@ std::string plugin_path;
 std::atomic<bool> is_stopping;
 std::atomic<long> mistakes;
 std::vector<std::thread> workers;
-
-long Nanos(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 }  // namespace
 
@@ -196,10 +191,7 @@ long Backtrace() {
 }
 
 long Spin() {
-  const long end = Nanos(CLOCK_THREAD_CPUTIME_ID) + 1'000'000;
-  for (long number = 0; number % 1024 != 0 || Nanos(CLOCK_THREAD_CPUTIME_ID) < end; ++number) {
-    asm volatile("");
-  }
+  programs::SpinFor(1'000'000);
   return 0;
 }
 
@@ -260,9 +252,9 @@ long Run(const std::string& command, long number) {
   if (command == "ping") return ping(number);
   long total = 0;
   if (command == "time") {
-    const long start = Nanos(CLOCK_THREAD_CPUTIME_ID);
+    const long start = programs::Nanos(CLOCK_THREAD_CPUTIME_ID);
     for (long index = 0; index < number; ++index) total = mix(total, index);
-    return Nanos(CLOCK_THREAD_CPUTIME_ID) - start;
+    return programs::Nanos(CLOCK_THREAD_CPUTIME_ID) - start;
   }
   for (long index = 0; index < number; ++index) total += RunOnce(command, index);
   return total;

@@ -19,25 +19,18 @@
 #include <thread>
 #include <vector>
 
+#include "tests/programs/cpu_time.hpp"
+
 namespace workload {
+
+using programs::RepeatFor;
 
 constexpr int64_t kSpinNanos = 150'000'000;
 volatile uint64_t sink;
 void* plugin;
 
-int64_t CpuNanos() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
-
-template <class Work>
-[[gnu::always_inline]] inline void Repeat(const Work& work, int64_t nanos = kSpinNanos) {
-  for (const int64_t end = CpuNanos() + nanos; CpuNanos() < end;) work();
-}
-
 [[gnu::noinline]] void Spin() {
-  Repeat([] {
+  RepeatFor(kSpinNanos, [] {
     for (int round = 0; round < 1'000'000; ++round) sink = round;
   });
 }
@@ -141,11 +134,9 @@ void Contend(const std::string& path) {
   std::vector<std::jthread> threads;
   for (const auto& job : jobs) {
     threads.emplace_back([&] {
-      Repeat(
-          [&] {
-            for (int round = 0; round < 100; ++round) job();
-          },
-          2 * kSpinNanos);
+      RepeatFor(2 * kSpinNanos, [&] {
+        for (int round = 0; round < 100; ++round) job();
+      });
     });
   }
 }
@@ -160,14 +151,14 @@ std::string Run(const std::string& command, const std::string& argument) {
   if (command == "wild") WithWildFramePointers();
   if (command == "contend") Contend(argument);
   if (command == "clock") {
-    Repeat([] {
+    RepeatFor(kSpinNanos, [] {
       timespec now{};
       for (int round = 0; round < 10'000; ++round) clock_gettime(CLOCK_MONOTONIC, &now);
     });
   }
   if (command == "work") {
     prctl(PR_SET_NAME, argument.c_str());
-    std::thread([] { Repeat([] { sink = CallPlugin(plugin, 100'000); }); }).join();
+    std::thread([] { RepeatFor(kSpinNanos, [] { sink = CallPlugin(plugin, 100'000); }); }).join();
   }
   if (command == "unload") dlclose(plugin);
   if (command == "load") {

@@ -33,11 +33,16 @@ public final class Shop {
     released.acquireUninterruptibly();
   }
 
+  // It asks for its CPU time rarely, for the reason in cpu_time.hpp.
   static void burn(int millis) {
     if (millis <= 0) return;
     ThreadMXBean clock = ManagementFactory.getThreadMXBean();
     long end = clock.getCurrentThreadCpuTime() + millis * 1_000_000L;
-    while (clock.getCurrentThreadCpuTime() < end) sink++;
+    for (long left; (left = end - clock.getCurrentThreadCpuTime()) > 0; ) {
+      for (long until = System.nanoTime() + left; System.nanoTime() < until; ) {
+        for (int step = 0; step < 1000; step++) sink++;
+      }
+    }
   }
 
   static void serve(int millis) {

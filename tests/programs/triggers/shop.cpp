@@ -5,13 +5,14 @@
 
 #include <atomic>
 #include <cstdio>
-#include <ctime>
 #include <iostream>
 #include <stdexcept>
 #include <string>
 #include <tailfin/tailfin.hpp>
 #include <thread>
 #include <vector>
+
+#include "tests/programs/cpu_time.hpp"
 
 extern "C" void serve_in_c(uint64_t span);
 
@@ -38,15 +39,7 @@ struct Shop {
     }
   }
 
-  static void burn(int millis) {
-    const auto used = [] {
-      timespec now{};
-      clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-      return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
-    };
-    for (const auto end = used() + millis; used() < end;) {
-    }
-  }
+  static void burn(int millis) { programs::SpinFor(millis * int64_t{1'000'000}); }
 
   static void serve(int millis) {
     work();
