@@ -37,11 +37,28 @@ std::string_view MatchedName(const wire::FunctionGlob& glob, const NamedFunction
 }
 
 NearNames::NearNames(std::string_view wanted)
-    : wanted_(wire::Lowercase(wanted.substr(0, std::min(wanted.find('('), kMaxComparedSize)))) {
+    : glob_(wanted),
+      wanted_(wire::Lowercase(wanted.substr(0, std::min(wanted.find('('), kMaxComparedSize)))) {
   std::erase(wanted_, '*');
 }
 
+void NearNames::Rank(Ranking& ranking, size_t distance, std::string_view name) {
+  ranking.emplace(distance, name);
+  if (ranking.size() > kMaxSuggestions) ranking.erase(std::prev(ranking.end()));
+}
+
+void NearNames::ConsiderScopes(std::string_view name) {
+  const std::string_view scopes = name.substr(0, std::min(name.find('('), kMaxComparedSize));
+  for (size_t at = 0; (at = scopes.find("::", at)) != std::string_view::npos;) {
+    at += 2;
+    if (wire::MatchesGlob(glob_, name.substr(at))) {
+      return Rank(qualified_, at, std::string(name.substr(0, at)) + glob_);
+    }
+  }
+}
+
 void NearNames::Consider(std::string_view name) {
+  ConsiderScopes(name);
   if (name.size() > kMaxComparedSize || wanted_.empty()) return;
   const std::string whole = wire::Lowercase(name);
   const std::string_view unscoped = std::string_view(whole).substr(whole.rfind(':') + 1);
@@ -57,14 +74,14 @@ void NearNames::Consider(std::string_view name) {
     if (wanted_.size() < 3 || whole.find(wanted_) == std::string::npos) return;
     distance = allowed + whole.size();
   }
-  nearest_.emplace(distance, name);
-  if (nearest_.size() > kMaxSuggestions) nearest_.erase(std::prev(nearest_.end()));
+  Rank(nearest_, distance, name);
 }
 
 std::string NearNames::List() const {
   std::string list;
-  size_t left = nearest_.size();
-  for (const auto& [distance, name] : nearest_) {
+  const Ranking& best = qualified_.empty() ? nearest_ : qualified_;
+  size_t left = best.size();
+  for (const auto& [distance, name] : best) {
     --left;
     list.append(Printable(name)).append(left == 0 ? "" : left == 1 ? " or " : ", ");
   }

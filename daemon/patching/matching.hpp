@@ -24,12 +24,20 @@ class NearNames {
   explicit NearNames(std::string_view wanted);
 
   void Consider(std::string_view name);
-  // "a, b or c", nearest first; empty if nothing came near.
+  // "a, b or c", nearest first; empty if nothing came near. If all that the item lacks is its outer
+  // scopes, these are the item with them.
   std::string List() const;
 
  private:
+  using Ranking = std::set<std::pair<size_t, std::string>>;
+
+  static void Rank(Ranking& ranking, size_t distance, std::string_view name);
+  void ConsiderScopes(std::string_view name);
+
+  std::string glob_;
   std::string wanted_;
-  std::set<std::pair<size_t, std::string>> nearest_;
+  Ranking nearest_;
+  Ranking qualified_;
 };
 
 }  // namespace tailfin::patching

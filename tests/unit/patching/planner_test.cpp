@@ -74,6 +74,7 @@ TEST(Planner, SuggestsNearNames) {
   EXPECT_THAT(Errors(Plan({"leaf,plugin_wrok"})),
               StartsWith("'plugin_wrok' matches no function; did you mean plugin_work"));
   EXPECT_THAT(Errors(Plan({"Cart::add"})), HasSubstr("shop::Cart::Add"));
+  EXPECT_THAT(Errors(Plan({"Cart::*"})), EndsWith("did you mean shop::Cart::*?"));
   EXPECT_THAT(Errors(Plan({"Outer()"})), HasSubstr("did you mean outer"));
   EXPECT_THAT(Errors(Plan({"./bin/subject:leaf"})), HasSubstr("as in subject:leaf"));
   EXPECT_THAT(Errors(Plan({"zzzzzzzz"})), HasSubstr("inlined or stripped"));
