@@ -47,4 +47,10 @@ DaemonClient ConnectToHolderOf(pid_t pid) { return Choose(pid, false); }
 
 DaemonClient ConnectToRecorderOf(pid_t pid) { return Choose(pid, true); }
 
+bool IsRecordedWithinReach(pid_t pid) {
+  if (!DaemonClient::Connect()) return false;
+  DaemonClient daemon = ConnectToRecorderOf(pid);
+  return HoldingOf(daemon, pid).is_live;
+}
+
 }  // namespace tailfin::cli

@@ -10,5 +10,7 @@ namespace tailfin::cli {
 DaemonClient ConnectToHolderOf(pid_t pid);
 // To the daemon that records it at this moment, or else the usual one.
 DaemonClient ConnectToRecorderOf(pid_t pid);
+// Whether a daemon that these would choose records it at this moment. It starts none.
+bool IsRecordedWithinReach(pid_t pid);
 
 }  // namespace tailfin::cli

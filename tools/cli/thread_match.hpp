@@ -1,4 +1,4 @@
-// Finds out, as a recording passes through, whether --threads has selected anything.
+// Finds out whether --threads has selected anything.
 #pragma once
 
 #include <string>
@@ -6,9 +6,17 @@
 
 #include "format/model/sink.hpp"
 #include "format/wire/pattern.hpp"
+#include "tools/cli/daemon_client.hpp"
 
 namespace tailfin::cli {
 
+// True if streams that began since then have this pattern, and no thread that fits it had an event.
+bool HasMatchedNoThread(DaemonClient& daemon, const std::string& pattern, model::Nanos since);
+
+// Warns as an agent would, if the process has none and `options` select none of its threads.
+void CheckThreadsFromOutside(DaemonClient& daemon, pid_t pid, const std::string& options);
+
+// Looks at a recording as it passes through.
 class ThreadMatch final : public model::Sink {
  public:
   ThreadMatch(std::string pattern, model::Sink& next)

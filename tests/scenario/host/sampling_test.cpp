@@ -193,6 +193,12 @@ TEST_F(Outside, SaysWhichSettingsNeedTheAgent) {
   EXPECT_THAT(Attach(child, {"--leaks"}).err, HasSubstr("record nothing in a process that is"));
 }
 
+TEST_F(Outside, SaysThatAThreadPatternFitsNothing) {
+  Child child({static_host_});
+  EXPECT_THAT(Attach(child, {"--threads", "idler"}).err, HasSubstr("'idler' matches no thread"));
+  EXPECT_EQ(sandbox_.Tailfin({"set", child.pid_text(), "--threads", "host*"}).err, "");
+}
+
 TEST_F(Outside, RunSamplesStaticProgramsOrNamesThem) {
   const auto [outcome, recording] =
       Record({}, {"sh", "-c", "$0 spin:500; for i in 1 2 3 4 5; do $0 cpu; done", static_host_});

@@ -241,11 +241,20 @@ TEST_F(NativeAttach, CanBeRepeatedAndFromASecondInstall) {
   const Install second(sandbox_, false);
   const std::string pid = victim_->pid_text();
   sandbox_.MustRun({"attach", pid});
-  sandbox_.MustRun({"attach", pid});
+  EXPECT_THAT(sandbox_.Tailfin({"attach", pid, "--cpu", "7ms"}).err,
+              AllOf(HasSubstr("now with your options"), HasSubstr("`tailfin detach " + pid)));
   ASSERT_SUCCEEDS(second.Tailfin({"attach", pid}));
-  sandbox_.MustRun({"detach", pid});
+  EXPECT_THAT(sandbox_.MustRun({"ls", "--json"}), HasSubstr("--cpu 7ms"));
+  sandbox_.MustRun({"doctor", pid});
 
   const Sandbox elsewhere;
+  const Outcome doctor = elsewhere.Tailfin({"doctor", pid});
+  EXPECT_EQ(doctor.status, 3);
+  EXPECT_THAT(doctor.out,
+              HasSubstr("TAILFIN_HOME=" + fs::canonical(sandbox_.Path("home")).string()));
+  sandbox_.MustRun({"detach", pid});
+  elsewhere.MustRun({"doctor", pid});
+
   const Install third(elsewhere, false);
   ASSERT_SUCCEEDS(third.Tailfin({"attach", pid}));
   EXPECT_THAT(ProcFile(*victim_, "maps"), Not(HasSubstr(elsewhere.Path("lib"))));

@@ -28,13 +28,15 @@ TEST_P(Triggers, AThreadPatternThatFitsNothingIsToldOnce) {
 }
 
 TEST_F(ShopTest, RunJudgesAThreadPatternByAllItsProcesses) {
-  const auto warning = [&](const std::string& pattern) {
-    return Tailfin({"run", "--threads", pattern, "-o", Path("run.tfin"), "--", "sh", "-c",
-                    "head -c 100M /dev/zero | cksum -a sha512"})
-        .err;
-  };
-  EXPECT_THAT(warning("cksum"), Not(HasSubstr("matches no thread")));
-  EXPECT_THAT(warning("chksum"), HasSubstr("'chksum' matches no thread"));
+  for (const Words& output : {Words{"-o", Path("run.tfin")}, Words{}}) {
+    const auto warning = [&](const std::string& pattern) {
+      return Tailfin(Words{"run", "--threads", pattern} + output +
+                     Words{"--", "sh", "-c", "$0 spin:100; true", BuildPath("programs/host")})
+          .err;
+    };
+    EXPECT_THAT(warning("host"), Not(HasSubstr("matches no thread")));
+    EXPECT_THAT(warning("hots"), HasSubstr("'hots' matches no thread"));
+  }
 }
 
 TEST_P(Triggers, ThreadsAreSwitchedWhileTheyRunAndListed) {

@@ -15,6 +15,7 @@
 #include "tools/cli/progress.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/cli/thread_match.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -65,10 +66,10 @@ class Attach final : public Verb {
     const bool is_temporary = file || duration_;
     const std::string undo = is_temporary ? SettingsThatUndoOurs(daemon) : "";
     const bool was_recording = Begin(daemon);
-    Tell(fmt::format(
-        "{} {} ({}){}", was_recording ? "already recording" : "recording", pid_,
-        Printable(ProcessStat::Read(pid_).value_or(*stat).name()),
-        is_temporary ? "" : fmt::format("; save it with `tailfin dump {} -o FILE`", pid_)));
+    CheckThreadsFromOutside(daemon, pid_, settings_);
+    Tell(fmt::format("{} {} ({}){}", was_recording ? "already recording" : "recording", pid_,
+                     Printable(ProcessStat::Read(pid_).value_or(*stat).name()),
+                     Sequel(was_recording, is_temporary)));
     if (!is_temporary) return 0;
 
     const bool lives = Wait(pidfd);
@@ -83,6 +84,22 @@ class Attach final : public Verb {
   }
 
  private:
+  // What has become of the options, and the next step.
+  std::string Sequel(bool was_recording, bool is_temporary) const {
+    const std::string save = fmt::format("; save it with `tailfin dump {} -o FILE`", pid_);
+    if (!was_recording) return is_temporary ? "" : save;
+    if (is_temporary) {
+      return settings_.empty()
+                 ? "; that goes on after this command"
+                 : "; your options apply until this command ends, and it then goes on as before";
+    }
+    return fmt::format("{}{}, or end it with `tailfin detach {}`",
+                       settings_.empty()
+                           ? ", with its settings as they were"
+                           : ", now with your options and its other settings as they were",
+                       save, pid_);
+  }
+
   // The daemon may have been stopped meanwhile, and no other has the recording.
   DaemonClient Reconnect(const std::string& home) const {
     if (auto daemon = DaemonClient::ConnectTo(home)) return std::move(*daemon);

@@ -16,7 +16,8 @@
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
 #include "tools/attach/traced_thread.hpp"
-#include "tools/cli/daemon_client.hpp"
+#include "tools/cli/daemon_choice.hpp"
+#include "tools/cli/recorder_home.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -126,6 +127,22 @@ std::string CheckClock() {
   return "the processor's cycle counter";
 }
 
+// An agent serves one daemon at a time.
+void CheckNoOtherRecorder(pid_t pid, const std::string& name) {
+  const std::optional<std::string> home = FindHomeOfRecorder(pid);
+  if (!home || IsRecordedWithinReach(pid)) return;
+  if (home->empty()) {
+    throw Error(
+        fmt::format("another user's daemon records {} already; try TAILFIN_HOME={} for the "
+                    "host-wide one, or run this as root to learn which",
+                    name, wire::kSystemHome));
+  }
+  throw Error(
+      fmt::format("another daemon records {} already; set TAILFIN_HOME={} to use that one, "
+                  "or to free the process with `tailfin detach {}`",
+                  name, Printable(*home), pid));
+}
+
 std::string CheckProcess(pid_t pid) {
   const std::optional<ProcessStat> stat = ProcessStat::Read(pid);
   if (!stat) throw Error(fmt::format("there is no process {}; `ps` shows the ids", pid));
@@ -136,6 +153,7 @@ std::string CheckProcess(pid_t pid) {
   if (stat->IsStopped()) {
     throw Error(fmt::format("{} is stopped; continue it with `kill -CONT {}` first", name, pid));
   }
+  CheckNoOtherRecorder(pid, name);
   const std::optional<DaemonClient> daemon = DaemonClient::Connect();
   const attach::Delivery delivery(pid, InstalledPath(kLibrary), daemon ? daemon->home() : Home());
   const std::string steps = delivery.Describe();

@@ -108,8 +108,9 @@ class RunCommand final : public Verb {
       if (!HasMatched(*child, daemon, "") && status == 0) status = kTailfinFailed;
     }
     if (!file) {
-      if (child)
-        Tell(fmt::format("recorded process {0}; save it with `tailfin dump {0} -o FILE`", *child));
+      if (!child) return;
+      CheckThreads(daemon);
+      Tell(fmt::format("recorded process {0}; save it with `tailfin dump {0} -o FILE`", *child));
       return;
     }
     int dump_status = 0;
@@ -117,12 +118,7 @@ class RunCommand final : public Verb {
       const DumpWindow everything{.counts_evicted = true};
       ThreadMatch threads(threads_, file->sink());
       const DumpResult result = ReadStreams(daemon, daemon.Flush(0, true), everything, threads);
-      if (!threads.has_matched()) {
-        Tell(
-            fmt::format("--threads '{}' matches no thread that had an event; run without it, and "
-                        "`tailfin view threads` shows their names",
-                        Printable(threads_)));
-      }
+      if (!threads.has_matched()) TellOfUnmatchedThreads();
       for (const std::string& notice : result.notices) {
         if (!IsAboutNativeMatch(notice)) Tell(Printable(notice));
       }
@@ -130,6 +126,22 @@ class RunCommand final : public Verb {
     }
     daemon.Stop();
     if (status == 0 && dump_status != 0) status = kTailfinFailed;
+  }
+
+  // A daemon that has gone meanwhile must not change the command's status.
+  void CheckThreads(DaemonClient& daemon) const {
+    try {
+      if (HasMatchedNoThread(daemon, threads_, began_)) TellOfUnmatchedThreads();
+    } catch (const Error& error) {
+      Tell(error.what());
+    }
+  }
+
+  void TellOfUnmatchedThreads() const {
+    Tell(
+        fmt::format("--threads '{}' matches no thread that had an event; run without it, and "
+                    "`tailfin view threads` shows their names",
+                    Printable(threads_)));
   }
 
   std::optional<pid_t> Launch(const HeldSignals& signals, int& status) {

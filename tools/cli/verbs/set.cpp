@@ -1,6 +1,7 @@
 #include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/jdk_events.hpp"
 #include "tools/cli/recording_options.hpp"
+#include "tools/cli/thread_match.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -19,6 +20,7 @@ class Set final : public Verb {
       throw Error("no setting is given; see `tailfin set --help`", ExitStatus::kUsage);
     DaemonClient daemon = ConnectToHolderOf(pid_);
     ConfigureWithJfr(daemon, pid_, control::Configure::SET, settings_);
+    CheckThreadsFromOutside(daemon, pid_, settings_);
     return 0;
   }
 
