@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <span>
+
+#include "agent/jvm/fault_guard.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -14,6 +17,11 @@ struct PcDescription {
   int objects;
   int flags;
 };
+
+constexpr Address kWord = sizeof(Address);
+constexpr Address kPage = 4096;
+
+bool MayReadPageOf(Address address) { return MayRead(address & ~(kPage - 1)); }
 
 Address Low(Address space) { return Load(space + vm.code.low); }
 
@@ -52,6 +60,7 @@ CodeBlob CodeBlob::Containing(Address pc) {
   const Address map = Low(heap + vm.code.segment_map);
   const int shift = Load<int>(heap + vm.code.log2_segment_size);
   size_t segment = (pc - start) >> shift;
+  if (!MayReadPageOf(map + segment)) return CodeBlob(0);  // The map grows after its heap.
   while (const uint8_t step = Load<uint8_t>(map + segment)) {
     if (step == kFreeSegment || step > segment) return CodeBlob(0);
     segment -= step;
@@ -62,8 +71,12 @@ CodeBlob CodeBlob::Containing(Address pc) {
 }
 
 std::string_view CodeBlob::name() const {
-  const char* const text = Load<const char*>(blob_ + vm.blob.name);
-  return text != nullptr ? text : "";
+  const Address start = Load(blob_ + vm.blob.name);
+  if (start == 0 || !MayReadPageOf(start)) return "";
+  const auto* const text = reinterpret_cast<const char*>(start);
+  const size_t in_page = kPage - start % kPage;
+  const size_t size = strnlen(text, in_page);
+  return {text, size == in_page && MayRead(start + size) ? strnlen(text, size + kPage) : size};
 }
 
 // It is asked of every frame, and all such blobs point to one text.
@@ -76,9 +89,7 @@ bool CodeBlob::is_compiled_method() const {
   return true;
 }
 
-size_t CodeBlob::frame_bytes() const {
-  return std::max(Int(vm.blob.frame_size), 0) * sizeof(Address);
-}
+size_t CodeBlob::frame_bytes() const { return std::max(Int(vm.blob.frame_size), 0) * kWord; }
 
 bool CodeBlob::HasBuiltFrameAt(Address pc) const {
   // The field has 16 bits in later JDKs, and never a value that needs more.
@@ -122,22 +133,29 @@ int CodeBlob::FindScope(Address pc, bool exact) const {
   const auto* const end = reinterpret_cast<const PcDescription*>(debug_data() + Int(end_field));
   if (begin >= end) return kNoScope;
   const int offset = static_cast<int>(pc - code_begin());
-  const auto* const found = std::partition_point(
-      begin, end, [&](const PcDescription& entry) { return entry.pc_offset < offset; });
-  return found != end && (!exact || found->pc_offset == offset) ? found->scope : kNoScope;
+  const auto may_read = [](const PcDescription& entry) {
+    return MayRead(reinterpret_cast<Address>(&entry));
+  };
+  const auto* const found = std::partition_point(begin, end, [&](const PcDescription& entry) {
+    return may_read(entry) && entry.pc_offset < offset;
+  });
+  if (found == end || !may_read(*found)) return kNoScope;
+  return !exact || found->pc_offset == offset ? found->scope : kNoScope;
 }
 
 Scope CodeBlob::ReadScope(int scope) const {
   const Address scopes = vm.nmethod.scopes_begin != kAbsent
                              ? Load(blob_ + vm.nmethod.scopes_begin)
                              : debug_data() + Int(vm.nmethod.scopes_offset);
+  // Its three numbers take at most two words.
+  if (!MayRead(scopes + scope) || !MayRead(scopes + scope + kWord)) return {0, 0, kNoScope};
   CompressedReader reader(scopes + scope);
   const int caller = static_cast<int>(reader.Unsigned());
   const uint32_t method_index = reader.Unsigned();
   // Both count from 1. Index 0 of the bytecodes stands for the method's entry.
   const int bytecode_index = std::max(static_cast<int>(reader.Unsigned()) - 1, 0);
-  const Address method =
-      method_index != 0 ? Load(metadata() + (method_index - 1) * sizeof(Address)) : 0;
+  const Address slot = metadata() + (method_index - 1) * kWord;
+  const Address method = method_index != 0 && MayRead(slot) ? Load(slot) : 0;
   return {method, bytecode_index, caller};
 }
 

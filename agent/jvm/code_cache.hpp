@@ -1,5 +1,7 @@
 // Views of the code that HotSpot generates. They neither lock nor allocate. The cache only grows,
-// so a look-up is safe for any address; a blob holds as long as a frame on the stack runs it.
+// so a look-up is safe for any address; a blob holds as long as a frame on the stack runs it. A
+// stale address may lead to one that is being built or freed, so pointers out of a blob are not
+// trusted.
 #pragma once
 
 #include <string_view>

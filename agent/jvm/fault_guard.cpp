@@ -2,7 +2,6 @@
 
 #include <ucontext.h>
 
-#include <atomic>
 #include <csignal>
 
 #include "agent/core/readable.hpp"
@@ -11,11 +10,11 @@
 namespace tailfin::jvm {
 
 constinit thread_local sigjmp_buf* fault_target = nullptr;
+constinit std::atomic<bool> has_fault_guard{false};
 
 namespace {
 
 struct sigaction jvm_action;
-constinit std::atomic<bool> is_installed{false};  // Guards no data.
 
 void OnFault(int signal, siginfo_t* info, void* context) {
   const bool sent_by_kernel = info->si_code > 0;
@@ -33,11 +32,10 @@ void InstallFaultGuard() {
   if ((jvm_action.sa_flags & SA_SIGINFO) == 0) return;
   struct sigaction ours = jvm_action;
   ours.sa_sigaction = OnFault;
-  is_installed = sigaction(SIGSEGV, &ours, nullptr) == 0;
+  has_fault_guard = sigaction(SIGSEGV, &ours, nullptr) == 0;
 }
 
-bool MayRead(uintptr_t address) {
-  if (is_installed.load(std::memory_order_relaxed)) return true;
+bool KernelMayRead(uintptr_t address) {
   const agent::ErrnoKept errno_kept;
   return agent::IsReadable(address);
 }

@@ -2,6 +2,7 @@
 // pointer. A fault from reading through one must cost a sample and not the process.
 #pragma once
 
+#include <atomic>
 #include <csetjmp>
 #include <cstdint>
 
@@ -10,8 +11,13 @@ namespace tailfin::jvm {
 // Goes in front of the JVM's SIGSEGV handler, which still gets every fault that is not ours.
 void InstallFaultGuard();
 
+extern constinit std::atomic<bool> has_fault_guard;  // Guards no data.
+bool KernelMayRead(uintptr_t address);
+
 // Whether a guarded read of this word is harmless. Where there is no guard, the kernel is asked.
-bool MayRead(uintptr_t address);
+inline bool MayRead(uintptr_t address) {
+  return has_fault_guard.load(std::memory_order_relaxed) || KernelMayRead(address);
+}
 
 // Where this thread's next fault jumps to.
 extern constinit thread_local sigjmp_buf* fault_target;

@@ -44,8 +44,11 @@ class ThreadLister {
     if (vm_thread == 0 || vm.thread.os_thread == kAbsent || vm.thread.os_id == kAbsent) return 0;
     pid_t id = 0;
     Guarded([&] {
-      const Address os_thread = Load(vm_thread + vm.thread.os_thread);
-      if (os_thread != 0) id = Load<pid_t>(os_thread + vm.thread.os_id);
+      const Address field = vm_thread + vm.thread.os_thread;
+      const Address os_thread = MayRead(field) ? Load(field) : 0;
+      if (os_thread != 0 && MayRead(os_thread + vm.thread.os_id)) {
+        id = Load<pid_t>(os_thread + vm.thread.os_id);
+      }
     });
     return VmThreadOf(jni_, thread) != 0 ? id : 0;
   }
@@ -109,6 +112,7 @@ class ThreadLister {
     // Another agent may redefine a class meanwhile, which frees its old methods.
     Guarded([&] {
       for (const auto& [method, index] : positions) {
+        if (!method.IsPlausible()) return;
         const int line = index >= 0 ? method.Line(index) : -1;
         frames.push_back(
             wire::Frame::OfMethod(UseMethod(writer, method), line, index, wire::FrameKind::kJava));
