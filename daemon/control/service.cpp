@@ -254,7 +254,7 @@ void Service::Flush(uid_t caller, const control::Flush& request, const Respond& 
     control::Reply reply;
     for (auto& [id, flushed, threads] : gathering->parts) {
       if (!flushed.stream) repository_.Audit(id);
-      if (const auto stream = flushed.stream ? flushed.stream : repository_.Find(id)) {
+      if (const auto stream = flushed.stream ? flushed.stream : repository_.FindToRead(id)) {
         control::Stream& message = *reply.add_streams() = std::move(threads);
         Describe(*stream, true, message);
         message.set_problem(ValidUtf8(flushed.problem));

@@ -250,7 +250,7 @@ Flushed StreamRecorder::Cycle(const Orders& orders) {
   }
   if (orders.flushes.empty() || orders.end_time) return {};
   repository_.Audit(process_.stream);
-  StoredStream stream = repository_.Find(process_.stream).value();
+  StoredStream stream = repository_.FindToRead(process_.stream).value();
   std::string aside = ChunksAside(stream, open_until, std::min(open_until, wanted_until));
   return {"", std::move(stream), std::move(aside)};
 }

@@ -135,6 +135,15 @@ std::optional<StoredStream> Repository::Find(uint64_t id) const {
   return found == streams_.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<StoredStream> Repository::FindToRead(uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = streams_.find(id);
+  if (found == streams_.end()) return std::nullopt;
+  StoredStream& stream = found->second;
+  if (!stream.chunks.empty()) stream.last_read_chunk = stream.chunks.rbegin()->first;
+  return stream;
+}
+
 std::vector<StoredStream> Repository::List(uint32_t pid, uid_t caller) const {
   std::vector<StoredStream> list;
   const std::lock_guard lock(mutex_);
@@ -229,10 +238,12 @@ void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::str
   account.events += totals.events() - chunk->events;
   account.dropped += totals.dropped - chunk->dropped;
   account.written_bytes += records.size();
-  *chunk = {size_before + records.size(), totals.range, totals.events(), totals.dropped,
-            totals.last_serial,           seals};
+  *chunk = {size_before + records.size(), totals.range, totals.events(),   totals.dropped,
+            totals.last_serial,           seals,        chunk->appends + 1};
   streams_.at(id).chunk_bytes += records.size();
-  if (seals && durable_) unsynced_.push_back(path);
+  if (!seals || !durable_) return;
+  unsynced_.push_back(path);
+  if (chunk->IsWorthRepacking()) to_repack_.emplace_back(id, start);
 }
 
 // How much the disk lacks, to take `size` more and leave the others theirs.
@@ -323,6 +334,7 @@ void Repository::Maintain() {
       }
       lock.lock();
     }
+    RepackSealed(lock);
   }
 }
 

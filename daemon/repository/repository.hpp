@@ -57,6 +57,9 @@ struct StoredChunk {
   uint64_t dropped = 0;
   uint64_t last_serial = 0;
   bool is_sealed = false;
+  uint64_t appends = 0;
+
+  bool IsWorthRepacking() const;
 };
 
 // A sealed chunk that the disk has refused.
@@ -83,7 +86,8 @@ struct StoredStream {
   uint64_t other_bytes = 0;
   std::map<model::Nanos, StoredChunk> chunks = {};  // By start.
   model::Nanos last_chunk_start = 0;
-  bool is_saved = false;  // Its file `stream` is up to date.
+  model::Nanos last_read_chunk = 0;  // A reader has been told of it, and of those before it.
+  bool is_saved = false;             // Its file `stream` is up to date.
   // What is not on disk yet. The losses have a cause each, which is a literal.
   std::list<QueuedChunk> queued = {};
   uint64_t queued_bytes = 0;
@@ -126,6 +130,8 @@ class Repository {
   // A stream that has no chunk is forgotten.
   void EndStream(uint64_t id, model::Nanos time);
   std::optional<StoredStream> Find(uint64_t id) const;
+  // The same for one who will open its chunks: their files then only grow, or go.
+  std::optional<StoredStream> FindToRead(uint64_t id);
   // Those that `caller` may use, oldest first; for a pid of 0, those of every process.
   std::vector<StoredStream> List(uint32_t pid = 0, uid_t caller = 0) const;
   // Nothing unless the path is that of a chunk in a stream or a snapshot.
@@ -165,6 +171,8 @@ class Repository {
   bool RemoveSnapshot(uint64_t number, uid_t caller);
 
  private:
+  using ChunkKey = std::pair<uint64_t, model::Nanos>;  // Stream and start.
+
   std::string SnapshotFolder(uint64_t number) const;
   void LoadSnapshots();
   void Collect(control::Snapshot& snapshot, const StoredStream& stream,
@@ -196,6 +204,10 @@ class Repository {
   void AuditSnapshots();
   void Lose(StoredStream& stream, model::Nanos start);
 
+  StoredChunk* FindUnread(const ChunkKey& key);
+  void Repack(const ChunkKey& key, std::unique_lock<std::mutex>& lock);
+  void RepackSealed(std::unique_lock<std::mutex>& lock);
+
   static void WriteChunk(const std::string& path, uint64_t size_before, std::string_view records);
   uint64_t Shortfall(uint64_t size) const;
   StoredChunk Remove(StoredStream& stream, model::Nanos start);
@@ -220,7 +232,8 @@ class Repository {
   // For each user who has snapshots, the part of `bytes_` that only those hold.
   std::map<uid_t, uint64_t> snapshot_bytes_;
   std::map<uid_t, Account> accounts_;
-  std::set<std::pair<uint64_t, model::Nanos>> held_chunks_;  // By stream and start.
+  std::set<ChunkKey> held_chunks_;  // By snapshots.
+  std::vector<ChunkKey> to_repack_;
   std::vector<std::string> unsynced_;
   bool stopping_ = false;
   std::condition_variable stop_signal_;

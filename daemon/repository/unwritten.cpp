@@ -6,6 +6,7 @@
 #include "daemon/repository/repository.hpp"
 #include "format/base/error.hpp"
 #include "format/base/output_file.hpp"
+#include "format/base/string_output.hpp"
 #include "format/tfin/loss_chunk.hpp"
 #include "format/tfin/writer.hpp"
 
@@ -14,13 +15,8 @@ namespace {
 
 constexpr size_t kMaxWaitingEndedStreams = 4096;
 
-struct Bytes final : Output {
-  void Write(std::string_view more) override { bytes += more; }
-  std::string bytes;
-};
-
 QueuedChunk MakeLossChunk(const model::Process& process, const model::Loss& loss) {
-  Bytes output;
+  StringOutput output;
   tfin::WriteLossChunk(process, loss, *tfin::MakeWriter(output));
   return {{output.bytes.size(), loss.range, 1, loss.events, 0, true},
           std::make_shared<const std::string>(std::move(output.bytes))};
@@ -61,7 +57,7 @@ void Repository::Queue(uint64_t id, std::string chunk, const tfin::ChunkTotals& 
 
 void Repository::QueueBatch(model::Chunk chunk, const model::Batch& batch) {
   chunk.constants.ApplySymbols();
-  Bytes output;
+  StringOutput output;
   const auto writer = tfin::MakeWriter(output);
   writer->Write(chunk, batch);
   writer->EndChunk(chunk);

@@ -28,7 +28,7 @@ const ExportFormat& FormatOf(const std::string& path) {
               ExitStatus::kUsage);
 }
 
-const FormatRegistration kTfin({".tfin", tfin::MakeWriter});
+const FormatRegistration kTfin({".tfin", tfin::MakePackingWriter});
 const FormatRegistration kJfr({".jfr", jfr::MakeWriter});
 const FormatRegistration kJsonLines({".jsonl", exports::MakeJsonLines});
 const FormatRegistration kFolded({".folded", exports::MakeFolded});

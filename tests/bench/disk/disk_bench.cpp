@@ -1,5 +1,6 @@
 // Bytes on disk, beside JFR's file through zstd -3. Arguments choose parts: requests, javac.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <set>
@@ -38,6 +39,7 @@ double CountEvents(const std::string& jfr_file, const std::string& name_prefix) 
 
 // Once everything is on disk, and also in ours.jfr.
 double RepositoryBytes(const Sandbox& sandbox) {
+  sleep(3);  // The daemon repacks within a second, but not what a dump has asked for.
   sandbox.MustRun({"dump", "--all", "-o", sandbox.Path("ours.jfr")});
   const std::string list = sandbox.MustRun({"ls", "--json"});
   if (JsonNumber(list, "dropped") != 0) throw Error("the workload dropped events");
@@ -88,8 +90,7 @@ void MeasureJavac() {
               Words{fmt::format("JAVAC_OPTIONS=-J-agentpath:{}=threads=main {}",
                                 BuildPath("lib/libtailfin.so"), JfrOptions(sandbox, peer))});
   const double repository = RepositoryBytes(sandbox);
-  // The daemon writes a block each second, and each is compressed alone. These get large blocks.
-  sandbox.MustRun({"convert", sandbox.Path("ours.jfr"), "-o", sandbox.Path("ours.tfin")});
+  sandbox.MustRun({"dump", "--all", "-o", sandbox.Path("ours.tfin")});
   sandbox.MustRun({"convert", peer, "-o", sandbox.Path("peer.tfin")});
   const double samples = CountEvents(sandbox.Path("ours.jfr"), "jdk.ExecutionSample");
   const double peer_samples = CountEvents(peer, "jdk.ExecutionSample");
@@ -98,8 +99,8 @@ void MeasureJavac() {
   PrintHeading(fmt::format("Bytes per sample, for javac: {} of Tailfin's and {} of JFR's", samples,
                            peer_samples));
   PrintRatio("in the daemon's repository", repository / samples, "B", kPeer, peer_bytes, kTarget);
-  PrintRatio("the same in large blocks, by way of .jfr",
-             SizeOf(sandbox.Path("ours.tfin")) / samples, "B", kPeer, peer_bytes, kTarget);
+  PrintRatio("in a dump", SizeOf(sandbox.Path("ours.tfin")) / samples, "B", kPeer, peer_bytes,
+             kTarget);
   PrintRatio("JFR's own recording as .tfin", SizeOf(sandbox.Path("peer.tfin")) / peer_samples, "B",
              kPeer, peer_bytes, kTarget);
 }

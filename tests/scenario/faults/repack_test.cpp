@@ -1,0 +1,127 @@
+// A sealed chunk of small blocks is repacked, unless that could harm someone.
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <filesystem>
+
+#include "daemon/ingest/open_chunk.hpp"
+#include "format/base/disk.hpp"
+#include "tests/support/events.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace tailfin::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Repacking : public ::testing::Test, public Disk {
+ protected:
+  struct Sealed {
+    std::string path;
+    std::string bytes;
+    std::vector<Event> events;
+  };
+
+  Repacking() {
+    UseDisk(this);
+    Open();
+    repository_->AddStream({process_, "boot"});
+  }
+  ~Repacking() override {
+    repository_.reset();
+    UseDisk(nullptr);
+  }
+
+  void Open() {
+    repository_.reset();
+    repository_.emplace(sandbox_.Path("repository"), daemon::Limits{}, true);
+  }
+
+  int Sync(int fd) override {
+    const fs::path path = fs::read_symlink("/proc/self/fd/" + std::to_string(fd));
+    if (path.extension() != ".new" || !fails_a_draft_.exchange(false)) return Disk::Sync(fd);
+    errno = EIO;
+    return -1;
+  }
+
+  // What it gives is the chunk as it was before it was sealed.
+  Sealed SealSmallBlocks(const std::function<void(const Sealed&)>& before_sealing = {}) {
+    daemon::OpenChunk chunk(*repository_, process_);
+    for (uint64_t block = 0; block < 30; ++block) {
+      const model::EventType type{.name = "app.Step" + std::to_string(block % 3),
+                                  .fields = {{"number"}, {"text", model::FieldKind::kString}}};
+      for (const uint32_t text : {chunk.AddString("step " + std::to_string(block)), 0U}) {
+        chunk.Table(chunk.AddType(type))
+            .AddRow({static_cast<uint64_t>(model::Now()), 0, 0, 0, block, text});
+      }
+      chunk.Write(++serial_);
+    }
+    const daemon::StoredStream stream = repository_->Find(process_.stream).value();
+    const std::string path = stream.ChunkPath(stream.chunks.rbegin()->first);
+    const Sealed sealed{path, *ReadWholeFile(path), Recording::Load(path).events};
+    if (before_sealing) before_sealing(sealed);
+    chunk.Seal();
+    return sealed;
+  }
+
+  // Chunks take their turns, so all earlier ones have then had theirs.
+  Sealed AwaitRepackedChunk() {
+    const Sealed sealed = SealSmallBlocks();
+    WaitUntil("it is repacked", [&] { return fs::file_size(sealed.path) < sealed.bytes.size(); });
+    return sealed;
+  }
+
+  void ExpectLeftAlone(const Sealed& sealed) {
+    AwaitRepackedChunk();
+    EXPECT_THAT(*ReadWholeFile(sealed.path), ::testing::StartsWith(sealed.bytes));
+    EXPECT_FALSE(fs::exists(sealed.path + ".new"));
+    const uint64_t counted = repository_->bytes();
+    Open();
+    EXPECT_EQ(repository_->bytes(), counted);
+  }
+
+  const Sandbox sandbox_;
+  const model::Process process_{7, "app", "host", 7};
+  std::atomic<bool> fails_a_draft_ = false;
+  std::optional<daemon::Repository> repository_;
+  uint64_t serial_ = 0;
+};
+
+TEST_F(Repacking, KeepsEveryEventAndTheSerialInAThirdOfTheRoom) {
+  const Sealed sealed = AwaitRepackedChunk();
+  EXPECT_LT(fs::file_size(sealed.path), sealed.bytes.size() / 3);
+  EXPECT_THAT(Recording::Load(sealed.path).events,
+              ::testing::UnorderedElementsAreArray(sealed.events));
+  sandbox_.MustRun({"verify", sealed.path});
+  EXPECT_EQ(repository_->Find(process_.stream)->chunk_bytes, fs::file_size(sealed.path));
+  Open();
+  EXPECT_EQ(repository_->Find(process_.stream)->LastSerial(), serial_);
+  EXPECT_FALSE(repository_->IsBehind(process_.stream));
+}
+
+TEST_F(Repacking, LeavesAChunkThatAReaderKnowsOf) {
+  ExpectLeftAlone(SealSmallBlocks([&](auto&) { repository_->FindToRead(process_.stream); }));
+}
+
+TEST_F(Repacking, LeavesAChunkThatASnapshotHolds) {
+  ExpectLeftAlone(SealSmallBlocks(
+      [&](auto&) { repository_->BeginSnapshot(process_.stream, "asked", model::Now(), {}); }));
+}
+
+TEST_F(Repacking, LeavesAChunkWhenTheDiskFails) {
+  fails_a_draft_ = true;
+  ExpectLeftAlone(SealSmallBlocks());
+}
+
+TEST_F(Repacking, LeavesDamageToBeReported) {
+  const Sealed sealed = SealSmallBlocks([](const Sealed& open) {
+    const char flipped = static_cast<char>(~open.bytes.back());
+    const auto last = static_cast<off_t>(open.bytes.size() - 1);
+    ASSERT_EQ(pwrite(File::Open(open.path, O_WRONLY).fd(), &flipped, 1, last), 1);
+  });
+  AwaitRepackedChunk();
+  EXPECT_EQ(Recording::Load(sealed.path).damage.size(), 1);
+}
+
+}  // namespace
+}  // namespace tailfin::testing
