@@ -98,6 +98,9 @@ void OnTimer(const siginfo_t& info, ucontext_t& context) {
     thread.cpu_time_owed += std::max<int64_t>(interval * info.si_overrun - TimerResolution(), 0);
     thread.cpu_time_owed += SettleTimer(info.si_timerid, interval);
   }
+  // Perf's clock may run ahead of the thread's, but only now is it known by how much: a busy
+  // machine can hide a thread from many ticks, and the timer then brings all that time at once.
+  thread.cpu_time_owed = std::max(thread.cpu_time_owed, -kLongestOwed);
   if (thread.cpu_time_owed >= (is_due ? interval : kLongestOwed)) {
     NoteSampledTime(thread.cpu_time_owed);
     EmitCpuSample(writer, context, std::exchange(thread.cpu_time_owed, 0));
@@ -108,8 +111,7 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
   Writer writer(Context::kSignalHandler);
   if (!writer) return;
   if (role == PerfRole::kCpuClock) {
-    int64_t& owed = current_thread->cpu_time_owed;
-    owed = std::max(owed - cpu_interval, -kLongestOwed);
+    current_thread->cpu_time_owed -= cpu_interval;
     EmitCpuSample(writer, context, cpu_interval);
     return;
   }
