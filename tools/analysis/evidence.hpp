@@ -1,3 +1,4 @@
+// What `check` and `diff` gather from a recording, in one reading, before any rule is judged.
 #pragma once
 
 #include <map>

@@ -1,3 +1,4 @@
+// Whether a recording, alone or against a base, keeps to a rule, and what is to blame if not.
 #pragma once
 
 #include <optional>
