@@ -25,6 +25,7 @@ add_library(tailfin_tfin STATIC
   tfin/constant_lists.cpp
   tfin/reader.cpp
   tfin/record.cpp
+  tfin/scanner.cpp
   tfin/type_messages.cpp
   tfin/width_code.cpp
   tfin/writer.cpp)

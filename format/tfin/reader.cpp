@@ -1,7 +1,5 @@
 #include "format/tfin/reader.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <vector>
 
@@ -13,6 +11,7 @@
 #include "format/tfin/columns.hpp"
 #include "format/tfin/compression.hpp"
 #include "format/tfin/record.hpp"
+#include "format/tfin/scanner.hpp"
 #include "format/tfin/type_messages.hpp"
 #include "proto/recording.pb.h"
 
@@ -92,68 +91,6 @@ struct BlockParts {
   }
 };
 
-// The records of one chunk, by their headers alone.
-struct ChunkLayout {
-  std::vector<Record> records;
-  bool has_gaps = false;
-};
-
-// Splits a file into chunks, and finds its way back after bytes that are no record.
-class Scanner {
- public:
-  Scanner(const File& file, uint64_t size, const model::ReadOptions& options)
-      : file_(file), size_(size), options_(options) {}
-
-  std::optional<ChunkLayout> Next() {
-    ChunkLayout chunk;
-    while (offset_ < size_) {
-      const std::optional<Record> record = RecordAt(file_, offset_);
-      if (!record || !IsWhole(*record)) {
-        SkipDamage(record.has_value());
-        chunk.has_gaps = true;
-        continue;
-      }
-      CheckVersion(record->header);
-      if (!chunk.records.empty() && (record->header.kind == RecordKind::kChunkHeader ||
-                                     record->header.chunk != chunk.records[0].header.chunk)) {
-        break;
-      }
-      chunk.records.push_back(*record);
-      offset_ = record->end();
-      if (record->header.kind == RecordKind::kIndex) break;
-    }
-    if (chunk.records.empty()) return std::nullopt;
-    return chunk;
-  }
-
- private:
-  // A torn record may have another file joined on behind it, which its size would reach into.
-  bool IsWhole(const Record& record) const {
-    if (record.end() > size_) return false;
-    const std::optional<Record> next = RecordAt(file_, record.end());
-    if (next && next->header.chunk == record.header.chunk) return true;
-    return FindRecord(file_, record.offset + 1, record.end()) == record.end();
-  }
-
-  void SkipDamage(bool is_torn) {
-    const uint64_t next = FindRecord(file_, offset_ + 1, size_);
-    options_.on_damage({offset_, next - offset_,
-                        is_torn ? "a record is cut short" : "these bytes are not a record"});
-    offset_ = next;
-  }
-
-  void CheckVersion(const RecordHeader& header) const {
-    if (header.version <= kVersion) return;
-    throw Error(fmt::format("{} has format version {}, and this Tailfin reads up to {}; upgrade it",
-                            file_.path(), header.version, kVersion));
-  }
-
-  const File& file_;
-  uint64_t size_;
-  const model::ReadOptions& options_;
-  uint64_t offset_ = 0;
-};
-
 // Reads all constants first and the events second, since a symbol may follow the events it names.
 class ChunkReader {
  public:
@@ -193,24 +130,10 @@ class ChunkReader {
   }
 
   void ReadEvents(model::Sink& sink, const OnCost& on_cost) {
-    if (options_.strict && !damaged_ && !layout_.has_gaps) CheckUsage();
-    if (!damaged_ && !layout_.has_gaps &&
-        sink.TakeTotals(chunk_, {totals_.events_by_type, totals_.dropped})) {
-      return;
-    }
-    // What a lost block defined must have its stand-in before the sink sees the chunk.
-    if (damaged_ || layout_.has_gaps) {
-      std::erase_if(blocks_in_window_, [&](const Record& record) { return !ReadBatch(record); });
-    }
-    if (damaged_ || layout_.has_gaps) NameLostFrames(chunk_.constants);
-    checkpoints_.ExpectGaps(false);
-    in_sink_ = true;
-    if (CountExpandedFrames(chunk_.constants) > kMaxStackFramesPerChunk) {
-      options_.on_damage({layout_.records.front().offset, 0,
-                          "the chunk's symbols make more frames than the format allows"});
-      chunk_.constants.symbols = {};
-    }
-    chunk_.constants.ApplySymbols();
+    if (options_.strict && IsIntact()) CheckUsage();
+    if (IsIntact() && sink.TakeTotals(chunk_, {totals_.events_by_type, totals_.dropped})) return;
+    if (!IsIntact()) MakeStandIns();
+    CompleteConstants();
     sink.BeginChunk(chunk_);
     uint64_t accounted = 0;
     for (const Record& record : blocks_in_window_) {
@@ -220,12 +143,7 @@ class ChunkReader {
       }
       options_.on_progress(record.end());
     }
-    if (on_cost && index_ && (damaged_ || layout_.has_gaps)) {
-      const ChunkTotals whole = TotalsOf(*index_);
-      const uint64_t expected = whole.events() + whole.dropped;
-      const bool is_known = options_.window.Contains(whole.range) && expected > accounted;
-      on_cost(whole.range, is_known ? expected - accounted : 0);
-    }
+    if (on_cost && index_ && !IsIntact()) ReportCost(accounted, on_cost);
     sink.EndChunk(chunk_);
   }
 
@@ -235,6 +153,9 @@ class ChunkReader {
   }
 
  private:
+  // As far as it has been read.
+  bool IsIntact() const { return !damaged_ && !layout_.has_gaps; }
+
   template <class UsePayload>
   void Attempt(const Record& record, UsePayload use) {
     try {
@@ -289,9 +210,35 @@ class ChunkReader {
       if (id > types.count()) types.Add({});
       if (types[id].name.empty()) types[id] = Load(index_->types(static_cast<int>(id) - 1));
     }
-    if (!damaged_ && !layout_.has_gaps && TotalsOf(*index_).events() != totals_.events()) {
+    if (IsIntact() && TotalsOf(*index_).events() != totals_.events()) {
       throw Malformed("the index counts other events than the chunk holds");
     }
+  }
+
+  // What a lost block defined must have its stand-in before the sink sees the chunk.
+  void MakeStandIns() {
+    std::erase_if(blocks_in_window_, [&](const Record& record) { return !ReadBatch(record); });
+    NameLostFrames(chunk_.constants);
+  }
+
+  // They do not change afterwards.
+  void CompleteConstants() {
+    checkpoints_.ExpectGaps(false);
+    in_sink_ = true;
+    if (CountExpandedFrames(chunk_.constants) > kMaxStackFramesPerChunk) {
+      options_.on_damage({layout_.records.front().offset, 0,
+                          "the chunk's symbols make more frames than the format allows"});
+      chunk_.constants.symbols = {};
+    }
+    chunk_.constants.ApplySymbols();
+  }
+
+  // `accounted` counts the events that were read, and those that are recorded as dropped.
+  void ReportCost(uint64_t accounted, const OnCost& on_cost) const {
+    const ChunkTotals whole = TotalsOf(*index_);
+    const uint64_t expected = whole.events() + whole.dropped;
+    const bool is_known = options_.window.Contains(whole.range) && expected > accounted;
+    on_cost(whole.range, is_known ? expected - accounted : 0);
   }
 
   std::optional<model::Batch> ReadBatch(const Record& record) {

@@ -1,3 +1,4 @@
+// Reads .tfin files, whole or damaged, and seals those that a writer left open.
 #pragma once
 
 #include <cstdint>
