@@ -1,3 +1,4 @@
+// An Output that compresses with gzip on the way to another.
 #pragma once
 
 #include <memory>

@@ -1,5 +1,6 @@
 add_library(tailfin_jfr STATIC
   chunk_reader.cpp
+  clock.cpp
   element.cpp
   encoding.cpp
   live_reader.cpp

@@ -1,3 +1,4 @@
+// Reads one finished chunk of a .jfr file into a sink.
 #pragma once
 
 #include <memory>

@@ -123,7 +123,6 @@ void Schema::AddTypes(const Element& metadata) {
     type.kind = KindOfTypeName(type.name).value_or(FieldKind::kValue);
     if (type.kind < FieldKind::kString) type.shape = Shape::kPrimitive;
     if (type.kind == FieldKind::kString) type.shape = Shape::kString;
-    if (type.kind == FieldKind::kString) string_type_ = &type;
     if (type.shape != Shape::kStruct) continue;
     // Fields name their declarations, so two types of one name must be told apart.
     while (declaration_by_name_.contains(type.name)) type.name += '_' + std::to_string(index);

@@ -87,7 +87,6 @@ class Schema {
     return found != by_id_.end() ? found->second : nullptr;
   }
   const std::vector<InputType>& types() const { return types_; }
-  const InputType* string_type() const { return string_type_; }
   const model::Table<model::Declaration>& declarations() const { return declarations_; }
   // Only a file that Tailfin wrote names its process here.
   const std::optional<model::Process>& process() const { return process_; }
@@ -103,7 +102,6 @@ class Schema {
 
   std::vector<InputType> types_;
   std::unordered_map<uint64_t, const InputType*> by_id_;
-  const InputType* string_type_ = nullptr;
   model::Table<model::Declaration> declarations_;
   std::unordered_map<std::string, model::Id> declaration_by_name_;
   std::optional<model::Process> process_;

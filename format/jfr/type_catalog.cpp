@@ -65,6 +65,22 @@ Field StandardField(const model::EventType& type, const std::string& name, Field
   return field;
 }
 
+std::vector<Field> StandardFields(const model::EventType& type) {
+  std::vector<Field> fields;
+  fields.push_back(
+      StandardField(type, "startTime", FieldKind::kLong, "Start Time", "jdk.jfr.Timestamp"));
+  if (type.has_duration) {
+    fields.push_back(
+        StandardField(type, "duration", FieldKind::kLong, "Duration", "jdk.jfr.Timespan"));
+  }
+  if (!type.thread_field.empty()) {
+    fields.push_back(StandardField(type, type.thread_field, FieldKind::kThread, "Thread"));
+  }
+  if (type.has_stack)
+    fields.push_back(StandardField(type, "stackTrace", FieldKind::kStack, "Stack Trace"));
+  return fields;
+}
+
 Declaration DeclareEvent(const model::EventType& type) {
   // Then its names are Java's already.
   const bool is_foreign = !type.standard_fields.empty() || !type.annotations.empty();
@@ -82,17 +98,7 @@ Declaration DeclareEvent(const model::EventType& type) {
     event.annotations.push_back({"jdk.jfr.Category", {{"value-0", category}}});
   }
   std::vector<Field>& fields = event.fields;
-  fields.push_back(
-      StandardField(type, "startTime", FieldKind::kLong, "Start Time", "jdk.jfr.Timestamp"));
-  if (type.has_duration) {
-    fields.push_back(
-        StandardField(type, "duration", FieldKind::kLong, "Duration", "jdk.jfr.Timespan"));
-  }
-  if (!type.thread_field.empty()) {
-    fields.push_back(StandardField(type, type.thread_field, FieldKind::kThread, "Thread"));
-  }
-  if (type.has_stack)
-    fields.push_back(StandardField(type, "stackTrace", FieldKind::kStack, "Stack Trace"));
+  fields = StandardFields(type);
 
   // The JDK finds these by name, whatever their place and type.
   std::unordered_set<std::string> names{"startTime", "duration", "eventThread", "stackTrace",

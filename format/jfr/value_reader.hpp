@@ -1,3 +1,4 @@
+// Turns the fields of JFR events, and the pooled constants behind them, into the model's.
 #pragma once
 
 #include <array>
@@ -6,26 +7,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "format/jfr/clock.hpp"
 #include "format/jfr/pools.hpp"
 
 namespace tailfin::jfr {
-
-// Turns a chunk's ticks and other units into nanoseconds, with the JDK's arithmetic.
-class Clock {
- public:
-  explicit Clock(const ChunkHeader& header);
-
-  model::Nanos Convert(int64_t value, TimeScale scale) const;
-  // The start and end of an event; they are in order and far from overflow.
-  model::TimeRange Span(int64_t start_ticks, int64_t duration_ticks) const;
-
- private:
-  model::Nanos FromTicks(int64_t ticks) const;
-
-  model::Nanos start_nanos_;
-  int64_t start_ticks_;
-  double ticks_per_nano_;
-};
 
 // The most memory that the constants of one model chunk may take, which a .tfin block can hold.
 inline constexpr size_t kMaxConstantBytes = 100 << 20;
