@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 
 #include "format/wire/unwind.hpp"
@@ -28,10 +27,6 @@ void HideInterruption(const TracedThread& thread);
 
 // Whether stopping a thread that is blocked in this call could end it early with a partial result.
 bool MayEndShort(long system_call);
-
-// What the stub, the loader and the agent need, and the AUDIT_ARCH under which filters see them.
-std::span<const int> SystemCallsOfAgent();
-uint32_t AuditArchitecture();
 
 size_t StubSize();
 

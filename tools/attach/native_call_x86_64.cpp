@@ -2,7 +2,6 @@
 
 #include <cpuid.h>
 #include <fmt/core.h>
-#include <linux/audit.h>
 #include <linux/futex.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -248,65 +247,6 @@ void HideInterruption(const TracedThread& thread) {
   saved.rax = kRestartUnlessHandled;
   thread.Request(PTRACE_SETREGS, 0, &saved);
 }
-
-std::span<const int> SystemCallsOfAgent() {
-  static constexpr int kCalls[] = {SYS_brk,
-                                   SYS_clock_getres,
-                                   SYS_clock_gettime,
-                                   SYS_clone,
-                                   SYS_clone3,
-                                   SYS_close,
-                                   SYS_close_range,
-                                   SYS_connect,
-                                   SYS_getcwd,
-                                   SYS_sched_getaffinity,
-                                   SYS_clock_nanosleep,
-                                   SYS_restart_syscall,
-                                   SYS_fcntl,
-                                   SYS_fstat,
-                                   SYS_ftruncate,
-                                   SYS_futex,
-                                   SYS_getdents64,
-                                   SYS_geteuid,
-                                   SYS_getpid,
-                                   SYS_getrandom,
-                                   SYS_getsockopt,
-                                   SYS_gettid,
-                                   SYS_ioctl,
-                                   SYS_madvise,
-                                   SYS_membarrier,
-                                   SYS_memfd_create,
-                                   SYS_mmap,
-                                   SYS_mprotect,
-                                   SYS_munmap,
-                                   SYS_newfstatat,
-                                   SYS_openat,
-                                   SYS_poll,
-                                   SYS_ppoll,
-                                   SYS_prctl,
-                                   SYS_pread64,
-                                   SYS_prlimit64,
-                                   SYS_read,
-                                   SYS_readlink,
-                                   SYS_recvmsg,
-                                   SYS_rseq,
-                                   SYS_rt_sigaction,
-                                   SYS_rt_sigprocmask,
-                                   SYS_rt_sigreturn,
-                                   SYS_sendmsg,
-                                   SYS_set_robust_list,
-                                   SYS_signalfd4,
-                                   SYS_socket,
-                                   SYS_tgkill,
-                                   SYS_timer_create,
-                                   SYS_timer_delete,
-                                   SYS_timer_settime,
-                                   SYS_tkill,
-                                   SYS_perf_event_open};
-  return kCalls;
-}
-
-uint32_t AuditArchitecture() { return AUDIT_ARCH_X86_64; }
 
 size_t StubSize() {
   VectorStateSize(0);  // Now, rather than while a thread waits.

@@ -1,3 +1,4 @@
+// How long an attach waits for its target, and how.
 #pragma once
 
 #include <algorithm>

@@ -8,7 +8,6 @@
 #include <set>
 #include <vector>
 
-#include "tools/attach/native_call.hpp"
 #include "tools/attach/traced_thread.hpp"
 
 namespace tailfin::attach {

@@ -1,3 +1,4 @@
+// Holds one thread of another process with ptrace, and explains why that may be denied.
 #pragma once
 
 #include <sys/types.h>
