@@ -37,6 +37,28 @@ control::Health HealthOf(uid_t user, const Account& account, const Registry& reg
   return health;
 }
 
+void PassToStream(LiveStream& stream, const control::Configure& request,
+                  const std::function<void(const control::Reply&)>& respond) {
+  const char* const word = request.action() == control::Configure::SET      ? "set "
+                           : request.action() == control::Configure::DETACH ? "detach "
+                                                                            : "resume ";
+  stream.Ask(word + request.options(), [respond](const LiveStream::Answer& answer) {
+    control::Reply reply = Failure(answer.error);
+    for (const std::string& notice : answer.notices) reply.add_notices(ValidUtf8(notice));
+    respond(reply);
+  });
+}
+
+// Of the processes that have had one pid, keeps the last.
+void KeepNewestProcess(std::vector<StoredStream>& streams) {
+  if (streams.empty()) return;
+  const StreamIdentity newest = streams.back().identity;
+  std::erase_if(streams, [&](const StoredStream& stream) {
+    return stream.identity.process_start != newest.process_start ||
+           stream.identity.boot != newest.boot;
+  });
+}
+
 }  // namespace
 
 Service::Service(const Parts& parts, bool is_host_wide)
@@ -176,16 +198,20 @@ Descriptor Service::OpenChunk(uid_t caller, const std::string& path) const {
   return file;
 }
 
+void Service::Invite(uid_t caller, pid_t pid, const std::string& options) {
+  if (IsGuest(caller) && !MayInspect(caller, pid)) {
+    throw Error(
+        fmt::format("process {} is another user's, or keeps itself private; attach as root", pid));
+  }
+  const uid_t owner = IsGuest(caller) ? caller : tailfin::OwnerOf(pid).value_or(caller);
+  registry_.outposts().Open(pid, owner, options);
+}
+
 void Service::Configure(uid_t caller, const control::Configure& request, model::Nanos deadline,
                         const Respond& respond) {
   const auto pid = static_cast<pid_t>(request.pid());
   if (request.action() == control::Configure::INVITE) {
-    if (IsGuest(caller) && !MayInspect(caller, pid)) {
-      throw Error(fmt::format(
-          "process {} is another user's, or keeps itself private; attach as root", pid));
-    }
-    const uid_t owner = IsGuest(caller) ? caller : tailfin::OwnerOf(pid).value_or(caller);
-    registry_.outposts().Open(pid, owner, request.options());
+    Invite(caller, pid, request.options());
     return respond({});
   }
   if (const auto known = registry_.FindByPid(pid)) known->CatchUp();
@@ -220,48 +246,40 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
     return loop_.After(20 * model::kMillisecond,
                        [=, this] { Configure(caller, request, deadline, respond); });
   }
-  const char* const word = request.action() == control::Configure::SET      ? "set "
-                           : request.action() == control::Configure::DETACH ? "detach "
-                                                                            : "resume ";
-  stream->Ask(word + request.options(), [respond](const LiveStream::Answer& answer) {
-    control::Reply reply = Failure(answer.error);
-    for (const std::string& notice : answer.notices) reply.add_notices(ValidUtf8(notice));
-    respond(reply);
-  });
+  PassToStream(*stream, request, respond);
+}
+
+// What the streams of one Flush have answered so far.
+struct Service::Gathering {
+  struct Part {
+    uint64_t stream;
+    Flushed flushed = {};
+    control::Stream threads = {};
+  };
+  std::vector<Part> parts;  // Oldest first.
+  size_t outstanding = 1;   // Flush itself counts, until it has asked them all.
+};
+
+control::Reply Service::ReplyToFlush(Gathering& gathering) {
+  control::Reply reply;
+  for (auto& [id, flushed, threads] : gathering.parts) {
+    if (!flushed.stream) repository_.Audit(id);
+    if (const auto stream = flushed.stream ? flushed.stream : repository_.FindToRead(id)) {
+      control::Stream& message = *reply.add_streams() = std::move(threads);
+      Describe(*stream, true, message);
+      message.set_problem(ValidUtf8(flushed.problem));
+      message.set_open_calls(flushed.stream ? flushed.open_calls : stream->UnwrittenChunks());
+    }
+  }
+  return reply;
 }
 
 void Service::Flush(uid_t caller, const control::Flush& request, const Respond& respond) {
   std::vector<StoredStream> streams = repository_.List(request.pid(), caller);
-  if (request.pid() != 0 && !streams.empty()) {
-    const StreamIdentity newest = streams.back().identity;
-    std::erase_if(streams, [&](const StoredStream& stream) {
-      return stream.identity.process_start != newest.process_start ||
-             stream.identity.boot != newest.boot;
-    });
-  }
-  struct Gathering {
-    struct Part {
-      uint64_t stream;
-      Flushed flushed = {};
-      control::Stream threads = {};
-    };
-    std::vector<Part> parts;  // Oldest first.
-    size_t outstanding = 1;
-  };
+  if (request.pid() != 0) KeepNewestProcess(streams);
   const auto gathering = std::make_shared<Gathering>();
   const auto count_down = [this, gathering, respond] {
-    if (--gathering->outstanding != 0) return;
-    control::Reply reply;
-    for (auto& [id, flushed, threads] : gathering->parts) {
-      if (!flushed.stream) repository_.Audit(id);
-      if (const auto stream = flushed.stream ? flushed.stream : repository_.FindToRead(id)) {
-        control::Stream& message = *reply.add_streams() = std::move(threads);
-        Describe(*stream, true, message);
-        message.set_problem(ValidUtf8(flushed.problem));
-        message.set_open_calls(flushed.stream ? flushed.open_calls : stream->UnwrittenChunks());
-      }
-    }
-    respond(reply);
+    if (--gathering->outstanding == 0) respond(ReplyToFlush(*gathering));
   };
   for (const StoredStream& stream : streams) {
     const size_t index = gathering->parts.size();

@@ -27,13 +27,16 @@ class Service {
 
  private:
   using Respond = std::function<void(const control::Reply&)>;
+  struct Gathering;
 
   void Handle(const Peer& peer, const std::string& bytes, const EventLoop::Send& send);
   void Dispatch(uid_t caller, const control::Request& request, const Respond& respond);
   control::Reply Administer(uid_t caller, const control::Request& request);
   control::Reply List(uid_t caller);
+  void Invite(uid_t caller, pid_t pid, const std::string& options);
   void Configure(uid_t caller, const control::Configure& request, model::Nanos deadline,
                  const Respond& respond);
+  control::Reply ReplyToFlush(Gathering& gathering);
   void Flush(uid_t caller, const control::Flush& request, const Respond& respond);
   void OpenSnapshot(uid_t caller, uint64_t number, const Respond& respond);
   Descriptor OpenChunk(uid_t caller, const std::string& path) const;

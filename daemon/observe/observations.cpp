@@ -71,20 +71,24 @@ model::Id AddStack(ObservedStack& stack, ChunkSeries& series) {
     const model::Id method = chunk.constants().methods.Add({.name = stack.stand_in});
     added.frames.push_back(chunk.AddFrame({.method = method, .kind = model::FrameKind::kNative}));
   }
-  const symbols::Module* module = nullptr;
-  model::Id module_id = model::kNone;
-  for (const symbols::NativeFrame& frame : stack.native.frames) {
-    if (std::exchange(module, frame.module.get()) != frame.module.get()) {
-      module_id = module != nullptr ? chunk.AddNativeModule({0, module->path(), module->build_id()})
-                                    : model::kNone;
-    }
-    added.frames.push_back(chunk.AddFrame(
-        {.kind = model::FrameKind::kNative, .native_module = module_id, .address = frame.address}));
-  }
+  AppendNativeFrames(stack.native, chunk, added);
   return stack.id = chunk.AddStack(std::move(added));
 }
 
 }  // namespace
+
+void AppendNativeFrames(const symbols::NativeStack& native, OpenChunk& chunk, model::Stack& stack) {
+  const symbols::Module* module = nullptr;
+  model::Id module_id = model::kNone;
+  for (const symbols::NativeFrame& frame : native.frames) {
+    if (std::exchange(module, frame.module.get()) != frame.module.get()) {
+      module_id = module != nullptr ? chunk.AddNativeModule({0, module->path(), module->build_id()})
+                                    : model::kNone;
+    }
+    stack.frames.push_back(chunk.AddFrame(
+        {.kind = model::FrameKind::kNative, .native_module = module_id, .address = frame.address}));
+  }
+}
 
 void Observations::Add(Observation sample) {
   if (samples.size() >= kMaxSamples || frames >= kMaxNewFrames) {

@@ -47,6 +47,9 @@ struct Observations {
   bool empty() const { return samples.empty() && notices.empty() && lost == 0; }
 };
 
+// Adds the frames and their modules to `chunk`, and their ids to `stack`.
+void AppendNativeFrames(const symbols::NativeStack& native, OpenChunk& chunk, model::Stack& stack);
+
 // `threads` is the pattern of --threads.
 void WriteObservations(const Observations& observations, std::string_view threads,
                        ChunkSeries& series);

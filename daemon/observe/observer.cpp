@@ -113,6 +113,25 @@ void Observer::HandToThread(Samplers samplers) {
 
 void Observer::Wake() const { eventfd_write(wake_.get(), 1); }
 
+// Until a ring fills, the next round is due, or Wake is called.
+void Observer::Sleep(const Samplers& working) const {
+  model::Nanos pause = 100 * model::kMillisecond;
+  if (working.wall) {
+    pause = std::clamp<model::Nanos>(working.wall->next_round() - wire::ReadNanos(CLOCK_MONOTONIC),
+                                     0, working.perf ? pause : model::kSecond);
+  }
+  std::vector<pollfd> watched;
+  if (working.perf) watched = working.perf->watched();
+  watched.push_back({wake_.get(), POLLIN, 0});
+  const timespec timeout = wire::ToTimespec(pause);
+  ppoll(watched.data(), watched.size(), &timeout, nullptr);
+  for (size_t index = 0; index + 1 < watched.size(); ++index) {
+    if ((watched[index].revents & POLLHUP) != 0) working.perf->watched()[index].fd = -1;
+  }
+  eventfd_t count = 0;
+  if (watched.back().revents != 0) eventfd_read(wake_.get(), &count);
+}
+
 void Observer::Run() {
   symbols::ProcessUnwinder unwinder(symbols::ModuleStore::Shared(), files_);
   for (Samplers working;;) {
@@ -139,23 +158,7 @@ void Observer::Run() {
     settled_.notify_all();
     if (!is_running_) return;
     lock.unlock();
-
-    model::Nanos pause = 100 * model::kMillisecond;
-    if (working.wall) {
-      pause =
-          std::clamp<model::Nanos>(working.wall->next_round() - wire::ReadNanos(CLOCK_MONOTONIC), 0,
-                                   working.perf ? pause : model::kSecond);
-    }
-    std::vector<pollfd> watched;
-    if (working.perf) watched = working.perf->watched();
-    watched.push_back({wake_.get(), POLLIN, 0});
-    const timespec timeout = wire::ToTimespec(pause);
-    ppoll(watched.data(), watched.size(), &timeout, nullptr);
-    for (size_t index = 0; index + 1 < watched.size(); ++index) {
-      if ((watched[index].revents & POLLHUP) != 0) working.perf->watched()[index].fd = -1;
-    }
-    eventfd_t count = 0;
-    if (watched.back().revents != 0) eventfd_read(wake_.get(), &count);
+    Sleep(working);
   }
 }
 

@@ -39,6 +39,7 @@ class Observer final : public Contributor {
   void Notify(const std::string& message);
   void HandToThread(Samplers samplers);
   void Wake() const;
+  void Sleep(const Samplers& working) const;
   void Run();
 
   const symbols::TargetFiles files_;

@@ -28,6 +28,27 @@ std::string Explain(int error) {
          "the daemon as the process's user";
 }
 
+bool IsDense(const PerfPlan& plan) {
+  return plan.counter != nullptr || plan.cpu_interval < 5 * model::kMillisecond;
+}
+
+// TakeSample must read just the parts that `sample_type` asks for.
+perf_event_attr AttributesOf(const PerfPlan& plan, bool is_clock) {
+  perf_event_attr attributes{};
+  attributes.type = is_clock ? uint32_t{PERF_TYPE_SOFTWARE} : plan.counter->type;
+  attributes.config = is_clock ? uint64_t{PERF_COUNT_SW_CPU_CLOCK} : plan.counter->config;
+  attributes.sample_period = is_clock ? plan.cpu_interval : plan.counter_period;
+  attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                           PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  attributes.sample_regs_user = perf::kWalkRegisters;
+  attributes.sample_stack_user = kStackCopy;
+  attributes.exclude_hv = attributes.exclude_callchain_kernel = 1;
+  attributes.use_clockid = 1;
+  attributes.clockid = CLOCK_MONOTONIC;
+  attributes.wakeup_events = IsDense(plan) ? 16 : 8;
+  return attributes;
+}
+
 // Where the copy ends, the kernel's chain of frame pointers goes on, if it got as far. Go needs it:
 // its threads change stacks.
 void Extend(symbols::NativeStack& stack, const symbols::NativeStack& chain) {
@@ -77,22 +98,8 @@ void PerfSampler::AddThread(pid_t id) {
 }
 
 void PerfSampler::Open(pid_t id, bool is_clock) {
-  perf_event_attr attributes{};
-  attributes.type = is_clock ? uint32_t{PERF_TYPE_SOFTWARE} : plan_.counter->type;
-  attributes.config = is_clock ? uint64_t{PERF_COUNT_SW_CPU_CLOCK} : plan_.counter->config;
-  attributes.sample_period = is_clock ? plan_.cpu_interval : plan_.counter_period;
-  attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
-                           PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  attributes.sample_regs_user = perf::kWalkRegisters;
-  attributes.sample_stack_user = kStackCopy;
+  perf_event_attr attributes = AttributesOf(plan_, is_clock);
   attributes.inherit = attributes.inherit_thread = has_all_threads_;
-  attributes.exclude_hv = attributes.exclude_callchain_kernel = 1;
-  attributes.use_clockid = 1;
-  attributes.clockid = CLOCK_MONOTONIC;
-  const bool is_dense = plan_.counter != nullptr || plan_.cpu_interval < 5 * model::kMillisecond;
-  const size_t ring_size = is_dense ? 4 << 20 : 512 << 10;
-  attributes.wakeup_events = is_dense ? 16 : 8;
-
   for (const int processor : processors_) {
     attributes.exclude_kernel = !is_clock || !sees_kernel_;
     Descriptor event = perf::OpenEvent(attributes, id, processor);
@@ -113,18 +120,24 @@ void PerfSampler::Open(pid_t id, bool is_clock) {
       if (std::ranges::count(notices_, problem) == 0) notices_.push_back(problem);
       return;
     }
-    uint64_t event_id = 0;
-    ioctl(event.get(), PERF_EVENT_IOC_ID, &event_id);
-    sources_[event_id] = {id, is_clock};
-    if (const auto output = outputs_.find(processor); output != outputs_.end()) {
-      ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, output->second.event);
-    } else {
-      outputs_.emplace(processor,
-                       Output{event.get(), std::make_unique<perf::Ring>(event, ring_size)});
-      watched_.push_back({event.get(), POLLIN, 0});
-    }
-    events_.push_back(std::move(event));
+    Keep(std::move(event), processor, {id, is_clock});
   }
+}
+
+// All events of a processor write to the ring of its first.
+void PerfSampler::Keep(Descriptor event, int processor, Source source) {
+  uint64_t event_id = 0;
+  ioctl(event.get(), PERF_EVENT_IOC_ID, &event_id);
+  sources_[event_id] = source;
+  if (const auto output = outputs_.find(processor); output != outputs_.end()) {
+    ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, output->second.event);
+  } else {
+    const size_t ring_size = IsDense(plan_) ? 4 << 20 : 512 << 10;
+    outputs_.emplace(processor,
+                     Output{event.get(), std::make_unique<perf::Ring>(event, ring_size)});
+    watched_.push_back({event.get(), POLLIN, 0});
+  }
+  events_.push_back(std::move(event));
 }
 
 PerfSampler::Thread& PerfSampler::Find(pid_t id) {

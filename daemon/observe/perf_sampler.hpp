@@ -49,6 +49,7 @@ class PerfSampler {
   };
 
   void Open(pid_t id, bool is_clock);
+  void Keep(Descriptor event, int processor, Source source);
   void TakeSample(const perf_event_header& header, std::string_view body,
                   symbols::ProcessUnwinder& unwinder, Observations& out);
   Thread& Find(pid_t id);

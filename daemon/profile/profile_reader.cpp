@@ -26,6 +26,31 @@ CellMeaning CopyMeaning(const wire::ProfileCell& untrusted) {
   return std::bit_cast<CellMeaning>(bytes);
 }
 
+// `rows` opens a chunk, so it is called only for a row.
+template <class GetRows>
+void AddSite(const GetRows& rows, const CellMeaning& meaning, uint64_t count, uint64_t not_taken) {
+  switch (meaning.counted) {
+    case Counted::kTaken:
+      return rows().AddBranch(meaning, count, not_taken);
+    case Counted::kDefault:
+    case Counted::kCase:
+      return rows().AddCase(meaning, count);
+    case Counted::kCall:
+      return rows().AddDirectCall(meaning, count);
+    case Counted::kSite:
+    case Counted::kClass:
+      return rows().AddType(meaning, count);
+    default:
+      return;
+  }
+}
+
+ProfileReading BeginReading(const wire::ProfileArea& area, model::Nanos until, model::Nanos now) {
+  const model::Nanos before = std::min<model::Nanos>(area.read_at, now);
+  const int32_t every = area.estimated_until > before ? std::max(area.every.load(), 2) : 1;
+  return {until > before ? std::min(until, now) : now, every, area.partial_until > before};
+}
+
 }  // namespace
 
 std::span<wire::ProfileCell> ProfileReader::cells() const {
@@ -48,10 +73,7 @@ void ProfileReader::Read(ChunkSeries& series, model::Nanos until, const Stage& s
   const std::span<wire::ProfileCell> all = cells();
   if (all.empty()) return;
   const model::Nanos now = model::Now();
-  const model::Nanos before = std::min<model::Nanos>(area_.read_at, now);
-  const int32_t every = area_.estimated_until > before ? std::max(area_.every.load(), 2) : 1;
-  const ProfileReading reading{until > before ? std::min(until, now) : now, every,
-                               area_.partial_until > before};
+  const ProfileReading reading = BeginReading(area_, until, now);
   const auto rows = [&]() -> ProfileRows& { return Rows(series, reading); };
 
   size_t staged = 0;
@@ -76,27 +98,8 @@ void ProfileReader::Read(ChunkSeries& series, model::Nanos until, const Stage& s
     if ((count | not_taken) == 0) continue;
     if (meaning.method != sums.method) add_sums();
     sums.method = meaning.method;
-    switch (meaning.counted) {
-      case Counted::kEntry:
-        sums.invocations += count;
-        break;
-      case Counted::kTaken:
-        rows().AddBranch(meaning, count, not_taken);
-        break;
-      case Counted::kDefault:
-      case Counted::kCase:
-        rows().AddCase(meaning, count);
-        break;
-      case Counted::kCall:
-        rows().AddDirectCall(meaning, count);
-        break;
-      case Counted::kSite:
-      case Counted::kClass:
-        rows().AddType(meaning, count);
-        break;
-      default:
-        break;
-    }
+    if (meaning.counted == Counted::kEntry) sums.invocations += count;
+    AddSite(rows, meaning, count, not_taken);
     if (meaning.is_back_edge && count != 0) {
       rows().AddLoop(meaning, count);
       sums.loops += count;

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "daemon/log.hpp"
+#include "daemon/observe/observations.hpp"
 #include "daemon/observe/process_threads.hpp"
 #include "daemon/symbols/process_unwinder.hpp"
 #include "format/base/procfs.hpp"
@@ -74,13 +75,7 @@ void AddThread(ChunkSeries& series, model::Nanos time, const SeenThread& thread)
       {{"state", FieldKind::kString}}};
   OpenChunk& chunk = series.chunk();
   model::Stack stack{{}, thread.stack.truncated};
-  for (const auto& [module, address] : thread.stack.frames) {
-    stack.frames.push_back(chunk.AddFrame(
-        {.kind = model::FrameKind::kNative,
-         .native_module =
-             module ? chunk.AddNativeModule({0, module->path(), module->build_id()}) : model::kNone,
-         .address = address}));
-  }
+  AppendNativeFrames(thread.stack, chunk, stack);
   const model::Id stack_id = chunk.AddStack(std::move(stack));
   const wire::TraceId known = series.definitions().FindThread(thread.os_id);
   const model::Id thread_id =
