@@ -13,7 +13,6 @@ namespace tailfin::classfile {
 
 struct Method {
   static constexpr uint16_t kStatic = 0x8;
-  static constexpr uint16_t kBridge = 0x40;
   static constexpr uint16_t kNative = 0x100;
   static constexpr uint16_t kSynthetic = 0x1000;
 

@@ -7,6 +7,7 @@
 #include "agent/core/link.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/signal_stack.hpp"
+#include "agent/core/writer.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -124,6 +125,14 @@ bool SendToDaemon(std::string_view message, int descriptor) {
 }
 
 void Notify(const std::string& message) { the_link.load()->Notify(message); }
+
+void RecordNotice(std::string_view message) {
+  EventType* const type =
+      RegisterType({"tailfin.Notice", "Notice"}, {{"message", wire::FieldKind::kString}});
+  // As in a handler, so that the link thread never waits for room.
+  Writer writer(Context::kSignalHandler);
+  if (writer && type != nullptr) writer.Emit(*type, {Text(message)});
+}
 
 void Fail(const std::string& message) { the_link.load()->Fail(message); }
 

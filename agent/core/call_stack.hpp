@@ -105,9 +105,9 @@ class CallStacks {
   const wire::Layout layout_;
   Private* const private_;               // Null for want of memory.
   std::array<FreeList, 32> free_areas_;  // By the logarithm of their size.
-  std::atomic<size_t> arena_used_{0};
+  std::atomic<size_t> arena_used_{0};    // Only hands out ranges, so it has no partner.
   FreeList free_stacks_;
-  std::atomic<uint32_t> virtual_count_{0};
+  std::atomic<uint32_t> virtual_count_{0};  // A thread needs to see only its own change.
 };
 
 }  // namespace tailfin::agent

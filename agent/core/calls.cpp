@@ -261,11 +261,4 @@ void EndCallsOfThread() {
   }
 }
 
-void AbandonCalls() {
-  const Writer writer;
-  if (!writer) return;
-  current_thread->stream->calls().Release(current_thread->calls);
-  current_thread->calls.slot->state |= ThreadSlot::kRecheck;
-}
-
 }  // namespace tailfin::agent

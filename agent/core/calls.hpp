@@ -93,9 +93,6 @@ void ReportCountedCall(uint32_t triggers, const CallEntry& entry);
 inline bool TryEnterCall(TracedMethod& method, uint32_t cookie = 0);
 inline bool TryExitCall(TracedMethod& method, uint32_t cookie = 0);
 
-// Ends the calling thread's open calls without events, as when its probes have lost track of them.
-void AbandonCalls();
-
 // As a thread ends: records the calls that pthread_exit or a cancellation has left open.
 inline constexpr std::string_view kThrownAtThreadExit = "thread exit";
 void EndCallsOfThread();

@@ -40,7 +40,7 @@ struct EventType {
 
   EmitFunction emit = nullptr;  // For an application's type.
   Tag tag{0};
-  std::atomic<bool> enabled{true};
+  std::atomic<bool> enabled{true};  // Select stores it and writers load it; it guards no data.
   bool is_application = false;
   bool is_off_by_default = false;
   // Whether it is left out on a thread that is switched off. What describes the process is not.

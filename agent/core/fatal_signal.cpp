@@ -26,7 +26,7 @@ struct HostAction {
   SignalAction action;
 };
 constinit std::array<HostAction, kMaxHooks> host_actions{};
-constinit std::atomic<size_t> hooks_made{0};
+constinit std::atomic<size_t> hooks_made{0};  // Only hands out places, so it has no partner.
 
 constinit std::atomic<bool> is_on{false};  // Stored on the link thread, loaded by all.
 // A bit for each signal. Set by a hook whose handler returned; loaded before hooking.

@@ -14,7 +14,6 @@
 
 #include "agent/core/daemon_socket.hpp"
 #include "agent/core/signal_mask.hpp"
-#include "agent/core/writer.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::agent {
@@ -30,6 +29,13 @@ constexpr const char* kStranded = "the process was forked while the loader's loc
 int64_t Now() { return wire::ReadNanos(CLOCK_MONOTONIC); }
 
 std::string Failure(const std::string& action) { return action + ": " + strerrordesc_np(errno); }
+
+sigset_t WakeSignalSet() {
+  sigset_t wake;
+  sigemptyset(&wake);
+  sigaddset(&wake, kWakeSignal);
+  return wake;
+}
 
 bool RegisterForBarrier() {
   return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0) == 0;
@@ -132,28 +138,34 @@ std::string Link::StartThread() {
   return "";
 }
 
-void Link::Run() {
-  prctl(PR_SET_NAME, wire::kLinkThreadName);
-  sigset_t wake;
-  sigemptyset(&wake);
-  sigaddset(&wake, kWakeSignal);
-  std::string defect;
+// Gives what went wrong, or nothing.
+std::string Link::TakeOwnDescriptors() {
   if (syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) != 0) {
-    defect = Failure("the agent needs close_range, of Linux 5.9");
-  } else {
-    // Nothing of ours may get a number that a library takes for a standard stream.
-    for (int fd = 0; fd <= STDERR_FILENO; ++fd) open("/", O_PATH);
-    wake_fd_ = signalfd(-1, &wake, SFD_NONBLOCK);
-    if (wake_fd_ < 0) defect = Failure("the agent cannot make a signalfd");
+    return Failure("the agent needs close_range, of Linux 5.9");
   }
-  thread_id_ = gettid();
-  while (!defect.empty()) {
+  // Nothing of ours may get a number that a library takes for a standard stream.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) open("/", O_PATH);
+  const sigset_t wake = WakeSignalSet();
+  wake_fd_ = signalfd(-1, &wake, SFD_NONBLOCK);
+  return wake_fd_ < 0 ? Failure("the agent cannot make a signalfd") : "";
+}
+
+void Link::RefuseForever(const std::string& defect) {
+  const sigset_t wake = WakeSignalSet();
+  for (;;) {
     if (Request* request = request_.exchange(nullptr, std::memory_order_acquire)) {
       request->error = defect;
       sem_post(&answered_);
     }
     sigwaitinfo(&wake, nullptr);
   }
+}
+
+void Link::Run() {
+  prctl(PR_SET_NAME, wire::kLinkThreadName);
+  const std::string defect = TakeOwnDescriptors();
+  thread_id_ = gettid();
+  if (!defect.empty()) RefuseForever(defect);
   for (;;) {
     if (Request* request = request_.exchange(nullptr, std::memory_order_acquire)) {
       if (request->ends_thread) return Leave();
@@ -375,14 +387,6 @@ void Link::Notify(const std::string& message) {
   }
   notices_.push_back(message);
   RecordNotice(message);
-}
-
-void RecordNotice(std::string_view message) {
-  EventType* const type =
-      RegisterType({"tailfin.Notice", "Notice"}, {{"message", wire::FieldKind::kString}});
-  // As in a handler, so that the link thread never waits for room.
-  Writer writer(Context::kSignalHandler);
-  if (writer && type != nullptr) writer.Emit(*type, {Text(message)});
 }
 
 }  // namespace tailfin::agent

@@ -52,6 +52,8 @@ class Link {
   };
 
   std::string StartThread();
+  std::string TakeOwnDescriptors();
+  [[noreturn]] void RefuseForever(const std::string& defect);
   void Run();
   void Leave();
   void Wait();

@@ -18,7 +18,7 @@ constinit std::atomic<bool> is_wanted{false};  // Stored on the link thread, loa
 // The thread that has each stack, or 0. Whoever swaps a 0 out has the stack, until it is 0 again.
 constinit std::array<std::atomic<pid_t>, kMaxStacks> owners{};
 constinit std::array<std::atomic<char*>, kMaxStacks / kStacksPerSlab> slabs{};  // Each set once.
-constinit std::atomic<uint32_t> given_since_reaping{0};
+constinit std::atomic<uint32_t> given_since_reaping{0};  // A hint for when to reap.
 
 char* StackAt(size_t index) {
   char* const slab = slabs[index / kStacksPerSlab];

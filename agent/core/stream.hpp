@@ -51,7 +51,7 @@ class Stream {
   // Puts private memory where a forked child lost the mapping, for a write that fork interrupted.
   void CoverAfterFork();
 
-  std::atomic<bool> wait_when_full{false};
+  std::atomic<bool> wait_when_full{false};  // Link::Configure stores it; a Writer loads it.
   // Header::releases when a wait last gave up; nobody waits again until it changes.
   std::atomic<int64_t> gave_up_at{-1};
 

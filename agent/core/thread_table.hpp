@@ -70,8 +70,8 @@ class ThreadTable {
   ThreadState* states_;
   // A bit per slot. Free's release pairs with Enter's acquire.
   std::array<std::atomic<uint64_t>, wire::kMaxThreads / 64> taken_{};
-  std::atomic<uint32_t> count_{0};
-  std::atomic<wire::TraceId> last_trace_id_{0};
+  std::atomic<uint32_t> count_{0};               // Tells Reap when to look; it guards no data.
+  std::atomic<wire::TraceId> last_trace_id_{0};  // Only counts, so it has no partner.
   uint32_t count_after_reaping_ = 0;
 };
 

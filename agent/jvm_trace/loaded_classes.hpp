@@ -1,3 +1,4 @@
+// The classes that the JVM has loaded, and their methods, as JVMTI lists them.
 #pragma once
 
 #include <jvmti.h>

@@ -1,3 +1,4 @@
+// An entry for RegisterNatives, without the casts that its C declaration asks for.
 #pragma once
 
 #include <jni.h>

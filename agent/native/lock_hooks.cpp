@@ -34,7 +34,7 @@ constinit std::array<Originals, std::size(kKinds)> originals{};
 constinit std::atomic<EventType*> wait_type{nullptr};
 
 constexpr wire::Ticks kOff = UINT64_MAX;
-constinit std::atomic<wire::Ticks> threshold{kOff};
+constinit std::atomic<wire::Ticks> threshold{kOff};  // Stored on the link thread; guards no data.
 
 // Trying a robust mutex whose owner has died changes it, in ways that differ from locking it.
 bool IsRobust(const void* mutex) {
