@@ -18,10 +18,15 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Java.cmake)
+include(cmake/Joined.cmake)
 include(cmake/Precompiled.cmake)
 
 tailfin_add_folders(proto format agent daemon tools packaging)
-tailfin_use_precompiled_headers(format daemon tools)
+tailfin_build_quickly(format daemon tools)
+# The agent that ships stays in single files: inlining across them would deepen signal handlers' frames.
+if(TAILFIN_SANITIZE)
+  tailfin_join_sources(tailfin_agent)
+endif()
 
 if(TAILFIN_TESTS)
   enable_testing()

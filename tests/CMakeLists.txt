@@ -17,6 +17,7 @@ target_precompile_headers(tailfin_test_precompiled PRIVATE ${TAILFIN_COMMON_HEAD
 function(tailfin_test_code target)
   target_compile_options(${target} PRIVATE -O0)
   target_precompile_headers(${target} REUSE_FROM tailfin_test_precompiled)
+  tailfin_join_sources(${target})
 endfunction()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)

@@ -221,20 +221,20 @@ class Threads {
 
 // The link thread's store publishes it to starting threads. Never freed.
 constinit std::atomic<Threads*> threads{nullptr};
-pthread_key_t exit_hook;
-bool has_exit_hook = false;
+pthread_key_t timer_hook;
+bool has_timer_hook = false;
 
 Threads* LiveThreads() { return Stream::Live() != nullptr ? threads.load() : nullptr; }
 
 class Sampler final : public Component {
  public:
   void Configure(const wire::Settings& settings) override {
-    if (!has_exit_hook) {
-      has_exit_hook = 0 == pthread_key_create(&exit_hook, [](void*) {
-                        if (Threads* const live = LiveThreads()) live->RemoveCallingThread();
-                        NoteThreadEnd();
-                        TakeBackSignalStack();
-                      });
+    if (!has_timer_hook) {
+      has_timer_hook = 0 == pthread_key_create(&timer_hook, [](void*) {
+                         if (Threads* const live = LiveThreads()) live->RemoveCallingThread();
+                         NoteThreadEnd();
+                         TakeBackSignalStack();
+                       });
     }
     if (threads == nullptr) threads = new Threads;
     if (settings.cpu_interval == 0 && settings.counter == nullptr) return Stop();
@@ -301,7 +301,7 @@ void SampleThisThread() {
   const ErrnoKept errno_kept;
   live->AddCallingThread();
   GiveSignalStack();
-  if (has_exit_hook) pthread_setspecific(exit_hook, live);
+  if (has_timer_hook) pthread_setspecific(timer_hook, live);
 }
 
 }  // namespace tailfin::agent

@@ -16,9 +16,11 @@
 namespace tailfin::agent {
 namespace {
 
-constexpr int64_t kMillisecond = 1'000'000;
 // Shorter text is cheaper to copy than to look up.
 constexpr size_t kLongString = 256;
+// In nanoseconds.
+constexpr int64_t kQuickFill = 100'000'000;
+constexpr int64_t kLongestWait = 1'000'000'000;
 
 constinit std::array<Tag, 1 << 14> cached_tags{};
 // Its release store in SetThreadDescriber pairs with the acquire load in DescribeJavaThread.
@@ -38,7 +40,7 @@ uint64_t Hash(const OsName& name) { return XXH3_64bits(name.data(), strlen(name.
 size_t NextBlockSize(const Lane& lane, int64_t now) {
   if (lane.block == nullptr) return wire::kUnitSize;
   const size_t last = lane.end - reinterpret_cast<char*>(lane.block);
-  const bool is_quick = now - lane.block_taken_at < 100 * kMillisecond;
+  const bool is_quick = now - lane.block_taken_at < kQuickFill;
   return std::clamp(is_quick ? last * 4 : last / 2, wire::kUnitSize, wire::kSpanSize);
 }
 
@@ -50,7 +52,7 @@ size_t RoundUpToBlock(size_t size) {
 // Waits for the daemon to release memory. False once it has done nothing for a second.
 bool AwaitRelease(Stream& stream, uint32_t releases) {
   if (stream.gave_up_at.load(std::memory_order_relaxed) == releases) return false;
-  const int64_t deadline = wire::ReadNanos(CLOCK_MONOTONIC) + 1000 * kMillisecond;
+  const int64_t deadline = wire::ReadNanos(CLOCK_MONOTONIC) + kLongestWait;
   stream.layout().AddToDoorbell(stream.layout().doorbell_level());
   while (stream.header().releases.load(std::memory_order_acquire) == releases) {
     const int64_t left = deadline - wire::ReadNanos(CLOCK_MONOTONIC);

@@ -195,6 +195,7 @@ JavaWalker::Step JavaWalker::UnwindParkedFrames(FrameSink& sink) const {
     in_heap.stack_limit_ = chunk.top();
     in_heap.stack_base_ = chunk.bottom();
     if (in_heap.stack_limit_ >= in_heap.stack_base_) continue;
+    if (!MayRead(in_heap.stack_limit_) || !MayRead(in_heap.stack_base_ - 1)) return Step::kLost;
     step = in_heap.UnwindChunk(sink);
     if (step != Step::kEnd) break;
   }

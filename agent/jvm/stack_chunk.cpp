@@ -4,6 +4,7 @@
 #include <atomic>
 #include <span>
 
+#include "agent/jvm/fault_guard.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/vm_flags.hpp"
 
@@ -33,15 +34,16 @@ bool IsReady() {
 }
 
 Address Follow(Address object, FieldIndex field) {
-  if (object == 0) return 0;
   const Address place = object + fields[field].offset;
+  if (object == 0 || !MayRead(place)) return 0;
   if (!references_are_compressed) return Load(place);
   const Address compressed = Load<uint32_t>(place);
   return compressed != 0 ? Load(vm.heap.base) + (compressed << Load<int>(vm.heap.shift)) : 0;
 }
 
 Address WordNamedBy(Address chunk, FieldIndex field) {
-  return chunk + frames_offset + Load<uint32_t>(chunk + fields[field].offset) * sizeof(Address);
+  const Address place = chunk + fields[field].offset;
+  return MayRead(place) ? chunk + frames_offset + Load<uint32_t>(place) * sizeof(Address) : 0;
 }
 
 bool CanFollowReferences() {
@@ -76,7 +78,8 @@ void NoteBootClass(jvmtiEnv* jvmti, jclass mirror, VmClass klass) {
 
 StackChunk StackChunk::Of(Address thread) {
   const Address handle = IsReady() ? Load(thread + vm.heap.thread_object) : 0;
-  return StackChunk(handle != 0 ? Follow(Follow(Load(handle), kContinuation), kTail) : 0);
+  if (handle == 0 || !MayRead(handle)) return StackChunk(0);
+  return StackChunk(Follow(Follow(Load(handle), kContinuation), kTail));
 }
 
 StackChunk StackChunk::parent() const { return StackChunk(Follow(object_, kParent)); }

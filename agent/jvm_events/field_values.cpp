@@ -14,7 +14,7 @@ namespace {
 using agent::Number;
 using wire::FieldKind;
 
-jvmtiEnv* environment;
+jvmtiEnv* class_environment;
 jfieldID thread_id_field;
 jfieldID thread_name_field;
 
@@ -61,7 +61,7 @@ void AppendText(JNIEnv* jni, jstring text, std::string& out) {
 }
 
 void FieldValues::Initialize(jvmtiEnv* jvmti, JNIEnv* jni) {
-  environment = jvmti;
+  class_environment = jvmti;
   thread_id_field = FindField(jni, "java/lang/Thread", "tid", "J");
   thread_name_field = FindField(jni, "java/lang/Thread", "name", "Ljava/lang/String;");
 }
@@ -123,15 +123,15 @@ agent::Value FieldValues::Read(JNIEnv* jni, jobject event, size_t index) {
 FieldValues::Artifact FieldValues::DescribeClass(JNIEnv* jni, jclass klass, size_t field) {
   Artifact artifact{field, wire::Artifact::kClass};
   jint status = 0;
-  environment->GetClassStatus(klass, &status);
+  class_environment->GetClassStatus(klass, &status);
   if ((status & JVMTI_CLASS_STATUS_PREPARED) != 0)
-    artifact.klass = KlassOf(environment, jni, klass);
+    artifact.klass = KlassOf(class_environment, jni, klass);
   if (artifact.klass.address() != 0) return artifact;
-  JvmtiResult<char> signature(environment);
+  JvmtiResult<char> signature(class_environment);
   const bool is_array =
       (status & JVMTI_CLASS_STATUS_ARRAY) != 0 &&
-      environment->GetClassSignature(klass, signature.out(), nullptr) == JVMTI_ERROR_NONE;
-  artifact.name = is_array ? signature.get() : ClassName(environment, klass);
+      class_environment->GetClassSignature(klass, signature.out(), nullptr) == JVMTI_ERROR_NONE;
+  artifact.name = is_array ? signature.get() : ClassName(class_environment, klass);
   return artifact;
 }
 
@@ -141,7 +141,7 @@ FieldValues::Artifact FieldValues::DescribeThread(JNIEnv* jni, jthread thread, s
   const ThreadRecord* const self = CurrentJavaThread();
   if (self != nullptr && self->id == artifact.java_id) return artifact;
   artifact.name = ReadStringField(jni, thread, thread_name_field);
-  const VmClass type = KlassOf(environment, jni, jni->GetObjectClass(thread));
+  const VmClass type = KlassOf(class_environment, jni, jni->GetObjectClass(thread));
   artifact.is_virtual = type.address() != 0 && type.name() == "java/lang/VirtualThread";
   artifact.id = artifact.is_virtual ? wire::VirtualThreadId(artifact.java_id)
                                     : OtherThreadId(artifact.name, artifact.java_id);

@@ -227,8 +227,8 @@ void Write(agent::Writer& writer, agent::CallStack& calls, EventType& type,
 }
 
 // The thread is null unless it is virtual. The event is null if the heap had no room for its copy.
-void JNICALL Emit(JNIEnv* jni, jclass /*hooks*/, const JavaType* java, jobject event,
-                  wire::Ticks start, wire::Ticks end, jthread virtual_thread) {
+void JNICALL EmitEvent(JNIEnv* jni, jclass /*hooks*/, const JavaType* java, jobject event,
+                       wire::Ticks start, wire::Ticks end, jthread virtual_thread) {
   if (event == nullptr) {
     agent::Stream* const stream = agent::Stream::Live();
     if (stream != nullptr) stream->CountLoss(wire::LossCause::kBufferFull, 0);
@@ -272,7 +272,7 @@ bool Bind(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jclass hooks) {
                    "[Ljava/lang/String;ZZ)J",
                    Define),
       NativeMethod("copyWriter", "()Ljava/lang/Class;", CopyWriter),
-      NativeMethod("emit", "(JLjava/lang/Object;JJLjava/lang/Thread;)V", Emit),
+      NativeMethod("emit", "(JLjava/lang/Object;JJLjava/lang/Thread;)V", EmitEvent),
       NativeMethod("notice", "(Ljava/lang/String;Ljava/lang/String;)V", Notice),
   };
   return jni->RegisterNatives(hooks, natives, std::size(natives)) == JNI_OK;

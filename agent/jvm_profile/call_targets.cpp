@@ -11,7 +11,7 @@ namespace {
 
 using classfile::MemberReference;
 
-size_t HashOf(std::string_view name, std::string_view descriptor) {
+size_t HashOfSignature(std::string_view name, std::string_view descriptor) {
   const std::hash<std::string_view> hash;
   return hash(name) * 31 + hash(descriptor);
 }
@@ -23,7 +23,7 @@ bool IsExported(jint modifiers) { return (modifiers & (JVM_ACC_PUBLIC | JVM_ACC_
 }  // namespace
 
 const jint* CallTargets::Declarations::ModifiersOf(const MemberReference& method) const {
-  const auto found = modifiers.find(HashOf(method.name, method.descriptor));
+  const auto found = modifiers.find(HashOfSignature(method.name, method.descriptor));
   return found != modifiers.end() ? &found->second : nullptr;
 }
 
@@ -32,7 +32,7 @@ CallTargets::Shared CallTargets::DeclarationsOf(jclass klass) {
   std::string name = InternalName(jvmti_, klass);
   jint identity = 0;
   jvmti_->GetObjectHashCode(klass, &identity);
-  const size_t key = HashOf(name, "") + identity;
+  const size_t key = HashOfSignature(name, "") + identity;
   if (const std::lock_guard lock(mutex_); known_.contains(key)) return known_[key];
 
   auto declarations = std::make_shared<Declarations>();
@@ -47,7 +47,7 @@ CallTargets::Shared CallTargets::DeclarationsOf(jclass klass) {
     jvmti_->GetMethodModifiers(method, &modifiers);
     if ((modifiers & JVM_ACC_STATIC) == 0 &&
         jvmti_->GetMethodName(method, text.out(), descriptor.out(), nullptr) == JVMTI_ERROR_NONE) {
-      declarations->modifiers[HashOf(text.get(), descriptor.get())] = modifiers;
+      declarations->modifiers[HashOfSignature(text.get(), descriptor.get())] = modifiers;
     }
   }
   const std::lock_guard lock(mutex_);

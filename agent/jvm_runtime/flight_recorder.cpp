@@ -99,7 +99,7 @@ void ApplyWanted(JNIEnv* jni) {
 
 constinit Job apply_wanted(ApplyWanted);
 
-void Join(JavaVM* /*java*/, JNIEnv* jni) {
+void JoinRecorder(JavaVM* /*java*/, JNIEnv* jni) {
   std::unique_lock lock(state->mutex);
   state->is_joined = true;
   lock.unlock();
@@ -142,12 +142,12 @@ class FlightRecorder final : public agent::Component {
 };
 
 constinit FlightRecorder flight_recorder;
-constinit JoinHook join_hook{Join};
+constinit JoinHook recorder_hook{JoinRecorder};
 
 [[gnu::constructor(200)]] void AddFlightRecorder() {
   state = new State;
   agent::AddComponent(flight_recorder);
-  AddJoinHook(join_hook);
+  AddJoinHook(recorder_hook);
 }
 
 }  // namespace

@@ -26,11 +26,11 @@ constexpr Kind kKinds[] = {
 };
 
 // All are stored before Import::Replace makes a hook reachable.
-struct Originals {
+struct LockFunctions {
   std::atomic<LockFunction*> lock;
   std::atomic<LockFunction*> try_lock;
 };
-constinit std::array<Originals, std::size(kKinds)> originals{};
+constinit std::array<LockFunctions, std::size(kKinds)> lock_functions{};
 constinit std::atomic<EventType*> wait_type{nullptr};
 
 constexpr wire::Ticks kOff = UINT64_MAX;
@@ -56,7 +56,7 @@ bool IsRobust(const void* mutex) {
 
 template <size_t kKind>
 int Hook(void* lock) {
-  const auto& [take, try_to_take] = originals[kKind];
+  const auto& [take, try_to_take] = lock_functions[kKind];
   if ((kKind != kMutex || !IsRobust(lock)) &&
       try_to_take.load(std::memory_order_relaxed)(lock) == 0) [[likely]] {
     return 0;
@@ -79,8 +79,8 @@ std::vector<ImportHook> ChooseHooks() {
     const LibraryFunction try_lock = FindLibraryFunction(kKinds[kind].try_lock);
     // A library that stands in for only one of the two must go on seeing every call.
     if (lock.address == nullptr || lock.module != try_lock.module) continue;
-    originals[kind].lock = reinterpret_cast<LockFunction*>(lock.address);
-    originals[kind].try_lock = reinterpret_cast<LockFunction*>(try_lock.address);
+    lock_functions[kind].lock = reinterpret_cast<LockFunction*>(lock.address);
+    lock_functions[kind].try_lock = reinterpret_cast<LockFunction*>(try_lock.address);
     hooks.push_back({kKinds[kind].lock, lock.address, reinterpret_cast<void*>(kHooks[kind])});
   }
   return hooks;

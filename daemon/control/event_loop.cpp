@@ -82,13 +82,13 @@ asio::awaitable<void> Accept(Local::acceptor acceptor, EventLoop::Greet greet) {
   }
 }
 
-class Watcher : public std::enable_shared_from_this<Watcher> {
+class DescriptorWatch : public std::enable_shared_from_this<DescriptorWatch> {
  public:
-  Watcher(asio::io_context& context, int descriptor, EventLoop::Task task)
+  DescriptorWatch(asio::io_context& context, int descriptor, EventLoop::Task task)
       : descriptor_(context, descriptor), task_(std::move(task)) {}
-  Watcher(const Watcher&) = delete;
-  Watcher& operator=(const Watcher&) = delete;
-  ~Watcher() { descriptor_.release(); }  // NOLINT(bugprone-exception-escape): it is open.
+  DescriptorWatch(const DescriptorWatch&) = delete;
+  DescriptorWatch& operator=(const DescriptorWatch&) = delete;
+  ~DescriptorWatch() { descriptor_.release(); }  // NOLINT(bugprone-exception-escape): it is open.
 
   void Wait() {
     descriptor_.async_wait(asio::posix::stream_descriptor::wait_read,
@@ -141,7 +141,7 @@ void EventLoop::OnHangUp(const Task& task) {
 }
 
 std::shared_ptr<void> EventLoop::Watch(int descriptor, Task task) {
-  auto watcher = std::make_shared<Watcher>(state_->context, descriptor, std::move(task));
+  auto watcher = std::make_shared<DescriptorWatch>(state_->context, descriptor, std::move(task));
   watcher->Wait();
   return watcher;
 }

@@ -5,7 +5,7 @@
 namespace tailfin::daemon {
 namespace {
 
-using wire::FieldKind;
+using WireKind = wire::FieldKind;
 
 uint64_t WordAt(const char* at) {
   uint64_t word = 0;
@@ -31,15 +31,15 @@ std::optional<model::Field> MakeField(std::string name, uint64_t shape) {
                                                 kShort,  kChar,   kByte,   kShort};
   static_assert(static_cast<int>(wire::Unit::kFraction) ==
                 static_cast<int>(model::Unit::kFraction));
-  const auto kind = static_cast<FieldKind>(shape);
+  const auto kind = static_cast<WireKind>(shape);
   const auto unit = static_cast<model::Unit>(shape >> 8);
-  if (kind > FieldKind::kUnsignedShort || unit > model::Unit::kFraction || name.empty() ||
+  if (kind > WireKind::kUnsignedShort || unit > model::Unit::kFraction || name.empty() ||
       name.size() > wire::kMaxNameSize) {
     return std::nullopt;
   }
   return model::Field{std::move(name), kKinds[static_cast<size_t>(kind)], unit,
-                      kind == FieldKind::kUnsignedInt || kind == FieldKind::kUnsignedLong ||
-                          kind >= FieldKind::kUnsignedByte};
+                      kind == WireKind::kUnsignedInt || kind == WireKind::kUnsignedLong ||
+                          kind >= WireKind::kUnsignedByte};
 }
 
 }  // namespace
@@ -194,13 +194,13 @@ EventDecoder::Plan* EventDecoder::MakePlan(uint32_t type_id, bool has_context) {
         MakeField(definition->text(1 + index), definition->number(index));
     if (!field) return nullptr;
     plan->type.fields.push_back(std::move(*field));
-    plan->kinds.push_back(static_cast<FieldKind>(definition->number(index)));
+    plan->kinds.push_back(static_cast<WireKind>(definition->number(index)));
   }
   plan->coarse_times = ApplyNotes(*definition, plan->type);
   const size_t words = 1 + plan->type.has_duration + plan->type.has_stack + plan->kinds.size();
   plan->fixed_size = sizeof(wire::RecordHeader) + words * sizeof(uint64_t);
   for (size_t index = 0; index < plan->kinds.size(); ++index) {
-    if (plan->kinds[index] != FieldKind::kString) continue;
+    if (plan->kinds[index] != WireKind::kString) continue;
     plan->string_offsets.push_back(plan->fixed_size -
                                    (plan->kinds.size() - index) * sizeof(uint64_t));
   }
@@ -298,31 +298,31 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
   }
   model::Column* const fields = column;
   // C callers pass whole words, whatever the width of the field.
-  for (const FieldKind kind : plan.kinds) {
+  for (const WireKind kind : plan.kinds) {
     switch (kind) {
-      case FieldKind::kBool:
+      case WireKind::kBool:
         add_next_word([](uint64_t word) { return word != 0; });
         break;
-      case FieldKind::kInt:
+      case WireKind::kInt:
         add_next_word([](uint64_t word) { return int64_t{static_cast<int32_t>(word)}; });
         break;
-      case FieldKind::kUnsignedInt:
+      case WireKind::kUnsignedInt:
         add_next_word([](uint64_t word) { return static_cast<uint32_t>(word); });
         break;
-      case FieldKind::kByte:
+      case WireKind::kByte:
         add_next_word([](uint64_t word) { return static_cast<int64_t>(word << 56) >> 56; });
         break;
-      case FieldKind::kUnsignedByte:
+      case WireKind::kUnsignedByte:
         add_next_word([](uint64_t word) { return static_cast<uint8_t>(word); });
         break;
-      case FieldKind::kShort:
+      case WireKind::kShort:
         add_next_word([](uint64_t word) { return int64_t{static_cast<int16_t>(word)}; });
         break;
-      case FieldKind::kChar:
-      case FieldKind::kUnsignedShort:
+      case WireKind::kChar:
+      case WireKind::kUnsignedShort:
         add_next_word([](uint64_t word) { return static_cast<uint16_t>(word); });
         break;
-      case FieldKind::kString:
+      case WireKind::kString:
         if (plan.string_offsets.size() == 1) {
           FillStrings({records, rows}, offset, add_zeros(),
                       [size = plan.fixed_size](const char* record, size_t, size_t) {
@@ -336,13 +336,13 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
         }
         offset += sizeof(uint64_t);
         break;
-      case FieldKind::kThread:
+      case WireKind::kThread:
         add_reference(wire::Artifact::kThread);
         break;
-      case FieldKind::kClass:
+      case WireKind::kClass:
         add_reference(wire::Artifact::kClass);
         break;
-      case FieldKind::kMethod:
+      case WireKind::kMethod:
         add_reference(wire::Artifact::kMethod);
         break;
       default:

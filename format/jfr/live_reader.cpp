@@ -5,8 +5,8 @@
 namespace tailfin::jfr {
 namespace {
 
-constexpr size_t kBatchCells = 256 << 10;
-constexpr size_t kBatchText = 4 << 20;
+constexpr size_t kLiveBatchCells = 256 << 10;
+constexpr size_t kLiveBatchText = 4 << 20;
 constexpr size_t kMostConstantBytes = 16 << 20;
 
 // Gives how many records were malformed, counting a broken rest as one.
@@ -103,7 +103,7 @@ void LiveReader::AddEvent(const InputType& type, std::string_view body) {
   const auto duration = static_cast<int64_t>(type.event.has_duration ? in.Varint() : 0);
   if (!receiver_.Wants(type.event, clock_.Span(start, duration))) return;
   const bool is_heavy = values_->weight() > kMostConstantBytes;
-  if (is_heavy || batch_cells_ > kBatchCells || batch_.strings.bytes().size() > kBatchText)
+  if (is_heavy || batch_cells_ > kLiveBatchCells || batch_.strings.bytes().size() > kLiveBatchText)
     Deliver();
   if (is_heavy) RenewConstants();
 

@@ -15,7 +15,7 @@ namespace {
 
 recording::ChunkHeader MakeHeader(const model::Process& process, model::Nanos start) {
   recording::ChunkHeader header;
-  Save(process, *header.mutable_process());
+  tfin::Save(process, *header.mutable_process());
   header.set_start(start);
   return header;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/output_file.hpp"
+#include "format/base/string_output.hpp"
 #include "format/model/sink.hpp"
 
 namespace tailfin::testing {
@@ -43,12 +43,6 @@ class Recording : public model::Sink {
   std::vector<Event> events;
   std::vector<model::Damage> damage;
   uint64_t dropped = 0;
-};
-
-class StringOutput final : public Output {
- public:
-  void Write(std::string_view more) override { bytes += more; }
-  std::string bytes;
 };
 
 // A file that exists only in memory.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "format/base/string_output.hpp"
 #include "format/base/text.hpp"
 
 namespace tailfin::analysis {
@@ -29,18 +30,12 @@ const OutcomeNames& NamesOf(Outcome outcome) {
   return kNames.at(static_cast<size_t>(outcome));
 }
 
-class Text final : public Output {
- public:
-  void Write(std::string_view bytes) override { text += bytes; }
-  std::string text;
-};
-
 std::string TableText(const Table& table, std::string_view indent) {
   if (table.rows.empty()) return "";
-  Text lines;
+  StringOutput lines;
   Print(table, TableStyle::kText, lines);
   std::string indented;
-  for (const char c : lines.text) {
+  for (const char c : lines.bytes) {
     if (indented.empty() || indented.back() == '\n') indented += indent;
     indented += c;
   }

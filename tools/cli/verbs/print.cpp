@@ -9,7 +9,7 @@
 namespace tailfin::cli {
 namespace {
 
-class Print final : public Verb {
+class PrintEvents final : public Verb {
  public:
   void Declare(Options options) override {
     input_.Declare(options);
@@ -44,7 +44,7 @@ class Print final : public Verb {
   size_t stack_depth_ = SIZE_MAX;
 };
 
-const Registration<Print> kPrint({"print", Group::kReading, 20, "List a recording's events"});
+const Registration<PrintEvents> kPrint({"print", Group::kReading, 20, "List a recording's events"});
 
 }  // namespace
 }  // namespace tailfin::cli
