@@ -8,6 +8,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -80,7 +81,7 @@ inline std::string_view Take(std::string_view& bytes, size_t size) {
 template <class Number>
 Number Take(std::string_view& bytes) {
   Number number;
-  Take(bytes, sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
+  memcpy(&number, Take(bytes, sizeof number).data(), sizeof number);
   return number;
 }
 
