@@ -18,7 +18,6 @@ struct PcDescription {
   int flags;
 };
 
-constexpr Address kWord = sizeof(Address);
 constexpr Address kPage = 4096;
 
 bool MayReadPageOf(Address address) { return MayRead(address & ~(kPage - 1)); }
@@ -89,7 +88,9 @@ bool CodeBlob::is_compiled_method() const {
   return true;
 }
 
-size_t CodeBlob::frame_bytes() const { return std::max(Int(vm.blob.frame_size), 0) * kWord; }
+size_t CodeBlob::frame_bytes() const {
+  return std::max(Int(vm.blob.frame_size), 0) * sizeof(Address);
+}
 
 bool CodeBlob::HasBuiltFrameAt(Address pc) const {
   // The field has 16 bits in later JDKs, and never a value that needs more.
@@ -148,13 +149,14 @@ Scope CodeBlob::ReadScope(int scope) const {
                              ? Load(blob_ + vm.nmethod.scopes_begin)
                              : debug_data() + Int(vm.nmethod.scopes_offset);
   // Its three numbers take at most two words.
-  if (!MayRead(scopes + scope) || !MayRead(scopes + scope + kWord)) return {0, 0, kNoScope};
+  if (!MayRead(scopes + scope) || !MayRead(scopes + scope + sizeof(Address)))
+    return {0, 0, kNoScope};
   CompressedReader reader(scopes + scope);
   const int caller = static_cast<int>(reader.Unsigned());
   const uint32_t method_index = reader.Unsigned();
   // Both count from 1. Index 0 of the bytecodes stands for the method's entry.
   const int bytecode_index = std::max(static_cast<int>(reader.Unsigned()) - 1, 0);
-  const Address slot = metadata() + (method_index - 1) * kWord;
+  const Address slot = metadata() + (method_index - 1) * sizeof(Address);
   const Address method = method_index != 0 && MayRead(slot) ? Load(slot) : 0;
   return {method, bytecode_index, caller};
 }

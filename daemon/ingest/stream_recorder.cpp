@@ -35,6 +35,11 @@ StreamRecorder::StreamRecorder(Repository& repository, const StoredStream& strea
   if (memory_) {
     repository.ExpectSerial(process_.stream, memory_->header().durable_serial);
     drainer_.emplace(*memory_, series_, repository, process_.stream, stream.LastSerial());
+    // In a new epoch the agent announces again what the journal has lost. It begins here, so that
+    // no event is without its names once the daemon answers.
+    if (memory_->header().durable_serial != 0 && !definitions_.is_journal_whole()) {
+      drainer_->AdvanceEpoch();
+    }
   }
   thread_ = std::thread([this] { Run(); });
 }
@@ -85,10 +90,6 @@ void StreamRecorder::Sleep(model::Nanos duration) {
 
 void StreamRecorder::Run() {
   prctl(PR_SET_NAME, fmt::format("drain-{}", process_.pid).c_str());
-  // In a new epoch the agent announces again what the journal has lost.
-  if (drainer_ && memory_->header().durable_serial != 0 && !definitions_.is_journal_whole()) {
-    drainer_->AdvanceEpoch();
-  }
   rotate_at_ = SteadyNow() + repository_.limits().rotate;
   for (;;) {
     Sleep(std::clamp<model::Nanos>(rotate_at_ - SteadyNow(), 0, model::kSecond));
