@@ -13,5 +13,5 @@ mapfile -t joined < <(sed -n 's/^ *"file": "\(.*unity_.*\)",\?$/\1/p' build/lint
 mapfile -t single < <(git ls-files '*.c' '*.cpp' ':!*/tracy_writer.cpp' |
   grep -vxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${joined[@]}"))
 
-printf '%s\0' "${joined[@]}" "${single[@]}" | xargs -0 -n 1 -P "$(nproc)" \
+exec xargs -0 -n 1 -P "$(nproc)" -a <(printf '%s\0' "${joined[@]}" "${single[@]}") \
   clang-tidy-22 -p build/lint --quiet --extra-arg="-isystem$PWD/build/dev/generated"

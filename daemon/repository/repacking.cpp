@@ -1,5 +1,6 @@
 // A quiet process gets a small block every second, each compressed alone. Once its chunk is sealed,
-// one large block takes their place. It is only ever a saving, so whatever is in the way skips it.
+// a few large blocks take their place. It is only ever a saving, so whatever is in the way skips
+// it.
 #include "daemon/repository/repository.hpp"
 #include "format/tfin/writer.hpp"
 
@@ -25,6 +26,13 @@ StoredChunk* Repository::FindUnread(const ChunkKey& key) {
   return chunk == stream->second.chunks.end() ? nullptr : &chunk->second;
 }
 
+// A repository lives at its budget, so a draft may evict, but no more than the next appends will.
+bool Repository::MakeRoomForDraft(uint64_t size) {
+  if (Shortfall(size) != 0) return false;
+  if (size <= limits_.budget / 1024) EvictUntilRoomFor(size);
+  return bytes_ + size <= limits_.budget;
+}
+
 void Repository::Repack(const ChunkKey& key, std::unique_lock<std::mutex>& lock) {
   if (FindUnread(key) == nullptr) return;
   const auto& [id, start] = key;
@@ -36,8 +44,7 @@ void Repository::Repack(const ChunkKey& key, std::unique_lock<std::mutex>& lock)
     lock.unlock();
     const std::optional<std::string> packed = tfin::Repack(File::Open(path), start);
     lock.lock();
-    if (!packed || packed->size() >= old_size) return;
-    MakeRoom(packed->size());
+    if (!packed || packed->size() >= old_size || !MakeRoomForDraft(packed->size())) return;
     bytes_ += reserved = packed->size();
 
     lock.unlock();

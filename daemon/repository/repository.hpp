@@ -205,6 +205,7 @@ class Repository {
   void Lose(StoredStream& stream, model::Nanos start);
 
   StoredChunk* FindUnread(const ChunkKey& key);
+  bool MakeRoomForDraft(uint64_t size);
   void Repack(const ChunkKey& key, std::unique_lock<std::mutex>& lock);
   void RepackSealed(std::unique_lock<std::mutex>& lock);
 

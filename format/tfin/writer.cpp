@@ -10,6 +10,7 @@ namespace {
 
 // Larger blocks gain little, and damage costs a whole one.
 constexpr size_t kPackedBlockBytes = 1 << 20;
+constexpr uint64_t kPackedBlockTime = 10 * model::kSecond;
 
 size_t BytesOf(const model::Batch& batch) {
   size_t bytes = batch.strings.bytes().size() + batch.strings.count() * sizeof(uint32_t);
@@ -56,13 +57,15 @@ class Writer final : public model::Sink {
   void Write(const model::Chunk& chunk, const model::Batch& batch) override {
     if (batch.rows() == 0) return;
     const size_t bytes = BytesOf(batch);
-    if (open_ && open_->waiting_bytes + bytes > options_.block_bytes) WriteBlock();
+    const model::TimeRange range = batch.Range();
+    if (open_ && !HasRoomFor(bytes, range.to)) WriteBlock();
     if (open_ && open_->encoder.IsCrowded(open_->constants)) EndChunk(chunk);
-    if (!open_) open_.emplace(chunk, options_.start.value_or(batch.Range().from));
+    if (!open_) open_.emplace(chunk, options_.start.value_or(range.from));
     model::Batch translated = batch;
     std::erase_if(translated.tables, [](const auto& table) { return table.rows() == 0; });
     open_->copier.Translate(translated);
     Join(open_->waiting, std::move(translated), open_->constants);
+    if (open_->waiting_bytes == 0) open_->waiting_since = range.to;
     open_->waiting_bytes += bytes;
     if (open_->waiting_bytes >= options_.block_bytes) WriteBlock();
   }
@@ -87,7 +90,14 @@ class Writer final : public model::Sink {
     ChunkEncoder encoder;
     model::Batch waiting;
     size_t waiting_bytes = 0;
+    model::Nanos waiting_since = 0;
   };
+
+  bool HasRoomFor(size_t bytes, model::Nanos end) const {
+    const auto [from, to] = std::minmax(open_->waiting_since, end);
+    return open_->waiting_bytes + bytes <= options_.block_bytes &&
+           static_cast<uint64_t>(to) - static_cast<uint64_t>(from) < kPackedBlockTime;
+  }
 
   void WriteBlock() {
     if (std::exchange(open_->waiting_bytes, 0) == 0) return;

@@ -36,7 +36,7 @@ DaemonClient Choose(pid_t pid, bool must_be_live) {
     const Holding other = HoldingOf(*host_wide, pid);
     if (other > own && (other.is_live || !must_be_live)) return std::move(*host_wide);
   } catch (const Error&) {
-    // A host-wide daemon that turns us away must not cost the user their own.
+    return usual;  // A host-wide daemon that turns us away must not cost the user their own.
   }
   return usual;
 }

@@ -47,12 +47,13 @@ class Repacking : public ::testing::Test, public Disk {
   // What it gives is the chunk as it was before it was sealed.
   Sealed SealSmallBlocks(const std::function<void(const Sealed&)>& before_sealing = {}) {
     daemon::OpenChunk chunk(*repository_, process_);
+    const uint64_t start = model::Now();
     for (uint64_t block = 0; block < 30; ++block) {
       const model::EventType type{.name = "app.Step" + std::to_string(block % 3),
                                   .fields = {{"number"}, {"text", model::FieldKind::kString}}};
       for (const uint32_t text : {chunk.AddString("step " + std::to_string(block)), 0U}) {
         chunk.Table(chunk.AddType(type))
-            .AddRow({static_cast<uint64_t>(model::Now()), 0, 0, 0, block, text});
+            .AddRow({start + block * model::kSecond, 0, 0, 0, block, text});
       }
       chunk.Write(++serial_);
     }
@@ -97,6 +98,15 @@ TEST_F(Repacking, KeepsEveryEventAndTheSerialInAThirdOfTheRoom) {
   Open();
   EXPECT_EQ(repository_->Find(process_.stream)->LastSerial(), serial_);
   EXPECT_FALSE(repository_->IsBehind(process_.stream));
+}
+
+TEST_F(Repacking, AFlippedByteThenCostsTenSeconds) {
+  std::string bytes = *ReadWholeFile(AwaitRepackedChunk().path);
+  uint32_t index_size = 0;
+  memcpy(&index_size, &bytes[bytes.size() - sizeof index_size], sizeof index_size);
+  bytes[bytes.size() - index_size - 1] ^= 1;
+  const File file = FileWith(bytes);
+  EXPECT_EQ(Recording::Load("/proc/self/fd/" + std::to_string(file.fd())).events.size(), 2 * 20);
 }
 
 TEST_F(Repacking, LeavesAChunkThatAReaderKnowsOf) {
