@@ -27,7 +27,7 @@ bool CanListModules() {
   const SignalsBlocked blocked;
   pthread_t scout{};
   if (pthread_create(&scout, nullptr, list, nullptr) != 0) return false;
-  const timespec deadline = wire::ToTimespec(wire::ReadNanos(CLOCK_MONOTONIC) + 1'000'000'000);
+  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + 1'000'000'000);
   return pthread_clockjoin_np(scout, nullptr, CLOCK_MONOTONIC, &deadline) == 0;
 }
 

@@ -27,8 +27,7 @@ uint64_t Mix(uint64_t value) {
 
 uint64_t Random() {
   if (random_state == 0) {
-    random_state =
-        Mix(wire::ReadNanos(CLOCK_MONOTONIC)) ^ reinterpret_cast<uint64_t>(&random_state);
+    random_state = Mix(wire::SteadyNow()) ^ reinterpret_cast<uint64_t>(&random_state);
   }
   return Mix(random_state += 0x9e3779b97f4a7c15);
 }

@@ -26,8 +26,6 @@ constexpr size_t kMaxNotices = 16;
 constexpr int kWakeSignal = SIGSTKFLT;
 constexpr const char* kStranded = "the process was forked while the loader's lock was held";
 
-int64_t Now() { return wire::ReadNanos(CLOCK_MONOTONIC); }
-
 std::string Failure(const std::string& action) { return action + ": " + strerrordesc_np(errno); }
 
 sigset_t WakeSignalSet() {
@@ -120,8 +118,9 @@ void Link::Wake() const {
 
 std::string Link::StartThread() {
   // With one thread, registering is instant; with more it takes 10 ms, and so is left for later.
-  register_barrier_at_ =
-      __libc_single_threaded != 0 && RegisterForBarrier() ? 0 : Now() + 1000 * kMillisecond;
+  register_barrier_at_ = __libc_single_threaded != 0 && RegisterForBarrier()
+                             ? 0
+                             : wire::SteadyNow() + 1000 * kMillisecond;
   sigset_t all;
   sigfillset(&all);
   const SignalsBlocked inherited(all);
@@ -180,15 +179,16 @@ void Link::Wait() {
   int64_t deadline = INT64_MAX;
   if (seeks_daemon) deadline = next_connect_;
   if (recording_) deadline = std::min(deadline, next_tick_);
-  const timespec timeout = wire::ToTimespec(std::max<int64_t>(deadline - Now(), 0));
+  const timespec timeout = wire::ToTimespec(std::max<int64_t>(deadline - wire::SteadyNow(), 0));
   pollfd watched[] = {{wake_fd_, POLLIN, 0}, {socket_, POLLIN, 0}};
   ppoll(watched, std::size(watched), deadline == INT64_MAX ? nullptr : &timeout, nullptr);
 
   signalfd_siginfo signal;
   const bool woken = watched[0].revents != 0 && read(wake_fd_, &signal, sizeof signal) > 0;
   if (watched[1].revents != 0) ReadMessages();
-  if (seeks_daemon && Now() >= next_connect_ && Connect().empty() && !recording_) Configure();
-  if (recording_ && (woken || Now() >= next_tick_)) Tick(woken);
+  if (seeks_daemon && wire::SteadyNow() >= next_connect_ && Connect().empty() && !recording_)
+    Configure();
+  if (recording_ && (woken || wire::SteadyNow() >= next_tick_)) Tick(woken);
 }
 
 void Link::Tick(bool woken) {
@@ -202,9 +202,9 @@ void Link::Tick(bool woken) {
   // Ticks cost more with many threads, and then come less often: at most 0.2% of a core.
   const int64_t cost = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID) - own_cpu;
   const int64_t usual = (std::exchange(tick_soon_, false) ? 10 : 100) * kMillisecond;
-  next_tick_ = Now() + std::clamp(500 * cost, usual, 2000 * kMillisecond);
+  next_tick_ = wire::SteadyNow() + std::clamp(500 * cost, usual, 2000 * kMillisecond);
 
-  if (register_barrier_at_ > 0 && Now() >= register_barrier_at_) {
+  if (register_barrier_at_ > 0 && wire::SteadyNow() >= register_barrier_at_) {
     register_barrier_at_ = RegisterForBarrier() ? 0 : -1;
     stream_->header().takes_expedited_barrier = register_barrier_at_ == 0;
   }
@@ -304,7 +304,7 @@ std::string Link::Change(std::string_view options) {
 }
 
 std::string Link::Connect() {
-  next_connect_ = Now() + kConnectInterval;
+  next_connect_ = wire::SteadyNow() + kConnectInterval;
   socket_ = settings_.home.empty() ? ChooseHome() : ConnectToDaemon(settings_.home);
   std::string error;
   if (socket_ < 0) {
@@ -312,7 +312,7 @@ std::string Link::Connect() {
   } else if (stream_ == nullptr && (stream_ = Stream::Create(settings_.buffer_size)) == nullptr) {
     error = Failure("the process cannot have memory for its buffer") + "; try a smaller --buffer";
     Send("error " + error, -1);
-    next_connect_ = Now() + 300 * kConnectInterval;
+    next_connect_ = wire::SteadyNow() + 300 * kConnectInterval;
   } else {
     stream_->header().takes_expedited_barrier = register_barrier_at_ == 0;
     if (!Send("hello " + Status(), stream_->descriptor()))
@@ -348,7 +348,7 @@ void Link::Configure() {
   PublishSettings();
   if (startup_notice != nullptr) Notify(*startup_notice);
   for (Component* part = components; part != nullptr; part = part->next) part->Configure(settings_);
-  next_tick_ = Now() + 10 * kMillisecond;
+  next_tick_ = wire::SteadyNow() + 10 * kMillisecond;
 }
 
 void Link::Detach() {

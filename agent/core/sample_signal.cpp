@@ -72,7 +72,7 @@ void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) 
 // tick like every other. From there it goes on at a random phase. So each tick has the same chance
 // of a sample, and threads that live for less than an interval are sampled in proportion.
 int64_t SettleTimer(int timer, int64_t interval) {
-  const uint64_t noise = wire::ReadNanos(CLOCK_MONOTONIC) * 0x9e3779b97f4a7c15 >> 8;
+  const uint64_t noise = wire::SteadyNow() * 0x9e3779b97f4a7c15 >> 8;
   const int64_t credit =
       TimerResolution() + TakeCorrection() + static_cast<int64_t>(noise % interval);
   const itimerspec schedule{wire::ToTimespec(interval),

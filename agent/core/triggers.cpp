@@ -45,7 +45,7 @@ wire::TriggerState& StateAt(int place) { return current_thread->stream->header()
 
 void Meet(const wire::Trigger& trigger, int place, const Scene& scene) {
   wire::TriggerState& state = StateAt(place);
-  if (!wire::TryToFire(trigger, state, wire::ReadNanos(CLOCK_MONOTONIC))) return;
+  if (!wire::TryToFire(trigger, state, wire::SteadyNow())) return;
   ThreadSlot& slot = *scene.calls.slot;
   if ((trigger.actions & wire::kSuspendThread) != 0) slot.state |= ThreadSlot::kSuspended;
   if ((trigger.actions & wire::kResumeThread) != 0) slot.state &= ~ThreadSlot::kSuspended;

@@ -52,10 +52,10 @@ size_t RoundUpToBlock(size_t size) {
 // Waits for the daemon to release memory. False once it has done nothing for a second.
 bool AwaitRelease(Stream& stream, uint32_t releases) {
   if (stream.gave_up_at.load(std::memory_order_relaxed) == releases) return false;
-  const int64_t deadline = wire::ReadNanos(CLOCK_MONOTONIC) + kLongestWait;
+  const int64_t deadline = wire::SteadyNow() + kLongestWait;
   stream.layout().AddToDoorbell(stream.layout().doorbell_level());
   while (stream.header().releases.load(std::memory_order_acquire) == releases) {
-    const int64_t left = deadline - wire::ReadNanos(CLOCK_MONOTONIC);
+    const int64_t left = deadline - wire::SteadyNow();
     if (left <= 0) {
       stream.gave_up_at.store(releases, std::memory_order_relaxed);
       return false;

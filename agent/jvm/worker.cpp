@@ -27,7 +27,7 @@ constinit std::atomic<uint64_t> refusals{0};  // Counted by the worker before it
 constexpr int kLongestRestSeconds = 64;
 
 timespec SecondsFromNow(int seconds) {
-  return wire::ToTimespec(wire::ReadNanos(CLOCK_MONOTONIC) + seconds * int64_t{1'000'000'000});
+  return wire::ToTimespec(wire::SteadyNow() + seconds * int64_t{1'000'000'000});
 }
 
 // One token is enough, and most runs have no waiter.

@@ -25,8 +25,6 @@ struct Wish {
   wire::ProfileArea* area = nullptr;
 };
 
-int64_t SteadyNow() { return wire::ReadNanos(CLOCK_MONOTONIC); }
-
 // Under State::choosing.
 int64_t JitTime() {
   static constinit PerfCounter rate;
@@ -160,14 +158,14 @@ bool Apply(JNIEnv* jni) {
   if (is_on ? !transformer.Prepare(state->jvmti, jni, *wish.area) : !transformer.is_started()) {
     return false;
   }
-  const int64_t start = SteadyNow();
+  const int64_t start = wire::SteadyNow();
   const std::string of_round = FollowRounds(wish.is_hot());
   const std::string& pattern = wish.is_hot() ? of_round : wish.pattern;
   transformer.SetRate(jni, pattern.empty() ? 0 : wish.every, wish.is_hot());
   transformer.Follow(jni, pattern);
 
   const std::lock_guard lock(state->choosing);
-  if (state->rounds) state->rounds->Charge(SteadyNow() - start);
+  if (state->rounds) state->rounds->Charge(wire::SteadyNow() - start);
   state->is_behind_rounds = false;
   return is_on && !wish.is_hot();
 }

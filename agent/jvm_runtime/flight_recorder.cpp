@@ -107,7 +107,7 @@ void JoinRecorder(JavaVM* /*java*/, JNIEnv* jni) {
   if (const std::lock_guard applying(state->applying); state->running.empty()) return;
   // A JVM deletes its recording when it exits, which a short program would do too soon.
   constexpr int64_t kPatience = 2'000'000'000;
-  const timespec deadline = wire::ToTimespec(wire::ReadNanos(CLOCK_MONOTONIC) + kPatience);
+  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + kPatience);
   while (sem_clockwait(&state->opened, CLOCK_MONOTONIC, &deadline) != 0 && errno == EINTR) {
   }
 }

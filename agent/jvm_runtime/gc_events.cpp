@@ -48,14 +48,14 @@ class Pauses {
     next_id_ = std::max(next_id_, std::reduce(runs_before_.begin(), runs_before_.end()));
     used_before_ = heap_.UsedBeforePause();
     committed_before_ = heap_.Committed();
-    start_nanos_ = wire::ReadNanos(CLOCK_MONOTONIC);
+    start_nanos_ = wire::SteadyNow();
     start_ = wire::ReadTicks(clock_);
   }
 
   void End() {
     if (start_ == 0) return;
     const agent::Circumstances span{std::exchange(start_, 0), wire::ReadTicks(clock_)};
-    const agent::Value length = Number(wire::ReadNanos(CLOCK_MONOTONIC) - start_nanos_);
+    const agent::Value length = Number(wire::SteadyNow() - start_nanos_);
     const agent::Value id = Number(static_cast<uint32_t>(next_id_++));
     agent::Writer writer;
     if (!writer) return;

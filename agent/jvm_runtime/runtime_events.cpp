@@ -83,7 +83,7 @@ class PeriodicEvents final : public agent::Component {
     // As in a handler, so that the link thread never waits for room.
     agent::Writer writer(agent::Context::kSignalHandler);
     if (!writer) return;
-    const int64_t now = wire::ReadNanos(CLOCK_MONOTONIC);
+    const int64_t now = wire::SteadyNow();
     const int64_t progress = totals->Progress();
     bool is_due = now - emitted_at_ >= kPeriod && progress != progress_;
     writer.Use(tag_, [&] {

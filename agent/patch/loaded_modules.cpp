@@ -18,7 +18,7 @@ constinit std::atomic<pthread_t> forking_thread{0};
 
 // Not for ever: the link thread may be waiting for a lock that this thread holds.
 void BeforeFork() {
-  const timespec deadline = wire::ToTimespec(wire::ReadNanos(CLOCK_MONOTONIC) + 1'000'000'000);
+  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + 1'000'000'000);
   if (pthread_mutex_clocklock(&fork_lock, CLOCK_MONOTONIC, &deadline) == 0) {
     forking_thread = pthread_self();
   }

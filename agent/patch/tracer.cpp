@@ -200,7 +200,7 @@ void AwaitNewProbes() {
   const uint32_t served = loads_served;
   if (loads_asked++ != served) return;
   WakeLink();
-  const timespec deadline = wire::ToTimespec(wire::ReadNanos(CLOCK_MONOTONIC) + kLoaderPatience);
+  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + kLoaderPatience);
   while (loads_served == served &&
          (syscall(SYS_futex, &loads_served, FUTEX_WAIT_BITSET_PRIVATE, served, &deadline, nullptr,
                   FUTEX_BITSET_MATCH_ANY) == 0 ||

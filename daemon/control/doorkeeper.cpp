@@ -16,7 +16,6 @@ namespace {
 constexpr int kPriceOfTime = 4;
 constexpr model::Nanos kCredit = 2 * model::kSecond;
 
-model::Nanos SteadyNow() { return wire::ReadNanos(CLOCK_MONOTONIC); }
 model::Nanos ThreadTime() { return wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID); }
 
 }  // namespace
@@ -39,7 +38,7 @@ Doorkeeper::Meter::Meter(model::Nanos& paid_until)
     : paid_until_(paid_until), start_(ThreadTime()) {}
 
 Doorkeeper::Meter::~Meter() {
-  paid_until_ = std::max(paid_until_, SteadyNow()) + kPriceOfTime * (ThreadTime() - start_);
+  paid_until_ = std::max(paid_until_, wire::SteadyNow()) + kPriceOfTime * (ThreadTime() - start_);
 }
 
 Doorkeeper::Ticket Doorkeeper::Enter(uid_t owner, Door door) {
@@ -55,15 +54,15 @@ Doorkeeper::Ticket Doorkeeper::Enter(uid_t owner, Door door) {
 
 model::Nanos Doorkeeper::Debt(uid_t owner) {
   if (!IsGuest(owner)) return 0;
-  return std::max<model::Nanos>(users_[owner].paid_until - kCredit - SteadyNow(), 0);
+  return std::max<model::Nanos>(users_[owner].paid_until - kCredit - wire::SteadyNow(), 0);
 }
 
 void Doorkeeper::NoteRefusal(const Peer& peer, const std::string& message,
                              const std::string& cause) {
   ++repository_.AccountOf(peer.owner).refused;
   model::Nanos& quiet_until = users_[peer.owner].quiet_until;
-  if (SteadyNow() < quiet_until) return;
-  quiet_until = SteadyNow() + model::kSecond;
+  if (wire::SteadyNow() < quiet_until) return;
+  quiet_until = wire::SteadyNow() + model::kSecond;
   LogWarning(message, {{"pid", peer.pid}, {"user", peer.owner}, {"cause", cause}});
 }
 

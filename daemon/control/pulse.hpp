@@ -11,14 +11,12 @@ namespace tailfin::daemon {
 class Pulse final : public Contributor {
  public:
   void Contribute(ChunkSeries& series, Moment /*moment*/) override {
-    if (!series.queues) last_ = Now();  // While the disk refuses, nothing is drained.
+    if (!series.queues) last_ = wire::SteadyNow();  // While the disk refuses, nothing is drained.
   }
-  model::Nanos lag() const { return std::max<model::Nanos>(Now() - last_, 0); }
+  model::Nanos lag() const { return std::max<model::Nanos>(wire::SteadyNow() - last_, 0); }
 
  private:
-  static model::Nanos Now() { return wire::ReadNanos(CLOCK_MONOTONIC); }
-
-  std::atomic<model::Nanos> last_{Now()};  // Stored by Contribute, loaded by lag.
+  std::atomic<model::Nanos> last_{wire::SteadyNow()};  // Stored by Contribute, loaded by lag.
 };
 
 }  // namespace tailfin::daemon

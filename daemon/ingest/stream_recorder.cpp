@@ -10,11 +10,6 @@
 #include "format/model/notice.hpp"
 
 namespace tailfin::daemon {
-namespace {
-
-model::Nanos SteadyNow() { return wire::ReadNanos(CLOCK_MONOTONIC); }
-
-}  // namespace
 
 StreamRecorder::StreamRecorder(Repository& repository, const StoredStream& stream,
                                bool keeps_journal, std::shared_ptr<const SharedMemory> memory,
@@ -77,7 +72,7 @@ void StreamRecorder::Wake() {
 }
 
 void StreamRecorder::Sleep(model::Nanos duration) {
-  const timespec deadline = wire::ToTimespec(SteadyNow() + duration);
+  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + duration);
   for (uint32_t level = 0; (level = doorbell_) < doorbell_level_;) {
     if (syscall(SYS_futex, &doorbell_, FUTEX_WAIT_BITSET, level, &deadline, nullptr,
                 FUTEX_BITSET_MATCH_ANY) != 0 &&
@@ -90,9 +85,9 @@ void StreamRecorder::Sleep(model::Nanos duration) {
 
 void StreamRecorder::Run() {
   prctl(PR_SET_NAME, fmt::format("drain-{}", process_.pid).c_str());
-  rotate_at_ = SteadyNow() + repository_.limits().rotate;
+  rotate_at_ = wire::SteadyNow() + repository_.limits().rotate;
   for (;;) {
-    Sleep(std::clamp<model::Nanos>(rotate_at_ - SteadyNow(), 0, model::kSecond));
+    Sleep(std::clamp<model::Nanos>(rotate_at_ - wire::SteadyNow(), 0, model::kSecond));
     std::unique_lock lock(mutex_);
     const Orders orders = orders_;
     orders_.flushes.clear();
@@ -128,7 +123,8 @@ void StreamRecorder::Run() {
 Flushed StreamRecorder::CycleWhateverTheDisk(const Orders& orders) {
   Flushed flushed;
   const auto cycle = [&] { return Attempt([&] { flushed = Cycle(orders); }); };
-  if (series_.queues && SteadyNow() >= retry_disk_at_ && !repository_.IsBehind(process_.stream)) {
+  if (series_.queues && wire::SteadyNow() >= retry_disk_at_ &&
+      !repository_.IsBehind(process_.stream)) {
     Attempt([&] { EndQueueing(); });
   }
   std::string problem = cycle();
@@ -154,7 +150,7 @@ Flushed StreamRecorder::CycleWhateverTheDisk(const Orders& orders) {
 
 void StreamRecorder::BeginQueueing(const std::string& refusal) {
   series_.queues = true;
-  retry_disk_at_ = SteadyNow() + model::kSecond;
+  retry_disk_at_ = wire::SteadyNow() + model::kSecond;
   if (std::exchange(is_refusal_told_, true)) return;
   const std::string message = "events wait in memory, and are dropped once that is full";
   LogWarning(message, {{"pid", int64_t{process_.pid}}, {"cause", refusal}});
@@ -183,8 +179,8 @@ std::string StreamRecorder::Attempt(const std::function<void()>& work) {
 }
 
 void StreamRecorder::AwaitContributors(ChunkSeries& series) {
-  const model::Nanos deadline = SteadyNow() + 30 * model::kSecond;
-  while (series.GatherFromBusy() && SteadyNow() < deadline) {
+  const model::Nanos deadline = wire::SteadyNow() + 30 * model::kSecond;
+  while (series.GatherFromBusy() && wire::SteadyNow() < deadline) {
     if (drainer_ && !series_.queues) drainer_->Drain();
   }
 }
@@ -215,7 +211,7 @@ std::string StreamRecorder::ChunksAside(const StoredStream& stream, model::Nanos
 
 Flushed StreamRecorder::Cycle(const Orders& orders) {
   const Limits limits = repository_.limits();
-  const model::Nanos now = SteadyNow();
+  const model::Nanos now = wire::SteadyNow();
   const bool is_due = now >= rotate_at_;
   rotate_at_ = is_due ? now + limits.rotate : std::min(rotate_at_, now + limits.rotate);
 

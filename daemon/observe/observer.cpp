@@ -117,8 +117,8 @@ void Observer::Wake() const { eventfd_write(wake_.get(), 1); }
 void Observer::Sleep(const Samplers& working) const {
   model::Nanos pause = 100 * model::kMillisecond;
   if (working.wall) {
-    pause = std::clamp<model::Nanos>(working.wall->next_round() - wire::ReadNanos(CLOCK_MONOTONIC),
-                                     0, working.perf ? pause : model::kSecond);
+    pause = std::clamp<model::Nanos>(working.wall->next_round() - wire::SteadyNow(), 0,
+                                     working.perf ? pause : model::kSecond);
   }
   std::vector<pollfd> watched;
   if (working.perf) watched = working.perf->watched();
@@ -146,8 +146,7 @@ void Observer::Run() {
     if (working.wall && working.wall != next.wall) working.wall->Round(unwinder, true, found);
     working = std::move(next);
     if (working.perf) working.perf->Drain(unwinder, is_asked, found);
-    if (working.wall &&
-        (is_asked || wire::ReadNanos(CLOCK_MONOTONIC) >= working.wall->next_round())) {
+    if (working.wall && (is_asked || wire::SteadyNow() >= working.wall->next_round())) {
       working.wall->Round(unwinder, is_asked, found);
     }
 

@@ -156,7 +156,7 @@ void PerfSampler::Drain(symbols::ProcessUnwinder& unwinder, bool settles, Observ
       if (header.type == PERF_RECORD_LOST) out.lost += Take<std::array<uint64_t, 2>>(body)[1];
     });
   }
-  if (const model::Nanos now = wire::ReadNanos(CLOCK_MONOTONIC); settles || now >= next_settling_) {
+  if (const model::Nanos now = wire::SteadyNow(); settles || now >= next_settling_) {
     next_settling_ =
         now + std::max<model::Nanos>(model::kSecond, threads_.size() * model::kMillisecond);
     Settle(out);
@@ -166,8 +166,7 @@ void PerfSampler::Drain(symbols::ProcessUnwinder& unwinder, bool settles, Observ
 void PerfSampler::TakeSample(const perf_event_header& header, std::string_view body,
                              symbols::ProcessUnwinder& unwinder, Observations& out) {
   const pid_t id = Take<std::array<pid_t, 2>>(body)[1];
-  const model::Nanos time =
-      Take<model::Nanos>(body) + model::Now() - wire::ReadNanos(CLOCK_MONOTONIC);
+  const model::Nanos time = Take<model::Nanos>(body) + model::Now() - wire::SteadyNow();
   const Source source = sources_[Take<uint64_t>(body)];
   Thread& thread = Find(id);
   // One that started while the events were being opened may have inherited some, and have its own.

@@ -31,7 +31,7 @@ WallSampler::WallSampler(const ProcessThreads& process, model::Nanos interval,
       interval_(interval),
       memory_(std::move(memory)),
       has_within_(has_within),
-      now_(wire::ReadNanos(CLOCK_MONOTONIC)) {}
+      now_(wire::SteadyNow()) {}
 
 std::string WallSampler::WhyNoStacks(const symbols::TargetFiles& files) {
   const pid_t pid = files.pid();
@@ -46,7 +46,7 @@ std::string WallSampler::WhyNoStacks(const symbols::TargetFiles& files) {
 
 void WallSampler::Round(symbols::ProcessUnwinder& unwinder, bool settles, Observations& out) {
   const model::Nanos cpu_before = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID);
-  const model::Nanos last_round = std::exchange(now_, wire::ReadNanos(CLOCK_MONOTONIC));
+  const model::Nanos last_round = std::exchange(now_, wire::SteadyNow());
   slots_.reset();
   const auto count = static_cast<model::Nanos>(process_.Count());
   const model::Nanos longest_gap = std::max(model::kSecond, count * model::kMillisecond);

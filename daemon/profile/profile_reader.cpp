@@ -58,7 +58,7 @@ std::span<wire::ProfileCell> ProfileReader::cells() const {
   return std::span(area_.cells).first(std::min(used, wire::ProfileArea::kCells));
 }
 
-bool ProfileReader::IsDue() const { return wire::ReadNanos(CLOCK_MONOTONIC) >= due_at_; }
+bool ProfileReader::IsDue() const { return wire::SteadyNow() >= due_at_; }
 
 ProfileRows& ProfileReader::Rows(ChunkSeries& series, const ProfileReading& reading) {
   if (!rows_ || generation_ != series.generation()) rows_.emplace(series.chunk(), area_);
@@ -69,7 +69,7 @@ ProfileRows& ProfileReader::Rows(ChunkSeries& series, const ProfileReading& read
 
 void ProfileReader::Read(ChunkSeries& series, model::Nanos until, const Stage& stage,
                          const std::function<void()>& write_block) {
-  due_at_ = wire::ReadNanos(CLOCK_MONOTONIC) + kPeriod;
+  due_at_ = wire::SteadyNow() + kPeriod;
   const std::span<wire::ProfileCell> all = cells();
   if (all.empty()) return;
   const model::Nanos now = model::Now();

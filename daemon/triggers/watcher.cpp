@@ -25,8 +25,6 @@ constexpr model::Nanos kTimeToInspect = 2 * model::kSecond;
 constexpr model::Nanos kClockSlack = 10 * model::kMillisecond;
 constexpr size_t kResidentPages = 24;  // In proc(5).
 
-int64_t SteadyNow() { return wire::ReadNanos(CLOCK_MONOTONIC); }
-
 // These are how processes are asked to end.
 bool IsOrdinaryEnd(int signal) {
   return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGPIPE;
@@ -94,14 +92,15 @@ void Watcher::Schedule(model::Nanos delay) {
     const auto self = weak.lock();
     if (!self) return;
     self->is_scheduled_ = false;
-    const int64_t start = SteadyNow();
+    const int64_t start = wire::SteadyNow();
     self->Poll();
-    self->Schedule(std::clamp(50 * (SteadyNow() - start), kPollInterval, kLongestPollInterval));
+    self->Schedule(
+        std::clamp(50 * (wire::SteadyNow() - start), kPollInterval, kLongestPollInterval));
   });
 }
 
 void Watcher::Poll() {
-  const int64_t now = SteadyNow();
+  const int64_t now = wire::SteadyNow();
   for (Watch& watch : watches_) {
     wire::TriggerState& state = StateOf(watch);
     // Firings that came between two polls would give the same snapshot, but each is owed one.
@@ -161,7 +160,7 @@ bool Watcher::IsOverThreshold(Watch& watch, int64_t now) const {
 // Without a thread, the condition is the whole process's, and so are the actions.
 void Watcher::Meet(const Watch& watch, ThreadSlot* thread) {
   const wire::Trigger& trigger = watch.trigger;
-  if (!wire::TryToFire(trigger, StateOf(watch), SteadyNow())) return;
+  if (!wire::TryToFire(trigger, StateOf(watch), wire::SteadyNow())) return;
   if (thread != nullptr) {
     Switch(trigger.actions, *thread);
   } else if (subject_.memory) {

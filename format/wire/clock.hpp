@@ -16,6 +16,9 @@ inline int64_t ReadNanos(clockid_t clock) {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
+// For deadlines and intervals: it never jumps.
+inline int64_t SteadyNow() { return ReadNanos(CLOCK_MONOTONIC); }
+
 inline timespec ToTimespec(int64_t nanoseconds) {
   return {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
 }
@@ -26,7 +29,7 @@ inline timespec ToTimespec(int64_t nanoseconds) {
     return __builtin_ia32_rdtsc();
   }
 #endif
-  return ReadNanos(CLOCK_MONOTONIC);
+  return SteadyNow();
 }
 
 struct ClockReading {

@@ -40,7 +40,7 @@ void Descendants::TakeStarts() {
 model::Nanos Descendants::Look() {
   TakeStarts();
   const model::Nanos before = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID);
-  const bool searches = wire::ReadNanos(CLOCK_MONOTONIC) >= next_search_;
+  const bool searches = wire::SteadyNow() >= next_search_;
   if (searches) FindAll();
   bool has_suspect = false;
   for (auto entry = programs_.begin(); entry != programs_.end();) {
@@ -52,8 +52,8 @@ model::Nanos Descendants::Look() {
   }
   if (searches) {
     const model::Nanos cost = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID) - before;
-    next_search_ = wire::ReadNanos(CLOCK_MONOTONIC) +
-                   std::clamp(500 * cost, 100 * model::kMillisecond, model::kSecond);
+    next_search_ =
+        wire::SteadyNow() + std::clamp(500 * cost, 100 * model::kMillisecond, model::kSecond);
   }
   return (has_suspect ? 5 : 30) * model::kMillisecond;
 }

@@ -209,9 +209,9 @@ TEST_F(Clocks, ASuspendBendsNoLaterDuration) {
   }
   ExpectTrueTimes(*emitter);
   daemon_->Stop();
-  const model::Nanos asleep = wire::ReadNanos(CLOCK_MONOTONIC);
+  const model::Nanos asleep = wire::SteadyNow();
   emitter->Ask("kinds 200");
-  Shift(0, asleep - wire::ReadNanos(CLOCK_MONOTONIC));
+  Shift(0, asleep - wire::SteadyNow());
   daemon_->Signal(SIGCONT);
   ExpectTrueTimes(*emitter);
 }
