@@ -1,6 +1,7 @@
 // Traces a plain program through the command line, and checks both its answers and the recording.
 #include <fcntl.h>
 
+#include <memory>
 #include <sstream>
 
 #include "tests/scenario/native_trace/traced.hpp"
@@ -34,11 +35,24 @@ std::map<std::string, std::string> CodeOf(const Child& child) {
   return code;
 }
 
+// The kernel puts the heap of a program with a fixed address anywhere in the first gigabyte. That
+// is also where its jumps land, so in one start of seven the heap keeps some function from being
+// traced.
+std::unique_ptr<Child> StartClearOfItsHeap(const std::string& name) {
+  constexpr uint64_t kMiB = 1 << 20;
+  for (;;) {
+    auto child = std::make_unique<Child>(Words{Program(name)});
+    child->Ask("call 1");
+    const std::string maps = ReadWholeFile("/proc/" + child->pid_text() + "/maps").value();
+    const uint64_t heap = std::stoull(maps.substr(maps.rfind('\n', maps.find("[heap]"))), {}, 16);
+    if (heap < 40 * kMiB || heap > 4096 * kMiB) return child;
+  }
+}
+
 class NativeTrace : public TestWithParam<std::string> {
  protected:
   void SetUp() override {
     if (!MayAttach()) GTEST_SKIP() << "Yama forbids attaching";
-    subject_.Ask("call 1");
   }
 
   Outcome Tailfin(const std::string& verb, const Words& settings = {}) {
@@ -65,7 +79,8 @@ class NativeTrace : public TestWithParam<std::string> {
   }
 
   Sandbox sandbox_;
-  Child subject_{{Program(GetParam())}};
+  const std::unique_ptr<Child> started_ = StartClearOfItsHeap(GetParam());
+  Child& subject_ = *started_;
 };
 
 TEST_P(NativeTrace, CountsNestedAndTailCalls) {
