@@ -16,6 +16,7 @@ target_precompile_headers(tailfin_test_precompiled PRIVATE ${TAILFIN_COMMON_HEAD
 # Test code is not what is measured, and builds three times faster unoptimised.
 function(tailfin_test_code target)
   target_compile_options(${target} PRIVATE -O0)
+  target_link_libraries(${target} PRIVATE GTest::gmock)  # The precompiled headers need its flags.
   target_precompile_headers(${target} REUSE_FROM tailfin_test_precompiled)
   tailfin_join_sources(${target})
 endfunction()
