@@ -1,7 +1,6 @@
 #include "agent/jvm/code_cache.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <span>
 
@@ -25,7 +24,7 @@ bool MayReadPageOf(Address address) { return MayRead(address & ~(kPage - 1)); }
 Address Low(Address space) { return Load(space + vm.code.low); }
 
 // The part of the cache whose committed memory holds `pc`, or 0.
-Address HeapContaining(Address pc) {
+[[gnu::always_inline]] inline Address HeapContaining(Address pc) {
   std::span<const Address> heaps;
   if (vm.code.heaps == kAbsent) {
     heaps = {reinterpret_cast<const Address*>(vm.code.single_heap), 1};
@@ -43,12 +42,6 @@ Address HeapContaining(Address pc) {
 }  // namespace
 
 bool IsInCodeCache(Address pc) { return HeapContaining(pc) != 0; }
-
-bool IsInInterpreter(Address pc) {
-  const Address queue = Load(vm.code.interpreter);
-  return queue != 0 &&
-         pc - Load(queue + vm.code.queue_buffer) < Load<uint32_t>(queue + vm.code.queue_limit);
-}
 
 // A byte for each segment of a heap says how far to step back towards the start of its block.
 CodeBlob CodeBlob::Containing(Address pc) {
@@ -78,18 +71,11 @@ std::string_view CodeBlob::name() const {
   return {text, size == in_page && MayRead(start + size) ? strnlen(text, size + kPage) : size};
 }
 
-// It is asked of every frame, and all such blobs point to one text.
-bool CodeBlob::is_compiled_method() const {
-  static constinit std::atomic<Address> known_name{1};  // Guards no data.
+bool CodeBlob::HasCompiledName() const {
   const Address text = Load(blob_ + vm.blob.name);
-  if (text == known_name.load(std::memory_order_relaxed)) return true;
   if (name() != "nmethod") return false;
-  known_name.store(text, std::memory_order_relaxed);
+  compiled_name_.store(text, std::memory_order_relaxed);
   return true;
-}
-
-size_t CodeBlob::frame_bytes() const {
-  return std::max(Int(vm.blob.frame_size), 0) * sizeof(Address);
 }
 
 bool CodeBlob::HasBuiltFrameAt(Address pc) const {

@@ -4,6 +4,8 @@
 // trusted.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <string_view>
 
 #include "agent/jvm/metadata.hpp"
@@ -28,7 +30,7 @@ class CodeBlob {
   bool Contains(Address pc) const { return pc - blob_ < Address(Int(vm.blob.size)); }
   std::string_view name() const;
   // The return address included; 0 if it has no frame of a fixed size.
-  size_t frame_bytes() const;
+  size_t frame_bytes() const { return std::max(Int(vm.blob.frame_size), 0) * sizeof(Address); }
   bool HasBuiltFrameAt(Address pc) const;
   // Where the frame of a stub that C code calls keeps its anchor, from the frame's stack pointer.
   Place upcall_anchor() const;
@@ -36,7 +38,10 @@ class CodeBlob {
   // Between the calling conventions of interpreted and compiled code.
   bool is_adapter() const { return name().find("adapter") != std::string_view::npos; }
 
-  bool is_compiled_method() const;
+  bool is_compiled_method() const {
+    return Load(blob_ + vm.blob.name) == compiled_name_.load(std::memory_order_relaxed) ||
+           HasCompiledName();
+  }
   bool is_native_wrapper() const { return name() == "native nmethod"; }
 
   // The rest is for those two kinds.
@@ -64,11 +69,19 @@ class CodeBlob {
   Address debug_data() const;
   Address metadata() const;
   int FindScope(Address pc, bool exact) const;
+  bool HasCompiledName() const;
 
+  // All compiled methods point to one text, which saves comparing it for every frame.
+  static inline constinit std::atomic<Address> compiled_name_{1};  // Guards no data.
   Address blob_;
 };
 
 bool IsInCodeCache(Address pc);
-bool IsInInterpreter(Address pc);
+
+inline bool IsInInterpreter(Address pc) {
+  const Address queue = Load(vm.code.interpreter);
+  return queue != 0 &&
+         pc - Load(queue + vm.code.queue_buffer) < Load<uint32_t>(queue + vm.code.queue_limit);
+}
 
 }  // namespace tailfin::jvm

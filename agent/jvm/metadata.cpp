@@ -19,7 +19,7 @@ bool IsPointer(Address value) {
 }
 
 // The pointer in a field of what may be no object, or 0.
-Address Follow(Address object, Place field) {
+[[gnu::always_inline]] inline Address Follow(Address object, Place field) {
   return IsPointer(object) && MayRead(object + field) ? Load(object + field) : 0;
 }
 
