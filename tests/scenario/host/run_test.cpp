@@ -1,5 +1,6 @@
 #include <csignal>
 #include <filesystem>
+#include <limits>
 #include <set>
 
 #include "format/base/procfs.hpp"
@@ -151,12 +152,20 @@ TEST_F(Running, NoTimerOrSignalOutlivesExec) {
   EXPECT_THAT(outcome.out, ::testing::EndsWith("ok\n0\n0\n"));
 }
 
-// A ratio of CPU times, which the load of the machine leaves alone.
+// A ratio of CPU times. Now and then all forks of one process take thrice as long on a busy
+// machine, so the best of several counts, and each plain process lies between two recorded ones.
 TEST_F(Running, ALargeProcessForksAsFastAsEver) {
   const Words command{host_,
                       "touch:" + std::to_string(Scale("TAILFIN_TEST_FORK_MEGABYTES", 200) * 256),
                       "forks:50"};
-  EXPECT_LT(LastNumber(Record({}, command).outcome.out), 2 * LastNumber(RunCommand(command).out));
+  const auto time_recorded = [&] { return LastNumber(Record({}, command).outcome.out); };
+  double recorded = time_recorded();
+  double plain = std::numeric_limits<double>::max();
+  for (int round = 0; round < 3; ++round) {
+    plain = std::min(plain, LastNumber(RunCommand(command).out));
+    recorded = std::min(recorded, time_recorded());
+  }
+  EXPECT_LT(recorded, 2 * plain);
 }
 
 TEST_F(Running, TheHostMayCloseEverythingAndLeaveItsMainThread) {
