@@ -75,7 +75,9 @@ TEST_P(Triggers, MemoryAndDescriptorsLevelOffOverManyRotations) {
                                             after.kibibytes, before.descriptors, after.descriptors);
     RecordProperty(pid == shop_->pid() ? "target" : "daemon", figures);
     EXPECT_LT(after.kibibytes, before.kibibytes + 10'000) << figures;
-    EXPECT_LE(after.descriptors, before.descriptors + 4) << figures;
+    // The daemon opens each of a JVM's dozen modules once more, whenever a sample first hits it.
+    const int64_t late_modules = pid == shop_->pid() ? 0 : 16;
+    EXPECT_LE(after.descriptors, before.descriptors + late_modules + 4) << figures;
   }
   RecordProperty("metaspace", fmt::format("{} to {} bytes", early_metaspace, metaspace()));
   EXPECT_EQ(List().at_pointer("/processes/0/dropped"), 0);
