@@ -1,6 +1,7 @@
 // What a snapshot keeps as chunks rotate, and that rotation keeps nothing else.
 #include <csignal>
 #include <filesystem>
+#include <map>
 
 #include "format/base/procfs.hpp"
 #include "tests/scenario/triggers/shop_test.hpp"
@@ -24,11 +25,24 @@ struct Footprint {
   int64_t descriptors;  // Of all its threads, since the agent's has a table of its own.
 };
 
+// The daemon opens a library a second time whenever a sample first hits it, which is no leak.
+int64_t CountDescriptors(const std::string& folder) {
+  std::map<std::string, int> times_open;
+  int64_t count = 0;
+  for (const auto number : ListNumbers(folder)) {
+    std::error_code closed;
+    const std::string file = fs::read_symlink(fmt::format("{}/{}", folder, number), closed);
+    const bool is_library = file.find(".so") != std::string::npos;
+    if (!closed && (++times_open[file] != 2 || !is_library)) ++count;
+  }
+  return count;
+}
+
 Footprint FootprintOf(int64_t pid) {
   const std::string status = ReadWholeFile(fmt::format("/proc/{}/status", pid)).value_or("");
   Footprint footprint{std::stoll(status.substr(status.find("RssAnon:") + 8)), 0};
   for (const pid_t id : ListNumbers(fmt::format("/proc/{}/task", pid))) {
-    const auto open = std::ssize(ListNumbers(fmt::format("/proc/{}/task/{}/fd", pid, id)));
+    const int64_t open = CountDescriptors(fmt::format("/proc/{}/task/{}/fd", pid, id));
     const auto stat = ProcessStat::Read(static_cast<pid_t>(pid), id);
     if (id == pid || (stat && stat->name() == "tailfin")) footprint.descriptors += open;
   }
@@ -75,9 +89,7 @@ TEST_P(Triggers, MemoryAndDescriptorsLevelOffOverManyRotations) {
                                             after.kibibytes, before.descriptors, after.descriptors);
     RecordProperty(pid == shop_->pid() ? "target" : "daemon", figures);
     EXPECT_LT(after.kibibytes, before.kibibytes + 10'000) << figures;
-    // The daemon opens each of a JVM's dozen modules once more, whenever a sample first hits it.
-    const int64_t late_modules = pid == shop_->pid() ? 0 : 16;
-    EXPECT_LE(after.descriptors, before.descriptors + late_modules + 4) << figures;
+    EXPECT_LE(after.descriptors, before.descriptors + 4) << figures;
   }
   RecordProperty("metaspace", fmt::format("{} to {} bytes", early_metaspace, metaspace()));
   EXPECT_EQ(List().at_pointer("/processes/0/dropped"), 0);
