@@ -116,6 +116,8 @@ Stream::Stream(int descriptor, wire::Layout layout, ThreadState* states)
   header().clock = clock_;
   header().pool_size = layout.pool_size();
   header().epoch = FirstEpoch();
+  header().level = wire::Level::kFull;
+  header().began = wire::SteadyNow();
   char name[sizeof header().process_name];
   ReadFirstLine("/proc/self/comm", name).copy(header().process_name, sizeof name - 1);
 }

@@ -36,7 +36,7 @@
 namespace tailfin::wire {
 
 inline constexpr uint64_t kMagic = 0x6e69666c696174;  // "tailfin"
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 inline constexpr const char* kMemoryName = "tailfin";
 inline constexpr const char* kLinkThreadName = "tailfin";
 
@@ -64,6 +64,20 @@ inline constexpr size_t kLanes = 4;
 using Epoch = uint64_t;
 
 enum class ClockKind : uint32_t { kMonotonic, kCycleCounter };
+
+// See levels.hpp.
+enum class Level : uint32_t {
+  kOutside,   // Nothing is in the process.
+  kPassive,   // The crash handler and its FaultArea.
+  kSampling,  // The crash handler, timers with their signal, and a small pool.
+  kFull,      // The link thread, and whatever the settings ask for.
+};
+
+// Why an agent has taken its timers away, and leaves sampling to the daemon.
+enum class Hazard : uint32_t { kNone, kSandbox, kSignal, kLimit, kSanitizer };
+inline constexpr std::array<std::string_view, 5> kHazardNames{
+    "", "it has set up a sandbox", "it uses the agent's signal",
+    "it has a tight limit on its resources", "it is built with a sanitizer"};
 
 enum class LossCause : uint32_t {
   kBufferFull,
@@ -144,6 +158,16 @@ struct Header {
   // Raised by a thread before its slot is first busy; the daemon looks at no slot beyond.
   std::atomic<uint32_t> slots_used;
   std::atomic<uint32_t> virtual_slots_used;
+
+  // Without the link thread there is no socket, and these words take its place. None guards other
+  // data. The agent stores the first two, and then rings the doorbell.
+  std::atomic<Level> level;  // kFull while the link thread lives, and kSampling without it.
+  std::atomic<Hazard> hazard;
+  // The daemon's order to an agent without the link thread: the CPU interval in nanoseconds, or 0
+  // for no samples. The agent stores the first value; its signal handler loads it.
+  std::atomic<int64_t> cpu_interval;
+  int64_t began;           // On the steady clock; it tells which program of its process this is.
+  uint64_t parent_stream;  // The parent's `stream`, in a forked child.
 
   // Bytes of blocks taken since the daemon last zeroed it. The daemon sleeps on it as a futex.
   alignas(64) std::atomic<uint32_t> doorbell;

@@ -2,12 +2,14 @@
 // text: a word, and after a space its argument.
 //
 //   agent:  hello STATUS, with the shared memory as a descriptor; nobody waits for a reply
+//   agent:  passive launched STATUS | passive attached STATUS, with a FaultArea as a descriptor
 //   daemon: set OPTIONS | resume OPTIONS | detach
 //   agent:  ok STATUS | error MESSAGE, once for each request
 //   daemon: list-threads OS_ID | list-heap, for a JVM to record; an id of 0 means all
 //   agent:  observe all | observe THREAD..., for the daemon to sample what the agent cannot
 //
-// STATUS is a line with the settings, and a line for each notice.
+// STATUS is a line with the settings, and a line for each notice. An agent without the link thread
+// hangs up after its first message, since it may keep no descriptor.
 #pragma once
 
 #include <fcntl.h>
@@ -25,6 +27,9 @@
 namespace tailfin::wire {
 
 inline constexpr const char* kAgentSocket = "agent.sock";
+// A file beside kAgentSocket, there if the daemon samples the kernel too, so that a native process
+// needs no timers. An agent learns that without waiting for an answer.
+inline constexpr const char* kPassiveMark = "passive";
 inline constexpr const char* kControlSocket = "control.sock";
 // Has the sockets of the host-wide daemon, which serves whoever has no daemon of their own.
 inline constexpr const char* kSystemHome = "/run/tailfin";

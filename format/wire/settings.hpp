@@ -40,6 +40,11 @@ struct Settings {
   int64_t buffer_size = 16 << 20;
   bool wait_when_full = false;
   std::string home;
+  std::string skip;  // The programs that `run` leaves alone.
+  // How many seccomp filters the tool that started the agent has found harmless for the agent's
+  // system calls, and how many for perf_event_open as well; -1 if it has not looked.
+  int64_t checked_filters = -1;
+  int64_t checked_perf_filters = -1;
 };
 
 inline constexpr std::string_view kHotProfile = "hot";
@@ -128,6 +133,17 @@ std::string GetPattern(const Settings& settings) {
   return (settings.*kPattern).empty() ? "off" : settings.*kPattern;
 }
 
+template <int64_t Settings::*kCount>
+std::string SetCount(std::string_view text, Settings& settings) {
+  settings.*kCount = ParseCount(text).value_or(-1);
+  return "";
+}
+
+template <int64_t Settings::*kCount>
+std::string GetCount(const Settings& settings) {
+  return std::to_string(settings.*kCount);
+}
+
 inline std::string SetAlloc(std::string_view text, Settings& settings) {
   const auto size = Lowercase(Trim(text)) == "off" ? 0 : ParseSize(text);
   if (!size) return OrOff(kSizeHint);
@@ -198,7 +214,7 @@ struct Setting {
   bool needs_value() const { return !value_name.empty() && !value_name.starts_with('['); }
 };
 
-inline constexpr std::array<Setting, 20> kSettings{{
+inline constexpr std::array<Setting, 23> kSettings{{
     {"cpu", "INTERVAL", "Sample each thread after this much CPU time, or off (default 10ms)",
      [](std::string_view text, Settings& settings) {
        return detail::SetInterval(text, 100'000, "the shortest interval is 100us",
@@ -289,6 +305,12 @@ inline constexpr std::array<Setting, 20> kSettings{{
        return std::string();
      },
      [](const Settings& settings) { return settings.home; }},
+    {"skip", "PATTERN", "", detail::SetPattern<&Settings::skip>,
+     detail::GetPattern<&Settings::skip>},
+    {"checked-filters", "N", "", detail::SetCount<&Settings::checked_filters>,
+     detail::GetCount<&Settings::checked_filters>},
+    {"checked-perf-filters", "N", "", detail::SetCount<&Settings::checked_perf_filters>,
+     detail::GetCount<&Settings::checked_perf_filters>},
 }};
 
 inline const Setting* FindSetting(std::string_view name) {

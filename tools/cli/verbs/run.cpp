@@ -8,6 +8,7 @@
 #include "format/wire/probed_methods.hpp"
 #include "tools/cli/descendants.hpp"
 #include "tools/cli/dumping.hpp"
+#include "tools/cli/preload.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/signals.hpp"
 #include "tools/cli/thread_match.hpp"
@@ -18,32 +19,6 @@ namespace {
 
 // As for `env` and `timeout`.
 constexpr int kTailfinFailed = 125, kCannotRun = 126, kNotFound = 127;
-
-std::string Variable(const char* name) {
-  const char* const value = getenv(name);
-  return value != nullptr ? value : "";
-}
-
-// The loader splits LD_PRELOAD at spaces and colons, and has no way to quote them.
-void Preload(const std::string& library) {
-  if (access(library.c_str(), R_OK) != 0) throw SystemError("cannot read " + library, errno);
-  const size_t slash = library.rfind('/');
-  std::string entry = library;
-  if (library.find(':') != std::string::npos) {
-    throw Error(
-        fmt::format("LD_PRELOAD cannot name {}; install Tailfin in a path with no colon", library));
-  }
-  if (library.find(' ') != std::string::npos) {
-    entry = library.substr(slash + 1);
-    const std::string earlier = Variable("LD_LIBRARY_PATH");
-    setenv("LD_LIBRARY_PATH",
-           (earlier + (earlier.empty() ? "" : ":") + library.substr(0, slash)).c_str(), 1);
-  }
-  const std::string earlier = Variable("LD_PRELOAD");
-  setenv("LD_PRELOAD", (earlier + (earlier.empty() ? "" : ":") + entry).c_str(), 1);
-  // A program built with AddressSanitizer would refuse to start behind another library.
-  setenv("ASAN_OPTIONS", ("verify_asan_link_order=0:" + Variable("ASAN_OPTIONS")).c_str(), 1);
-}
 
 // Each process tells of the items that it lacks. HasMatched speaks for them all.
 bool IsAboutNativeMatch(std::string_view notice) {
@@ -95,8 +70,7 @@ class RunCommand final : public Verb {
         file ? DaemonClient::StartPrivate({"--keep=1000w", "--min-free=0",
                                            fmt::format("--budget={}", budget_.value_or(1 << 30))})
              : DaemonClient::ConnectOrStart();
-    Preload(InstalledPath("lib/libtailfin.so"));
-    setenv("TAILFIN_SETTINGS", WithHome(settings_, daemon.home()).c_str(), 1);
+    PreloadAgent(WithHome(settings_, daemon.home()));
     Descendants descendants(daemon, settings_);
     began_ = model::Now();
     const std::optional<pid_t> child = Launch(signals, status);

@@ -1,0 +1,40 @@
+// How much of Tailfin is in a process. Threads, timers, signals and large mappings each break some
+// real program, so a process gets the lowest level that its settings allow.
+#pragma once
+
+#include <algorithm>
+#include <ctime>
+
+#include "format/wire/settings.hpp"
+
+namespace tailfin::wire {
+
+// Timers expire only at the scheduler's tick, which is also the step of the coarse clock.
+inline int64_t TimerResolution() {
+  timespec step{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+  return step.tv_nsec;
+}
+
+// The daemon sees the condition and can do all of the actions by itself.
+inline bool IsDaemonTrigger(const Trigger& trigger) {
+  return (trigger.condition == Condition::kCpu || trigger.condition == Condition::kRss) &&
+         (trigger.actions & (kSuspendThread | kResumeThread)) == 0;
+}
+
+// For a native process that does not use the API. `daemon_samples` is true where the daemon has
+// made kPassiveMark.
+inline Level LevelFor(const Settings& settings, bool daemon_samples) {
+  const bool needs_hooks = settings.alloc_interval != 0 || settings.leaks ||
+                           settings.lock_threshold || !settings.trace.empty() ||
+                           !settings.within.empty() ||
+                           !std::ranges::all_of(settings.triggers, IsDaemonTrigger);
+  if (needs_hooks) return Level::kFull;
+  if (daemon_samples) return Level::kPassive;
+  // Perf events are descriptors, which only the agent's thread can keep out of the host's sight.
+  const bool needs_perf = settings.counter != nullptr ||
+                          (settings.cpu_interval != 0 && settings.cpu_interval < TimerResolution());
+  return needs_perf || !settings.threads.empty() ? Level::kFull : Level::kSampling;
+}
+
+}  // namespace tailfin::wire
