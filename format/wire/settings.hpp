@@ -37,6 +37,8 @@ struct Settings {
   std::string within;
   std::vector<Trigger> triggers;
   std::string events = "*";
+  // False for `auto`: all events, except where recording them would cost a JVM compiled code.
+  bool are_events_asked_for = false;
   int64_t buffer_size = 16 << 20;
   bool wait_when_full = false;
   std::string home;
@@ -48,6 +50,7 @@ struct Settings {
 };
 
 inline constexpr std::string_view kHotProfile = "hot";
+inline constexpr std::string_view kAutoEvents = "auto";
 inline constexpr int64_t kMaxEvery = 1'000'000;
 
 // Of all settings together, so that they fit in a message beside the notices.
@@ -177,6 +180,12 @@ inline std::string SetProfile(std::string_view text, Settings& settings) {
   return SetMethods<&Settings::profile>(is_hot ? kHotProfile : text, settings);
 }
 
+inline std::string SetEvents(std::string_view text, Settings& settings) {
+  settings.are_events_asked_for = Lowercase(Trim(text)) != kAutoEvents;
+  settings.events = settings.are_events_asked_for ? text : "*";
+  return Trim(text).empty() ? "give '*' for all events, '!*' for none, or auto" : "";
+}
+
 inline std::string SetEvery(std::string_view text, Settings& settings) {
   const auto every = Lowercase(Trim(text)) == "off" ? 1 : ParseCount(text);
   if (!every || *every < 1 || *every > kMaxEvery) return "give a whole number from 1 to 1000000";
@@ -272,12 +281,12 @@ inline constexpr std::array<Setting, 23> kSettings{{
     {"trigger", "'CONDITION...'",
      "Add a trigger, in the words of `tailfin trigger`; off removes all", detail::AddTrigger,
      [](const Settings&) { return std::string("off"); }},
-    {"events", "PATTERN", "Which application events are on, as in 'app.*,!app.Tick' (default all)",
-     [](std::string_view text, Settings& settings) {
-       settings.events = text;
-       return std::string(Trim(text).empty() ? "give '*' for all events or '!*' for none" : "");
-     },
-     [](const Settings& settings) { return settings.events; }},
+    {"events", "PATTERN",
+     "Which application events are on, as in 'app.*,!app.Tick' (default auto: all that are free)",
+     detail::SetEvents,
+     [](const Settings& settings) {
+       return settings.are_events_asked_for ? settings.events : std::string(kAutoEvents);
+     }},
     {"buffer", "SIZE", "Shared memory for events, fixed once recording begins (default 16M)",
      [](std::string_view text, Settings& settings) -> std::string {
        const auto size = ParseSize(text);
