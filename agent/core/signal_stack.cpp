@@ -31,7 +31,7 @@ bool MapSlabOf(size_t index) {
   if (slab == nullptr) return false;
   char* none = nullptr;
   if (!slabs[index / kStacksPerSlab].compare_exchange_strong(none, slab)) {
-    munmap(slab, kStacksPerSlab * kStackSize);
+    UnmapPrivate(slab, kStacksPerSlab * kStackSize);
   }
   return true;
 }

@@ -56,14 +56,6 @@ wire::Epoch FirstEpoch() {
 
 constinit std::atomic<std::atomic<Stream*>*> Stream::live_{&never_live};
 
-void* MapPrivate(size_t size) {
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) return nullptr;
-  madvise(memory, size, MADV_NOHUGEPAGE);
-  return memory;
-}
-
 // The kernel picks the TSC only where it is constant and in step on all processors.
 wire::ClockKind Stream::Clock() {
   // -1 until the first answer, which stands. No lock guards it, since a fork could leave one held.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string>
 
+#include "agent/core/own_memory.hpp"
 #include "agent/core/thread_table.hpp"
 #include "format/wire/clock.hpp"
 #include "format/wire/layout.hpp"
@@ -70,8 +71,5 @@ class Stream {
   CallStacks calls_{layout_};
   ThreadTable threads_;
 };
-
-// Zeroed memory that costs nothing until it is touched; null on failure. Safe in a signal handler.
-void* MapPrivate(size_t size);
 
 }  // namespace tailfin::agent

@@ -1,0 +1,11 @@
+if(TAILFIN_SANITIZE)
+  return()
+endif()
+target_sources(tailfin_agent PRIVATE cxx_runtime.cpp)
+foreach(name
+    __cxa_allocate_exception __cxa_free_exception
+    __cxa_allocate_dependent_exception __cxa_free_dependent_exception
+    _ZN9__gnu_cxx27__verbose_terminate_handlerEv)
+  target_link_options(tailfin_agent PRIVATE
+    LINKER:--wrap=${name},--defsym=__wrap_${name}=tailfin_never_throw)
+endforeach()
