@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "daemon/observe/processor_sampling.hpp"
 #include "daemon/patching/plan_service.hpp"
 #include "format/base/error.hpp"
 #include "format/base/process_owner.hpp"
@@ -160,6 +161,7 @@ control::Status Service::Status(uid_t caller) const {
   status.set_pid(getpid());
   status.set_version(TAILFIN_VERSION);
   status.set_is_host_wide(is_host_wide_);
+  status.set_samples_kernel(perf::CanSampleProcessors());
   status.set_started(started_);
   status.set_repository(repository_.folder());
   status.set_bytes(repository_.bytes());

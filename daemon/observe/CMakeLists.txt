@@ -1,5 +1,5 @@
-# `tailfin run` reads a ring too.
-add_library(tailfin_perf_ring STATIC perf_ring.cpp)
+# `tailfin run` reads a ring too, and `tailfin doctor` tries the filter.
+add_library(tailfin_perf_ring STATIC perf_ring.cpp process_filter.cpp processor_sampling.cpp)
 target_link_libraries(tailfin_perf_ring PUBLIC tailfin_base)
 
 target_sources(tailfin_daemon PRIVATE

@@ -1,0 +1,10 @@
+// Whether this process may sample whole processors, which is what lets a native agent stay passive.
+#pragma once
+
+namespace tailfin::perf {
+
+// True if it is in the initial pid namespace, and may open a clock for each processor and attach a
+// ProcessFilter to it. The first call tries all of that.
+bool CanSampleProcessors();
+
+}  // namespace tailfin::perf
