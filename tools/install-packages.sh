@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for building, and for each purpose given:
-# demo, test, bench, ci or clean-root. A folder lists what it needs in packages.txt; `a|b` means b
-# where there is no a.
+# demo, test, bench, ci, clean-root, differential or differential-quick. A folder lists what it needs
+# in packages.txt; `a|b` means b where there is no a. No service is started.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # The lists for the tests, less those in the folders given.
 test_lists() {
   local folder skipped=()
-  for folder in clean_root "$@"; do skipped+=(-not -path "tests/$folder/*"); done
+  for folder in clean_root differential "$@"; do skipped+=(-not -path "tests/$folder/*"); done
   find tests -name packages.txt "${skipped[@]}"
 }
 
@@ -19,9 +19,15 @@ lists() {
       demo) echo tests/programs/java/packages.txt ;;
       test) test_lists bench fuzz ;;
       bench) test_lists fuzz ;;
-      ci) test_lists && echo .ci/packages.txt ;;
+      ci) test_lists && echo .ci/packages.txt tests/differential/quick-packages.txt ;;
       clean-root) echo tests/clean_root/packages.txt ;;
-      *) echo "$0: '$purpose' is not demo, test, bench, ci or clean-root" >&2 && return 2 ;;
+      differential) echo tests/differential/{quick-,}packages.txt ;;
+      differential-quick) echo tests/differential/quick-packages.txt ;;
+      *)
+        echo "$0: '$purpose' is not demo, test, bench, ci, clean-root, differential or" \
+          "differential-quick" >&2
+        return 2
+        ;;
     esac
   done
 }
@@ -54,4 +60,19 @@ for line in "${missing[@]}"; do
   done
   packages+=("$package")
 done
+
+# A server's package starts it unless this script forbids that. The machine's own is put back.
+policy=/usr/sbin/policy-rc.d
+saved_policy=$policy.before-tailfin
+restore_policy() {
+  "${as_root[@]}" rm -f "$policy"
+  [[ ! -e $saved_policy && ! -L $saved_policy ]] || "${as_root[@]}" mv "$saved_policy" "$policy"
+}
+if [[ -e $saved_policy || -L $saved_policy ]]; then
+  echo "$0: another install is running or was killed; if none runs, move $saved_policy to $policy" >&2
+  exit 1
+fi
+[[ ! -e $policy && ! -L $policy ]] || "${as_root[@]}" mv "$policy" "$saved_policy"
+trap restore_policy EXIT
+printf '#!/bin/sh\nexit 101\n' | "${as_root[@]}" install -m 755 /dev/stdin "$policy"
 "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${packages[@]}" >&2

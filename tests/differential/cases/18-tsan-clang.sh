@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# Clang's ThreadSanitizer.
+
+prepare() { build_workload clang -fsanitize=thread; }
+
+main() {
+  busy workload
+  outside_only
+  record ./workload
+  prints 'child: 0x700'
+}

@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# MemorySanitizer, for which memory written by other libraries is uninitialized.
+
+prepare() { build_workload clang -fsanitize=memory; }
+
+main() {
+  busy workload
+  outside_only
+  record ./workload
+  prints 'child: 0x700'
+}

@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# A 32-bit program, whose loader cannot take a 64-bit library.
+# Tags: quick
+
+prepare() { build_workload gcc -m32; }
+
+main() {
+  busy workload
+  outside_only
+  record ./workload
+  prints 'child: 0x700'
+}

@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# A static program.
+
+prepare() { build_workload gcc -static; }
+
+main() {
+  busy workload
+  outside_only
+  record ./workload
+  prints 'child: 0x700'
+}

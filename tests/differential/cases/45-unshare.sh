@@ -1,0 +1,14 @@
+# shellcheck shell=bash
+# unshare, with a program as the first process of a new pid namespace.
+
+prepare() { build_workload gcc; }
+
+main() {
+  busy_under_run workload
+  record_script <<'TEXT'
+rm gate
+unshare --map-root-user --pid --fork --mount-proc --net --ipc --uts ./workload
+unshare --map-root-user --pid --fork --mount-proc sh -c 'echo $$; sh -c "echo \$\$"; true'
+TEXT
+  prints '^2$'
+}

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Runs real programs plain and recorded, and fails on any difference. See docs/differential.md.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+
+purpose=differential
+for word in "$@"; do
+  case $word in
+    --quick) purpose=differential-quick ;;
+    -h | --help | --list) purpose= && break ;;
+  esac
+done
+[[ -z $purpose ]] || "$here/../../tools/install-packages.sh" "$purpose"
+
+PYTHONPATH=$here exec /usr/bin/python3 -B -m runner "$@"

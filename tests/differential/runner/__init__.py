@@ -1,0 +1,1 @@
+"""The runner of the differential suite. docs/differential.md describes it."""
