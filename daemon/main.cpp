@@ -13,6 +13,7 @@
 #include "daemon/readiness.hpp"
 #include "daemon/retention.hpp"
 #include "format/base/procfs.hpp"
+#include "format/wire/agents_folder.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -75,6 +76,8 @@ void Serve(const Places& places, const Flags& flags) {
   if (places.state != places.sockets) state.emplace(places.state, false);
   Configuration configuration(places.state, flags.configuration);
   Repository repository(places.state + "/repository", configuration.limits(), !is_private);
+  Descriptor contained_agents = home.KeepAgentsFolder();
+  home.KeepPassiveMarks();
   Descriptor agents = home.ListenForAgents();
   Descriptor clients = home.ListenForClients();
   if (flags.is_background) LeaveCaller(places.state);
@@ -84,6 +87,7 @@ void Serve(const Places& places, const Flags& flags) {
 
   Doorkeeper doorkeeper(repository);
   Registry registry(loop, repository, doorkeeper, std::move(agents), is_private);
+  registry.outposts().ListenForMounts(std::move(contained_agents));
   Service service({loop, repository, registry, doorkeeper, configuration}, flags.is_host_wide);
   const auto greet = [&](int socket) { return service.Greet(Peer::Of(socket)); };
   loop.Serve(std::move(clients), greet);
@@ -91,6 +95,8 @@ void Serve(const Places& places, const Flags& flags) {
   // Without its sockets a daemon could be neither asked nor replaced.
   loop.Every(model::kSecond, [&] {
     if (!home.KeepLock() || (state && !state->KeepLock())) return loop.Stop();
+    home.KeepPassiveMarks();
+    registry.outposts().ListenForMounts(home.KeepAgentsFolder());
     if (!home.Has(wire::kAgentSocket)) registry.ListenOn(home.ListenForAgents());
     if (!home.Has(wire::kControlSocket)) loop.Serve(home.ListenForClients(), greet);
   });
@@ -129,8 +135,8 @@ int Main(Flags flags) {
   Serve(places, flags);
   LogInfo("the daemon has stopped");
   if (!flags.private_home.empty()) {
-    for (const char* name :
-         {"repository", "retention", "daemon.lock", "daemon.log", "daemon.1.log"}) {
+    for (const char* name : {wire::kAgentsFolder, "repository", "retention", "daemon.lock",
+                             "daemon.log", "daemon.1.log"}) {
       fs::remove_all(places.state + '/' + name);
     }
     rmdir(places.state.c_str());

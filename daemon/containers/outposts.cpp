@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "daemon/containers/passive_mark.hpp"
 #include "daemon/log.hpp"
+#include "daemon/observe/processor_sampling.hpp"
 #include "format/base/error.hpp"
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
@@ -37,6 +39,11 @@ Descriptor MakePrivateFolder(const symbols::TargetFiles& files, const std::files
   const bool is_private =
       status.st_uid == files.view().credentials.user && (status.st_mode & 077) == 0;
   return is_private ? std::move(folder) : Descriptor();
+}
+
+void KeepPassiveMark(const symbols::TargetFiles& files, const Descriptor& folder) {
+  const bool is_wanted = perf::CanSampleProcessors();  // While this thread has its capabilities.
+  if (const symbols::ActingAs target = files.Act()) SetPassiveMark(folder, is_wanted);
 }
 
 }  // namespace
@@ -71,6 +78,7 @@ void Outposts::Open(pid_t pid, uid_t owner, const std::string& folder) {
 
 void Outposts::Listen(Outpost& outpost) {
   Descriptor folder = MakePrivateFolder(outpost.files, outpost.path);
+  if (folder) KeepPassiveMark(outpost.files, folder);
   Descriptor listener;
   const auto listen_there = [&] {
     const symbols::ActingAs target = outpost.files.Act();
@@ -109,8 +117,27 @@ void Outposts::Follow(const StoredStream& stream) {
   }
 }
 
+void Outposts::ListenForMounts(Descriptor listener) {
+  if (listener) {
+    if (mounted_listener_) on_call_();
+    mounted_watch_.reset();
+    mounted_listener_ = std::move(listener);
+  }
+  if (mounted_listener_ && !mounted_watch_) {
+    mounted_watch_ = loop_.Watch(mounted_listener_.get(), on_call_);
+  }
+}
+
 std::vector<Descriptor> Outposts::Accept() {
   std::vector<Descriptor> calls;
+  for (int count = 0; mounted_watch_ && count <= SOMAXCONN; ++count) {
+    Descriptor call(
+        accept4(mounted_listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    // Out of descriptors; ListenForMounts, which comes each second, tries again.
+    if (!call && errno != EAGAIN) mounted_watch_.reset();
+    if (!call) break;
+    calls.push_back(std::move(call));
+  }
   for (Outpost& outpost : outposts_) {
     for (int count = 0; outpost.watch && count < kMostCallsAtOnce; ++count) {
       Descriptor call(
@@ -142,6 +169,7 @@ void Outposts::Tend() {
   });
   for (Outpost& outpost : outposts_) {
     if (!outpost.watch) outpost.watch = loop_.Watch(outpost.listener.get(), on_call_);
+    KeepPassiveMark(outpost.files, outpost.folder);
     if (outpost.files.Locate(outpost.path + '/' + wire::kAgentSocket)) continue;
     try {
       Listen(outpost);        // A cleaner has been there.
@@ -156,6 +184,7 @@ void Outposts::Remove(const Outpost& outpost) {
   const Descriptor parent = LocateParent(outpost.files, outpost.path);
   if (const symbols::ActingAs target = outpost.files.Act()) {
     unlinkat(outpost.folder.get(), wire::kAgentSocket, 0);
+    SetPassiveMark(outpost.folder, false);
     unlinkat(parent.get(), std::filesystem::path(outpost.path).filename().c_str(), AT_REMOVEDIR);
   }
 }

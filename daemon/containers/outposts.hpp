@@ -28,6 +28,9 @@ class Outposts {
   // For each stream that becomes live. Notes which outpost its process came through, or opens the
   // one that an earlier daemon has noted.
   void Follow(const StoredStream& stream);
+  // Takes the listener in the daemon's own folder for agents, which containers mount, in place of
+  // the last one. A closed descriptor changes nothing.
+  void ListenForMounts(Descriptor listener);
   // The connections that are waiting.
   std::vector<Descriptor> Accept();
 
@@ -50,6 +53,8 @@ class Outposts {
   EventLoop& loop_;
   const std::function<void()> on_call_;
   std::list<Outpost> outposts_;
+  Descriptor mounted_listener_;
+  std::shared_ptr<void> mounted_watch_;
   bool will_tend_ = false;
 };
 

@@ -6,8 +6,12 @@
 
 #include <filesystem>
 
+#include "daemon/containers/passive_mark.hpp"
 #include "daemon/log.hpp"
+#include "daemon/observe/processor_sampling.hpp"
+#include "daemon/symbols/target_files.hpp"
 #include "format/base/error.hpp"
+#include "format/wire/agents_folder.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::daemon {
@@ -15,19 +19,46 @@ namespace {
 
 constexpr const char* kLockFile = "daemon.lock";
 
+// 0 unless the name itself, and not a link's target, is a socket.
+ino_t InodeOfSocket(const std::string& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+// The name may have been swapped for a link to some other file since the socket was bound.
+bool OpenSocketToAll(const std::string& path) {
+  const Descriptor place(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status {};
+  return fstat(place.get(), &status) == 0 && S_ISSOCK(status.st_mode) &&
+         chmod(symbols::PathOf(place.get()).c_str(), 0666) == 0;
+}
+
 }  // namespace
 
-Home::Home(std::string path, bool is_public) : path_(std::move(path)), is_public_(is_public) {
-  Make();
+Home::Home(std::string path, bool is_public)
+    : path_(std::move(path)), agents_folder_(PathOf(wire::kAgentsFolder)), is_public_(is_public) {
+  RefuseAgentsFolder();
+  Make(path_);
   Lock();
 }
 
-void Home::Make() const {
+void Home::Make(const std::string& folder) const {
   std::error_code error;
-  std::filesystem::create_directories(path_, error);
-  if (error) throw SystemError("cannot make " + path_, error.value());
-  if (is_public_ && chmod(path_.c_str(), 0711) != 0)
-    throw SystemError("cannot share " + path_, errno);
+  std::filesystem::create_directories(folder, error);
+  if (error) throw SystemError("cannot make " + folder, error.value());
+  if (is_public_ && chmod(folder.c_str(), 0711) != 0)
+    throw SystemError("cannot share " + folder, errno);
+}
+
+// A command starts a daemon in TAILFIN_HOME if it finds none there. In another daemon's folder for
+// agents, that one would take away the socket of every container.
+void Home::RefuseAgentsFolder() const {
+  if (!Has(wire::kAgentSocket) || Has(wire::kControlSocket) || Has(wire::kAgentsFolder)) return;
+  const Descriptor caller(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!wire::UseSocketIn(path_, wire::kAgentSocket, caller.get(), connect)) return;
+  throw Error(path_ +
+              " is a daemon's folder for agents, and takes no commands; give them where that "
+              "daemon runs, or name another folder in TAILFIN_HOME");
 }
 
 void Home::Lock() {
@@ -54,7 +85,7 @@ bool Home::HoldsLock() const {
 bool Home::KeepLock() {
   try {
     if (HoldsLock()) return true;
-    if (is_public_) Make();
+    if (is_public_) Make(path_);
     Lock();
     return true;
   } catch (const Error& error) {
@@ -67,16 +98,46 @@ bool Home::Has(const char* name) const {
   return access(PathOf(name).c_str(), F_OK) == 0 || errno != ENOENT;
 }
 
-Descriptor Home::ListenForAgents() const { return Listen(wire::kAgentSocket, SOCK_SEQPACKET); }
+Descriptor Home::ListenForAgents() const {
+  return Listen(path_, wire::kAgentSocket, SOCK_SEQPACKET);
+}
 
-Descriptor Home::ListenForClients() const { return Listen(wire::kControlSocket, SOCK_STREAM); }
+Descriptor Home::ListenForClients() const {
+  return Listen(path_, wire::kControlSocket, SOCK_STREAM);
+}
 
-Descriptor Home::Listen(const char* name, int type) const {
-  const std::string path = PathOf(name);
+Descriptor Home::KeepAgentsFolder() {
+  const std::string path = agents_folder_ + '/' + wire::kAgentSocket;
+  if (agents_folder_socket_ != 0 && InodeOfSocket(path) == agents_folder_socket_) return {};
+  try {
+    Make(agents_folder_);
+    KeepPassiveMarks();  // First, so that no agent finds the socket beside a wrong mark.
+    Descriptor listener = Listen(agents_folder_, wire::kAgentSocket, SOCK_SEQPACKET);
+    agents_folder_socket_ = InodeOfSocket(path);
+    is_agents_folder_failing_ = false;
+    return listener;
+  } catch (const Error& error) {
+    if (!std::exchange(is_agents_folder_failing_, true)) {
+      LogWarning("containers cannot reach the daemon", {{"cause", error.what()}});
+    }
+    return {};
+  }
+}
+
+void Home::KeepPassiveMarks() const { SetPassiveMarks(perf::CanSampleProcessors()); }
+
+void Home::SetPassiveMarks(bool are_wanted) const {
+  for (const std::string& folder : {path_, agents_folder_}) {
+    SetPassiveMark(Descriptor(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)), are_wanted);
+  }
+}
+
+Descriptor Home::Listen(const std::string& folder, const char* name, int type) const {
+  const std::string path = folder + '/' + name;
   unlink(path.c_str());
   Descriptor listener(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!wire::UseSocketIn(path_, name, listener.get(), bind) ||
-      (is_public_ && chmod(path.c_str(), 0666) != 0) || listen(listener.get(), SOMAXCONN) != 0) {
+  if (!wire::UseSocketIn(folder, name, listener.get(), bind) ||
+      (is_public_ && !OpenSocketToAll(path)) || listen(listener.get(), SOMAXCONN) != 0) {
     throw SystemError("cannot listen on " + path, errno);
   }
   return listener;
@@ -85,6 +146,8 @@ Descriptor Home::Listen(const char* name, int type) const {
 void Home::RemoveSockets() const {
   if (!HoldsLock()) return;
   for (const char* name : {wire::kAgentSocket, wire::kControlSocket}) unlink(PathOf(name).c_str());
+  unlink((agents_folder_ + '/' + wire::kAgentSocket).c_str());
+  SetPassiveMarks(false);
 }
 
 }  // namespace tailfin::daemon

@@ -1,5 +1,11 @@
 // The lock and the sockets in the daemon's folder, which a cleaner of old files may delete.
+//
+// The subfolder kAgentsFolder has a second socket for agents and none for commands, so a container
+// that mounts it can be recorded but can read no recording. It is never removed or replaced, since
+// a mount would stay with the old one.
 #pragma once
+
+#include <sys/types.h>
 
 #include <string>
 
@@ -20,19 +26,29 @@ class Home {
   bool Has(const char* name) const;
   Descriptor ListenForAgents() const;
   Descriptor ListenForClients() const;
-  // Those of a daemon that has taken the folder stay.
+  // Gives a listener in the agents' folder, unless the last one is still in place. Whoever has
+  // mounted that folder writable may have put anything there, so a failure is only logged.
+  Descriptor KeepAgentsFolder();
+  // Puts the passive mark in both folders if the daemon can sample the kernel, or else removes it.
+  void KeepPassiveMarks() const;
+  // With the marks. Those of a daemon that has taken the folder stay.
   void RemoveSockets() const;
 
  private:
   std::string PathOf(const char* name) const { return path_ + '/' + name; }
-  void Make() const;
+  void Make(const std::string& folder) const;
+  void RefuseAgentsFolder() const;
+  void SetPassiveMarks(bool are_wanted) const;
   void Lock();
   bool HoldsLock() const;
-  Descriptor Listen(const char* name, int type) const;
+  Descriptor Listen(const std::string& folder, const char* name, int type) const;
 
   const std::string path_;
+  const std::string agents_folder_;
   const bool is_public_;
   Descriptor lock_;
+  ino_t agents_folder_socket_ = 0;
+  bool is_agents_folder_failing_ = false;
 };
 
 }  // namespace tailfin::daemon

@@ -260,13 +260,13 @@ TEST_F(Apart, AJvmWithAReadOnlyTmpIsRefusedByName) {
   ExpectQuietEnd();
 }
 
-// A4. The daemon's folder is mounted where the host-wide one would be, and nothing names it.
+// A4. The agents' folder is mounted where the host-wide one would be, and nothing names it.
 TEST_F(Apart, LaunchingNeedsNoWritableFolder) {
   sandbox_.MustRun({"daemon", "start"});
   fs::copy(BuildPath("lib/libtailfin.so"), app_.Path("libtailfin.so"));
   fs::create_directory(app_.Path("run"));
   const Words mount{"bash", "-ec", R"(mount --bind -o ro "$0" "$1"; exec "${@:2}")",
-                    sandbox_.Path("home"), app_.Path("run")};
+                    sandbox_.Path("home/agents"), app_.Path("run")};
   const Place place{Place().launcher + Words{"unshare", "--mount"} + mount, "ro", "ro"};
   if (!Contain(place, Java("/app", {"-agentpath:/app/libtailfin.so=cpu=4ms"}))) {
     GTEST_SKIP() << kNoNamespaces;
@@ -281,13 +281,15 @@ TEST_F(Apart, ControlReturnsAfterACleaner) {
   sandbox_.MustRun({"attach", pid_, "--cpu", "4ms"});
   const ptrdiff_t before = WorkAndCount();
   const fs::path outpost = Leftovers().at(0);
-  EXPECT_EQ(fs::remove_all(outpost), 2);
+  const bool is_passive = fs::exists(sandbox_.Path("home/passive"));
+  EXPECT_EQ(fs::remove_all(outpost), is_passive ? 3 : 2);
   EXPECT_TRUE(fs::remove(Leftovers(".java_pid").at(0)));
   EXPECT_TRUE(fs::remove(sandbox_.Path("home/agent.sock")));
   EXPECT_TRUE(fs::remove(sandbox_.Path("home/control.sock")));
   WaitUntil("the sockets are back", [&] {
     return fs::exists(outpost / "agent.sock") && sandbox_.Tailfin({"daemon", "status"}).status == 0;
   });
+  EXPECT_EQ(fs::exists(outpost / "passive"), is_passive);
   sandbox_.MustRun({"set", pid_, "--cpu", "3ms"});
   EXPECT_GT(WorkAndCount(), before);
 
