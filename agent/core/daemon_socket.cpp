@@ -8,9 +8,16 @@
 namespace tailfin::agent {
 namespace {
 
+bool IsMountPoint(int folder) {
+  const ErrnoKept errno_kept;
+  struct statx status {};
+  return statx(folder, "", AT_EMPTY_PATH, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
 // In a user namespace, root and every other user from outside have one and the same id. The folder
 // then vouches for the daemon: nobody else can have made a socket in one that is ours alone, or in
-// the host-wide one.
+// the host-wide one, and one that is mounted was chosen by whoever made the container.
 bool IsTrusted(int socket, int folder, bool is_host_wide) {
   ucred peer{};
   socklen_t size = sizeof peer;
@@ -23,8 +30,8 @@ bool IsTrusted(int socket, int folder, bool is_host_wide) {
   if (peer.uid == geteuid() || peer.uid == 0) return true;
   constexpr uid_t kUnmapped = 65534;
   if (peer.uid != kUnmapped) return false;
-  return is_host_wide ? status.st_uid == kUnmapped && (status.st_mode & 022) == 0
-                      : status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+  if (status.st_uid != kUnmapped) return status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+  return (status.st_mode & 022) == 0 && (is_host_wide || IsMountPoint(folder));
 }
 
 }  // namespace

@@ -21,6 +21,7 @@
 #include "agent/jvm_profile/profiler.hpp"
 #include "agent/jvm_trace/tracer.hpp"
 #include "agent/jvm_trace/virtual_thread.hpp"
+#include "format/wire/call_trial_x86_64.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -146,6 +147,12 @@ extern "C" JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM* java, char* options, void
 }
 
 extern "C" JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM* java, char* options, void* /*reserved*/) {
+  if (options != nullptr && std::string_view(options).starts_with(wire::kTrialRequest)) {
+    if (const int call = wire::TryCalls(); !wire::AllowsAgent(call)) {
+      return wire::kTrialRefusal + call;
+    }
+    options += wire::kTrialRequest.size();
+  }
   if (!is_claimed.exchange(true)) {
     jvmtiEnv* const jvmti = AwaitEnvironment(java);
     is_claimed = jvmti != nullptr;

@@ -8,13 +8,18 @@
 #include <sstream>
 
 #include "format/base/file.hpp"
+#include "format/base/procfs.hpp"
 
 namespace tailfin::symbols {
 
 std::vector<Mapping> ReadMappings(pid_t pid) {
   constexpr std::string_view kDeleted = " (deleted)";
   std::vector<Mapping> mappings;
-  std::istringstream lines(ReadWholeFile(fmt::format("/proc/{}/maps", pid)).value_or(""));
+  std::optional<std::string> text = ReadWholeFile(fmt::format("/proc/{}/maps", pid));
+  if (!text || text->empty()) {
+    text = ReadWholeFile(fmt::format("/proc/{}/task/{}/maps", pid, LivingThread(pid)));
+  }
+  std::istringstream lines(text.value_or(""));
   for (std::string line; std::getline(lines, line);) {
     Mapping mapping;
     char access[5] = {};
@@ -43,7 +48,11 @@ std::string ReadProcessMemory(pid_t pid, uint64_t address, size_t size) {
   std::string bytes(size, '\0');
   const iovec local{bytes.data(), size};
   const iovec remote{reinterpret_cast<void*>(address), size};
-  bytes.resize(std::max<ssize_t>(process_vm_readv(pid, &local, 1, &remote, 1, 0), 0));
+  ssize_t count = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+  if (count < 0 && errno == ESRCH) {
+    count = process_vm_readv(LivingThread(pid), &local, 1, &remote, 1, 0);
+  }
+  bytes.resize(std::max<ssize_t>(count, 0));
   return bytes;
 }
 

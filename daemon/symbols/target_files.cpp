@@ -114,19 +114,22 @@ TargetFiles TargetFiles::Under(const std::string& root) {
 
 void TargetFiles::Refresh() {
   if (!*process_) return;
-  Descriptor root = OpenPlace(process_->get(), "root");
+  const std::string thread = ThreadFolder();
+  Descriptor root = OpenPlace(process_->get(), thread + "root");
   const bool has_root = static_cast<bool>(root);
   was_seen_ = was_seen_ || root || errno == EACCES;
   if (root) SetRoot(std::move(root));
   std::error_code ended;
-  const std::string folder = std::filesystem::read_symlink(PathOf(process_->get()) + "/cwd", ended);
+  const std::string folder =
+      std::filesystem::read_symlink(PathOf(process_->get()) + '/' + thread + "cwd", ended);
   if (!ended) working_folder_ = folder;
 
   const bool read_everything = view_.credentials.reads_everything;
   const bool is_guest = daemon::IsGuest(owner_);
   // First, since no process leaves a user namespace.
   const bool may_be_anyone = !is_guest || (!IsInOurNamespace() && OwnerOf(pid_) == owner_);
-  const ProcessStatus status(ReadWholeFile(PathOf(process_->get()) + "/status").value_or(""));
+  const ProcessStatus status(
+      ReadWholeFile(PathOf(process_->get()) + '/' + thread + "status").value_or(""));
   const std::vector<uint32_t> users = status.Numbers("Uid");
   const std::vector<uint32_t> groups = status.Numbers("Gid");
   if (users.size() != 4 || groups.size() != 4) return;
@@ -140,12 +143,19 @@ void TargetFiles::Refresh() {
                                        (IsInOurNamespace() || (!has_root && read_everything));
 }
 
+std::string TargetFiles::ThreadFolder() const {
+  if (OpenPlace(process_->get(), "root")) return "";
+  const pid_t thread = LivingThread(pid_);
+  return thread == pid_ ? "" : fmt::format("task/{}/", thread);
+}
+
 bool TargetFiles::IsInOurNamespace() const {
   return IsSameFile(PathOf(process_->get()) + "/ns/user", "/proc/self/ns/user");
 }
 
 bool TargetFiles::MayInspect() const {
-  return !daemon::IsGuest(owner_) || tailfin::MayInspect(owner_, pid_);
+  return !daemon::IsGuest(owner_) || tailfin::MayInspect(owner_, pid_) ||
+         tailfin::MayInspect(owner_, LivingThread(pid_));
 }
 
 void TargetFiles::SetRoot(Descriptor root) {
@@ -188,7 +198,7 @@ Descriptor TargetFiles::Reopen(const Descriptor& place) const {
 Descriptor TargetFiles::OpenFile(const std::string& path) const { return Reopen(Locate(path)); }
 
 Descriptor TargetFiles::OpenHeld(const std::string& link) const {
-  return Reopen(OpenPlace(process_->get(), link));
+  return Reopen(OpenPlace(process_->get(), ThreadFolder() + link));
 }
 
 bool IsSameFile(const std::string& one, const std::string& other) {

@@ -83,6 +83,8 @@ class TargetFiles {
   [[nodiscard]] ActingAs Act() const { return ActingAs(view_.credentials); }
 
  private:
+  // The folder, within its own in /proc, of a thread that lives; empty for the main one.
+  std::string ThreadFolder() const;
   bool IsInOurNamespace() const;  // Of users.
   void SetRoot(Descriptor root);
 

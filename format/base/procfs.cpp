@@ -65,6 +65,18 @@ std::vector<pid_t> ListNumbers(const std::string& folder) {
   return numbers;
 }
 
+pid_t LivingThread(pid_t pid) {
+  const auto lives = [pid](pid_t thread) {
+    const auto stat = ProcessStat::Read(pid, thread);
+    return stat && stat->state() != 'Z' && stat->state() != 'X';
+  };
+  if (lives(pid)) return pid;
+  for (const pid_t thread : ListNumbers(fmt::format("/proc/{}/task", pid))) {
+    if (lives(thread)) return thread;
+  }
+  return pid;
+}
+
 Descriptor OpenPidfd(pid_t pid) {
   return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
 }

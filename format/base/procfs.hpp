@@ -54,6 +54,10 @@ class ProcessStatus {
 // The entries of a folder that are numbers, such as the threads in /proc/PID/task.
 std::vector<pid_t> ListNumbers(const std::string& folder);
 
+// The pid itself, or another of the process's threads if the main one has left. /proc shows memory
+// and files only through a thread that lives.
+pid_t LivingThread(pid_t pid);
+
 // Becomes readable when the process has ended; closed if it has been reaped.
 Descriptor OpenPidfd(pid_t pid);
 bool IsReadable(const Descriptor& descriptor, int timeout_milliseconds = 0);

@@ -11,6 +11,8 @@
 
 #include "daemon/symbols/process_memory.hpp"
 #include "format/base/error.hpp"
+#include "format/base/procfs.hpp"
+#include "format/wire/agents_folder.hpp"
 #include "format/wire/link.hpp"
 #include "tools/attach/patience.hpp"
 
@@ -48,8 +50,12 @@ Delivery::Delivery(pid_t pid, std::string library, std::string home)
   const bool is_near = access(socket.c_str(), F_OK) == 0
                            ? CanUse(socket, W_OK)
                            : CanUse("/", F_OK) && files_.view().credentials.user == geteuid();
-  needs_outpost_ =
-      !is_near || !IsSameFile("/proc/self/ns/user", fmt::format("/proc/{}/ns/user", pid));
+  needs_outpost_ = !is_near || !IsSameFile("/proc/self/ns/user",
+                                           fmt::format("/proc/{}/ns/user", LivingThread(pid)));
+  if (const auto mount = needs_outpost_ ? FindMountOfAgentsFolder() : std::nullopt) {
+    home_ = *mount;
+    needs_outpost_ = false;
+  }
   if (needs_outpost_) {
     // The same each time, so that the agent knows the daemon again.
     const size_t mark = std::hash<std::string>()(home_);
@@ -69,6 +75,26 @@ bool Delivery::CanUse(const std::string& path, int access) const {
   if (!place || !IsSameFile(symbols::PathOf(place.get()), path)) return false;
   const symbols::ActingAs target = files_.Act();
   return target && Allows(place, access);
+}
+
+// Where an agent that started with the process would have looked.
+std::optional<std::string> Delivery::FindMountOfAgentsFolder() const {
+  const std::string ours = fmt::format("{}/{}/{}", home_, wire::kAgentsFolder, wire::kAgentSocket);
+  const std::string key = fmt::format("{}TAILFIN_HOME=", '\0');
+  const std::string environment =
+      '\0' +
+      ReadWholeFile(fmt::format("/proc/{}/environ", LivingThread(files_.pid()))).value_or("");
+  std::vector<std::string> folders{wire::kSystemHome};
+  if (const size_t at = environment.find(key + '/'); at != std::string::npos) {
+    folders.emplace(folders.begin(), &environment[at + key.size()]);
+  }
+  for (const std::string& folder : folders) {
+    const Descriptor socket = files_.Locate(folder + '/' + wire::kAgentSocket);
+    if (!socket || !IsSameFile(symbols::PathOf(socket.get()), ours)) continue;
+    if (const symbols::ActingAs target = files_.Act(); target && Allows(socket, W_OK))
+      return folder;
+  }
+  return std::nullopt;
 }
 
 bool Delivery::HasAgent() const {

@@ -38,6 +38,7 @@ class Delivery {
 
   bool CanUse(const std::string& path, int access) const;
   bool HasAgent() const;
+  std::optional<std::string> FindMountOfAgentsFolder() const;
   std::vector<std::string> FindFolders(Use use);
   bool CopyInto(Descriptor parent);
   void RemoveCopy();

@@ -15,8 +15,10 @@
 
 #include "format/base/error.hpp"
 #include "format/base/file.hpp"
+#include "format/wire/call_trial_x86_64.hpp"
 #include "tools/attach/hotspot_process.hpp"
 #include "tools/attach/patience.hpp"
+#include "tools/attach/seccomp.hpp"
 
 namespace tailfin::attach {
 namespace {
@@ -70,7 +72,8 @@ class Attachment {
     if (!temporary_folder_) Fail("it has no /tmp, where a JVM keeps its attach socket; mount one");
   }
 
-  void Load(const std::string& library, const std::string& options) {
+  void Load(const std::string& library, std::string options) {
+    if (RefuseIfSandboxed().needs_trial) options.insert(0, wire::kTrialRequest);
     if (std::max(library.size(), options.size()) > kLongestArgument) {
       Fail(fmt::format("a JVM takes at most {} bytes of library path or settings; shorten them",
                        kLongestArgument));
@@ -91,6 +94,7 @@ class Attachment {
     if (jvm_.HasOption("-EnableDynamicAgentLoading", "+EnableDynamicAgentLoading")) {
       RefuseWithoutAgents();
     }
+    RefuseIfSandboxed();
     if (!Connect()) RefuseIfSocketIsLost();
     const ActingAs owner(status_);
     if (faccessat(temporary_folder_.get(), ".", W_OK, AT_EACCESS) != 0) {
@@ -135,6 +139,17 @@ class Attachment {
         fmt::format("cannot attach to process {}: it runs with -XX:-EnableDynamicAgentLoading; add "
                     "--jdk-events to record without an agent, or start it under `tailfin run`",
                     jvm_.pid()));
+  }
+
+  [[noreturn]] void FailForSandbox(const std::string& hazard) const {
+    throw NoSafePoint(
+        fmt::format("cannot attach to process {}: {}; use --outside", jvm_.pid(), hazard));
+  }
+
+  SandboxCheck RefuseIfSandboxed() const {
+    SandboxCheck check = CheckSandbox(jvm_.pid());
+    if (check.hazard) FailForSandbox(*check.hazard);
+    return check;
   }
 
   void Refresh() {
@@ -266,6 +281,10 @@ class Attachment {
       Fail(
           "the agent did not start; check that the process has memory to spare, and is not "
           "recorded by another daemon or with another --buffer");
+    }
+    const long code = strtol(&reply[reply.find_last_of(" \n", reply.size() - 2) + 1], nullptr, 10);
+    if (reply.starts_with("0\n") && code >= wire::kTrialRefusal + wire::kTrialImpossible) {
+      FailForSandbox(DescribePunishment(static_cast<int>(code - wire::kTrialRefusal)));
     }
     std::string detail = reply.substr(reply.find('\n') + 1);
     std::replace_if(

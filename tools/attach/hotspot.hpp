@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "format/base/error.hpp"
+#include "tools/attach/errors.hpp"
 
 namespace tailfin::attach {
 
@@ -20,6 +20,7 @@ class AgentsDisabled : public Error {
 
 // Returns once the library's Agent_OnAttach has returned 0; waits for a JVM that is still starting.
 // The JVM resolves `library_path`, and takes at most 1,024 bytes of it and of `options`.
+// Throws NoSafePoint if the JVM's seccomp filters would punish the agent.
 void LoadIntoJvm(pid_t pid, const std::string& library_path, const std::string& options);
 
 // Throws what would keep LoadIntoJvm from working, as far as that shows without touching the JVM.

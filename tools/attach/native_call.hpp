@@ -39,9 +39,12 @@ struct LoadRequest {
   uint64_t dlerror = 0;
   std::string library;
   std::string options;
+  std::string function = "tailfin_attach";
+  bool minds_locked_memory = true;
 };
 
-// Gives what went wrong, or nothing.
+// Gives what went wrong, or nothing. Throws NoSafePoint, having loaded nothing, if the request
+// minds locked memory and the process locks whatever it maps.
 std::string CallAgent(TracedThread& thread, const LoadRequest& request, Deadline deadline);
 
 }  // namespace tailfin::attach

@@ -16,7 +16,7 @@
 #include "tools/attach/native_call.hpp"
 
 // On entry rsp is at the ucontext and rbx at the Arguments. At tailfin_stub_done, r14d is the
-// result of tailfin_attach and r15 that of dlerror.
+// result of the agent's function and r15 that of dlerror, or 1 if new memory is locked.
 asm(R"(
   .pushsection .rodata
   .balign 8
@@ -35,6 +35,17 @@ tailfin_stub:
   test %rax, %rax
   js 3f
   lea (%rax,%rsi), %rsp
+  cmpq $0, 64(%rbx)
+  je 4f
+  mov %rax, %rdi            # madvise(stack, 256 KiB, MADV_DONTNEED), which locked memory refuses
+  mov $4, %edx
+  mov $28, %eax
+  syscall
+  cmp $-22, %eax
+  jne 4f
+  inc %r15d
+  jmp 5f
+4:
   call *0(%rbx)             # __errno_location()
   mov %rax, %r12
   mov (%rax), %r13d
@@ -48,7 +59,7 @@ tailfin_stub:
   call *16(%rbx)
   test %rax, %rax
   jz 1f
-  mov 48(%rbx), %rdi        # tailfin_attach(options)
+  mov 48(%rbx), %rdi        # function(options)
   call *%rax
   mov %eax, %r14d
   jmp 2f
@@ -57,6 +68,7 @@ tailfin_stub:
   mov %rax, %r15
 2:
   mov %r13d, (%r12)
+5:
   mov $0x40000, %esi        # munmap(stack, 256 KiB)
   lea -0x40000(%rsp), %rdi
   mov %rbp, %rsp
@@ -89,8 +101,11 @@ namespace {
 
 struct Arguments {
   uint64_t errno_location, dlopen, dlsym, dlerror, library, function, options, done_signal;
+  uint64_t minds_locked_memory;
 };
 
+constexpr std::string_view kLocksNewMemory =
+    "it locks all of its new memory, and would lock the agent's; use --outside";
 constexpr uint64_t kRedZone = 128;
 constexpr uint64_t kDirectionFlag = 1 << 10;
 // The kernel's own results for a call that is to start again.
@@ -215,6 +230,7 @@ std::string Outcome(const TracedThread& thread, const LoadRequest& request, int 
   if (end.rip != request.stub + (tailfin_stub_done - tailfin_stub)) {
     return fmt::format("loading the agent raised SIG{} and was abandoned", sigabbrev_np(signal));
   }
+  if (end.r15 == 1) return std::string(kLocksNewMemory);
   if (end.r15 != 0) {
     const std::string message = symbols::ReadProcessMemory(thread.tid(), end.r15, 1024);
     return message.substr(0, message.find('\0')) +
@@ -267,9 +283,10 @@ std::string CallAgent(TracedThread& thread, const LoadRequest& request, Deadline
                             request.dlsym,
                             request.dlerror,
                             stack.Push(request.library),
-                            stack.Push("tailfin_attach"),
+                            stack.Push(request.function),
                             stack.Push(request.options),
-                            Bit(SIGWINCH)};
+                            Bit(SIGWINCH),
+                            request.minds_locked_memory ? 1U : 0U};
   user_regs_struct start = saved;
   start.rbx = stack.Push(&arguments, sizeof arguments);
   const ucontext_t frame = SignalFrame(saved, mask, stack.Push(VectorsForSignalFrame(vectors)));
@@ -295,6 +312,7 @@ std::string CallAgent(TracedThread& thread, const LoadRequest& request, Deadline
   thread.Request(PTRACE_SETSIGMASK, sizeof mask, &mask);
   thread.Request(PTRACE_SETREGSET, NT_X86_XSTATE, &vector_set);
   thread.Request(PTRACE_SETREGS, 0, &saved);
+  if (error == kLocksNewMemory) throw NoSafePoint(error);
   return error;
 }
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "format/base/error.hpp"
+#include "format/base/procfs.hpp"
 
 namespace tailfin::attach {
 namespace {
@@ -21,6 +22,14 @@ constexpr std::string_view kUnsafeFunctions[] = {
     "malloc",         "calloc",        "realloc", "free",           "memalign",
     "posix_memalign", "aligned_alloc", "fork",    "exit",           "dl_iterate_phdr",
     "get_nprocs",     "malloc_trim",   "setuid",  "pthread_create", "malloc_info"};
+
+// Each takes over the address space, signals or threads in ways that the agent would upset.
+constexpr std::pair<const char*, const char*> kSanitizers[] = {
+    {"__asan_init", "AddressSanitizer"},
+    {"__hwasan_init", "HWAddressSanitizer"},
+    {"__msan_init", "MemorySanitizer"},
+    {"__tsan_init", "ThreadSanitizer"},
+    {"__lsan_init", "LeakSanitizer"}};
 
 std::string InterpreterOf(const ElfFile& program) {
   const auto segment = program.FindSegment(PT_INTERP);
@@ -46,8 +55,9 @@ std::optional<std::string> MissingVersion(const ElfFile& library, const ElfFile&
 NativeProcess::NativeProcess(pid_t pid) : pid_(pid) {
   // A program that has only just started has not mapped its libraries yet.
   for (int tries = 0; tries < 200; ++tries, std::this_thread::sleep_for(10ms)) {
-    memory_ = Descriptor(open(fmt::format("/proc/{}/maps", pid).c_str(), O_RDONLY | O_CLOEXEC));
-    Descriptor program(open(fmt::format("/proc/{}/exe", pid).c_str(), O_RDONLY | O_CLOEXEC));
+    const pid_t thread = LivingThread(pid);
+    memory_ = Descriptor(open(fmt::format("/proc/{}/maps", thread).c_str(), O_RDONLY | O_CLOEXEC));
+    Descriptor program(open(fmt::format("/proc/{}/exe", thread).c_str(), O_RDONLY | O_CLOEXEC));
     if (!program) ThrowDenied(pid);
     program_ = ElfFile::Open(std::move(program));
     ReadModules();
@@ -58,9 +68,10 @@ NativeProcess::NativeProcess(pid_t pid) : pid_(pid) {
 
 void NativeProcess::ReadModules() {
   modules_.clear();
-  libc_ = loader_ = nullptr;
-  const std::vector<symbols::Mapping> mappings = symbols::ReadMappings(pid_);
-  const symbols::TargetFiles files(pid_);
+  libc_ = loader_ = agent_ = nullptr;
+  const pid_t thread = LivingThread(pid_);
+  const std::vector<symbols::Mapping> mappings = symbols::ReadMappings(thread);
+  const symbols::TargetFiles files(thread);
   for (const symbols::Mapping& mapping : mappings) {
     auto module = mapping.IsModuleCode() ? store_.OpenMapped(files, mapping, mappings) : nullptr;
     const auto address = module ? module->AddressOfCode(mapping.offset) : std::nullopt;
@@ -71,12 +82,37 @@ void NativeProcess::ReadModules() {
     if (loaded.module) continue;
     loaded.exports.Add(module->file().DynamicSymbols());
     loaded.has_malloc = loaded.exports.FindExport("malloc") != nullptr;
-    loaded.is_agent = loaded.exports.FindExport("tailfin_attach") != nullptr;
+    if (loaded.exports.FindExport("tailfin_attach") != nullptr) agent_ = &loaded;
     module->unwind_table();  // Now, rather than while a thread waits.
     loaded.module = std::move(module);
     if (loaded.exports.FindExport("gnu_get_libc_version") != nullptr) libc_ = &loaded;
     if (loaded.exports.FindExport("_dl_allocate_tls") != nullptr) loader_ = &loaded;
   }
+}
+
+// The tool that checks the program as it runs, if there is one.
+std::optional<std::string> NativeProcess::FindChecker() const {
+  for (const auto& [module, loaded] : modules_) {
+    if (module->path().find("/vgpreload_core-") != std::string::npos) return "valgrind";
+    for (const auto& [function, name] : kSanitizers) {
+      if (loaded.exports.FindExport(function) != nullptr) return name;
+    }
+  }
+  // GCC exports nothing of a runtime that it links statically. It still has these messages.
+  if (const auto constants = program_->FindSection(".rodata");
+      constants && program_->FindSection(".preinit_array")) {
+    const std::string text = program_->Read(constants->sh_offset, constants->sh_size);
+    if (text.find("Sanitizer CHECK failed") != std::string::npos ||
+        text.find("sanitizer_common") != std::string::npos) {
+      return "a sanitizer";
+    }
+  }
+  return std::nullopt;
+}
+
+bool NativeProcess::CanLeave() const {
+  return libc_ != nullptr && loader_ != nullptr && agent_ != nullptr &&
+         agent_->exports.FindExport(kLeaveFunction) != nullptr;
 }
 
 std::optional<std::string> NativeProcess::WhyNotLoadable(const std::string& library_path) const {
@@ -86,6 +122,7 @@ std::optional<std::string> NativeProcess::WhyNotLoadable(const std::string& libr
   if (std::ranges::any_of(modules_, [](const auto& entry) { return entry.first->is_go(); })) {
     return "it is a Go program";
   }
+  if (const auto checker = FindChecker()) return "it runs under " + *checker;
   const std::string interpreter = InterpreterOf(*program_);
   if (interpreter.find("musl") != std::string::npos) return "it uses musl";
   if (libc_ == nullptr || loader_ == nullptr) {
@@ -93,6 +130,11 @@ std::optional<std::string> NativeProcess::WhyNotLoadable(const std::string& libr
   }
   const auto library = ElfFile::Open(library_path);
   if (!library) throw Error("cannot read the agent " + library_path + "; check the installation");
+  symbols::SymbolTable ours;
+  ours.Add(library->DynamicSymbols());
+  if (agent_ != nullptr && !CanLeave() && ours.FindExport(kLeaveFunction) != nullptr) {
+    return "it has the agent of an earlier release; restart it for more than samples";
+  }
   if (const auto version = MissingVersion(*library, libc_->module->file())) {
     return fmt::format("its glibc is older than the agent's, and lacks {}", *version);
   }
@@ -113,7 +155,7 @@ uint64_t NativeProcess::FindRoomForStub() const {
       }
     }
   }
-  throw Error(fmt::format("process {} has no room for loading code; use --outside", pid_));
+  throw NoSafePoint(fmt::format("process {} has no room for loading code; use --outside", pid_));
 }
 
 LoadRequest NativeProcess::Plan(const std::string& library_path, const std::string& options) const {
@@ -123,14 +165,12 @@ LoadRequest NativeProcess::Plan(const std::string& library_path, const std::stri
     return libc_->bias + function->address;
   };
   // An agent from any install answers to its soname, and a process must not have two.
-  const bool has_agent =
-      std::ranges::any_of(modules_, [](const auto& entry) { return entry.second.is_agent; });
   return {.stub = FindRoomForStub(),
           .errno_location = in_libc("__errno_location"),
           .dlopen = in_libc("dlopen"),
           .dlsym = in_libc("dlsym"),
           .dlerror = in_libc("dlerror"),
-          .library = has_agent ? kAgentName : library_path,
+          .library = agent_ != nullptr ? kAgentName : library_path,
           .options = options};
 }
 
@@ -140,26 +180,61 @@ bool NativeProcess::IsStillMapped() const {
   return pread(memory_.get(), &first, 1, 0) == 1;
 }
 
-bool NativeProcess::IsUnsafeCaller(const symbols::NativeFrame& frame) const {
+const NativeProcess::Loaded* NativeProcess::Find(const symbols::NativeFrame& frame) const {
   const auto found = modules_.find(frame.module.get());
-  if (found == modules_.end()) return false;
-  const Loaded& loaded = found->second;
-  if (&loaded == loader_ || loaded.is_agent) return true;
-  if (!loaded.has_malloc) return false;
-  // A signal handler may have interrupted anything.
-  const auto description = frame.module->unwind_table().FindFunction(frame.address);
-  if (description && description->is_signal_frame) return true;
-  const auto* function = loaded.exports.Find(frame.address);
+  return found == modules_.end() ? nullptr : &found->second;
+}
+
+bool NativeProcess::HasSignalFrame(const symbols::NativeStack& stack) const {
+  return std::ranges::any_of(stack.frames, [&](const symbols::NativeFrame& frame) {
+    if (Find(frame) == nullptr) return false;
+    const auto description = frame.module->unwind_table().FindFunction(frame.address);
+    return description && description->is_signal_frame;
+  });
+}
+
+bool NativeProcess::IsUnsafeCaller(const symbols::NativeFrame& frame) const {
+  const Loaded* const loaded = Find(frame);
+  if (loaded == loader_) return true;
+  if (loaded == nullptr || !loaded->has_malloc) return false;
+  const auto* function = loaded->exports.Find(frame.address);
   return function != nullptr && std::ranges::count(kUnsafeFunctions, function->name) != 0;
+}
+
+// The agent may hold a lock of its own while it is on the stack, except in two places where a
+// thread can stay for all its life: below the thread's start function, and in a hook that has
+// passed its call on to libc.
+bool NativeProcess::IsAgentAtWork(const StopPoint& point, const symbols::NativeStack& stack) const {
+  if (agent_ == nullptr) return false;
+  const auto& frames = stack.frames;
+  const auto is_agent = [&](const symbols::NativeFrame& frame) { return Find(frame) == agent_; };
+  const auto is_libc = [&](const symbols::NativeFrame& frame) { return Find(frame) == libc_; };
+  for (auto inner = std::ranges::find_if(frames, is_agent); inner != frames.end();) {
+    const auto caller = std::find_if_not(inner, frames.end(), is_agent);
+    const bool starts_thread = !stack.truncated && std::all_of(caller, frames.end(), is_libc) &&
+                               !std::all_of(frames.begin(), inner, is_libc);
+    const auto* const hook = agent_->exports.Find(caller[-1].address);
+    const auto* const hooked = hook != nullptr ? libc_->exports.FindExport(hook->name) : nullptr;
+    const bool passes_on =
+        hooked != nullptr &&
+        (inner == frames.begin()
+             ? point.in_harmless_call && hook->name == "syscall"
+             : is_libc(inner[-1]) && inner[-1].address - hooked->address < hooked->size);
+    if (!starts_thread && !passes_on) return true;
+    inner = std::find_if(caller, frames.end(), is_agent);
+  }
+  return false;
 }
 
 bool NativeProcess::IsSafePoint(const StopPoint& point, const symbols::NativeStack& stack) const {
   const auto is_allocator = [&](const symbols::NativeFrame& frame) {
-    const auto found = modules_.find(frame.module.get());
-    return found != modules_.end() && found->second.has_malloc;
+    const Loaded* const loaded = Find(frame);
+    return loaded != nullptr && loaded->has_malloc;
   };
   const auto& frames = stack.frames;
-  if (std::ranges::any_of(frames, [&](const auto& frame) { return IsUnsafeCaller(frame); })) {
+  // A signal handler may have interrupted anything.
+  if (HasSignalFrame(stack) || IsAgentAtWork(point, stack) ||
+      std::ranges::any_of(frames, [&](const auto& frame) { return IsUnsafeCaller(frame); })) {
     return false;
   }
   if (point.in_harmless_call) return true;

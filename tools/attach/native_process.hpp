@@ -12,6 +12,8 @@
 
 namespace tailfin::attach {
 
+inline constexpr const char* kLeaveFunction = "tailfin_leave";
+
 // What the modules of a native process say about loading a library into it. Nothing here stops it.
 class NativeProcess {
  public:
@@ -19,6 +21,10 @@ class NativeProcess {
   explicit NativeProcess(pid_t pid);
 
   std::optional<std::string> WhyNotLoadable(const std::string& library_path) const;
+
+  // Whether it has an agent with kLeaveFunction.
+  bool CanLeave() const;
+  bool HasSignalFrame(const symbols::NativeStack& stack) const;
 
   // These three are for a process that can load it.
   LoadRequest Plan(const std::string& library_path, const std::string& options) const;
@@ -36,11 +42,13 @@ class NativeProcess {
     uint64_t bias = 0;
     symbols::SymbolTable exports;
     bool has_malloc = false;
-    bool is_agent = false;
   };
 
   void ReadModules();
+  const Loaded* Find(const symbols::NativeFrame& frame) const;
+  std::optional<std::string> FindChecker() const;
   bool IsUnsafeCaller(const symbols::NativeFrame& frame) const;
+  bool IsAgentAtWork(const StopPoint& point, const symbols::NativeStack& stack) const;
   uint64_t FindRoomForStub() const;
 
   pid_t pid_;
@@ -50,6 +58,7 @@ class NativeProcess {
   std::map<const symbols::Module*, Loaded> modules_;
   const Loaded* libc_ = nullptr;
   const Loaded* loader_ = nullptr;
+  const Loaded* agent_ = nullptr;
 };
 
 }  // namespace tailfin::attach

@@ -4,9 +4,14 @@
 #include <sys/ptrace.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <map>
 #include <vector>
 
+#include "format/base/procfs.hpp"
+#include "format/wire/call_trial_x86_64.hpp"
 #include "format/wire/seccomp.hpp"
+#include "tools/attach/hotspot.hpp"
 #include "tools/attach/traced_thread.hpp"
 
 namespace tailfin::attach {
@@ -15,42 +20,152 @@ namespace {
 using namespace std::chrono_literals;
 using Filter = std::vector<sock_filter>;
 
-// Reading them takes CAP_SYS_ADMIN; without it there are none.
-std::vector<Filter> ReadFilters(pid_t pid) {
+size_t CountFilters(pid_t thread) {
+  return strtoul(StatusField(thread, "Seccomp_filters").c_str(), nullptr, 10);
+}
+
+struct FilteredThreads {
+  bool has_strict = false;
+  size_t fewest = SIZE_MAX;  // Filters of one thread.
+  size_t most = 0;
+  // Reading a thread's filters stops it for a moment, so one stands for all that have its count of
+  // filters and, apart from numbers, its name. A program that gives some threads a sandbox of their
+  // own names them after their role.
+  std::map<std::pair<size_t, std::string>, pid_t> by_role;
+};
+
+FilteredThreads FindFilteredThreads(pid_t pid) {
+  FilteredThreads found;
+  for (const pid_t thread : ListNumbers(fmt::format("/proc/{}/task", pid))) {
+    const ProcessStatus status = ProcessStatus::Read(thread);
+    const std::string mode = status.Field("Seccomp");
+    if (mode.empty() || status.Field("State").starts_with('Z')) continue;
+    found.has_strict |= mode == "1";
+    const size_t count = strtoul(status.Field("Seccomp_filters").c_str(), nullptr, 10);
+    found.fewest = std::min(found.fewest, count);
+    found.most = std::max(found.most, count);
+    if (mode != "2") continue;
+    std::string role = ReadWholeFile(fmt::format("/proc/{}/comm", thread)).value_or("");
+    std::erase_if(role, [](unsigned char letter) { return isdigit(letter) != 0; });
+    found.by_role.try_emplace({count, role}, thread);
+  }
+  return found;
+}
+
+// The kernel shows filters only to a tracer that has CAP_SYS_ADMIN and no filter of its own.
+bool MayReadFilters() {
+  constexpr int kSysAdmin = 21;
+  const uint64_t capabilities = strtoull(StatusField(getpid(), "CapEff").c_str(), nullptr, 16);
+  return (capabilities >> kSysAdmin & 1) != 0 && CountFilters(getpid()) == 0;
+}
+
+// Nothing unless all can be read.
+std::optional<std::vector<Filter>> ReadFilters(pid_t pid, const FilteredThreads& threads) {
+  if (!MayReadFilters()) return std::nullopt;
   std::vector<Filter> filters;
-  RunAsTracer([&] {
-    const TracedThread thread(pid, pid, std::chrono::steady_clock::now() + 2s);
-    for (;;) {
+  bool has_all = true;
+  const auto read = [&](pid_t id, size_t count) {
+    const TracedThread thread(pid, id, std::chrono::steady_clock::now() + 2s);
+    for (size_t index = 0; index < count; ++index) {
       Filter filter(BPF_MAXINSNS);
-      const long size = ptrace(PTRACE_SECCOMP_GET_FILTER, pid, filters.size(), filter.data());
-      if (size <= 0) return;
+      const long size = ptrace(PTRACE_SECCOMP_GET_FILTER, id, index, filter.data());
+      if (size <= 0)
+        return StatusField(id, "State").empty();  // A thread that has ended is no risk.
       filter.resize(size);
       filters.push_back(std::move(filter));
     }
-  });
-  return filters;
+    return true;
+  };
+  try {
+    RunAsTracer([&] {
+      for (const auto& [role, id] : threads.by_role) has_all = has_all && read(id, role.first);
+    });
+  } catch (const PtraceDenied&) {
+    return std::nullopt;
+  }
+  return has_all && !filters.empty() ? std::optional(std::move(filters)) : std::nullopt;
+}
+
+// The same result as wire::TryCalls gives.
+int FindPunishedCall(const std::vector<Filter>& filters) {
+  const auto is_punished = [&](int call) {
+    return std::ranges::any_of(filters,
+                               [&](const Filter& filter) { return wire::MayPunish(filter, call); });
+  };
+  const auto found = std::ranges::find_if(wire::kAgentCalls, is_punished);
+  if (found != wire::kAgentCalls.end()) return *found;
+  return is_punished(SYS_perf_event_open) ? SYS_perf_event_open : wire::kNonePunished;
+}
+
+// The process itself, its parent, and so on. One that was put into a container has no parent there,
+// and has been given the filters of the container's first process.
+std::vector<pid_t> ListAncestry(pid_t pid) {
+  std::vector<pid_t> line;
+  for (auto stat = ProcessStat::Read(pid); stat; stat = ProcessStat::Read(pid)) {
+    line.push_back(std::exchange(pid, stat->parent()));
+  }
+  line.push_back(1);
+  return line;
+}
+
+// Whether all of the filters come from an ancestor that we share with the process.
+bool HasInheritedOurFilters(pid_t pid, size_t count) {
+  const std::vector<pid_t> ours = ListAncestry(getpid());
+  return CountFilters(*std::ranges::find_first_of(ours, ListAncestry(pid))) == count;
+}
+
+SandboxCheck Conclude(size_t count, int punished_call) {
+  SandboxCheck check;
+  if (!wire::AllowsAgent(punished_call)) check.hazard = DescribePunishment(punished_call);
+  check.options =
+      fmt::format("--checked-filters {} --checked-perf-filters {} ", check.hazard ? 0 : count,
+                  punished_call == wire::kNonePunished ? count : 0);
+  return check;
+}
+
+SandboxCheck Refuse(std::string hazard) {
+  SandboxCheck check = Conclude(0, wire::kNonePunished);
+  check.hazard = std::move(hazard);
+  return check;
 }
 
 }  // namespace
 
-std::optional<std::string> SeccompHazard(pid_t pid) {
-  const std::string mode = StatusField(pid, "Seccomp");
-  if (mode == "1") return "it is in seccomp's strict mode";
-  if (mode != "2") return std::nullopt;
-  // Those of a container that we are in too, which refuse calls rather than kill.
-  if (StatusField(pid, "Seccomp_filters") == StatusField(getpid(), "Seccomp_filters")) {
-    return std::nullopt;
+std::string DescribePunishment(int call) {
+  if (call == wire::kTrialImpossible) {
+    return "its seccomp filter might kill it, and allows no trial of the agent's system calls";
   }
-  const std::vector<Filter> filters = ReadFilters(pid);
-  if (filters.empty()) return "its seccomp filter might kill it, and only root can read the filter";
-  for (const Filter& filter : filters) {
-    for (const int call : wire::kAgentCalls) {
-      if (wire::MayPunish(filter, call)) {
-        return fmt::format("its seccomp filter could kill it for system call {}", call);
-      }
-    }
+  return fmt::format("its seccomp filter could kill it for system call {}", call);
+}
+
+SandboxCheck CheckSandbox(pid_t pid) {
+  const FilteredThreads threads = FindFilteredThreads(pid);
+  const size_t count = threads.most;
+  if (threads.has_strict) return Refuse("it is in seccomp's strict mode");
+  if (threads.by_role.empty()) return Conclude(0, wire::kNonePunished);
+  if (const auto filters = ReadFilters(pid, threads)) {
+    return Conclude(count, FindPunishedCall(*filters));
   }
-  return std::nullopt;
+  const bool has_our_count = threads.fewest == count && count == CountFilters(getpid());
+  if (has_our_count && HasInheritedOurFilters(pid, count)) return Conclude(count, wire::TryCalls());
+
+  // From here on the filters are not known for sure, and perf_event_open is the call that they
+  // are most likely to punish: systemd's @system-service has every call of the agent's but that.
+  if (threads.fewest == count && IsJvm(pid)) {
+    SandboxCheck check = Conclude(count, SYS_perf_event_open);
+    check.needs_trial = true;
+    return check;
+  }
+  if (has_our_count) {  // Most likely one launcher has set up both.
+    const int punished = wire::TryCalls();
+    return Conclude(count, wire::AllowsAgent(punished) ? SYS_perf_event_open : punished);
+  }
+  return Refuse("its seccomp filter might kill it, and only root can read the filter");
+}
+
+std::string CheckOwnSandbox() {
+  const size_t count = CountFilters(gettid());
+  return Conclude(count, count == 0 ? wire::kNonePunished : wire::TryCalls()).options;
 }
 
 }  // namespace tailfin::attach

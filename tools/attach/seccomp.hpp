@@ -1,4 +1,4 @@
-// Finds out, before an attach, whether the target's seccomp filters would let the agent run.
+// Finds out, before the agent starts, whether seccomp filters would let it run.
 #pragma once
 
 #include <sys/types.h>
@@ -8,7 +8,24 @@
 
 namespace tailfin::attach {
 
-// Why the process's seccomp filters might kill it for what the agent does; nothing if they cannot.
-std::optional<std::string> SeccompHazard(pid_t pid);
+struct SandboxCheck {
+  // Why the filters might kill the process for what the agent does; nothing if they cannot.
+  std::optional<std::string> hazard;
+  // "--checked-filters N --checked-perf-filters M ", for the agent. N is the count of filters if
+  // they are harmless for wire::kAgentCalls, and M if for perf_event_open as well; else each is 0.
+  std::string options;
+  // It is a JVM whose filters are not known here. LoadIntoJvm has the agent try its calls there
+  // before it does anything else, and N counts on that.
+  bool needs_trial = false;
+};
+
+// Covers every thread, since the agent's code may run on any.
+SandboxCheck CheckSandbox(pid_t pid);
+
+// The options for the children of this process. It costs a fork, but only if there is a filter.
+std::string CheckOwnSandbox();
+
+// The hazard in words, for a result of wire::TryCalls that does not allow the agent.
+std::string DescribePunishment(int call);
 
 }  // namespace tailfin::attach

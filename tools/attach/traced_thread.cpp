@@ -28,18 +28,19 @@ std::string StatusField(pid_t id, std::string_view key) {
 
 void ThrowDenied(pid_t pid) {
   const auto deny = [&](const std::string& cause) {
-    return Error(fmt::format("cannot attach to process {}: {}", pid, cause));
+    return PtraceDenied(fmt::format("cannot attach to process {}: {}", pid, cause));
   };
-  const std::string user = StatusField(pid, "Uid");
-  if (user.empty() || StatusField(pid, "State").starts_with('Z')) {
-    throw deny("it is not running; check the pid");
+  const pid_t thread = LivingThread(pid);
+  const std::string user = StatusField(thread, "Uid");
+  if (user.empty() || StatusField(thread, "State").starts_with('Z')) {
+    throw Error(fmt::format("cannot attach to process {}: it is not running; check the pid", pid));
   }
   const bool is_root = geteuid() == 0;
   if (!is_root && std::stoul(user) != geteuid()) {
     throw deny(fmt::format("it belongs to user {}; attach as that user or root", std::stoul(user)));
   }
   struct stat memory {};
-  if (!is_root && stat(fmt::format("/proc/{}/mem", pid).c_str(), &memory) == 0 &&
+  if (!is_root && stat(fmt::format("/proc/{}/mem", thread).c_str(), &memory) == 0 &&
       memory.st_uid != geteuid()) {
     throw deny("it is not dumpable, as after a change of user; attach as root");
   }

@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "tools/attach/errors.hpp"
+
 namespace tailfin::attach {
 
 using Deadline = std::chrono::steady_clock::time_point;
@@ -16,7 +18,8 @@ using Deadline = std::chrono::steady_clock::time_point;
 // The value of a line of /proc/ID/status, such as "State"; empty if there is none.
 std::string StatusField(pid_t id, std::string_view key);
 
-// Says why this user may not trace or read the process, and what would allow it.
+// Says why this user may not trace or read the process, and what would allow it. The error is
+// a PtraceDenied unless the process has ended.
 [[noreturn]] void ThrowDenied(pid_t pid);
 
 // Runs `work` on a thread of its own, with signals held back. The kernel lets go of whatever that

@@ -21,3 +21,8 @@ extern "C" int tailfin_attach(const char* options) {
   asm volatile("pxor %%xmm0, %%xmm0; pxor %%xmm15, %%xmm15" : : : "xmm0", "xmm15");
   return text == "refuse" ? -1 : 0;
 }
+
+extern "C" int tailfin_leave(const char* /*options*/) {
+  constexpr std::string_view kLine = "left\n";
+  return write(STDOUT_FILENO, kLine.data(), kLine.size()) > 0 ? 0 : -1;
+}

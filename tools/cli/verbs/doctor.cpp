@@ -6,6 +6,7 @@
 
 #include "daemon/containers/cgroup.hpp"
 #include "daemon/observe/perf_ring.hpp"
+#include "daemon/observe/processor_sampling.hpp"
 #include "daemon/repository/min_free.hpp"
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
@@ -15,6 +16,7 @@
 #include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
+#include "tools/attach/seccomp.hpp"
 #include "tools/attach/traced_thread.hpp"
 #include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/recorder_home.hpp"
@@ -118,6 +120,22 @@ std::string CheckPerfEvents() {
              : "with the kernel's counters; this machine shows no hardware ones";
 }
 
+// What `run` puts in a native process under default settings. A daemon that runs already has made
+// its choice; one that `run` starts has our rights.
+std::string CheckLevel() {
+  if (const auto hazard = attach::CheckSandbox(getpid()).hazard) {
+    throw Error("outside, with no agent, for whatever this shell starts: " + *hazard);
+  }
+  const std::optional<DaemonClient> daemon = DaemonClient::Connect();
+  std::error_code absent;
+  if (daemon ? fs::exists(fs::path(daemon->home()) / wire::kPassiveMark, absent)
+             : perf::CanSampleProcessors()) {
+    return "passive, with no thread, timer or signal, since the daemon may sample the kernel too";
+  }
+  return "sampling, with a timer for each thread, since the daemon may not sample the kernel; that "
+         "takes perf events and BPF, as root has them outside a container";
+}
+
 std::string CheckClock() {
   const std::string source =
       KernelSetting("/sys/devices/system/clocksource/clocksource0/current_clocksource", "unknown");
@@ -143,6 +161,16 @@ void CheckNoOtherRecorder(pid_t pid, const std::string& name) {
                   name, Printable(*home), pid));
 }
 
+std::string OnlyFromOutside(const std::string& name, const std::string& reason) {
+  try {
+    CheckPerfEvents();
+  } catch (const Error& error) {
+    throw Error(fmt::format("{} cannot take the agent: {}; and perf events are {}", name, reason,
+                            error.what()));
+  }
+  return fmt::format("{} can be sampled only from outside: {}", name, reason);
+}
+
 std::string CheckProcess(pid_t pid) {
   const std::optional<ProcessStat> stat = ProcessStat::Read(pid);
   if (!stat) throw Error(fmt::format("there is no process {}; `ps` shows the ids", pid));
@@ -150,7 +178,7 @@ std::string CheckProcess(pid_t pid) {
   const std::string name =
       Printable(container.empty() ? stat->name()
                                   : fmt::format("{} in container {:.12}", stat->name(), container));
-  if (stat->IsStopped()) {
+  if (ProcessStat::Read(pid, LivingThread(pid)).value_or(*stat).IsStopped()) {
     throw Error(fmt::format("{} is stopped; continue it with `kill -CONT {}` first", name, pid));
   }
   CheckNoOtherRecorder(pid, name);
@@ -160,6 +188,7 @@ std::string CheckProcess(pid_t pid) {
   const std::string takes_agent =
       " that can take the agent" + (steps.empty() ? "" : ", through " + steps);
   if (attach::IsJvm(pid)) {
+    if (const auto hazard = attach::CheckSandbox(pid).hazard) return OnlyFromOutside(name, *hazard);
     attach::CheckJvm(pid);
     if (const auto& obstacle = delivery.obstacle()) {
       throw Error(fmt::format("{} cannot take the agent: {}; mend that, or use --outside", name,
@@ -169,8 +198,7 @@ std::string CheckProcess(pid_t pid) {
   }
   const auto unloadable = attach::WhyNotLoadable(pid, InstalledPath(kLibrary));
   if (const auto reason = unloadable ? unloadable : delivery.obstacle()) {
-    CheckPerfEvents();
-    return fmt::format("{} can be sampled only from outside: {}", name, *reason);
+    return OnlyFromOutside(name, *reason);
   }
   if (ptrace(PTRACE_PEEKDATA, pid, nullptr, nullptr) == -1 && errno != ESRCH) {
     attach::ThrowDenied(pid);
@@ -191,6 +219,7 @@ class Doctor final : public Verb {
     Check("daemon", kNeeded, CheckDaemon);
     Check("native attach", kOptional, CheckAttaching);
     Check("perf events", kOptional, CheckPerfEvents);
+    Check("native level", kOptional, CheckLevel);
     Check("clock", kOptional, CheckClock);
     if (pid_ != 0) Check("process", kNeeded, [&] { return CheckProcess(pid_); });
     return has_failed_ ? static_cast<int>(ExitStatus::kFailed) : 0;
