@@ -21,6 +21,8 @@ add_library(stacks_lambda_terse MODULE lambda.cpp)
 target_compile_options(stacks_lambda_terse PRIVATE -g1)
 add_library(stacks_stand_in MODULE stand_in.cpp)
 target_link_options(stacks_stand_in PRIVATE LINKER:-soname,libtailfin.so)
+add_library(stacks_hooking_stand_in MODULE stand_in.cpp stand_in_hooks.cpp)
+target_link_options(stacks_hooking_stand_in PRIVATE LINKER:-soname,libtailfin.so)
 add_executable(stacks_static echo.c)
 target_link_options(stacks_static PRIVATE -static LINKER:--no-eh-frame-hdr)
 add_executable(stacks_like_go echo.c)
@@ -31,7 +33,8 @@ add_custom_command(OUTPUT ${musl_program} DEPENDS echo.c
   COMMAND musl-gcc -O2 ${CMAKE_CURRENT_SOURCE_DIR}/echo.c -o ${musl_program})
 add_custom_target(stacks_programs DEPENDS ${musl_program})
 
-foreach(name IN ITEMS workload framed victim red sky lambda lambda_terse stand_in static like_go)
+foreach(name IN ITEMS workload framed victim red sky lambda lambda_terse stand_in
+    hooking_stand_in static like_go)
   target_compile_options(stacks_${name} PRIVATE -fno-sanitize=all)
   target_link_options(stacks_${name} PRIVATE -fno-sanitize=all)
   add_dependencies(stacks_programs stacks_${name})

@@ -6,7 +6,9 @@
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -96,17 +98,10 @@ void Forbid(uint32_t call, uint32_t action) {
   Require(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0, "no seccomp");
 }
 
-}  // namespace
+std::string_view mode;
+const char* library;
 
-int main(int, char** arguments) {
-  const std::string_view mode = arguments[1];
-  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-  if (mode == "kills-memfd") Forbid(SYS_memfd_create, SECCOMP_RET_KILL_PROCESS);
-  if (mode == "kills-reboot") Forbid(SYS_reboot, SECCOMP_RET_KILL_PROCESS);
-  if (mode == "denies-ptrace") {
-    Forbid(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM);
-    execv(arguments[2], arguments + 2);
-  }
+void Work() {
   const bool is_busy = mode == "compute" || mode == "malloc" || mode == "dlopen" || mode == "gaps";
   if (is_busy) {
     signal(SIGIO, [](int) { has_input = 1; });
@@ -119,12 +114,17 @@ int main(int, char** arguments) {
   sigprocmask(SIG_SETMASK, &mask, nullptr);
   puts("ready");
   fflush(stdout);
+  if (mode == "strict") {
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
+    char byte = 0;
+    syscall(SYS_exit, read(STDIN_FILENO, &byte, 1) < 0 || write(STDOUT_FILENO, "intact\n", 7) < 0);
+  }
 
   Clock::duration longest_gap{};
   for (Clock::time_point last = Clock::now(); is_busy && has_input == 0;) {
     if (mode == "compute") Compute();
     if (mode == "malloc") Allocate();
-    if (mode == "dlopen") Load(arguments[2]);
+    if (mode == "dlopen") Load(library);
     if (mode == "gaps") {
       Pause();
       const Clock::time_point now = Clock::now();
@@ -135,11 +135,58 @@ int main(int, char** arguments) {
   if (mode == "epoll") WaitInEpoll();
   if (mode == "sleep") Sleep();
   char byte = 0;
-  Require(read(STDIN_FILENO, &byte, 1) >= 0, "read was interrupted");
+  const long count =
+      mode == "syscall" ? syscall(SYS_read, STDIN_FILENO, &byte, 1) : read(STDIN_FILENO, &byte, 1);
+  Require(count >= 0, "read was interrupted");
 
   sigset_t mask_now{};
   sigprocmask(SIG_SETMASK, nullptr, &mask_now);
   Require(memcmp(&mask, &mask_now, sizeof mask) == 0, "the signal mask changed");
   if (mode == "gaps") printf("%ld ", longest_gap / 1ns);
   puts("intact");
+  exit(0);
+}
+
+void* WorkInThread(void* /*unused*/) {
+  if (mode == "thread-kills-memfd") Forbid(SYS_memfd_create, SECCOMP_RET_KILL_PROCESS);
+  Work();
+  return nullptr;
+}
+
+}  // namespace
+
+// A second argument is a library to load, or where the work is done: "in-handler", "after-main".
+// "kills NUMBER COMMAND..." and "denies-ptrace COMMAND..." run a command under a seccomp filter.
+int main(int count, char** arguments) {
+  mode = arguments[1];
+  library = count > 2 ? arguments[2] : "";
+  const std::string_view place = library;
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  if (mode == "kills-memfd") Forbid(SYS_memfd_create, SECCOMP_RET_KILL_PROCESS);
+  if (mode == "kills-reboot") Forbid(SYS_reboot, SECCOMP_RET_KILL_PROCESS);
+  if (mode == "denies-ptrace") {
+    Forbid(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM);
+    execv(arguments[2], arguments + 2);
+  }
+  if (mode == "kills") {
+    Forbid(strtoul(arguments[2], nullptr, 10), SECCOMP_RET_KILL_PROCESS);
+    execvp(arguments[3], arguments + 3);
+  }
+  if (mode == "locks-all") Require(mlockall(MCL_CURRENT | MCL_FUTURE) == 0, "cannot lock");
+  if (mode == "locks-future") {
+    static char buffer[BUFSIZ];  // Or printing would make a heap, which would show as locked.
+    setvbuf(stdout, buffer, _IOLBF, sizeof buffer);
+    Require(mlockall(MCL_FUTURE) == 0, "cannot lock");
+  }
+  if (place == "in-handler") {
+    signal(SIGUSR1, [](int) { Work(); });
+    raise(SIGUSR1);
+  }
+  if (place == "after-main" || mode == "thread-kills-memfd") {
+    pthread_t thread;
+    pthread_create(&thread, nullptr, WorkInThread, nullptr);
+    if (place == "after-main") pthread_exit(nullptr);
+    pthread_join(thread, nullptr);
+  }
+  Work();
 }

@@ -1,8 +1,10 @@
 #include "tools/attach/native_loader.hpp"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <filesystem>
@@ -27,8 +29,9 @@ std::string StandIn() { return Program("libstacks_stand_in.so"); }
 
 class Victim : public Child {
  public:
-  explicit Victim(const std::string& mode)
-      : Child({Program("stacks_victim"), mode, Program("libstacks_red.so")}) {
+  explicit Victim(const std::string& mode, const std::string& detail = Program("libstacks_red.so"),
+                  const Words& launcher = {})
+      : Child(launcher + Words{Program("stacks_victim"), mode, detail}) {
     EXPECT_EQ(ReadLine(), "ready");
   }
 
@@ -169,6 +172,156 @@ TEST(WhyNotLoadable, NamesASeccompFilterThatWouldKill) {
   Victim lenient("kills-reboot");
   EXPECT_THAT(lenient.Load(), AnyOf("", HasSubstr("only root can read")));
   lenient.ExpectIntact();
+}
+
+void ExpectOnlyOutside(Victim& victim, const std::string& reason) {
+  EXPECT_THAT(WhyNotLoadable(victim.pid(), StandIn()), Optional(HasSubstr(reason)));
+  EXPECT_THROW(LoadIntoNative(victim.pid(), StandIn(), ""), NoSafePoint);
+  EXPECT_FALSE(victim.Maps(StandIn()));
+  victim.ExpectIntact();
+}
+
+TEST(WhyNotLoadable, NamesTheSandboxOfAnyThread) {
+  Victim one_thread("thread-kills-memfd");
+  ExpectOnlyOutside(one_thread, "seccomp");
+  Victim strict("strict");
+  WaitUntil("it is strict", [&] { return StatusField(strict.pid(), "Seccomp") == "1"; });
+  ExpectOnlyOutside(strict, "strict mode");
+}
+
+TEST(WhyNotLoadable, NamesLifeBelowASignalFrame) {
+  for (const char* mode : {"read", "compute"}) {
+    Victim victim(mode, "in-handler");
+    ExpectOnlyOutside(victim, "below a signal handler");
+  }
+}
+
+TEST(WhyNotLoadable, NamesATightLimitOnMemory) {
+  for (const auto& [option, reason] :
+       {std::pair("--as=", "limit on address space"), {"--data=", "limit on data"}}) {
+    Victim tight("read", "", {"prlimit", option + std::to_string(150 << 20)});
+    ExpectOnlyOutside(tight, reason);
+    Victim roomy("read", "", {"prlimit", option + std::to_string(300 << 20)});
+    EXPECT_EQ(roomy.Load(), "");
+    roomy.ExpectIntact();
+  }
+}
+
+TEST(WhyNotLoadable, NamesLockedMemory) {
+  Victim victim("locks-all");
+  ExpectOnlyOutside(victim, "locks all of its memory");
+}
+
+// Nothing shows this in /proc until the process next maps memory.
+TEST(Loading, StopsShortOfAProcessThatLocksItsFutureMemory) {
+  Victim victim("locks-future");
+  EXPECT_THAT([&] { LoadIntoNative(victim.pid(), StandIn(), ""); },
+              ThrowsMessage<NoSafePoint>(HasSubstr("locks all of its new memory")));
+  EXPECT_FALSE(victim.Maps(StandIn()));
+  EXPECT_THAT(StatusField(victim.pid(), "VmLck"), EndsWith(" 0 kB"));
+  victim.ExpectIntact();
+}
+
+TEST(WhyNotLoadable, NamesValgrindAndEverySanitizer) {
+  const Sandbox sandbox;
+  const auto expect = [](const Words& command, const std::string& reason) {
+    Child child(command);
+    child.Ask("started");
+    EXPECT_THAT(WhyNotLoadable(child.pid(), StandIn()), Optional(HasSubstr(reason)));
+    EXPECT_EQ(child.Ask("unharmed"), "unharmed");
+  };
+  expect({"valgrind", "-q", "--tool=none", "--vgdb=no", "cat"}, "valgrind");
+  for (const auto& [compiler, reason] :
+       {std::pair(Words{"gcc", "-fsanitize=address"}, "AddressSanitizer"),
+        {{"gcc", "-fsanitize=thread"}, "ThreadSanitizer"},
+        {{"gcc", "-fsanitize=leak"}, "LeakSanitizer"},
+        {{"gcc", "-fsanitize=address", "-static-libasan", "-s"}, "anitizer"},
+        {{"clang", "-fsanitize=memory"}, "MemorySanitizer"}}) {
+    const Outcome built = RunCommand(
+        compiler + Words{SourcePath("tests/programs/stacks/echo.c"), "-o", sandbox.Path("echo")});
+    ASSERT_EQ(built.status, 0) << built;
+    // Older runtimes cannot cope with the address randomisation of newer kernels.
+    expect({"setarch", "-R", sandbox.Path("echo")}, reason);
+  }
+}
+
+TEST(WhyNotLoadable, NamesTheAgentOfAnEarlierRelease) {
+  const Sandbox sandbox;
+  std::string bytes = ReadWholeFile(StandIn()).value_or("");
+  bytes.replace(bytes.find("tailfin_leave"), 13, "tailfin_other");
+  ReplaceFile(sandbox.Path("earlier.so"), bytes);
+  Victim victim("read", "", {"env", "LD_PRELOAD=" + sandbox.Path("earlier.so")});
+  EXPECT_FALSE(CallLeave(victim.pid()));
+  ExpectOnlyOutside(victim, "earlier release");
+}
+
+TEST(Loading, WorksAfterTheMainThreadHasLeft) {
+  Victim victim("read", "after-main");
+  WaitUntil("main has left", [&] { return StatusField(victim.pid(), "State").starts_with('Z'); });
+  EXPECT_EQ(WhyNotLoadable(victim.pid(), StandIn()), std::nullopt);
+  EXPECT_EQ(victim.Load(), "");
+  victim.ExpectIntact();
+}
+
+// Its only thread has been started by the agent's hook, and waits in another of them.
+TEST(Loading, ReachesAnAgentThatWasPreloadedThroughALinkAndIsOnTheStack) {
+  const Sandbox sandbox;
+  fs::create_symlink(Program("libstacks_hooking_stand_in.so"), sandbox.Path("link.so"));
+  Victim victim("syscall", "after-main", {"env", "LD_PRELOAD=" + sandbox.Path("link.so")});
+  EXPECT_EQ(victim.Load(), "");
+  EXPECT_FALSE(victim.Maps(StandIn()));
+  ASSERT_TRUE(CallLeave(victim.pid()));
+  EXPECT_EQ(victim.ReadLine(), "left");
+  victim.ExpectIntact();
+}
+
+TEST(CallLeave, GivesUpWhereThereIsNoAgentOrNoSafePoint) {
+  Victim plain("read");
+  EXPECT_FALSE(CallLeave(plain.pid()));
+  plain.ExpectIntact();
+  for (const auto& [mode, place] : {std::pair("read", "in-handler"), {"kills-memfd", ""}}) {
+    Victim victim(mode, place, {"env", "LD_PRELOAD=" + StandIn()});
+    EXPECT_FALSE(CallLeave(victim.pid()));
+    victim.ExpectIntact();
+  }
+}
+
+// What a process finds out about itself, and about a child, once a filter kills it for this call.
+std::string CheckUnderFilter(uint32_t call) {
+  const File report = File::Temporary();
+  const pid_t child = fork();
+  if (child == 0) {
+    sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                           BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    const sock_fprog program{std::size(steps), steps};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+    const pid_t heir = fork();
+    if (heir == 0) _exit(pause());
+    const SandboxCheck check = CheckSandbox(heir);
+    kill(heir, SIGKILL);
+    waitpid(heir, nullptr, 0);
+    const std::string own = CheckOwnSandbox();
+    dprintf(report.fd(), "%s%s", own == check.options ? own.c_str() : "they differ",
+            check.hazard.value_or("").c_str());
+    _exit(0);
+  }
+  waitpid(child, nullptr, 0);
+  return report.Read(0, 1000);
+}
+
+TEST(Seccomp, OurOwnFiltersAreTriedInAChild) {
+  const int count = std::stoi(StatusField(getpid(), "Seccomp_filters")) + 1;
+  const auto options = [](int filters, int perf_filters) {
+    return fmt::format("--checked-filters {} --checked-perf-filters {} ", filters, perf_filters);
+  };
+  EXPECT_EQ(CheckOwnSandbox(), options(count - 1, count - 1));
+  EXPECT_EQ(CheckUnderFilter(SYS_reboot), options(count, count));
+  EXPECT_EQ(CheckUnderFilter(SYS_perf_event_open), options(count, 0));
+  EXPECT_EQ(CheckUnderFilter(SYS_timer_create),
+            options(0, 0) + DescribePunishment(SYS_timer_create));
 }
 
 TEST(Seccomp, ATestOfAnArgumentGoesBothWays) {
