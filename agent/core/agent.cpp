@@ -38,9 +38,6 @@ void ContinueInChild() {
   Link* const parent = the_link.exchange(nullptr);
   if (parent == nullptr) return;
   Stream::SetLive(nullptr);
-  if (ThreadState* const thread = std::exchange(current_thread, nullptr)) {
-    thread->stream->CoverAfterFork();
-  }
   for (Component* part = Link::components; part != nullptr; part = part->next) part->ForgetParent();
   the_link = parent->MakeSuccessor();
   if (the_link == nullptr) return;

@@ -3,6 +3,7 @@
 #include <bit>
 #include <numbers>
 
+#include "agent/core/agent.hpp"
 #include "agent/core/thread_control.hpp"
 #include "format/wire/settings.hpp"
 
@@ -54,16 +55,20 @@ double ChanceOfAny(double expected) {
 
 }  // namespace
 
-AllocationSettings AllocationSettings::Of(const wire::Settings& settings) {
+AllocationSettings AllocationSettings::Of(const wire::Settings& settings, wire::Heap heap) {
+  const bool watches_leaks =
+      settings.leaks &&
+      Stream::Live()->layout().Open(AreaOf(heap), 0, sizeof(wire::LiveTable)) != nullptr;
+  if (settings.leaks && !watches_leaks) Fail(DescribeLackOfMemory("--leaks"));
   if (settings.alloc_interval == 0) {
-    return {settings.leaks ? kIntervalForLeaks : 0, false, settings.leaks};
+    return {watches_leaks ? kIntervalForLeaks : 0, false, watches_leaks};
   }
   sample_type =
       RegisterType({"jdk.ObjectAllocationSample", "Object Allocation Sample", wire::kHasStack},
                    {{"objectClass", FieldKind::kClass},
                     {"weight", FieldKind::kLong, wire::Unit::kBytes},
                     {"objectSize", FieldKind::kLong, wire::Unit::kBytes}});
-  return {static_cast<int32_t>(settings.alloc_interval), sample_type != nullptr, settings.leaks};
+  return {static_cast<int32_t>(settings.alloc_interval), sample_type != nullptr, watches_leaks};
 }
 
 uint64_t WeightOfSample(uint64_t size, int32_t interval) {
@@ -109,8 +114,10 @@ bool RecordAllocation(Writer& writer, AllocationSettings settings, wire::Sampled
 
 void LiveTableHandle::Open() {
   Stream* const stream = Stream::Live();
-  if (stream == nullptr) return;
-  wire::LiveTable& table = LiveTableOf(stream->layout(), heap_);
+  wire::LiveTable* const found =
+      stream != nullptr ? FindLiveTable(stream->layout(), heap_) : nullptr;
+  if (found == nullptr) return;
+  wire::LiveTable& table = *found;
   for (wire::LiveObject& entry : std::span(table.entries).first(table.used.exchange(0))) {
     entry.Become(wire::LiveObject::kFree);
   }

@@ -16,8 +16,8 @@ namespace tailfin::agent {
 
 // One word, so that a sampler reads all of it at once.
 struct alignas(8) AllocationSettings {
-  // On the link thread.
-  static AllocationSettings Of(const wire::Settings& settings);
+  // In Configure. It refuses --leaks if the heap's table cannot be had.
+  static AllocationSettings Of(const wire::Settings& settings, wire::Heap heap);
   bool operator==(const AllocationSettings&) const = default;
 
   int32_t interval = 0;  // 0 is off.
@@ -57,7 +57,7 @@ class LiveTableHandle {
   // Null unless it is open. Also in a child of any kind of fork, which lacks the memory.
   wire::LiveTable* get() const {
     Stream* const stream = stream_.load(std::memory_order_acquire);
-    return stream != nullptr && stream == Stream::Live() ? &LiveTableOf(stream->layout(), heap_)
+    return stream != nullptr && stream == Stream::Live() ? FindLiveTable(stream->layout(), heap_)
                                                          : nullptr;
   }
 

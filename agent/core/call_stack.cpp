@@ -2,9 +2,7 @@
 
 #include <bit>
 #include <cstring>
-#include <utility>
 
-#include "agent/core/stream.hpp"
 #include "format/wire/records.hpp"
 
 namespace tailfin::agent {
@@ -14,28 +12,34 @@ constexpr int kEntryBits = std::bit_width(wire::kMaxVirtualThreads);
 
 }  // namespace
 
-CallStacks::CallStacks(const wire::Layout& layout)
-    : layout_(layout), private_(static_cast<Private*>(MapPrivate(sizeof(Private)))) {}
-
-char* CallStacks::TakeArea(size_t size) {
-  if (private_ == nullptr || size > wire::kMaxCallArea) return nullptr;
-  const auto link = [&](uint32_t entry) -> auto& { return private_->next_area[entry]; };
-  if (const uint32_t entry = free_areas_[std::countr_zero(size)].Pop(link)) {
-    return layout_.call_arena() + (entry - 1) * wire::kLeastCallArea;
-  }
-  for (size_t used = arena_used_; used + size <= wire::kCallArenaSize;) {
-    if (arena_used_.compare_exchange_weak(used, used + size)) return layout_.call_arena() + used;
-  }
-  return nullptr;
+void CallStacks::Unmap() {
+  virtual_count_ = 0;
+  index_.Unmap();
+  stacks_.Unmap();
+  next_area_.Unmap();
 }
 
-void CallStacks::GiveBack(wire::OpenCall* area, size_t size) {
-  if (area == nullptr) return;
-  const size_t offset = reinterpret_cast<char*>(area) - layout_.call_arena();
-  free_areas_[std::countr_zero(size)].Push(
-      offset / wire::kLeastCallArea + 1, [&](uint32_t entry) -> auto& {
-        return private_->next_area[entry];
-      });
+char* CallStacks::TakeArea(size_t size, uint32_t& offset) {
+  if (size > wire::kMaxCallArea) return nullptr;
+  const auto link = [&](uint32_t entry) -> auto& { return next_area_[entry]; };
+  if (const uint32_t entry = free_areas_[std::countr_zero(size)].Pop(link)) {
+    offset = (entry - 1) * wire::kLeastCallArea;
+    return layout_.Open(wire::Area::kCalls, offset, size);
+  }
+  for (size_t used = arena_used_;;) {
+    char* const area = layout_.Open(wire::Area::kCalls, used, size);
+    if (area == nullptr || next_area_.Ensure(used / wire::kLeastCallArea + 1) == nullptr) {
+      return nullptr;
+    }
+    offset = used;
+    if (arena_used_.compare_exchange_weak(used, used + size)) return area;
+  }
+}
+
+void CallStacks::GiveBack(const CallStack& calls) {
+  if (calls.frames == nullptr) return;
+  const auto link = [&](uint32_t entry) -> auto& { return next_area_[entry]; };
+  free_areas_[std::countr_zero(calls.size)].Push(calls.offset / wire::kLeastCallArea + 1, link);
 }
 
 // The move leaves out frames whose calls have ended, so coroutines cannot make a stack creep.
@@ -49,7 +53,8 @@ bool CallStacks::Reserve(CallStack& calls, size_t text_size) {
     }
   }
   const size_t size = std::bit_ceil(std::max(needed + needed / 4, wire::kLeastCallArea));
-  char* const area = TakeArea(size);
+  uint32_t offset = 0;
+  char* const area = TakeArea(size, offset);
   if (area == nullptr) return false;
 
   auto* const frames = reinterpret_cast<wire::OpenCall*>(area);
@@ -64,53 +69,65 @@ bool CallStacks::Reserve(CallStack& calls, size_t text_size) {
   }
   // Until the depth follows, the daemon finds the end by a frame that has no start.
   frames[kept] = {};
-  calls.slot->area.store(wire::CallArea(area - layout_.call_arena(), size).word,
-                         std::memory_order_release);
-  GiveBack(std::exchange(calls.frames, frames), std::exchange(calls.size, size));
+  calls.slot->area.store(wire::CallArea(offset, size).word, std::memory_order_release);
+  GiveBack(calls);
+  calls.frames = frames;
+  calls.size = size;
+  calls.offset = offset;
   calls.SetDepth(kept);
   return true;
 }
 
 void CallStacks::Release(CallStack& calls) {
   calls.slot->depth.store(0, std::memory_order_release);
-  GiveBack(calls.frames, calls.size);
-  calls = {.slot = calls.slot};
+  GiveBack(calls);
+  calls = {.slot = calls.slot, .entry = calls.entry};
 }
 
 // Java ids count up, so they spread evenly as they are.
 std::span<std::atomic<uint64_t>> CallStacks::PlacesOf(uint64_t id) {
-  return {&private_->index[id * kWays % kIndexSize], 2 * kWays};
+  return {&(*index_.get())[id * kWays % kIndexSize], 2 * kWays};
 }
 
 CallStack* CallStacks::FindVirtual(uint64_t id) {
-  if (virtual_count() == 0) return nullptr;
+  if (virtual_count() == 0 || index_.get() == nullptr) return nullptr;
   for (const std::atomic<uint64_t>& place : PlacesOf(id)) {
     const uint64_t word = place.load(std::memory_order_relaxed);
-    if (word >> kEntryBits == id) return &private_->stacks[word % (1 << kEntryBits)];
+    if (word >> kEntryBits == id) return &stacks_[word % (1 << kEntryBits)].calls;
   }
   return nullptr;
 }
 
-CallStack* CallStacks::AddVirtual(uint64_t id) {
-  if (private_ == nullptr) return nullptr;
-  const auto link = [&](uint32_t entry) -> auto& { return private_->next_stack[entry]; };
-  uint32_t entry = free_stacks_.Pop(link);
+// 0 if there is none to be had.
+uint32_t CallStacks::TakeVirtualEntry() {
+  const auto link = [&](uint32_t entry) -> auto& { return stacks_[entry].next_free; };
+  if (const uint32_t entry = free_stacks_.Pop(link)) return entry;
   std::atomic<uint32_t>& used = layout_.header().virtual_slots_used;
-  for (uint32_t seen = used; entry == 0 && seen < wire::kMaxVirtualThreads;) {
-    if (used.compare_exchange_weak(seen, seen + 1)) entry = seen + 1;
+  for (uint32_t seen = used;;) {
+    wire::ThreadSlot* const slot = layout_.OpenSlot(wire::Area::kVirtualSlots, seen);
+    VirtualStack* const stack = slot != nullptr ? stacks_.Ensure(seen + 1) : nullptr;
+    if (stack == nullptr) return 0;
+    if (!used.compare_exchange_weak(seen, seen + 1)) continue;
+    stack->calls.slot = slot;
+    return stack->calls.entry = seen + 1;
   }
+}
+
+CallStack* CallStacks::AddVirtual(uint64_t id) {
+  const uint32_t entry = index_.Ensure() != nullptr ? TakeVirtualEntry() : 0;
   if (entry == 0) return nullptr;
+  VirtualStack& stack = stacks_[entry];
   for (std::atomic<uint64_t>& place : PlacesOf(id)) {
     if (uint64_t free = 0; !place.compare_exchange_strong(free, id << kEntryBits | entry)) continue;
-    CallStack& calls = private_->stacks[entry];
-    calls.slot = &layout_.slot(wire::kMaxThreads + entry - 1);
+    CallStack& calls = stack.calls;
     calls.slot->state = wire::ThreadSlot::kRecheck;
     calls.slot->thread.store(wire::VirtualThreadId(id), std::memory_order_release);
     calls.epoch = 0;
     ++virtual_count_;
     return &calls;
   }
-  free_stacks_.Push(entry, link);
+  free_stacks_.Push(
+      entry, [&](uint32_t /*entry*/) -> auto& { return stack.next_free; });
   return nullptr;
 }
 
@@ -122,10 +139,8 @@ void CallStacks::RemoveVirtual(CallStack& calls) {
   // The next thread will want a small area too.
   if (calls.size > wire::kLeastCallArea) Release(calls);
   --virtual_count_;
-  free_stacks_.Push(
-      &calls - private_->stacks, [&](uint32_t entry) -> auto& {
-        return private_->next_stack[entry];
-      });
+  const auto link = [&](uint32_t entry) -> auto& { return stacks_[entry].next_free; };
+  free_stacks_.Push(calls.entry, link);
 }
 
 }  // namespace tailfin::agent

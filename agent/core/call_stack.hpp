@@ -1,5 +1,5 @@
 // A thread's stack of open calls, which lies in shared memory (wire::OpenCall), and the memory and
-// slots that such stacks take. Nothing here locks or allocates.
+// slots that such stacks take. Nothing here locks or uses the heap.
 #pragma once
 
 #include <array>
@@ -9,7 +9,8 @@
 #include <string_view>
 
 #include "agent/core/free_list.hpp"
-#include "format/wire/layout.hpp"
+#include "agent/core/growing.hpp"
+#include "format/wire/mapping.hpp"
 
 namespace tailfin::agent {
 
@@ -29,6 +30,8 @@ struct CallStack {
   wire::Epoch epoch = 0;  // In which the thread was last announced.
   uint32_t within = 0;    // Open calls of --within methods.
   uint32_t left_off = 0;  // Calls without a cookie that found no room, and whose exits are to come.
+  uint32_t offset = 0;    // Of the area, in the call arena.
+  uint32_t entry = 0;     // A virtual thread's, among those of CallStacks.
 
   uint32_t depth() const { return slot->depth.load(std::memory_order_relaxed); }
   uint32_t TextBelow(uint32_t index) const { return index == 0 ? 0 : frames[index - 1].text_end; }
@@ -45,7 +48,9 @@ struct CallStack {
 // One for each stream.
 class CallStacks {
  public:
-  explicit CallStacks(const wire::Layout& layout);
+  explicit CallStacks(const wire::Mapping& layout) : layout_(layout) {}
+  // Gives the private tables back. Nobody may be using them.
+  void Unmap();
 
   // Makes room for one more frame with this much text. False if there is none.
   bool Reserve(CallStack& calls, size_t text_size);
@@ -61,20 +66,24 @@ class CallStacks {
  private:
   static constexpr size_t kWays = 8;
   static constexpr size_t kIndexSize = 2 * wire::kMaxVirtualThreads;
-  struct Private {
-    // An id and an entry of `stacks` in each word. Only a thread itself adds and removes its word.
-    std::atomic<uint64_t> index[kIndexSize + kWays];
-    CallStack stacks[wire::kMaxVirtualThreads + 1];
-    std::atomic<uint32_t> next_stack[wire::kMaxVirtualThreads + 1];
-    std::atomic<uint32_t> next_area[wire::kCallArenaSize / wire::kLeastCallArea + 1];
+  // An id and an entry of `stacks_` in each word. Only a thread itself adds and removes its word.
+  using Index = std::array<std::atomic<uint64_t>, kIndexSize + kWays>;
+  struct VirtualStack {
+    CallStack calls;
+    std::atomic<uint32_t> next_free;
   };
 
   std::span<std::atomic<uint64_t>> PlacesOf(uint64_t id);
-  char* TakeArea(size_t size);
-  void GiveBack(wire::OpenCall* area, size_t size);
+  uint32_t TakeVirtualEntry();
+  char* TakeArea(size_t size, uint32_t& offset);
+  void GiveBack(const CallStack& calls);
 
-  const wire::Layout layout_;
-  Private* const private_;               // Null for want of memory.
+  const wire::Mapping& layout_;
+  Lazy<Index> index_;
+  GrowingArray<VirtualStack, 64, wire::kMaxVirtualThreads + 1> stacks_;
+  // The links of `free_areas_`, by an area's place in the arena.
+  GrowingArray<std::atomic<uint32_t>, 1024, wire::kCallArenaSize / wire::kLeastCallArea + 1>
+      next_area_;
   std::array<FreeList, 32> free_areas_;  // By the logarithm of their size.
   std::atomic<size_t> arena_used_{0};    // Only hands out ranges, so it has no partner.
   FreeList free_stacks_;

@@ -21,6 +21,8 @@
 
 namespace tailfin::agent {
 
+struct Probe;
+
 // Lives as long as the process, since a running frame may call its probe at any later time.
 struct TracedMethod {
   // The low half has a bit for each trigger that watches it.
@@ -35,6 +37,9 @@ struct TracedMethod {
   // Follows the settings. A call keeps the roles that its method had at entry.
   std::atomic<uint32_t> roles{0};
   uint32_t number = 0;  // From 1.
+  // A native method's, since an open call has only the number. Overloads share a method, and the
+  // last of them stands here. The link thread stores it before the probe's `method`.
+  std::atomic<const Probe*> probe{nullptr};
 
   wire::Language language;
   std::string holder;
@@ -99,8 +104,9 @@ void EndCallsOfThread();
 
 namespace detail {
 
-// Each entry is stored before its number is given out.
-extern constinit TracedMethod* traced_methods[wire::kMaxTracedMethods + 1];
+// By number; at 0 stands a method with no roles. An entry is stored before its number is given out.
+// A full table is replaced by a larger copy, whose store releases it to the load in TracedMethodAt.
+[[gnu::visibility("hidden")]] extern constinit std::atomic<TracedMethod**> traced_methods;
 // --over in ticks; stored by the link thread, and a call that straddles a change gets either value.
 extern constinit std::atomic<wire::Ticks> shortest_call;
 // The stream that is live, or was until a detachment. Stored by the link thread.
@@ -177,7 +183,9 @@ class QuickWrite {
 
 }  // namespace detail
 
-inline TracedMethod& TracedMethodAt(uint32_t number) { return *detail::traced_methods[number]; }
+[[gnu::always_inline]] inline TracedMethod& TracedMethodAt(uint32_t number) {
+  return *detail::traced_methods.load(std::memory_order_acquire)[number];
+}
 
 [[gnu::always_inline]] inline bool TryEnterCall(TracedMethod& method, uint32_t cookie) {
   return detail::QuickWrite().Enter(method, cookie);

@@ -55,11 +55,7 @@ void ForEachRun(const Visit& visit) {
 void* MapUnlocked(size_t size, int flags, int descriptor) {
   void* const seed = mmap(nullptr, kPageBytes, PROT_READ | PROT_WRITE, flags, descriptor, 0);
   if (seed == MAP_FAILED) return nullptr;
-  // Only a locked page refuses this advice. Sandboxes allow madvise more often than munlock.
-  if (madvise(seed, kPageBytes, MADV_DONTNEED) != 0 && errno == EINVAL) {
-    munlock(seed, kPageBytes);
-    madvise(seed, kPageBytes, MADV_DONTNEED);
-  }
+  UndoFutureLock(seed, kPageBytes);
   void* const memory = size <= kPageBytes ? seed : mremap(seed, kPageBytes, size, MREMAP_MAYMOVE);
   if (memory != MAP_FAILED) return memory;
   const int error = errno;
@@ -92,6 +88,13 @@ void UnmapPrivate(void* memory, size_t size) {
   if (memory == nullptr) return;
   ForgetOwnMemory(memory);
   munmap(memory, size);
+}
+
+void UndoFutureLock(void* memory, size_t size) {
+  // Only locked pages refuse this advice. Sandboxes allow madvise more often than munlock.
+  if (madvise(memory, size, MADV_DONTNEED) == 0 || errno != EINVAL) return;
+  munlock(memory, size);
+  madvise(memory, size, MADV_DONTNEED);
 }
 
 void NoteOwnMemory(void* memory, size_t size) {

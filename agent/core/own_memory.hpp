@@ -17,6 +17,9 @@ void* MapShared(int descriptor, size_t size);
 // Gives back the whole of what either of those gave. Null is ignored.
 void UnmapPrivate(void* memory, size_t size);
 
+// For a new mapping with nothing in it yet: takes off the lock that MCL_FUTURE may have put on it.
+void UndoFutureLock(void* memory, size_t size);
+
 // For a mapping of the agent that is made elsewhere. Forget it before it is unmapped.
 void NoteOwnMemory(void* memory, size_t size);
 void ForgetOwnMemory(void* memory);

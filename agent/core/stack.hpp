@@ -34,8 +34,6 @@ class StackBuffer {
 
   bool truncated;         // The walk did not reach the thread's first frame.
   std::string_view mode;  // What a sampled thread was running, as "compiled"; "native" if empty.
-  // For the walker's own use. Pages cost memory only once they are touched.
-  alignas(64) std::byte scratch[64 << 10];
 
  private:
   size_t size_;

@@ -2,9 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <tailfin/tailfin.h>
 
 #include <cerrno>
+#include <utility>
+
+#include "agent/core/signal_mask.hpp"
 
 #ifdef __SANITIZE_THREAD__
 extern "C" void AnnotateBenignRaceSized(const char*, int, const volatile void*, size_t,
@@ -26,19 +31,23 @@ std::string_view ReadFirstLine(const char* path, char (&buffer)[kSize]) {
   return text.substr(0, text.find('\n'));
 }
 
-// Where the kernel does not overcommit, it answers a first touch that it cannot back with SIGBUS.
-// So there the pages that every process may touch are had at once, or not at all.
-bool Reserve(int fd, const wire::Layout& layout) {
-  char mode[4];
-  if (ReadFirstLine("/proc/sys/vm/overcommit_memory", mode) != "2") return true;
-  const auto reserve = [&](const void* part, size_t size) {
-    const off_t offset = static_cast<const char*>(part) - reinterpret_cast<char*>(&layout.header());
-    return fallocate(fd, 0, offset, static_cast<off_t>(size)) == 0;
-  };
-  return reserve(&layout.header(), sizeof(wire::Header)) &&
-         reserve(&layout.slot(0), wire::kMaxThreads * sizeof(wire::ThreadSlot)) &&
-         reserve(&layout.span(0), layout.span_count() * sizeof(wire::SpanState)) &&
-         reserve(layout.block(0), layout.pool_size());
+// The first answer stands, so a child that has lost sight of /proc has it too.
+bool MustReserve() {
+  static constinit std::atomic<int> must{-1};  // Guards no data.
+  if (must < 0) must = !wire::DoesKernelOvercommit();
+  return must != 0;
+}
+
+// A larger file would earn the host a SIGXFSZ.
+size_t LargestFile() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : 0;
+}
+
+void ReadProcessName(pid_t pid, char (&name)[16]) {
+  if (gettid() == pid && prctl(PR_GET_NAME, name) == 0) return;
+  char line[sizeof name];
+  ReadFirstLine("/proc/self/comm", line).copy(name, sizeof name - 1);
 }
 
 // Tags outlive a stream, in a forked child for one, so each stream has epochs of its own.
@@ -55,6 +64,7 @@ wire::Epoch FirstEpoch() {
 }  // namespace
 
 constinit std::atomic<std::atomic<Stream*>*> Stream::live_{&never_live};
+constinit std::atomic<Stream*> Stream::newest_{nullptr};
 
 // The kernel picks the TSC only where it is constant and in step on all processors.
 wire::ClockKind Stream::Clock() {
@@ -75,43 +85,52 @@ Stream* Stream::Create(size_t pool_size) {
     if (page == nullptr || madvise(page, sizeof(Stream*), MADV_WIPEONFORK) != 0) return nullptr;
     live_.store(static_cast<std::atomic<Stream*>*>(page));
   }
-  const size_t size = wire::Layout::SizeFor(pool_size);
+  const wire::Geometry geometry = wire::Geometry::For(pool_size, LargestFile());
+  if (geometry.file_size == 0) return errno = EFBIG, nullptr;
   const int fd = memfd_create(wire::kMemoryName, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  void* base = MAP_FAILED;
-  if (fd >= 0 && ftruncate(fd, static_cast<off_t>(size)) == 0 &&
-      fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
-    base = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  }
-  const wire::Layout layout(base, pool_size);
-  const bool is_had = base != MAP_FAILED && Reserve(fd, layout);
-  void* states = is_had ? MapPrivate(wire::kMaxThreads * sizeof(ThreadState)) : nullptr;
-  if (states == nullptr) {
-    const int error = errno;
-    if (base != MAP_FAILED) munmap(base, size);
+  if (fd < 0) return nullptr;
+  auto* const stream = new Stream(fd);
+  if (ftruncate(fd, static_cast<off_t>(geometry.file_size)) != 0 ||
+      fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0 ||
+      !stream->Map(geometry)) {
+    const ErrnoKept errno_kept;
     close(fd);
-    errno = error;
+    delete stream;
     return nullptr;
   }
-  madvise(base, size, MADV_DONTFORK);
-  madvise(base, size, MADV_DONTDUMP);  // A core dump would touch every page.
-#ifdef __SANITIZE_THREAD__
-  // The daemon orders one use of a block before the next, where the sanitizer cannot see it.
-  AnnotateBenignRaceSized(__FILE__, __LINE__, layout.block(0), pool_size, "reused blocks");
-#endif
-  return new Stream(fd, layout, static_cast<ThreadState*>(states));
+  stream->layout_.DescribeInHeader();
+  wire::Header& header = stream->header();
+  header.clock = stream->clock_;
+  header.epoch = FirstEpoch();
+  header.level = wire::Level::kFull;
+  header.began = wire::SteadyNow();
+  ReadProcessName(stream->pid_, header.process_name);
+  stream->older_ = newest_.load();
+  return newest_ = stream;
 }
 
-Stream::Stream(int descriptor, wire::Layout layout, ThreadState* states)
-    : layout_(layout), clock_(Clock()), descriptor_(descriptor), threads_(*this, states) {
-  header().magic = wire::kMagic;
-  header().version = wire::kVersion;
-  header().clock = clock_;
-  header().pool_size = layout.pool_size();
-  header().epoch = FirstEpoch();
-  header().level = wire::Level::kFull;
-  header().began = wire::SteadyNow();
-  char name[sizeof header().process_name];
-  ReadFirstLine("/proc/self/comm", name).copy(header().process_name, sizeof name - 1);
+bool Stream::Map(const wire::Geometry& geometry) {
+  const size_t size = wire::Mapping::RangeSize(geometry);
+  char* const range = static_cast<char*>(MapShared(descriptor_, size));
+  if (range == nullptr) return false;
+  if (!layout_.Adopt(range, descriptor_, geometry, {MustReserve(), NoteOwnMemory})) {
+    UnmapPrivate(range, size);
+    return false;
+  }
+  // Views take their lock and this advice from the anchors.
+  UndoFutureLock(range + geometry.areas[0].offset, wire::kAreaCount * wire::kPageSize);
+  madvise(range, size, MADV_DONTFORK);
+  madvise(range, size, MADV_DONTDUMP);  // A core dump would touch every page.
+#ifdef __SANITIZE_THREAD__
+  // The daemon orders one use of a block before the next, where the sanitizer cannot see it.
+  AnnotateBenignRaceSized(__FILE__, __LINE__, layout_.block(0), geometry.pool_size,
+                          "reused blocks");
+#endif
+  return true;
+}
+
+void Stream::CloseDescriptor() {
+  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
 }
 
 wire::Ticks Stream::TicksIn(int64_t nanoseconds) const {
@@ -128,7 +147,7 @@ wire::Ticks Stream::TicksIn(int64_t nanoseconds) const {
       std::min(static_cast<double>(nanoseconds) * ticks_per_nanosecond, 0x1p63));
 }
 
-// A Layout begins with the address of the Header. The class has no base, so offsetof is sound.
+// A Mapping begins with the address of the Header. The class has no base, so offsetof is sound.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Winvalid-offsetof"
 size_t Stream::HeaderPlace() { return offsetof(Stream, layout_); }
@@ -140,6 +159,7 @@ void Stream::SetLive(Stream* stream) {
 }
 
 ptrdiff_t Stream::Claim(size_t size) {
+  if (is_retired_.load(std::memory_order_relaxed)) return -1;
   if (size > wire::kSpanSize) return ClaimSpans(size / wire::kSpanSize);
   const size_t units = size / wire::kUnitSize;
   for (size_t span = 0; span < layout_.span_count(); ++span) {
@@ -186,10 +206,12 @@ void Stream::CountLoss(wire::LossCause cause, size_t bytes) {
   counter.events.fetch_add(1, std::memory_order_relaxed);
 }
 
-void Stream::CoverAfterFork() {
-  [[maybe_unused]] void* cover =
-      mmap(&header(), wire::Layout::SizeFor(layout_.pool_size()), PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+std::string DescribeLackOfMemory(std::string_view feature) {
+  const char* const reason =
+      errno == EFBIG ? "the process's limit on the size of files is too low; raise `ulimit -f`"
+                     : "the process is out of address space, or the machine out of memory to "
+                       "commit; see `ulimit -v` and vm.overcommit_memory";
+  return "there is no memory for " + std::string(feature) + ": " + reason;
 }
 
 }  // namespace tailfin::agent

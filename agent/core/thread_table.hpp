@@ -3,11 +3,13 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
 
 #include "agent/core/call_stack.hpp"
+#include "agent/core/growing.hpp"
 #include "format/wire/layout.hpp"
 #include "format/wire/records.hpp"
 
@@ -39,12 +41,17 @@ struct alignas(64) ThreadState {
   std::atomic<uint32_t> blocks_taken;  // Atomic only against the thread's own signal handlers.
   // Whoever swaps it to 0, the ending thread or Reap, frees the slot.
   std::atomic<pid_t> os_id;
+  std::atomic<uint32_t> next_free;  // The link of ThreadTable's FreeList.
+  bool was_writing_at_fork;
 
   // The sample handler's accounts.
   int settled_timer;
   int64_t cpu_time_owed;
 
   bool IsWriting() const { return (lanes[0].busy->load(std::memory_order_relaxed) & 1) != 0; }
+  bool IsWritingInAnyLane() const {
+    return std::ranges::any_of(lanes, [](const Lane& lane) { return (*lane.busy & 1) != 0; });
+  }
 };
 
 // One pointer in the static TLS block: any other model may allocate inside a signal handler.
@@ -52,27 +59,33 @@ extern constinit thread_local ThreadState* current_thread;
 
 class ThreadTable {
  public:
-  ThreadTable(Stream& stream, ThreadState* states);
+  explicit ThreadTable(Stream& stream);
 
-  // Sets current_thread; null if every slot is taken.
+  // Sets current_thread; null if there is no slot to be had.
   ThreadState* Enter(bool in_signal_handler);
   wire::TraceId NewTraceId() { return ++last_trace_id_; }
   // Frees the calling thread's slot. If it writes again, it does so as a new thread.
   static void Leave();
   // Frees the slots of threads that ended without Leave: those that entered in a signal handler,
-  // where no exit hook can be set. On the link thread.
+  // where no exit hook can be set. It seldom looks, and Enter calls it before the table grows.
   void Reap();
+  // Whether a thread is inside a write.
+  bool HasWriter() const;
+  // Keeps only what `spared` needs, which may be null. No other thread may be using the table.
+  void Unmap(const ThreadState* spared);
 
  private:
+  ThreadState* TakeState();
   void Free(ThreadState& state, pid_t os_id);
 
   Stream& stream_;
-  ThreadState* states_;
-  // A bit per slot. Free's release pairs with Enter's acquire.
-  std::array<std::atomic<uint64_t>, wire::kMaxThreads / 64> taken_{};
-  std::atomic<uint32_t> count_{0};               // Tells Reap when to look; it guards no data.
-  std::atomic<wire::TraceId> last_trace_id_{0};  // Only counts, so it has no partner.
-  uint32_t count_after_reaping_ = 0;
+  GrowingArray<ThreadState, 16, wire::kMaxThreads> states_;
+  // Raised once a state and its slot are mapped; those who load it may look at all below.
+  std::atomic<uint32_t> used_{0};
+  FreeList free_slots_;                           // Each entry is a slot's number plus one.
+  std::atomic<uint32_t> count_{0};                // Tells Reap when to look; it guards no data.
+  std::atomic<wire::TraceId> last_trace_id_{0};   // Only counts, so it has no partner.
+  std::atomic<uint32_t> count_after_reaping_{0};  // Guards no data.
 };
 
 }  // namespace tailfin::agent

@@ -1,4 +1,5 @@
 // The table of traced methods, and the part of the agent that makes it follow the settings.
+#include <bit>
 #include <map>
 #include <mutex>
 #include <tuple>
@@ -10,13 +11,25 @@
 
 namespace tailfin::agent {
 
-constinit TracedMethod* detail::traced_methods[wire::kMaxTracedMethods + 1]{};
+constinit std::atomic<TracedMethod**> detail::traced_methods{nullptr};
 constinit std::atomic<wire::Ticks> detail::shortest_call{0};
 
 namespace {
 
 wire::MethodName NameOf(const TracedMethod& method) {
   return {method.language, method.holder, method.name};
+}
+
+// The table doubles. The old one stays, since a probe may still be reading it.
+void MakeRoomFor(uint32_t number) {
+  if (!std::has_single_bit(number)) return;
+  auto** const larger = new TracedMethod*[2 * number];
+  if (number == 1) {
+    larger[0] = new TracedMethod{};
+  } else {
+    std::copy_n(detail::traced_methods.load(), number, larger);
+  }
+  detail::traced_methods = larger;
 }
 
 class MethodTable {
@@ -43,7 +56,8 @@ class MethodTable {
     method->holder_number = has_sibling ? sibling->second->holder_number : method->number;
     method->holder_tag = has_sibling ? sibling->second->holder_tag : new Tag{0};
     method->roles = RolesOf(*method);
-    detail::traced_methods[method->number] = method;
+    MakeRoomFor(method->number);
+    detail::traced_methods.load()[method->number] = method;
     ++count;
     return Index(method);
   }
@@ -87,6 +101,9 @@ class Tracing final : public Component {
   void Configure(const wire::Settings& settings) override {
     Stream& stream = *Stream::Live();
     detail::recent_stream = &stream;
+    if (!settings.trace.empty() && stream.layout().Open(wire::Area::kCalls, 0, 1) == nullptr) {
+      Fail(DescribeLackOfMemory("--trace"));
+    }
     detail::shortest_call = stream.TicksIn(settings.over);
     ArmTriggers(stream, settings);
     SelectEvents(settings.events);

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "agent/core/growing.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/stack_chunk.hpp"
 #include "agent/jvm/vm_flags.hpp"
@@ -71,9 +72,13 @@ struct Loader {
 constexpr TraceId kEventClassBit = TraceId{1} << 45;
 
 // No two classes start within one InstanceKlass of each other, so that is the array's stride.
-constexpr size_t kRecordsInLeaf = 1 << 18;
-constexpr size_t kLeaves = (size_t{1} << 47) / 256 / kRecordsInLeaf;
-std::atomic<ClassRecord*>* leaves;  // Enter's release pairs with FindClass's acquire.
+constexpr size_t kRecordsInLeaf = 1 << 10;
+constexpr size_t kLeavesInBranch = 1 << 14;
+constexpr size_t kRecordsInBranch = kRecordsInLeaf * kLeavesInBranch;
+using RecordLeaf = agent::Lazy<std::array<ClassRecord, kRecordsInLeaf>>;
+using RecordBranch = agent::Lazy<std::array<RecordLeaf, kLeavesInBranch>>;
+constinit agent::Lazy<std::array<RecordBranch, (size_t{1} << 47) / 256 / kRecordsInBranch>>
+    branches;
 
 // Guards all records against other changes. No JNI or JVMTI call is made under it.
 constinit std::mutex mutex;
@@ -91,11 +96,6 @@ jfieldID loader_name_field;
 jfieldID module_name_field;
 bool jni_is_checked;
 
-template <class T>
-T* MapSparse(size_t count) {
-  return static_cast<T*>(agent::MapPrivate(count * sizeof(T)));
-}
-
 uint64_t Mix(uint64_t value) {
   value = (value ^ value >> 31) * 0x9e3779b97f4a7c15;
   return (value ^ value >> 29) * 0xbf58476d1ce4e5b9 ^ value >> 32;
@@ -107,9 +107,11 @@ size_t RecordIndex(VmClass klass) { return klass.address() / vm.klass.instance_s
 
 ClassRecord* FindClass(VmClass klass) {
   const size_t index = RecordIndex(klass);
-  ClassRecord* const leaf = leaves[index / kRecordsInLeaf].load(std::memory_order_acquire);
+  auto* const branch = (*branches.get())[index / kRecordsInBranch].get();
+  if (branch == nullptr) return nullptr;
+  auto* const leaf = (*branch)[index / kRecordsInLeaf % kLeavesInBranch].get();
   if (leaf == nullptr) return nullptr;
-  ClassRecord& record = leaf[index % kRecordsInLeaf];
+  ClassRecord& record = (*leaf)[index % kRecordsInLeaf];
   return record.package.load(std::memory_order_acquire) != nullptr ? &record : nullptr;
 }
 
@@ -239,10 +241,11 @@ bool ExtendsEvent(VmClass klass) {
 void Enter(VmClass klass, Package& package) {
   const std::lock_guard lock(mutex);
   const size_t index = RecordIndex(klass);
-  std::atomic<ClassRecord*>& leaf = leaves[index / kRecordsInLeaf];
-  if (leaf == nullptr) leaf = MapSparse<ClassRecord>(kRecordsInLeaf);
+  auto* const branch = (*branches.get())[index / kRecordsInBranch].Ensure();
+  if (branch == nullptr) return;
+  auto* const leaf = (*branch)[index / kRecordsInLeaf % kLeavesInBranch].Ensure();
   if (leaf == nullptr) return;
-  ClassRecord& record = leaf[index % kRecordsInLeaf];
+  ClassRecord& record = (*leaf)[index % kRecordsInLeaf];
   if (record.package != nullptr) Unlink(record);
   record.id = ++last_id.klass | (ExtendsEvent(klass) ? kEventClassBit : 0);
   record.tag.store(0, std::memory_order_relaxed);
@@ -325,10 +328,9 @@ bool InitializeClassTable(JNIEnv* jni) {
     loader_name_field = FindField(jni, "java/lang/ClassLoader", "name", "Ljava/lang/String;");
     module_name_field = FindField(jni, "java/lang/Module", "name", "Ljava/lang/String;");
   }
-  leaves = MapSparse<std::atomic<ClassRecord*>>(kLeaves);
   boot_loader = new Loader{++last_id.loader, "bootstrap", ""};
   loaders = new LoaderMap;
-  return leaves != nullptr;
+  return branches.Ensure() != nullptr;
 }
 
 void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni) {

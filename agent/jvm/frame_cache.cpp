@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 
+#include "agent/core/growing.hpp"
+
 namespace tailfin::jvm {
 namespace {
 
@@ -21,9 +23,11 @@ struct alignas(64) Entry {
 };
 static_assert(sizeof(Entry) == 256);
 
-constinit std::array<Entry, 1 << kIndexBits> entries{};
+constinit agent::Lazy<std::array<Entry, 1 << kIndexBits>> entries;
 
-Entry& EntryOf(uint64_t site) { return entries[site * 0x9e3779b97f4a7c15 >> (64 - kIndexBits)]; }
+Entry& EntryOf(uint64_t site) {
+  return (*entries.get())[site * 0x9e3779b97f4a7c15 >> (64 - kIndexBits)];
+}
 
 uint64_t Read(const std::atomic<uint64_t>& word) { return word.load(std::memory_order_acquire); }
 void Write(std::atomic<uint64_t>& word, uint64_t value) {
@@ -33,6 +37,7 @@ void Write(std::atomic<uint64_t>& word, uint64_t value) {
 }  // namespace
 
 bool RecallCallSite(uint64_t site, wire::Epoch epoch, agent::StackBuffer& stack) {
+  if (entries.get() == nullptr) return false;
   const Entry& entry = EntryOf(site);
   const uint64_t version = Read(entry.version);
   const size_t count = Read(entry.count);
@@ -50,6 +55,7 @@ bool RecallCallSite(uint64_t site, wire::Epoch epoch, agent::StackBuffer& stack)
 }
 
 void RememberCallSite(uint64_t site, wire::Epoch epoch, std::span<const wire::Frame> frames) {
+  if (entries.Ensure() == nullptr) return;
   Entry& entry = EntryOf(site);
   uint64_t version = entry.version.load(kRelaxed);
   if (frames.size() > kMostFrames || version % 2 != 0 ||

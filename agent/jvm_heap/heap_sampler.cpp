@@ -117,7 +117,7 @@ void Join(JavaVM* java, JNIEnv* jni) {
 class HeapSampler final : public agent::Component {
  public:
   void Configure(const wire::Settings& settings) override {
-    Want(AllocationSettings::Of(settings));
+    Want(AllocationSettings::Of(settings, wire::Heap::kJava));
   }
   void Stop() override { Want({}); }
   void ForgetParent() override { joined = nullptr; }

@@ -22,7 +22,6 @@ struct Wish {
 
   std::string pattern;
   int64_t every = 1;
-  wire::ProfileArea* area = nullptr;
 };
 
 // Under State::choosing.
@@ -55,13 +54,12 @@ class ProfileTransformer final : public Transformer {
   ProfileTransformer() : Transformer("profiled") {}
 
   // False if nothing can be profiled.
-  bool Prepare(jvmtiEnv* jvmti, JNIEnv* jni, wire::ProfileArea& area) {
+  bool Prepare(jvmtiEnv* jvmti, JNIEnv* jni) {
     if (vm.version < 11) {
       Warn("no Java method is profiled: that needs JDK 11 or later");
       return false;
     }
-    if (!cells_) cells_ = std::make_unique<CellTable>(area);
-    return is_started() || Start(jvmti, jni);
+    return (cells_ || OpenCells()) && (is_started() || Start(jvmti, jni));
   }
 
   // Counting goes on, at the old rate or the new, only while the marks say so.
@@ -92,6 +90,15 @@ class ProfileTransformer final : public Transformer {
   CellTable& cells() { return *cells_; }
 
  private:
+  bool OpenCells() {
+    const agent::Stream* const stream = agent::Stream::Live();
+    if (stream == nullptr) return false;
+    char* const area = stream->layout().Open(wire::Area::kProfile, 0, sizeof(wire::ProfileArea));
+    if (area == nullptr) return Warn(agent::DescribeLackOfMemory("--profile")), false;
+    cells_ = std::make_unique<CellTable>(*reinterpret_cast<wire::ProfileArea*>(area));
+    return true;
+  }
+
   bool DefineHooks(jvmtiEnv* jvmti, JNIEnv* jni) override {
     hooks_ = DefineProfileHooks(jvmti, jni, cells());
     return hooks_ != nullptr;
@@ -155,7 +162,7 @@ bool Apply(JNIEnv* jni) {
   const Wish wish = CurrentWish();
   ProfileTransformer& transformer = state->transformer;
   const bool is_on = !wish.pattern.empty();
-  if (is_on ? !transformer.Prepare(state->jvmti, jni, *wish.area) : !transformer.is_started()) {
+  if (is_on ? !transformer.Prepare(state->jvmti, jni) : !transformer.is_started()) {
     return false;
   }
   const int64_t start = wire::SteadyNow();
@@ -196,7 +203,7 @@ class Profiler final : public agent::Component {
           "the first round of --profile hot can cost a running JVM as much as its warm-up, since "
           "the JIT must compile its hot code again");
     }
-    Want({settings.profile, settings.every, &ProfileAreaOf(agent::Stream::Live()->layout())});
+    Want({settings.profile, settings.every});
     if (state->jvmti != nullptr && CurrentWish().is_hot() && settings.cpu_interval == 0) {
       agent::Notify("--profile hot chooses by the CPU samples, which are off; add --cpu 10ms");
     }

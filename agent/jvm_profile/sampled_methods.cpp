@@ -3,6 +3,8 @@
 #include <array>
 #include <atomic>
 
+#include "agent/core/growing.hpp"
+
 namespace tailfin::jvm {
 namespace {
 
@@ -18,11 +20,12 @@ struct Slot {
 // The first two guard no data.
 constinit std::atomic<bool> is_watching{false};
 constinit std::atomic<uint32_t> next_slot{0};
-constinit std::array<Slot, 256> slots{};
+// They are mapped before samples are watched.
+constinit agent::Lazy<std::array<Slot, 256>> slots;
 
 }  // namespace
 
-void WatchSamples(bool is_wanted) { is_watching = is_wanted; }
+void WatchSamples(bool is_wanted) { is_watching = is_wanted && slots.Ensure() != nullptr; }
 
 bool AreSamplesWatched() { return is_watching.load(std::memory_order_relaxed); }
 
@@ -33,7 +36,7 @@ bool TakeSampledMethod(VmMethod method) {
     return false;
   }
   const std::string_view name = method.name();
-  Slot& slot = slots[next_slot++ % slots.size()];
+  Slot& slot = (*slots.get())[next_slot++ % slots.get()->size()];
   Slot::State free = Slot::kFree;
   if (holder.size() + name.size() >= slot.text.size() ||
       !slot.state.compare_exchange_strong(free, Slot::kClaimed)) {
@@ -48,7 +51,8 @@ bool TakeSampledMethod(VmMethod method) {
 
 std::vector<std::string> DrainSampledMethods() {
   std::vector<std::string> names;
-  for (Slot& slot : slots) {
+  if (slots.get() == nullptr) return names;
+  for (Slot& slot : *slots.get()) {
     if (slot.state != Slot::kFull) continue;
     names.emplace_back(slot.text.data(), slot.size);
     slot.state = Slot::kFree;

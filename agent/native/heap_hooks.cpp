@@ -156,7 +156,7 @@ class HeapHooks final : public Component {
  public:
   void Configure(const wire::Settings& settings) override {
     countdown.is_agents = true;
-    AllocationSettings wanted = AllocationSettings::Of(settings);
+    AllocationSettings wanted = AllocationSettings::Of(settings, wire::Heap::kNative);
     if (wanted.interval == 0) return Stop();
     const LibraryFunction allocator = FindLibraryFunction("malloc");
     if (allocator.address == nullptr) return;

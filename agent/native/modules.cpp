@@ -166,7 +166,7 @@ void NativeModule::Announce(Writer& writer) const {
 void WakeDaemonForNewModules() {
   if (!has_news.load(std::memory_order_relaxed)) return;
   has_news.store(false, std::memory_order_relaxed);
-  const wire::Layout& layout = current_thread->stream->layout();
+  const wire::Mapping& layout = current_thread->stream->layout();
   layout.AddToDoorbell(layout.doorbell_level());
 }
 

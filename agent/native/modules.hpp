@@ -42,7 +42,9 @@ class ModuleFinder {
  public:
   // Null for generated code. The result lasts until two other modules have been found.
   const NativeModule* Find(uint64_t address);
-  static uint64_t RealReturn(uint64_t pc) { return IsInThunk(pc) ? RealReturnOf(pc) : 0; }
+  static uint64_t RealReturn(uint64_t pc) {
+    return IsInThunk(pc) && tailfin_return_sites.get() != nullptr ? RealReturnOf(pc) : 0;
+  }
 
  private:
   std::array<std::optional<NativeModule>, 2> found_;

@@ -13,7 +13,6 @@ extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _etext[];  /
 
 namespace tailfin::agent {
 
-std::atomic<const Probe*> probes_by_method[wire::kMaxTracedMethods + 1];
 constinit thread_local uint64_t running_hook = 0;
 
 namespace {

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/core/own_memory.hpp"
+
 extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): glibc's own name.
 
 namespace tailfin::agent {
@@ -48,8 +50,13 @@ bool CodeSpace::Write(uint64_t address, std::string_view bytes) {
 
 bool CodeSpace::MapAt(uint64_t address, size_t size, Heap heap) {
   if (arenas_.size() + pages_.size() >= kMaxMappings || IsInTheWay(address, heap)) return false;
-  return mmap(reinterpret_cast<void*>(address), size, kProtection,
-              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != MAP_FAILED;
+  void* const code = mmap(reinterpret_cast<void*>(address), size, PROT_NONE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+  if (code == MAP_FAILED) return false;
+  UndoFutureLock(code, size);
+  if (!Protect(address, size, kProtection)) return munmap(code, size), false;
+  NoteOwnMemory(code, size);
+  return true;
 }
 
 uint64_t CodeSpace::TakeNear(uint64_t address, size_t size) {

@@ -9,7 +9,8 @@
 namespace tailfin::agent {
 
 static_assert(offsetof(HookFrame, caller_fp) == 88 && offsetof(HookFrame, thunk) == 72);
-static_assert(kReturnSites == 32768);
+static_assert(kReturnSites == 32768 && wire::ReturnThunk::kExitHookSize == 512);
+static_assert(offsetof(ReturnSites, real_returns) == 0);
 
 asm(R"(
   .pushsection .text.tailfin_hooks, "ax", @progbits
@@ -93,7 +94,11 @@ asm(R"(
     jmp *-32(%rsp)
   end tailfin_entry_hook
 
+  .p2align 4
+  .skip 12, 0xcc
+  .long tailfin_return_sites - .
   begin tailfin_exit_hook
+  .Lexit:
     .cfi_def_cfa_offset 0
     lea -8(%rsp), %rsp
     .cfi_def_cfa_offset 8
@@ -105,26 +110,31 @@ asm(R"(
     ret
   end tailfin_exit_hook
 
-  # Each is a wire::ReturnThunk. Its frame is empty, and its return address is
-  #   thunk = pc & -16; thunk->call == kCall ? *(thunk + thunk->real_return_offset) : pc
-  # The second case arises once the personality routine has put the real address back.
+  .org .Lexit + 512, 0xcc
+
+  # Each is a wire::ReturnThunk, and its frame is empty. The return address is what RealReturnAt
+  # gives, or pc itself once the personality routine has put the real address back. Line by line:
+  #   thunk = pc & -8
+  #   if thunk->call != kCall, the result is pc
+  #   distance = -(the jump's operand) & 0xffffff
+  #   place = thunk - distance + 5, which is 4 bytes before the exit hook; table = *(place + *place)
+  #   the result is *(table + distance - 9 - kExitHookSize)
   begin tailfin_return_thunks
     .cfi_personality 0x1b, tailfin_unwind
     .cfi_def_cfa_offset 0
-    .cfi_escape 0x16, 16, 27, 0x80, 0, 0x12, 0x09, 0xf0, 0x1a
-    .cfi_escape 0x12, 0x94, 4, 0x0c, 0xff, 0x54, 0x24, 0xe8, 0x2e, 0x28, 8, 0
-    .cfi_escape 0x12, 0x23, 12, 0x94, 4, 0x22, 0x06, 0x12, 0x13
-    .set .Lsite, 0
+    .cfi_escape 0x16, 16, 48, 0x80, 0, 0x12, 0x09, 0xf8, 0x1a
+    .cfi_escape 0x12, 0x94, 4, 0x0c, 0xff, 0x54, 0x24, 0xe8, 0x2e, 0x28, 29, 0
+    .cfi_escape 0x12, 0x23, 5, 0x94, 4, 0x1f, 0x0c, 0xff, 0xff, 0xff, 0, 0x1a
+    .cfi_escape 0x16, 0x14, 0x1c, 0x23, 5, 0x12, 0x94, 4, 0x22, 0x06
+    .cfi_escape 0x22, 0x0a, 0x09, 0x02, 0x1c, 0x06, 0x12, 0x13
+    .set .Ldistance, 512 + 9
     .rept 32768
       call *-24(%rsp)
-      .byte 0xe9
-      .long .Lexit - . - 4
-      .byte 0xcc, 0xcc, 0xcc
-      .long tailfin_real_returns + 8 * .Lsite + 12 - .
-      .set .Lsite, .Lsite + 1
+      .long 0xe9 | (-.Ldistance & 0xffffff) << 8
+      .set .Ldistance, .Ldistance + 8
     .endr
+    .byte 0xff
   end tailfin_return_thunks
-  .set .Lexit, tailfin_exit_hook
 
   .popsection
 )");

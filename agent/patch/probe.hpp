@@ -20,11 +20,6 @@ struct Probe {
   uint64_t function = 0;
 };
 
-// By TracedMethod::number, since an open call has only that. Overloads share a method, and the last
-// of them stands here. Stored before the probe's `method`.
-[[gnu::visibility("hidden")]] extern std::atomic<const Probe*>
-    probes_by_method[wire::kMaxTracedMethods + 1];
-
 // The place of the hook that this thread is in, so that what the agent calls is not traced; or
 // kAgentThread.
 inline constexpr uint64_t kAgentThread = 1;
@@ -50,10 +45,7 @@ inline constexpr uint32_t kMaxTailCalls = 16;
 
 // Null if the call has ended, or is not a native one.
 [[gnu::always_inline]] inline const Probe* ProbeOf(const wire::OpenCall& call) {
-  const uint32_t number = call.method;
-  return number <= wire::kMaxTracedMethods
-             ? probes_by_method[number].load(std::memory_order_acquire)
-             : nullptr;
+  return TracedMethodAt(call.method).probe.load(std::memory_order_acquire);
 }
 
 // From the loader's probe: gives the link thread a moment to patch a new library before it runs.

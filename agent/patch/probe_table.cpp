@@ -1,6 +1,7 @@
 #include "agent/patch/probe_table.hpp"
 
 #include "agent/patch/hooks.hpp"
+#include "agent/patch/return_sites.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -47,7 +48,7 @@ ProbeTable::Site* ProbeTable::FindOrMakeSite(Module& module, uint64_t address,
   for (auto [at, end] = module.sites.equal_range(address); at != end; ++at) {
     if (at->second->head == function.head) return at->second;
   }
-  if (site_count_ == kMaxSites) return nullptr;
+  if (site_count_ == kMaxSites || tailfin_return_sites.Ensure() == nullptr) return nullptr;
   ++site_count_;
   auto* const site = new Site;
   site->patch = Patch::Prepare(function, address, tailfin_entry_hook, &site->probe, space_);
@@ -65,13 +66,13 @@ bool ProbeTable::Bind(Site& site, const wire::FunctionPlan& function, const std:
   if (method == nullptr) return false;
   char result = function.signature.empty() ? char{wire::kUnknownValue} : function.signature[0];
   // An open call does not say which overload it is.
-  const Probe* const other = probes_by_method[method->number];
+  const Probe* const other = method->probe;
   if (other != nullptr && other != &site.probe && other->result_kind != result) {
     result = wire::kUnknownValue;
   }
   site.probe.result_kind = result;
   site.probe.signature = signatures_.insert(function.signature).first->c_str();
-  probes_by_method[method->number] = &site.probe;
+  method->probe = &site.probe;
   site.probe.method = method;
   return true;
 }

@@ -18,8 +18,7 @@ bool IsCompiledCode(uint64_t return_address) {
 
 }  // namespace
 
-uint64_t tailfin_real_returns[kReturnSites];
-constinit std::array<std::atomic<uint16_t>, 2 * kReturnSites> return_site_index{};
+constinit Lazy<ReturnSites> tailfin_return_sites;
 
 uint64_t FindOrAddThunk(uint64_t return_address) {
   if (const uint64_t thunk = FindThunk(return_address)) return thunk;
@@ -27,10 +26,11 @@ uint64_t FindOrAddThunk(uint64_t return_address) {
   const size_t number = ++sites_taken;
   if (number >= kReturnSites) return 0;
   // Two threads may each add a thunk for one place; both work.
-  tailfin_real_returns[number] = return_address;
+  ReturnSites& sites = *tailfin_return_sites.get();
+  sites.real_returns[number] = return_address;
   for (uint16_t at = HashOfReturn(return_address);; ++at) {
     uint16_t empty = 0;
-    if (return_site_index[at].compare_exchange_strong(empty, number, std::memory_order_release)) {
+    if (sites.index[at].compare_exchange_strong(empty, number, std::memory_order_release)) {
       return ThunkAt(number);
     }
   }

@@ -5,25 +5,28 @@
 // handing them to another thread, a return cannot go astray.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 
+#include "agent/core/growing.hpp"
 #include "format/wire/return_thunk.hpp"
 
 namespace tailfin::agent {
 
 inline constexpr size_t kReturnSites = 32768;
 
+struct ReturnSites {
+  // By thunk. Each is stored once, before the release that puts it in `index`.
+  uint64_t real_returns[kReturnSites];
+  // An open hash table of thunk numbers, of which 0 is not used.
+  std::atomic<uint16_t> index[2 * kReturnSites];
+};
+
 extern "C" {
 [[gnu::visibility("hidden")]] extern const wire::ReturnThunk tailfin_return_thunks[kReturnSites];
-// Each is stored once, before the release that puts it in `return_site_index`.
-[[gnu::visibility("hidden")]] extern uint64_t tailfin_real_returns[kReturnSites];
+// It is mapped before the first function is patched.
+[[gnu::visibility("hidden")]] extern Lazy<ReturnSites> tailfin_return_sites;
 }
-
-// An open hash table of thunk numbers, of which 0 is not used.
-[[gnu::visibility("hidden")]] extern std::array<std::atomic<uint16_t>, 2 * kReturnSites>
-    return_site_index;
 
 [[gnu::always_inline]] inline uint64_t ThunkAt(size_t number) {
   return reinterpret_cast<uint64_t>(&tailfin_return_thunks[number]);
@@ -34,7 +37,8 @@ extern "C" {
 }
 
 [[gnu::always_inline]] inline uint64_t RealReturnOf(uint64_t address_in_thunk) {
-  return tailfin_real_returns[(address_in_thunk - ThunkAt(0)) / sizeof(wire::ReturnThunk)];
+  const size_t number = (address_in_thunk - ThunkAt(0)) / sizeof(wire::ReturnThunk);
+  return tailfin_return_sites.get()->real_returns[number];
 }
 
 [[gnu::always_inline]] inline uint16_t HashOfReturn(uint64_t address) {
@@ -43,10 +47,11 @@ extern "C" {
 
 // 0 if the place has none yet.
 [[gnu::always_inline]] inline uint64_t FindThunk(uint64_t return_address) {
+  const ReturnSites& sites = *tailfin_return_sites.get();
   for (uint16_t at = HashOfReturn(return_address);; ++at) {
-    const uint16_t number = return_site_index[at].load(std::memory_order_acquire);
+    const uint16_t number = sites.index[at].load(std::memory_order_acquire);
     if (number == 0) return 0;
-    if (tailfin_real_returns[number] == return_address) return ThunkAt(number);
+    if (sites.real_returns[number] == return_address) return ThunkAt(number);
   }
 }
 

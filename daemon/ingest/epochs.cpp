@@ -15,21 +15,27 @@ void Epochs::Advance() {
     // Tickless kernels and some sandboxes refuse. No processor buffers a store for this long.
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  fenced_ = current_;
-  stragglers_.clear();
-  const uint32_t slots = std::min<uint32_t>(header.slots_used, wire::kMaxThreads);
-  for (uint32_t slot = 0; slot < slots; ++slot) {
+  std::vector<Straggler> stragglers;
+  const size_t used = header.slots_used;
+  const size_t ready = header.ready[static_cast<size_t>(wire::Area::kSlots)];
+  const size_t capacity = memory_.layout().geometry().areas[0].capacity;
+  const size_t slots = std::min(used, std::min(ready, capacity) / sizeof(wire::ThreadSlot));
+  for (uint32_t index = 0; index < slots; ++index) {
+    const wire::ThreadSlot* const slot = memory_.layout().FindSlot(wire::Area::kSlots, index);
+    // The daemon is out of memory. A thread that it cannot see may still write in the old epoch.
+    if (slot == nullptr) return;
     for (uint32_t lane = 0; lane < wire::kLanes; ++lane) {
-      const uint32_t busy = memory_.layout().slot(slot).busy[lane].load(std::memory_order_acquire);
-      if ((busy & 1) != 0) stragglers_.push_back({slot, lane, busy});
+      const uint32_t busy = slot->busy[lane].load(std::memory_order_acquire);
+      if ((busy & 1) != 0) stragglers.push_back({index, &slot->busy[lane], busy});
     }
   }
+  fenced_ = current_;
+  stragglers_ = std::move(stragglers);
 }
 
 void Epochs::Observe() {
-  std::erase_if(stragglers_, [&](const Straggler& straggler) {
-    const auto& busy = memory_.layout().slot(straggler.slot).busy[straggler.lane];
-    return busy.load(std::memory_order_acquire) != straggler.busy;
+  std::erase_if(stragglers_, [](const Straggler& straggler) {
+    return straggler.lane->load(std::memory_order_acquire) != straggler.busy;
   });
   if (stragglers_.empty()) oldest_in_use_ = fenced_;
 }

@@ -26,7 +26,7 @@ class Epochs {
  private:
   struct Straggler {
     uint32_t slot;
-    uint32_t lane;
+    const std::atomic<uint32_t>* lane;
     uint32_t busy;
   };
 

@@ -21,10 +21,11 @@ struct Entry {
   LiveObject::State state;
 };
 
-std::vector<Entry> CopyEntries(const wire::LiveTable& table) {
+std::vector<Entry> CopyEntries(const wire::LiveTable* table) {
   std::vector<Entry> entries;
-  const size_t used = std::min<size_t>(table.used, table.entries.size());
-  for (const LiveObject& live : std::span(table.entries).first(used)) {
+  if (table == nullptr) return entries;
+  const size_t used = std::min<size_t>(table->used, table->entries.size());
+  for (const LiveObject& live : std::span(table->entries).first(used)) {
     // An entry changes once as it survives. One that keeps changing is new, and can wait.
     for (int tries = 0; tries < 2; ++tries) {
       const uint32_t version = live.version.load(std::memory_order_acquire);
@@ -112,7 +113,7 @@ class Rows {
 void AddArtifactsOfLiveObjects(const SharedMemory& memory, std::vector<ArtifactKey>& named) {
   std::unordered_set<ArtifactKey, ArtifactKey::Hash> keys;
   for (const wire::Heap heap : wire::kHeaps) {
-    for (const Entry& entry : CopyEntries(LiveTableOf(memory.layout(), heap))) {
+    for (const Entry& entry : CopyEntries(FindLiveTable(memory.layout(), heap))) {
       keys.insert({{Artifact::kThread, entry.untrusted.thread},
                    {Artifact::kStack, entry.untrusted.stack},
                    {Artifact::kClass, entry.untrusted.klass}});
@@ -122,8 +123,10 @@ void AddArtifactsOfLiveObjects(const SharedMemory& memory, std::vector<ArtifactK
 }
 
 bool HasWatchedObjects(const SharedMemory& memory) {
-  return std::ranges::any_of(
-      wire::kHeaps, [&](wire::Heap heap) { return LiveTableOf(memory.layout(), heap).used != 0; });
+  return std::ranges::any_of(wire::kHeaps, [&](wire::Heap heap) {
+    const wire::LiveTable* const table = FindLiveTable(memory.layout(), heap);
+    return table != nullptr && table->used != 0;
+  });
 }
 
 void WriteLiveObjects(const SharedMemory& memory, TickConverter& clock, model::Nanos until,
@@ -131,10 +134,11 @@ void WriteLiveObjects(const SharedMemory& memory, TickConverter& clock, model::N
   std::vector<Entry> entries;
   wire::Ticks frozen_at = 0;
   for (const wire::Heap heap : wire::kHeaps) {
-    const wire::LiveTable& table = LiveTableOf(memory.layout(), heap);
+    const wire::LiveTable* const table = FindLiveTable(memory.layout(), heap);
+    if (table == nullptr) continue;
     const std::vector<Entry> of_heap = CopyEntries(table);
     entries.insert(entries.end(), of_heap.begin(), of_heap.end());
-    frozen_at = std::max<wire::Ticks>(frozen_at, table.frozen_at);
+    frozen_at = std::max<wire::Ticks>(frozen_at, table->frozen_at);
   }
   clock.Update();
   // Readers know the rows of one reading by their common time.

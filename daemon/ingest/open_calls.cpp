@@ -10,10 +10,9 @@ namespace {
 using wire::OpenCall;
 
 std::span<char> AreaOf(const SharedMemory& memory, wire::CallArea area) {
-  if (area.size() > wire::kMaxCallArea || area.offset() + area.size() > wire::kCallArenaSize) {
-    return {};
-  }
-  return {memory.layout().call_arena() + area.offset(), area.size()};
+  if (area.size() > wire::kMaxCallArea) return {};
+  char* const start = memory.layout().Find(wire::Area::kCalls, area.offset(), area.size());
+  return {start, start != nullptr ? area.size() : 0};
 }
 
 std::span<OpenCall> FramesIn(std::span<char> area, size_t depth) {

@@ -20,6 +20,23 @@ T ReadOnce(const T& untrusted) {
   return *static_cast<const volatile T*>(&untrusted);
 }
 
+wire::Geometry ReadGeometry(const Descriptor& file, size_t file_size) {
+  wire::Header copy{};
+  if (pread(file.get(), &copy, sizeof copy, 0) != sizeof copy) {
+    throw Error("its memory has an impossible size");
+  }
+  if (copy.magic != wire::kMagic || copy.version != wire::kVersion) {
+    throw Error("its agent is from another version of Tailfin; use the daemon of that version");
+  }
+  const size_t pool_size = copy.geometry.pool_size;
+  if (pool_size < wire::kMinPoolSize || pool_size > wire::kMaxPoolSize ||
+      pool_size % wire::kSpanSize != 0 ||
+      copy.geometry != wire::Geometry::For(pool_size, file_size)) {
+    throw Error("its memory has an impossible size");
+  }
+  return copy.geometry;
+}
+
 }  // namespace
 
 SharedMemory::SharedMemory(const Descriptor& file) {
@@ -29,24 +46,20 @@ SharedMemory::SharedMemory(const Descriptor& file) {
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0) {
     throw Error("its memory is not sealed");
   }
-  const size_t pool_size = status.st_size - wire::Layout::SizeFor(0);
-  if (pool_size < wire::kMinPoolSize || pool_size > wire::kMaxPoolSize ||
-      pool_size % wire::kSpanSize != 0) {
-    throw Error("its memory has an impossible size");
-  }
-  void* const base =
-      mmap(nullptr, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (base == MAP_FAILED) throw SystemError("cannot map its memory", errno);
-  layout_ = {base, pool_size};
-  if (header().magic != wire::kMagic || header().version != wire::kVersion) {
-    munmap(base, status.st_size);
-    throw Error("its agent is from another version of Tailfin; use the daemon of that version");
+  const wire::Geometry geometry = ReadGeometry(file, status.st_size);
+  void* const range = mmap(nullptr, wire::Mapping::RangeSize(geometry), PROT_READ | PROT_WRITE,
+                           MAP_SHARED, file.get(), 0);
+  if (range == MAP_FAILED) throw SystemError("cannot map its memory", errno);
+  // The producer may only claim to have reserved its pages.
+  if (!layout_.Adopt(range, file.get(), geometry, {.reserves = !wire::DoesKernelOvercommit()})) {
+    layout_.Release(munmap);
+    throw SystemError("cannot reserve its memory", ENOMEM);
   }
   clock_ = ReadOnce(header().clock);
   inode_ = status.st_ino;
 }
 
-SharedMemory::~SharedMemory() { munmap(&header(), wire::Layout::SizeFor(layout_.pool_size())); }
+SharedMemory::~SharedMemory() { layout_.Release(munmap); }
 
 std::string SharedMemory::ProcessName() const {
   const std::string copy(header().process_name, sizeof header().process_name);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "format/base/file.hpp"
-#include "format/wire/layout.hpp"
+#include "format/wire/mapping.hpp"
 
 namespace tailfin::daemon {
 
@@ -35,7 +35,7 @@ class SharedMemory {
   SharedMemory& operator=(const SharedMemory&) = delete;
   ~SharedMemory();
 
-  const wire::Layout& layout() const { return layout_; }
+  const wire::Mapping& layout() const { return layout_; }
   wire::Header& header() const { return layout_.header(); }
   wire::ClockKind clock() const { return clock_; }
   uint64_t inode() const { return inode_; }
@@ -47,7 +47,7 @@ class SharedMemory {
   void AnnounceRelease() const;
 
  private:
-  wire::Layout layout_{nullptr, 0};
+  wire::Mapping layout_;
   wire::ClockKind clock_;
   uint64_t inode_;
 };

@@ -54,14 +54,17 @@ ProfileReading BeginReading(const wire::ProfileArea& area, model::Nanos until, m
 }  // namespace
 
 std::span<wire::ProfileCell> ProfileReader::cells() const {
-  const uint32_t used = area_.used.load(std::memory_order_acquire);
-  return std::span(area_.cells).first(std::min(used, wire::ProfileArea::kCells));
+  wire::ProfileArea* const area = FindProfileArea(memory_.layout());
+  if (area == nullptr) return {};
+  const uint32_t used = area->used.load(std::memory_order_acquire);
+  return std::span(area->cells).first(std::min(used, wire::ProfileArea::kCells));
 }
 
 bool ProfileReader::IsDue() const { return wire::SteadyNow() >= due_at_; }
 
-ProfileRows& ProfileReader::Rows(ChunkSeries& series, const ProfileReading& reading) {
-  if (!rows_ || generation_ != series.generation()) rows_.emplace(series.chunk(), area_);
+ProfileRows& ProfileReader::Rows(ChunkSeries& series, const wire::ProfileArea& area,
+                                 const ProfileReading& reading) {
+  if (!rows_ || generation_ != series.generation()) rows_.emplace(series.chunk(), area);
   generation_ = series.generation();
   rows_->Begin(reading);
   return *rows_;
@@ -71,10 +74,11 @@ void ProfileReader::Read(ChunkSeries& series, model::Nanos until, const Stage& s
                          const std::function<void()>& write_block) {
   due_at_ = wire::SteadyNow() + kPeriod;
   const std::span<wire::ProfileCell> all = cells();
-  if (all.empty()) return;
+  wire::ProfileArea* const area = FindProfileArea(memory_.layout());
+  if (area == nullptr || all.empty()) return;
   const model::Nanos now = model::Now();
-  const ProfileReading reading = BeginReading(area_, until, now);
-  const auto rows = [&]() -> ProfileRows& { return Rows(series, reading); };
+  const ProfileReading reading = BeginReading(*area, until, now);
+  const auto rows = [&]() -> ProfileRows& { return Rows(series, *area, reading); };
 
   size_t staged = 0;
   const auto gain = [&](size_t index) -> uint64_t {
@@ -111,7 +115,7 @@ void ProfileReader::Read(ChunkSeries& series, model::Nanos until, const Stage& s
   }
   add_sums();
   write_block();
-  area_.read_at = now;
+  area->read_at = now;
 }
 
 }  // namespace tailfin::daemon

@@ -16,7 +16,7 @@ class ProfileReader {
   // The value counts as reported once the next block is on disk.
   using Stage = std::function<void(wire::Progress& progress, uint64_t value)>;
 
-  explicit ProfileReader(const SharedMemory& memory) : area_(ProfileAreaOf(memory.layout())) {}
+  explicit ProfileReader(const SharedMemory& memory) : memory_(memory) {}
 
   std::span<wire::ProfileCell> cells() const;
   bool IsDue() const;
@@ -25,9 +25,10 @@ class ProfileReader {
             const std::function<void()>& write_block);
 
  private:
-  ProfileRows& Rows(ChunkSeries& series, const ProfileReading& reading);
+  ProfileRows& Rows(ChunkSeries& series, const wire::ProfileArea& area,
+                    const ProfileReading& reading);
 
-  wire::ProfileArea& area_;
+  const SharedMemory& memory_;
   model::Nanos due_at_ = 0;  // By the steady clock.
   std::optional<ProfileRows> rows_;
   uint64_t generation_ = 0;  // Of their chunk.

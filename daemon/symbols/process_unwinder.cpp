@@ -65,13 +65,11 @@ struct ProcessUnwinder::Finder {
     const uint64_t address = pc - wire::ReturnThunk::kReturnOffset;
     const Code* code = address % sizeof(wire::ReturnThunk) == 0 ? FindCode(codes, pc) : nullptr;
     if (code == nullptr || !code->mapping.path.ends_with("/libtailfin.so")) return 0;
-    wire::ReturnThunk thunk{};
-    uint64_t real = 0;
-    ReadProcessMemory(pid, address, sizeof thunk)
-        .copy(reinterpret_cast<char*>(&thunk), sizeof thunk);
-    if (thunk.call != wire::ReturnThunk::kCall) return 0;
-    RemoteStack(pid).Read(address + thunk.real_return_offset, real);
-    return real;
+    return wire::ReturnThunk::RealReturnAt(address, [&](uint64_t place) {
+      uint64_t word = 0;
+      ReadProcessMemory(pid, place, sizeof word).copy(reinterpret_cast<char*>(&word), sizeof word);
+      return word;
+    });
   }
 
   const Code* Find(uint64_t address) const {

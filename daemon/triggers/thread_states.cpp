@@ -11,9 +11,7 @@ namespace {
 
 using wire::ThreadSlot;
 
-bool IsVirtual(const SharedMemory& memory, const ThreadSlot& slot) {
-  return &slot >= &memory.layout().slot(wire::kMaxThreads);
-}
+bool IsVirtual(const ThreadSlot& slot) { return slot.os_id == 0; }
 
 void Judge(const SharedMemory* memory, const ThreadSlot* slot, const wire::Settings& settings,
            Definitions& definitions, control::Thread& thread) {
@@ -42,7 +40,7 @@ void Judge(const SharedMemory* memory, const ThreadSlot* slot, const wire::Setti
 SlotsByOsId IndexSlots(const SharedMemory& memory) {
   SlotsByOsId slots;
   memory.layout().ForEachSlot([&](const ThreadSlot& slot) {
-    if (IsVirtual(memory, slot)) return;
+    if (IsVirtual(slot)) return;
     const ThreadSlot*& newest = slots[slot.os_id];
     if (newest == nullptr || newest->thread < slot.thread) newest = &slot;
   });
@@ -78,8 +76,7 @@ void DescribeThreads(pid_t pid, const SharedMemory* memory, const wire::Settings
   }
   if (memory == nullptr) return;
   memory->layout().ForEachSlot([&](const ThreadSlot& slot) {
-    if (IsVirtual(*memory, slot))
-      Judge(memory, &slot, settings, definitions, *message.add_threads());
+    if (IsVirtual(slot)) Judge(memory, &slot, settings, definitions, *message.add_threads());
   });
 }
 

@@ -1,8 +1,11 @@
 // The memory that one process shares with the daemon.
 //
-//   +--------+-------------+------------+-----------+--------------+------------+------+
-//   | Header | ThreadSlots | call arena | live area | profile area | SpanStates | pool |
-//   +--------+-------------+------------+-----------+--------------+------------+------+
+//   +--------+------------+------+-------+-------+---------------+-------------+---------+
+//   | Header | SpanStates | pool | slots | calls | virtual slots | live tables | profile |
+//   +--------+------------+------+-------+-------+---------------+-------------+---------+
+//
+// The Header's Geometry says where each part lies. The parts behind the pool are areas (areas.hpp),
+// which cost nothing until they are used. Each side finds the parts with a Mapping (mapping.hpp).
 //
 // The pool is made of spans of 32 units of 512 bytes.
 // A block is an aligned run of units in one span, or several whole spans. It starts with a
@@ -19,10 +22,6 @@
 // here: it copies, then validates.
 #pragma once
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -31,6 +30,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "format/wire/areas.hpp"
 #include "format/wire/records.hpp"
 
 namespace tailfin::wire {
@@ -49,7 +49,8 @@ inline constexpr size_t kMaxBlockSize = 4 << 20;
 inline constexpr size_t kMaxThreads = 1 << 16;
 inline constexpr size_t kMaxVirtualThreads = 1 << 17;  // With open calls, at one time.
 inline constexpr size_t kCallArenaSize = 48 << 20;
-inline constexpr size_t kLiveAreaSize = 16 << 20;     // For sampled objects that are still alive.
+// For one heap's sampled objects that are still alive.
+inline constexpr size_t kLiveAreaSize = (2 << 20) + kPageSize;
 inline constexpr size_t kProfileAreaSize = 80 << 20;  // For the counters of --profile.
 inline constexpr size_t kLeastCallArea = 256;
 inline constexpr size_t kMaxCallArea = 8 << 20;
@@ -139,11 +140,30 @@ struct Fault {
   uint64_t stack;
 };
 
+// Where the parts lie in the file. The producer writes it once, before anybody else has the file.
+struct Geometry {
+  struct Extent {
+    uint64_t offset;
+    uint64_t capacity;  // 0 if the file has no room for the area.
+    bool operator==(const Extent&) const = default;
+  };
+
+  // For a file of at most `size_limit` bytes, as RLIMIT_FSIZE demands. The areas then share what is
+  // left behind the pool. `file_size` is 0 if that is not even a page.
+  static constexpr Geometry For(size_t pool_size, size_t size_limit = SIZE_MAX);
+  bool operator==(const Geometry&) const = default;
+
+  uint64_t file_size;
+  uint64_t spans_offset;
+  uint64_t pool_offset;
+  uint64_t pool_size;
+  std::array<Extent, kAreaCount> areas;
+};
+
 struct Header {
   uint64_t magic;
   uint32_t version;
   ClockKind clock;
-  uint64_t pool_size;
   char process_name[16];  // The process may be gone by the time the daemon looks.
   // Advanced by the daemon, which then calls membarrier and reads ThreadSlot::busy. A writer sets
   // busy and then reads this, so either it sees the new epoch or the daemon sees it busy.
@@ -178,6 +198,11 @@ struct Header {
   alignas(64) std::array<LossCounter, kLossCauseNames.size()> losses;
   Fault fault;
   std::array<TriggerState, kMaxTriggers> triggers;
+
+  Geometry geometry;
+  // For each area, the bytes that the agent has mapped and, where it must, reserved. It raises a
+  // count before it stores anything that refers to those bytes. The daemon touches none beyond.
+  std::array<std::atomic<uint64_t>, kAreaCount> ready;
 };
 
 // A call that has not returned. A thread's area of the call arena has these from its front, the
@@ -212,7 +237,7 @@ struct CallArea {
   uint32_t word;
 };
 
-// The platform threads' slots come first, and then the virtual threads'.
+// A virtual thread's has an `os_id` of 0.
 struct alignas(64) ThreadSlot {
   enum State : uint32_t {
     kUnselected = 1,  // By --threads.
@@ -263,61 +288,43 @@ struct alignas(64) BlockHeader {
 };
 static_assert(sizeof(BlockHeader) == 64);
 
-// Finds the parts of a mapping.
-class Layout {
- public:
-  Layout(void* base, size_t pool_size) : base_(static_cast<char*>(base)), pool_size_(pool_size) {}
-
-  static constexpr size_t SizeFor(size_t pool_size) { return kPoolOffset + pool_size; }
-
-  Header& header() const { return *reinterpret_cast<Header*>(base_); }
-  ThreadSlot& slot(size_t index) const {
-    return reinterpret_cast<ThreadSlot*>(base_ + kSlotsOffset)[index];
+constexpr Geometry Geometry::For(size_t pool_size, size_t size_limit) {
+  struct Need {
+    size_t most;
+    bool is_divisible;
+  };
+  constexpr std::array<Need, kAreaCount> kNeeds{{{kMaxThreads * sizeof(ThreadSlot), true},
+                                                 {kCallArenaSize, true},
+                                                 {kMaxVirtualThreads * sizeof(ThreadSlot), true},
+                                                 {kLiveAreaSize, false},
+                                                 {kLiveAreaSize, false},
+                                                 {kProfileAreaSize, false}}};
+  const size_t pool_offset =
+      RoundUpToPage(sizeof(Header) + pool_size / kSpanSize * sizeof(SpanState));
+  size_t offset = pool_offset + pool_size;
+  size_t whole = offset;
+  for (const Need& need : kNeeds) whole += need.most;
+  const size_t file_size = std::min(whole, size_limit & ~(kPageSize - 1));
+  if (file_size <= offset) return {};
+  Geometry geometry{file_size, sizeof(Header), pool_offset, pool_size, {}};
+  for (size_t index = 0; index < kAreaCount; ++index) {
+    const auto [most, is_divisible] = kNeeds[index];
+    const size_t left = file_size - offset;
+    size_t capacity = most <= left ? most : 0;
+    if (is_divisible && file_size < whole) capacity = std::min(most, RoundUpToPage(left / 2));
+    geometry.areas[index] = {offset, capacity};
+    offset += capacity;
   }
-  // Those that are taken. The counts are not trusted.
-  template <class Visit>
-  void ForEachSlot(const Visit& visit) const {
-    const auto visit_range = [&](size_t first, size_t used, size_t most) {
-      for (size_t index = first; index < first + std::min(used, most); ++index) {
-        if (slot(index).thread != 0) visit(slot(index));
-      }
-    };
-    visit_range(0, header().slots_used, kMaxThreads);
-    visit_range(kMaxThreads, header().virtual_slots_used, kMaxVirtualThreads);
-  }
-  char* call_arena() const { return base_ + kArenaOffset; }
-  char* live_area() const { return base_ + kLiveOffset; }
-  char* profile_area() const { return base_ + kProfileOffset; }
-  SpanState& span(size_t index) const {
-    return reinterpret_cast<SpanState*>(base_ + kSpansOffset)[index];
-  }
-  BlockHeader* block(size_t unit) const {
-    return reinterpret_cast<BlockHeader*>(base_ + kPoolOffset + unit * kUnitSize);
-  }
-  size_t pool_size() const { return pool_size_; }
-  size_t span_count() const { return pool_size_ / kSpanSize; }
+  return geometry;
+}
 
-  // Early enough that most of the pool is in reserve, and that the same warm pages go round.
-  uint32_t doorbell_level() const { return std::min<size_t>(pool_size_ / 8, 1 << 20); }
-  void AddToDoorbell(uint32_t bytes) const {
-    const uint32_t before = header().doorbell.fetch_add(bytes, std::memory_order_relaxed);
-    if (before < doorbell_level() && before + bytes >= doorbell_level()) {
-      syscall(SYS_futex, &header().doorbell, FUTEX_WAKE, 1);
-    }
-  }
-
- private:
-  static constexpr size_t kSlotsOffset = 4096;
-  static constexpr size_t kArenaOffset =
-      kSlotsOffset + (kMaxThreads + kMaxVirtualThreads) * sizeof(ThreadSlot);
-  static constexpr size_t kLiveOffset = kArenaOffset + kCallArenaSize;
-  static constexpr size_t kProfileOffset = kLiveOffset + kLiveAreaSize;
-  static constexpr size_t kSpansOffset = kProfileOffset + kProfileAreaSize;
-  static constexpr size_t kPoolOffset = kSpansOffset + kMaxPoolSize / kSpanSize * sizeof(SpanState);
-  static_assert(sizeof(Header) <= kSlotsOffset);
-
-  char* base_;
-  size_t pool_size_;
-};
+// Agents and daemons of different builds meet. Whoever changes one of these raises kVersion.
+static_assert(offsetof(Header, magic) == 0 && offsetof(Header, version) == 8);
+static_assert(offsetof(Header, epoch) == 32 && offsetof(Header, doorbell) == 128);
+static_assert(offsetof(Header, losses) == 256 && offsetof(Header, triggers) == 640);
+static_assert(offsetof(Header, geometry) == 1664 && sizeof(Header) == 1856);
+static_assert(Geometry::For(kMinPoolSize).pool_offset == kPageSize);
+static_assert(Geometry::For(kMinPoolSize).file_size == 151'269'376);
+static_assert(kProfileAreaSize <= AreaViews::kMostBytes);
 
 }  // namespace tailfin::wire

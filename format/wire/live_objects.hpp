@@ -1,4 +1,4 @@
-// The sampled allocations that are still alive, in Layout::live_area.
+// The sampled allocations that are still alive, in an area for each heap.
 //
 //   free ---> young ---> alive ---> free      all by the agent; a native block is never young
 //
@@ -8,7 +8,7 @@
 #pragma once
 
 #include "format/wire/clock.hpp"
-#include "format/wire/layout.hpp"
+#include "format/wire/mapping.hpp"
 
 namespace tailfin::wire {
 
@@ -59,10 +59,15 @@ struct LiveTable {
 
 enum class Heap { kJava, kNative };
 inline constexpr std::array kHeaps{Heap::kJava, Heap::kNative};
-static_assert(kHeaps.size() * sizeof(LiveTable) <= kLiveAreaSize);
+static_assert(sizeof(LiveTable) <= kLiveAreaSize);
 
-inline LiveTable& LiveTableOf(const Layout& layout, Heap heap) {
-  return reinterpret_cast<LiveTable*>(layout.live_area())[static_cast<size_t>(heap)];
+constexpr Area AreaOf(Heap heap) {
+  return heap == Heap::kJava ? Area::kJavaObjects : Area::kNativeObjects;
+}
+
+// Null if the agent has never watched this heap.
+inline LiveTable* FindLiveTable(const Mapping& mapping, Heap heap) {
+  return reinterpret_cast<LiveTable*>(mapping.Find(AreaOf(heap), 0, sizeof(LiveTable)));
 }
 
 }  // namespace tailfin::wire

@@ -1,4 +1,4 @@
-// The counters of --profile, in Layout::profile_area.
+// The counters of --profile, in Area::kProfile.
 //
 // The agent appends cells and names, and never takes one back. Probes only add to a count. The
 // daemon reports what a count has gained since its Progress, so nothing is lost or repeated,
@@ -8,7 +8,7 @@
 // meets a new class, and is linked into the site's list.
 #pragma once
 
-#include "format/wire/layout.hpp"
+#include "format/wire/mapping.hpp"
 
 namespace tailfin::wire {
 
@@ -83,8 +83,9 @@ struct ProfileArea {
 };
 static_assert(sizeof(ProfileArea) <= kProfileAreaSize);
 
-inline ProfileArea& ProfileAreaOf(const Layout& layout) {
-  return *reinterpret_cast<ProfileArea*>(layout.profile_area());
+// Null if the agent has never profiled.
+inline ProfileArea* FindProfileArea(const Mapping& mapping) {
+  return reinterpret_cast<ProfileArea*>(mapping.Find(Area::kProfile, 0, sizeof(ProfileArea)));
 }
 
 }  // namespace tailfin::wire

@@ -53,6 +53,8 @@ std::vector<Step> MemorySeed() {
           Poke('s', offsetof(ThreadSlot, depth),
                std::array<uint32_t, 4>{1, wire::CallArea(0, 256).word, 41, 1}),
           Poke('s', offsetof(ThreadSlot, thread), 1),
+          Poke('h', offsetof(wire::Header, virtual_slots_used), 1),
+          Poke('v', offsetof(ThreadSlot, thread), wire::VirtualThreadId(7)),
           Poke('c', 0, wire::OpenCall{1, 1, wire::OpenCall::kRecorded, 0, 0, 1}),
           Poke('l', 0, 1),
           Poke('l', kObject, std::array<uint64_t, 7>{wire::LiveObject::kAlive, 1, 1, 1, 1, 16, 99}),

@@ -1,8 +1,9 @@
 // Whatever a producer puts in its shared memory, the daemon must write chunks that read whole.
 //
 //   B  a block of these records           F  a flush        R  a restart of the daemon
-//   h s c l p n b  a 16-bit offset, and bytes to put there in the header, the thread slots, the
-//                  call arena, the live area, the profile area, the span states or the pool
+//   h s v c l p n b  a 16-bit offset, and bytes to put there in the header, the thread slots, the
+//                    virtual threads' slots, the call arena, a live table, the profile area, the
+//                    span states or the pool. The first step in an area brings it into use.
 #include <future>
 
 #include "daemon/ingest/process_facts.hpp"
@@ -19,29 +20,38 @@ namespace {
 
 constexpr uint64_t kStream = 1;
 
-void* AreaOf(char letter, const wire::Layout& layout) {
+constexpr size_t kMostPoked = 1024;
+
+void* PlaceOf(char letter, size_t offset, const wire::Mapping& layout) {
+  const auto in_area = [&](wire::Area area, size_t least) {
+    return layout.Open(area, 0, std::max(least, offset + kMostPoked)) + offset;
+  };
+  const auto behind = [&](void* start) { return static_cast<char*>(start) + offset; };
   switch (letter) {
     case 'h':
-      return &layout.header();
+      return behind(&layout.header());
     case 's':
-      return &layout.slot(0);
+      return in_area(wire::Area::kSlots, 0);
+    case 'v':
+      return in_area(wire::Area::kVirtualSlots, 0);
     case 'c':
-      return layout.call_arena();
+      return in_area(wire::Area::kCalls, 0);
     case 'l':
-      return layout.live_area();
+      return in_area(wire::Area::kJavaObjects, wire::kLiveAreaSize);
     case 'p':
-      return layout.profile_area();
+      return in_area(wire::Area::kProfile, wire::kProfileAreaSize);
     case 'n':
-      return &layout.span(0);
+      return behind(&layout.span(0));
     default:
-      return layout.block(0);
+      return behind(layout.block(0));
   }
 }
 
-void Poke(const Step& step, const wire::Layout& layout) {
+void Poke(const Step& step, const wire::Mapping& layout) {
   uint16_t offset = 0;
   if (step.bytes.copy(reinterpret_cast<char*>(&offset), sizeof offset) != sizeof offset) return;
-  step.bytes.copy(static_cast<char*>(AreaOf(step.letter, layout)) + offset, 1024, sizeof offset);
+  step.bytes.copy(static_cast<char*>(PlaceOf(step.letter, offset, layout)), kMostPoked,
+                  sizeof offset);
 }
 
 void MustReadWhole(const File& file) {

@@ -36,22 +36,22 @@ std::string DefinitionRecord(wire::Artifact kind, wire::TraceId id,
 
 FakeAgent::FakeAgent(size_t pool_size)
     : file_(memfd_create(wire::kMemoryName, MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
-  const size_t size = wire::Layout::SizeFor(pool_size);
-  void* const base =
-      ftruncate(file_.get(), size) == 0 && fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0
-          ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0)
-          : MAP_FAILED;
-  if (base == MAP_FAILED) throw SystemError("cannot make shared memory", errno);
-  layout_ = {base, pool_size};
+  const wire::Geometry geometry = wire::Geometry::For(pool_size);
+  void* const range = ftruncate(file_.get(), geometry.file_size) == 0 &&
+                              fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0
+                          ? mmap(nullptr, wire::Mapping::RangeSize(geometry),
+                                 PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0)
+                          : MAP_FAILED;
+  if (range == MAP_FAILED || !layout_.Adopt(range, file_.get(), geometry, {})) {
+    throw SystemError("cannot make shared memory", errno);
+  }
+  layout_.DescribeInHeader();
   wire::Header& header = layout_.header();
-  header.magic = wire::kMagic;
-  header.version = wire::kVersion;
-  header.pool_size = pool_size;
   header.epoch = 1;
   std::string_view("fake").copy(header.process_name, sizeof header.process_name);
 }
 
-FakeAgent::~FakeAgent() { munmap(&layout_.header(), wire::Layout::SizeFor(layout_.pool_size())); }
+FakeAgent::~FakeAgent() { layout_.Release(munmap); }
 
 bool FakeAgent::Hello(const Descriptor& socket, std::string_view status) const {
   return wire::SendMessage(socket.get(), "hello " + std::string(status), file_.get());

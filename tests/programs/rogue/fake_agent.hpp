@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "format/base/file.hpp"
-#include "format/wire/layout.hpp"
+#include "format/wire/mapping.hpp"
 
 namespace tailfin::testing {
 
@@ -34,11 +34,11 @@ class FakeAgent {
   bool Publish(std::string_view records);
 
   const Descriptor& file() const { return file_; }
-  const wire::Layout& layout() const { return layout_; }
+  const wire::Mapping& layout() const { return layout_; }
 
  private:
   Descriptor file_;
-  wire::Layout layout_{nullptr, 0};
+  wire::Mapping layout_;
   uint32_t sequence_ = 0;
 };
 

@@ -57,10 +57,10 @@ int64_t WriteRubbish(const std::string& rounds) {
       records += Record(random() % 40, {random() % 40, random() % 4, random(), random() % 9});
     }
     agent.Publish(records);
-    const wire::Layout& layout = agent.layout();
+    const wire::Mapping& layout = agent.layout();
     scribble(layout.block(0), 256, 2);
     scribble(&layout.span(0), layout.span_count() * sizeof(wire::SpanState), round % 2);
-    scribble(&layout.slot(0), 256, 8);
+    scribble(layout.OpenSlot(wire::Area::kSlots, 0), 256, 8);
     scribble(&layout.header(), sizeof(wire::Header), 8);
     wire::SendMessage(sockets.back().get(), records.substr(0, random() % 100 + 1));
     Call(flush);
