@@ -39,3 +39,19 @@ if(TAILFIN_API_ONLY)
   list(FILTER folders EXCLUDE REGEX "^(jvm|classfile)")
 endif()
 tailfin_add_folders(${folders})
+
+# Every recorded process maps the whole library, and may get only 2 MiB in all. These files run when
+# settings change or a class is rewritten, and not for an event or a sample, so they are built small.
+if(NOT TAILFIN_SANITIZE)
+  file(GLOB cold_sources CONFIGURE_DEPENDS
+    core/agent.cpp core/link.cpp core/traced_methods.cpp
+    patch/code_space.cpp patch/loaded_modules.cpp patch/patch_*.cpp patch/probe_table.cpp
+    patch/tracer.cpp
+    jvm/vm_events.cpp jvm/vm_flags.cpp jvm/vm_structs.cpp jvm_inspection/*.cpp jvm_runtime/*.cpp
+    jvm_events/call_sites.cpp jvm_events/older_classes.cpp
+    jvm_profile/call_targets.cpp jvm_profile/counter_plan.cpp jvm_profile/hot_rounds.cpp
+    jvm_profile/profile_probes.cpp jvm_profile/profiler.cpp jvm_profile/twin_code.cpp
+    jvm_trace/near_names.cpp jvm_trace/tracer.cpp jvm_trace/transformer.cpp)
+  set_source_files_properties(${cold_sources} TARGET_DIRECTORY tailfin_agent tailfin_patcher
+    PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
+endif()

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "agent/core/signal_mask.hpp"
+#include "agent/core/tag_cache.hpp"
 
 #ifdef __SANITIZE_THREAD__
 extern "C" void AnnotateBenignRaceSized(const char*, int, const volatile void*, size_t,
@@ -98,6 +99,7 @@ Stream* Stream::Create(size_t pool_size) {
     delete stream;
     return nullptr;
   }
+  if (pool_size > wire::kMinPoolSize) tag_cache.Enlarge();
   stream->layout_.DescribeInHeader();
   wire::Header& header = stream->header();
   header.clock = stream->clock_;

@@ -7,6 +7,7 @@
 
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/stack.hpp"
+#include "agent/core/tag_cache.hpp"
 #include "agent/core/thread_control.hpp"
 #include "agent/core/triggers.hpp"
 
@@ -22,7 +23,6 @@ constexpr size_t kLongString = 256;
 constexpr int64_t kQuickFill = 100'000'000;
 constexpr int64_t kLongestWait = 1'000'000'000;
 
-constinit std::array<Tag, 1 << 14> cached_tags{};
 // Its release store in SetThreadDescriber pairs with the acquire load in DescribeJavaThread.
 constinit std::atomic<ThreadDescriber> thread_describer{nullptr};
 
@@ -94,7 +94,7 @@ void DescribeJavaThread(JavaThread& thread) {
   if (const auto describe = thread_describer.load(std::memory_order_acquire)) describe(thread);
 }
 
-Tag& Writer::CachedTag(uint64_t key) { return cached_tags[(key >> 32) % cached_tags.size()]; }
+Tag& Writer::CachedTag(uint64_t key) { return tag_cache.For(key); }
 
 Lane* Writer::FindLane(Stream& stream, Context context) {
   ThreadState* thread = current_thread;

@@ -6,6 +6,7 @@
 
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/vm_structs.hpp"
+#include "agent/jvm_trace/float_text.hpp"
 #include "format/wire/records.hpp"
 
 namespace tailfin::jvm {
@@ -71,10 +72,12 @@ std::string DescribePrimitive(T value) {
     return value != JNI_FALSE ? "true" : "false";
   } else if constexpr (std::is_same_v<T, jchar>) {
     return ToUtf8({&value, 1});
+  } else if constexpr (std::is_integral_v<T>) {
+    return Digits(value);
   } else {
     if (std::isnan(value)) return "NaN";
     if (std::isinf(value)) return value < 0 ? "-Infinity" : "Infinity";
-    return Digits(value);
+    return FloatText(value);
   }
 }
 
