@@ -14,7 +14,7 @@
 #include "agent/core/growing.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/stack_chunk.hpp"
-#include "agent/jvm/vm_flags.hpp"
+#include "agent/jvm/vm_unsafe.hpp"
 #include "agent/jvm_events/events.hpp"
 #include "agent/jvm_trace/context.hpp"
 
@@ -94,7 +94,6 @@ size_t next_sweep_at = kFirstSweepAt;
 
 jfieldID loader_name_field;
 jfieldID module_name_field;
-bool jni_is_checked;
 
 uint64_t Mix(uint64_t value) {
   value = (value ^ value >> 31) * 0x9e3779b97f4a7c15;
@@ -184,14 +183,19 @@ Loader* LoaderOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
   jobject object = nullptr;
   if (jvmti->GetClassLoader(klass, &object) != JVMTI_ERROR_NONE) return nullptr;
   if (object == nullptr) return boot_loader;
+  const VmClass type = KlassOf(jni, jni->GetObjectClass(object));
+  // Giving an object its identity hash changes the hashes that the thread draws later, and with
+  // them the order of a program's hash tables. Only the JDK's own loaders have none by now.
   jint hash = 0;
-  jvmti->GetObjectHashCode(object, &hash);
+  if (!type.name().starts_with("jdk/internal/loader/ClassLoaders$") &&
+      !type.name().starts_with("sun/misc/Launcher$")) {
+    jvmti->GetObjectHashCode(object, &hash);
+  }
   if (Loader* const known = FindLoader(jni, object, hash)) return known;
 
   FreeCollectedLoaders(jni);
-  const VmClass type = KlassOf(jvmti, jni, jni->GetObjectClass(object));
   std::string name = ReadStringField(jni, object, loader_name_field);
-  std::string type_name(type.address() != 0 ? type.name() : "");
+  std::string type_name(type.name());
   jweak reference = jni->NewWeakGlobalRef(object);
   if (reference == nullptr) return jni->ExceptionClear(), nullptr;
   const std::lock_guard lock(mutex);
@@ -257,12 +261,12 @@ void Enter(VmClass klass, Package& package) {
 
 void Track(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, bool is_new) {
   const LocalFrame references(jni);
-  const VmClass klass = KlassOf(jvmti, jni, mirror);
+  const VmClass klass = KlassOf(jni, mirror);
   if (klass.address() == 0 || (!is_new && FindClass(klass) != nullptr)) return;
   if (klass.name() == kContextClass) ConnectContextClass(jvmti, jni, mirror);
   Loader* const loader = LoaderOf(jvmti, jni, mirror);
   if (loader == nullptr) return;
-  if (loader == boot_loader) NoteBootClass(jvmti, mirror, klass);
+  if (loader == boot_loader) NoteBootClass(jni, mirror, klass);
   Package* const package = PackageOf(jni, mirror, *loader, klass.package_name());
   if (package != nullptr) Enter(klass, *package);
   if (IsEventClass(klass)) NoteEventClass(jvmti, jni, mirror, klass.name());
@@ -299,17 +303,9 @@ TraceId DerivedId(VmClass klass) {
 
 }  // namespace
 
-// The VM keeps it in a field that has no name. -Xcheck:jni accepts no home-made field id, so there
-// we ask a method, without which a class never runs.
-VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass) {
-  if (!jni_is_checked) {
-    return VmClass(jni->GetLongField(klass, FieldAt(Load<int>(vm.klass.in_mirror))));
-  }
-  jint count = 0;
-  JvmtiResult<jmethodID> methods(jvmti);
-  jvmti->GetClassMethods(klass, &count, methods.out());
-  const Address method = count != 0 ? AddressOf(methods.get()[0]) : 0;
-  return method != 0 ? VmMethod(method).holder() : VmClass(0);
+// The VM keeps it in a field that has no name.
+VmClass KlassOf(JNIEnv* jni, jclass klass) {
+  return VmClass(ReadLongAt(jni, klass, Load<int>(vm.klass.in_mirror)));
 }
 
 bool IsEventClass(VmClass klass) {
@@ -317,13 +313,7 @@ bool IsEventClass(VmClass klass) {
   return record != nullptr && (record->id & kEventClassBit) != 0;
 }
 
-bool HasApplicationClasses() {
-  const std::lock_guard lock(mutex);
-  return last_id.loader > boot_loader->id;
-}
-
 bool InitializeClassTable(JNIEnv* jni) {
-  jni_is_checked = IsVmFlagOn("CheckJNICalls");
   if (vm.version > 8) {
     loader_name_field = FindField(jni, "java/lang/ClassLoader", "name", "Ljava/lang/String;");
     module_name_field = FindField(jni, "java/lang/Module", "name", "Ljava/lang/String;");

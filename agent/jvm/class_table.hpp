@@ -17,12 +17,10 @@ void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni);
 
 void JNICALL OnClassPrepare(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread, jclass klass);
 
-// Its address is 0 if it cannot be found.
-VmClass KlassOf(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass);
+// Its address is 0 for a primitive type.
+VmClass KlassOf(JNIEnv* jni, jclass klass);
 // Whether a prepared class is jdk.jfr.Event or extends it.
 bool IsEventClass(VmClass klass);
-// Whether any class has been prepared that is not the boot loader's.
-bool HasApplicationClasses();
 
 // Each announces its artifact, and what that depends on, and gives its trace id. The caller keeps
 // the class loaded meanwhile. Safe in a signal handler.

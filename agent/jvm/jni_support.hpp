@@ -85,9 +85,11 @@ inline std::string InternalName(jvmtiEnv* jvmti, jclass klass) {
   return std::string(text.starts_with('L') ? text.substr(1, text.size() - 2) : text);
 }
 
-// In HotSpot, the id of an instance field is its offset and a mark.
-inline uintptr_t OffsetOf(jfieldID field) { return reinterpret_cast<uintptr_t>(field) >> 2; }
-inline jfieldID FieldAt(uintptr_t offset) { return reinterpret_cast<jfieldID>(offset << 2 | 2); }
+// Empty if it is not set. It has the value that the JVM started with.
+inline std::string SystemProperty(jvmtiEnv* jvmti, const char* name) {
+  JvmtiResult<char> value(jvmti);
+  return jvmti->GetSystemProperty(name, value.out()) == JVMTI_ERROR_NONE ? value.get() : "";
+}
 
 // Null if this JDK has no such field.
 inline jfieldID FindField(JNIEnv* jni, const char* class_name, const char* name, const char* type) {

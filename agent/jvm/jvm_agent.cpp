@@ -6,17 +6,20 @@
 #include <jvmti.h>
 #include <unistd.h>
 
+#include <optional>
 #include <utility>
 
 #include "agent/core/agent.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/jvm/class_table.hpp"
 #include "agent/jvm/fault_guard.hpp"
+#include "agent/jvm/identity_hashes.hpp"
 #include "agent/jvm/java_threads.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/mixed_stack.hpp"
 #include "agent/jvm/vm_events.hpp"
 #include "agent/jvm/vm_flags.hpp"
+#include "agent/jvm/vm_unsafe.hpp"
 #include "agent/jvm/worker.hpp"
 #include "agent/jvm_profile/profiler.hpp"
 #include "agent/jvm_trace/tracer.hpp"
@@ -28,6 +31,7 @@ namespace {
 
 // The first way in to set it does the work; it guards no data.
 constinit std::atomic<bool> is_claimed{false};
+constinit std::atomic<bool> has_joined_at_start{false};  // Guards no data.
 constinit JoinHook* join_hooks = nullptr;
 
 JNIEnv* CurrentJni(JavaVM* java) {
@@ -56,8 +60,8 @@ bool StartTracking(jvmtiEnv* jvmti, JNIEnv* jni) {
   void* const libjvm = dladdr(inside_vm, &library) != 0
                            ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
                            : nullptr;
-  if (libjvm == nullptr || !ReadVmLayout(libjvm) || !InitializeClassTable(jni) ||
-      !InitializeJavaThreads(jvmti, jni) || !EnableCallbacks(jvmti)) {
+  if (libjvm == nullptr || !ReadVmLayout(libjvm) || !InitializeUnsafe(jni) ||
+      !InitializeClassTable(jni) || !InitializeJavaThreads(jvmti, jni) || !EnableCallbacks(jvmti)) {
     return false;
   }
   // Without it, compiled code knows its inlined methods and lines only at calls and safepoints.
@@ -67,7 +71,7 @@ bool StartTracking(jvmtiEnv* jvmti, JNIEnv* jni) {
   TrackRunningThreads(jvmti, jni);
   TrackLoadedClasses(jvmti, jni);
   StartWalkingJavaStacks(inside_vm);
-  FindMountedThreadsInSamples();
+  FindMountedThreadsInSamples(jni);
   return true;
 }
 
@@ -80,13 +84,19 @@ void Join(jvmtiEnv* jvmti, JNIEnv* jni) {
   JavaVM* java = nullptr;
   if (jni->GetJavaVM(&java) != JNI_OK) return;
   StartWorker(java);
-  if (is_tracked) StartProfiler(java, jni);
-  StartTracer(jni);
-  if (!is_tracked) return;
-  for (const JoinHook* hook = join_hooks; hook != nullptr; hook = hook->next) hook->run(java, jni);
+  std::optional<IdentityHashesKept> hashes_kept;
+  if (is_tracked) {
+    hashes_kept.emplace(jvmti, jni);
+    StartProfiler(java, jni);
+    StartTracer(jni);
+  }
+  for (const JoinHook* hook = join_hooks; hook != nullptr; hook = hook->next) {
+    if (is_tracked || !hook->needs_internals) hook->run(java, jni);
+  }
 }
 
 void JNICALL OnVmInit(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread) {
+  has_joined_at_start = true;
   Join(jvmti, jni);
   if (thread != nullptr && CurrentJavaThread() != nullptr) OnThreadStart(jvmti, jni, thread);
   EmitVmInit();
@@ -117,6 +127,8 @@ jvmtiEnv* AwaitEnvironment(JavaVM* java) {
 }  // namespace
 
 void AddJoinHook(JoinHook& hook) { hook.next = std::exchange(join_hooks, &hook); }
+
+bool HasJoinedAtStart() { return has_joined_at_start; }
 
 void JoinNewJvm(JavaVM* java) {
   jvmtiEnv* const jvmti = is_claimed.exchange(true) ? nullptr : NewEnvironment(java);

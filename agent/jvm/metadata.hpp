@@ -45,6 +45,7 @@ class VmMethod {
  public:
   explicit VmMethod(Address method) : method_(method) {}
 
+  Address address() const { return method_; }
   // Whether the pointers from here lead to a class and back. May fault if this is no method.
   bool IsPlausible() const;
 
@@ -71,9 +72,10 @@ class VmMethod {
   Address method_;
 };
 
-// For a VmMethod. It is 0 if the method is gone, and after JDK 25, where an id is no pointer.
+// For a VmMethod. It is 0 if the method is gone. From JDK 26 on, an id is no pointer.
 inline Address AddressOf(jmethodID method) {
-  return vm.version <= 25 ? Load(reinterpret_cast<Address>(method)) : 0;
+  static_assert(kNewestKnownJdk <= 25);
+  return Load(reinterpret_cast<Address>(method));
 }
 
 }  // namespace tailfin::jvm

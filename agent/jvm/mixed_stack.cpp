@@ -23,18 +23,15 @@ Address vm_address;
 
 class StackWriter final : public FrameSink {
  public:
-  StackWriter(Writer& writer, StackBuffer& stack, const char* skipped_class)
-      : writer_(writer),
-        stack_(stack),
-        skipped_class_(skipped_class),
-        is_offered_(!stack.mode.empty() && AreSamplesWatched()) {}
+  StackWriter(Writer& writer, StackBuffer& stack, const char* skipped_class, SampledStack* watcher)
+      : writer_(writer), stack_(stack), skipped_class_(skipped_class), watcher_(watcher) {}
 
   bool Add(VmMethod method, int bytecode_index, FrameKind kind) override {
     if (skipped_class_ != nullptr && method.holder().name().starts_with(skipped_class_)) {
       return true;
     }
     skipped_class_ = nullptr;
-    if (is_offered_) is_offered_ = !TakeSampledMethod(method);
+    if (watcher_ != nullptr) watcher_->Add(method);
     const int line = bytecode_index >= 0 ? method.Line(bytecode_index) : -1;
     return stack_.Push(
         wire::Frame::OfMethod(UseMethod(writer_, method), line, bytecode_index, kind));
@@ -46,7 +43,7 @@ class StackWriter final : public FrameSink {
     const uint64_t skips = skipped_class_ != nullptr ? uint64_t{1} << 31 : 0;
     site_ = call_id | skips;
     call_begins_at_ = stack_.frames().size();
-    if (is_offered_ || !RecallCallSite(site_, writer_.epoch(), stack_)) return false;
+    if (watcher_ != nullptr || !RecallCallSite(site_, writer_.epoch(), stack_)) return false;
     if (stack_.frames().size() != call_begins_at_) skipped_class_ = nullptr;
     return true;
   }
@@ -62,13 +59,13 @@ class StackWriter final : public FrameSink {
   const char* skipped_class_;
   uint64_t site_ = 0;  // These two are of the call that Recall was last asked for.
   size_t call_begins_at_ = 0;
-  bool is_offered_;  // To --profile hot. Only a sample in Java code has its mode by now.
+  SampledStack* watcher_;  // Null unless --profile hot wants to see the frames.
 };
 
 template <class Walk>
 void WalkJava(Writer& writer, const ThreadRecord& thread, StackBuffer& stack, const Walk& walk,
-              const char* skipped_class = nullptr) {
-  StackWriter sink(writer, stack, skipped_class);
+              const char* skipped_class = nullptr, SampledStack* watcher = nullptr) {
+  StackWriter sink(writer, stack, skipped_class, watcher);
   bool is_whole = false;
   Guarded([&] {
     JavaWalker walker(thread.vm_thread, sink);
@@ -89,11 +86,20 @@ void WalkFromNative(Writer& writer, wire::Registers registers, StackBuffer& stac
   });
 }
 
+// Not inlined, so that other samples do not need the stack that the watcher takes.
+[[gnu::noinline]] void WalkWatched(Writer& writer, const ThreadRecord& thread,
+                                   const ucontext_t& context, StackBuffer& stack) {
+  SampledStack watcher(thread.vm_thread, wire::Registers::Of(context).sp);
+  const auto walk = [&](JavaWalker& walker) { return walker.WalkInterrupted(context); };
+  WalkJava(writer, thread, stack, walk, nullptr, &watcher);
+}
+
 void WalkSample(Writer& writer, const ucontext_t& context, StackBuffer& stack) {
   const wire::Registers registers = wire::Registers::Of(context);
   const ThreadRecord* const thread = CurrentJavaThread();
   if (thread != nullptr && IsInCodeCache(registers.pc)) {
     stack.mode = IsInInterpreter(registers.pc) ? "interpreted" : "compiled";
+    if (AreSamplesWatched()) return WalkWatched(writer, *thread, context, stack);
     return WalkJava(writer, *thread, stack,
                     [&](JavaWalker& walker) { return walker.WalkInterrupted(context); });
   }

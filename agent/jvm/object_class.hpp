@@ -7,11 +7,11 @@
 
 namespace tailfin::jvm {
 
-// The table of classes knows no arrays, and under -Xcheck:jni no class that lacks methods.
+// The table of classes knows no arrays.
 class ObjectClass {
  public:
   ObjectClass(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror)
-      : klass_(KlassOf(jvmti, jni, mirror)),
+      : klass_(KlassOf(jni, mirror)),
         name_(klass_.address() == 0 ? InternalName(jvmti, mirror) : "") {}
 
   wire::TraceId Use(agent::Writer& writer) const {

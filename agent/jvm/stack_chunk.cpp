@@ -1,19 +1,19 @@
 #include "agent/jvm/stack_chunk.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
-#include <span>
 
 #include "agent/jvm/fault_guard.hpp"
-#include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/vm_flags.hpp"
+#include "agent/jvm/vm_unsafe.hpp"
 
 namespace tailfin::jvm {
 namespace {
 
 struct Field {
   std::string_view holder;
-  std::string_view name;
+  const char* name;
   std::atomic<Address> offset{0};  // Its one store pairs with the loads of IsReady.
 };
 
@@ -54,8 +54,7 @@ bool CanFollowReferences() {
 
 }  // namespace
 
-// JNI would initialise the classes to find their fields; JVMTI does not.
-void NoteBootClass(jvmtiEnv* jvmti, jclass mirror, VmClass klass) {
+void NoteBootClass(JNIEnv* jni, jclass mirror, VmClass klass) {
   if (std::ranges::count(fields, klass.name(), &Field::holder) == 0 || !CanFollowReferences()) {
     return;
   }
@@ -64,15 +63,8 @@ void NoteBootClass(jvmtiEnv* jvmti, jclass mirror, VmClass klass) {
         Load<uint32_t>(klass.address() + vm.heap.instance_bytes) & ~(sizeof(Address) - 1);
     references_are_compressed = IsVmFlagOn("UseCompressedOops");
   }
-  jint count = 0;
-  JvmtiResult<jfieldID> ids(jvmti);
-  jvmti->GetClassFields(mirror, &count, ids.out());
-  for (jfieldID id : std::span(ids.get(), count)) {
-    JvmtiResult<char> name(jvmti);
-    if (jvmti->GetFieldName(mirror, id, name.out(), nullptr, nullptr) != JVMTI_ERROR_NONE) continue;
-    for (Field& field : fields) {
-      if (field.holder == klass.name() && field.name == name.get()) field.offset = OffsetOf(id);
-    }
+  for (Field& field : fields) {
+    if (field.holder == klass.name()) field.offset = FindFieldOffset(jni, mirror, field.name);
   }
 }
 

@@ -9,7 +9,7 @@
 namespace tailfin::jvm {
 
 // Learns where the fields are, if this is one of the classes involved.
-void NoteBootClass(jvmtiEnv* jvmti, jclass mirror, VmClass klass);
+void NoteBootClass(JNIEnv* jni, jclass mirror, VmClass klass);
 
 // Read it under the fault guard: while the thread is in native code, a collector may move it.
 class StackChunk {

@@ -7,6 +7,7 @@
 #include "agent/core/agent.hpp"
 #include "agent/core/writer.hpp"
 #include "agent/jvm/jni_support.hpp"
+#include "agent/jvm/vm_structs.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -17,17 +18,18 @@ struct JvmInformation {
   agent::EventType* type;
   std::string name;
   std::string version;
+  bool is_known;
   agent::Tag tag{0};
+};
+
+struct PendingNotice {
+  std::string message;
+  PendingNotice* earlier;
 };
 
 // Each is stored with release once it is complete, and taken with acquire on the link thread.
 constinit std::atomic<JvmInformation*> information{nullptr};
-constinit std::atomic<std::string*> pending_notice{nullptr};
-
-std::string Property(jvmtiEnv* jvmti, const char* name) {
-  JvmtiResult<char> value(jvmti);
-  return jvmti->GetSystemProperty(name, value.out()) == JVMTI_ERROR_NONE ? value.get() : "";
-}
+constinit std::atomic<PendingNotice*> pending_notices{nullptr};
 
 void EmitInformation() {
   JvmInformation* const jvm = information.load(std::memory_order_acquire);
@@ -43,9 +45,28 @@ void EmitInformation() {
   });
 }
 
+void NotifyInOrder(PendingNotice* latest) {
+  if (latest == nullptr) return;
+  const std::unique_ptr<PendingNotice> notice(latest);
+  NotifyInOrder(notice->earlier);
+  agent::Notify(notice->message);
+}
+
+std::string UnknownJvmNotice(const JvmInformation& jvm) {
+  return "the agent knows the internals of HotSpot 8 to " + std::to_string(kNewestKnownJdk) +
+         " and not of " + jvm.name + ' ' + jvm.version +
+         ", so it records only samples without Java frames, and --jdk-events; use a newer Tailfin, "
+         "or `tailfin attach PID --outside --jdk-events` for the JVM's own samples";
+}
+
 class Reporter final : public agent::Component {
  public:
-  void Configure(const wire::Settings& /*settings*/) override { Tick(); }
+  void Configure(const wire::Settings& /*settings*/) override {
+    // Whoever asks for more is told again.
+    const JvmInformation* const jvm = information.load(std::memory_order_acquire);
+    if (jvm != nullptr && !jvm->is_known) agent::Notify(UnknownJvmNotice(*jvm));
+    Tick();
+  }
 
   void Stop() override {
     if (JvmInformation* const jvm = information) jvm->tag = 0;
@@ -53,9 +74,7 @@ class Reporter final : public agent::Component {
 
   void Tick() override {
     EmitInformation();
-    if (const std::unique_ptr<std::string> notice{pending_notice.exchange(nullptr)}) {
-      agent::Notify(*notice);
-    }
+    NotifyInOrder(pending_notices.exchange(nullptr));
   }
 
   // A forked child has no JVM.
@@ -68,7 +87,7 @@ constinit Reporter reporter;
 
 }  // namespace
 
-void DescribeJvm(jvmtiEnv* jvmti, bool has_java_stacks) {
+void DescribeJvm(jvmtiEnv* jvmti, bool is_known) {
   agent::EventType* const type = agent::RegisterType({"jdk.JVMInformation", "JVM Information"},
                                                      {{"jvmName", FieldKind::kString},
                                                       {"jvmVersion", FieldKind::kString},
@@ -76,12 +95,10 @@ void DescribeJvm(jvmtiEnv* jvmti, bool has_java_stacks) {
                                                       {"jvmFlags", FieldKind::kString},
                                                       {"javaArguments", FieldKind::kString},
                                                       {"pid", FieldKind::kLong}});
-  auto* const jvm =
-      new JvmInformation{type, Property(jvmti, "java.vm.name"), Property(jvmti, "java.vm.version")};
-  if (!has_java_stacks) {
-    ReportLater("samples have no Java frames, because the agent does not know the internals of " +
-                jvm->name + ' ' + jvm->version + "; use HotSpot 8 to 25, or a newer Tailfin");
-  }
+  auto* const jvm = new JvmInformation{type, SystemProperty(jvmti, "java.vm.name"),
+                                       SystemProperty(jvmti, "java.vm.version"), is_known};
+  // The process may be gone before the link thread next runs.
+  if (!is_known) agent::RecordNotice(UnknownJvmNotice(*jvm));
   information.store(jvm, std::memory_order_release);
   EmitInformation();
 }
@@ -93,7 +110,9 @@ void EmitVmInit() {
 }
 
 void ReportLater(std::string message) {
-  delete pending_notice.exchange(new std::string(std::move(message)));
+  auto* const notice = new PendingNotice{std::move(message), pending_notices};
+  while (!pending_notices.compare_exchange_weak(notice->earlier, notice)) {
+  }
   agent::WakeLink();
 }
 

@@ -8,7 +8,7 @@
 namespace tailfin::jvm {
 
 // Once. From then on, every chunk in which the process runs has a jdk.JVMInformation.
-void DescribeJvm(jvmtiEnv* jvmti, bool has_java_stacks);
+void DescribeJvm(jvmtiEnv* jvmti, bool is_known);
 void EmitVmInit();
 
 // Puts a notice in the recording, as soon as there is one.

@@ -6,6 +6,7 @@ namespace tailfin::jvm {
 namespace {
 
 std::optional<VmFlag> Find(std::string_view name) {
+  if (!vm.is_known) return std::nullopt;
   for (size_t index = 0; index < VmFlag::Count(); ++index) {
     if (VmFlag(index).name() == name) return VmFlag(index);
   }

@@ -1,4 +1,5 @@
-// HotSpot's -XX options, in its own table of them. Only after ReadVmLayout.
+// HotSpot's -XX options, in its own table of them. Only after ReadVmLayout; if that has failed,
+// none is found.
 #pragma once
 
 #include <string_view>

@@ -224,12 +224,14 @@ bool ReadVmLayout(void* libjvm) {
   // Before 9, HotSpot had version numbers of its own.
   const bool is_8 = tables.Optional("Abstract_VM_Version::_vm_security_version") == kAbsent;
   vm.version = is_8 ? 8 : Load<int>(major);
+  if (vm.version > kNewestKnownJdk) return false;
   ReadThreads(tables);
   ReadCode(tables);
   ReadMetadata(tables);
   ReadHeap(tables);
   ReadFlags(tables);
-  return tables.complete();
+  vm.is_known = tables.complete();
+  return vm.is_known;
 }
 
 Place FindVmField(const char* name) { return Tables(library).Optional(name); }

@@ -19,8 +19,13 @@ T Load(Address address) {
 using Place = intptr_t;
 inline constexpr Place kAbsent = -1;
 
+// The tables give offsets but not what the words mean, and that changes between JDKs. So the agent
+// reads the memory of no JDK newer than the newest that its tests run on.
+inline constexpr int kNewestKnownJdk = 25;
+
 struct VmLayout {
-  int version = 0;  // 8, 11, 17 and so on.
+  int version = 0;        // 8, 11, 17 and so on.
+  bool is_known = false;  // Unless it is, the rest must not be used.
 
   struct {
     Place anchor, stack_base, stack_size, mounted_id, mounted_thread, os_thread, os_id, pthread;
@@ -64,7 +69,7 @@ struct VmLayout {
 // Set once by ReadVmLayout, before any signal handler can look.
 extern VmLayout vm;
 
-// False if this JVM lacks something that we cannot do without.
+// False if this JVM is too new, or lacks something that we cannot do without.
 bool ReadVmLayout(void* libjvm);
 
 // For what is seldom needed; each call searches the tables. A name is "Type::field".

@@ -124,8 +124,7 @@ FieldValues::Artifact FieldValues::DescribeClass(JNIEnv* jni, jclass klass, size
   Artifact artifact{field, wire::Artifact::kClass};
   jint status = 0;
   class_environment->GetClassStatus(klass, &status);
-  if ((status & JVMTI_CLASS_STATUS_PREPARED) != 0)
-    artifact.klass = KlassOf(class_environment, jni, klass);
+  if ((status & JVMTI_CLASS_STATUS_PREPARED) != 0) artifact.klass = KlassOf(jni, klass);
   if (artifact.klass.address() != 0) return artifact;
   JvmtiResult<char> signature(class_environment);
   const bool is_array =
@@ -141,7 +140,7 @@ FieldValues::Artifact FieldValues::DescribeThread(JNIEnv* jni, jthread thread, s
   const ThreadRecord* const self = CurrentJavaThread();
   if (self != nullptr && self->id == artifact.java_id) return artifact;
   artifact.name = ReadStringField(jni, thread, thread_name_field);
-  const VmClass type = KlassOf(class_environment, jni, jni->GetObjectClass(thread));
+  const VmClass type = KlassOf(jni, jni->GetObjectClass(thread));
   artifact.is_virtual = type.address() != 0 && type.name() == "java/lang/VirtualThread";
   artifact.id = artifact.is_virtual ? wire::VirtualThreadId(artifact.java_id)
                                     : OtherThreadId(artifact.name, artifact.java_id);

@@ -261,8 +261,24 @@ void JNICALL Notice(JNIEnv* jni, jclass /*hooks*/, jstring what, jstring why) {
   NoticeOfEvents(TextOf(jni, what) + ": " + TextOf(jni, why));
 }
 
+bool DefineHelper(JNIEnv* jni, const jbyte* begin, const jbyte* end) {
+  jclass defined = jni->DefineClass(nullptr, nullptr, begin, static_cast<jsize>(end - begin));
+  jni->ExceptionClear();
+  jni->DeleteLocalRef(defined);
+  return defined != nullptr;
+}
+
+// Another thread may have been first.
+jboolean JNICALL DefineTypes(JNIEnv* jni, jclass /*hooks*/) {
+  if (DefineHelper(jni, tailfin_event_types_begin, tailfin_event_types_end)) return JNI_TRUE;
+  const bool is_defined = jni->FindClass("java/lang/TailfinEventTypes") != nullptr;
+  jni->ExceptionClear();
+  return is_defined ? JNI_TRUE : JNI_FALSE;
+}
+
 bool Bind(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jclass hooks) {
   const JNINativeMethod natives[] = {
+      NativeMethod("defineTypes", "()Z", DefineTypes),
       NativeMethod("connect", "()Z", Connect),
       NativeMethod("constant", "(Ljava/lang/String;)J", Constant),
       NativeMethod("readCycles", "()J", ReadCycles),
@@ -278,13 +294,6 @@ bool Bind(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jclass hooks) {
   return jni->RegisterNatives(hooks, natives, std::size(natives)) == JNI_OK;
 }
 
-bool DefineHelper(JNIEnv* jni, const jbyte* begin, const jbyte* end) {
-  jclass defined = jni->DefineClass(nullptr, nullptr, begin, static_cast<jsize>(end - begin));
-  jni->ExceptionClear();
-  jni->DeleteLocalRef(defined);
-  return defined != nullptr;
-}
-
 }  // namespace
 
 bool DefineEventHooks(jvmtiEnv* jvmti, JNIEnv* jni) {
@@ -296,7 +305,6 @@ bool DefineEventHooks(jvmtiEnv* jvmti, JNIEnv* jni) {
          DefineHelper(jni, tailfin_event_stream_begin, tailfin_event_stream_end) &&
          DefineHelper(jni, tailfin_event_texts_begin, tailfin_event_texts_end) &&
          DefineHelper(jni, tailfin_event_type_begin, tailfin_event_type_end) &&
-         DefineHelper(jni, tailfin_event_types_begin, tailfin_event_types_end) &&
          DefineClassWithNatives(jvmti, jni, kEventHookClass,
                                 {tailfin_event_hooks_begin, tailfin_event_hooks_end}, Bind);
 }

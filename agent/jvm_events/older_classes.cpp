@@ -76,6 +76,13 @@ void Retransform(jvmtiEnv* jvmti, JNIEnv* jni, std::span<const jclass> classes) 
 
 }  // namespace
 
+bool HasApplicationClasses(jvmtiEnv* jvmti, JNIEnv* jni) {
+  const LocalFrame references(jni);
+  return std::ranges::any_of(ListClasses(jvmti, jni), [&](jclass klass) {
+    return !IsOfBootLoader(jvmti, jni, klass) && !IsClassOfJdk(InternalName(jvmti, klass));
+  });
+}
+
 void OlderClasses::NoteUnhookedClasses() {
   const std::lock_guard lock(mutex_);
   is_search_due_ = true;
@@ -102,9 +109,17 @@ void OlderClasses::Work(JavaVM* java, JNIEnv* jni) {
   has_waiting_callers_ = true;  // So that an event class which the search misses is noted.
   lock.unlock();
   if (must_search && MakeEnvironment(java)) Search(jni, event_classes);
-  HookCallersOf(jni, event_classes);
+  HookCallersOf(jni, event_classes, kRestBetweenBatches);
   lock.lock();
   has_waiting_callers_ = !callers_.empty();
+}
+
+void OlderClasses::HookAll(JavaVM* java, JNIEnv* jni) {
+  if (!MakeEnvironment(java)) return;
+  Names called;
+  Search(jni, called);
+  for (const Caller& caller : callers_) called.insert(caller.owners.begin(), caller.owners.end());
+  HookCallersOf(jni, called, 0);
 }
 
 // Not before it is needed: the power to retransform makes the JVM keep more about its code. The
@@ -132,7 +147,7 @@ void OlderClasses::Search(JNIEnv* jni, Names& event_classes) {
   const LocalFrame references(jni);
   for (const LoadedClass& klass : ListModifiableClasses(jvmti_, jni)) {
     if (IsClassOfJdk(klass.name)) continue;
-    if (klass.is_prepared && IsEventClass(KlassOf(jvmti_, jni, klass.handle))) {
+    if (klass.is_prepared && IsEventClass(KlassOf(jni, klass.handle))) {
       AddNames(jvmti_, jni, klass.handle, event_classes);
     }
     if (IsOfBootLoader(jvmti_, jni, klass.handle)) continue;
@@ -143,7 +158,7 @@ void OlderClasses::Search(JNIEnv* jni, Names& event_classes) {
   jni->ExceptionClear();
 }
 
-void OlderClasses::HookCallersOf(JNIEnv* jni, const Names& event_classes) {
+void OlderClasses::HookCallersOf(JNIEnv* jni, const Names& event_classes, useconds_t rest) {
   const auto waits = [&](const Caller& caller) {
     return std::ranges::none_of(
         caller.owners, [&](const std::string& owner) { return event_classes.contains(owner); });
@@ -158,7 +173,7 @@ void OlderClasses::HookCallersOf(JNIEnv* jni, const Names& event_classes) {
       jni->DeleteWeakGlobalRef(callers_.back().klass);
     }
     if (!batch.empty()) Retransform(jvmti_, jni, batch);
-    if (callers_.size() > waiting) usleep(kRestBetweenBatches);
+    if (callers_.size() > waiting) usleep(rest);
   }
 }
 

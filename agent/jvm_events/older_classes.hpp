@@ -2,10 +2,12 @@
 //
 // Nothing is done until the application has an event class. Then the loaded classes are searched
 // once, and those that call a known event class are retransformed. Those whose calls may be to an
-// event class that is yet to load wait for it.
+// event class that is yet to load wait for it. Retransforming discards compiled code, so it is done
+// only for an explicit --events.
 #pragma once
 
 #include <jvmti.h>
+#include <unistd.h>
 
 #include <mutex>
 #include <set>
@@ -13,6 +15,9 @@
 #include <vector>
 
 namespace tailfin::jvm {
+
+// Whether a class that could commit an event has been loaded, if not yet prepared.
+bool HasApplicationClasses(jvmtiEnv* jvmti, JNIEnv* jni);
 
 class OlderClasses {
  public:
@@ -23,6 +28,8 @@ class OlderClasses {
 
   // On the worker.
   void Work(JavaVM* java, JNIEnv* jni);
+  // In place of all that, before the application runs: hooks every class that may call an event.
+  void HookAll(JavaVM* java, JNIEnv* jni);
 
  private:
   using Names = std::set<std::string>;
@@ -34,7 +41,7 @@ class OlderClasses {
 
   bool MakeEnvironment(JavaVM* java);
   void Search(JNIEnv* jni, Names& event_classes);
-  void HookCallersOf(JNIEnv* jni, const Names& event_classes);
+  void HookCallersOf(JNIEnv* jni, const Names& event_classes, useconds_t rest);
 
   std::mutex mutex_;  // Guards the next four. Nothing is asked of the JVM under it.
   bool has_event_classes_ = false;

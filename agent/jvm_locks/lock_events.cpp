@@ -5,6 +5,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/signal_mask.hpp"
+#include "agent/jvm/class_archive.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/jvm_agent.hpp"
 #include "agent/jvm/mixed_stack.hpp"
@@ -133,7 +134,10 @@ void Prepare(JavaVM* jvm, JNIEnv* jni) {
       parts.jvmti->SetEventCallbacks(&callbacks, sizeof callbacks) != JVMTI_ERROR_NONE) {
     ReportLater("monitors are not recorded: this JVM does not report them");
   }
-  if (!WatchParks(jni)) {
+  if (IsPreparingArchive()) {
+    ReportLater(
+        std::string("java.util.concurrent locks are not recorded: ").append(kPreparesArchive));
+  } else if (!WatchParks(jni)) {
     ReportLater("java.util.concurrent locks are not recorded; use HotSpot 8 to 25");
   }
 }

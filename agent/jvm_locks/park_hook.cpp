@@ -1,9 +1,7 @@
 #include "agent/jvm_locks/park_hook.hpp"
 
-#include <dlfcn.h>
-
 #include "agent/jvm/jni_support.hpp"
-#include "agent/jvm/metadata.hpp"
+#include "agent/jvm/vm_unsafe.hpp"
 #include "agent/jvm_trace/hook_class.hpp"
 #include "agent/jvm_trace/native_method.hpp"
 
@@ -16,27 +14,9 @@ namespace {
 ParkFunction wanted_hook;
 bool is_bound;
 
-jclass FindUnsafe(JNIEnv* jni) {
-  return jni->FindClass(vm.version > 8 ? "jdk/internal/misc/Unsafe" : "sun/misc/Unsafe");
-}
-
 void JNICALL Rebind(JNIEnv* jni, jclass /*rebinder*/) {
   const JNINativeMethod park = NativeMethod("park", "(ZJ)V", wanted_hook);
-  jclass unsafe = FindUnsafe(jni);
-  is_bound = unsafe != nullptr && jni->RegisterNatives(unsafe, &park, 1) == JNI_OK;
-}
-
-// HotSpot keeps a native method's function right behind the method. It may be another profiler's.
-ParkFunction FindBoundFunction(JNIEnv* jni) {
-  const Place method_size = FindVmTypeSize("Method");
-  if (method_size == kAbsent) return nullptr;
-  jclass unsafe = FindUnsafe(jni);
-  jmethodID park = unsafe != nullptr ? jni->GetMethodID(unsafe, "park", "(ZJ)V") : nullptr;
-  const Address method = park != nullptr ? AddressOf(park) : 0;
-  if (method == 0) return nullptr;
-  void* const function = Load<void*>(method + method_size);
-  Dl_info library{};
-  return dladdr(function, &library) != 0 ? reinterpret_cast<ParkFunction>(function) : nullptr;
+  is_bound = jni->RegisterNatives(UnsafeClass(), &park, 1) == JNI_OK;
 }
 
 void RunRebinder(JNIEnv* jni) {
@@ -53,7 +33,7 @@ void RunRebinder(JNIEnv* jni) {
 bool HookPark(JNIEnv* jni, ParkFunction hook, ParkFunction& original) {
   const LocalFrame references(jni);
   wanted_hook = hook;
-  original = FindBoundFunction(jni);
+  original = reinterpret_cast<ParkFunction>(FindUnsafeFunction(jni, "park", "(ZJ)V"));
   if (original != nullptr) RunRebinder(jni);
   jni->ExceptionClear();
   return is_bound;

@@ -57,17 +57,27 @@ void HotRounds::AddSample(const std::string& method) {
 }
 
 bool HotRounds::Advance(const Clocks& now, int64_t every, const Executions& executions) {
-  if (phase_ == Phase::kProbing) return Release(now, every, executions);
+  if (phase_ == Phase::kProbing) {
+    const size_t spared =
+        std::erase_if(probed_, [&](const auto& entry) { return IsSpared(entry.first); });
+    return Release(now, every, executions) || spared != 0;
+  }
   if (phase_ == Phase::kResting) return Choose(now, executions);
   Settle(now);
   return false;
+}
+
+bool HotRounds::IsSpared(std::string_view method) const {
+  const auto [holder, name] = wire::SplitAt('.', method);
+  return must_spare_ && must_spare_(holder, name);
 }
 
 bool HotRounds::Choose(const Clocks& now, const Executions& executions) {
   if (now.cpu < next_round_at_ || sample_count_ < kLeastSamples) return false;
   std::vector<std::pair<uint32_t, std::string>> hot;
   for (const auto& [method, count] : samples_) {
-    if (count >= kHotSamples && count >= kHotShare * sample_count_ && !done_.contains(method)) {
+    if (count >= kHotSamples && count >= kHotShare * sample_count_ && !done_.contains(method) &&
+        !IsSpared(method)) {
       hot.emplace_back(count, method);
     }
   }

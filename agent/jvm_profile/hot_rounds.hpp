@@ -13,6 +13,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 
 namespace tailfin::jvm {
 
@@ -26,7 +27,11 @@ class HotRounds {
   // How often a method has been entered, or has looped, under probes.
   using Executions = std::function<uint64_t(std::string_view holder, std::string_view name)>;
 
-  explicit HotRounds(const Clocks& now) : phase_began_(now) {}
+  // Whether a method must have no probes. One that has them already loses them at once.
+  using MustSpare = std::function<bool(std::string_view holder, std::string_view name)>;
+
+  explicit HotRounds(const Clocks& now, MustSpare must_spare = nullptr)
+      : must_spare_(std::move(must_spare)), phase_began_(now) {}
 
   // "com/acme/Svc.handle"
   void AddSample(const std::string& method);
@@ -41,10 +46,12 @@ class HotRounds {
  private:
   enum class Phase { kResting, kProbing, kSettling };
 
+  bool IsSpared(std::string_view method) const;
   bool Choose(const Clocks& now, const Executions& executions);
   bool Release(const Clocks& now, int64_t every, const Executions& executions);
   void Settle(const Clocks& now);
 
+  MustSpare must_spare_;
   Phase phase_ = Phase::kResting;
   Clocks phase_began_;
   Clocks round_began_;

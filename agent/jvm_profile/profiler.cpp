@@ -152,7 +152,7 @@ std::string FollowRounds(bool is_wanted) {
   const std::lock_guard lock(state->choosing);
   WatchSamples(is_wanted);
   if (!is_wanted) state->rounds.reset();
-  if (is_wanted && !state->rounds) state->rounds.emplace(ReadClocks());
+  if (is_wanted && !state->rounds) state->rounds.emplace(ReadClocks(), MayOverflowStack);
   return state->rounds ? state->rounds->pattern() : "";
 }
 
@@ -246,7 +246,9 @@ void StartProfiler(JavaVM* java, JNIEnv* jni) {
   if (!HasWorker()) return;
   state->jvmti = NewEnvironment(java);
   if (state->jvmti == nullptr) return;
-  if (Apply(jni)) return state->transformer.WarnAtExit(java);
+  const bool has_pattern = Apply(jni);
+  if (!CurrentWish().pattern.empty()) state->transformer.WarnAtExit(java);
+  if (has_pattern) return;
   // Now, while there is little to discard.
   const std::lock_guard transforming(state->transforming);
   if (state->transformer.is_started()) state->transformer.ChangeNothing(state->jvmti, jni);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "agent/core/agent.hpp"
+#include "agent/jvm/class_archive.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/jvm_agent.hpp"
 #include "agent/jvm/worker.hpp"
@@ -84,7 +85,8 @@ void ApplyWanted(JNIEnv* jni) {
   std::string problem;
   if (!wanted.empty()) {
     const std::string since = Now();
-    problem = Execute(jni, "Start", wire::JfrStartArguments(wanted, true));
+    problem = IsPreparingArchive() ? kPreparesArchive
+                                   : Execute(jni, "Start", wire::JfrStartArguments(wanted, true));
     if (problem.empty()) {
       LeaveGcEventsToJfr(true);
       news += since + Now();
@@ -142,7 +144,7 @@ class FlightRecorder final : public agent::Component {
 };
 
 constinit FlightRecorder flight_recorder;
-constinit JoinHook recorder_hook{JoinRecorder};
+constinit JoinHook recorder_hook{.run = JoinRecorder, .needs_internals = false};
 
 [[gnu::constructor(200)]] void AddFlightRecorder() {
   state = new State;

@@ -5,6 +5,8 @@
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/jvm_agent.hpp"
 #include "agent/jvm/mixed_stack.hpp"
+#include "agent/jvm/vm_events.hpp"
+#include "agent/jvm_runtime/exhaustion_log.hpp"
 #include "agent/jvm_runtime/flag_events.hpp"
 #include "agent/jvm_runtime/gc_events.hpp"
 #include "agent/jvm_runtime/statistics.hpp"
@@ -44,7 +46,7 @@ void Join(JavaVM* java, JNIEnv* jni) {
   jvmtiEnv* const jvmti = NewEnvironment(java);
   if (jvmti == nullptr) return;
   if (jclass error = jni->FindClass("java/lang/OutOfMemoryError")) {
-    out_of_memory_class = KlassOf(jvmti, jni, error).address();
+    out_of_memory_class = KlassOf(jni, error).address();
   }
   jni->ExceptionClear();
   error_type = agent::RegisterType(
@@ -62,10 +64,16 @@ void Join(JavaVM* java, JNIEnv* jni) {
   callbacks.ResourceExhausted = OnExhausted;
   callbacks.VMDeath = OnVmDeath;
   jvmti->SetEventCallbacks(&callbacks, sizeof callbacks);
-  for (const jvmtiEvent event :
-       {JVMTI_EVENT_GARBAGE_COLLECTION_FINISH, JVMTI_EVENT_GARBAGE_COLLECTION_START,
-        JVMTI_EVENT_RESOURCE_EXHAUSTED, JVMTI_EVENT_VM_DEATH}) {
+  for (const jvmtiEvent event : {JVMTI_EVENT_GARBAGE_COLLECTION_FINISH,
+                                 JVMTI_EVENT_GARBAGE_COLLECTION_START, JVMTI_EVENT_VM_DEATH}) {
     jvmti->SetEventNotificationMode(JVMTI_ENABLE, event, nullptr);
+  }
+  if (SilenceExhaustionLog(jvmti, jni)) {
+    jvmti->SetEventNotificationMode(JVMTI_ENABLE, JVMTI_EVENT_RESOURCE_EXHAUSTED, nullptr);
+  } else {
+    ReportLater(
+        "an OutOfMemoryError is not recorded, since this JVM would print a line at each; "
+        "add the module jdk.management to its runtime image");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/signal_mask.hpp"
+#include "agent/jvm/class_archive.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm_trace/near_names.hpp"
 
@@ -111,6 +112,10 @@ void JNICALL Transformer::OnClassFile(jvmtiEnv* jvmti, JNIEnv* /*jni*/, jclass /
 }
 
 bool Transformer::Start(jvmtiEnv* jvmti, JNIEnv* jni) {
+  if (const char* const obstacle = jvmti != nullptr ? PrepareForLoadHook(jvmti) : nullptr) {
+    Warn(std::string("no Java method is ") + purpose_ + ": " + obstacle);
+    return false;
+  }
   jvmtiCapabilities capabilities{};
   capabilities.can_retransform_classes = 1;
   capabilities.can_tag_objects = 1;

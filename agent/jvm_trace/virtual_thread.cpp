@@ -6,6 +6,7 @@
 #include "agent/jvm/java_threads.hpp"
 #include "agent/jvm/jni_support.hpp"
 #include "agent/jvm/vm_flags.hpp"
+#include "agent/jvm/vm_unsafe.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 jfieldID vm_thread_field;
 jfieldID id_field;
 jfieldID name_field;
+Address id_offset;  // SetMountedThreadFinder publishes it.
 
 // Since JDK 24 the VM keeps the id at hand. Before, it has only a handle of the thread's object.
 uint64_t MountedThreadId() {
@@ -23,19 +25,24 @@ uint64_t MountedThreadId() {
   Guarded([&] {
     const Address handle = Load(carrier->vm_thread + vm.thread.mounted_thread);
     const Address object = handle != 0 ? Load(handle) : 0;
-    if (object != 0) id = Load(object + OffsetOf(id_field));
+    if (object != 0) id = Load(object + id_offset);
   });
   return id;
 }
 
 }  // namespace
 
-void FindMountedThreadsInSamples() {
+void FindMountedThreadsInSamples(JNIEnv* jni) {
   // ZGC's handles are no plain addresses, and -Xcheck:jni rules out the fault guard.
   const bool can_follow_handle =
       vm.thread.mounted_thread != kAbsent && !IsVmFlagOn("UseZGC") && !IsVmFlagOn("CheckJNICalls");
-  if (vm.thread.mounted_id != kAbsent || can_follow_handle)
-    agent::SetMountedThreadFinder(MountedThreadId);
+  if (vm.thread.mounted_id == kAbsent) {
+    jclass thread = can_follow_handle ? jni->FindClass("java/lang/Thread") : nullptr;
+    jni->ExceptionClear();
+    id_offset = thread != nullptr ? FindFieldOffset(jni, thread, "tid") : 0;
+    if (id_offset == 0) return;
+  }
+  agent::SetMountedThreadFinder(MountedThreadId);
 }
 
 void InitializeVirtualThreads(JNIEnv* jni) {

@@ -13,7 +13,7 @@ namespace tailfin::jvm {
 void InitializeVirtualThreads(JNIEnv* jni);
 
 // Once threads are tracked. Samples then carry the request context of a virtual thread.
-void FindMountedThreadsInSamples();
+void FindMountedThreadsInSamples(JNIEnv* jni);
 
 // `thread` is the calling one, or null. 0 unless it is virtual.
 uint64_t VirtualThreadId(JNIEnv* jni, jthread thread);

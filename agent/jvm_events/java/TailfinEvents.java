@@ -19,6 +19,7 @@ import jdk.internal.vm.annotation.Hidden;
 public final class TailfinEvents {
   static final TailfinEventHandler IDLE = new TailfinEventHandler();
 
+  private static boolean isReady;
   private static boolean isBroken;
 
   private TailfinEvents() {}
@@ -36,7 +37,7 @@ public final class TailfinEvents {
   /** The target is a jdk.jfr.EventType. */
   public static boolean isTypeEnabled(Object target, boolean answer) {
     try {
-      return answer || !isBroken && TailfinEventTypes.isTypeOn(target);
+      return answer || (isReady || prepare()) && TailfinEventTypes.isTypeOn(target);
     } catch (RuntimeException | LinkageError | VirtualMachineError error) {
       return giveUp(error);
     }
@@ -44,17 +45,24 @@ public final class TailfinEvents {
 
   private static TailfinEventHandler handlerOfClass(Class<?> source) {
     try {
-      return isBroken ? IDLE : TailfinEventTypes.handlerOf(source);
+      return isReady || prepare() ? TailfinEventTypes.handlerOf(source) : IDLE;
     } catch (RuntimeException | LinkageError | VirtualMachineError error) {
       giveUp(error);
       return IDLE;
     }
   }
 
+  // Not before the first event: TailfinEventTypes extends ClassValue, and a new subclass discards
+  // the compiled code that has assumed there is none.
+  private static boolean prepare() {
+    return isReady = !isBroken && defineTypes();
+  }
+
   // A full heap or stack passes, but a class that has failed to initialize stays so.
   private static boolean giveUp(Throwable error) {
     if (error instanceof LinkageError) {
       isBroken = true;
+      isReady = false;
       notice("no Java event is recorded", (error.getCause() != null ? error.getCause() : error).toString());
     }
     return false;
@@ -113,6 +121,8 @@ public final class TailfinEvents {
   }
 
   // agent/jvm_events/natives.cpp describes these.
+
+  static native boolean defineTypes();
 
   static native boolean connect();
 

@@ -73,6 +73,7 @@ class EventsBench {
     const double attach = longest_gap([&] { sandbox_.MustRun({"attach", jvm->pid_text()}); });
     PrintRatio("100,000 classes: gap at attach", attach, "ms", "the limit", 20, 1);
     const double hooks = longest_gap([&] {
+      sandbox_.MustRun({"set", jvm->pid_text(), "--events", "*"});
       testing::WaitUntil("the hooks are in", [&] { return jvm->Ask("traffic?") == "true"; });
     });
     PrintRatio("100,000 classes: gap for event hooks", hooks, "ms", "the limit", 20, 1);

@@ -83,8 +83,7 @@ TEST_F(JvmRuntime, RecordsEachKindOfLockAfterAttach) {
 }
 
 TEST_F(JvmRuntime, ASettingThatMeetsAFullHeapAppliesOnceThereIsRoom) {
-  if (JdkVersion() < 11) GTEST_SKIP() << "JDK 8 has no -Xlog";
-  Launch("cpu=off", {"-XX:+UseSerialGC", "-Xmx8m", "-Xlog:jvmti=off"});
+  Launch("cpu=off", {"-XX:+UseSerialGC", "-Xmx8m"});
   Ask("fill 0");
   const Outcome outcome = sandbox_.Tailfin({"set", jvm_->pid_text(), "--lock", "1ms"});
   EXPECT_THAT(outcome.err, HasSubstr("heap is full"));
@@ -183,10 +182,7 @@ TEST_F(JvmRuntime, AlwaysRecordsThreadsTotalsFlagsAndExhaustion) {
   StartProgram({"-XX:MaxInlineLevel=7", "-XX:-OmitStackTraceInFastThrow", "-XX:ErrorFile=hush"});
   Command("attach");
   Ask("monitor 1");
-  std::string answer = jvm_->Ask("exhaust 0");
-  // Newer JVMs say that they are telling an agent.
-  if (answer.find("[error][jvmti]") != std::string::npos) answer = jvm_->ReadLine();
-  EXPECT_EQ(answer, "1");
+  EXPECT_EQ(jvm_->Ask("exhaust 0"), "1");
   const int64_t classes = Ask("classes 0");
   ExpectQuietEnd();
   const Recording recording = Dump();

@@ -41,6 +41,9 @@ class JavaEvents : public JvmTest {
     Run(options + Words{"-agentpath:" + AgentPath() + "=on-full=wait" + settings});
   }
   void Set(const Words& settings) { sandbox_.MustRun(Words{"set", jvm_->pid_text()} + settings); }
+  void AttachForEvents() {
+    sandbox_.MustRun({"attach", jvm_->pid_text(), "--cpu", "4ms", "--events", "*"});
+  }
   void AwaitHooks(const std::string& question) {
     WaitUntil("the hooks are in", [&] { return jvm_->Ask(question) == "true"; });
   }
@@ -89,7 +92,7 @@ TEST_F(JavaEvents, AreTheSameAsUnderJfr) {
 
   Run(Checked());
   EXPECT_EQ(jvm_->Ask("catalog?"), "false");
-  Attach();
+  AttachForEvents();
   AwaitHooks("catalog?");
   EXPECT_EQ(ListCatalogUnderJfr(), expected) << "in JFR's file, beside the agent";
   EXPECT_EQ(ListOurs(), expected) << "after an attach, beside JFR";
@@ -255,7 +258,7 @@ TEST_F(JavaEvents, AttachStopsAJvmOfManyClassesOnceAndOnlyIfItHasEvents) {
   jvm_->Ask("classes 100000");
   jvm_->Ask("heartbeat");
   jvm_->Ask("load events.Traffic");
-  Attach();
+  AttachForEvents();
   jvm_->Ask("classes 100");
   EXPECT_THAT(logged(stops), IsEmpty());
 

@@ -1,0 +1,5 @@
+package harm;
+
+final class Said extends jdk.jfr.Event {
+  String text;
+}
