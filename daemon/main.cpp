@@ -86,7 +86,7 @@ void Serve(const Places& places, const Flags& flags) {
           {{"version", TAILFIN_VERSION}, {"pid", getpid()}, {"repository", repository.folder()}});
 
   Doorkeeper doorkeeper(repository);
-  Registry registry(loop, repository, doorkeeper, std::move(agents), is_private);
+  Registry registry(loop, repository, doorkeeper, std::move(agents), is_private, places.sockets);
   registry.outposts().ListenForMounts(std::move(contained_agents));
   Service service({loop, repository, registry, doorkeeper, configuration}, flags.is_host_wide);
   const auto greet = [&](int socket) { return service.Greet(Peer::Of(socket)); };
@@ -168,6 +168,7 @@ void Declare(Options options, Flags& flags) {
 }  // namespace tailfin::daemon
 
 int main(int argc, char** argv) {
+  if (argc == 2 && argv[1] == tailfin::daemon::kKeeperFlag) return tailfin::daemon::RunKeeper();
   tailfin::daemon::Flags flags;
   return tailfin::RunProgram(
       "tailfind", "Tailfin's daemon. It stays in the foreground; `tailfin daemon start` does not.",

@@ -3,7 +3,6 @@
 #include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/process_facts.hpp"
 #include "daemon/jdk_events/importer.hpp"
-#include "daemon/observe/observer.hpp"
 #include "daemon/patching/plan_service.hpp"
 
 namespace tailfin::daemon {
@@ -14,7 +13,7 @@ std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& 
   return {std::make_shared<ProcessFacts>(files, context.pidfd, context.memory),
           context.pulse,
           context.inspector,
-          std::make_shared<Observer>(files, context.memory),
+          context.observer,
           std::make_shared<PlanService>(files),
           std::make_shared<Importer>(context, files),
           std::make_shared<Namer>(files)};

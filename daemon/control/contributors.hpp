@@ -22,6 +22,7 @@ struct StreamContext {
   Repository* repository = nullptr;
   const StoredStream* stream = nullptr;  // Only lent.
   std::shared_ptr<Contributor> pulse = {};
+  std::shared_ptr<Contributor> observer = {};
 };
 
 // On the event loop's thread.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "daemon/control/agent_mappings.hpp"
 #include "daemon/triggers/thread_states.hpp"
 #include "format/base/error.hpp"
 #include "format/base/procfs.hpp"
@@ -28,20 +29,32 @@ std::vector<std::string> PatternsForAgent(const wire::Settings& settings) {
   return patterns;
 }
 
+// An exec changes it, and it costs the process less than a reading of its mappings.
+std::string SignatureOfProgram(pid_t pid) {
+  constexpr size_t kStartOfCode = 26, kEndOfCode = 27, kStartOfStack = 28;  // In proc(5).
+  const auto stat = ProcessStat::Read(pid);
+  if (!stat) return "";
+  return fmt::format("{} {} {} {}", stat->name(), stat->Field(kStartOfCode),
+                     stat->Field(kEndOfCode), stat->Field(kStartOfStack));
+}
+
 }  // namespace
 
 LiveStream::LiveStream(EventLoop& loop, Repository& repository, const StoredStream& stream,
-                       Descriptor pidfd, std::shared_ptr<const SharedMemory> memory,
+                       std::shared_ptr<Hub> hub, const Observer::Subject& subject,
                        bool keeps_journal)
     : loop_(loop),
       repository_(repository),
       id_(stream.identity.process.stream),
       pid_(static_cast<pid_t>(stream.identity.process.pid)),
       owner_(stream.identity.owner),
-      pidfd_(std::make_shared<Descriptor>(std::move(pidfd))),
-      memory_(std::move(memory)),
-      contributors_(MakeContributors(
-          {pid_, pidfd_, memory_, MakeSender(), inspector_, &repository, &stream, pulse_})),
+      hub_(std::move(hub)),
+      program_(subject.program),
+      pidfd_(subject.pidfd),
+      memory_(subject.memory),
+      observer_(std::make_shared<Observer>(symbols::TargetFiles(pid_, owner_), hub_, subject)),
+      contributors_(MakeContributors({pid_, pidfd_, memory_, MakeSender(), inspector_, &repository,
+                                      &stream, pulse_, observer_})),
       recorder_(repository, stream, keeps_journal, memory_, contributors_),
       watcher_(std::make_shared<Watcher>(
           loop, repository, Watcher::Subject{id_, pid_, pidfd_, memory_}, recorder_, *inspector_)) {
@@ -58,6 +71,7 @@ Inspector::SendToAgent LiveStream::MakeSender() const {
 void LiveStream::Start(std::function<void()> on_ended) {
   on_ended_ = std::move(on_ended);
   watcher_->Start();
+  PollSoon();
   if (*pidfd_) pidfd_watch_ = loop_.Watch(pidfd_->get(), [this] { CatchUp(); });
 }
 
@@ -71,9 +85,81 @@ void LiveStream::Connect(Descriptor socket, std::string_view status) {
   CatchUp();
 }
 
+void LiveStream::Join(Reach reach, std::string_view status) {
+  observer_->Widen(reach);
+  TakeStatus(status);
+  for (auto rest = wire::SplitAt('\n', status).second; !rest.empty();
+       rest = wire::SplitAt('\n', rest).second) {
+    observer_->Notify(
+        std::string(wire::SplitAt('\n', rest).first));  // It has no stream to write to.
+  }
+  CatchUp();
+}
+
+void LiveStream::Begin(const wire::Settings& settings, bool is_detached) {
+  settings_ = settings;
+  SetDetached(is_detached);
+  TakeStatus("");
+  CatchUp();
+}
+
+void LiveStream::NoteOutdatedAgent() {
+  if (std::exchange(has_outdated_agent_, true) || is_ending_) return;
+  observer_->Notify(
+      "the agent is from another version of Tailfin, so the process is only sampled from outside; "
+      "restart it");
+}
+
+void LiveStream::WhenThreadless(std::function<void()> task) {
+  on_threadless_ = std::move(task);
+  if (is_threadless()) std::exchange(on_threadless_, nullptr)();
+}
+
+wire::Level LiveStream::level() const {
+  using wire::Level;
+  if (!memory_) return program_->faults() ? Level::kPassive : Level::kOutside;
+  return memory_->header().level == Level::kSampling ? Level::kSampling : Level::kFull;
+}
+
+void LiveStream::SetDetached(bool is_detached) {
+  is_detached_ = is_detached;
+  if (memory_) memory_->header().is_detached = is_detached ? 1 : 0;
+}
+
 void LiveStream::CatchUp() {
   if (has_agent()) ReadMessages();
-  if (!*pidfd_ || IsReadable(*pidfd_)) End();
+  const bool has_ended = !*pidfd_ || IsReadable(*pidfd_);
+  if (has_ended) hub_->Flush(*program_);  // An exec may have come first.
+  if (program_->state == Program::State::kReplaced) return End(Moment::kReplaced);
+  if (has_ended) return End();
+  if (is_ending_) return;
+  if (on_threadless_ && is_threadless()) std::exchange(on_threadless_, nullptr)();
+  if (has_begun_ && observer_->has_new_hazard()) TakeStatus("");
+}
+
+uint64_t LiveStream::InodeToLookFor() const {
+  if (memory_) return is_threadless() ? memory_->inode() : 0;
+  const std::shared_ptr<FaultMemory> faults = program_->faults();
+  return faults && !program_->is_followed() ? faults->inode() : 0;
+}
+
+void LiveStream::CheckProgram() {
+  CatchUp();
+  const uint64_t inode = is_ending_ ? 0 : InodeToLookFor();
+  if (inode != 0 && !MayMapMemory(pid_, inode)) End(Moment::kReplaced);
+}
+
+void LiveStream::PollSoon() {
+  loop_.After(model::kSecond, [weak = weak_from_this()] {
+    const auto self = weak.lock();
+    if (!self || self->is_ending_) return;
+    self->PollSoon();
+    // A forked child may have stored its first interval after we gave ours.
+    if (self->has_begun_) self->observer_->OrderSamples();
+    if (self->InodeToLookFor() == 0) return;
+    const std::string signature = SignatureOfProgram(self->pid_);
+    if (std::exchange(self->program_signature_, signature) != signature) self->CheckProgram();
+  });
 }
 
 void LiveStream::ReadMessages() {
@@ -96,7 +182,8 @@ void LiveStream::ReadMessages() {
   }
 }
 
-// The agent closes its socket only by ending, by exec, or to go to another daemon.
+// The agent closes its socket by ending, by exec, to go to another daemon, or to go on without its
+// thread.
 void LiveStream::HangUp() {
   socket_watch_.reset();
   {
@@ -104,16 +191,22 @@ void LiveStream::HangUp() {
     socket_->descriptor = Descriptor();
   }
   for (const auto& on_answer : std::exchange(waiting_, {})) {
-    Deliver(*on_answer, {fmt::format("process {} has just ended", pid_)});
+    Deliver(*on_answer,
+            {is_threadless()
+                 ? fmt::format("the agent in process {} has just stepped back; try again", pid_)
+                 : fmt::format("process {} has just ended", pid_)});
   }
+  if (is_threadless()) return;
   loop_.After(kTimeToDie, [weak = weak_from_this()] {
-    if (const auto self = weak.lock(); self && !self->has_agent()) self->End();
+    const auto self = weak.lock();
+    if (self && !self->has_agent() && !self->is_threadless()) self->End();
   });
 }
 
 void LiveStream::End(Moment moment) {
   if (std::exchange(is_ending_, true)) return;
   pidfd_watch_.reset();
+  on_threadless_ = nullptr;
   if (has_agent()) ReadMessages();
   if (has_agent()) HangUp();
   watcher_->End(moment);
@@ -130,6 +223,7 @@ std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
     contributor->Configure(is_detached() ? nullptr : &settings_);
     std::ranges::move(contributor->TakeNotices(), std::back_inserter(notices));
   }
+  has_begun_ = true;
   if (!is_ending_) watcher_->Configure(is_detached() ? nullptr : &settings_);
   for (; !rest.empty(); rest = wire::SplitAt('\n', rest).second) {
     notices.emplace_back(wire::SplitAt('\n', rest).first);
@@ -138,7 +232,7 @@ std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
 }
 
 void LiveStream::Ask(const std::string& request, OnAnswer on_answer) {
-  if (!memory_) return on_answer(AnswerForAgent(request));
+  if (level() != wire::Level::kFull) return on_answer(AnswerForAgent(request));
   if (!wire::SendMessage(socket_->descriptor.get(), request)) {
     return on_answer({fmt::format("the agent in process {} is not listening; try again", pid_)});
   }
@@ -171,16 +265,18 @@ LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
     settings_ = settings_before;
     return {futile};
   }
-  if (word != "set") is_detached_ = word == "detach";
+  const bool was_detached = is_detached();
+  if (word != "set") SetDetached(word == "detach");
   try {
     Answer answer{"", TakeStatus("")};
     if (!futile.empty()) answer.notices.push_back(futile);
-    is_sampled_ = !is_detached_;
     return answer;
   } catch (const Error& error) {
     settings_ = settings_before;
-    repository_.SetSettings(id_, wire::FormatSettings(settings_), is_sampled_);
-    if (!is_sampled_) End();
+    SetDetached(was_detached);
+    const bool is_sampled = has_begun_ && !was_detached;
+    repository_.SetSettings(id_, wire::FormatSettings(settings_), is_sampled);
+    if (!is_sampled) End();
     return {error.what()};
   }
 }

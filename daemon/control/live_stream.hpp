@@ -10,6 +10,7 @@
 #include "daemon/control/event_loop.hpp"
 #include "daemon/control/pulse.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
+#include "daemon/observe/observer.hpp"
 #include "daemon/triggers/watcher.hpp"
 #include "format/wire/settings.hpp"
 
@@ -23,18 +24,27 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   };
   using OnAnswer = std::function<void(const Answer&)>;
 
-  LiveStream(EventLoop& loop, Repository& repository, const StoredStream& stream, Descriptor pidfd,
-             std::shared_ptr<const SharedMemory> memory, bool keeps_journal);
+  LiveStream(EventLoop& loop, Repository& repository, const StoredStream& stream,
+             std::shared_ptr<Hub> hub, const Observer::Subject& subject, bool keeps_journal);
 
   // `on_ended` is called once all of the stream is on disk.
   void Start(std::function<void()> on_ended);
   // `status` is the argument of the agent's hello.
   void Connect(Descriptor socket, std::string_view status);
+  // The same for a passive agent, which has hung up already.
+  void Join(Reach reach, std::string_view status);
+  // For a stream whose settings the daemon keeps.
+  void Begin(const wire::Settings& settings, bool is_detached = false);
+  void NoteOutdatedAgent();
+  // `task` is called once, as soon as the agent is without its thread.
+  void WhenThreadless(std::function<void()> task);
   // Notices at once what the loop would notice later: messages, an exec, the end of the process.
   void CatchUp();
+  // The same, and it looks in /proc for an exec that neither a socket nor the hub would tell of.
+  void CheckProgram();
   void End(Moment moment = Moment::kEnd);
 
-  // `request` is one of format/wire/link.hpp. Without an agent the daemon answers it itself.
+  // `request` is one of format/wire/link.hpp. Below the full level the daemon answers it.
   void Ask(const std::string& request, OnAnswer on_answer);
   // `done` gets the stream as it then is, unless it has ended; and with `lists_threads`, those too.
   void Flush(bool lists_threads, std::function<void(const Flushed&, control::Stream&)> done);
@@ -44,6 +54,12 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   uid_t owner() const { return owner_; }
   model::Nanos lag() const { return pulse_->lag(); }
   const SharedMemory* memory() const { return memory_.get(); }
+  Program& program() const { return *program_; }
+  const wire::Settings& settings() const { return settings_; }
+  wire::Level level() const;
+  bool is_threadless() const { return level() == wire::Level::kSampling; }
+  bool has_outdated_agent() const { return has_outdated_agent_; }
+  // Whether its socket is open.
   bool has_agent() const { return socket_watch_ != nullptr; }
   bool is_detached() const { return memory_ ? memory_->header().is_detached != 0 : is_detached_; }
   bool is_ending() const { return is_ending_; }
@@ -58,6 +74,10 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   Inspector::SendToAgent MakeSender() const;
   void ReadMessages();
   void HangUp();
+  // Of the memory that an agent without a socket shares; 0 if an exec would be noticed otherwise.
+  uint64_t InodeToLookFor() const;
+  void PollSoon();
+  void SetDetached(bool is_detached);
   std::vector<std::string> TakeStatus(std::string_view status);
   Answer AnswerForAgent(std::string_view request);
 
@@ -66,21 +86,26 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   const uint64_t id_;
   const pid_t pid_;
   const uid_t owner_;
+  const std::shared_ptr<Hub> hub_;
+  const std::shared_ptr<Program> program_;
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;
   const std::shared_ptr<Socket> socket_ = std::make_shared<Socket>();
   const std::shared_ptr<Inspector> inspector_ =
       std::make_shared<Inspector>(symbols::TargetFiles(pid_, owner_), MakeSender());
   const std::shared_ptr<Pulse> pulse_ = std::make_shared<Pulse>();
+  const std::shared_ptr<Observer> observer_;
   const std::vector<std::shared_ptr<Contributor>> contributors_;
   StreamRecorder recorder_;
   const std::shared_ptr<Watcher> watcher_;
   std::shared_ptr<void> pidfd_watch_, socket_watch_;
   std::deque<std::shared_ptr<OnAnswer>> waiting_;  // Emptied in place when one times out.
-  std::function<void()> on_ended_;
+  std::function<void()> on_ended_, on_threadless_;
+  std::string program_signature_;  // As of the last poll.
   wire::Settings settings_;
   bool is_detached_ = false;
-  bool is_sampled_ = false;  // From outside.
+  bool has_begun_ = false;  // Some settings have been taken.
+  bool has_outdated_agent_ = false;
   bool is_ending_ = false;
 };
 

@@ -5,11 +5,13 @@
 #include <sys/utsname.h>
 
 #include "daemon/containers/cgroup.hpp"
+#include "daemon/control/agent_mappings.hpp"
 #include "daemon/log.hpp"
 #include "format/base/error.hpp"
 #include "format/base/process_owner.hpp"
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
+#include "format/wire/clock.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -41,6 +43,10 @@ Descriptor PeerPidfd(const Descriptor& socket, pid_t pid) {
   return errno == ENOPROTOOPT ? OpenPidfd(pid) : Descriptor();
 }
 
+Descriptor Duplicate(const Descriptor& original) {
+  return Descriptor(fcntl(original.get(), F_DUPFD_CLOEXEC, 0));
+}
+
 // A socket can outlive the process that connected it, whose pid then names a stranger.
 void CheckPid(const Peer& peer, const Descriptor& pidfd) {
   if (peer.pid == 0) throw Error("it is in a pid namespace that the daemon cannot see");
@@ -58,75 +64,28 @@ void CheckPid(const Peer& peer, const Descriptor& pidfd) {
 }  // namespace
 
 Registry::Registry(EventLoop& loop, Repository& repository, Doorkeeper& doorkeeper,
-                   Descriptor listener, bool is_private)
+                   Descriptor listener, bool is_private, const std::string& home)
     : loop_(loop),
       repository_(repository),
       doorkeeper_(doorkeeper),
       is_private_(is_private),
       boot_(wire::Trim(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or(""))),
       listener_(std::move(listener)),
-      listener_watch_(loop.Watch(listener_.get(), [this] { CatchUp(); })) {
-  for (const StoredStream& stream : repository.List()) {
-    if (stream.ended != 0) continue;
-    try {
-      Resume(stream);
-    } catch (const Error& error) {
-      LogWarning("a process is not resumed",
-                 {{"pid", stream.identity.process.pid}, {"cause", error.what()}});
-    }
-  }
+      listener_watch_(loop.Watch(listener_.get(), [this] { HearAgents(); })),
+      hub_(std::make_shared<Hub>([this] { loop_.Post([this] { TendSoon(); }); })) {
+  if (!is_private && !home.empty() && !CanReopenMappings()) keeper_.emplace(home);
+  ResumeAll(home);
 }
 
-// Through /proc, so that it works for a process that is stopped.
-void Registry::Resume(const StoredStream& stream) {
-  const auto pid = static_cast<pid_t>(stream.identity.process.pid);
-  Descriptor pidfd = OpenPidfd(pid);
-  const auto stat = ProcessStat::Read(pid);
-  const bool lives = pidfd && !IsReadable(pidfd) && stat && stream.identity.boot == boot_ &&
-                     stat->start_time() == stream.identity.process_start;
-  if (lives && !stream.identity.is_outside) {
-    const Descriptor file = ReopenSharedMemory(pid);
-    auto memory = file ? std::make_shared<const SharedMemory>(file) : nullptr;
-    if (memory && memory->header().stream == stream.identity.process.stream) {
-      Open(stream, std::move(pidfd), std::move(memory));
-      return;
-    }
-    // Where /proc is closed to us, the agent brings its memory when it next connects.
-    loop_.After(10 * model::kSecond, [this, id = stream.identity.process.stream] {
-      const auto stored = repository_.Find(id);
-      if (stored && stored->ended == 0 && !FindByStream(id)) MarkGap(*stored);
-    });
-    return;
-  }
-  const bool goes_on = lives && stream.is_sampled;
-  MarkGap(stream, goes_on);
-  if (!goes_on) return;
-  Observe(pid, stream.identity.owner)
-      ->Ask("resume " + stream.settings, [pid](const LiveStream::Answer& answer) {
-        if (!answer.error.empty())
-          LogWarning("a process is not resumed", {{"pid", pid}, {"cause", answer.error}});
-      });
+// The thread of an observer may hold on to the hub for longer.
+Registry::~Registry() {
+  streams_.clear();
+  hub_->Stop();
 }
 
-void Registry::MarkGap(const StoredStream& stream, bool lasts_until_now) {
-  // Events reach the disk within a second, so this is where the ones that did not would begin.
-  const model::Nanos from = stream.LastEvent();
-  const model::Nanos end = lasts_until_now ? INT64_MAX : from + model::kSecond;
-  const model::Nanos to = std::max(from, std::min(end, model::Now()));
-  try {
-    OpenChunk chunk(repository_, stream.identity.process);
-    chunk.AddLoss({{from, to},
-                   stream.identity.is_outside ? "the daemon ended"
-                                              : "the process ended while no daemon ran"});
-    chunk.Seal();
-  } catch (const Error& error) {
-    LogWarning("a gap is not recorded",
-               {{"pid", stream.identity.process.pid}, {"cause", error.what()}});
-  }
-  repository_.EndStream(stream.identity.process.stream, to);
-}
+void Registry::CatchUp() { Tend(wire::SteadyNow()); }
 
-void Registry::CatchUp() {
+void Registry::HearAgents() {
   // No more than can have been waiting, so that a flood of callers cannot hold the thread.
   errno = 0;
   for (int count = 0; count <= SOMAXCONN; ++count) {
@@ -137,7 +96,8 @@ void Registry::CatchUp() {
   if (errno == EMFILE || errno == ENFILE) {
     listener_watch_.reset();
     loop_.After(model::kSecond, [this] {
-      if (!listener_watch_) listener_watch_ = loop_.Watch(listener_.get(), [this] { CatchUp(); });
+      if (!listener_watch_)
+        listener_watch_ = loop_.Watch(listener_.get(), [this] { HearAgents(); });
     });
   }
   for (Descriptor& socket : outposts_.Accept()) Greet(std::move(socket));
@@ -145,10 +105,10 @@ void Registry::CatchUp() {
 }
 
 void Registry::ListenOn(Descriptor listener) {
-  CatchUp();
+  HearAgents();
   listener_watch_.reset();
   listener_ = std::move(listener);
-  listener_watch_ = loop_.Watch(listener_.get(), [this] { CatchUp(); });
+  listener_watch_ = loop_.Watch(listener_.get(), [this] { HearAgents(); });
 }
 
 void Registry::Greet(Descriptor socket) {
@@ -176,36 +136,91 @@ void Registry::Listen(uint64_t caller) {
   if (message.text.empty() && !message.hung_up) return;
   callers_.at(caller).watch.reset();
   Caller heard = std::move(callers_.extract(caller).mapped());
-  const Doorkeeper::Meter meter = doorkeeper_.Charge(heard.peer.owner);
+  const Peer peer = heard.peer;
+  const Doorkeeper::Meter meter = doorkeeper_.Charge(peer.owner);
   const auto [word, argument] = wire::SplitAt(' ', message.text);
   try {
     if (word == "error") throw Error(std::string(argument.substr(0, 200)));
-    if (word == "hello") Admit(std::move(heard.socket), heard.peer, memory_file, argument);
+    if (word != "hello" && word != "passive") return;
+    // Identity comes from the kernel, never from the agent.
+    Descriptor pidfd = PeerPidfd(heard.socket, peer.pid);
+    CheckPid(peer, pidfd);
+    if (word == "passive") {
+      AdmitPassive(peer, std::move(pidfd), memory_file, argument);
+    } else if (IsOfAnotherVersion(memory_file)) {
+      AdmitOutdated(heard, std::move(pidfd), argument);
+    } else {
+      Admit(std::move(heard), std::move(pidfd), memory_file, argument);
+    }
   } catch (const std::exception& error) {
-    doorkeeper_.NoteRefusal(heard.peer, kNotRecorded, error.what());
+    doorkeeper_.NoteRefusal(peer, kNotRecorded, error.what());
   }
 }
 
-// Identity comes from the kernel, never from the agent.
-void Registry::Admit(Descriptor socket, const Peer& peer, const Descriptor& memory_file,
+void Registry::Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_file,
                      std::string_view status) {
-  Descriptor pidfd = PeerPidfd(socket, peer.pid);
-  CheckPid(peer, pidfd);
+  const Peer& peer = caller.peer;
   auto memory = std::make_shared<const SharedMemory>(memory_file);
-  if (const auto known = FindByPid(peer.pid)) {
-    if (known->memory() != nullptr && known->memory()->inode() == memory->inode()) {
-      return known->Connect(std::move(socket), status);
-    }
-    known->CatchUp();  // It may be an earlier process with this pid, which has ended.
-    known->End(Moment::kReplaced);
+  const auto known = FindByPid(peer.pid);
+  if (known && known->memory() != nullptr && known->memory()->inode() == memory->inode()) {
+    return known->Connect(std::move(caller.socket), status);
   }
+
+  wire::Header& header = memory->header();
+  Observer::Subject subject{.rule = {peer.owner, Reach::kForks}};
+  subject.program = FindProgramOfAgent(peer.pid, header.began, memory->inode());
+  if (!subject.program)
+    subject.program = MakeProgram(peer.pid, Duplicate(pidfd), memory->ProcessName(), subject.rule);
+  subject.program = TakeOver(subject.program);
+  // What has been sampled from outside so far is dropped, since the agent has sampled it too.
+  if (header.hazard == wire::Hazard::kNone) subject.program = hub_->Renew(subject.program);
   CheckRoom(peer.owner, memory->layout().pool_size());
-  std::optional<StoredStream> stream = repository_.Find(memory->header().stream);
-  if (!stream || !Continues(*stream, peer)) {
+  std::optional<StoredStream> stream = repository_.Find(header.stream);
+  const bool is_new = !stream || !Continues(*stream, peer);
+  if (is_new) {
     stream = AddStream(peer.pid, peer.owner, memory->ProcessName(), false);
-    memory->header().stream = stream->identity.process.stream;
+    header.stream = stream->identity.process.stream;
   }
-  Open(*stream, std::move(pidfd), std::move(memory))->Connect(std::move(socket), status);
+  wire::Settings own;
+  wire::ApplyOptions(wire::SplitAt('\n', status).first, own);
+  subject.has_timers = own.cpu_interval != 0;
+  subject.pidfd = std::make_shared<Descriptor>(std::move(pidfd));
+  subject.memory = std::move(memory);
+  const std::shared_ptr<LiveStream> live = Open(stream.value(), std::move(subject));
+  KeepWhenThreadless(*live, memory_file);
+  live->Connect(std::move(caller.socket), status);
+  if (is_new && live->is_threadless() && !live->is_ending()) InheritSettings(*live);
+}
+
+// An agent without its thread never hears of `set`, so its forks begin with the first settings.
+void Registry::InheritSettings(LiveStream& child) {
+  const uint64_t id = child.memory()->header().parent_stream;
+  const std::optional<StoredStream> parent = id != 0 ? repository_.Find(id) : std::nullopt;
+  if (!parent || !MayUse(child.owner(), parent->identity.owner)) return;
+  wire::Settings settings = child.settings();
+  wire::ApplyOptions(parent->settings, settings);
+  const std::shared_ptr<LiveStream> live = FindByStream(id);
+  child.Begin(settings, live && live->is_detached());
+}
+
+// Nobody will read its buffer. Every version takes a request to detach, and then stops calling.
+void Registry::AdmitOutdated(const Caller& caller, Descriptor pidfd, std::string_view status) {
+  const Peer& peer = caller.peer;
+  wire::SendMessage(caller.socket.get(), "detach");
+  const auto stat = ProcessStat::Read(peer.pid);
+  if (!stat) return;
+  std::shared_ptr<LiveStream> stream = FindByPid(peer.pid);
+  if (stream) stream->CheckProgram();
+  if (!stream || stream->is_ending() || stream->memory() != nullptr) {
+    const FollowRule rule{peer.owner, Reach::kForks};
+    std::shared_ptr<Program> program = FindProgram(peer.pid);
+    if (!program) program = MakeProgram(peer.pid, std::move(pidfd), stat->name(), rule);
+    stream = OpenOutside(stat->name(), {.program = TakeOver(program), .rule = rule});
+    wire::Settings settings;
+    wire::ApplyOptions(wire::SplitAt('\n', status).first, settings);
+    stream->Begin(settings);
+  }
+  stream->NoteOutdatedAgent();
 }
 
 // Whether a stream that an agent names is that agent's own, from before this daemon began.
@@ -237,18 +252,31 @@ void Registry::CheckRoom(uid_t owner, size_t buffer_size) const {
 }
 
 // What root records of a process that its own user may not inspect stays root's.
-std::shared_ptr<LiveStream> Registry::Observe(pid_t pid, uid_t caller) {
-  Descriptor pidfd = OpenPidfd(pid);
-  const auto stat = ProcessStat::Read(pid);
-  if (!pidfd || !stat) throw Error(fmt::format("process {} has ended", pid));
+uid_t Registry::OwnerFor(pid_t pid, uid_t caller) {
   if (IsGuest(caller) && !MayInspect(caller, pid)) {
     throw Error(
         fmt::format("process {} is another user's, or keeps itself private; attach as root", pid));
   }
   const uid_t user = tailfin::OwnerOf(pid).value_or(caller);
-  const uid_t owner = MayInspect(user, pid) ? user : caller;
-  CheckRoom(owner, 0);
-  return Open(AddStream(pid, owner, stat->name(), true), std::move(pidfd), nullptr);
+  return MayInspect(user, pid) ? user : caller;
+}
+
+std::shared_ptr<LiveStream> Registry::Observe(pid_t pid, uid_t caller, bool must_sample) {
+  Descriptor pidfd = OpenPidfd(pid);
+  const auto stat = ProcessStat::Read(pid);
+  if (!pidfd || !stat) throw Error(fmt::format("process {} has ended", pid));
+  const FollowRule rule{OwnerFor(pid, caller)};
+  std::shared_ptr<Program> program = FindProgram(pid);
+  if (!program) program = MakeProgram(pid, std::move(pidfd), stat->name(), rule);
+  return OpenOutside(stat->name(),
+                     {.program = TakeOver(program), .rule = rule, .is_asked_for = must_sample});
+}
+
+void Registry::EndEarlierStream(pid_t pid) {
+  const std::shared_ptr<LiveStream> known = FindByPid(pid);
+  if (!known) return;
+  known->CatchUp();  // It may be an earlier process with this pid, which has ended.
+  known->End(Moment::kReplaced);
 }
 
 StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside) {
@@ -274,15 +302,35 @@ StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name
   return repository_.Find(identity.process.stream).value();
 }
 
-std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Descriptor pidfd,
-                                           std::shared_ptr<const SharedMemory> memory) {
+std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer::Subject subject) {
   const uint64_t id = stream.identity.process.stream;
+  Program& program = *subject.program;
+  program.stream = id;
+  program.is_taken = true;
+  if (!subject.pidfd || !*subject.pidfd) {
+    subject.pidfd = {program.birth().process, &program.birth().process->pidfd};
+  }
+  subject.on_hazard = [this, id] {
+    loop_.Post([this, id] {
+      if (const std::shared_ptr<LiveStream> live = FindByStream(id)) live->CatchUp();
+    });
+  };
+  const uint64_t inode = subject.memory ? subject.memory->inode() : 0;
   repository_.ReopenStream(id);
   outposts_.Follow(stream);
-  auto live = std::make_shared<LiveStream>(loop_, repository_, stream, std::move(pidfd),
-                                           std::move(memory), !is_private_);
-  live->Start([this, id] { streams_.erase(id); });
+  auto live = std::make_shared<LiveStream>(loop_, repository_, stream, hub_, subject, !is_private_);
+  live->Start([this, id, inode] {
+    if (keeper_ && inode != 0) keeper_->Drop(inode);
+    streams_.erase(id);
+  });
   return streams_[id] = std::move(live);
+}
+
+std::shared_ptr<LiveStream> Registry::OpenOutside(const std::string& name,
+                                                  Observer::Subject subject) {
+  CheckRoom(subject.rule.owner, 0);
+  const StoredStream stream = AddStream(subject.program->pid(), subject.rule.owner, name, true);
+  return Open(stream, std::move(subject));
 }
 
 std::shared_ptr<LiveStream> Registry::FindByStream(uint64_t id) const {

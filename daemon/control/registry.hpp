@@ -1,4 +1,5 @@
-// Admits agents, and knows every stream that is live. On the event loop's thread.
+// Admits agents, gives streams to the programs that are sampled from outside, and knows every
+// stream that is live. On the event loop's thread.
 #pragma once
 
 #include <map>
@@ -6,23 +7,33 @@
 
 #include "daemon/containers/outposts.hpp"
 #include "daemon/control/doorkeeper.hpp"
+#include "daemon/control/keeper.hpp"
 #include "daemon/control/live_stream.hpp"
 
 namespace tailfin::daemon {
 
 class Registry {
  public:
-  // Resumes the streams that an earlier daemon left open.
+  // Resumes the streams that an earlier daemon left open. `home` is the folder of the listener.
   Registry(EventLoop& loop, Repository& repository, Doorkeeper& doorkeeper, Descriptor listener,
-           bool is_private);
+           bool is_private, const std::string& home = "");
+  Registry(const Registry&) = delete;
+  Registry& operator=(const Registry&) = delete;
+  ~Registry();
 
-  // Admits every agent that has already said hello. Requests begin with it, so they see a process
-  // however short its life was.
+  // Gives a stream to every agent that has already said hello, and to every program that has begun
+  // in a followed tree. Requests begin with it, so they see a process however short its life was.
   void CatchUp();
   // Takes the place of a listener whose name has been deleted.
   void ListenOn(Descriptor listener);
-  // Begins a stream for a process that has no agent.
-  std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller);
+  // Begins a stream for a process that has no agent. With `must_sample`, the stream refuses
+  // settings under which it could only count the process's CPU time.
+  std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller, bool must_sample);
+  // Records every program that the process and its descendants run from now on. Where agents are
+  // expected, it does so only if the daemon samples the kernel, and gives false otherwise.
+  bool Follow(pid_t pid, uid_t caller, const std::string& options, bool is_outside);
+  // A line for each cause that has kept programs of a followed tree from being recorded.
+  std::vector<std::string> ReportMissed(pid_t launched, uid_t caller);
 
   Outposts& outposts() { return outposts_; }
   std::shared_ptr<LiveStream> FindByStream(uint64_t id) const;
@@ -37,18 +48,56 @@ class Registry {
     Doorkeeper::Ticket ticket;
     std::shared_ptr<void> watch;
   };
+  struct Report {
+    uid_t owner;
+    // For each cause, how often each program was missed.
+    std::map<std::string, std::map<std::string, size_t>> missed = {};
+  };
 
-  void Resume(const StoredStream& stream);
-  void MarkGap(const StoredStream& stream, bool lasts_until_now = false);
+  // In registry.cpp: what agents say, and the streams.
+  void HearAgents();
   void Greet(Descriptor socket);
   void Listen(uint64_t caller);
-  void Admit(Descriptor socket, const Peer& peer, const Descriptor& memory_file,
+  void Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_file,
              std::string_view status);
+  void AdmitOutdated(const Caller& caller, Descriptor pidfd, std::string_view status);
+  void InheritSettings(LiveStream& child);
   bool Continues(const StoredStream& stream, const Peer& peer) const;
   void CheckRoom(uid_t owner, size_t buffer_size) const;
+  static uid_t OwnerFor(pid_t pid, uid_t caller);
+  void EndEarlierStream(pid_t pid);
   StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside);
-  std::shared_ptr<LiveStream> Open(const StoredStream& stream, Descriptor pidfd,
-                                   std::shared_ptr<const SharedMemory> memory);
+  std::shared_ptr<LiveStream> Open(const StoredStream& stream, Observer::Subject subject);
+  std::shared_ptr<LiveStream> OpenOutside(const std::string& name, Observer::Subject subject);
+
+  // In registry_programs.cpp: the programs that the hub follows.
+  static std::shared_ptr<const wire::Settings> ParseSettings(std::string_view options);
+  static std::shared_ptr<Program> MakeProgram(pid_t pid, Descriptor pidfd, const std::string& name,
+                                              const FollowRule& rule);
+  void TakeNews();
+  std::shared_ptr<Program> FindProgram(pid_t pid, model::Nanos began = INT64_MAX);
+  std::shared_ptr<Program> FindProgramOfAgent(pid_t pid, model::Nanos began, uint64_t inode);
+  std::shared_ptr<Program> TakeOver(std::shared_ptr<Program> program);
+  void TendSoon();
+  void Tend(model::Nanos begun_by);
+  void Record(const std::shared_ptr<Program>& program);
+  void NoteMissed(const Program& program, const std::string& name, const std::string& cause);
+  void LookForSetId(Program& program);
+  void Discover(pid_t pid, const FollowRule& rule, const std::shared_ptr<FaultMemory>& faults);
+  void DiscoverEarlyForks(pid_t pid, const FollowRule& rule,
+                          const std::shared_ptr<FaultMemory>& faults);
+  void AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor& area,
+                    std::string_view argument);
+
+  // In registry_restart.cpp: the processes of an earlier daemon.
+  void ResumeAll(const std::string& home);
+  void Resume(const StoredStream& stream, std::multimap<pid_t, Descriptor>& kept);
+  void ResumeOutside(const StoredStream& stream, Descriptor pidfd, const std::string& name);
+  void ResumeUnknown(pid_t pid, const symbols::Mapping& area);
+  // The gap lasts until now if the process is still there.
+  void MarkGap(const StoredStream& stream, const char* cause, bool lasts_until_now);
+  void KeepWhenThreadless(LiveStream& stream, const Descriptor& memory_file);
+  void LeaveKeeperSoon();
 
   EventLoop& loop_;
   Repository& repository_;
@@ -59,8 +108,18 @@ class Registry {
   std::shared_ptr<void> listener_watch_;
   std::map<uint64_t, Caller> callers_;  // Connected, and yet to say hello; in order of arrival.
   uint64_t last_caller_ = 0;
+
+  const std::shared_ptr<Hub> hub_;
+  std::vector<std::shared_ptr<Program>> waiting_;  // Their agents, if they have any, may yet speak.
+  std::vector<std::shared_ptr<Program>> ended_;    // Their streams have yet to hear of that.
+  bool will_tend_ = false;
+  std::map<pid_t, Report> reports_;  // By the command of each `tailfin run`.
+
+  std::optional<Keeper> keeper_;  // Only if the next daemon could not find memories without it.
+  bool will_leave_keeper_ = false;
+
   std::map<uint64_t, std::shared_ptr<LiveStream>> streams_;
-  Outposts outposts_{loop_, [this] { CatchUp(); }};
+  Outposts outposts_{loop_, [this] { HearAgents(); }};
 };
 
 }  // namespace tailfin::daemon

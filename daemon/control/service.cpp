@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "daemon/control/agent_mappings.hpp"
 #include "daemon/observe/processor_sampling.hpp"
 #include "daemon/patching/plan_service.hpp"
 #include "format/base/error.hpp"
@@ -36,6 +37,10 @@ control::Health HealthOf(uid_t user, const Account& account, const Registry& reg
       health.set_processes(health.processes() + 1);
   }
   return health;
+}
+
+bool AwaitsAgent(const LiveStream& stream) {
+  return stream.level() == wire::Level::kFull && !stream.has_agent();
 }
 
 void PassToStream(LiveStream& stream, const control::Configure& request,
@@ -172,6 +177,11 @@ control::Status Service::Status(uid_t caller) const {
   if (limits.min_free) retention.set_min_free(static_cast<int64_t>(*limits.min_free));
   retention.set_rotate(limits.rotate);
   retention.set_chunk_size(static_cast<int64_t>(limits.chunk_size));
+  for (const auto& [id, stream] : registry_.streams()) {
+    if (stream->has_outdated_agent() && !stream->is_ending() && MayUse(caller, stream->owner())) {
+      status.add_outdated(stream->pid());
+    }
+  }
   for (const uid_t user : repository_.ListAccounts()) {
     if (MayUse(caller, user))
       *status.add_health() = HealthOf(user, repository_.AccountOf(user), registry_);
@@ -209,14 +219,52 @@ void Service::Invite(uid_t caller, pid_t pid, const std::string& options) {
   registry_.outposts().Open(pid, owner, options);
 }
 
+// Its notices are in the recording. Printed, they would mingle with the output of a command.
+void Service::Adopt(uid_t caller, pid_t pid, const std::string& options) {
+  if (const auto known = registry_.FindByPid(pid)) known->CheckProgram();
+  const std::shared_ptr<LiveStream> stream = registry_.FindByPid(pid);
+  // A full agent that has hung up has most likely gone with an exec.
+  if (stream && (stream->level() != wire::Level::kFull || stream->has_agent() ||
+                 MayMapMemory(pid, stream->memory()->inode())))
+    return;
+  wire::Settings settings;
+  if (const std::string error = wire::ApplyOptions(options, settings); !error.empty())
+    throw Error(error);
+  registry_.Observe(pid, caller, false)->Begin(settings);
+}
+
+std::optional<control::Reply> Service::ConfigureWithoutStream(uid_t caller,
+                                                              const control::Configure& request) {
+  const auto pid = static_cast<pid_t>(request.pid());
+  control::Reply reply;
+  switch (request.action()) {
+    case control::Configure::INVITE:
+      Invite(caller, pid, request.options());
+      return reply;
+    case control::Configure::FOLLOW:
+    case control::Configure::FOLLOW_OUTSIDE:
+      reply.set_is_followed(registry_.Follow(
+          pid, caller, request.options(), request.action() == control::Configure::FOLLOW_OUTSIDE));
+      return reply;
+    case control::Configure::REPORT_MISSED:
+      for (const std::string& line : registry_.ReportMissed(pid, caller))
+        reply.add_notices(ValidUtf8(line));
+      return reply;
+    case control::Configure::ADOPT:
+      Adopt(caller, pid, request.options());
+      return reply;
+    default:
+      return std::nullopt;
+  }
+}
+
 void Service::Configure(uid_t caller, const control::Configure& request, model::Nanos deadline,
                         const Respond& respond) {
   const auto pid = static_cast<pid_t>(request.pid());
-  if (request.action() == control::Configure::INVITE) {
-    Invite(caller, pid, request.options());
-    return respond({});
+  if (const std::optional<control::Reply> reply = ConfigureWithoutStream(caller, request)) {
+    return respond(*reply);
   }
-  if (const auto known = registry_.FindByPid(pid)) known->CatchUp();
+  if (const auto known = registry_.FindByPid(pid)) known->CheckProgram();
   std::shared_ptr<LiveStream> stream = registry_.FindByPid(pid);
   if (stream && !MayUse(caller, stream->owner())) {
     // One whom the kernel lets look at the process may know why it cannot be had.
@@ -227,10 +275,10 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
     stream = nullptr;
   }
   if (request.action() == control::Configure::OBSERVE) {
-    if (stream && stream->memory() != nullptr && (stream->is_detached() || !stream->has_agent())) {
+    if (stream && stream->memory() != nullptr && (stream->is_detached() || AwaitsAgent(*stream))) {
       std::exchange(stream, nullptr)->End();
     }
-    if (!stream) stream = registry_.Observe(pid, caller);
+    if (!stream) stream = registry_.Observe(pid, caller, true);
   }
   if (!stream) {
     return respond(
@@ -244,7 +292,7 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
         "process {} is detached; `tailfin attach {}` takes the same settings", pid, pid)));
   }
   // An agent takes a moment to find a daemon that has just started.
-  if (stream->memory() != nullptr && !stream->has_agent() && model::Now() < deadline) {
+  if (AwaitsAgent(*stream) && model::Now() < deadline) {
     return loop_.After(20 * model::kMillisecond,
                        [=, this] { Configure(caller, request, deadline, respond); });
   }
@@ -332,7 +380,11 @@ void Service::Describe(const StoredStream& stream, bool with_chunks, control::St
     entry.set_text(wire::FormatTrigger(trigger));
     entry.set_fired(fired);
   }
-  message.set_has_agent(live && live->has_agent());
+  if (live) {
+    message.set_level(static_cast<uint32_t>(live->level()));
+    message.set_has_agent(live->level() != wire::Level::kOutside && !AwaitsAgent(*live));
+    message.set_has_outdated_agent(live->has_outdated_agent());
+  }
   const auto stat = ProcessStat::Read(static_cast<pid_t>(stream.identity.process.pid));
   message.set_state(live && live->is_detached()    ? control::Stream::DETACHED
                     : stat && stat->state() == 'T' ? control::Stream::STOPPED

@@ -3,12 +3,17 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "daemon/ingest/event_decoder.hpp"
 
 namespace tailfin::wire {
 struct Settings;
+}
+
+namespace tailfin::symbols {
+class Module;
 }
 
 namespace tailfin::daemon {
@@ -69,6 +74,8 @@ class ChunkSeries {
   bool IsFull(const Limits& limits) const { return chunk_ && chunk_->IsFull(limits); }
 
   std::vector<std::shared_ptr<Contributor>> contributors;
+  // For the namer: the modules of new frames, whose files may no longer be found by their paths.
+  std::set<std::shared_ptr<const symbols::Module>> opened_modules;
   // While a flush lasts: the calls that were open as it began, and have not been seen to end.
   OpenCalls open_calls;
   // If it is set, chunks go there instead of the repository.

@@ -154,7 +154,8 @@ void ProcessFacts::AddOutOfMemoryKill(ChunkSeries& series) const {
                memory_watch_.limit()});
 }
 
-void ProcessFacts::AddFatalSignal(ChunkSeries& series, std::optional<int> status) {
+void WriteFatalSignal(const NotedSignal& signal, model::Id thread, model::Id stack,
+                      OpenChunk& chunk) {
   static const model::EventType type{
       .name = "tailfin.FatalSignal",
       .label = "Fatal Signal",
@@ -164,27 +165,26 @@ void ProcessFacts::AddFatalSignal(ChunkSeries& series, std::optional<int> status
                  {"name", FieldKind::kString, Unit::kNone, false, "Signal Name"},
                  {"code", FieldKind::kInt, Unit::kNone, false, "si_code"},
                  {"address", FieldKind::kLong, Unit::kNone, true, "Faulting Address"}}};
+  const char* const name = sigabbrev_np(signal.signal);
+  chunk.Table(chunk.AddType(type))
+      .AddRow({static_cast<uint64_t>(signal.time), 0, thread, stack,
+               static_cast<uint64_t>(signal.signal),
+               chunk.AddString(fmt::format("SIG{}", name != nullptr ? name : "?")),
+               static_cast<uint64_t>(signal.code), signal.address});
+}
+
+void ProcessFacts::AddFatalSignal(ChunkSeries& series, std::optional<int> status) {
   const wire::Fault& fault = memory_->header().fault;
   const wire::Fault::State state = fault.state;
-  const int signal = fault.signal;
-  const model::Nanos now = model::Now();
-  const model::Nanos time = std::clamp<model::Nanos>(fault.time, 0, now);
-  // A handler that never returned has either ended the process or jumped out and let it go on.
-  const bool died_of_it = status && WIFSIGNALED(*status) && WTERMSIG(*status) == signal;
-  const bool failed_soon = status != 0 && now - time < 5 * model::kSecond;
-  if (state != wire::Fault::kFatal &&
-      !(state == wire::Fault::kInHandler && (died_of_it || failed_soon))) {
+  const model::Nanos time = fault.time;
+  const NotedSignal signal{state == wire::Fault::kFatal, fault.signal, fault.code, fault.address,
+                           std::clamp<model::Nanos>(time, 0, model::Now())};
+  if ((!signal.is_fatal && state != wire::Fault::kInHandler) || !signal.HasEndedProcess(status))
     return;
-  }
   Resolver& resolver = series.decoder().resolver();
   const model::Id thread = resolver.Resolve(wire::Artifact::kThread, fault.thread);
   const model::Id stack = resolver.Resolve(wire::Artifact::kStack, fault.stack);
-  const char* const name = sigabbrev_np(signal);
-  OpenChunk& chunk = series.chunk();
-  chunk.Table(chunk.AddType(type))
-      .AddRow({static_cast<uint64_t>(time), 0, thread, stack, static_cast<uint64_t>(signal),
-               chunk.AddString(fmt::format("SIG{}", name != nullptr ? name : "?")),
-               static_cast<uint64_t>(fault.code), fault.address});
+  WriteFatalSignal(signal, thread, stack, series.chunk());
 }
 
 }  // namespace tailfin::daemon

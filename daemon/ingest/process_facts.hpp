@@ -9,12 +9,16 @@
 
 #include "daemon/containers/memory_watch.hpp"
 #include "daemon/ingest/chunk_series.hpp"
+#include "daemon/ingest/fault_memory.hpp"
 #include "daemon/symbols/target_files.hpp"
 
 namespace tailfin::daemon {
 
 // As waitpid would give it, for a process that has ended; nothing if the kernel no longer says.
 std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd);
+
+void WriteFatalSignal(const NotedSignal& signal, model::Id thread, model::Id stack,
+                      OpenChunk& chunk);
 
 class ProcessFacts final : public Contributor {
  public:

@@ -1,6 +1,7 @@
 #include "daemon/observe/observations.hpp"
 
 #include "daemon/ingest/call_rows.hpp"
+#include "daemon/ingest/process_facts.hpp"
 #include "daemon/triggers/thread_states.hpp"
 #include "format/model/notice.hpp"
 
@@ -72,6 +73,11 @@ model::Id AddStack(ObservedStack& stack, ChunkSeries& series) {
     added.frames.push_back(chunk.AddFrame({.method = method, .kind = model::FrameKind::kNative}));
   }
   AppendNativeFrames(stack.native, chunk, added);
+  const symbols::Module* last = nullptr;
+  for (const symbols::NativeFrame& frame : stack.native.frames) {
+    if (std::exchange(last, frame.module.get()) != frame.module.get() && frame.module)
+      series.opened_modules.insert(frame.module);
+  }
   return stack.id = chunk.AddStack(std::move(added));
 }
 
@@ -102,6 +108,7 @@ void Observations::Add(Observation sample) {
 void Observations::TakeFrom(Observations& other) {
   for (Observation& sample : other.samples) Add(std::move(sample));
   notices.insert(notices.end(), other.notices.begin(), other.notices.end());
+  if (other.fault) fault = other.fault;
   lost += other.lost;
   other = {};
 }
@@ -130,6 +137,10 @@ void WriteObservations(const Observations& observations, std::string_view thread
     } else {
       table.AddRow({time, 0, thread, stack, text, weight});
     }
+  }
+  if (const std::optional<ObservedFault>& fault = observations.fault) {
+    const model::Id thread = AddThread(*fault->thread, series);
+    WriteFatalSignal(fault->signal, thread, AddStack(*fault->stack, series), chunk);
   }
   const model::Nanos now = model::Now();
   for (const std::string& notice : observations.notices) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/ingest/chunk_series.hpp"
+#include "daemon/ingest/fault_memory.hpp"
 #include "daemon/symbols/process_unwinder.hpp"
 
 namespace tailfin::daemon {
@@ -35,16 +36,23 @@ struct Observation {
   wire::RequestContext context = {};
 };
 
+struct ObservedFault {
+  NotedSignal signal;
+  std::shared_ptr<ObservedThread> thread;
+  std::shared_ptr<ObservedStack> stack;
+};
+
 struct Observations {
   std::vector<Observation> samples;
   std::vector<std::string> notices;
+  std::optional<ObservedFault> fault;
   uint64_t lost = 0;
   size_t frames = 0;
 
   // Past a limit, samples are only counted.
   void Add(Observation sample);
   void TakeFrom(Observations& other);
-  bool empty() const { return samples.empty() && notices.empty() && lost == 0; }
+  bool empty() const { return samples.empty() && notices.empty() && !fault && lost == 0; }
 };
 
 // Adds the frames and their modules to `chunk`, and their ids to `stack`.

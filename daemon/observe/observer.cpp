@@ -1,186 +1,206 @@
 #include "daemon/observe/observer.hpp"
 
-#include <sys/eventfd.h>
+#include <fmt/core.h>
+#include <sys/wait.h>
 
-#include <sstream>
-
+#include "daemon/ingest/process_facts.hpp"
+#include "daemon/observe/processor_sampling.hpp"
 #include "format/base/error.hpp"
+#include "format/base/procfs.hpp"
 #include "format/wire/clock.hpp"
-#include "format/wire/settings.hpp"
+#include "format/wire/levels.hpp"
 
 namespace tailfin::daemon {
+namespace {
 
-using namespace std::chrono_literals;
+constexpr const char* kNoHooks =
+    "--alloc, --leaks, --lock and --profile record nothing in a process that is sampled from "
+    "outside; --wall and --counter page-faults work there";
 
-Observer::~Observer() {
-  HandToThread({});
-  if (thread_.joinable()) thread_.join();
+}  // namespace
+
+Observer::Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject)
+    : files_(std::move(files)),
+      hub_(std::move(hub)),
+      subject_(std::move(subject)),
+      thread_(std::make_shared<ObserverThread>(files_, hub_, subject_.program)) {
+  if (!subject_.memory) thread_->Listen();
 }
 
-const ProcessThreads& Observer::process() {
-  if (!process_) process_.emplace(pid_);
-  return *process_;
+wire::Hazard Observer::Hazard() const {
+  const wire::Hazard hazard =
+      subject_.memory ? subject_.memory->header().hazard.load() : wire::Hazard::kNone;
+  return static_cast<size_t>(hazard) < wire::kHazardNames.size() ? hazard : wire::Hazard::kSandbox;
+}
+
+// An agent without its thread has only timers. Where the daemon cannot sample the kernel, the tools
+// raise the agent's level for the settings that need more.
+bool Observer::IsBeyondAgent(const wire::Settings& settings) const {
+  if (subject_.memory->header().level != wire::Level::kSampling) return false;
+  const bool needs_perf =
+      settings.counter != nullptr || !settings.threads.empty() ||
+      (settings.cpu_interval != 0 && settings.cpu_interval < wire::TimerResolution());
+  return (needs_perf && perf::CanSampleProcessors()) ||
+         (settings.cpu_interval != 0 && !has_timers_);
+}
+
+void Observer::OrderSamples() const {
+  if (!subject_.memory || subject_.memory->header().level != wire::Level::kSampling) return;
+  subject_.memory->header().cpu_interval = settings_ && !samples_cpu_ ? settings_->cpu_interval : 0;
 }
 
 void Observer::Configure(const wire::Settings* settings) {
-  PerfPlan plan;
-  if (settings != nullptr)
-    plan = {settings->cpu_interval, settings->counter, settings->counter_period};
-  if (plan.cpu_interval == 0 && plan.counter == nullptr) {
-    plan = {};
-    samples_all_ = !has_agent_;
-    inner_ids_.clear();
+  const auto settings_before = settings_;
+  settings_ = settings != nullptr ? std::make_shared<const wire::Settings>(*settings) : nullptr;
+  if (settings == nullptr || (settings->cpu_interval == 0 && settings->counter == nullptr)) {
+    is_handed_over_ = false;
   }
-  Samplers samplers = samplers_;
-  if (plan != plan_) samplers.perf = MakePerfSampler(plan);
-  plan_ = plan;
-  const model::Nanos interval = settings != nullptr ? settings->wall_interval : 0;
-  const bool has_within = settings != nullptr && !settings->within.empty();
-  if (interval != wall_interval_ || has_within != has_within_) {
-    samplers.wall = interval != 0
-                        ? std::make_shared<WallSampler>(process(), interval, memory_, has_within)
-                        : nullptr;
-    if (interval != 0) Notify(WallSampler::WhyNoStacks(files_));
+  if (subject_.memory && subject_.memory->header().level != wire::Level::kSampling) {
+    has_timers_ = settings != nullptr && settings->cpu_interval != 0;
   }
-  wall_interval_ = interval;
-  has_within_ = has_within;
+  const wire::Hazard hazard = Hazard();
+  if (known_hazard_.exchange(hazard) != hazard && hazard != wire::Hazard::kNone) {
+    Notify(fmt::format("the agent has stepped back and leaves sampling to the daemon, since {}",
+                       wire::kHazardNames.at(static_cast<size_t>(hazard))));
+  }
+  try {
+    ConfigureHub();
+  } catch (const Error&) {
+    settings_ = settings_before;
+    ConfigureHub();
+    throw;
+  }
+  is_detached_ = settings == nullptr;
+  TendFaultArea();
+  ConfigureWall(settings);
   const bool wants_hooks =
       settings != nullptr && (settings->alloc_interval != 0 || settings->leaks ||
                               settings->lock_threshold || !settings->profile.empty());
-  if (!std::exchange(wants_hooks_, wants_hooks) && wants_hooks && !has_agent_) {
-    Notify(
-        "--alloc, --leaks, --lock and --profile record nothing in a process that is sampled from "
-        "outside; --wall and --counter page-faults work there");
+  if (!std::exchange(wants_hooks_, wants_hooks) && wants_hooks && !subject_.memory) {
+    if (subject_.is_asked_for) Notify(kNoHooks);
+    // Its agent may yet come, and that of a fork is its parent's matter.
+    owes_notice_of_hooks_ = !subject_.is_asked_for && !subject_.program->birth().is_fork;
   }
-  if (settings != nullptr) {
-    const std::lock_guard lock(mutex_);
-    thread_pattern_ = settings->threads;
-  }
-  HandToThread(std::move(samplers));
+  const std::lock_guard lock(mutex_);
+  if (settings != nullptr) thread_pattern_ = settings->threads;
 }
+
+void Observer::ConfigureHub() {
+  const std::shared_ptr<Program>& program = subject_.program;
+  samples_cpu_ = settings_ && (!subject_.memory || is_handed_over_ ||
+                               known_hazard_ != wire::Hazard::kNone || IsBeyondAgent(*settings_));
+  OrderSamples();
+  if (samples_cpu_) thread_->Listen();
+  const bool was_counted_only = std::exchange(is_counted_only_, false);
+  if (was_counted_only) program->Push(ClockChange{});
+  rule_.settings = settings_;
+  const Hub::Use use = samples_cpu_ ? Hub::Use::kSampled
+                       : settings_  ? Hub::Use::kByAgent
+                                    : Hub::Use::kDetached;
+  try {
+    for (const std::string& problem : hub_->Configure(program, use, rule_)) Notify(problem);
+  } catch (const Error& error) {
+    if (settings_->cpu_interval == 0 && settings_->counter == nullptr) return;
+    if (subject_.is_asked_for) throw;
+    if (!*subject_.pidfd || IsReadable(*subject_.pidfd)) return;
+    Notify(error.what());
+    is_counted_only_ = settings_->cpu_interval != 0;
+    if (!is_counted_only_) return;
+    program->Push(ClockChange{ClockChange::Kind::kDenied, settings_->cpu_interval});
+    if (const auto cpu_time = ReadCpuTime(program->pid())) program->Push(CpuReading{*cpu_time});
+  }
+  program->Announce();
+}
+
+void Observer::ConfigureWall(const wire::Settings* settings) {
+  const model::Nanos interval = settings != nullptr ? settings->wall_interval : 0;
+  const bool has_within = settings != nullptr && !settings->within.empty();
+  if (interval == wall_interval_ && has_within == has_within_) return;
+  wall_interval_ = interval;
+  has_within_ = has_within;
+  const bool samples = interval != 0 && subject_.program->state == Program::State::kRunning;
+  thread_->SetWall(samples ? std::make_shared<WallSampler>(thread_->process(), interval,
+                                                           subject_.memory, has_within)
+                           : nullptr);
+  if (samples) Notify(WallSampler::WhyNoStacks(files_));
+}
+
+void Observer::Widen(Reach reach) { rule_.reach = std::max(rule_.reach, reach); }
 
 void Observer::Receive(std::string_view word, std::string_view argument, const Descriptor&) {
-  if (word != "observe" || samples_all_) return;
-  samples_all_ = argument == "all";
-  const size_t before = inner_ids_.size();
-  std::istringstream list{std::string(argument)};
-  for (pid_t id = 0; inner_ids_.size() < wire::kMaxThreads && list >> id;) inner_ids_.insert(id);
-  if (samples_all_ || inner_ids_.size() != before)
-    HandToThread({MakePerfSampler(plan_), samplers_.wall});
-}
-
-std::shared_ptr<PerfSampler> Observer::MakePerfSampler(const PerfPlan& plan) {
-  if (plan == PerfPlan{} || (!samples_all_ && inner_ids_.empty())) return nullptr;
-  auto sampler = std::make_shared<PerfSampler>(process(), plan);
-  try {
-    if (samples_all_) {
-      sampler->AddAllThreads();
-    } else {
-      for (const pid_t id : process().List()) {
-        if (inner_ids_.contains(process().InnerId(id))) sampler->AddThread(id);
-      }
-    }
-    // Later, the kernel itself takes the events from a process that runs a set-id program.
-    if (!files_.MayInspect())
-      throw Error(
-          "threads cannot be sampled from outside, since the process's user may not trace it");
-  } catch (const Error& error) {
-    if (!has_agent_) throw;
-    Notify(error.what());
-    return nullptr;
-  }
-  for (const std::string& notice : sampler->TakeNotices()) Notify(notice);
-  return sampler;
+  if (word != "observe" || argument != "all" || std::exchange(is_handed_over_, true)) return;
+  ConfigureHub();
 }
 
 void Observer::Notify(const std::string& message) {
   if (message.empty() || std::ranges::count(notices_, message) != 0) return;
   notices_.push_back(message);
+  thread_->AddNotice(message);
+}
+
+// A filter that is set up by inline system calls gets past the agent's hooks.
+void Observer::TendFaultArea() {
+  const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
+  if (!faults || faults->maker() != files_.pid() ||
+      subject_.program->state != Program::State::kRunning)
+    return;
+  const std::vector<uint32_t> filters =
+      ProcessStatus::Read(files_.pid()).Numbers("Seccomp_filters");
   const std::lock_guard lock(mutex_);
-  ready_.notices.push_back(message);
+  if (!filters.empty() && !filters_seen_) filters_seen_ = filters[0];
+  has_new_filter_ |= !filters.empty() && filters[0] > filters_seen_;
+  faults->KeepStill(is_detached_ || has_new_filter_);
 }
 
-void Observer::HandToThread(Samplers samplers) {
-  const std::lock_guard lock(mutex_);
-  std::swap(samplers_, samplers);
-  if (is_running_) return Wake();
-  if (!samplers_.perf && !samplers_.wall) return;
-  if (thread_.joinable()) thread_.join();
-  if (!wake_) wake_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  thread_ = std::thread([this] { Run(); });
-  is_running_ = true;
-}
-
-void Observer::Wake() const { eventfd_write(wake_.get(), 1); }
-
-// Until a ring fills, the next round is due, or Wake is called.
-void Observer::Sleep(const Samplers& working) const {
-  model::Nanos pause = 100 * model::kMillisecond;
-  if (working.wall) {
-    pause = std::clamp<model::Nanos>(working.wall->next_round() - wire::SteadyNow(), 0,
-                                     working.perf ? pause : model::kSecond);
+std::optional<Fault> Observer::TakeFault(Moment moment) const {
+  const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
+  const Descriptor& pidfd = *subject_.pidfd;
+  const bool has_ended = !pidfd || IsReadable(pidfd);
+  // After an exec the id may belong to a later program, which has an area of its own.
+  if (!faults || (!has_ended && subject_.program->state != Program::State::kReplaced))
+    return std::nullopt;
+  const std::optional<pid_t> inner_pid = thread_->process().inner_pid();
+  std::optional<Fault> fault = faults->Take(inner_pid.value_or(files_.pid()));
+  if (moment != Moment::kEnd || is_detached_) return std::nullopt;
+  const std::optional<int> status = pidfd ? FindWaitStatus(files_.pid(), pidfd) : std::nullopt;
+  if (!fault && !inner_pid && status && WIFSIGNALED(*status)) {
+    const model::Nanos age = wire::SteadyNow() - subject_.program->birth().time;
+    if (const auto victim = faults->FindVictim(WTERMSIG(*status), model::Now() - age))
+      fault = faults->Take(*victim);
   }
-  std::vector<pollfd> watched;
-  if (working.perf) watched = working.perf->watched();
-  watched.push_back({wake_.get(), POLLIN, 0});
-  const timespec timeout = wire::ToTimespec(pause);
-  ppoll(watched.data(), watched.size(), &timeout, nullptr);
-  for (size_t index = 0; index + 1 < watched.size(); ++index) {
-    if ((watched[index].revents & POLLHUP) != 0) working.perf->watched()[index].fd = -1;
-  }
-  eventfd_t count = 0;
-  if (watched.back().revents != 0) eventfd_read(wake_.get(), &count);
-}
-
-void Observer::Run() {
-  symbols::ProcessUnwinder unwinder(symbols::ModuleStore::Shared(), files_);
-  for (Samplers working;;) {
-    std::unique_lock lock(mutex_);
-    Samplers next = samplers_;
-    const uint64_t asked = settlings_asked_;
-    const bool is_asked = asked != settlings_done_;
-    lock.unlock();
-
-    Observations found;
-    if (working.perf && working.perf != next.perf) working.perf->Drain(unwinder, true, found);
-    if (working.wall && working.wall != next.wall) working.wall->Round(unwinder, true, found);
-    working = std::move(next);
-    if (working.perf) working.perf->Drain(unwinder, is_asked, found);
-    if (working.wall && (is_asked || wire::SteadyNow() >= working.wall->next_round())) {
-      working.wall->Round(unwinder, is_asked, found);
-    }
-
-    lock.lock();
-    ready_.TakeFrom(found);
-    is_running_ = working.perf || working.wall || samplers_.perf || samplers_.wall;
-    settlings_done_ = is_running_ ? asked : settlings_asked_;
-    settled_.notify_all();
-    if (!is_running_) return;
-    lock.unlock();
-    Sleep(working);
-  }
+  return fault && fault->signal.HasEndedProcess(status) ? fault : std::nullopt;
 }
 
 void Observer::Contribute(ChunkSeries& series, Moment moment) {
+  using namespace std::chrono_literals;
   if (moment == Moment::kSeal) return;  // Too late for new frames to get their names.
-  std::unique_lock lock(mutex_);
-  if (moment != Moment::kRoutine && is_running_) {
-    const uint64_t asked = ++settlings_asked_;
-    Wake();
-    // A living agent's memory wants draining; what comes late is in the next dump.
-    const auto patience = has_agent_ && moment == Moment::kFlush ? 20ms : 10s;
-    settled_.wait_for(lock, patience, [&] { return settlings_done_ >= asked; });
+  if (Hazard() != known_hazard_) subject_.on_hazard();
+  if (moment == Moment::kRoutine) {
+    TendFaultArea();
+    if (samples_cpu_) thread_->HoldModules();
+  } else {
+    if (moment != Moment::kReplaced && owes_notice_of_hooks_.exchange(false) &&
+        !subject_.program->faults()) {
+      thread_->AddNotice(kNoHooks);
+    }
+    if (samples_cpu_) hub_->Flush(*subject_.program);
+    // The memory of an agent that has its thread wants draining; what comes late is in the next
+    // dump.
+    const bool is_urgent = moment == Moment::kFlush && subject_.memory &&
+                           subject_.memory->header().level != wire::Level::kSampling;
+    thread_->Settle(is_urgent ? 20ms : 10s, moment != Moment::kFlush,
+                    moment != Moment::kFlush ? TakeFault(moment) : std::nullopt);
   }
-  const Observations taken = std::exchange(ready_, {});
+  const Observations taken = thread_->TakeObservations();
+  if (taken.empty()) return;
+  std::unique_lock lock(mutex_);
   const std::string threads = thread_pattern_;
   lock.unlock();
-  if (taken.empty()) return;
   try {
     WriteObservations(taken, threads, series);
     series.chunk().Write();
   } catch (const Error&) {
-    lock.lock();
-    ready_.lost += taken.lost + taken.samples.size();
+    thread_->GiveBack(taken);
     throw;
   }
 }

@@ -1,71 +1,80 @@
-// Samples a process from outside, on a thread that exists only while there is need: its waiting
-// threads for --wall, and the running ones that no agent samples.
+// Decides what the daemon samples of one stream's process from outside, and adds the result to the
+// stream: its running threads unless an agent samples them, its waiting ones for --wall, and the
+// fatal signal that a passive agent has noted.
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-#include <set>
-#include <thread>
-
-#include "daemon/observe/perf_sampler.hpp"
-#include "daemon/observe/wall_sampler.hpp"
+#include "daemon/observe/hub.hpp"
+#include "daemon/observe/observer_thread.hpp"
 
 namespace tailfin::daemon {
 
 class Observer final : public Contributor {
  public:
-  // `memory` is null for a process that has no agent.
-  Observer(symbols::TargetFiles files, std::shared_ptr<const SharedMemory> memory)
-      : files_(std::move(files)), memory_(std::move(memory)) {}
+  struct Subject {
+    std::shared_ptr<Program> program = {};
+    std::shared_ptr<const Descriptor> pidfd = {};
+    std::shared_ptr<const SharedMemory> memory = {};  // Null below the sampling level.
+    FollowRule rule = {};
+    // An agent without its thread can change the interval of its timers, but cannot make any.
+    bool has_timers = false;
+    // Somebody waits to hear whether the process can be sampled, so Configure throws if it cannot.
+    bool is_asked_for = false;
+    // From the stream's thread: Configure should be called again, since the agent has stepped back.
+    std::function<void()> on_hazard = {};
+  };
+
+  Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject);
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
-  ~Observer() override;
+  ~Observer() override { thread_->Stop(); }
 
   void Contribute(ChunkSeries& series, Moment moment) override;
-  // Without an agent it throws if the process cannot be sampled as asked.
   void Configure(const wire::Settings* settings) override;
   void Receive(std::string_view word, std::string_view argument, const Descriptor&) override;
   std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
 
- private:
-  // What the thread is to work with from now on.
-  struct Samplers {
-    std::shared_ptr<PerfSampler> perf;
-    std::shared_ptr<WallSampler> wall;
-  };
-
-  const ProcessThreads& process();
-  std::shared_ptr<PerfSampler> MakePerfSampler(const PerfPlan& plan);
+  // These are for the event loop's thread too.
+  // For a passive agent that has spoken after the stream began.
+  void Widen(Reach reach);
+  bool has_new_hazard() const { return Hazard() != known_hazard_; }
+  // Tells an agent without its thread how often to sample, if at all.
+  void OrderSamples() const;
   void Notify(const std::string& message);
-  void HandToThread(Samplers samplers);
-  void Wake() const;
-  void Sleep(const Samplers& working) const;
-  void Run();
+
+ private:
+  wire::Hazard Hazard() const;
+  bool IsBeyondAgent(const wire::Settings& settings) const;
+  void ConfigureHub();
+  void ConfigureWall(const wire::Settings* settings);
+  void TendFaultArea();
+  std::optional<Fault> TakeFault(Moment moment) const;
 
   const symbols::TargetFiles files_;
-  const pid_t pid_ = files_.pid();
-  const std::shared_ptr<const SharedMemory> memory_;
-  const bool has_agent_ = memory_ != nullptr;
+  const std::shared_ptr<Hub> hub_;
+  const Subject subject_;
+  const std::shared_ptr<ObserverThread> thread_;
 
   // The event loop's own.
-  std::optional<ProcessThreads> process_;
-  PerfPlan plan_;
+  FollowRule rule_ = subject_.rule;
+  std::shared_ptr<const wire::Settings> settings_;  // Null while the process is detached.
+  bool is_handed_over_ = false;                     // By an `observe all`.
+  bool has_timers_ = subject_.has_timers;
+  bool is_counted_only_ = false;
   model::Nanos wall_interval_ = 0;
   bool has_within_ = false;
   bool wants_hooks_ = false;
-  bool samples_all_ = !has_agent_;
-  std::set<pid_t> inner_ids_;  // The threads that the agent has handed over.
   std::vector<std::string> notices_;
-  std::thread thread_;
-  Descriptor wake_;  // Set under mutex_, once.
 
-  std::mutex mutex_;
-  Samplers samplers_;
+  // Configure stores these, and Contribute loads them. They order nothing else.
+  std::atomic<wire::Hazard> known_hazard_{wire::Hazard::kNone};
+  std::atomic<bool> samples_cpu_{false};
+  std::atomic<bool> is_detached_{false};
+  std::atomic<bool> owes_notice_of_hooks_{false};
+
+  std::mutex mutex_;  // Guards the next three.
   std::string thread_pattern_;
-  bool is_running_ = false;
-  uint64_t settlings_asked_ = 0, settlings_done_ = 0;
-  std::condition_variable settled_;
-  Observations ready_;
+  std::optional<uint32_t> filters_seen_;  // By the agent, of seccomp.
+  bool has_new_filter_ = false;
 };
 
 }  // namespace tailfin::daemon

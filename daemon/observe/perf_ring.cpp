@@ -46,21 +46,24 @@ Ring::Ring(const Descriptor& event, size_t size) : size_(size) {
 
 Ring::~Ring() { munmap(control_, getpagesize() + size_); }
 
-void Ring::Drain(const std::function<void(const perf_event_header&, std::string_view)>& take) {
+size_t Ring::DrainWhile(
+    const std::function<bool(const perf_event_header&, std::string_view)>& take) {
   const std::string_view data(reinterpret_cast<const char*>(control_) + getpagesize(), size_);
   // The kernel is the partner of both: it releases the head, and acquires the tail.
   const uint64_t head = std::atomic_ref(control_->data_head).load(std::memory_order_acquire);
-  for (uint64_t tail = control_->data_tail; tail != head;) {
+  const uint64_t first = control_->data_tail;
+  for (uint64_t tail = first; tail != head;) {
     std::string_view record = data.substr(tail % size_);
     const auto header = Take<perf_event_header>(record);
     const size_t body_size = header.size - sizeof header;
     if (record.size() < body_size) {
       record = wrapped_.assign(record).append(data.substr(0, body_size - record.size()));
     }
-    take(header, record.substr(0, body_size));
+    if (!take(header, record.substr(0, body_size))) break;
     tail += header.size;
     std::atomic_ref(control_->data_tail).store(tail, std::memory_order_release);
   }
+  return std::atomic_ref(control_->data_head).load(std::memory_order_relaxed) - first;
 }
 
 }  // namespace tailfin::perf

@@ -24,8 +24,11 @@ class Ring {
   Ring& operator=(const Ring&) = delete;
   ~Ring();
 
-  // The body of a record lasts until `take` returns.
-  void Drain(const std::function<void(const perf_event_header&, std::string_view body)>& take);
+  size_t size() const { return size_; }
+  // Stops before a record that `take` refuses. The body of a record lasts until `take` returns.
+  // Gives the most bytes that the ring has held meanwhile, or more.
+  size_t DrainWhile(
+      const std::function<bool(const perf_event_header&, std::string_view body)>& take);
 
  private:
   perf_event_mmap_page* control_ = nullptr;

@@ -11,9 +11,13 @@
 namespace tailfin::daemon {
 
 ProcessThreads::ProcessThreads(pid_t pid)
-    : pid_(pid),
-      folder_(open(fmt::format("/proc/{}/task", pid).c_str(), O_PATH | O_CLOEXEC)),
-      is_nested_(ProcessStatus(Read(pid, "status")).InnerId()) {}
+    : pid_(pid), folder_(open(fmt::format("/proc/{}/task", pid).c_str(), O_PATH | O_CLOEXEC)) {
+  const std::string status = Read(pid, "status");
+  if (status.empty()) return;
+  const std::optional<pid_t> inner = ProcessStatus(status).InnerId();
+  is_nested_ = inner.has_value();
+  inner_pid_ = inner.value_or(pid);
+}
 
 // The folder has a link for each thread, beside its own two.
 size_t ProcessThreads::Count() const {
@@ -43,10 +47,14 @@ pid_t ProcessThreads::InnerId(pid_t thread) const {
   return is_nested_ ? ProcessStatus(Read(thread, "status")).InnerId().value_or(thread) : thread;
 }
 
-model::Thread ProcessThreads::Describe(pid_t thread) const {
+std::string ProcessThreads::Name(pid_t thread) const {
   std::string name = Read(thread, "comm");
   if (!name.empty()) name.pop_back();
-  return {kObservedThread | thread, static_cast<uint64_t>(InnerId(thread)), name};
+  return name;
+}
+
+model::Thread ProcessThreads::Describe(pid_t thread) const {
+  return {kObservedThread | thread, static_cast<uint64_t>(InnerId(thread)), Name(thread)};
 }
 
 }  // namespace tailfin::daemon

@@ -25,6 +25,8 @@ class ProcessThreads {
   explicit ProcessThreads(pid_t pid);
 
   pid_t pid() const { return pid_; }
+  // Its id in its own pid namespace; nothing if it had been reaped before it was seen.
+  std::optional<pid_t> inner_pid() const { return inner_pid_; }
   // Much cheaper than List.
   size_t Count() const;
   std::vector<pid_t> List() const;
@@ -34,6 +36,7 @@ class ProcessThreads {
   // The id by which the thread knows itself, in its own pid namespace.
   pid_t InnerId(pid_t thread) const;
   // A thread without a name has ended.
+  std::string Name(pid_t thread) const;
   model::Thread Describe(pid_t thread) const;
 
  private:
@@ -41,7 +44,8 @@ class ProcessThreads {
 
   pid_t pid_;
   Descriptor folder_;
-  bool is_nested_;
+  std::optional<pid_t> inner_pid_;
+  bool is_nested_ = false;
 };
 
 }  // namespace tailfin::daemon

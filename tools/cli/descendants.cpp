@@ -7,6 +7,8 @@
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
 #include "format/wire/clock.hpp"
+#include "format/wire/layout.hpp"
+#include "format/wire/pattern.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -27,6 +29,10 @@ std::vector<pid_t> ChildrenOf(pid_t pid) {
 }
 
 }  // namespace
+
+bool Descendants::IsSkipped(const std::string& name) const {
+  return !skip_.empty() && wire::MatchesOsThread(skip_, name);
+}
 
 void Descendants::TakeStarts() {
   for (const ProgramStart& start : starts_.Take()) {
@@ -78,7 +84,7 @@ void Descendants::ReportMissed(const control::Reply& recorded) {
   }
   std::map<std::string, size_t> missed;
   for (const auto& [pid, start] : last_starts_) {
-    if (!reported_.contains(pid)) ++missed[start.name];
+    if (!reported_.contains(pid) && !IsSkipped(start.name)) ++missed[start.name];
   }
   std::string names;
   for (const auto& [name, count] : missed) {
@@ -89,7 +95,7 @@ void Descendants::ReportMissed(const control::Reply& recorded) {
   }
   if (names.empty()) return;
   Tell(
-      "not recorded, since they did not load the agent and ran too briefly to be sampled from "
+      "not recorded, since they had no agent and ran too briefly to be sampled from "
       "outside: " +
       names);
 }
@@ -101,7 +107,9 @@ bool Descendants::Consider(pid_t pid, Program& program) {
   if (identity != program.identity) program = {identity};
   if (program.is_settled) return true;
   const auto maps = ReadWholeFile(fmt::format("/proc/{}/maps", pid));
-  if (maps && maps->find("/libtailfin.so") != std::string::npos) {
+  // An agent that has chosen to do nothing shares no memory.
+  const std::string memory = fmt::format("/memfd:{} (deleted)", wire::kMemoryName);
+  if (IsSkipped(stat->name()) || (maps && maps->find(memory) != std::string::npos)) {
     program.is_settled = true;
     return true;
   }
@@ -113,11 +121,11 @@ bool Descendants::Consider(pid_t pid, Program& program) {
   if (is_loading || ++program.looks_without_agent < 2) return true;
   program.is_settled = true;
   try {
-    daemon_.Configure(pid, control::Configure::OBSERVE, settings_);
+    daemon_.Configure(pid, control::Configure::ADOPT, settings_);
   } catch (const Error& error) {
     if (ProcessStat::Read(pid)) {
       reported_.insert(pid);
-      Tell(fmt::format("process {} ({}) did not load the agent, and is not recorded: {}", pid,
+      Tell(fmt::format("process {} ({}) has no agent, and is not recorded: {}", pid,
                        Printable(stat->name()), error.what()));
     }
   }

@@ -1,4 +1,5 @@
-// Finds the processes under `tailfin run` that did not load the agent.
+// Finds the processes under `tailfin run` that no agent records, where the daemon does not follow
+// the whole tree by itself.
 #pragma once
 
 #include <sys/types.h>
@@ -16,8 +17,8 @@ namespace tailfin::cli {
 class Descendants {
  public:
   // Before the command starts.
-  Descendants(DaemonClient& daemon, std::string settings)
-      : daemon_(daemon), settings_(std::move(settings)) {}
+  Descendants(DaemonClient& daemon, std::string settings, std::string skip)
+      : daemon_(daemon), settings_(std::move(settings)), skip_(std::move(skip)) {}
 
   // Has the daemon sample from outside those that it has seen without the agent twice, or says
   // that it cannot.
@@ -34,6 +35,7 @@ class Descendants {
     bool is_due = false;  // For a look before the next search.
   };
 
+  bool IsSkipped(const std::string& name) const;
   void TakeStarts();
   void FindAll();
   // False once it has ended.
@@ -41,6 +43,7 @@ class Descendants {
 
   DaemonClient& daemon_;
   std::string settings_;
+  std::string skip_;  // The pattern of --skip.
   std::map<pid_t, Program> programs_;
   ProgramStarts starts_;
   // One that went on to run another, as `env` and many scripts do, may have left no stream.

@@ -30,13 +30,14 @@ ProgramStarts::ProgramStarts() {
 std::vector<ProgramStart> ProgramStarts::Take() {
   std::vector<ProgramStart> starts;
   for (perf::Ring& ring : rings_) {
-    ring.Drain([&](const perf_event_header& header, std::string_view body) {
+    ring.DrainWhile([&](const perf_event_header& header, std::string_view body) {
       if (header.type != PERF_RECORD_COMM || (header.misc & PERF_RECORD_MISC_COMM_EXEC) == 0)
-        return;
+        return true;
       const pid_t pid = perf::Take<std::array<pid_t, 2>>(body)[0];
       std::string_view end = body.substr(body.size() - sizeof(uint64_t));
       starts.push_back(
           {pid, std::string(body.substr(0, body.find('\0'))), perf::Take<uint64_t>(end)});
+      return true;
     });
   }
   return starts;

@@ -63,7 +63,7 @@ void MarkCommandOfRun(std::vector<std::string>& words) {
     }
     const bool is_whole =
         word->starts_with("--") ? word->find('=') != std::string::npos : word->size() != 2;
-    if (is_whole || word + 1 == words.end()) continue;
+    if (is_whole || *word == "--outside" || word + 1 == words.end()) continue;
     const wire::Setting* const setting = wire::FindSetting(*word);
     if (setting == nullptr || setting->needs_value()) {
       if (!word[1].starts_with('-')) ++word;

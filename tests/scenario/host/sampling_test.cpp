@@ -203,8 +203,16 @@ TEST_F(Outside, RunSamplesStaticProgramsOrNamesThem) {
   const auto [outcome, recording] =
       Record({}, {"sh", "-c", "$0 spin:500; for i in 1 2 3 4 5; do $0 cpu; done", static_host_});
   EXPECT_GT(CpuMillis(recording, "Spin"), 250) << outcome;
-  EXPECT_THAT(outcome.err, HasSubstr("not recorded"));
-  EXPECT_THAT(outcome.err, HasSubstr("host_static ("));
+  // A daemon that samples the kernel follows the tree, and misses no program however short.
+  std::set<uint32_t> recorded;
+  for (const model::Chunk& chunk : recording.chunks) {
+    if (chunk.process.name == "host_static") recorded.insert(chunk.process.pid);
+  }
+  if (recorded.size() == 6) {
+    EXPECT_THAT(outcome.err, ::testing::Not(HasSubstr("not recorded")));
+  } else {
+    EXPECT_THAT(outcome.err, ::testing::ContainsRegex("not recorded.*host_static \\("));
+  }
 }
 
 using Waiting = HostTest;

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/retention.hpp"
 #include "format/base/text.hpp"
@@ -31,6 +31,8 @@ void PrintJson(const control::Status& status) {
   fmt::print(R"("chunkSize":{},"minFree":{},"version":{},"hostWide":{},)", limits.chunk_size(),
              limits.has_min_free() ? std::to_string(limits.min_free()) : "null",
              exports::JsonString(status.version()), status.is_host_wide());
+  fmt::print(R"("samplesKernel":{},"outdated":[{}],)", status.samples_kernel(),
+             fmt::join(status.outdated(), ","));
   fmt::print(R"("processes":{},"events":{},"dropped":{},"written":{},"refused":{},"lag":{}}}{})",
              health.processes(), health.events(), health.dropped(), health.written_bytes(),
              health.refused(), health.lag(), '\n');
@@ -53,6 +55,12 @@ void PrintText(const control::Status& status) {
   row("Version", status.version() + (status.is_host_wide() ? ", host-wide" : ""));
   row("Started", model::FormatLocal(status.started(), 0));
   row("Recording", Counted(health.processes(), "process"));
+  if (!status.outdated().empty()) {
+    row("Outdated", fmt::format("{}: the agent is from another version, so only samples from "
+                                "outside are recorded; restart {}",
+                                fmt::join(status.outdated(), ", "),
+                                status.outdated().size() == 1 ? "the process" : "these processes"));
+  }
   row("Stored", Counted(health.events(), "event") + " in " + FormatBytes(health.written_bytes()));
   row("Dropped", Counted(health.dropped(), "event"));
   row("Refused", Counted(health.refused(), "connection"));

@@ -38,6 +38,14 @@ std::string StateName(const control::Stream& process) {
   return wire::Lowercase(control::Stream::State_Name(process.state()));
 }
 
+// Nothing is in a process that has ended.
+std::string_view LevelName(const control::Stream& process) {
+  constexpr std::array<std::string_view, 4> kNames{"outside", "passive", "sampling", "full"};
+  const bool is_known =
+      process.state() != control::Stream::EXITED && process.level() < kNames.size();
+  return is_known ? kNames[process.level()] : "";
+}
+
 using Snapshots = google::protobuf::RepeatedPtrField<control::Snapshot>;
 
 std::string StateName(const control::Thread& thread) {
@@ -77,11 +85,13 @@ void PrintJson(const std::vector<control::Stream>& processes, const Snapshots& s
   entries.reserve(processes.size());
   for (const control::Stream& process : processes) {
     entries.push_back(fmt::format(
-        R"({{"pid":{},"name":{},"state":"{}","events":{},"dropped":{},"bytes":{},"settings":{},"triggers":{},"user":{}{}}})",
+        R"({{"pid":{},"name":{},"state":"{}","events":{},"dropped":{},"bytes":{},"settings":{},"triggers":{},"user":{},"level":{},"outdatedAgent":{}{}}})",
         process.pid(), exports::JsonString(process.name()), StateName(process), process.events(),
         process.dropped(), process.bytes(), exports::JsonString(process.settings()),
         JsonArray(process.triggers(), TriggerJson),
         process.has_owner() ? process.owner() : geteuid(),
+        LevelName(process).empty() ? "null" : exports::JsonString(LevelName(process)),
+        process.has_outdated_agent(),
         with_threads ? ",\"threads\":" + JsonArray(process.threads(), ThreadJson) : ""));
   }
   fmt::print("{{\"processes\":[{}],\"snapshots\":{}}}\n", fmt::join(entries, ","),
@@ -90,12 +100,20 @@ void PrintJson(const std::vector<control::Stream>& processes, const Snapshots& s
 
 void PrintTable(const std::vector<control::Stream>& processes) {
   if (processes.empty()) return Tell("nothing has been recorded; `tailfin attach PID` begins");
-  constexpr const char* kRow = "{:>8}  {:<16}{:<10}{:>12}{:>10}{:>11}  {}\n";
-  fmt::print(kRow, "PID", "NAME", "STATE", "EVENTS", "DROPPED", "ON DISK", "HELD SINCE");
+  constexpr const char* kRow = "{:>8}  {:<16}{:<10}{:<9}{:>12}{:>10}{:>11}  {}\n";
+  fmt::print(kRow, "PID", "NAME", "STATE", "LEVEL", "EVENTS", "DROPPED", "ON DISK", "HELD SINCE");
   for (const control::Stream& process : processes) {
-    fmt::print(kRow, process.pid(), Printable(process.name()), StateName(process), process.events(),
+    fmt::print(kRow, process.pid(), Printable(process.name()), StateName(process),
+               LevelName(process).empty() ? "-" : LevelName(process), process.events(),
                process.dropped(), FormatBytes(process.bytes()),
                FormatTime(std::max(process.began(), process.evicted_until())));
+  }
+  for (const control::Stream& process : processes) {
+    if (!process.has_outdated_agent()) continue;
+    Tell(
+        fmt::format("process {} has the agent of another version, so it is only sampled from "
+                    "outside; restart it",
+                    process.pid()));
   }
 }
 

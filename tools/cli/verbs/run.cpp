@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -29,6 +30,15 @@ class RunCommand final : public Verb {
  public:
   void Declare(Options options) override {
     DeclareSettings(options, settings_);
+    options.AddFlag("--outside", "Load nothing into any process; sample them with perf events",
+                    outside_);
+    options.Add({"--skip", "PATTERN", "Leave the programs with these names alone, as in 'sh,cc1*'"},
+                [this](const std::string& pattern) {
+                  wire::Settings scratch;
+                  const std::string hint = wire::FindSetting("skip")->set(pattern, scratch);
+                  if (!hint.empty()) throw Error(hint);
+                  settings_ += wire::FormatOption("skip", pattern);
+                });
     options.Add(
         {"-o,--output", "FILE",
          "Save the recording here, in the place of the daemon's repository: " + ExportExtensions()},
@@ -50,6 +60,12 @@ class RunCommand final : public Verb {
     }
     has_probes_ = !wire::ProbePatterns(scratch, wire::Language::kNative).empty();
     threads_ = scratch.threads;
+    skip_ = scratch.skip;
+    if (outside_ && has_probes_) {
+      throw Error(
+          "calls cannot be watched with --outside, which loads no agent; leave one of them out",
+          ExitStatus::kUsage);
+    }
     int status = 0;
     try {
       Record(status);
@@ -70,15 +86,23 @@ class RunCommand final : public Verb {
         file ? DaemonClient::StartPrivate({"--keep=1000w", "--min-free=0",
                                            fmt::format("--budget={}", budget_.value_or(1 << 30))})
              : DaemonClient::ConnectOrStart();
-    PreloadAgent(WithHome(settings_, daemon.home()));
-    Descendants descendants(daemon, settings_);
+    if (!outside_) PreloadAgent(WithHome(settings_, daemon.home()));
+    const bool is_followed = outside_ || SamplesKernel(daemon);
+    std::optional<Descendants> descendants;
+    if (!is_followed) descendants.emplace(daemon, settings_, skip_);
     began_ = model::Now();
-    const std::optional<pid_t> child = Launch(signals, status);
+    const std::optional<pid_t> child = Launch(signals, status, [&](pid_t waiting) {
+      if (is_followed && !Follow(daemon, waiting)) descendants.emplace(daemon, settings_, skip_);
+    });
     // The reader of `tailfin run ... 2>&1 | head` may leave before the file is written.
     std::signal(SIGPIPE, SIG_IGN);
     if (child) {
       status = Wait(*child, signals, daemon, descendants);
-      descendants.ReportMissed(daemon.List());
+      if (descendants) {
+        descendants->ReportMissed(daemon.List());
+      } else {
+        daemon.Configure(*child, control::Configure::REPORT_MISSED);
+      }
       if (!HasMatched(*child, daemon, "") && status == 0) status = kTailfinFailed;
     }
     if (!file) {
@@ -118,16 +142,40 @@ class RunCommand final : public Verb {
                     Printable(threads_)));
   }
 
-  std::optional<pid_t> Launch(const HeldSignals& signals, int& status) {
+  // A daemon that has no id in our pid namespace would take the command's id for another process's.
+  static bool SamplesKernel(DaemonClient& daemon) {
+    control::Request request;
+    request.mutable_status();
+    return daemon.daemon_pid() != 0 && daemon.Call(request).status().samples_kernel();
+  }
+
+  bool Follow(DaemonClient& daemon, pid_t child) const {
+    if (daemon.daemon_pid() == 0) {
+      throw Error("--outside needs a daemon in this pid namespace; use -o, which starts one");
+    }
+    control::Request request;
+    control::Configure& follow = *request.mutable_configure();
+    follow.set_pid(child);
+    follow.set_action(outside_ ? control::Configure::FOLLOW_OUTSIDE : control::Configure::FOLLOW);
+    follow.set_options(settings_);
+    return daemon.Call(request).is_followed();
+  }
+
+  // The child runs the command only once `prepare` has returned.
+  std::optional<pid_t> Launch(const HeldSignals& signals, int& status,
+                              const std::function<void(pid_t)>& prepare) {
     std::vector<char*> arguments;
     arguments.reserve(command_.size() + 1);
     for (std::string& word : command_) arguments.push_back(word.data());
     arguments.push_back(nullptr);
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) throw SystemError("cannot start the command", errno);
-    const Descriptor reading(ends[0]);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+      throw SystemError("cannot start the command", errno);
+    Descriptor ours(ends[0]);
     const pid_t child = fork();
     if (child == 0) {
+      close(ends[0]);
+      if (char go = 0; read(ends[1], &go, 1) != 1) _exit(kTailfinFailed);
       signals.Restore();
       execvp(arguments[0], arguments.data());
       _exit(write(ends[1], &errno, sizeof errno) < 0 ? kTailfinFailed : kCannotRun);
@@ -135,7 +183,15 @@ class RunCommand final : public Verb {
     int error = errno;
     close(ends[1]);
     if (child < 0) throw SystemError("cannot start the command", error);
-    if (read(reading.get(), &error, sizeof error) <= 0) return child;
+    try {
+      prepare(child);
+    } catch (const Error&) {
+      ours = Descriptor();
+      waitpid(child, nullptr, 0);
+      throw;
+    }
+    send(ours.get(), "g", 1, MSG_NOSIGNAL);
+    if (read(ours.get(), &error, sizeof error) <= 0) return child;
     waitpid(child, nullptr, 0);
     Tell(SystemError("cannot run " + command_[0], error).what());
     status = error == ENOENT ? kNotFound : kCannotRun;
@@ -158,13 +214,13 @@ class RunCommand final : public Verb {
   }
 
   int Wait(pid_t child, const HeldSignals& signals, DaemonClient& daemon,
-           Descendants& descendants) const {
+           std::optional<Descendants>& descendants) const {
     int status = 0;
     bool has_checked = false;
     for (model::Nanos pause = 2 * model::kMillisecond; waitpid(child, &status, WNOHANG) == 0;) {
       const std::optional<siginfo_t> signal = signals.Take(pause);
       if (!signal) {
-        pause = descendants.Look();
+        pause = descendants ? descendants->Look() : model::kSecond;
         if (model::Now() - began_ > 3 * model::kSecond && !std::exchange(has_checked, true)) {
           HasMatched(child, daemon, "so far, ");
         }
@@ -179,6 +235,8 @@ class RunCommand final : public Verb {
 
   std::string settings_;
   std::string threads_;
+  std::string skip_;
+  bool outside_ = false;
   bool has_probes_ = false;
   model::Nanos began_ = 0;
   std::string output_;

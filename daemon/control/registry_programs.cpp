@@ -1,0 +1,287 @@
+// The Registry's part that gives streams to the programs which the hub follows.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "daemon/control/agent_mappings.hpp"
+#include "daemon/control/registry.hpp"
+#include "daemon/observe/processor_sampling.hpp"
+#include "format/base/error.hpp"
+#include "format/base/process_owner.hpp"
+#include "format/base/procfs.hpp"
+#include "format/base/text.hpp"
+#include "format/wire/clock.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+// An agent has usually said hello by then, and a fork has usually been followed by its exec.
+constexpr model::Nanos kTimeToSpeak = 20 * model::kMillisecond;
+constexpr size_t kMaxReports = 256, kMaxNamesInReport = 20;
+
+bool IsExiting(const ProcessStat& stat) {
+  constexpr size_t kFlags = 9;      // In proc(5).
+  constexpr uint64_t kExiting = 4;  // PF_EXITING
+  return (stat.Field(kFlags) & kExiting) != 0;
+}
+
+// Those that have been given out since `pid`, as far as they are recent.
+std::vector<pid_t> ListLaterPids(pid_t pid) {
+  const std::string load = ReadWholeFile("/proc/loadavg").value_or("");
+  const auto last = static_cast<pid_t>(strtol(load.c_str() + load.rfind(' ') + 1, nullptr, 10));
+  std::vector<pid_t> pids;
+  for (pid_t next = std::max(last < pid ? 1 : pid, last - 1024) + 1; next <= last; ++next)
+    pids.push_back(next);
+  return pids;
+}
+
+}  // namespace
+
+std::shared_ptr<const wire::Settings> Registry::ParseSettings(std::string_view options) {
+  wire::Settings settings;
+  if (const std::string error = wire::ApplyOptions(options, settings); !error.empty())
+    throw Error(error);
+  return std::make_shared<const wire::Settings>(std::move(settings));
+}
+
+bool Registry::Follow(pid_t pid, uid_t caller, const std::string& options, bool is_outside) {
+  if (!is_outside && !perf::CanSampleProcessors()) return false;
+  const FollowRule rule{OwnerFor(pid, caller), Reach::kTree, ParseSettings(options), pid};
+  std::shared_ptr<Program> program = FindProgram(pid);
+  if (!program) program = MakeProgram(pid, OpenPidfd(pid), "", rule);
+  program->is_taken = true;
+  try {
+    hub_->Configure(program, Hub::Use::kIgnored, rule);
+  } catch (const Error&) {
+    if (is_outside) throw;
+    return false;
+  }
+  if (reports_.size() >= kMaxReports) reports_.erase(reports_.begin());
+  reports_[pid] = {rule.owner};
+  return true;
+}
+
+std::vector<std::string> Registry::ReportMissed(pid_t launched, uid_t caller) {
+  const auto report = reports_.find(launched);
+  if (report == reports_.end() || !MayUse(caller, report->second.owner)) return {};
+  std::vector<std::string> lines;
+  for (const auto& [cause, counts] : report->second.missed) {
+    std::string names;
+    for (const auto& [name, count] : counts) {
+      names += fmt::format("{}{} ({})", names.empty() ? "" : ", ", Printable(name),
+                           Counted(count, "time"));
+    }
+    lines.push_back(fmt::format("not recorded, since {}: {}", cause, names));
+  }
+  reports_.erase(report);
+  return lines;
+}
+
+void Registry::NoteMissed(const Program& program, const std::string& name,
+                          const std::string& cause) {
+  const FollowRule& rule = program.birth().rule;
+  doorkeeper_.NoteRefusal({program.pid(), rule.owner, rule.owner}, "a process is not recorded",
+                          cause);
+  const auto report = reports_.find(rule.launched);
+  if (report == reports_.end()) return;
+  std::map<std::string, size_t>& counts = report->second.missed[cause];
+  ++counts[counts.size() < kMaxNamesInReport || counts.contains(name) ? name : "others"];
+}
+
+std::shared_ptr<Program> Registry::MakeProgram(pid_t pid, Descriptor pidfd, const std::string& name,
+                                               const FollowRule& rule) {
+  const auto process = std::make_shared<ProcessHandle>(ProcessHandle{pid, std::move(pidfd)});
+  return std::make_shared<Program>(
+      Program::Birth{process, name, wire::SteadyNow(), rule, rule.settings});
+}
+
+void Registry::TakeNews() {
+  for (std::shared_ptr<Program>& program : hub_->TakeNews()) {
+    const bool is_new = !std::exchange(program->is_known, true);
+    if (is_new && !program->is_taken) waiting_.push_back(program);
+    if (program->state != Program::State::kRunning) ended_.push_back(std::move(program));
+  }
+}
+
+// The last that had begun by `began`, which an agent has read from the steady clock.
+std::shared_ptr<Program> Registry::FindProgram(pid_t pid, model::Nanos began) {
+  std::shared_ptr<Program> running = hub_->Find(pid);
+  TakeNews();
+  std::vector<std::shared_ptr<Program>> programs;
+  for (const std::shared_ptr<Program>& program : waiting_) {
+    if (program->pid() == pid && began != INT64_MAX) programs.push_back(program);
+  }
+  if (running && std::ranges::count(programs, running) == 0) {
+    // The hub may have seen an exec since it was asked, and then this one is not the last.
+    programs.push_back(std::move(running));
+    std::ranges::stable_sort(programs, {},
+                             [](const auto& program) { return program->birth().time; });
+  }
+  std::shared_ptr<Program> found;
+  for (const std::shared_ptr<Program>& program : programs) {
+    if (!found || program->birth().time <= began) found = program;
+  }
+  return found;
+}
+
+// Null if the hub has not followed it. `inode` is that of the memory which the agent has sent.
+std::shared_ptr<Program> Registry::FindProgramOfAgent(pid_t pid, model::Nanos began,
+                                                      uint64_t inode) {
+  std::shared_ptr<Program> program = FindProgram(pid, began);
+  // In a time namespace the agent's clock is not ours, so an early time alone proves no exec.
+  if (!program || program->birth().time <= began || MayMapMemory(pid, inode)) return program;
+  program = std::make_shared<Program>(program->birth());
+  program->state = Program::State::kReplaced;
+  return program;
+}
+
+// For a program that is about to get a stream. The streams of its process must begin in order, and
+// only one of them may be live.
+std::shared_ptr<Program> Registry::TakeOver(std::shared_ptr<Program> program) {
+  program->is_taken = true;
+  for (const std::shared_ptr<Program>& earlier : std::vector(waiting_)) {
+    if (earlier->pid() == program->pid() && earlier->birth().time < program->birth().time)
+      Record(earlier);
+  }
+  const bool is_running = program->state == Program::State::kRunning;
+  const std::shared_ptr<LiveStream> own = FindByStream(program->stream);
+  if (program->stream != 0) program = hub_->Renew(program);
+  if (own) own->End(Moment::kReplaced);
+  if (is_running) EndEarlierStream(program->pid());
+  return program;
+}
+
+void Registry::TendSoon() {
+  if (std::exchange(will_tend_, true)) return;
+  loop_.After(kTimeToSpeak, [this] {
+    will_tend_ = false;
+    Tend(wire::SteadyNow() - kTimeToSpeak);
+  });
+}
+
+// A program that had ended before the agents are heard has said all that it will.
+void Registry::Tend(model::Nanos begun_by) {
+  TakeNews();
+  const std::vector<std::shared_ptr<Program>> ended = std::exchange(ended_, {});
+  std::vector<std::shared_ptr<Program>> due;
+  for (const std::shared_ptr<Program>& program : waiting_) {
+    if (program->state != Program::State::kRunning || program->birth().time <= begun_by)
+      due.push_back(program);
+  }
+  HearAgents();
+  for (const std::shared_ptr<Program>& program : ended) {
+    if (const auto stream = FindByStream(program->stream)) stream->CatchUp();
+  }
+  for (const std::shared_ptr<Program>& program : due) Record(program);
+  std::erase_if(waiting_, [](const auto& program) { return program->is_taken; });
+  for (const std::shared_ptr<Program>& program : ended) LookForSetId(*program);
+  if (!waiting_.empty() || !ended_.empty()) TendSoon();
+}
+
+void Registry::Record(const std::shared_ptr<Program>& program) {
+  const Program::Birth& birth = program->birth();
+  if (std::exchange(program->is_taken, true) || !birth.settings) return;
+  if (birth.is_fork && program->state == Program::State::kReplaced && !program->HasSamples())
+    return;
+  const uid_t owner = birth.rule.owner;
+  try {
+    if (doorkeeper_.Debt(owner) > 0) throw Error("its user starts too many a second");
+    const Doorkeeper::Meter meter = doorkeeper_.Charge(owner);
+    if (program->state == Program::State::kRunning) EndEarlierStream(program->pid());
+    OpenOutside(birth.name, {.program = program, .rule = birth.rule})->Begin(*birth.settings);
+  } catch (const std::exception& error) {
+    NoteMissed(*program, birth.name, error.what());
+    hub_->Configure(program, Hub::Use::kDetached, {});
+  }
+}
+
+// The kernel takes its perf events from a process that gains privilege, and reports an exit.
+void Registry::LookForSetId(Program& program) {
+  const Program::Birth& birth = program.birth();
+  const Descriptor& pidfd = birth.process->pidfd;
+  if (program.state != Program::State::kLeft || !pidfd || IsReadable(pidfd)) return;
+  const auto stat = ProcessStat::Read(program.pid());
+  if (!stat || IsExiting(*stat) || IsReadable(pidfd)) return;
+  program.state = Program::State::kReplaced;
+  if (const auto stream = FindByStream(program.stream)) stream->CatchUp();
+  if (birth.rule.reach != Reach::kTree) return;
+  if (IsGuest(birth.rule.owner) || !perf::CanSampleProcessors()) {
+    return NoteMissed(program, stat->name(),
+                      "only root may sample a program that gains privileges");
+  }
+  Discover(program.pid(), birth.rule, nullptr);
+}
+
+// For a process that should have been followed from its start.
+void Registry::Discover(pid_t pid, const FollowRule& rule,
+                        const std::shared_ptr<FaultMemory>& faults) {
+  Descriptor pidfd = OpenPidfd(pid);
+  const auto stat = ProcessStat::Read(pid);
+  if (!pidfd || !stat || FindByPid(pid) || hub_->Find(pid)) return;
+  const std::shared_ptr<Program> program = MakeProgram(pid, std::move(pidfd), stat->name(), rule);
+  program->SetFaults(faults, true);
+  try {
+    hub_->Configure(program, Hub::Use::kSampled, rule);
+  } catch (const Error&) {
+    return;  // It has ended, or is not its owner's to see.
+  }
+  program->is_known = true;
+  waiting_.push_back(program);
+  TendSoon();
+}
+
+// A program does not wait for the daemon, and a server may well have left its parent already.
+void Registry::DiscoverEarlyForks(pid_t pid, const FollowRule& rule,
+                                  const std::shared_ptr<FaultMemory>& faults) {
+  std::set<pid_t> family{pid};
+  for (const pid_t later : ListLaterPids(pid)) {
+    const auto stat = OpenPidfd(later) ? ProcessStat::Read(later) : std::nullopt;
+    if (!stat || stat->state() == 'Z') continue;
+    const bool is_fork =
+        std::ranges::count(FindMemories(later, ""), faults->inode(), &symbols::Mapping::inode) != 0;
+    if (!is_fork && !family.contains(stat->parent())) continue;
+    family.insert(later);
+    Discover(later, rule, is_fork ? faults : nullptr);
+  }
+}
+
+void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor& area,
+                            std::string_view argument) {
+  const auto [how, status] = wire::SplitAt(' ', argument);
+  const bool is_launched = how == "launched";
+  const auto faults = std::make_shared<FaultMemory>(area, peer.pid);
+  FollowRule rule{peer.owner, is_launched ? Reach::kTree : Reach::kForks,
+                  ParseSettings(wire::SplitAt('\n', status).first)};
+  std::shared_ptr<Program> program = FindProgramOfAgent(peer.pid, faults->began(), faults->inode());
+  const bool was_followed = program != nullptr;
+  const auto own_pidfd = std::make_shared<const Descriptor>(std::move(pidfd));
+  if (!was_followed) {
+    EndEarlierStream(peer.pid);
+    program = MakeProgram(peer.pid, Descriptor(fcntl(own_pidfd->get(), F_DUPFD_CLOEXEC, 0)),
+                          faults->ProcessName(), rule);
+    if (!MayMapMemory(peer.pid, faults->inode())) program->state = Program::State::kReplaced;
+  } else if (is_launched && program->birth().is_skipped) {
+    return;
+  } else if (program->state != Program::State::kRunning || !MayInspect(peer.owner, peer.pid)) {
+    rule.owner =
+        program->birth().rule.owner;  // Its samples may be from before it changed its user.
+  }
+
+  // A program that was slow to speak has a stream already, which goes on.
+  std::shared_ptr<LiveStream> stream = FindByStream(program->stream);
+  const std::shared_ptr<FaultMemory> earlier = program->faults();
+  if (!stream || stream->is_ending() || stream->memory() != nullptr || stream->is_detached() ||
+      stream->owner() != rule.owner ||
+      (earlier && is_launched && earlier->inode() != faults->inode())) {
+    program = TakeOver(program);
+    stream =
+        OpenOutside(faults->ProcessName(), {.program = program, .pidfd = own_pidfd, .rule = rule});
+  }
+  program->SetFaults(faults, is_launched);
+  stream->Join(rule.reach, status);
+  if (was_followed || !is_launched) return;
+  if (program->state == Program::State::kReplaced) Discover(peer.pid, rule, nullptr);
+  DiscoverEarlyForks(peer.pid, rule, faults);
+}
+
+}  // namespace tailfin::daemon

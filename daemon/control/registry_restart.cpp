@@ -1,0 +1,204 @@
+// The Registry's part that takes up the processes of an earlier daemon.
+#include <filesystem>
+#include <set>
+
+#include "daemon/control/agent_mappings.hpp"
+#include "daemon/control/registry.hpp"
+#include "daemon/log.hpp"
+#include "daemon/observe/processor_sampling.hpp"
+#include "format/base/error.hpp"
+#include "format/base/process_owner.hpp"
+#include "format/base/procfs.hpp"
+#include "format/wire/clock.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+constexpr const char* kAnyFaultArea = "tailfin-faults-";
+constexpr const char* kDaemonEnded = "the daemon ended";
+constexpr const char* kProcessEnded = "the process ended while no daemon ran";
+
+// A process that was started with the agent passes it on, and one that was attached to does not.
+FollowRule RuleOfEnvironment(pid_t pid, uid_t owner, Reach otherwise) {
+  wire::Settings settings;
+  if (!IsGuest(owner) || MayInspect(owner, pid))
+    wire::ApplyOptions(ReadVariable(pid, "TAILFIN_SETTINGS").value_or(""), settings);
+  const bool is_launched =
+      perf::CanSampleProcessors() &&
+      ReadVariable(pid, "LD_PRELOAD").value_or("").find("tailfin") != std::string::npos;
+  return {owner, is_launched ? Reach::kTree : otherwise,
+          std::make_shared<const wire::Settings>(std::move(settings))};
+}
+
+// Its forks share it, and the oldest of the line that has it is taken for its maker.
+std::shared_ptr<FaultMemory> OpenFaults(pid_t pid, const symbols::Mapping& area) {
+  const auto stat = ProcessStat::Read(pid);
+  const bool is_fork = stat && std::ranges::count(FindMemories(stat->parent(), kAnyFaultArea),
+                                                  area.inode, &symbols::Mapping::inode) != 0;
+  const pid_t maker = is_fork ? 0 : pid;
+  const Descriptor file = ReopenMapping(pid, area);
+  return file ? std::make_shared<FaultMemory>(file, maker)
+              : std::make_shared<FaultMemory>(area.inode, maker);
+}
+
+model::Nanos StartOf(const ProcessStat& stat) {
+  const auto since_boot =
+      static_cast<model::Nanos>(stat.start_time()) * (model::kSecond / sysconf(_SC_CLK_TCK));
+  return model::Now() - wire::ReadNanos(CLOCK_BOOTTIME) + since_boot;
+}
+
+}  // namespace
+
+void Registry::ResumeAll(const std::string& home) {
+  std::multimap<pid_t, Descriptor> kept;
+  if (keeper_) kept = keeper_->Connect();
+  const auto attempt = [](pid_t pid, const std::function<void()>& resume) {
+    try {
+      resume();
+    } catch (const Error& error) {
+      LogWarning("a process is not resumed", {{"pid", pid}, {"cause", error.what()}});
+    }
+  };
+  for (const StoredStream& stream : repository_.List()) {
+    if (stream.ended == 0)
+      attempt(static_cast<pid_t>(stream.identity.process.pid), [&] { Resume(stream, kept); });
+  }
+  LeaveKeeperSoon();
+  if (is_private_ || home.empty() || !perf::CanSampleProcessors()) return;
+  std::error_code absent;
+  const std::set<std::string> paths{
+      "/memfd:" + wire::FaultAreaName(home),
+      "/memfd:" + wire::FaultAreaName(std::filesystem::canonical(home, absent).string())};
+  // Those that have just begun are about to say so.
+  HearAgents();
+  for (const pid_t pid : ListNumbers("/proc")) {
+    for (const symbols::Mapping& area :
+         pid == getpid() ? std::vector<symbols::Mapping>() : FindMemories(pid, kAnyFaultArea)) {
+      if (paths.contains(area.path) && !FindByPid(pid))
+        attempt(pid, [&] { ResumeUnknown(pid, area); });
+    }
+  }
+}
+
+// Through /proc or the keeper, so that it works for a process that is stopped.
+void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descriptor>& kept) {
+  const auto pid = static_cast<pid_t>(stream.identity.process.pid);
+  const uint64_t id = stream.identity.process.stream;
+  Descriptor pidfd = OpenPidfd(pid);
+  const auto stat = ProcessStat::Read(pid);
+  if (!pidfd || IsReadable(pidfd) || !stat || stream.identity.boot != boot_ ||
+      stat->start_time() != stream.identity.process_start) {
+    return MarkGap(stream, stream.identity.is_outside ? kDaemonEnded : kProcessEnded, false);
+  }
+  if (stream.identity.is_outside) return ResumeOutside(stream, std::move(pidfd), stat->name());
+
+  std::vector<Descriptor> files;
+  files.push_back(ReopenSharedMemory(pid));
+  // Such an agent says hello by itself, and its process is then sampled from outside.
+  if (IsOfAnotherVersion(files.back())) return MarkGap(stream, "the daemon was upgraded", true);
+  for (auto [entry, end] = kept.equal_range(pid); entry != end; ++entry)
+    files.emplace_back(fcntl(entry->second.get(), F_DUPFD_CLOEXEC, 0));
+  for (const symbols::Mapping& mapping : FindMemories(pid, wire::kMemoryName)) {
+    if (!mapping.path.ends_with(wire::kMemoryName)) continue;
+    files.push_back(ReopenMapping(pid, mapping));
+  }
+  for (const Descriptor& file : files) {
+    auto memory =
+        file && !IsOfAnotherVersion(file) ? std::make_shared<const SharedMemory>(file) : nullptr;
+    if (!memory || memory->header().stream != id) continue;
+    const FollowRule rule{stream.identity.owner, Reach::kForks};
+    const bool has_timers = memory->header().cpu_interval != 0 || memory->header().is_detached != 0;
+    const auto live =
+        Open(stream, {.program = MakeProgram(pid, std::move(pidfd), stat->name(), rule),
+                      .memory = std::move(memory),
+                      .rule = rule,
+                      .has_timers = has_timers});
+    KeepWhenThreadless(*live, file);
+    return live->CheckProgram();
+  }
+  // Where /proc is closed to us, an agent that has its thread brings its memory when it next
+  // connects.
+  loop_.After(10 * model::kSecond, [this, id] {
+    const auto stored = repository_.Find(id);
+    if (stored && stored->ended == 0 && !FindByStream(id)) MarkGap(*stored, kProcessEnded, false);
+  });
+}
+
+void Registry::ResumeOutside(const StoredStream& stream, Descriptor pidfd,
+                             const std::string& name) {
+  const auto pid = static_cast<pid_t>(stream.identity.process.pid);
+  const std::vector<symbols::Mapping> areas = FindMemories(pid, kAnyFaultArea);
+  MarkGap(stream, kDaemonEnded, stream.is_sampled);
+  // A passive process that is detached keeps a stream, or the next daemon would take it for new.
+  if ((!stream.is_sampled && areas.empty()) || FindByPid(pid)) return;
+  const FollowRule rule = RuleOfEnvironment(pid, stream.identity.owner,
+                                            areas.empty() ? Reach::kProcess : Reach::kForks);
+  wire::Settings settings = *rule.settings;
+  wire::ApplyOptions(stream.settings, settings);
+  std::shared_ptr<Program> program = FindProgram(pid);
+  if (!program) program = MakeProgram(pid, std::move(pidfd), name, rule);
+  if (!areas.empty()) program->SetFaults(OpenFaults(pid, areas.back()), true);
+  const auto live = OpenOutside(name, {.program = TakeOver(program), .rule = rule});
+  live->Begin(settings, !stream.is_sampled);
+  if (IsOfAnotherVersion(ReopenSharedMemory(pid))) live->NoteOutdatedAgent();
+}
+
+// It was started or forked while no daemon ran.
+void Registry::ResumeUnknown(pid_t pid, const symbols::Mapping& area) {
+  Descriptor pidfd = OpenPidfd(pid);
+  const auto stat = ProcessStat::Read(pid);
+  const std::optional<uid_t> user = tailfin::OwnerOf(pid);
+  // Another daemon maps the areas that it serves.
+  if (!pidfd || !stat || !user || stat->name() == "tailfind" || hub_->Find(pid)) return;
+  const std::shared_ptr<LiveStream> parent = FindByPid(stat->parent());
+  const std::shared_ptr<FaultMemory> inherited = parent ? parent->program().faults() : nullptr;
+  const bool is_fork = inherited && inherited->inode() == area.inode;
+  const uid_t owner = is_fork ? parent->owner() : MayInspect(*user, pid) ? *user : geteuid();
+  const FollowRule rule = RuleOfEnvironment(pid, owner, Reach::kForks);
+  const std::shared_ptr<Program> program = MakeProgram(pid, std::move(pidfd), stat->name(), rule);
+  program->SetFaults(is_fork ? inherited : OpenFaults(pid, area), true);
+  const auto live = OpenOutside(stat->name(), {.program = program, .rule = rule});
+  live->Begin(is_fork ? parent->settings() : *rule.settings, is_fork && parent->is_detached());
+  if (live->is_detached()) return;
+  OpenChunk chunk(repository_, repository_.Find(program->stream).value().identity.process);
+  chunk.AddLoss({{std::min(StartOf(*stat), model::Now()), model::Now()}, "no daemon ran"});
+  chunk.Seal();
+}
+
+void Registry::MarkGap(const StoredStream& stream, const char* cause, bool lasts_until_now) {
+  // Events reach the disk within a second, so this is where the ones that did not would begin.
+  const model::Nanos from = stream.LastEvent();
+  const model::Nanos end = lasts_until_now ? INT64_MAX : from + model::kSecond;
+  const model::Nanos to = std::max(from, std::min(end, model::Now()));
+  try {
+    OpenChunk chunk(repository_, stream.identity.process);
+    chunk.AddLoss({{from, to}, cause});
+    chunk.Seal();
+  } catch (const Error& error) {
+    LogWarning("a gap is not recorded",
+               {{"pid", stream.identity.process.pid}, {"cause", error.what()}});
+  }
+  repository_.EndStream(stream.identity.process.stream, to);
+}
+
+void Registry::KeepWhenThreadless(LiveStream& stream, const Descriptor& memory_file) {
+  if (!keeper_) return;
+  const auto file = std::make_shared<Descriptor>(fcntl(memory_file.get(), F_DUPFD_CLOEXEC, 0));
+  stream.WhenThreadless([this, pid = stream.pid(), file] {
+    keeper_->Hold(pid, *file);
+    LeaveKeeperSoon();
+  });
+}
+
+// Not at once, or each process of a build would start a keeper.
+void Registry::LeaveKeeperSoon() {
+  if (!keeper_ || std::exchange(will_leave_keeper_, true)) return;
+  loop_.After(5 * model::kSecond, [this] {
+    will_leave_keeper_ = false;
+    const bool is_needed = std::ranges::any_of(
+        streams_, [](const auto& entry) { return entry.second->is_threadless(); });
+    is_needed ? LeaveKeeperSoon() : keeper_->Leave();
+  });
+}
+
+}  // namespace tailfin::daemon

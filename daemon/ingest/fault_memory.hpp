@@ -1,0 +1,66 @@
+// The daemon's side of format/wire/fault_area.hpp. Nothing in the mapping is trusted.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/base/file.hpp"
+#include "format/model/time.hpp"
+#include "format/wire/fault_area.hpp"
+
+namespace tailfin::daemon {
+
+// A signal that an agent has noted, and that its process may not have survived.
+struct NotedSignal {
+  bool is_fatal = false;  // Otherwise the host's own handler had it, and did not return.
+  int signal = 0;
+  int code = 0;
+  uint64_t address = 0;
+  model::Nanos time = 0;
+
+  // `status` is the process's, as waitpid gives it.
+  bool HasEndedProcess(std::optional<int> status) const;
+};
+
+// A checked copy of a FaultRecord.
+struct Fault {
+  NotedSignal signal;
+  pid_t thread = 0;
+  std::string thread_name;
+  std::vector<uint64_t> frames;
+  bool is_truncated = false;
+};
+
+class FaultMemory {
+ public:
+  // Throws unless the file is sealed against shrinking and holds an area of this version.
+  FaultMemory(const Descriptor& file, pid_t maker);
+  // For an area that the daemon can see in /proc, and may not open.
+  FaultMemory(uint64_t inode, pid_t maker) : inode_(inode), maker_(maker) {}
+  FaultMemory(const FaultMemory&) = delete;
+  FaultMemory& operator=(const FaultMemory&) = delete;
+  ~FaultMemory();
+
+  uint64_t inode() const { return inode_; }
+  pid_t maker() const { return maker_; }  // The others that map it are its forks.
+  model::Nanos began() const { return area_ != nullptr ? area_->began : 0; }
+  std::string ProcessName() const;
+  void KeepStill(bool is_on) const;
+
+  // Frees the records of a program that has ended, and gives its last. `inner_pid` is its id in its
+  // own pid namespace.
+  std::optional<Fault> Take(pid_t inner_pid) const;
+  // The id in the newest fatal record of this signal, for a process whose own is not known.
+  std::optional<pid_t> FindVictim(int signal, model::Nanos since) const;
+
+ private:
+  wire::FaultArea* area_ = nullptr;
+  uint64_t inode_ = 0;
+  pid_t maker_;
+};
+
+}  // namespace tailfin::daemon
