@@ -1,18 +1,15 @@
 #include "daemon/containers/outposts.hpp"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
+#include <sys/socket.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <thread>
 
-#include "daemon/containers/passive_mark.hpp"
 #include "daemon/log.hpp"
-#include "daemon/observe/processor_sampling.hpp"
 #include "format/base/error.hpp"
 #include "format/base/procfs.hpp"
 #include "format/base/text.hpp"
-#include "format/wire/link.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -20,30 +17,32 @@ namespace {
 constexpr ptrdiff_t kMostForUser = 1024;
 constexpr int kMostCallsAtOnce = 256;
 
-Descriptor LocateParent(const symbols::TargetFiles& files, const std::filesystem::path& path) {
-  return files.Locate(path.parent_path(), O_DIRECTORY);
+// How long the event loop waits for a folder: where somebody needs the result, and where not.
+constexpr model::Nanos kPatienceWhenAsked = 2 * model::kSecond;
+constexpr model::Nanos kPatienceWhenTending = 20 * model::kMillisecond;
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+Deadline DeadlineIn(model::Nanos patience) {
+  return std::chrono::steady_clock::now() + std::chrono::nanoseconds(patience);
 }
 
-// Closed, with errno set, unless it is the user's alone.
-Descriptor MakePrivateFolder(const symbols::TargetFiles& files, const std::filesystem::path& path) {
-  const Descriptor parent = LocateParent(files, path);
-  const symbols::ActingAs target = files.Act();
-  const std::string name = path.filename();
-  if (!parent || !target || (mkdirat(parent.get(), name.c_str(), 0700) != 0 && errno != EEXIST)) {
-    return {};
+// Unlike that of std::async, the future can be dropped while the work still hangs.
+template <class Work>
+auto StartDetached(Work work) {
+  std::packaged_task<decltype(work())()> task(std::move(work));
+  auto result = task.get_future();
+  try {
+    std::thread(std::move(task)).detach();
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // The future now has an error, which its reader handles like any other.
   }
-  Descriptor folder = files.Locate(path, O_DIRECTORY | O_NOFOLLOW);
-  struct stat status {};
-  if (!folder || fstat(folder.get(), &status) != 0) return {};
-  errno = EEXIST;
-  const bool is_private =
-      status.st_uid == files.view().credentials.user && (status.st_mode & 077) == 0;
-  return is_private ? std::move(folder) : Descriptor();
+  return result;
 }
 
-void KeepPassiveMark(const symbols::TargetFiles& files, const Descriptor& folder) {
-  const bool is_wanted = perf::CanSampleProcessors();  // While this thread has its capabilities.
-  if (const symbols::ActingAs target = files.Act()) SetPassiveMark(folder, is_wanted);
+template <class Result>
+bool IsReadyBy(const std::future<Result>& result, Deadline deadline) {
+  return result.wait_until(deadline) == std::future_status::ready;
 }
 
 }  // namespace
@@ -51,54 +50,43 @@ void KeepPassiveMark(const symbols::TargetFiles& files, const Descriptor& folder
 Outposts::Outposts(EventLoop& loop, std::function<void()> on_call)
     : loop_(loop), on_call_(std::move(on_call)) {}
 
-Outposts::~Outposts() { std::ranges::for_each(outposts_, Remove); }
+Outposts::~Outposts() { RemoveAll(outposts_, kPatienceWhenAsked); }
 
-void Outposts::Open(pid_t pid, uid_t owner, const std::string& folder) {
+void Outposts::Open(pid_t pid, uid_t owner, const std::string& path) {
   Descriptor pidfd = OpenPidfd(pid);
-  Outpost fresh{symbols::TargetFiles(pid, owner), owner, folder};
-  if (!pidfd || !fresh.files.was_seen()) throw Error(fmt::format("process {} has ended", pid));
-  const Descriptor place = fresh.files.Locate(folder);
+  symbols::TargetFiles files(pid, owner);
+  if (!pidfd || !files.was_seen()) throw Error(fmt::format("process {} has ended", pid));
+  const SocketFolder folder(std::move(files), path);
+  const Deadline deadline = DeadlineIn(kPatienceWhenAsked);
+  const auto await = [&](auto work) {
+    auto result = StartDetached(std::move(work));
+    if (IsReadyBy(result, deadline)) return result.get();
+    throw Error(fmt::format("{} of process {} does not answer; check the file system that has it",
+                            Printable(path), pid));
+  };
+
+  const auto found = await([folder] { return std::pair(folder.Identify(), folder.HasSocket()); });
   auto outpost = std::ranges::find_if(outposts_, [&](const Outpost& known) {
-    return known.owner == owner &&
-           symbols::IsSameFile(symbols::PathOf(known.folder.get()), symbols::PathOf(place.get()));
+    return known.owner == owner && known.id == found.first;
   });
-  if (outpost == outposts_.end()) {
-    if (std::ranges::count(outposts_, owner, &Outpost::owner) >= kMostForUser) {
-      throw Error(fmt::format("the daemon listens in {} containers of user {} already",
-                              kMostForUser, owner));
-    }
-    Listen(fresh);
-    outpost = outposts_.insert(outpost, std::move(fresh));
-  } else if (!outpost->files.Locate(outpost->path + '/' + wire::kAgentSocket)) {
-    Listen(*outpost);
+  const bool is_new = outpost == outposts_.end();
+  if (is_new && std::ranges::count(outposts_, owner, &Outpost::owner) >= kMostForUser) {
+    throw Error(
+        fmt::format("the daemon listens in {} containers of user {} already", kMostForUser, owner));
+  }
+  if (is_new || !found.second) {
+    SocketFolder::Listener listener = await([folder] { return folder.Listen(); });
+    if (is_new) outpost = outposts_.insert(outpost, {folder, owner});
+    Adopt(*outpost, std::move(listener));
   }
   outpost->users[pid] = std::move(pidfd);
   TendSoon();
 }
 
-void Outposts::Listen(Outpost& outpost) {
-  Descriptor folder = MakePrivateFolder(outpost.files, outpost.path);
-  if (folder) KeepPassiveMark(outpost.files, folder);
-  Descriptor listener;
-  const auto listen_there = [&] {
-    const symbols::ActingAs target = outpost.files.Act();
-    if (!target) return false;
-    unlinkat(folder.get(), wire::kAgentSocket, 0);
-    listener = Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    return wire::UseSocketIn(symbols::PathOf(folder.get()), wire::kAgentSocket, listener.get(),
-                             bind) &&
-           listen(listener.get(), SOMAXCONN) == 0;
-  };
-  if (!folder || !listen_there()) {
-    const int error = errno;
-    throw SystemError(fmt::format("the daemon cannot listen in {} of process {}, as user {}",
-                                  Printable(outpost.path), outpost.files.pid(),
-                                  outpost.files.view().credentials.user),
-                      error);
-  }
-  outpost.watch = loop_.Watch(listener.get(), on_call_);
-  outpost.listener = std::move(listener);
-  outpost.folder = std::move(folder);
+void Outposts::Adopt(Outpost& outpost, SocketFolder::Listener listener) {
+  outpost.watch = loop_.Watch(listener.socket.get(), on_call_);
+  outpost.listener = std::move(listener.socket);
+  outpost.id = listener.folder;
 }
 
 void Outposts::Follow(const StoredStream& stream) {
@@ -108,11 +96,11 @@ void Outposts::Follow(const StoredStream& stream) {
       outposts_, [&](const Outpost& known) { return known.users.contains(pid); });
   try {
     if (outpost != outposts_.end()) {
-      ReplaceFile(note, outpost->path);
+      ReplaceFile(note, outpost->folder.path());
     } else if (const auto folder = ReadWholeFile(note)) {
       Open(pid, stream.identity.owner, *folder);
     }
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     LogWarning("a process may not find the daemon again", {{"pid", pid}, {"cause", error.what()}});
   }
 }
@@ -162,31 +150,49 @@ void Outposts::TendSoon() {
 void Outposts::Tend() {
   will_tend_ = false;
   on_call_();  // A child may be calling whose parent has ended.
-  std::erase_if(outposts_, [](Outpost& outpost) {
-    std::erase_if(outpost.users, [](const auto& user) { return IsReadable(user.second); });
-    if (outpost.users.empty()) Remove(outpost);
-    return outpost.users.empty();
-  });
-  for (Outpost& outpost : outposts_) {
-    if (!outpost.watch) outpost.watch = loop_.Watch(outpost.listener.get(), on_call_);
-    KeepPassiveMark(outpost.files, outpost.folder);
-    if (outpost.files.Locate(outpost.path + '/' + wire::kAgentSocket)) continue;
-    try {
-      Listen(outpost);        // A cleaner has been there.
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-      // Agents that are connected stay so, and the next second brings another try.
+  std::list<Outpost> unused;
+  for (auto next = outposts_.begin(); next != outposts_.end();) {
+    const auto outpost = next++;
+    std::erase_if(outpost->users, [](const auto& user) { return IsReadable(user.second); });
+    if (outpost->users.empty()) {
+      unused.splice(unused.end(), outposts_, outpost);
+    } else if (!outpost->watch) {
+      outpost->watch = loop_.Watch(outpost->listener.get(), on_call_);
     }
   }
+  RemoveAll(unused, kPatienceWhenTending);
+  MendAll();
   TendSoon();
 }
 
-void Outposts::Remove(const Outpost& outpost) {
-  const Descriptor parent = LocateParent(outpost.files, outpost.path);
-  if (const symbols::ActingAs target = outpost.files.Act()) {
-    unlinkat(outpost.folder.get(), wire::kAgentSocket, 0);
-    SetPassiveMark(outpost.folder, false);
-    unlinkat(parent.get(), std::filesystem::path(outpost.path).filename().c_str(), AT_REMOVEDIR);
+// A cleaner may have been there. A folder that is slow gets no new work until it has answered.
+void Outposts::MendAll() {
+  for (Outpost& outpost : outposts_) {
+    if (outpost.mending.valid()) continue;
+    outpost.mending = StartDetached([folder = outpost.folder] {
+      folder.KeepPassiveMark();
+      return folder.HasSocket() ? SocketFolder::Listener() : folder.Listen();
+    });
   }
+  const Deadline deadline = DeadlineIn(kPatienceWhenTending);
+  for (Outpost& outpost : outposts_) {
+    if (!IsReadyBy(outpost.mending, deadline)) continue;
+    try {
+      if (auto listener = outpost.mending.get(); listener.socket)
+        Adopt(outpost, std::move(listener));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // Agents that are connected stay so, and the next second brings another try.
+    }
+  }
+}
+
+void Outposts::RemoveAll(const std::list<Outpost>& outposts, model::Nanos patience) {
+  std::vector<std::future<void>> removals;
+  for (const Outpost& outpost : outposts) {
+    removals.push_back(StartDetached([folder = outpost.folder] { folder.Remove(); }));
+  }
+  const Deadline deadline = DeadlineIn(patience);
+  for (const std::future<void>& removal : removals) removal.wait_until(deadline);
 }
 
 }  // namespace tailfin::daemon

@@ -1,17 +1,18 @@
 // An outpost is a further socket for agents, in a folder of a process that cannot reach the
 // daemon's own. To the agent it is a home like any other, so a forked child finds it too. It is
 // made, mended and removed as that process could, and lasts as long as a process that uses it.
-// On the event loop's thread.
+// On the event loop's thread, which leaves all work in those folders to other threads.
 #pragma once
 
 #include <functional>
+#include <future>
 #include <list>
 #include <map>
 #include <memory>
 
+#include "daemon/containers/socket_folder.hpp"
 #include "daemon/control/event_loop.hpp"
 #include "daemon/repository/repository.hpp"
-#include "daemon/symbols/target_files.hpp"
 
 namespace tailfin::daemon {
 
@@ -23,8 +24,8 @@ class Outposts {
   Outposts& operator=(const Outposts&) = delete;
   ~Outposts();
 
-  // Listens in `folder`, as process `pid` of user `owner` sees it. Throws if it cannot.
-  void Open(pid_t pid, uid_t owner, const std::string& folder);
+  // Listens in the folder at `path`, as process `pid` of user `owner` sees it. Throws if it cannot.
+  void Open(pid_t pid, uid_t owner, const std::string& path);
   // For each stream that becomes live. Notes which outpost its process came through, or opens the
   // one that an earlier daemon has noted.
   void Follow(const StoredStream& stream);
@@ -36,19 +37,21 @@ class Outposts {
 
  private:
   struct Outpost {
-    symbols::TargetFiles files;
+    SocketFolder folder;
     uid_t owner;
-    std::string path;
-    Descriptor folder = {};
+    SocketFolder::Id id = {};
     Descriptor listener = {};
     std::shared_ptr<void> watch = {};
     std::map<pid_t, Descriptor> users = {};  // With their pidfds.
+    // It has a socket only if a new one was needed.
+    std::future<SocketFolder::Listener> mending = {};
   };
 
-  void Listen(Outpost& outpost);
+  void Adopt(Outpost& outpost, SocketFolder::Listener listener);
   void TendSoon();
   void Tend();
-  static void Remove(const Outpost& outpost);
+  void MendAll();
+  static void RemoveAll(const std::list<Outpost>& outposts, model::Nanos patience);
 
   EventLoop& loop_;
   const std::function<void()> on_call_;

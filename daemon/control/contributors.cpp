@@ -15,7 +15,7 @@ std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& 
           context.inspector,
           context.observer,
           std::make_shared<PlanService>(files),
-          std::make_shared<Importer>(context, files),
+          Importer::Make(context, files),
           std::make_shared<Namer>(files)};
 }
 

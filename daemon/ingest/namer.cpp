@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "daemon/log.hpp"
+#include "daemon/symbols/slow_files.hpp"
 
 namespace tailfin::daemon {
 
@@ -12,6 +13,11 @@ Namer::Namer(symbols::TargetFiles files)
     : symbols_(std::make_shared<symbols::ProcessSymbols>(symbols::ModuleStore::Shared(),
                                                          std::move(files))) {}
 
+bool Namer::IsBusy() const {
+  return job_.valid() &&
+         std::chrono::steady_clock::now() < job_start_ + symbols::kPatienceWithFiles;
+}
+
 void Namer::Contribute(ChunkSeries& series, Moment moment) {
   if (std::exchange(generation_, series.generation()) != series.generation()) {
     frames_asked_ = modules_held_ = 0;
@@ -19,7 +25,7 @@ void Namer::Contribute(ChunkSeries& series, Moment moment) {
   }
   FinishJob(series, moment);
   if (series.has_chunk()) HoldNewModules(series.chunk().constants());
-  if (IsBusy()) return;
+  if (job_.valid()) return;
   Questions questions;
   if (series.has_chunk()) questions = CollectQuestions(series.chunk().constants());
   // A process that is gone within its first second, with no frames, costs nothing.
@@ -44,15 +50,18 @@ Namer::Questions Namer::CollectQuestions(const model::Constants& constants) {
 
 // A plug-in may be unloaded and deleted before a slow job has ended.
 void Namer::HoldNewModules(const model::Constants& constants) {
+  // One at a time, or threads would pile up behind a file that never answers.
+  if (holding_.valid() && holding_.wait_for(0s) != std::future_status::ready) return;
   std::vector<symbols::ModuleName> names;
   while (modules_held_ < constants.native_modules.count()) {
     const model::NativeModule& module = constants.native_modules[++modules_held_];
     names.push_back({module.path, module.build_id});
   }
-  if (names.empty() || !IsBusy()) return;
+  if (names.empty() || !job_.valid()) return;
   std::packaged_task<void()> task([symbols = symbols_, names = std::move(names)] {
     for (const symbols::ModuleName& name : names) symbols->Hold(name);
   });
+  holding_ = task.get_future();
   std::thread(std::move(task)).detach();
 }
 

@@ -16,7 +16,7 @@ class Namer final : public Contributor {
   explicit Namer(symbols::TargetFiles files);
 
   void Contribute(ChunkSeries& series, Moment moment) override;
-  bool IsBusy() const override { return job_.valid(); }
+  bool IsBusy() const override;
 
  private:
   struct Question {
@@ -35,6 +35,7 @@ class Namer final : public Contributor {
 
   std::shared_ptr<symbols::ProcessSymbols> symbols_;
   std::future<Questions> job_;
+  std::future<void> holding_;
   std::chrono::steady_clock::time_point job_start_;
   uint64_t job_generation_ = 0;
   bool holds_modules_ = false;

@@ -39,7 +39,7 @@ std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd) {
   // A zombie's status is in /proc, and the pidfd vouches that the pid has not been reused since.
   const auto stat = ProcessStat::Read(pid);
   if (stat && stat->state() == 'Z' &&
-      syscall(SYS_pidfd_send_signal, pidfd.get(), 0, nullptr, 0) == 0) {
+      (syscall(SYS_pidfd_send_signal, pidfd.get(), 0, nullptr, 0) == 0 || errno == EPERM)) {
     return static_cast<int>(stat->Field(kExitCode));
   }
   PidfdInfo info;

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "daemon/log.hpp"
+#include "daemon/symbols/slow_files.hpp"
 #include "format/wire/jdk_events.hpp"
 #include "format/wire/settings.hpp"
 
@@ -27,13 +28,31 @@ Importer::Importer(const StreamContext& context, symbols::TargetFiles files)
   if (!context.stream->settings.empty()) resumes_at_ = context.stream->LastEvent() + 1;
 }
 
+std::shared_ptr<Importer> Importer::Make(const StreamContext& context, symbols::TargetFiles files) {
+  const auto release = [](Importer* released) {
+    std::unique_ptr<Importer> importer(released);
+    if (!importer->Close()) std::thread([destroyed_at_the_end = std::move(importer)] {}).detach();
+  };
+  return {new Importer(context, std::move(files)), release};
+}
+
 Importer::~Importer() {
+  if (thread_.joinable()) thread_.join();
+}
+
+bool Importer::Close() {
   std::unique_lock lock(mutex_);
+  // The end of the stream has waited for the last round already.
+  const auto patience = is_closed_ || IsStalled() ? 0s : symbols::kPatienceWithFiles;
   Order(std::nullopt);
   is_closed_ = true;
   changed_.notify_all();
-  lock.unlock();
-  if (thread_.joinable()) thread_.join();
+  return changed_.wait_for(lock, patience, [&] { return rounds_done_ == rounds_asked_; });
+}
+
+bool Importer::IsStalled() const {
+  return round_start_ &&
+         std::chrono::steady_clock::now() > *round_start_ + symbols::kPatienceWithFiles;
 }
 
 void Importer::Order(std::optional<Import::Start> start) {
@@ -71,6 +90,7 @@ void Importer::Run() {
     changed_.wait_for(lock, orders_.start ? 250ms : 1h, [&] { return is_closed_ || is_asked(); });
     const Orders orders = orders_;
     const uint64_t round = rounds_asked_;
+    round_start_ = std::chrono::steady_clock::now();
     lock.unlock();
     std::vector<model::Loss> losses;
     try {
@@ -82,6 +102,7 @@ void Importer::Run() {
     lock.lock();
     if (losses_.size() < kMostLosses) losses_.insert(losses_.end(), losses.begin(), losses.end());
     rounds_done_ = round;
+    round_start_.reset();
     changed_.notify_all();
   }
 }
@@ -119,7 +140,7 @@ void Importer::Contribute(ChunkSeries& series, Moment moment) {
 
 bool Importer::IsBusy() const {
   const std::lock_guard lock(mutex_);
-  return rounds_done_ != rounds_asked_ || !losses_.empty();
+  return (rounds_done_ != rounds_asked_ && !IsStalled()) || !losses_.empty();
 }
 
 }  // namespace tailfin::daemon

@@ -13,7 +13,8 @@ namespace tailfin::daemon {
 
 class Importer final : public Contributor {
  public:
-  Importer(const StreamContext& context, symbols::TargetFiles files);
+  // Letting go of the result does not wait for a JFR file that never answers.
+  static std::shared_ptr<Importer> Make(const StreamContext& context, symbols::TargetFiles files);
   ~Importer() override;
 
   void Configure(const wire::Settings* settings) override;
@@ -29,7 +30,12 @@ class Importer final : public Contributor {
     bool marks_gap = false;
   };
 
-  // Under the mutex.
+  Importer(const StreamContext& context, symbols::TargetFiles files);
+  // Ends the reading. False if the thread is still at work.
+  bool Close();
+
+  // These two are under the mutex.
+  bool IsStalled() const;
   void Order(std::optional<Import::Start> start);
   void Run();
   std::vector<model::Loss> Obey(const Orders& orders);
@@ -45,6 +51,7 @@ class Importer final : public Contributor {
   std::condition_variable changed_;
   Orders orders_;
   uint64_t rounds_asked_ = 0, rounds_done_ = 0;
+  std::optional<std::chrono::steady_clock::time_point> round_start_;  // Nothing between rounds.
   std::vector<model::Loss> losses_;
   std::optional<model::Nanos> resumes_at_;
   bool is_closed_ = false;

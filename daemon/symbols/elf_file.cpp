@@ -8,6 +8,7 @@
 #include <map>
 #include <span>
 
+#include "daemon/symbols/slow_files.hpp"
 #include "format/base/error.hpp"
 
 namespace tailfin::symbols {
@@ -16,6 +17,14 @@ bool IsTableAddress(int64_t dynamic_tag) {
   constexpr int64_t kTags[] = {DT_SYMTAB, DT_STRTAB, DT_HASH,   DT_GNU_HASH,
                                DT_VERSYM, DT_VERDEF, DT_VERNEED};
   return std::ranges::count(kTags, dynamic_tag) != 0;
+}
+
+ElfFile::ElfFile(Descriptor descriptor)
+    : file_(std::move(descriptor), "a module"), may_hang_(MayHang(file_.fd())) {}
+
+ElfFile::~ElfFile() {
+  elf_.reset();
+  if (may_hang_) CloseInBackground(std::move(file_));
 }
 
 std::unique_ptr<ElfFile> ElfFile::Open(Descriptor descriptor) {

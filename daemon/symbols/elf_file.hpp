@@ -25,6 +25,7 @@ class ElfFile {
   static std::unique_ptr<ElfFile> Open(const std::string& path);
   // A second reader of the same file, for another thread.
   std::unique_ptr<ElfFile> Reopen() const;
+  ~ElfFile();  // It never waits for the file.
 
   int fd() const { return file_.fd(); }
   Elf* elf() const { return elf_.get(); }
@@ -53,9 +54,10 @@ class ElfFile {
     void operator()(Elf* elf) const { elf_end(elf); }
   };
 
-  explicit ElfFile(Descriptor descriptor) : file_(std::move(descriptor), "a module") {}
+  explicit ElfFile(Descriptor descriptor);
 
   File file_;
+  bool may_hang_;
   std::unique_ptr<Elf, Closer> elf_;
   GElf_Ehdr header_{};
   std::vector<GElf_Phdr> segments_;

@@ -131,16 +131,21 @@ void ModuleStore::Trim() {
 
 std::shared_ptr<const Module> ModuleStore::Share(Descriptor descriptor, const TargetFiles& files,
                                                  const std::string& path) {
-  std::shared_ptr<const Module> module;
+  std::shared_ptr<const Module> module = FindOrAdd(std::move(descriptor), files, path);
+  if (!module) return nullptr;
   {
     const std::lock_guard lock(mutex_);
-    module = FindOrAdd(std::move(descriptor), files, path);
-    if (!module) return nullptr;
     std::erase(recent_, module);
     recent_.push_front(module);
   }
   Trim();
   return module;
+}
+
+std::shared_ptr<const Module> ModuleStore::Find(const FileKey& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = open_.find(key);
+  return found == open_.end() ? nullptr : found->second.lock();
 }
 
 std::shared_ptr<const Module> ModuleStore::FindOrAdd(Descriptor descriptor,
@@ -150,13 +155,14 @@ std::shared_ptr<const Module> ModuleStore::FindOrAdd(Descriptor descriptor,
   if (fstat(descriptor.get(), &status) != 0) return nullptr;
   const FileKey key{files.view(),   status.st_dev,         status.st_ino,
                     status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-  if (const auto found = open_.find(key); found != open_.end()) {
-    if (auto module = found->second.lock()) return module;
-  }
+  if (auto module = Find(key)) return module;
   auto file = ElfFile::Open(std::move(descriptor));
   if (!file) return nullptr;
   auto module = std::make_shared<const Module>(std::move(file), files, path);
+
+  const std::lock_guard lock(mutex_);
   std::erase_if(open_, [](const auto& entry) { return entry.second.expired(); });
+  if (auto sooner = open_[key].lock()) return sooner;  // Another thread has opened it meanwhile.
   open_[key] = module;
   return module;
 }

@@ -43,11 +43,12 @@ class ModuleStore {
 
   std::shared_ptr<const Module> Share(Descriptor descriptor, const TargetFiles& files,
                                       const std::string& path);
+  std::shared_ptr<const Module> Find(const FileKey& key);
   std::shared_ptr<const Module> FindOrAdd(Descriptor descriptor, const TargetFiles& files,
                                           const std::string& path);
   std::shared_ptr<const Module> Vdso();
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // Never held while a file of a process is used, since that may not answer.
   std::map<FileKey, std::weak_ptr<const Module>> open_;
   std::deque<std::shared_ptr<const Module>> recent_;
   std::shared_ptr<const Module> vdso_;

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <sstream>
 
+#include "daemon/symbols/slow_files.hpp"
 #include "format/base/procfs.hpp"
 #include "format/wire/units.hpp"
 
@@ -24,6 +25,10 @@ PerfMap::PerfMap(TargetFiles files)
       path_(fmt::format("/tmp/perf-{}.map",
                         ProcessStatus::Read(files_.pid()).InnerId().value_or(files_.pid()))) {}
 
+PerfMap::~PerfMap() {
+  if (file_ && may_hang_) CloseInBackground(std::move(*file_));
+}
+
 void PerfMap::Update() {
   if (!file_) {
     files_.Refresh();
@@ -32,6 +37,7 @@ void PerfMap::Update() {
     // Anyone can leave a file or a link in /tmp.
     if (fstat(descriptor.get(), &status) != 0 || status.st_uid != files_.view().credentials.user)
       return;
+    may_hang_ = MayHang(descriptor.get());
     file_.emplace(std::move(descriptor), path_);
   }
   const uint64_t size = file_->Size();

@@ -14,6 +14,9 @@ namespace tailfin::symbols {
 class PerfMap {
  public:
   explicit PerfMap(TargetFiles files);
+  PerfMap(const PerfMap&) = delete;
+  PerfMap& operator=(const PerfMap&) = delete;
+  ~PerfMap();  // It never waits for the file.
 
   // Reads what was appended since the last call. A later line replaces those that it overlaps.
   void Update();
@@ -30,6 +33,7 @@ class PerfMap {
   TargetFiles files_;
   std::string path_;
   std::optional<File> file_;
+  bool may_hang_ = false;
   uint64_t read_to_ = 0;
   std::map<uint64_t, Entry> entries_;
 };

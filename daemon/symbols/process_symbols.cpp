@@ -11,7 +11,7 @@ constexpr size_t kManyModules = 512;
 }  // namespace
 
 ProcessSymbols::ProcessSymbols(ModuleStore& store, TargetFiles files)
-    : store_(store), program_(files.OpenHeld("exe")), files_(std::move(files)) {}
+    : store_(store), program_(files.LocateHeld("exe")), files_(std::move(files)) {}
 
 PerfMap& ProcessSymbols::perf_map() {
   const std::lock_guard lock(mutex_);
@@ -62,7 +62,7 @@ std::shared_ptr<const Module> ProcessSymbols::Hold(const ModuleName& name) {
 
   auto module = store_.OpenNamed(files_, name.path, name.build_id);
   if (!module && !name.build_id.empty()) {
-    if (auto file = ElfFile::Open(Descriptor(fcntl(program_.get(), F_DUPFD_CLOEXEC, 0)));
+    if (auto file = ElfFile::Open(files_.Reopen(program_));
         file && file->BuildId() == name.build_id) {
       module = std::make_shared<const Module>(std::move(file), files_, name.path);
     }

@@ -19,9 +19,9 @@ struct ModuleName {
   auto operator<=>(const ModuleName&) const = default;
 };
 
-// Names the code of one process, also after it has unloaded that code or ended. Making one is
-// cheap; the rest reads files. Holding is quick, and any thread may do it while one thread
-// resolves.
+// Names the code of one process, also after it has unloaded that code or ended. Making or
+// destroying one waits for no file; the rest reads files. Holding is quick, and any thread may do
+// it while one thread resolves.
 class ProcessSymbols {
  public:
   ProcessSymbols(ModuleStore& store, TargetFiles files);
@@ -42,8 +42,8 @@ class ProcessSymbols {
   void Keep(std::shared_ptr<const Module> module);
 
   ModuleStore& store_;
-  Descriptor program_;
-  std::mutex mutex_;  // Guards the rest, but not the use of the perf map.
+  Descriptor program_;  // With O_PATH.
+  std::mutex mutex_;    // Guards the rest, but not the use of the perf map.
   TargetFiles files_;
   std::vector<Mapping> held_code_;
   std::map<std::string, std::shared_ptr<const Module>> modules_;  // By build id, or else by path.

@@ -197,8 +197,10 @@ Descriptor TargetFiles::Reopen(const Descriptor& place) const {
 
 Descriptor TargetFiles::OpenFile(const std::string& path) const { return Reopen(Locate(path)); }
 
-Descriptor TargetFiles::OpenHeld(const std::string& link) const {
-  return Reopen(OpenPlace(process_->get(), ThreadFolder() + link));
+Descriptor TargetFiles::OpenHeld(const std::string& link) const { return Reopen(LocateHeld(link)); }
+
+Descriptor TargetFiles::LocateHeld(const std::string& link) const {
+  return OpenPlace(process_->get(), ThreadFolder() + link);
 }
 
 bool IsSameFile(const std::string& one, const std::string& other) {

@@ -79,6 +79,8 @@ class TargetFiles {
   Descriptor Reopen(const Descriptor& place) const;
   // Like OpenFile, for a link in /proc/PID to a file that the process holds, such as "exe".
   Descriptor OpenHeld(const std::string& link) const;
+  // The same with O_PATH. Alone among these, it never waits for the file's file system.
+  Descriptor LocateHeld(const std::string& link) const;
 
   [[nodiscard]] ActingAs Act() const { return ActingAs(view_.credentials); }
 
