@@ -64,7 +64,6 @@ struct TrackedStack {
     if (!has_missed) last[reads++ % last.size()] = {address, word};
     return !has_missed;
   }
-  uint64_t last_word() const { return last[(reads - 1) % last.size()].second; }
   uint64_t Hash() const {
     uint64_t sum = 0;
     for (const auto& [address, word] : last)
@@ -249,6 +248,18 @@ NativeStack ProcessUnwinder::Unwind(const wire::Registers& registers, Memory& me
   return stack;
 }
 
+// A walk also ends at a return address of zero, which memory that has been put to another use often
+// has. The first frame of a thread is described as such, or not at all.
+bool ProcessUnwinder::IsFirstOfThread(const NativeFrame& frame) {
+  using Kind = wire::UnwindRule::Kind;
+  const auto code = std::ranges::find_if(code_, [&](const Code& one) {
+    return frame.module && one.module == frame.module && one.Contains(frame.address + one.bias);
+  });
+  if (code == code_.end()) return false;
+  const Kind kind = rules_->Find(*code, frame.address + code->bias).kind;
+  return kind == Kind::kOutermost || kind == Kind::kMissing;
+}
+
 NativeStack ProcessUnwinder::UnwindCopy(const wire::Registers& registers, std::string_view copy,
                                         const Origin& origin) {
   RefreshIfStale(registers.pc);
@@ -266,11 +277,10 @@ NativeStack ProcessUnwinder::UnwindCopy(const wire::Registers& registers, std::s
   if ((outer.joint != hash || origin.time - outer.read_at > now - origin.time) &&
       inner.IsStillIn(origin.thread)) {
     NativeStack rest;
-    TrackedStack<RemoteStack> live{RemoteStack(origin.thread)};
+    RemoteStack live(origin.thread);
     wire::Registers next = joint;
-    // Memory that has been put to another use often has a zero where a return address was.
     const bool is_whole =
-        Walk(next, live, rest) == wire::WalkEnd::kComplete && live.last_word() != 0;
+        Walk(next, live, rest) == wire::WalkEnd::kComplete && IsFirstOfThread(rest.frames.back());
     if ((is_whole || stack.frames.size() + rest.frames.size() > wire::kMaxFrames) &&
         inner.IsStillIn(origin.thread) && files_.MayInspect()) {
       outer = {hash, now, std::move(rest)};

@@ -83,6 +83,7 @@ class ProcessUnwinder {
   wire::WalkEnd Walk(wire::Registers& registers, Memory& memory, NativeStack& stack);
   Code OpenCode(const CodeMap::Entry& entry, std::vector<Mapping>& all_mappings);
   bool InferFramePointer(wire::Registers& registers);
+  bool IsFirstOfThread(const NativeFrame& frame);
   void RefreshIfStale(uint64_t pc);
 
   ModuleStore& store_;
