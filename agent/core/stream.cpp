@@ -86,6 +86,10 @@ Stream* Stream::Create(size_t pool_size) {
     if (page == nullptr || madvise(page, sizeof(Stream*), MADV_WIPEONFORK) != 0) return nullptr;
     live_.store(static_cast<std::atomic<Stream*>*>(page));
   }
+  UnmapAbandonedPools();
+  size_t count = 0;
+  for (const Stream* stream = newest_; stream != nullptr; stream = stream->older_) ++count;
+  if (count >= kMostStreams) return errno = ENOBUFS, nullptr;
   const wire::Geometry geometry = wire::Geometry::For(pool_size, LargestFile());
   if (geometry.file_size == 0) return errno = EFBIG, nullptr;
   const int fd = memfd_create(wire::kMemoryName, MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -210,9 +214,11 @@ void Stream::CountLoss(wire::LossCause cause, size_t bytes) {
 
 std::string DescribeLackOfMemory(std::string_view feature) {
   const char* const reason =
-      errno == EFBIG ? "the process's limit on the size of files is too low; raise `ulimit -f`"
-                     : "the process is out of address space, or the machine out of memory to "
-                       "commit; see `ulimit -v` and vm.overcommit_memory";
+      errno == ENOBUFS ? "the agent has had to start afresh too often, as it does at each capset; "
+                         "restart the process"
+      : errno == EFBIG ? "the process's limit on the size of files is too low; raise `ulimit -f`"
+                       : "the process is out of address space, or the machine out of memory to "
+                         "commit; see `ulimit -v` and vm.overcommit_memory";
   return "there is no memory for " + std::string(feature) + ": " + reason;
 }
 

@@ -1,4 +1,4 @@
-// The agent's side of the shared memory: a stream lasts until the process forks or execs.
+// The agent's side of the shared memory: a stream lasts until it is retired, or the process execs.
 #pragma once
 
 #include <atomic>
@@ -14,8 +14,13 @@ namespace tailfin::agent {
 
 class Stream {
  public:
+  // Each stream that is retired among other threads leaves two small mappings. Without this bound
+  // they would at last use up the number that the kernel allows the host.
+  static constexpr size_t kMostStreams = 2048;
+
   // The calling thread's table of descriptors gets the memory's. Gives null and sets errno on
-  // failure; EFBIG means that RLIMIT_FSIZE has no room for the pool.
+  // failure; EFBIG means that RLIMIT_FSIZE has no room for the pool, and ENOBUFS that
+  // kMostStreams is reached.
   static Stream* Create(size_t pool_size);
   // On a thread that has the descriptor. The stream works as before, and its areas still grow.
   void CloseDescriptor();
@@ -24,7 +29,7 @@ class Stream {
   //
   // With `is_alone` the process has no other thread, so all is unmapped, also what earlier streams
   // have left. Otherwise a thread may be stalled on its way into a write. A few private pages then
-  // stay for it, and this may take 10 ms.
+  // stay for it, and this may take 30 ms.
   //
   // A forked child retires its parent's streams by itself, before any other handler of the agent.
   void Retire(bool is_alone);
@@ -74,6 +79,8 @@ class Stream {
   friend struct ForkHandlers;
   void StopWriters();
   void SplitRange();
+  void UnmapPool();
+  static void UnmapAbandonedPools();
   void CoverForOtherThreads();
   void CoverInChild(bool is_used);
   template <class Keeps>
@@ -98,6 +105,7 @@ class Stream {
     bool front = true, pool = true, anchors = true;
   } owned_;                      // The parts of the mapping's range whose addresses are still ours.
   bool is_interrupted_ = false;  // A signal handler has forked in the middle of a write to it.
+  bool awaits_writers_ = false;  // Its pool stays only for writers that were stalled at its end.
   CallStacks calls_{layout_};
   ThreadTable threads_{*this};
 };

@@ -4,10 +4,12 @@
 // handler that forks. It must find memory at the addresses that it knows, so private pages cover
 // them. The pool is by far the largest part, and needs no cover unless the writer was already busy:
 // one that becomes busy later reads epoch 0 in the covered header, drops its block, and is refused
-// another.
+// another. A cover over the pool is unmapped once the busy writers have finished.
 #include <linux/membarrier.h>
 #include <pthread.h>
 #include <sys/mman.h>
+
+#include <utility>
 
 #include "agent/core/calls.hpp"
 #include "agent/core/signal_mask.hpp"
@@ -61,7 +63,9 @@ bool CoverHole(std::span<char> part) {
 
 // Afterwards every thread's earlier stores can be seen, and its later loads see ours.
 void AwaitAllThreads() {
-  if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0) != 0) {
+  // The quick kind is refused unless the process has registered for it.
+  if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0) != 0 &&
+      syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0) != 0) {
     // Tickless kernels and some sandboxes refuse. No processor buffers a store for this long.
     usleep(10'000);
   }
@@ -85,15 +89,31 @@ void Stream::SplitRange() {
   }
 }
 
+void Stream::UnmapPool() {
+  const std::span<char> pool = RangeParts(layout_).pool;
+  if (std::exchange(owned_.pool, false)) UnmapPrivate(pool.data(), pool.size());
+}
+
+void Stream::UnmapAbandonedPools() {
+  for (Stream* stream = newest_; stream != nullptr; stream = stream->older_) {
+    if (!stream->awaits_writers_ || stream->is_interrupted_) continue;
+    stream->awaits_writers_ = stream->threads_.HasStalledWriter();
+    if (!stream->awaits_writers_) stream->UnmapPool();
+  }
+}
+
 void Stream::CoverForOtherThreads() {
   const RangeParts parts(layout_);
   const bool has_no_epoch = CoverShared(parts.front);
   AwaitAllThreads();
+  // A writer that has only lost its processor is soon back.
+  for (int naps = 0; naps < 20 && !is_interrupted_ && threads_.HasWriter(); ++naps) usleep(1000);
   if (has_no_epoch && !threads_.HasWriter()) {
-    UnmapPrivate(parts.pool.data(), parts.pool.size());
-    owned_.pool = false;
+    UnmapPool();
   } else {
     CoverShared(parts.pool);
+    threads_.NoteStalledWriters();
+    awaits_writers_ = has_no_epoch && !is_interrupted_;
   }
   CoverShared(parts.anchors);
   KeepViewsIf(layout_, [](wire::Area /*area*/, std::span<char> view) {
@@ -126,7 +146,7 @@ void Stream::DestroyUnless(const Keeps& keeps) {
     if (current_thread != nullptr && current_thread->stream == stream) current_thread = nullptr;
     const RangeParts parts(stream->layout_);
     if (stream->owned_.front) UnmapPrivate(parts.front.data(), parts.front.size());
-    if (stream->owned_.pool) UnmapPrivate(parts.pool.data(), parts.pool.size());
+    stream->UnmapPool();
     if (stream->owned_.anchors) UnmapPrivate(parts.anchors.data(), parts.anchors.size());
     KeepViewsIf(stream->layout_, [](wire::Area /*area*/, std::span<char> view) {
       UnmapPrivate(view.data(), view.size());
@@ -152,6 +172,7 @@ void Stream::Retire(bool is_alone) {
   } else {
     CoverInChild(false);  // The process was forked without glibc's handlers.
   }
+  UnmapAbandonedPools();
   if (is_alone) DestroyUnless([](const Stream& /*stream*/) { return false; });
 }
 
@@ -177,6 +198,7 @@ struct ForkHandlers {
         stream->StopWriters();
         stream->CoverInChild(is_used(*stream));
       }
+      stream->awaits_writers_ = false;  // The child forgets which writers those were.
       if (stream->is_interrupted_) continue;
       stream->threads_.Unmap(stream == own ? thread : nullptr);
       stream->calls_.Unmap();

@@ -107,6 +107,28 @@ bool ThreadTable::HasWriter() const {
   return false;
 }
 
+void ThreadTable::NoteStalledWriters() {
+  for (size_t slot = 0, used = used_; slot < used; ++slot) {
+    ThreadState& state = states_[slot];
+    for (size_t lane = 0; state.os_id != 0 && lane < wire::kLanes; ++lane) {
+      state.stalled_lanes |= (*state.lanes[lane].busy & 1) << lane;
+    }
+  }
+}
+
+// A write ends with the store of an even count, which stands out in the zeroed page.
+bool ThreadTable::HasStalledWriter() const {
+  for (size_t slot = 0, used = used_; slot < used; ++slot) {
+    const ThreadState& state = states_[slot];
+    for (size_t lane = 0; lane < wire::kLanes; ++lane) {
+      if ((state.stalled_lanes >> lane & 1) == 0) continue;
+      const uint32_t count = *state.lanes[lane].busy;
+      if (count == 0 || count % 2 != 0) return true;
+    }
+  }
+  return false;
+}
+
 void ThreadTable::Unmap(const ThreadState* spared) {
   used_ = 0;
   states_.Unmap(spared != nullptr ? spared->slot : wire::kMaxThreads);

@@ -42,6 +42,7 @@ struct alignas(64) ThreadState {
   // Whoever swaps it to 0, the ending thread or Reap, frees the slot.
   std::atomic<pid_t> os_id;
   std::atomic<uint32_t> next_free;  // The link of ThreadTable's FreeList.
+  uint8_t stalled_lanes;            // A bit for each lane; see NoteStalledWriters.
   bool was_writing_at_fork;
 
   // The sample handler's accounts.
@@ -71,6 +72,10 @@ class ThreadTable {
   void Reap();
   // Whether a thread is inside a write.
   bool HasWriter() const;
+  // For a stream that has ended, just before zeroed pages take the place of its slots.
+  void NoteStalledWriters();
+  // Whether one of those has not yet been seen to finish.
+  bool HasStalledWriter() const;
   // Keeps only what `spared` needs, which may be null. No other thread may be using the table.
   void Unmap(const ThreadState* spared);
 

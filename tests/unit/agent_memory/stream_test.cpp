@@ -1,6 +1,7 @@
 #include "agent/core/stream.hpp"
 
 #include <gtest/gtest.h>
+#include <linux/membarrier.h>
 
 #include <csignal>
 #include <fstream>
@@ -129,7 +130,12 @@ TEST_F(Streams, AStalledWriterFinishesInPrivateMemory) {
   is_writing.wait();
   stream.Retire(false);
   EXPECT_FALSE(HasSharedMemory());
+  Begin().Retire(false);
+  EXPECT_GT(OwnBytes(), at_first_ + kPool);
   is_retired.count_down();
+  stalled.join();
+  Begin().Retire(false);
+  EXPECT_LT(OwnBytes(), at_first_ + (256 << 10));
 }
 
 TEST_F(Streams, EndUnderBusyWriters) {
@@ -147,6 +153,19 @@ TEST_F(Streams, EndUnderBusyWriters) {
   }
   is_done = true;
   EXPECT_FALSE(HasSharedMemory());
+}
+
+TEST_F(Streams, WhatStaysForOtherThreadsIsSmallAndBounded) {
+  ASSERT_EQ(syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0), 0);
+  for (size_t count = 1; count < Stream::kMostStreams; ++count) Begin().Retire(false);
+  Stream& last = Begin();
+  EXPECT_EQ(Stream::Create(kPool), nullptr);
+  EXPECT_NE(DescribeLackOfMemory("its buffer").find("capset"), std::string::npos);
+  EXPECT_LT(OwnBytes(), at_first_ + kPool + Stream::kMostStreams * (48 << 10));
+  last.Retire(true);
+  // The record of mappings has grown, and keeps its pages.
+  EXPECT_LT(OwnBytes(), at_first_ + (64 << 10));
+  at_first_ = OwnBytes();
 }
 
 TEST(Geometry, KeepsWithinAnyLimitOnFiles) {
