@@ -99,6 +99,17 @@ TEST_F(JvmArchive, Dynamic) {
   ExpectProbesInTheRightVersion(Dump());
 }
 
+TEST_F(JvmArchive, AnAttachLeavesNothingInOneThatIsBeingPrepared) {
+  Launch(Program({"-XX:ArchiveClassesAtExit=" + Archive()}, "Archived"));
+  ASSERT_EQ(jvm_->ReadLine(), "ready");
+  EXPECT_THAT(Tell("attach", {"--trace", "harm.*", "--profile", "harm.*", "--lock", "1ms"}),
+              HasSubstr("this JVM is preparing a class archive"));
+  EXPECT_EQ(jvm_->Finish().status, 0);
+  EXPECT_EQ(ReadWholeFile(Archive()).value().find("java/lang/Tailfin"), std::string::npos);
+  EXPECT_EQ(RunCommand(Using({"-XX:SharedArchiveFile=" + Archive()})).out, kOutput);
+  ExpectFromArchive({"Archived", "Edition", "Extra"});
+}
+
 TEST_F(JvmArchive, Static) {
   const std::string list = sandbox_.Path("classes");
   RecordPreparation({"-XX:DumpLoadedClassList=" + list});

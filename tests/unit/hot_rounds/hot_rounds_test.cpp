@@ -50,5 +50,25 @@ TEST(HotRounds, TheNextRoundWaitsUntilTheLastIsWithinTheBudget) {
   EXPECT_THAT(rounds.pattern(), AllOf(HasSubstr("Printer.put"), Not(HasSubstr("Parser"))));
 }
 
+TEST(HotRounds, ASparedMethodGetsNoProbesOrLosesThem) {
+  std::set<std::string_view> spared{"descend"};
+  const HotRounds::Clocks now;
+  HotRounds rounds(now,
+                   [&](std::string_view, std::string_view name) { return spared.contains(name); });
+  const auto none = [](std::string_view, std::string_view) { return 0; };
+  for (int sample = 0; sample < 200; ++sample) {
+    for (const char* method : {"app/Tree.descend", "app/Tree.visit", "app/Parser.next"}) {
+      rounds.AddSample(method);
+    }
+  }
+  EXPECT_TRUE(rounds.Advance(now, 1, none));
+  EXPECT_THAT(rounds.pattern(), AllOf(HasSubstr("Tree.visit"), Not(HasSubstr("Tree.descend"))));
+  EXPECT_FALSE(rounds.Advance(now, 1, none));
+
+  spared.insert("visit");
+  EXPECT_TRUE(rounds.Advance(now, 1, none));
+  EXPECT_THAT(rounds.pattern(), AllOf(HasSubstr("Parser.next"), Not(HasSubstr("Tree"))));
+}
+
 }  // namespace
 }  // namespace tailfin::jvm
