@@ -19,6 +19,7 @@
 #include <cstddef>
 #include <iterator>
 #include <new>
+#include <span>
 #include <string_view>
 
 #include "format/wire/agent_calls_x86_64.hpp"
@@ -51,7 +52,7 @@ struct TrialProgress {
   std::atomic<bool> may_wait{false};
 };
 
-inline void MakeCallsInChild(TrialProgress& progress) {
+inline void MakeCallsInChild(TrialProgress& progress, std::span<const int> further_calls) {
   const auto attempt = [&](int call) {
     progress.call = call;
     // Twice, for a filter that looks for certain flags or for their absence.
@@ -71,6 +72,7 @@ inline void MakeCallsInChild(TrialProgress& progress) {
   attempt(SYS_wait4);
   progress.may_wait = true;
   for (const int call : kAgentCalls) attempt(call);
+  for (const int call : further_calls) attempt(call);
   attempt(SYS_perf_event_open);
   progress.call = kNonePunished;
 }
@@ -92,7 +94,7 @@ inline long ForkQuietly() {
 
 // The first call that is punished. perf_event_open comes last, so with that result the rest are
 // harmless.
-inline int TryCalls() {
+inline int TryCalls(std::span<const int> further_calls = {}) {
   using detail::TrialProgress;
   void* const page = mmap(nullptr, sizeof(TrialProgress), PROT_READ | PROT_WRITE,
                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -108,7 +110,7 @@ inline int TryCalls() {
   const uint64_t mask = swap_mask(~uint64_t{0});
   const long child = detail::ForkQuietly();
   if (child == 0) {
-    detail::MakeCallsInChild(*progress);
+    detail::MakeCallsInChild(*progress, further_calls);
     detail::CallKernel(SYS_exit_group);
     __builtin_trap();
   }

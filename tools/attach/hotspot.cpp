@@ -225,6 +225,7 @@ class Attachment {
   }
 
   Descriptor StartListener() {
+    RefuseIfSandboxed();
     // The trigger must stay until the JVM has looked for it, and no longer.
     const Uninterrupted uninterrupted;
     const std::string trigger = ".attach_pid" + status_.inner_pid;

@@ -8,10 +8,12 @@
 #include <map>
 #include <vector>
 
+#include "daemon/containers/cgroup.hpp"
 #include "format/base/procfs.hpp"
 #include "format/wire/call_trial_x86_64.hpp"
 #include "format/wire/seccomp.hpp"
 #include "tools/attach/hotspot.hpp"
+#include "tools/attach/hotspot_process.hpp"
 #include "tools/attach/traced_thread.hpp"
 
 namespace tailfin::attach {
@@ -87,13 +89,15 @@ std::optional<std::vector<Filter>> ReadFilters(pid_t pid, const FilteredThreads&
 }
 
 // The same result as wire::TryCalls gives.
-int FindPunishedCall(const std::vector<Filter>& filters) {
+int FindPunishedCall(const std::vector<Filter>& filters, std::span<const int> further_calls) {
   const auto is_punished = [&](int call) {
     return std::ranges::any_of(filters,
                                [&](const Filter& filter) { return wire::MayPunish(filter, call); });
   };
-  const auto found = std::ranges::find_if(wire::kAgentCalls, is_punished);
-  if (found != wire::kAgentCalls.end()) return *found;
+  for (const auto calls : {std::span<const int>(wire::kAgentCalls), further_calls}) {
+    if (const auto found = std::ranges::find_if(calls, is_punished); found != calls.end())
+      return *found;
+  }
   return is_punished(SYS_perf_event_open) ? SYS_perf_event_open : wire::kNonePunished;
 }
 
@@ -112,6 +116,13 @@ std::vector<pid_t> ListAncestry(pid_t pid) {
 bool HasInheritedOurFilters(pid_t pid, size_t count) {
   const std::vector<pid_t> ours = ListAncestry(getpid());
   return CountFilters(*std::ranges::find_first_of(ours, ListAncestry(pid))) == count;
+}
+
+// The trial needs the JVM's attach listener, and a filter could kill it as that starts. So it must
+// run already, unless the filter is a container runtime's: those only make calls fail.
+bool MayTryCallsIn(pid_t jvm) {
+  return JvmProcess(jvm).HoldsAttachSocket() ||
+         !daemon::FindContainerId(daemon::ReadCgroups(jvm)).empty();
 }
 
 SandboxCheck Conclude(size_t count, int punished_call) {
@@ -143,21 +154,25 @@ SandboxCheck CheckSandbox(pid_t pid) {
   const size_t count = threads.most;
   if (threads.has_strict) return Refuse("it is in seccomp's strict mode");
   if (threads.by_role.empty()) return Conclude(0, wire::kNonePunished);
+  const bool is_jvm = IsJvm(pid);
+  const auto further_calls = is_jvm ? wire::kJvmAttachCalls : std::span<const int>();
   if (const auto filters = ReadFilters(pid, threads)) {
-    return Conclude(count, FindPunishedCall(*filters));
+    return Conclude(count, FindPunishedCall(*filters, further_calls));
   }
   const bool has_our_count = threads.fewest == count && count == CountFilters(getpid());
-  if (has_our_count && HasInheritedOurFilters(pid, count)) return Conclude(count, wire::TryCalls());
+  if (has_our_count && HasInheritedOurFilters(pid, count)) {
+    return Conclude(count, wire::TryCalls(further_calls));
+  }
 
   // From here on the filters are not known for sure, and perf_event_open is the call that they
   // are most likely to punish: systemd's @system-service has every call of the agent's but that.
-  if (threads.fewest == count && IsJvm(pid)) {
+  if (threads.fewest == count && is_jvm && MayTryCallsIn(pid)) {
     SandboxCheck check = Conclude(count, SYS_perf_event_open);
     check.needs_trial = true;
     return check;
   }
   if (has_our_count) {  // Most likely one launcher has set up both.
-    const int punished = wire::TryCalls();
+    const int punished = wire::TryCalls(further_calls);
     return Conclude(count, wire::AllowsAgent(punished) ? SYS_perf_event_open : punished);
   }
   return Refuse("its seccomp filter might kill it, and only root can read the filter");
