@@ -120,16 +120,20 @@ std::string CheckPerfEvents() {
              : "with the kernel's counters; this machine shows no hardware ones";
 }
 
-// What `run` puts in a native process under default settings. A daemon that runs already has made
-// its choice; one that `run` starts has our rights.
+// A daemon that runs already has made its choice; one that a command starts has our rights.
+bool AreAgentsPassive() {
+  const std::optional<DaemonClient> daemon = DaemonClient::Connect();
+  std::error_code absent;
+  return daemon ? fs::exists(fs::path(daemon->home()) / wire::kPassiveMark, absent)
+                : perf::CanSampleProcessors();
+}
+
+// What `run` puts in a native process under default settings.
 std::string CheckLevel() {
   if (const auto hazard = attach::CheckSandbox(getpid()).hazard) {
     throw Error("outside, with no agent, for whatever this shell starts: " + *hazard);
   }
-  const std::optional<DaemonClient> daemon = DaemonClient::Connect();
-  std::error_code absent;
-  if (daemon ? fs::exists(fs::path(daemon->home()) / wire::kPassiveMark, absent)
-             : perf::CanSampleProcessors()) {
+  if (AreAgentsPassive()) {
     return "passive, with no thread, timer or signal, since the daemon may sample the kernel too";
   }
   return "sampling, with a timer for each thread, since the daemon may not sample the kernel; that "
@@ -185,16 +189,22 @@ std::string CheckProcess(pid_t pid) {
   const std::optional<DaemonClient> daemon = DaemonClient::Connect();
   const attach::Delivery delivery(pid, InstalledPath(kLibrary), daemon ? daemon->home() : Home());
   const std::string steps = delivery.Describe();
-  const std::string takes_agent =
-      " that can take the agent" + (steps.empty() ? "" : ", through " + steps);
+  const auto takes_agent = [&](const char* kind, const char* level) {
+    return fmt::format("{} is {} that can take the agent, by default at the {} level{}", name, kind,
+                       level, steps.empty() ? "" : ", through " + steps);
+  };
   if (attach::IsJvm(pid)) {
-    if (const auto hazard = attach::CheckSandbox(pid).hazard) return OnlyFromOutside(name, *hazard);
+    const attach::SandboxCheck sandbox = attach::CheckSandbox(pid);
+    if (sandbox.hazard) return OnlyFromOutside(name, *sandbox.hazard);
     attach::CheckJvm(pid);
     if (const auto& obstacle = delivery.obstacle()) {
       throw Error(fmt::format("{} cannot take the agent: {}; mend that, or use --outside", name,
                               *obstacle));
     }
-    return name + " is a JVM" + takes_agent;
+    return takes_agent("a JVM", "full") +
+           (sandbox.needs_trial
+                ? "; but only root can read its seccomp filter, so `attach` will try that out first"
+                : "");
   }
   const auto unloadable = attach::WhyNotLoadable(pid, InstalledPath(kLibrary));
   if (const auto reason = unloadable ? unloadable : delivery.obstacle()) {
@@ -203,7 +213,7 @@ std::string CheckProcess(pid_t pid) {
   if (ptrace(PTRACE_PEEKDATA, pid, nullptr, nullptr) == -1 && errno != ESRCH) {
     attach::ThrowDenied(pid);
   }
-  return name + " is a native program" + takes_agent;
+  return takes_agent("a native program", AreAgentsPassive() ? "passive" : "sampling");
 }
 
 class Doctor final : public Verb {
