@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <set>
 
 #include "format/base/procfs.hpp"
 #include "tests/scenario/containers/users.hpp"
@@ -271,7 +272,24 @@ TEST_F(Apart, LaunchingNeedsNoWritableFolder) {
   if (!Contain(place, Java("/app", {"-agentpath:/app/libtailfin.so=cpu=4ms"}))) {
     GTEST_SKIP() << kNoNamespaces;
   }
-  EXPECT_GT(WorkAndCount(), 0);
+  const ptrdiff_t samples = WorkAndCount();
+  EXPECT_GT(samples, 0);
+
+  // The container's root has no way to give commands, and a later daemon is in the same folder.
+  sandbox_.MustRun({"daemon", "stop"});
+  sandbox_.MustRun({"daemon", "start"});
+  std::set<std::string> names{"agent.sock"};
+  if (fs::exists(sandbox_.Path("home/passive"))) names.insert("passive");
+  for (const auto& entry : fs::directory_iterator("/proc/" + pid_ + "/root/run/tailfin")) {
+    EXPECT_EQ(names.erase(entry.path().filename()), 1) << entry;
+  }
+  EXPECT_THAT(names, IsEmpty());
+  const Outcome inside =
+      RunCommand({BuildPath("bin/tailfin"), "dump", "--all", "-o", sandbox_.Path("no.tfin")},
+                 {"TAILFIN_HOME=" + sandbox_.Path("home/agents")});
+  EXPECT_EQ(inside.status, 3) << inside;
+  sandbox_.MustRun({"set", pid_, "--cpu", "3ms"});
+  EXPECT_GT(WorkAndCount(), samples);
   ExpectQuietEnd();
 }
 

@@ -132,7 +132,9 @@ TEST_F(Users, FilesArePrivateAndOnlyTheOwnerIsLentAChunk) {
   ASSERT_EQ(TicksSeenBy(kFirst, "--all"), 1);
   for (const auto& entry : fs::recursive_directory_iterator(Path("home"))) {
     const fs::perms shared = entry.status().permissions() & ~fs::perms::owner_all;
-    EXPECT_TRUE(entry.is_socket() || shared == fs::perms::none) << entry.path();
+    const bool has_only_a_socket = entry.path() == Path("home/agents");
+    EXPECT_TRUE(entry.is_socket() || has_only_a_socket || shared == fs::perms::none)
+        << entry.path();
   }
   const fs::path chunk = ChunkFiles().at(0);
   const auto owner = Start(kFirst, "rogue");
