@@ -140,7 +140,7 @@ void LiveStream::CatchUp() {
 uint64_t LiveStream::InodeToLookFor() const {
   if (memory_) return is_threadless() ? memory_->inode() : 0;
   const std::shared_ptr<FaultMemory> faults = program_->faults();
-  return faults && !program_->is_followed() ? faults->inode() : 0;
+  return faults && (is_detached_ || !program_->is_followed()) ? faults->inode() : 0;
 }
 
 void LiveStream::CheckProgram() {
@@ -209,7 +209,7 @@ void LiveStream::End(Moment moment) {
   on_threadless_ = nullptr;
   if (has_agent()) ReadMessages();
   if (has_agent()) HangUp();
-  watcher_->End(moment);
+  watcher_->End(moment, observer_->FindFatalSignal());
   recorder_.End(model::Now(), moment,
                 [&loop = loop_, on_ended = on_ended_] { loop.Post(on_ended); });
 }

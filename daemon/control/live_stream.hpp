@@ -40,7 +40,8 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   void WhenThreadless(std::function<void()> task);
   // Notices at once what the loop would notice later: messages, an exec, the end of the process.
   void CatchUp();
-  // The same, and it looks in /proc for an exec that neither a socket nor the hub would tell of.
+  // The same, and it looks in /proc for what neither a socket nor the hub would tell of: an exec,
+  // or an agent that has given its memory back.
   void CheckProgram();
   void End(Moment moment = Moment::kEnd);
 

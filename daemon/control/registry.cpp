@@ -333,6 +333,14 @@ std::shared_ptr<LiveStream> Registry::OpenOutside(const std::string& name,
   return Open(stream, std::move(subject));
 }
 
+bool Registry::LivesUnrecorded(const StoredStream& stream) const {
+  const auto pid = static_cast<pid_t>(stream.identity.process.pid);
+  const Descriptor pidfd = stream.identity.boot == boot_ ? OpenPidfd(pid) : Descriptor();
+  if (!pidfd || IsReadable(pidfd) || FindByPid(pid)) return false;
+  const auto stat = ProcessStat::Read(pid);
+  return stat && stat->start_time() == stream.identity.process_start;
+}
+
 std::shared_ptr<LiveStream> Registry::FindByStream(uint64_t id) const {
   const auto found = streams_.find(id);
   return found == streams_.end() ? nullptr : found->second;

@@ -39,6 +39,8 @@ class Registry {
   std::shared_ptr<LiveStream> FindByStream(uint64_t id) const;
   // The one that is not ending, if any.
   std::shared_ptr<LiveStream> FindByPid(pid_t pid) const;
+  // Whether the process of a stream that has ended is still there, and has no other.
+  bool LivesUnrecorded(const StoredStream& stream) const;
   const std::map<uint64_t, std::shared_ptr<LiveStream>>& streams() const { return streams_; }
 
  private:

@@ -277,7 +277,7 @@ void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor
     stream =
         OpenOutside(faults->ProcessName(), {.program = program, .pidfd = own_pidfd, .rule = rule});
   }
-  program->SetFaults(faults, is_launched);
+  program->SetFaults(faults, is_launched && !earlier && !program->birth().is_fork);
   stream->Join(rule.reach, status);
   if (was_followed || !is_launched) return;
   if (program->state == Program::State::kReplaced) Discover(peer.pid, rule, nullptr);

@@ -9,6 +9,7 @@
 #include "format/base/error.hpp"
 #include "format/base/process_owner.hpp"
 #include "format/base/procfs.hpp"
+#include "format/wire/agents_folder.hpp"
 #include "format/wire/clock.hpp"
 
 namespace tailfin::daemon {
@@ -64,11 +65,13 @@ void Registry::ResumeAll(const std::string& home) {
       attempt(static_cast<pid_t>(stream.identity.process.pid), [&] { Resume(stream, kept); });
   }
   LeaveKeeperSoon();
-  if (is_private_ || home.empty() || !perf::CanSampleProcessors()) return;
+  if (is_private_ || home.empty()) return;
   std::error_code absent;
-  const std::set<std::string> paths{
-      "/memfd:" + wire::FaultAreaName(home),
-      "/memfd:" + wire::FaultAreaName(std::filesystem::canonical(home, absent).string())};
+  std::set<std::string> paths;
+  for (const std::string& folder : {home, std::filesystem::canonical(home, absent).string()}) {
+    paths.insert("/memfd:" + wire::FaultAreaName(folder));
+    paths.insert("/memfd:" + wire::FaultAreaName(folder + '/' + wire::kAgentsFolder));
+  }
   // Those that have just begun are about to say so.
   HearAgents();
   for (const pid_t pid : ListNumbers("/proc")) {

@@ -371,9 +371,11 @@ void Service::OpenSnapshot(uid_t caller, uint64_t number, const Respond& respond
 void Service::Describe(const StoredStream& stream, bool with_chunks, control::Stream& message) {
   stream.Describe(message, with_chunks);
   const auto live = registry_.FindByStream(stream.identity.process.stream);
-  if (live) live->CatchUp();
-  if (stream.ended != 0 || (live && live->is_ending()))
-    return message.set_state(control::Stream::EXITED);
+  if (live) live->is_detached() ? live->CheckProgram() : live->CatchUp();
+  if (stream.ended != 0 || (live && live->is_ending())) {
+    return message.set_state(registry_.LivesUnrecorded(stream) ? control::Stream::DETACHED
+                                                               : control::Stream::EXITED);
+  }
   for (const auto& [trigger, fired] :
        live ? live->watcher().Counts() : std::vector<Watcher::Count>()) {
     control::Trigger& entry = *message.add_triggers();

@@ -88,6 +88,15 @@ std::optional<Fault> FaultMemory::Take(pid_t inner_pid) const {
   return last;
 }
 
+int FaultMemory::FindFatalSignal(pid_t inner_pid) const {
+  if (area_ == nullptr) return 0;
+  for (const wire::FaultRecord& record : area_->records) {
+    const bool is_fatal = record.state.load(std::memory_order_acquire) == wire::FaultRecord::kFatal;
+    if (is_fatal && record.pid == inner_pid) return std::clamp<int>(record.signal, 0, SIGRTMAX);
+  }
+  return 0;
+}
+
 std::optional<pid_t> FaultMemory::FindVictim(int signal, model::Nanos since) const {
   std::optional<pid_t> victim;
   if (area_ == nullptr) return victim;

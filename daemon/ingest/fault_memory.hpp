@@ -54,6 +54,8 @@ class FaultMemory {
   // Frees the records of a program that has ended, and gives its last. `inner_pid` is its id in its
   // own pid namespace.
   std::optional<Fault> Take(pid_t inner_pid) const;
+  // Frees nothing; 0 if the process has no fatal record.
+  int FindFatalSignal(pid_t inner_pid) const;
   // The id in the newest fatal record of this signal, for a process whose own is not known.
   std::optional<pid_t> FindVictim(int signal, model::Nanos since) const;
 

@@ -152,6 +152,12 @@ void Observer::TendFaultArea() {
   faults->KeepStill(is_detached_ || has_new_filter_);
 }
 
+int Observer::FindFatalSignal() const {
+  const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
+  return faults ? faults->FindFatalSignal(thread_->process().inner_pid().value_or(files_.pid()))
+                : 0;
+}
+
 std::optional<Fault> Observer::TakeFault(Moment moment) const {
   const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
   const Descriptor& pidfd = *subject_.pidfd;

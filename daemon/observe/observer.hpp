@@ -37,6 +37,8 @@ class Observer final : public Contributor {
   // For a passive agent that has spoken after the stream began.
   void Widen(Reach reach);
   bool has_new_hazard() const { return Hazard() != known_hazard_; }
+  // The signal that a passive agent has noted as fatal; 0 if there is none.
+  int FindFatalSignal() const;
   // Tells an agent without its thread how often to sample, if at all.
   void OrderSamples() const;
   void Notify(const std::string& message);

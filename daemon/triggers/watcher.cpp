@@ -217,7 +217,7 @@ void Watcher::Collect(uint64_t snapshot, bool completes, std::function<void()> d
                    .until = known.empty() ? INT64_MAX : known[0].to()});
 }
 
-void Watcher::End(Moment moment) {
+void Watcher::End(Moment moment, int noted_signal) {
   // What a dying process announced last is the likeliest to matter.
   std::erase_if(watches_,
                 [](const Watch& watch) { return watch.trigger.condition >= Condition::kCpu; });
@@ -228,7 +228,9 @@ void Watcher::End(Moment moment) {
   }
   const model::Nanos now = model::Now();
   std::string reason;
-  if (const std::optional<int> status = FindWaitStatus(subject_.pid, *subject_.pidfd)) {
+  std::optional<int> status = FindWaitStatus(subject_.pid, *subject_.pidfd);
+  if (!status && noted_signal != 0) status = W_EXITCODE(0, noted_signal);
+  if (status) {
     if (!WIFSIGNALED(*status) || IsOrdinaryEnd(WTERMSIG(*status))) return;
     const char* const name = sigabbrev_np(WTERMSIG(*status));
     reason = name != nullptr ? fmt::format("killed by SIG{}", name)

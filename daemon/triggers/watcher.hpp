@@ -30,8 +30,9 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
   void Start();
   // Null while the process is detached.
   void Configure(const wire::Settings* settings);
-  // Before the stream's last drain. A process that died abnormally gets a snapshot.
-  void End(Moment moment);
+  // Before the stream's last drain. A process that died abnormally gets a snapshot. `noted_signal`,
+  // unless it is 0, stands in where the kernel no longer tells how the process ended.
+  void End(Moment moment, int noted_signal);
 
   // Brings a snapshot that is still collecting up to date. `done` comes on the loop's thread.
   void Collect(
