@@ -43,6 +43,10 @@ Descriptor PeerPidfd(const Descriptor& socket, pid_t pid) {
   return errno == ENOPROTOOPT ? OpenPidfd(pid) : Descriptor();
 }
 
+bool IsRecent(const StoredStream& stream) {
+  return stream.ended == 0 || model::Now() - stream.ended < model::kSecond;
+}
+
 Descriptor Duplicate(const Descriptor& original) {
   return Descriptor(fcntl(original.get(), F_DUPFD_CLOEXEC, 0));
 }
@@ -175,14 +179,14 @@ void Registry::Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_f
   // What has been sampled from outside so far is dropped, since the agent has sampled it too.
   if (header.hazard == wire::Hazard::kNone) subject.program = hub_->Renew(subject.program);
   CheckRoom(peer.owner, memory->layout().pool_size());
+  wire::Settings own;
+  wire::ApplyOptions(wire::SplitAt('\n', status).first, own);
   std::optional<StoredStream> stream = repository_.Find(header.stream);
   const bool is_new = !stream || !Continues(*stream, peer);
   if (is_new) {
-    stream = AddStream(peer.pid, peer.owner, memory->ProcessName(), false);
+    stream = AddStream(peer.pid, peer.owner, memory->ProcessName(), false, &own);
     header.stream = stream->identity.process.stream;
   }
-  wire::Settings own;
-  wire::ApplyOptions(wire::SplitAt('\n', status).first, own);
   subject.has_timers = own.cpu_interval != 0;
   subject.pidfd = std::make_shared<Descriptor>(std::move(pidfd));
   subject.memory = std::move(memory);
@@ -279,7 +283,9 @@ void Registry::EndEarlierStream(pid_t pid) {
   known->End(Moment::kReplaced);
 }
 
-StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside) {
+// Writing the stream's file is much of what a short process costs, so the settings that it is
+// expected to begin with go in at once. The result has none, as it has taken none yet.
+StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside, const wire::Settings* expected) {
   StreamIdentity identity{
       {static_cast<uint32_t>(pid), name, HostName(), RandomId(), FindContainerId(ReadCgroups(pid))},
       boot_,
@@ -292,14 +298,15 @@ StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name
   } else {
     // It has gone already. No pid comes round again within a second, so a stream that recent was an
     // earlier program of the same process.
-    const std::vector<StoredStream> earlier = repository_.List(pid, owner);
-    const bool continues =
-        !earlier.empty() &&
-        (earlier.back().ended == 0 || identity.began - earlier.back().ended < model::kSecond);
-    identity.process_start = continues ? earlier.back().identity.process_start : identity.began;
+    const auto recent = recent_streams_.find(pid);
+    const auto earlier = recent != recent_streams_.end() ? repository_.Find(recent->second) : std::nullopt;
+    const bool continues = earlier && MayUse(owner, earlier->identity.owner) && IsRecent(*earlier);
+    identity.process_start = continues ? earlier->identity.process_start : identity.began;
   }
-  repository_.AddStream(identity);
-  return repository_.Find(identity.process.stream).value();
+  repository_.AddStream(identity, expected != nullptr ? wire::FormatSettings(*expected) : "", is_outside && expected != nullptr);
+  StoredStream stream = repository_.Find(identity.process.stream).value();
+  stream.settings.clear();
+  return stream;
 }
 
 std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer::Subject subject) {
@@ -316,6 +323,13 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
     });
   };
   const uint64_t inode = subject.memory ? subject.memory->inode() : 0;
+  if (recent_streams_.size() >= 2 * kMaxLiveStreams) {
+    std::erase_if(recent_streams_, [&](const auto& entry) {
+      const std::optional<StoredStream> known = repository_.Find(entry.second);
+      return !known || !IsRecent(*known);
+    });
+  }
+  recent_streams_[program.pid()] = id;
   repository_.ReopenStream(id);
   outposts_.Follow(stream);
   auto live = std::make_shared<LiveStream>(loop_, repository_, stream, hub_, subject, !is_private_);
@@ -329,7 +343,7 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
 std::shared_ptr<LiveStream> Registry::OpenOutside(const std::string& name,
                                                   Observer::Subject subject) {
   CheckRoom(subject.rule.owner, 0);
-  const StoredStream stream = AddStream(subject.program->pid(), subject.rule.owner, name, true);
+  const StoredStream stream = AddStream(subject.program->pid(), subject.rule.owner, name, true, subject.rule.settings.get());
   return Open(stream, std::move(subject));
 }
 

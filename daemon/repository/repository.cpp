@@ -76,10 +76,12 @@ uint64_t Repository::bytes() const {
   return bytes_;
 }
 
-void Repository::AddStream(const StreamIdentity& identity) {
+void Repository::AddStream(const StreamIdentity& identity, const std::string& settings, bool is_sampled) {
   const model::Process& process = identity.process;
   StoredStream stream{identity, fmt::format("{}/{}-{:016x}", folder_, process.pid, process.stream)};
   stream.other_bytes = kStreamFileSize;
+  stream.settings = settings;
+  stream.is_sampled = is_sampled;
   const std::lock_guard lock(mutex_);
   bytes_ += stream.other_bytes;
   EvictUntilRoomFor(0);
