@@ -214,8 +214,7 @@ void Stream::CountLoss(wire::LossCause cause, size_t bytes) {
 
 std::string DescribeLackOfMemory(std::string_view feature) {
   const char* const reason =
-      errno == ENOBUFS ? "the agent has had to start afresh too often, as it does at each capset; "
-                         "restart the process"
+      errno == ENOBUFS ? "the agent has been started and stopped too often; restart the process"
       : errno == EFBIG ? "the process's limit on the size of files is too low; raise `ulimit -f`"
                        : "the process is out of address space, or the machine out of memory to "
                          "commit; see `ulimit -v` and vm.overcommit_memory";

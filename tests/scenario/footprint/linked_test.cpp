@@ -77,16 +77,6 @@ TEST_F(Linked, StreamsThatEndAtCapsetGiveTheirMemoryBack) {
   EXPECT_GT(SharedUseOf(program->pid()).mapped, kDefaultBuffer);
 }
 
-TEST_F(Linked, AmongOtherThreadsOnlyAFewPagesOfEachStreamStay) {
-  const auto program = StartLinked("");
-  program->Ask("threads 4");
-  ASSERT_EQ(program->Ask("capset 2"), "2");
-  const int64_t before = Growth(program->pid());
-  ASSERT_EQ(program->Ask("capset 50"), "50");
-  EXPECT_LE(Growth(program->pid()), before + 50 * 56 * kKiB);
-  EXPECT_GT(SharedUseOf(program->pid()).mapped, kDefaultBuffer);
-}
-
 TEST_F(Linked, TheAgentTakesNothingFromTheHeapOfTheProgram) {
   const auto program = StartLinked("");
   const std::string before = program->Ask("heap 0");

@@ -160,7 +160,7 @@ TEST_F(Streams, WhatStaysForOtherThreadsIsSmallAndBounded) {
   for (size_t count = 1; count < Stream::kMostStreams; ++count) Begin().Retire(false);
   Stream& last = Begin();
   EXPECT_EQ(Stream::Create(kPool), nullptr);
-  EXPECT_NE(DescribeLackOfMemory("its buffer").find("capset"), std::string::npos);
+  EXPECT_NE(DescribeLackOfMemory("its buffer").find("too often"), std::string::npos);
   EXPECT_LT(OwnBytes(), at_first_ + kPool + Stream::kMostStreams * (48 << 10));
   last.Retire(true);
   // The record of mappings has grown, and keeps its pages.
