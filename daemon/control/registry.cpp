@@ -285,7 +285,8 @@ void Registry::EndEarlierStream(pid_t pid) {
 
 // Writing the stream's file is much of what a short process costs, so the settings that it is
 // expected to begin with go in at once. The result has none, as it has taken none yet.
-StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside, const wire::Settings* expected) {
+StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
+                                 const wire::Settings* expected) {
   StreamIdentity identity{
       {static_cast<uint32_t>(pid), name, HostName(), RandomId(), FindContainerId(ReadCgroups(pid))},
       boot_,
@@ -299,11 +300,13 @@ StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name
     // It has gone already. No pid comes round again within a second, so a stream that recent was an
     // earlier program of the same process.
     const auto recent = recent_streams_.find(pid);
-    const auto earlier = recent != recent_streams_.end() ? repository_.Find(recent->second) : std::nullopt;
+    const auto earlier =
+        recent != recent_streams_.end() ? repository_.Find(recent->second) : std::nullopt;
     const bool continues = earlier && MayUse(owner, earlier->identity.owner) && IsRecent(*earlier);
     identity.process_start = continues ? earlier->identity.process_start : identity.began;
   }
-  repository_.AddStream(identity, expected != nullptr ? wire::FormatSettings(*expected) : "", is_outside && expected != nullptr);
+  repository_.AddStream(identity, expected != nullptr ? wire::FormatSettings(*expected) : "",
+                        is_outside && expected != nullptr);
   StoredStream stream = repository_.Find(identity.process.stream).value();
   stream.settings.clear();
   return stream;
@@ -343,7 +346,8 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
 std::shared_ptr<LiveStream> Registry::OpenOutside(const std::string& name,
                                                   Observer::Subject subject) {
   CheckRoom(subject.rule.owner, 0);
-  const StoredStream stream = AddStream(subject.program->pid(), subject.rule.owner, name, true, subject.rule.settings.get());
+  const StoredStream stream = AddStream(subject.program->pid(), subject.rule.owner, name, true,
+                                        subject.rule.settings.get());
   return Open(stream, std::move(subject));
 }
 

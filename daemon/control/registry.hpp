@@ -68,7 +68,8 @@ class Registry {
   void CheckRoom(uid_t owner, size_t buffer_size) const;
   static uid_t OwnerFor(pid_t pid, uid_t caller);
   void EndEarlierStream(pid_t pid);
-  StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside, const wire::Settings* expected);
+  StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
+                         const wire::Settings* expected);
   std::shared_ptr<LiveStream> Open(const StoredStream& stream, Observer::Subject subject);
   std::shared_ptr<LiveStream> OpenOutside(const std::string& name, Observer::Subject subject);
 
@@ -121,7 +122,8 @@ class Registry {
   bool will_leave_keeper_ = false;
 
   std::map<uint64_t, std::shared_ptr<LiveStream>> streams_;
-  std::map<pid_t, uint64_t> recent_streams_;  // The last of each process that may have had one lately.
+  std::map<pid_t, uint64_t>
+      recent_streams_;  // The last of each process that may have had one lately.
   Outposts outposts_{loop_, [this] { HearAgents(); }};
 };
 

@@ -76,7 +76,8 @@ uint64_t Repository::bytes() const {
   return bytes_;
 }
 
-void Repository::AddStream(const StreamIdentity& identity, const std::string& settings, bool is_sampled) {
+void Repository::AddStream(const StreamIdentity& identity, const std::string& settings,
+                           bool is_sampled) {
   const model::Process& process = identity.process;
   StoredStream stream{identity, fmt::format("{}/{}-{:016x}", folder_, process.pid, process.stream)};
   stream.other_bytes = kStreamFileSize;

@@ -120,7 +120,8 @@ class Repository {
   void SetLimits(const Limits& limits);
   uint64_t bytes() const;
 
-  void AddStream(const StreamIdentity& identity, const std::string& settings = "", bool is_sampled = false);
+  void AddStream(const StreamIdentity& identity, const std::string& settings = "",
+                 bool is_sampled = false);
   // For a stream that was given up, and whose agent has come back after all.
   void ReopenStream(uint64_t id);
   void SetSettings(uint64_t id, const std::string& settings, bool is_sampled);
