@@ -36,7 +36,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tailfin.pc DESTINATION lib/pkgconfig)
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 if(TAILFIN_API_ONLY)
-  list(FILTER folders EXCLUDE REGEX "^(jvm|classfile)")
+  list(FILTER folders EXCLUDE REGEX "^(jvm|classfile|preload)")
 endif()
 tailfin_add_folders(${folders})
 
@@ -44,7 +44,8 @@ tailfin_add_folders(${folders})
 # settings change or a class is rewritten, and not for an event or a sample, so they are built small.
 if(NOT TAILFIN_SANITIZE)
   file(GLOB cold_sources CONFIGURE_DEPENDS
-    core/agent.cpp core/link.cpp core/traced_methods.cpp
+    core/agent.cpp core/daemon_socket.cpp core/hazards.cpp core/level.cpp core/light_levels.cpp
+    core/link.cpp core/os_threads.cpp core/sampler.cpp core/traced_methods.cpp
     patch/code_space.cpp patch/loaded_modules.cpp patch/patch_*.cpp patch/probe_table.cpp
     patch/tracer.cpp
     jvm/vm_events.cpp jvm/vm_flags.cpp jvm/vm_structs.cpp jvm_inspection/*.cpp jvm_runtime/*.cpp

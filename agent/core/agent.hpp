@@ -1,9 +1,9 @@
-// Starting the agent, and the seam for its parts.
+// Starting the agent, and the seam for its parts. level.hpp has the other changes of its level.
 //
-// The agent has one thread of its own, the link thread. It blocks every signal and has a private
-// table of descriptors, so the host can neither see nor close those that it opens. The agent has no
-// static object that needs a constructor or destructor: it runs before the first and after the
-// last.
+// The full agent has one thread of its own, the link thread. It blocks every signal and has a
+// private table of descriptors, so the host can neither see nor close those that it opens. The
+// agent has no static object that needs a constructor or destructor: it runs before the first and
+// after the last.
 #pragma once
 
 #include <string>
@@ -20,25 +20,14 @@ enum class StartMode {
   kAttach,
 };
 
-// Starts the agent, with TAILFIN_SETTINGS and then `options`; if it runs already, applies `options`
-// and ends a detachment. Gives what went wrong, or nothing.
+// Starts the full agent for good, with TAILFIN_SETTINGS and then `options`; if it runs already,
+// applies `options` and ends a detachment. Gives what went wrong, or nothing. A hazard may keep the
+// agent at a lower level.
 std::string Start(std::string_view options, StartMode mode);
-bool IsStarted();
+// kOutside while the agent does nothing.
+wire::Level CurrentLevel();
 
-// While it lasts the process has no link thread, and no recording. A new stream follows.
-class LinkThreadAway {
- public:
-  LinkThreadAway();
-  LinkThreadAway(const LinkThreadAway&) = delete;
-  LinkThreadAway& operator=(const LinkThreadAway&) = delete;
-  ~LinkThreadAway();
-
- private:
-  int cancel_state_ = 0;
-  bool comes_back_ = false;
-};
-
-// A part of the agent that follows the settings. Its calls come on the link thread.
+// A part of the full agent that follows the settings. Its calls come on the link thread.
 class Component {
  public:
   // Recording has begun, or the settings have changed. Whoever asked is answered after it returns.
@@ -69,8 +58,8 @@ void WakeLink();
 void TickSoon();
 // On the link thread. False if no daemon is connected or it is not reading.
 bool SendToDaemon(std::string_view message, int descriptor = -1);
-// On the link thread. Puts a `tailfin.Notice` in the recording and shows it to whoever changed the
-// settings, for something that does not work as asked.
+// Puts a `tailfin.Notice` in the recording, for something that does not work as asked. On the link
+// thread it is also shown to whoever changed the settings.
 void Notify(const std::string& message);
 // From any thread. Only puts the notice in the recording.
 void RecordNotice(std::string_view message);

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "agent/core/agent.hpp"
+#include "agent/core/level.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/stack.hpp"
 #include "agent/core/writer.hpp"
@@ -45,8 +45,7 @@ extern "C" TAILFIN_API tailfin_type* tailfin_define(const char* name, unsigned f
                                                     const tailfin_field* fields,
                                                     size_t field_count) {
   const ErrnoKept errno_kept;
-  // A foreign-function interface loads the library late, and this is its first call.
-  if (!IsStarted()) Start("", StartMode::kLaunch);
+  StartForOwnEvents();
   if (field_count > wire::kMaxFields) return nullptr;
   std::array<FieldSpec, wire::kMaxFields> specs;
   for (size_t index = 0; index < field_count; ++index) {
@@ -75,7 +74,14 @@ extern "C" TAILFIN_API bool tailfin_emit_since(tailfin_type* type, uint64_t star
 
 extern "C" TAILFIN_API int tailfin_attach(const char* options) {
   const ErrnoKept errno_kept;
-  return Start(OrEmpty(options), StartMode::kAttach).empty() ? 0 : -1;
+  return Attach(OrEmpty(options)).empty() ? 0 : -1;
+}
+
+// Not part of the API: `tailfin detach` has a thread of the process call it.
+extern "C" TAILFIN_API int tailfin_leave(const char* /*options*/) {
+  const ErrnoKept errno_kept;
+  Leave();
+  return 0;
 }
 
 }  // namespace tailfin::agent

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "agent/core/agent.hpp"
+#include "agent/core/fault_area.hpp"
+#include "agent/core/hazards.hpp"
 #include "agent/core/processor.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/signal_stack.hpp"
@@ -28,7 +30,8 @@ struct HostAction {
 constinit std::array<HostAction, kMaxHooks> host_actions{};
 constinit std::atomic<size_t> hooks_made{0};  // Only hands out places, so it has no partner.
 
-constinit std::atomic<bool> is_on{false};  // Stored on the link thread, loaded by all.
+constinit std::atomic<bool> is_on{false};  // Stored before each Refit, and loaded by Hooked.
+constinit std::atomic<bool> takes_samples{false};  // Likewise.
 // A bit for each signal. Set by a hook whose handler returned; loaded before hooking.
 constinit std::atomic<uint64_t> survived_signals{0};
 
@@ -40,9 +43,11 @@ struct Note {
   Fault::State state;
 } note;
 ucontext_t before_note, during_note;
-alignas(64) std::array<char, 64 << 10> note_stack;
+alignas(64) std::array<char, 32 << 10> note_stack;
 
 void WriteNote() {
+  if (HasFaultArea())
+    return NoteInFaultArea(*note.info, *note.context, note.state == Fault::kFatal);
   Writer writer(Context::kSignalHandler);
   if (!writer) return;
   Fault& fault = current_thread->stream->header().fault;
@@ -71,7 +76,7 @@ Fault* OwnFault() {
 void NoteFault(const siginfo_t* info, const void* context, Fault::State state) {
   const ErrnoKept errno_kept;
   const Fault* const fault = OwnFault();
-  if (fault == nullptr || !IsSignalFrame(info, context)) return;
+  if ((fault == nullptr && (!is_on || !HasFaultArea())) || !IsSignalFrame(info, context)) return;
   const SignalsBlocked undisturbed;
   // Returning would end the process under another thread's note. The limit is for a fault in ours.
   for (int tries = 0; is_noting.exchange(true); ++tries) {
@@ -79,7 +84,7 @@ void NoteFault(const siginfo_t* info, const void* context, Fault::State state) {
     if (tries == 500) return;
     syscall(SYS_nanosleep, &pause, nullptr);  // libc's is a cancellation point.
   }
-  if (fault->state != Fault::kFatal) {
+  if (fault == nullptr || fault->state != Fault::kFatal) {
     // The host's signal stack may have room for its own handler and no more.
     note = {info, static_cast<const ucontext_t*>(context), state};
     getcontext(&during_note);
@@ -95,7 +100,7 @@ void NoteFault(const siginfo_t* info, const void* context, Fault::State state) {
 void DieByDefault(int signal, siginfo_t* info, void* context) {
   NoteFault(info, context, Fault::kFatal);
   const SignalAction by_default{};
-  RealSigaction(signal, &by_default, nullptr);
+  next_sigaction(signal, &by_default, nullptr);
   if (!IsSignalFrame(info, context) ||
       syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info) != 0) {
     raise(signal);
@@ -114,6 +119,7 @@ void AfterHandler(int signal) {
     Fault::State noted = Fault::kInHandler;
     fault->state.compare_exchange_strong(noted, Fault::kNone);
   }
+  TakeBackFromFaultArea();
   survived_signals |= uint64_t{1} << signal;
   Refit(signal);
 }
@@ -180,23 +186,24 @@ SignalAction Hooked(int signal, const SignalAction& host) {
   const bool is_left_alone =
       !is_on || host.sa_handler == SIG_IGN ||
       (HasHandler(host) && ((survived_signals >> signal & 1) != 0 || IsJvmHandler(host)));
-  if (signal == SIGSEGV) WantSignalStacks(!is_left_alone);
+  // A host with a handler of its own has chosen the stack for that, and ours is small.
+  if (signal == SIGSEGV) WantSignalStacks(!is_left_alone && (takes_samples || !HasHandler(host)));
   const size_t index = is_left_alone ? kMaxHooks : HookFor(host);
   if (index == kMaxHooks) return host;
   SignalAction hook = host;
   hook.sa_sigaction = kHooks[index];
   hook.sa_flags = SA_SIGINFO | (HasHandler(host) ? host.sa_flags : SA_ONSTACK);
-  if (!HasHandler(host)) hook.sa_mask = AsynchronousSignals();
+  if (!HasHandler(host)) memcpy(&hook.sa_mask, &kAsynchronousSignals, sizeof kAsynchronousSignals);
   return hook;
 }
 
 // Puts a hook on, or takes it off, as the state of things demands.
 void Refit(int signal) {
   SignalAction expected{};
-  RealSigaction(signal, nullptr, &expected);
+  next_sigaction(signal, nullptr, &expected);
   SignalAction wanted = Hooked(signal, Unhooked(expected));
   if (wanted.sa_handler == expected.sa_handler) return;
-  for (SignalAction found{}; RealSigaction(signal, &wanted, &found) == 0;) {
+  for (SignalAction found{}; next_sigaction(signal, &wanted, &found) == 0;) {
     if (found.sa_handler == expected.sa_handler) return;
     expected = std::exchange(wanted, found);  // The host came between the calls, and wins.
   }
@@ -204,27 +211,14 @@ void Refit(int signal) {
 
 class FatalSignals final : public Component {
  public:
-  void Configure(const wire::Settings& /*settings*/) override {
-    hooked_process = getpid();
-    is_on = true;
-    for (const int signal : kFaultSignals) Refit(signal);
-  }
+  void Configure(const wire::Settings& /*settings*/) override { HookFaults(wire::Level::kFull); }
+  void Stop() override { UnhookFaults(); }
 
-  void Stop() override {
-    is_on = false;
-    for (const int signal : kFaultSignals) Refit(signal);
-  }
-
-  // After an attach, nothing tells us that the host has set a handler.
+  // A JVM's own calls do not pass through the hooks, so nothing tells us of its handlers.
   void Tick() override {
     if (++ticks_ % 8 != 0) return;
     for (const int signal : kFaultSignals) Refit(signal);
     ReapSignalStacks();
-  }
-
-  void ForgetParent() override {
-    is_noting = false;
-    KeepOnlyOwnSignalStack();
   }
 
  private:
@@ -237,12 +231,32 @@ constinit FatalSignals fatal_signals;
 
 }  // namespace
 
+void HookFaults(wire::Level level) {
+  if (!MayHandleSignals()) return;
+  takes_samples = level != wire::Level::kPassive;
+  hooked_process = getpid();
+  if (is_on.exchange(true)) return;
+  for (const int signal : kFaultSignals) Refit(signal);
+}
+
+void UnhookFaults() {
+  if (!is_on.exchange(false)) return;
+  for (const int signal : kFaultSignals) Refit(signal);
+}
+
+void ForgetParentsFaults() {
+  is_noting = false;
+  KeepOnlyOwnSignalStack();
+}
+
+bool HasHookedFaults() { return hooks_made != 0; }
+
 bool IsFaultSignal(int signal) { return std::ranges::count(kFaultSignals, signal) != 0; }
 
 int SetHostFaultAction(int signal, const SignalAction* action, SignalAction* previous) {
   const SignalAction hooked =
       action != nullptr ? Hooked(signal, Unhooked(*action)) : SignalAction{};
-  const int result = RealSigaction(signal, action != nullptr ? &hooked : nullptr, previous);
+  const int result = next_sigaction(signal, action != nullptr ? &hooked : nullptr, previous);
   if (result == 0 && previous != nullptr) *previous = Unhooked(*previous);
   return result;
 }

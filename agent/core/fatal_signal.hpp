@@ -6,9 +6,17 @@
 #pragma once
 
 #include "agent/core/host_signals.hpp"
+#include "format/wire/layout.hpp"
 
 namespace tailfin::agent {
 
+// One thread at a time calls these two.
+void HookFaults(wire::Level level);
+void UnhookFaults();
+void ForgetParentsFaults();  // In a forked child. It makes no system call.
+
+// Now or ever, since a host may have kept a hook's address.
+bool HasHookedFaults();
 bool IsFaultSignal(int signal);
 
 // sigaction for those signals, as the host would see it without the hooks.

@@ -1,15 +1,16 @@
-// Where the library is preloaded or linked it stands in front of libc's sigaction and signal, so
-// that the host sees and sets its own actions and never finds ours.
+// Signal actions as the kernel has them, past the hooks that show the host only its own.
 #pragma once
 
 #include <csignal>
+
+#include "agent/core/next_function.hpp"
 
 namespace tailfin::agent {
 
 using SignalAction = struct sigaction;
 
-// libc's sigaction, past the hook.
-int RealSigaction(int signal, const SignalAction* action, SignalAction* previous);
+constinit inline NextFunction<int(int, const SignalAction*, SignalAction*)> next_sigaction{
+    "sigaction"};
 
 inline bool HasHandler(const SignalAction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;

@@ -1,18 +1,12 @@
 #include "agent/core/link.hpp"
 
-#include <dlfcn.h>
 #include <linux/close_range.h>
-#include <linux/membarrier.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/single_threaded.h>
-
-#include <cstring>
-#include <memory>
 
 #include "agent/core/daemon_socket.hpp"
+#include "agent/core/os_threads.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "format/wire/link.hpp"
 
@@ -21,120 +15,86 @@ namespace {
 
 constexpr int64_t kMillisecond = 1'000'000;
 constexpr int64_t kConnectInterval = 200 * kMillisecond;
+constexpr int64_t kLookInterval = 1000 * kMillisecond;
 constexpr size_t kMaxNotices = 16;
 // Linux never raises it and programs do not use it, so the link thread takes nobody's signal.
 constexpr int kWakeSignal = SIGSTKFLT;
-constexpr const char* kStranded = "the process was forked while the loader's lock was held";
-
-std::string Failure(const std::string& action) { return action + ": " + strerrordesc_np(errno); }
-
-sigset_t WakeSignalSet() {
-  sigset_t wake;
-  sigemptyset(&wake);
-  sigaddset(&wake, kWakeSignal);
-  return wake;
-}
-
-bool RegisterForBarrier() {
-  return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0) == 0;
-}
-
-// glibc ends the process when its count of threads reaches zero, as after pthread_exit in main.
-// Taking the link thread off that count keeps it from holding the process open.
-void AddToThreadCount(int change) {
-  static auto* const count = static_cast<unsigned*>(dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
-  if (count != nullptr) __atomic_add_fetch(count, change, __ATOMIC_SEQ_CST);
-}
-
-// The process may later change its working folder.
-std::string Absolute(const std::string& path) {
-  const std::unique_ptr<char, decltype(&free)> absolute(realpath(path.c_str(), nullptr), free);
-  return absolute ? absolute.get() : path;
-}
 
 }  // namespace
 
-Link::Link(wire::Settings settings, bool detached)
-    : settings_(std::move(settings)), detached_(detached) {
-  sem_init(&answered_, 0, 0);
-  PublishSettings();
-}
-
-Link* Link::MakeSuccessor() const {
-  const Legacy& legacy = *legacy_.load(std::memory_order_acquire);
-  return legacy.detached ? nullptr : new Link(legacy.settings, false);
+bool Link::CopySettingsInChild(wire::Settings& settings) const {
+  const Inheritance& inheritance = *inheritance_.load(std::memory_order_acquire);
+  settings = inheritance.settings;
+  return !inheritance.detached;
 }
 
 void Link::PublishSettings() {
-  delete legacy_.exchange(new Legacy{settings_, detached_}, std::memory_order_release);
+  delete inheritance_.exchange(new Inheritance{settings_, detached_}, std::memory_order_release);
 }
 
-std::string Link::Ask(std::string_view options, StartMode mode) {
-  if (pid_ != getpid()) return "this process was forked without glibc's fork, so it cannot record";
-  Request request{options, mode, {}};
+std::string Link::StartThread(const wire::Settings& settings, const std::string& notice,
+                              StartMode mode) {
+  settings_ = settings;
+  first_notice_ = notice;
+  detached_ = mode == StartMode::kAttach;  // Until the daemon has answered.
+  PublishSettings();
+  // With one thread, registering is instant; with more it takes 10 ms, and so is left for later.
+  register_barrier_at_ = HasOnlyEverHadOneThread() && RegisterForBarrier()
+                             ? 0
+                             : wire::SteadyNow() + 1000 * kMillisecond;
+  sem_init(&answered_, 0, 0);
+  Request request{"", mode};
   request_.store(&request, std::memory_order_release);
-  if (has_thread_) {
-    Wake();
-  } else if (std::string error = StartThread(); !error.empty()) {
-    request_ = nullptr;
-    return error;
+  const auto run = [](void* link) -> void* {
+    static_cast<Link*>(link)->Run();
+    return nullptr;
+  };
+  errno = StartOwnThread(thread_.emplace(), run, this);
+  if (errno != 0) {
+    thread_.reset();
+    return Failure("the agent cannot start its thread");
   }
   while (sem_wait(&answered_) != 0) {
   }
   return request.error;
 }
 
-bool Link::EndThread() {
-  if (pid_ != getpid() || !has_thread_) return false;
-  const pid_t id = thread_id_;
-  Request request{"", StartMode::kLaunch, {}, true};
+std::string Link::Ask(std::string_view options, StartMode mode) {
+  Request request{options, mode};
   request_.store(&request, std::memory_order_release);
   Wake();
   while (sem_wait(&answered_) != 0) {
   }
-  if (!request.error.empty()) return false;
-  has_thread_ = false;
-  // One more pause follows its end, since its id goes a moment before its place in the process.
-  for (bool lives = true; lives; usleep(100)) lives = tgkill(pid_, id, 0) == 0;
-  return !detached_;
+  return request.error;
 }
 
-// The thread's descriptors go with it.
-void Link::Leave() {
-  const bool was_detached = detached_;
-  if (stream_ != nullptr) Detach();
-  detached_ = was_detached;
-  PublishSettings();
-  Disconnect();
-  stream_ = nullptr;
+Stream* Link::EndThread(Ending ending) {
+  if (!thread_) return nullptr;
+  const pid_t id = thread_id_;
+  Request request{"", StartMode::kLaunch, {}, ending};
+  request_.store(&request, std::memory_order_release);
+  Wake();
+  pthread_join(*std::exchange(thread_, std::nullopt), nullptr);
   thread_id_ = 0;
-  AddToThreadCount(1);
-  sem_post(&answered_);
+  // One more pause follows its end, since its id goes a moment before its place in the process.
+  for (bool lives = true; lives; usleep(100)) lives = tgkill(pid_, id, 0) == 0;
+  return std::exchange(stream_, nullptr);
+}
+
+// The daemon reads the level in the header when it sees the socket close.
+void Link::Leave(Ending ending) {
+  if (recording_) {
+    for (Component* part = components; part != nullptr; part = part->next) part->Stop();
+    if (ending == Ending::kKeepsStream) stream_->header().level = wire::Level::kSampling;
+  }
+  if (!recording_ || ending == Ending::kEndsStream) Stream::SetLive(nullptr);
+  recording_ = false;
+  if (stream_ != nullptr) stream_->CloseDescriptor();
+  Disconnect();
 }
 
 void Link::Wake() const {
   if (const pid_t id = thread_id_; id != 0) tgkill(pid_, id, kWakeSignal);
-}
-
-std::string Link::StartThread() {
-  // With one thread, registering is instant; with more it takes 10 ms, and so is left for later.
-  register_barrier_at_ = __libc_single_threaded != 0 && RegisterForBarrier()
-                             ? 0
-                             : wire::SteadyNow() + 1000 * kMillisecond;
-  sigset_t all;
-  sigfillset(&all);
-  const SignalsBlocked inherited(all);
-  pthread_t thread;
-  const auto run = [](void* link) -> void* {
-    static_cast<Link*>(link)->Run();
-    return nullptr;
-  };
-  errno = pthread_create(&thread, nullptr, run, this);
-  if (errno != 0) return Failure("the agent cannot start its thread");
-  pthread_detach(thread);
-  AddToThreadCount(-1);
-  has_thread_ = true;
-  return "";
 }
 
 // Gives what went wrong, or nothing.
@@ -144,44 +104,51 @@ std::string Link::TakeOwnDescriptors() {
   }
   // Nothing of ours may get a number that a library takes for a standard stream.
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) open("/", O_PATH);
-  const sigset_t wake = WakeSignalSet();
+  sigset_t wake;
+  sigemptyset(&wake);
+  sigaddset(&wake, kWakeSignal);
   wake_fd_ = signalfd(-1, &wake, SFD_NONBLOCK);
   return wake_fd_ < 0 ? Failure("the agent cannot make a signalfd") : "";
 }
 
-void Link::RefuseForever(const std::string& defect) {
-  const sigset_t wake = WakeSignalSet();
-  for (;;) {
-    if (Request* request = request_.exchange(nullptr, std::memory_order_acquire)) {
-      request->error = defect;
-      sem_post(&answered_);
-    }
-    sigwaitinfo(&wake, nullptr);
-  }
-}
-
 void Link::Run() {
-  prctl(PR_SET_NAME, wire::kLinkThreadName);
-  const std::string defect = TakeOwnDescriptors();
+  BecomeOwnThread(wire::kLinkThreadName);
+  std::string defect = TakeOwnDescriptors();
   thread_id_ = gettid();
-  if (!defect.empty()) RefuseForever(defect);
-  for (;;) {
+  if (!defect.empty()) {
+    request_.exchange(nullptr, std::memory_order_acquire)->error = std::move(defect);
+    sem_post(&answered_);
+    return;
+  }
+  do {
     if (Request* request = request_.exchange(nullptr, std::memory_order_acquire)) {
-      if (request->ends_thread) return Leave();
+      if (request->ending) return Leave(*request->ending);
       Answer(*request);
     }
     Wait();
-  }
+  } while (!IsLastThread());
+}
+
+// The host's threads have all ended past the hooks, as by an inline system call. The process ends
+// with this thread then, and must have the status that it would have had.
+bool Link::IsLastThread() {
+  if (wire::SteadyNow() < next_look_) return false;
+  next_look_ = wire::SteadyNow() + kLookInterval / 2;
+  const std::optional<int> status = CountThreads() == 2 ? ExitStatusOfMainThread() : std::nullopt;
+  if (!status || CountThreads() != 2) return false;
+  if (*status != 0) _exit(*status);
+  return true;
 }
 
 void Link::Wait() {
   const bool seeks_daemon = socket_ < 0 && !detached_;
-  int64_t deadline = INT64_MAX;
-  if (seeks_daemon) deadline = next_connect_;
+  int64_t deadline = wire::SteadyNow() + kLookInterval;
+  if (seeks_daemon) deadline = std::min(deadline, next_connect_);
   if (recording_) deadline = std::min(deadline, next_tick_);
   const timespec timeout = wire::ToTimespec(std::max<int64_t>(deadline - wire::SteadyNow(), 0));
   pollfd watched[] = {{wake_fd_, POLLIN, 0}, {socket_, POLLIN, 0}};
-  ppoll(watched, std::size(watched), deadline == INT64_MAX ? nullptr : &timeout, nullptr);
+  // It fails at once if somebody has lowered the process's limit on descriptors to 1 or less.
+  if (ppoll(watched, std::size(watched), &timeout, nullptr) < 0 && errno == EINVAL) usleep(100'000);
 
   signalfd_siginfo signal;
   const bool woken = watched[0].revents != 0 && read(wake_fd_, &signal, sizeof signal) > 0;
@@ -210,18 +177,7 @@ void Link::Tick(bool woken) {
   }
 }
 
-// It cannot record, but its stream can say so.
-void Link::ReportStranded(Request& request) {
-  if (!detached_ && Connect().empty()) Send(std::string("lost ") + kStranded, -1);
-  if (stream_ != nullptr) Detach();
-  detached_ = true;
-  PublishSettings();
-  request.error = kStranded;
-  sem_post(&answered_);
-}
-
 void Link::Answer(Request& request) {
-  if (is_stranded_) return ReportStranded(request);
   const bool was_detached = detached_;
   request.error = Change(request.options);
   if (request.error.empty()) {
@@ -251,7 +207,7 @@ void Link::ReadMessages() {
       Detach();
       Send("ok " + Status(), -1);
     } else if (word == "set" || word == "resume") {
-      const std::string error = Obey(argument, word == "resume");
+      const std::string error = FollowOrder(argument, word == "resume");
       Send(error.empty() ? "ok " + Status() : "error " + error, -1);
     } else {
       for (Component* part = components; part != nullptr; part = part->next) {
@@ -263,8 +219,7 @@ void Link::ReadMessages() {
   }
 }
 
-std::string Link::Obey(std::string_view options, bool resumes) {
-  if (is_stranded_) return std::string(kStranded) + "; use `tailfin attach --outside`";
+std::string Link::FollowOrder(std::string_view options, bool resumes) {
   const wire::Settings earlier = settings_;
   const bool was_detached = detached_;
   std::string error = Change(options);
@@ -287,13 +242,13 @@ std::string Link::Change(std::string_view options) {
   if (stream_ != nullptr && changed.home != settings_.home) {
     pollfd daemon{socket_, POLLRDHUP, 0};
     if (recording_ && socket_ >= 0 && poll(&daemon, 1, 0) == 0) {
-      return "the daemon in " + settings_.home + " records it already; use that TAILFIN_HOME";
+      return DescribeOtherDaemon(settings_.home);
     }
     // Another repository gets a stream of its own.
     Detach();
     Disconnect();
-    close(stream_->descriptor());
-    stream_ = nullptr;
+    stream_->CloseDescriptor();
+    std::exchange(stream_, nullptr)->Retire(false);
   }
   if (stream_ != nullptr && changed.buffer_size != settings_.buffer_size) {
     return "--buffer is fixed once recording has begun; restart the process to change it";
@@ -305,12 +260,14 @@ std::string Link::Change(std::string_view options) {
 
 std::string Link::Connect() {
   next_connect_ = wire::SteadyNow() + kConnectInterval;
-  socket_ = settings_.home.empty() ? ChooseHome() : ConnectToDaemon(settings_.home);
+  const bool chooses_home = settings_.home.empty();
+  socket_ = ConnectToDaemon(settings_.home);
+  if (chooses_home && socket_ >= 0) PublishSettings();
   std::string error;
   if (socket_ < 0) {
-    error = Failure("the process cannot reach the daemon in " + settings_.home);
+    error = DescribeMissingDaemon(settings_.home);
   } else if (stream_ == nullptr && (stream_ = Stream::Create(settings_.buffer_size)) == nullptr) {
-    error = Failure("the process cannot have memory for its buffer") + "; try a smaller --buffer";
+    error = DescribeLackOfMemory("its buffer") + ", or try a smaller --buffer";
     Send("error " + error, -1);
     next_connect_ = wire::SteadyNow() + 300 * kConnectInterval;
   } else {
@@ -320,19 +277,6 @@ std::string Link::Connect() {
   }
   if (!error.empty()) Disconnect();
   return error;
-}
-
-// The choice lasts, since a daemon that starts again goes back to the streams that it had.
-int Link::ChooseHome() {
-  if (own_home == nullptr) return -1;
-  for (const char* home : {own_home->c_str(), wire::kSystemHome}) {
-    const int socket = ConnectToDaemon(home);
-    if (socket < 0) continue;
-    settings_.home = Absolute(home);
-    PublishSettings();
-    return socket;
-  }
-  return -1;
 }
 
 void Link::Disconnect() {
@@ -346,7 +290,7 @@ void Link::Configure() {
   Stream::SetLive(stream_);
   recording_ = true;
   PublishSettings();
-  if (startup_notice != nullptr) Notify(*startup_notice);
+  if (!first_notice_.empty()) Notify(first_notice_);
   for (Component* part = components; part != nullptr; part = part->next) part->Configure(settings_);
   next_tick_ = wire::SteadyNow() + 10 * kMillisecond;
 }
@@ -363,12 +307,7 @@ void Link::Detach() {
   PublishSettings();
 }
 
-std::string Link::Status() const {
-  std::string status = wire::FormatSettings(settings_);
-  std::replace(status.begin(), status.end(), '\n', ' ');
-  for (const std::string& notice : notices_) status.append("\n").append(notice);
-  return status;
-}
+std::string Link::Status() const { return FormatStatus(settings_, notices_); }
 
 bool Link::Send(std::string_view message, int descriptor) const {
   return socket_ >= 0 &&

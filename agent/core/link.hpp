@@ -4,6 +4,7 @@
 #include <semaphore.h>
 
 #include <atomic>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,21 +15,22 @@ namespace tailfin::agent {
 
 class Link {
  public:
-  // One that begins detached looks for no daemon until it is asked to.
-  Link(wire::Settings settings, bool detached);
+  enum class Ending { kEndsStream, kKeepsStream };
 
-  // From any other thread, one at a time: starts the link thread if need be, hands it the options,
-  // and waits for its answer.
+  // Other threads call these three, one at a time. The first two hand over settings, wait for the
+  // link thread's answer, and give what went wrong. `notice` may be empty.
+  std::string StartThread(const wire::Settings& settings, const std::string& notice,
+                          StartMode mode);
   std::string Ask(std::string_view options, StartMode mode);
+  // Gives the stream, if there is one. Only one that goes on has the sampling level in its header.
+  Stream* EndThread(Ending ending);
   void Wake() const;
-  // Like Ask. Ends the link thread and its stream; Ask begins both anew. True if it was not
-  // detached.
-  bool EndThread();
 
-  // The link that a forked child continues with.
-  Link* MakeSuccessor() const;
-  // Before Ask, in a child where nobody can ever have the loader's lock.
-  void Strand() { is_stranded_ = true; }
+  // While there is no link thread.
+  const wire::Settings& settings() const { return settings_; }
+  bool is_detached() const { return detached_; }
+  // False if the parent was detached.
+  bool CopySettingsInChild(wire::Settings& settings) const;
 
   // On the link thread.
   bool Send(std::string_view message, int descriptor) const;
@@ -38,34 +40,29 @@ class Link {
 
   // Newest last. Added to only before any link exists.
   static constinit inline Component* components = nullptr;
-  // Set before the link thread starts, which reports it once recording begins.
-  static constinit inline const std::string* startup_notice = nullptr;
-  // Also set before. While the settings name no home, this is tried and then the host-wide one.
-  static constinit inline const std::string* own_home = nullptr;
+  // Stored before its thread exists, and loaded from anywhere. It is never freed.
+  static constinit inline std::atomic<Link*> current{nullptr};
 
  private:
   struct Request {
     std::string_view options;
     StartMode mode;
-    std::string error;
-    bool ends_thread = false;
+    std::string error = {};
+    std::optional<Ending> ending = {};
   };
 
-  std::string StartThread();
   std::string TakeOwnDescriptors();
-  [[noreturn]] void RefuseForever(const std::string& defect);
   void Run();
-  void Leave();
+  void Leave(Ending ending);
+  bool IsLastThread();
   void Wait();
   void Answer(Request& request);
-  void ReportStranded(Request& request);
   void ReadMessages();
   void Tick(bool woken);
 
-  std::string Obey(std::string_view options, bool resumes);
+  std::string FollowOrder(std::string_view options, bool resumes);
   std::string Change(std::string_view options);
   std::string Connect();
-  int ChooseHome();
   void Disconnect();
   void Configure();
   void Detach();
@@ -73,20 +70,20 @@ class Link {
   void PublishSettings();
 
   wire::Settings settings_;
-  bool detached_;
-  bool is_stranded_ = false;
+  bool detached_ = false;
+  std::string first_notice_;
   // What a forked child inherits. fork copies memory at one instant, and the release store in
   // PublishSettings comes after the new copy is whole and before the old one is freed.
-  struct Legacy {
+  struct Inheritance {
     wire::Settings settings;
     bool detached;
   };
-  std::atomic<const Legacy*> legacy_{nullptr};
+  std::atomic<const Inheritance*> inheritance_{nullptr};
 
   // Ask's store releases the request to the link thread; `answered_` gives it back.
   std::atomic<Request*> request_{nullptr};
-  sem_t answered_;
-  bool has_thread_ = false;
+  sem_t answered_{};
+  std::optional<pthread_t> thread_;
   std::atomic<pid_t> thread_id_{0};  // Stored once the thread can be woken; loaded in Wake.
   const pid_t pid_ = getpid();
 
@@ -99,6 +96,7 @@ class Link {
   bool tick_soon_ = false;
   int64_t next_tick_ = 0;
   int64_t next_connect_ = 0;
+  int64_t next_look_ = 0;
   int64_t host_cpu_at_tick_ = 0;
   int64_t register_barrier_at_ = 0;
 };

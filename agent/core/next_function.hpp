@@ -6,25 +6,45 @@
 
 namespace tailfin::agent {
 
-// The function that a hook of the same name stands in front of.
-template <class Signature>
-class NextFunction {
+// The function that a hook of the same name stands in front of: libc's, or another library's hook.
+class NextSymbol {
  public:
-  explicit constexpr NextFunction(const char* name) : name_(name) {}
+  explicit constexpr NextSymbol(const char* name) : name_(name) {}
 
-  Signature* get() {
-    Signature* function = function_.load(std::memory_order_relaxed);
-    if (function == nullptr) {
-      function = reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, name_));
-      function_.store(function, std::memory_order_relaxed);
-    }
-    return function;
+  const char* name() const { return name_; }
+  bool is_known() const { return address_.load(std::memory_order_relaxed) != nullptr; }
+  void* address() {
+    void* const known = address_.load(std::memory_order_relaxed);
+    return known != nullptr ? known : Find();
   }
+  void Set(void* address) { address_.store(address, std::memory_order_relaxed); }
 
  private:
+  [[gnu::noinline]] void* Find() {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    void* found = nullptr;  // Such a build exports no hook, and its sanitizer must see every call.
+#else
+    void* found = dlsym(RTLD_NEXT, name_);
+#endif
+    // libc comes before the agent where only another library is linked to that.
+    if (found == nullptr) found = dlsym(RTLD_DEFAULT, name_);
+    Set(found);
+    return found;
+  }
+
   const char* name_;
-  // No lock guards it, since a fork could leave one held. Every thread stores the same value.
-  std::atomic<Signature*> function_{nullptr};
+  // No lock guards it, since a fork could leave one held. Any of its values can be called.
+  std::atomic<void*> address_{nullptr};
+};
+
+template <class Signature>
+class NextFunction : public NextSymbol {
+ public:
+  using NextSymbol::NextSymbol;
+
+  [[gnu::always_inline]] auto operator()(auto... arguments) {
+    return reinterpret_cast<Signature*>(address())(arguments...);
+  }
 };
 
 }  // namespace tailfin::agent

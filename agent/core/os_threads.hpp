@@ -1,23 +1,44 @@
-// What /proc tells of this process's threads. On the link thread, whose descriptors are private.
+// The process's threads as the kernel sees them, and the agent's own among them.
 #pragma once
 
+#include <pthread.h>
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "agent/core/next_function.hpp"
 
 namespace tailfin::agent {
 
 // The agent's second thread, in a JVM.
 inline constexpr char kWorkerThreadName[] = "tailfin-worker";
 
+constinit inline NextFunction<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)>
+    next_pthread_create{"pthread_create"};
+
+// Starts a joinable thread with a small stack, past the hook. Gives 0 or an error number.
+int StartOwnThread(pthread_t& thread, void* (*routine)(void*), void* argument);
+// An agent's thread calls this first. It then takes no signal but glibc's own, and no sample.
+void BecomeOwnThread(const char* name);
+bool IsOwnThread();
+
+bool HasOnlyEverHadOneThread();
+// For the quick kind of membarrier, which the daemon sends at each new epoch.
+bool RegisterForBarrier();
+
+// A file of /proc, or nothing. Off the link thread it takes a descriptor for a moment.
+std::string ReadProcFile(const char* path);
+
+// Both include the calling thread, and a main thread that has ended.
+std::vector<pid_t> ListThreads();
+size_t CountThreads();  // Far cheaper.
 // All but the calling one.
 std::vector<pid_t> ListOtherThreads();
-// As many, for a fraction of the cost.
-size_t CountOtherThreads();
 // Empty once the thread has ended.
 std::string OsNameOf(pid_t thread);
-// Whether the signal has been raised on the thread and waits there, blocked.
-bool IsHeldBack(pid_t thread, int signal);
+// The status with which the main thread has ended, while others go on.
+std::optional<int> ExitStatusOfMainThread();
 
 }  // namespace tailfin::agent

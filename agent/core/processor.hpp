@@ -17,6 +17,18 @@ namespace tailfin::agent {
 #endif
 }
 
+// Without libc, so past the agent's own hook on `syscall`, and leaving errno alone. An error comes
+// back as its negative number.
+inline long SystemCall(long number, auto... arguments) {
+  const long words[4] = {(long)arguments...};
+  long result = number;
+  asm volatile("mov %4, %%r10; syscall"
+               : "+a"(result)
+               : "D"(words[0]), "S"(words[1]), "d"(words[2]), "r"(words[3])
+               : "rcx", "r10", "r11", "memory");
+  return result;
+}
+
 inline bool IsLeavingSystemCall([[maybe_unused]] const ucontext_t& context) {
 #ifdef __x86_64__
   // The syscall instruction leaves its return address in rcx.

@@ -7,13 +7,14 @@
 #include <cerrno>
 #include <cstdint>
 
+#include "agent/core/processor.hpp"
+
 namespace tailfin::agent {
 
-// Of the word at `address`. Changes errno. The kernel reads the signal set before it finds the
+// Of the word at `address`. The kernel reads the signal set before it finds the
 // request invalid, and no sandbox that lets a program start threads forbids this call.
 inline bool IsReadable(uint64_t address) {
-  return syscall(SYS_rt_sigprocmask, -1, address, nullptr, sizeof(uint64_t)) != 0 &&
-         errno == EINVAL;
+  return SystemCall(SYS_rt_sigprocmask, -1, address, nullptr, sizeof(uint64_t)) == -EINVAL;
 }
 
 }  // namespace tailfin::agent

@@ -1,14 +1,16 @@
 #include "agent/core/sample_signal.hpp"
 
-#include <sched.h>
-
-#include "agent/core/agent.hpp"
+#include "agent/core/os_threads.hpp"
+#include "agent/core/own_memory.hpp"
 #include "agent/core/processor.hpp"
+#include "agent/core/reserved_signal.hpp"
 #include "agent/core/short_threads.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/core/stack.hpp"
 #include "agent/core/thread_control.hpp"
+#include "agent/core/thread_life.hpp"
+#include "format/wire/levels.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -18,39 +20,27 @@ constexpr uint64_t kMissedMask = (uint64_t{1} << 48) - 1;
 // Kernel time waits this long for a sample that shows the system call behind it.
 constexpr int64_t kLongestOwed = 20'000'000;
 
-// Changed under HoldingLock. SetHostSampleAction loads them first without it, to pass quickly.
-constinit std::atomic<int> held_signal{0};
-constinit std::atomic<pid_t> holding_process{0};
-SignalAction host_action;
+constexpr size_t kMaxPerfDescriptors = 1 << 16;
 
-// Handlers take it too, which is safe because its holder takes no signal and never waits.
-class HoldingLock {
- public:
-  HoldingLock() {
-    while (is_locked.exchange(true)) sched_yield();
-  }
-  HoldingLock(const HoldingLock&) = delete;
-  HoldingLock& operator=(const HoldingLock&) = delete;
-  ~HoldingLock() { is_locked = false; }
-
-  static constinit inline std::atomic<bool> is_locked{false};
-
- private:
-  SignalsBlocked blocked_;
+// Only the thread's own handler touches it.
+struct TimerAccount {
+  int settled_timer = -1;
+  int64_t interval = 0;  // At which that timer runs.
+  int64_t owed = 0;      // CPU time that no sample has carried yet.
 };
+constinit thread_local TimerAccount account;
 
-// A vfork child shares the memory of its parent, but not its actions.
-bool IsHeldHere(int signal) {
-  return signal != 0 && signal == held_signal && getpid() == holding_process;
-}
+// Each handler counts itself and then loads Stream::Live; whoever steps back clears that and then
+// loads this. So either the handler does nothing, or it is waited for.
+constinit std::atomic<int> running_handlers{0};
 
 // SetSampleWeights stores these before any timer is armed; the handler loads them. A sample that
 // straddles a change gets the old weight or the new.
 constinit std::atomic<EventType*> cpu_sample{nullptr}, counter_sample{nullptr};
 constinit std::atomic<const wire::Counter*> counter{nullptr};
-constinit std::atomic<int64_t> cpu_interval{0}, counter_period{0};
+constinit std::atomic<int64_t> counter_period{0};
 constinit std::atomic<bool> fine_clock{false};
-constinit std::array<std::atomic<PerfRole>, 1 << 16> perf_roles{};
+constinit std::atomic<std::atomic<PerfRole>*> perf_roles{nullptr};  // By descriptor.
 
 void EmitSample(Writer& writer, EventType& type, const Circumstances& circumstances,
                 const Value* values) {
@@ -74,36 +64,48 @@ void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) 
 int64_t SettleTimer(int timer, int64_t interval) {
   const uint64_t noise = wire::SteadyNow() * 0x9e3779b97f4a7c15 >> 8;
   const int64_t credit =
-      TimerResolution() + TakeCorrection() + static_cast<int64_t>(noise % interval);
+      wire::TimerResolution() + TakeCorrection() + static_cast<int64_t>(noise % interval);
   const itimerspec schedule{wire::ToTimespec(interval),
                             wire::ToTimespec(interval - credit % interval)};
   syscall(SYS_timer_settime, timer, 0, &schedule, nullptr);
   return credit - credit % interval;
 }
 
+int64_t CpuInterval() { return current_thread->stream->header().cpu_interval; }
+
+void Idle(int timer) {
+  if (std::exchange(account, {timer}).interval == 0) return;
+  const itimerspec schedule{wire::ToTimespec(kIdleInterval), wire::ToTimespec(kIdleInterval)};
+  syscall(SYS_timer_settime, timer, 0, &schedule, nullptr);
+}
+
 void OnTimer(const siginfo_t& info, ucontext_t& context) {
   Writer writer(Context::kSignalHandler);
-  const int64_t interval = cpu_interval;
-  if (!writer || interval == 0) return;
-  ThreadState& thread = *current_thread;
+  if (!writer) return;
+  const int64_t interval = CpuInterval();
+  if (interval <= 0) return Idle(info.si_timerid);
   bool is_due = !fine_clock || IsLeavingSystemCall(context);
-  if (std::exchange(thread.settled_timer, info.si_timerid) == info.si_timerid) {
-    thread.cpu_time_owed += interval * (1 + int64_t{info.si_overrun});
-  } else {
+  if (std::exchange(account.settled_timer, info.si_timerid) != info.si_timerid) {
     GiveSignalStack(context);
-    is_due |= thread.cpu_time_owed == 0;  // Its perf event has not begun yet.
+    AskForThreadEnd(Context::kSignalHandler);
+    is_due |= account.owed == 0;  // Its perf event has not begun yet.
     const auto value = reinterpret_cast<uint64_t>(info.si_value.sival_ptr);
-    thread.cpu_time_owed += static_cast<int64_t>(value & kMissedMask) * 1000;
+    account.owed += static_cast<int64_t>(value & kMissedMask) * 1000;
     // An overrun beyond one tick is time in a long system call, or with the signal blocked.
-    thread.cpu_time_owed += std::max<int64_t>(interval * info.si_overrun - TimerResolution(), 0);
-    thread.cpu_time_owed += SettleTimer(info.si_timerid, interval);
+    account.owed += std::max<int64_t>(interval * info.si_overrun - wire::TimerResolution(), 0);
+    account.owed += SettleTimer(info.si_timerid, interval);
+  } else if (account.interval != interval) {
+    account.owed += SettleTimer(info.si_timerid, interval);  // The daemon has ordered another.
+  } else {
+    account.owed += interval * (1 + int64_t{info.si_overrun});
   }
+  account.interval = interval;
   // Perf's clock may run ahead of the thread's, but only now is it known by how much: a busy
   // machine can hide a thread from many ticks, and the timer then brings all that time at once.
-  thread.cpu_time_owed = std::max(thread.cpu_time_owed, -kLongestOwed);
-  if (thread.cpu_time_owed >= (is_due ? interval : kLongestOwed)) {
-    NoteSampledTime(thread.cpu_time_owed);
-    EmitCpuSample(writer, context, std::exchange(thread.cpu_time_owed, 0));
+  account.owed = std::max(account.owed, -kLongestOwed);
+  if (account.owed >= (is_due ? interval : kLongestOwed)) {
+    NoteSampledTime(account.owed);
+    EmitCpuSample(writer, context, std::exchange(account.owed, 0));
   }
 }
 
@@ -111,8 +113,8 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
   Writer writer(Context::kSignalHandler);
   if (!writer) return;
   if (role == PerfRole::kCpuClock) {
-    current_thread->cpu_time_owed -= cpu_interval;
-    EmitCpuSample(writer, context, cpu_interval);
+    account.owed -= CpuInterval();
+    EmitCpuSample(writer, context, CpuInterval());
     return;
   }
   const wire::Counter* const sampled = counter;
@@ -124,24 +126,17 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
   EmitSample(writer, *type, {now, now, TakeSampleStack(writer, context).id}, values);
 }
 
-bool IsOwnSignal(const siginfo_t* info, [[maybe_unused]] const void* context) {
-#ifndef __SANITIZE_THREAD__  // It delivers copies.
-  if (!IsSignalFrame(info, context)) return false;
-#endif
-  if (info->si_code == SI_TIMER) {
-    return (reinterpret_cast<uint64_t>(info->si_value.sival_ptr) & ~kMissedMask) == kTimerMark;
-  }
-  return info->si_code == POLL_IN && static_cast<size_t>(info->si_fd) < perf_roles.size() &&
-         perf_roles[info->si_fd] != PerfRole::kNone;
+PerfRole RoleOf(int descriptor) {
+  const std::atomic<PerfRole>* const roles = perf_roles;
+  const bool is_known = roles != nullptr && static_cast<size_t>(descriptor) < kMaxPerfDescriptors;
+  return is_known ? roles[descriptor].load() : PerfRole::kNone;
 }
 
-void PassToHost(int signal, siginfo_t* info, void* context) {
-  SignalAction action{};
-  if (IsHeldHere(signal)) {
-    const HoldingLock lock;
-    action = host_action;
-  }
-  if (HasHandler(action)) CallHandler(action, signal, info, context);
+// Nobody else ties this signal to a descriptor, but glibc's timers for SIGEV_THREAD raise it.
+bool IsOwnSignal(const siginfo_t& info) {
+  const auto value = reinterpret_cast<uint64_t>(info.si_value.sival_ptr);
+  return info.si_code == POLL_IN ||
+         (info.si_code == SI_TIMER && (value & ~kMissedMask) == kTimerMark);
 }
 
 // The host may have given the thread a signal stack that is just enough for its own handler.
@@ -154,92 +149,32 @@ bool IsSignalStackNearlyFull(const ucontext_t& context) {
 
 [[gnu::noinline]] void TakeSample(const siginfo_t& info, ucontext_t& context) {
   const ErrnoKept errno_kept;
+  ++running_handlers;
   if (info.si_code == SI_TIMER) {
     OnTimer(info, context);
   } else {
-    OnPerfEvent(perf_roles[info.si_fd], context);
+    OnPerfEvent(RoleOf(info.si_fd), context);
   }
+  --running_handlers;
 }
 
 void OnSignal(int signal, siginfo_t* info, void* raw_context) {
-  if (!IsOwnSignal(info, raw_context)) return PassToHost(signal, info, raw_context);
+  if (!IsOwnSignal(*info)) return PassToLibc(signal, info, raw_context);
   auto& context = *static_cast<ucontext_t*>(raw_context);
-  if (!IsSignalStackNearlyFull(context)) TakeSample(*info, context);
-}
-
-bool HasOurHandler(int signal) {
-  SignalAction current{};
-  return signal != 0 && RealSigaction(signal, nullptr, &current) == 0 &&
-         current.sa_sigaction == OnSignal;
-}
-
-void Release() {
-  if (HasOurHandler(held_signal)) {
-    // Ignoring a signal discards those of ours that are still on their way.
-    SignalAction ignore{};
-    ignore.sa_handler = SIG_IGN;
-    if (HasHandler(host_action)) RealSigaction(held_signal, &ignore, nullptr);
-    RealSigaction(held_signal, &host_action, nullptr);
-  }
-  held_signal = 0;
+  if (!IsOwnThread() && !IsSignalStackNearlyFull(context)) TakeSample(*info, context);
 }
 
 }  // namespace
 
-int TakeSampleSignal() {
-  const HoldingLock lock;
-  holding_process = getpid();
-  if (HasOurHandler(held_signal) && !HasHandler(host_action)) return held_signal;
-  Release();
-  SignalAction ours{};
-  ours.sa_sigaction = OnSignal;
-  // A coroutine's or a goroutine's stack may have no room for a signal.
-  ours.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
-  ours.sa_mask = AsynchronousSignals();
-  const auto is_free = [] {
-    return !HasHandler(host_action) || host_action.sa_sigaction == OnSignal;
-  };
-  for (const int signal : {SIGURG, SIGWINCH}) {
-    if (RealSigaction(signal, nullptr, &host_action) != 0 || !is_free()) continue;
-    held_signal = signal;
-    RealSigaction(signal, &ours, &host_action);
-    if (is_free()) {
-      if (HasHandler(host_action)) host_action = {};  // The host had put ours back.
-      return signal;
-    }
-    RealSigaction(signal, &host_action, nullptr);  // The host came between the two calls.
-  }
-  return held_signal = 0;
+int TakeSampleSignal(bool expects_threads) { return TakeReservedSignal(OnSignal, expects_threads); }
+
+void AwaitSampleHandlers() {
+  for (int tries = 0; running_handlers != 0 && tries < 10'000; ++tries) usleep(100);
 }
 
-bool HoldsSampleSignal() {
-  const HoldingLock lock;
-  return !HasHandler(host_action) && HasOurHandler(held_signal);
-}
-
-void ReleaseSampleSignal() {
-  const HoldingLock lock;
-  Release();
-}
-
-void UnlockSampleSignal() { HoldingLock::is_locked = false; }
-
-bool SetHostSampleAction(int signal, const SignalAction* action, SignalAction* previous) {
-  if (!IsHeldHere(signal)) return false;
-  const HoldingLock lock;
-  if (signal != held_signal || !HasOurHandler(signal)) return false;
-  const SignalAction before = host_action;
-  if (action != nullptr) host_action = *action;
-  if (previous != nullptr) *previous = before;
-  if (HasHandler(host_action)) WakeLink();
-  return true;
-}
-
-// The tick is also the step of the coarse clock.
-int64_t TimerResolution() {
-  timespec step{};
-  clock_getres(CLOCK_MONOTONIC_COARSE, &step);
-  return step.tv_nsec;
+void ForgetParentsSamples() {
+  running_handlers = 0;
+  account = {};  // The child's timers count from 0 again.
 }
 
 void SetSampleWeights(const wire::Settings& settings, bool has_fine_clock) {
@@ -251,11 +186,10 @@ void SetSampleWeights(const wire::Settings& settings, bool has_fine_clock) {
                              {"mode", FieldKind::kString}});
   counter_sample = RegisterType({"tailfin.CounterSample", "Counter Sample", kFlags},
                                 {{"counter", FieldKind::kString}, {"count", FieldKind::kLong}});
-  cpu_interval = settings.cpu_interval;
   counter = settings.counter;
   counter_period = settings.counter_period;
   fine_clock = has_fine_clock;
-  ResetShortThreads(has_fine_clock ? 0 : settings.cpu_interval, TimerResolution());
+  ResetShortThreads(has_fine_clock ? 0 : settings.cpu_interval, wire::TimerResolution());
 }
 
 sigval TimerValue(int64_t missed) {
@@ -263,8 +197,11 @@ sigval TimerValue(int64_t missed) {
 }
 
 bool SetPerfRole(int descriptor, PerfRole role) {
-  if (static_cast<size_t>(descriptor) >= perf_roles.size()) return false;
-  perf_roles[descriptor] = role;
+  if (perf_roles == nullptr) {
+    perf_roles = static_cast<std::atomic<PerfRole>*>(MapPrivate(kMaxPerfDescriptors));
+  }
+  if (perf_roles == nullptr || static_cast<size_t>(descriptor) >= kMaxPerfDescriptors) return false;
+  perf_roles.load()[descriptor] = role;
   return true;
 }
 

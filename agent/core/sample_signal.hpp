@@ -1,35 +1,27 @@
-// The signal that interrupts a running thread for a sample, and its handler.
+// The handler that takes a sample when a timer or a perf event interrupts a running thread.
 //
-// It is one that is ignored by default, so a straggler after exec or detach harms nobody. It is
-// raised only by a thread's own CPU time or counters, so a waiting thread never sees EINTR.
+// Only a thread's own CPU time or counters raise the signal, so a waiting thread never sees EINTR.
 #pragma once
 
 #include <csignal>
 #include <cstdint>
 
-#include "agent/core/host_signals.hpp"
 #include "format/wire/settings.hpp"
 
 namespace tailfin::agent {
 
-// Takes a signal that the host does not handle, in the place of the one that it held; 0 if there is
-// none. Nothing may be armed meanwhile.
-int TakeSampleSignal();
-// False once the host has set a handler for it.
-bool HoldsSampleSignal();
-void ReleaseSampleSignal();
-void UnlockSampleSignal();  // In a forked child.
-
-// Does the host's sigaction if it is for the sample signal. Our handler stays, and passes on the
-// host's own signals, until the link thread has moved to another.
-bool SetHostSampleAction(int signal, const SignalAction* action, SignalAction* previous);
-
-// Timers expire only at the scheduler's tick, which comes this often.
-int64_t TimerResolution();
+// Puts the handler on a signal of reserved_signal.hpp, and gives that.
+int TakeSampleSignal(bool expects_threads);
+// Returns once no other thread is in the handler, or after a second.
+void AwaitSampleHandlers();
+void ForgetParentsSamples();  // In a forked child.
 
 // Says what the signals stand for. `has_fine_clock` if perf events do the CPU sampling, and timers
-// only add the time that those cannot see: the kernel's.
+// only add the time that those cannot see: the kernel's. The interval is wire::Header's.
 void SetSampleWeights(const wire::Settings& settings, bool has_fine_clock);
+
+// While the daemon has ordered no samples, timers go on at this interval to hear the next order.
+inline constexpr int64_t kIdleInterval = 100'000'000;
 
 // The value for a CPU timer. Its first sample also carries `missed` nanoseconds.
 sigval TimerValue(int64_t missed);

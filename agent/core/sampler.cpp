@@ -1,22 +1,27 @@
 #include "agent/core/sampler.hpp"
 
-#include <pthread.h>
-
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
 
 #include "agent/core/agent.hpp"
+#include "agent/core/hazards.hpp"
 #include "agent/core/os_threads.hpp"
+#include "agent/core/reserved_signal.hpp"
 #include "agent/core/short_threads.hpp"
 #include "agent/core/signal_mask.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/core/stream.hpp"
+#include "agent/core/thread_life.hpp"
 #include "agent/core/thread_probes.hpp"
+#include "format/wire/levels.hpp"
 
 namespace tailfin::agent {
 namespace {
+
+// A thread that an attach has borrowed must be back in its own code before its timer first fires.
+constexpr int64_t kDelayOfFoundThread = 500'000;
 
 std::string Explain(int error) {
   std::string reason = strerrordesc_np(error);
@@ -38,68 +43,93 @@ std::string Explain(int error) {
   }
 }
 
+// A JVM's thread says twice that it starts. The value is a Threads::generation_.
+constinit thread_local uint64_t announced_in = 0;
+
 // The probes of every thread. Host threads come here only as they start and end.
 class Threads {
  public:
-  void Arm(const wire::Settings& settings, int signal) {
+  void Arm(const wire::Settings& settings) {
     const std::lock_guard lock(mutex_);
-    for (auto& [id, thread] : threads_) Disarm(thread);
-    // The daemon goes on with the threads that it has taken over, for as long as any is sampled.
-    std::erase_if(threads_,
-                  [&](const auto& entry) { return signal == 0 || !entry.second.is_handed_over; });
+    DisarmAll();
     settings_ = settings;
-    signal_ = signal;
-    wants_fine_clock_ = settings.cpu_interval != 0 && settings.cpu_interval < TimerResolution();
-    if (signal != 0) SetSampleWeights(settings, wants_fine_clock_);
+    has_link_ = IsOwnThread();
+    wants_fine_clock_ =
+        has_link_ && settings.cpu_interval != 0 && settings.cpu_interval < wire::TimerResolution();
+    wants_counter_ = has_link_ && settings.counter != nullptr;
+    may_open_perf_ = (wants_fine_clock_ || wants_counter_) && MayOpenPerfEvents(settings);
+    SetSampleWeights(settings, wants_fine_clock_);
+    signal_ = TakeSampleSignal(false);
+  }
+
+  void Disarm() {
+    const std::lock_guard lock(mutex_);
+    DisarmAll();
+    signal_ = 0;
+    ReleaseReservedSignal();
+  }
+
+  // The process has had one thread so far, unless libc has started some of its own.
+  void KeepSignal() {
+    const std::lock_guard lock(mutex_);
+    if (signal_ == 0) return;
+    const bool moves = signal_ != kSetIdSignal;
+    for (auto& [id, thread] : threads_) {
+      if (moves) DeleteTimer(std::exchange(thread.timer, -1));
+    }
+    signal_ = TakeSampleSignal(true);
+    for (auto& [id, thread] : threads_) {
+      if (moves && !thread.has_ended) StartTimer(id, thread, 0, 0);
+    }
+  }
+
+  void StopOpeningPerfEvents() {
+    const std::lock_guard lock(mutex_);
+    may_open_perf_ = false;
   }
 
   // True if the next scan should come soon.
   bool Scan(bool is_first) {
+    if (!IsArmed()) return false;
     // Listing is the costly part. If as many threads exist as are known, and those all live on,
     // there is no other.
     const std::vector<pid_t> known = ListKnown();
-    const bool is_whole = !known.empty() && known.size() == CountOtherThreads();
+    const bool is_whole = !known.empty() && known.size() + IsOwnThread() == CountThreads();
     Findings found = is_whole ? Visit(known, is_first) : Findings();
     if (!is_whole || found.has_ended_thread) {
-      found.wants_next_soon |= Visit(ListOtherThreads(), is_first).wants_next_soon;
+      std::vector<pid_t> ids = ListOtherThreads();
+      if (!IsOwnThread()) ids.push_back(gettid());  // Last, since it uses its delay meanwhile.
+      found.has_new_thread |= Visit(ids, is_first).has_new_thread;
       ForgetEnded();
     }
     const std::lock_guard lock(mutex_);
-    if (const int error = std::exchange(timer_error_, 0); error != 0) {
-      Notify("some threads are not sampled, for want of a timer: " + Explain(error));
-    }
-    return found.wants_next_soon;
+    ReportTimerError();
+    return found.has_new_thread;
   }
 
   void AddCallingThread() {
     const std::lock_guard lock(mutex_);
-    if (signal_ == 0) return;
-    const auto [entry, is_new] = threads_.try_emplace(gettid());
-    Thread& thread = entry->second;
-    thread.seen_in_scan = scan_;
-    if (is_new) NoteThreadStart();
-    if (is_new || std::exchange(thread.has_ended, false)) StartTimer(entry->first, thread, 0);
-    if (wants_fine_clock_ || settings_.counter != nullptr) WakeLink();
+    if (signal_ == 0 || std::exchange(announced_in, generation_) == generation_) return;
+    // An entry may be that of an earlier thread with this id.
+    const auto entry = threads_.try_emplace(gettid()).first;
+    Disarm(entry->second);
+    entry->second = {.seen_in_scan = scan_};
+    NoteThreadStart();
+    StartTimer(entry->first, entry->second, 0, 0);
+    if (wants_fine_clock_ || wants_counter_) WakeLink();
+    if (!has_link_) ReportTimerError();
   }
 
-  // Timers count against a limit, so a thread's goes at once. The rest waits for a scan, which must
-  // not take it for a new one meanwhile.
+  // Timers count against a limit, so a thread's goes at once. Only the link thread can close the
+  // rest, in a scan, which must not take the thread for a new one meanwhile.
   void RemoveCallingThread() {
     const std::lock_guard lock(mutex_);
+    announced_in = 0;
     const auto entry = threads_.find(gettid());
     if (entry == threads_.end()) return;
     DeleteTimer(std::exchange(entry->second.timer, -1));
     entry->second.has_ended = true;
-  }
-
-  // As the argument of an `observe` message.
-  std::string ListHandedOver() {
-    const std::lock_guard lock(mutex_);
-    std::string list;
-    for (const auto& [id, thread] : threads_) {
-      if (thread.is_handed_over) list.append(std::to_string(id)).append(" ");
-    }
-    return list;
+    if (!has_link_) threads_.erase(entry);
   }
 
  private:
@@ -109,16 +139,18 @@ class Threads {
     int counter_event = -1;
     bool tried_perf = false;
     bool has_ended = false;
-    bool is_handed_over = false;
-    bool was_blocking = false;
-    int64_t check_mask_at = 0;  // In its own CPU time.
     uint64_t seen_in_scan = 0;
   };
 
   struct Findings {
-    bool wants_next_soon = false;
+    bool has_new_thread = false;
     bool has_ended_thread = false;
   };
+
+  bool IsArmed() {
+    const std::lock_guard lock(mutex_);
+    return signal_ != 0;
+  }
 
   std::vector<pid_t> ListKnown() {
     const std::lock_guard lock(mutex_);
@@ -139,14 +171,14 @@ class Threads {
       const int64_t cpu_time = wire::ReadNanos(CpuClockOf(id));
       found.has_ended_thread |= cpu_time == 0;  // Or one that is yet to run.
       const std::lock_guard lock(mutex_);
+      if (signal_ == 0) break;
       const auto [entry, is_new] = threads_.try_emplace(id);
       Thread& thread = entry->second;
       thread.seen_in_scan = scan_;
-      found.wants_next_soon |= is_new;
-      if (thread.has_ended || thread.is_handed_over || (cpu_time == 0 && !is_new)) continue;
-      if (is_new) StartTimer(id, thread, is_first ? 0 : cpu_time);
-      if (!std::exchange(thread.tried_perf, true)) OpenPerfEvents(id, thread);
-      found.wants_next_soon |= CheckSignalMask(id, thread, cpu_time);
+      found.has_new_thread |= is_new;
+      if (thread.has_ended || (cpu_time == 0 && !is_new)) continue;
+      if (is_new) StartTimer(id, thread, kDelayOfFoundThread, is_first ? 0 : cpu_time);
+      if (IsOwnThread() && !std::exchange(thread.tried_perf, true)) OpenPerfEvents(id, thread);
     }
     return found;
   }
@@ -162,40 +194,36 @@ class Threads {
     });
   }
 
-  // A thread that keeps the signal blocked is left to the daemon. True if this one may be such.
-  bool CheckSignalMask(pid_t id, Thread& thread, int64_t cpu_time) {
-    constexpr int64_t kLeast = 10'000'000, kMost = 1'000'000'000;
-    if (thread.check_mask_at == 0) thread.check_mask_at = cpu_time + kLeast;
-    if (cpu_time < thread.check_mask_at) return false;
-    const bool is_blocking = IsHeldBack(id, signal_);
-    thread.check_mask_at = cpu_time + (is_blocking ? kLeast : std::clamp(cpu_time, kLeast, kMost));
-    if (!std::exchange(thread.was_blocking, is_blocking) || !is_blocking) return is_blocking;
-    Disarm(thread);
-    thread.is_handed_over = true;
-    SendToDaemon("observe " + std::to_string(id));
-    Notify(std::string("some threads block SIG") + sigabbrev_np(signal_) +
-           ", so they are sampled from outside, and not from their very start");
-    return false;
+  void StartTimer(pid_t id, Thread& thread, int64_t delay, int64_t missed) {
+    const Stream* const stream = Stream::Live();
+    if (settings_.cpu_interval == 0 || stream == nullptr) return;
+    const int64_t ordered = stream->header().cpu_interval;
+    thread.timer = StartCpuTimer(id, signal_, ordered > 0 ? ordered : kIdleInterval, delay, missed);
+    if (thread.timer < 0 && errno != EINVAL) timer_error_ = errno;  // EINVAL: it has just ended.
   }
 
-  void StartTimer(pid_t id, Thread& thread, int64_t missed) {
-    if (settings_.cpu_interval == 0) return;
-    thread.timer = StartCpuTimer(id, signal_, settings_.cpu_interval, missed);
-    if (thread.timer < 0 && errno != EINVAL) timer_error_ = errno;  // EINVAL: it has just ended.
+  void ReportTimerError() {
+    if (timer_error_ == 0 || std::exchange(has_reported_, true)) return;
+    Notify("some threads are not sampled, for want of a timer: " + Explain(timer_error_));
+  }
+
+  int Open(pid_t id, PerfRole role) const {
+    errno = EPERM;
+    return may_open_perf_ ? OpenPerfEvent(id, signal_, role, settings_) : -1;
   }
 
   void OpenPerfEvents(pid_t id, Thread& thread) {
     if (wants_fine_clock_) {
-      thread.clock_event = OpenPerfEvent(id, signal_, PerfRole::kCpuClock, settings_);
+      thread.clock_event = Open(id, PerfRole::kCpuClock);
       if (thread.clock_event < 0 && errno != ESRCH) {
         Notify("CPU sampling uses timers, which fire at most every " +
-               wire::detail::FormatInterval(TimerResolution()) + ": " + Explain(errno));
+               wire::detail::FormatInterval(wire::TimerResolution()) + ": " + Explain(errno));
         wants_fine_clock_ = false;
         SetSampleWeights(settings_, false);
       }
     }
-    if (settings_.counter != nullptr) {
-      thread.counter_event = OpenPerfEvent(id, signal_, PerfRole::kCounter, settings_);
+    if (wants_counter_) {
+      thread.counter_event = Open(id, PerfRole::kCounter);
       if (thread.counter_event < 0 && errno != ESRCH) {
         const std::string who = errno == EMFILE ? "thread " + std::to_string(id) : "threads";
         Notify(who + " cannot count " + std::string(settings_.counter->name) + ": " +
@@ -204,88 +232,63 @@ class Threads {
     }
   }
 
-  static void Disarm(Thread& thread) {
+  // Perf events are in the link thread's table of descriptors; elsewhere the numbers are the
+  // host's.
+  void Disarm(Thread& thread) {
     DeleteTimer(std::exchange(thread.timer, -1));
-    ClosePerfEvent(std::exchange(thread.clock_event, -1));
-    ClosePerfEvent(std::exchange(thread.counter_event, -1));
+    for (int* const event : {&thread.clock_event, &thread.counter_event}) {
+      if (*event >= 0) unused_events_.push_back(std::exchange(*event, -1));
+    }
+    if (!IsOwnThread()) return;
+    for (const int event : std::exchange(unused_events_, {})) ClosePerfEvent(event);
   }
+
+  void DisarmAll() {
+    for (auto& [id, thread] : threads_) Disarm(thread);
+    Thread none;
+    Disarm(none);
+    threads_.clear();
+    timer_error_ = 0;
+    has_reported_ = false;
+    generation_ = ++generations;
+  }
+
+  static constinit inline uint64_t generations = 0;  // It goes on counting in a forked child.
 
   std::mutex mutex_;
   std::unordered_map<pid_t, Thread> threads_;
+  std::vector<int> unused_events_;
   wire::Settings settings_;
   int signal_ = 0;
+  bool has_link_ = false;
   bool wants_fine_clock_ = false;
+  bool wants_counter_ = false;
+  bool may_open_perf_ = false;
+  uint64_t generation_ = 0;
   uint64_t scan_ = 0;
   int timer_error_ = 0;
+  bool has_reported_ = false;
 };
 
-// The link thread's store publishes it to starting threads. Never freed.
+// StartSampling's store publishes it to starting threads. Never freed.
 constinit std::atomic<Threads*> threads{nullptr};
-pthread_key_t timer_hook;
-bool has_timer_hook = false;
+// GiveUpSampling stores it and then stops; StartSampling starts and then loads it.
+constinit std::atomic<wire::Hazard> sampling_hazard{wire::Hazard::kNone};
 
 Threads* LiveThreads() { return Stream::Live() != nullptr ? threads.load() : nullptr; }
 
+void TellHazard() {
+  const Stream* const stream = Stream::Live();
+  if (stream == nullptr) return;
+  stream->header().hazard = sampling_hazard.load();
+  stream->layout().AddToDoorbell(stream->layout().doorbell_level());
+}
+
 class Sampler final : public Component {
  public:
-  void Configure(const wire::Settings& settings) override {
-    if (!has_timer_hook) {
-      has_timer_hook = 0 == pthread_key_create(&timer_hook, [](void*) {
-                         if (Threads* const live = LiveThreads()) live->RemoveCallingThread();
-                         NoteThreadEnd();
-                         TakeBackSignalStack();
-                       });
-    }
-    if (threads == nullptr) threads = new Threads;
-    if (settings.cpu_interval == 0 && settings.counter == nullptr) return Stop();
-    delete std::exchange(settings_, new wire::Settings(settings));
-    Restart();
-  }
-
-  void Stop() override {
-    threads.load()->Arm({}, 0);
-    ReleaseSampleSignal();
-    delete std::exchange(settings_, nullptr);
-    signal_ = 0;
-    leaves_all_to_daemon_ = false;
-  }
-
-  void Tick() override {
-    if (settings_ == nullptr) return;
-    if (signal_ != 0 && !HoldsSampleSignal()) return Restart();
-    if (signal_ != 0 && threads.load()->Scan(false)) TickSoon();
-    // A restarted daemon knows nothing of it.
-    if (++ticks_ % 32 != 0) return;
-    const std::string list = leaves_all_to_daemon_ ? "all" : threads.load()->ListHandedOver();
-    if (!list.empty()) SendToDaemon("observe " + list);
-  }
-
-  void ForgetParent() override {
-    threads = nullptr;
-    settings_ = nullptr;
-    leaves_all_to_daemon_ = false;
-    UnlockSampleSignal();
-  }
-
- private:
-  void Restart() {
-    Threads& all = *threads.load();
-    all.Arm({}, signal_);
-    signal_ = leaves_all_to_daemon_ ? 0 : TakeSampleSignal();
-    all.Arm(*settings_, signal_);
-    leaves_all_to_daemon_ = signal_ == 0;
-    if (!leaves_all_to_daemon_) {
-      all.Scan(true);
-      return;
-    }
-    SendToDaemon("observe all");
-    Notify("the process handles both SIGURG and SIGWINCH, so it is sampled from outside");
-  }
-
-  const wire::Settings* settings_ = nullptr;  // Null while nothing is sampled.
-  int signal_ = 0;
-  bool leaves_all_to_daemon_ = false;
-  uint32_t ticks_ = 0;
+  void Configure(const wire::Settings& settings) override { StartSampling(settings, false); }
+  void Stop() override { StopSampling(); }
+  void Tick() override { SampleNewThreads(); }
 };
 
 constinit Sampler sampler;
@@ -295,13 +298,65 @@ constinit Sampler sampler;
 
 }  // namespace
 
+void StartSampling(const wire::Settings& settings, bool is_starting) {
+  Stream::Live()->header().cpu_interval = settings.cpu_interval;
+  if (settings.cpu_interval == 0 && settings.counter == nullptr) return StopSampling();
+  if (sampling_hazard == wire::Hazard::kNone) {
+    if (threads == nullptr) threads = new Threads;
+    threads.load()->Arm(settings);
+    if (is_starting) {
+      GiveSignalStack();
+      threads.load()->AddCallingThread();
+    } else {
+      threads.load()->Scan(true);
+    }
+  }
+  if (sampling_hazard != wire::Hazard::kNone) GiveUpSampling(sampling_hazard);
+}
+
+void StopSampling() {
+  Threads* const all = threads;
+  all != nullptr ? all->Disarm() : ReleaseReservedSignal();
+}
+
+void GiveUpSampling(wire::Hazard hazard) {
+  sampling_hazard = hazard;
+  StopSampling();
+  TellHazard();
+}
+
+wire::Hazard SamplingHazard() { return sampling_hazard; }
+
 void SampleThisThread() {
   Threads* const live = LiveThreads();
   if (live == nullptr) return;
   const ErrnoKept errno_kept;
-  live->AddCallingThread();
   GiveSignalStack();
-  if (has_timer_hook) pthread_setspecific(timer_hook, live);
+  live->AddCallingThread();
+  AskForThreadEnd(Context::kThread);
+}
+
+void StopSamplingThisThread() {
+  if (Threads* const live = LiveThreads()) live->RemoveCallingThread();
+  NoteThreadEnd();
+}
+
+void SampleNewThreads() {
+  Threads* const live = LiveThreads();
+  if (live != nullptr && live->Scan(false) && IsOwnThread()) TickSoon();
+}
+
+void ForgetParentsTimers() {
+  threads = nullptr;
+  ForgetParentsSamples();
+}
+
+void StopOpeningPerfEvents() {
+  if (Threads* const live = LiveThreads()) live->StopOpeningPerfEvents();
+}
+
+void KeepSampleSignal() {
+  if (Threads* const live = LiveThreads()) live->KeepSignal();
 }
 
 }  // namespace tailfin::agent

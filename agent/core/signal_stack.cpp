@@ -1,24 +1,30 @@
 #include "agent/core/signal_stack.hpp"
 
-#include <sys/mman.h>
+#include <unistd.h>
 
-#include <csignal>
+#include <array>
+#include <atomic>
+#include <utility>
 
-#include "agent/core/stream.hpp"
+#include "agent/core/own_memory.hpp"
+#include "agent/core/signal_mask.hpp"
 
 namespace tailfin::agent {
 namespace {
 
 // Stacks share mappings, of which a process may have only so many. Untouched, they cost nothing.
-constexpr size_t kStackSize = 64 << 10;
-constexpr size_t kStacksPerSlab = 32;
+// A signal frame takes up to 11 KiB, and a sample 3 KiB.
+constexpr size_t kStackSize = 28 << 10;
+constexpr size_t kStacksPerSlab = 4;
 constexpr size_t kMaxStacks = 4096;
+constexpr pid_t kKeptForGood = -1;
 
-constinit std::atomic<bool> is_wanted{false};  // Stored on the link thread, loaded by all.
+constinit std::atomic<bool> is_wanted{false};  // A hint to starting threads; it guards no data.
 // The thread that has each stack, or 0. Whoever swaps a 0 out has the stack, until it is 0 again.
 constinit std::array<std::atomic<pid_t>, kMaxStacks> owners{};
 constinit std::array<std::atomic<char*>, kMaxStacks / kStacksPerSlab> slabs{};  // Each set once.
 constinit std::atomic<uint32_t> given_since_reaping{0};  // A hint for when to reap.
+constinit thread_local std::atomic<pid_t>* own_entry = nullptr;
 
 char* StackAt(size_t index) {
   char* const slab = slabs[index / kStacksPerSlab];
@@ -36,8 +42,7 @@ bool MapSlabOf(size_t index) {
   return true;
 }
 
-bool ReplaceIfNone(stack_t& stack) {
-  if (stack.ss_size != 0 || !is_wanted) return false;
+bool TakeEntry() {
   const pid_t id = gettid();
   for (size_t index = 0; index < kMaxStacks; ++index) {
     pid_t none = 0;
@@ -45,24 +50,16 @@ bool ReplaceIfNone(stack_t& stack) {
     if (!MapSlabOf(index)) return false;
     if (!owners[index].compare_exchange_strong(none, id)) continue;
     ++given_since_reaping;
-    stack = {.ss_sp = StackAt(index), .ss_flags = 0, .ss_size = kStackSize};
+    own_entry = &owners[index];
     return true;
   }
   return false;
 }
 
-// Null unless the calling thread's stack is one of ours.
-std::atomic<pid_t>* FindOwnEntry() {
-  stack_t current{};
-  if (sigaltstack(nullptr, &current) != 0 || current.ss_size == 0) return nullptr;
-  for (size_t slab = 0; slab < slabs.size() && slabs[slab] != nullptr; ++slab) {
-    const uintptr_t offset = reinterpret_cast<uintptr_t>(current.ss_sp) -
-                             reinterpret_cast<uintptr_t>(slabs[slab].load());
-    if (offset / kStackSize < kStacksPerSlab) {
-      return &owners[slab * kStacksPerSlab + offset / kStackSize];
-    }
-  }
-  return nullptr;
+bool ReplaceIfNone(stack_t& stack) {
+  if (stack.ss_size != 0 || !is_wanted || (own_entry == nullptr && !TakeEntry())) return false;
+  stack = {.ss_sp = StackAt(own_entry - owners.data()), .ss_flags = 0, .ss_size = kStackSize};
+  return true;
 }
 
 }  // namespace
@@ -71,17 +68,24 @@ void WantSignalStacks(bool wanted) { is_wanted = wanted; }
 
 void GiveSignalStack() {
   stack_t stack{};
-  if (is_wanted && sigaltstack(nullptr, &stack) == 0 && ReplaceIfNone(stack)) {
-    sigaltstack(&stack, nullptr);
+  if (is_wanted && SystemCall(SYS_sigaltstack, nullptr, &stack) == 0 && ReplaceIfNone(stack)) {
+    SystemCall(SYS_sigaltstack, &stack, nullptr);
   }
 }
 
 void GiveSignalStack(ucontext_t& context) { ReplaceIfNone(context.uc_stack); }
 
+bool IsOwnSignalStack(const stack_t& stack) {
+  return own_entry != nullptr && stack.ss_sp == StackAt(own_entry - owners.data());
+}
+
 void TakeBackSignalStack() {
-  std::atomic<pid_t>* const owner = FindOwnEntry();
+  stack_t current{};
+  if (own_entry == nullptr || SystemCall(SYS_sigaltstack, nullptr, &current) != 0) return;
   const stack_t none{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
-  if (owner != nullptr && sigaltstack(&none, nullptr) == 0) *owner = 0;
+  if (!IsOwnSignalStack(current) || SystemCall(SYS_sigaltstack, &none, nullptr) == 0) {
+    *std::exchange(own_entry, nullptr) = 0;
+  }
 }
 
 void ReapSignalStacks() {
@@ -90,15 +94,15 @@ void ReapSignalStacks() {
   const pid_t pid = getpid();
   for (std::atomic<pid_t>& owner : owners) {
     pid_t id = owner;
-    if (id != 0 && tgkill(pid, id, 0) != 0 && errno == ESRCH) owner.compare_exchange_strong(id, 0);
+    if (id > 0 && tgkill(pid, id, 0) != 0 && errno == ESRCH) owner.compare_exchange_strong(id, 0);
   }
 }
 
 void KeepOnlyOwnSignalStack() {
   for (size_t index = 0; index < kMaxStacks && StackAt(index) != nullptr; ++index) {
-    if (owners[index] != 0) owners[index] = 0;
+    const pid_t owner = &owners[index] == own_entry ? kKeptForGood : 0;
+    if (owners[index] != owner) owners[index] = owner;
   }
-  if (std::atomic<pid_t>* const owner = FindOwnEntry()) *owner = gettid();
 }
 
 }  // namespace tailfin::agent

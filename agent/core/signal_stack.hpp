@@ -14,9 +14,11 @@ void GiveSignalStack();
 void GiveSignalStack(ucontext_t& context);
 // As the thread ends.
 void TakeBackSignalStack();
+// Whether it is the one that the calling thread was given.
+bool IsOwnSignalStack(const stack_t& stack);
 
 // Frees those of threads that ended without saying so. On the link thread.
 void ReapSignalStacks();
-void KeepOnlyOwnSignalStack();  // In a forked child.
+void KeepOnlyOwnSignalStack();  // In a forked child. It makes no system call.
 
 }  // namespace tailfin::agent

@@ -15,15 +15,16 @@ clockid_t CpuClockOf(pid_t thread) {
   return static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3 | kPerThreadSchedulerClock);
 }
 
-int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t missed) {
+int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t delay, int64_t missed) {
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = signal;
-  event.sigev_value = TimerValue(missed);
+  event.sigev_value = TimerValue(delay + missed);
   event._sigev_un._tid = thread;
   int timer = -1;
   if (syscall(SYS_timer_create, CpuClockOf(thread), &event, &timer) != 0) return -1;
-  const itimerspec schedule{wire::ToTimespec(interval), wire::ToTimespec(1)};
+  const itimerspec schedule{wire::ToTimespec(interval),
+                            wire::ToTimespec(std::max<int64_t>(delay, 1))};
   syscall(SYS_timer_settime, timer, 0, &schedule, nullptr);
   return timer;
 }

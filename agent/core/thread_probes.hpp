@@ -12,7 +12,8 @@ namespace tailfin::agent {
 clockid_t CpuClockOf(pid_t thread);
 
 // These give an id, or -1 and errno.
-int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t missed);
+// The timer's first expiry comes after `delay`, and also stands for that and for `missed`.
+int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t delay, int64_t missed);
 void DeleteTimer(int timer);
 
 // On the link thread, whose descriptor it is.

@@ -58,8 +58,6 @@ ThreadState* ThreadTable::Enter(bool in_signal_handler) {
   state.trace_id = NewTraceId();
   state.names_hash = 0;
   state.blocks_taken = 0;
-  state.settled_timer = -1;
-  state.cpu_time_owed = 0;
   for (size_t lane = 0; lane < wire::kLanes; ++lane) {
     state.lanes[lane] = {};
     state.lanes[lane].busy = &slot.busy[lane];

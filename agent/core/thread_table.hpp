@@ -45,10 +45,6 @@ struct alignas(64) ThreadState {
   uint8_t stalled_lanes;            // A bit for each lane; see NoteStalledWriters.
   bool was_writing_at_fork;
 
-  // The sample handler's accounts.
-  int settled_timer;
-  int64_t cpu_time_owed;
-
   bool IsWriting() const { return (lanes[0].busy->load(std::memory_order_relaxed) & 1) != 0; }
   bool IsWritingInAnyLane() const {
     return std::ranges::any_of(lanes, [](const Lane& lane) { return (*lane.busy & 1) != 0; });

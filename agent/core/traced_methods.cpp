@@ -93,13 +93,14 @@ class MethodTable {
   wire::Settings settings_;
 };
 
-// Made before the agent starts, and again in a forked child while that has one thread.
+// Made before any probe is placed, and again in a forked child while that has one thread.
 constinit MethodTable* table = nullptr;
 
 class Tracing final : public Component {
  public:
   void Configure(const wire::Settings& settings) override {
     Stream& stream = *Stream::Live();
+    if (table == nullptr) table = new MethodTable;
     detail::recent_stream = &stream;
     if (!settings.trace.empty() && stream.layout().Open(wire::Area::kCalls, 0, 1) == nullptr) {
       Fail(DescribeLackOfMemory("--trace"));
@@ -133,10 +134,7 @@ class Tracing final : public Component {
 constinit Tracing tracing;
 
 // Before the probes, whose methods then get their roles as they are defined.
-[[gnu::constructor(150)]] void AddTracing() {
-  table = new MethodTable;
-  AddComponent(tracing);
-}
+[[gnu::constructor(150)]] void AddTracing() { AddComponent(tracing); }
 
 }  // namespace
 

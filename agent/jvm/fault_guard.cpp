@@ -21,7 +21,7 @@ void OnFault(int signal, siginfo_t* info, void* context) {
   if (fault_target == nullptr || !sent_by_kernel) {
     return jvm_action.sa_sigaction(signal, info, context);
   }
-  pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
+  agent::SetSignalMask(SIG_SETMASK, agent::BitsOf(static_cast<ucontext_t*>(context)->uc_sigmask));
   siglongjmp(*fault_target, 1);
 }
 

@@ -148,6 +148,7 @@ extern "C" JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM* java, char* options, void
     agent::Start("", agent::StartMode::kLaunch);
     ReportLater("the options of -agentpath are ignored: " + error);
   }
+  if (agent::CurrentLevel() != wire::Level::kFull) return JNI_OK;
   jvmtiEnv* const jvmti = is_claimed.exchange(true) ? nullptr : NewEnvironment(java);
   if (jvmti == nullptr) return JNI_OK;
   KeepCodeAtFirstChange(jvmti);

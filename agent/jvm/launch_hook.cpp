@@ -7,6 +7,8 @@
 
 #include <string_view>
 
+#include "agent/core/agent.hpp"
+#include "agent/core/hazards.hpp"
 #include "agent/jvm/jvm_agent.hpp"
 #include "agent/native/imports.hpp"
 
@@ -20,7 +22,7 @@ CreateFunction real_create;
 
 jint CreateAndJoin(JavaVM** java, void** jni, void* arguments) {
   const jint result = real_create(java, jni, arguments);
-  if (result == JNI_OK) JoinNewJvm(*java);
+  if (result == JNI_OK && agent::CurrentLevel() == wire::Level::kFull) JoinNewJvm(*java);
   return result;
 }
 
@@ -53,6 +55,7 @@ int IsLibjvm(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
 }
 
 [[gnu::constructor(200)]] void HookJvmCreation() {
+  if (agent::IsUnderChecker()) return;
   if (dl_iterate_phdr(IsLibjvm, nullptr) != 0) {
     // A preloaded library runs this before the program has any other thread. One that a JVM loads
     // comes too late.

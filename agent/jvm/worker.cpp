@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <semaphore.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -102,7 +101,7 @@ bool Job::TryToRun(JavaVM* java) {
 }
 
 void Job::Serve(JavaVM* java) {
-  prctl(PR_SET_NAME, agent::kWorkerThreadName);
+  agent::BecomeOwnThread(agent::kWorkerThreadName);
   for (int rest_seconds = 0;;) {
     const timespec rested = SecondsFromNow(rest_seconds);
     rest_seconds == 0 ? sem_wait(&asked) : sem_clockwait(&asked, CLOCK_MONOTONIC, &rested);

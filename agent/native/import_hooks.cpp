@@ -137,7 +137,16 @@ void ImportHooks::Set(std::vector<ImportHook> hooks) {
 }
 
 void ImportHooks::Refresh() {
-  if (installation_ != nullptr) installation_->Switch(ForkHeld(), true);
+  if (installation_ == nullptr) return;
+  const ForkHeld held;
+  if (!is_suspended_) installation_->Switch(held, true);
+}
+
+void ImportHooks::Suspend(bool is_suspended) {
+  if (installation_ == nullptr) return;
+  const ForkHeld held;
+  is_suspended_ = is_suspended;
+  installation_->Switch(held, !is_suspended);
 }
 
 }  // namespace tailfin::agent

@@ -2,7 +2,7 @@
 //
 // It works the same at launch and after an attach, costs nothing until it is asked for, and leaves
 // nothing behind. A hook must stay harmless for ever all the same: a thread may be inside it, and
-// the host may have copied its address. All of this runs on the link thread.
+// the host may have copied its address.
 #pragma once
 
 #include <string_view>
@@ -36,10 +36,13 @@ class ImportHooks {
   void Set(std::vector<ImportHook> hooks);
   // From time to time, for the modules that have been loaded since.
   void Refresh();
+  // Takes them out, or puts them back. Any thread may call this and Refresh once Set is done.
+  void Suspend(bool is_suspended);
 
  private:
   class Installation;
   Installation* installation_ = nullptr;
+  bool is_suspended_ = false;  // Guarded by ForkHeld.
 };
 
 }  // namespace tailfin::agent

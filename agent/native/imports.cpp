@@ -36,8 +36,8 @@ DynamicSection::DynamicSection(const dl_phdr_info& module) : module_(module) {
   for (const Elf64_Phdr& segment : std::span(module.dlpi_phdr, module.dlpi_phnum)) {
     // The loader has made the addresses absolute only if it could write them.
     if (segment.p_type != PT_DYNAMIC || (segment.p_flags & PF_W) == 0) continue;
-    const auto* entry = reinterpret_cast<const Elf64_Dyn*>(module.dlpi_addr + segment.p_vaddr);
-    for (; entry->d_tag != DT_NULL; ++entry) {
+    first_entry_ = reinterpret_cast<const Elf64_Dyn*>(module.dlpi_addr + segment.p_vaddr);
+    for (const Elf64_Dyn* entry = first_entry_; entry->d_tag != DT_NULL; ++entry) {
       const uintptr_t value = entry->d_un.d_ptr;
       if (entry->d_tag < DT_NUM) entries_[entry->d_tag] = value;
       if (entry->d_tag == DT_GNU_HASH) gnu_hash_ = reinterpret_cast<const uint32_t*>(value);
@@ -77,6 +77,16 @@ void* DynamicSection::FindFunction(std::string_view name) const {
   if (symbol == 0) return nullptr;
   const Elf64_Sym& entry = reinterpret_cast<const Elf64_Sym*>(entries_[DT_SYMTAB])[symbol];
   return reinterpret_cast<void*>(module_.dlpi_addr + entry.st_value);
+}
+
+bool DynamicSection::Needs(std::string_view library) const {
+  for (const Elf64_Dyn* entry = first_entry_; entry != nullptr && entry->d_tag != DT_NULL;
+       ++entry) {
+    if (entry->d_tag != DT_NEEDED) continue;
+    if (reinterpret_cast<const char*>(entries_[DT_STRTAB] + entry->d_un.d_val) == library)
+      return true;
+  }
+  return false;
 }
 
 void DynamicSection::ForEachImport(

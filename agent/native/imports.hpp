@@ -27,6 +27,8 @@ class DynamicSection {
   // Null unless the module defines a function of that name. Unlike dlsym, it takes no lock, and
   // never gives the stub by which a program that is not position-independent calls it.
   void* FindFunction(std::string_view name) const;
+  // Whether the module is linked to a library of that name.
+  bool Needs(std::string_view library) const;
   void ForEachImport(const std::function<void(std::string_view name, Import import)>& visit) const;
 
  private:
@@ -35,6 +37,7 @@ class DynamicSection {
 
   const dl_phdr_info& module_;
   uintptr_t entries_[DT_NUM] = {};
+  const Elf64_Dyn* first_entry_ = nullptr;
   const uint32_t* gnu_hash_ = nullptr;
   size_t relative_relocations_ = 0;
 };

@@ -114,7 +114,9 @@ std::string_view ProgramPath() {
   return path.substr(0, path.rfind(" (deleted)"));
 }
 
-[[gnu::constructor(200)]] void FindPermanentModules() {
+}  // namespace
+
+void FindPermanentModules() {
   const ErrnoKept errno_kept;
   const auto visit = [](dl_phdr_info* info, size_t, void*) {
     const Segments segments(info->dlpi_phdr, info->dlpi_phnum);
@@ -136,8 +138,6 @@ std::string_view ProgramPath() {
   dl_iterate_phdr(visit, nullptr);
   for (NativeModule& module : permanent) module.is_permanent = true;
 }
-
-}  // namespace
 
 NativeModule DescribeModule(const dl_phdr_info& info) {
   if (*info.dlpi_name == '\0') return permanent[0];

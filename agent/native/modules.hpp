@@ -31,6 +31,8 @@ struct NativeModule : wire::LoadedCode {
   void Announce(Writer& writer) const;
 };
 
+// Once, before the rest.
+void FindPermanentModules();
 NativeModule DescribeModule(const dl_phdr_info& info);
 
 // Makes the daemon read the events that named a module for the first time, and so open its file

@@ -48,6 +48,20 @@ void WalkNativeStack(Writer& writer, wire::Registers registers, StackBuffer& sta
   }
 }
 
+bool WalkAddresses(wire::Registers registers, std::span<uint64_t>& addresses) {
+  ModuleFinder modules;
+  LiveStack memory(registers.sp);
+  size_t count = 0;
+  const auto visit = [&](uint64_t address, const NativeModule* /*module*/) {
+    if (count == addresses.size()) return false;
+    addresses[count++] = address;
+    return true;
+  };
+  const wire::WalkEnd end = wire::WalkStack(registers, modules, memory, rules, visit);
+  addresses = addresses.first(count);
+  return end == wire::WalkEnd::kComplete;
+}
+
 wire::WalkEnd WalkToGeneratedCode(Writer& writer, wire::Registers& registers, StackBuffer& stack,
                                   uint64_t vm_address) {
   const wire::WalkEnd end = Walk<false>(writer, registers, stack, vm_address);

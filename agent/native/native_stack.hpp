@@ -19,4 +19,8 @@ void WalkNativeStack(Writer& writer, wire::Registers registers, StackBuffer& sta
 wire::WalkEnd WalkToGeneratedCode(Writer& writer, wire::Registers& registers, StackBuffer& stack,
                                   uint64_t vm_address = 0);
 
+// For an agent that has no stream. Shortens `addresses` to those of the frames, and gives true if
+// they reach the thread's first.
+bool WalkAddresses(wire::Registers registers, std::span<uint64_t>& addresses);
+
 }  // namespace tailfin::agent

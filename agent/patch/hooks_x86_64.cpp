@@ -119,10 +119,16 @@ asm(R"(
   #   distance = -(the jump's operand) & 0xffffff
   #   place = thunk - distance + 5, which is 4 bytes before the exit hook; table = *(place + *place)
   #   the result is *(table + distance - 9 - kExitHookSize)
+  # Twenty zeros come first. They fill valgrind's expression stack, so that it skips the rule in
+  # silence; otherwise it prints a warning about an operation that it does not know.
   begin tailfin_return_thunks
     .cfi_personality 0x1b, tailfin_unwind
     .cfi_def_cfa_offset 0
-    .cfi_escape 0x16, 16, 48, 0x80, 0, 0x12, 0x09, 0xf8, 0x1a
+    .cfi_escape 0x16, 16, 68
+    .rept 20
+      .cfi_escape 0x30
+    .endr
+    .cfi_escape 0x80, 0, 0x12, 0x09, 0xf8, 0x1a
     .cfi_escape 0x12, 0x94, 4, 0x0c, 0xff, 0x54, 0x24, 0xe8, 0x2e, 0x28, 29, 0
     .cfi_escape 0x12, 0x23, 5, 0x94, 4, 0x1f, 0x0c, 0xff, 0xff, 0xff, 0, 0x1a
     .cfi_escape 0x16, 0x14, 0x1c, 0x23, 5, 0x12, 0x94, 4, 0x22, 0x06

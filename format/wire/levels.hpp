@@ -9,6 +9,11 @@
 
 namespace tailfin::wire {
 
+// The tools put one of these before the options of `tailfin_attach`. Without either, the caller is
+// the program itself, which wants the full agent for its own events.
+inline constexpr std::string_view kLightestLevel = "@lightest ";
+inline constexpr std::string_view kFullLevel = "@full ";
+
 // Timers expire only at the scheduler's tick, which is also the step of the coarse clock.
 inline int64_t TimerResolution() {
   timespec step{};
@@ -30,7 +35,8 @@ inline Level LevelFor(const Settings& settings, bool daemon_samples) {
                            !settings.within.empty() ||
                            !std::ranges::all_of(settings.triggers, IsDaemonTrigger);
   if (needs_hooks) return Level::kFull;
-  if (daemon_samples) return Level::kPassive;
+  if (daemon_samples || (settings.cpu_interval == 0 && settings.counter == nullptr))
+    return Level::kPassive;
   // Perf events are descriptors, which only the agent's thread can keep out of the host's sight.
   const bool needs_perf = settings.counter != nullptr ||
                           (settings.cpu_interval != 0 && settings.cpu_interval < TimerResolution());

@@ -27,12 +27,11 @@ inline bool IsTrue(const sock_filter& jump, uint32_t value) {
   }
 }
 
-}  // namespace detail
-
-// Whether the filter could do worse to this call, whatever its arguments, than make it fail.
+// Whether the filter could answer this call, whatever its arguments, with an action that `fits`.
 // It follows every path. Only the call's number and architecture are known, so a test of anything
 // else goes both ways. Jumps go only forward.
-inline bool MayPunish(std::span<const sock_filter> filter, int system_call) {
+inline bool MayAnswer(std::span<const sock_filter> filter, int system_call,
+                      bool (*fits)(uint32_t action)) {
   using Accumulator = std::optional<uint32_t>;
   std::set<std::pair<size_t, Accumulator>> states = {{0, 0}};
   while (!states.empty()) {
@@ -43,17 +42,13 @@ inline bool MayPunish(std::span<const sock_filter> filter, int system_call) {
       states.emplace(next + skip, held);
     };
     if (BPF_CLASS(step.code) == BPF_RET) {
-      const uint32_t action = step.k & SECCOMP_RET_ACTION_FULL;
-      if (BPF_RVAL(step.code) != BPF_K || action == SECCOMP_RET_TRAP ||
-          action == SECCOMP_RET_KILL_THREAD || action == SECCOMP_RET_KILL_PROCESS) {
-        return true;
-      }
+      if (BPF_RVAL(step.code) != BPF_K || fits(step.k & SECCOMP_RET_ACTION_FULL)) return true;
     } else if (step.code == (BPF_JMP | BPF_JA)) {
       go(step.k, value);
     } else if (BPF_CLASS(step.code) == BPF_JMP) {
       const bool is_known = value && BPF_SRC(step.code) == BPF_K;
-      if (!is_known || detail::IsTrue(step, *value)) go(step.jt, value);
-      if (!is_known || !detail::IsTrue(step, *value)) go(step.jf, value);
+      if (!is_known || IsTrue(step, *value)) go(step.jt, value);
+      if (!is_known || !IsTrue(step, *value)) go(step.jf, value);
     } else if (step.code == (BPF_LD | BPF_W | BPF_ABS) && step.k == offsetof(seccomp_data, nr)) {
       go(0, system_call);
     } else if (step.code == (BPF_LD | BPF_W | BPF_ABS) && step.k == offsetof(seccomp_data, arch)) {
@@ -63,6 +58,33 @@ inline bool MayPunish(std::span<const sock_filter> filter, int system_call) {
     }
   }
   return false;
+}
+
+}  // namespace detail
+
+// Whether the filter could do worse to this call than make it fail.
+inline bool MayPunish(std::span<const sock_filter> filter, int system_call) {
+  return detail::MayAnswer(filter, system_call, [](uint32_t action) {
+    return action == SECCOMP_RET_TRAP || action == SECCOMP_RET_KILL_THREAD ||
+           action == SECCOMP_RET_KILL_PROCESS;
+  });
+}
+
+// The first call for which the filter could harm a process that has the agent, if there is one.
+// The agent copes with most failures, but not with those of the calls listed here: a signal handler
+// could not return, or a thread would spin.
+inline std::optional<int> FindHarmedCall(std::span<const sock_filter> filter) {
+  for (const int call : {SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_futex,
+                         SYS_ppoll, SYS_tgkill, SYS_getpid, SYS_gettid, SYS_timer_delete}) {
+    const auto is_refusal = [](uint32_t action) {
+      return action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG;
+    };
+    if (detail::MayAnswer(filter, call, is_refusal)) return call;
+  }
+  for (const int call : kAgentCalls) {
+    if (MayPunish(filter, call)) return call;
+  }
+  return std::nullopt;
 }
 
 }  // namespace tailfin::wire

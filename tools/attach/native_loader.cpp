@@ -142,9 +142,7 @@ void SearchAndCall(pid_t pid, NativeProcess& process, const LoadRequest& request
   if (const std::string tracer = StatusField(LivingThread(pid), "TracerPid"); tracer != "0") {
     Fail<NoSafePoint>(pid, fmt::format("process {} is tracing it; detach that first", tracer));
   }
-  Fail<NoSafePoint>(
-      pid,
-      "no thread came to a point where loading a library is safe; try again, or use --outside");
+  Fail<NoSafePoint>(pid, "no thread came to a point where loading a library is safe");
 }
 
 }  // namespace
@@ -158,7 +156,7 @@ void LoadIntoNative(pid_t pid, const std::string& library_path, const std::strin
                     const std::string& path_there) {
   NativeProcess process(pid);
   if (const auto reason = WhyNot(pid, process, library_path)) {
-    Fail<NoSafePoint>(pid, *reason + "; use --outside");
+    Fail<NoSafePoint>(pid, *reason);
   }
   const LoadRequest request = process.Plan(path_there.empty() ? library_path : path_there, options);
   RunAsTracer([&] { SearchAndCall(pid, process, request, {kSearchTime, kCallTime}); });

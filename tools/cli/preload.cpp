@@ -2,10 +2,17 @@
 
 #include <fmt/core.h>
 
+#include "tools/attach/seccomp.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
+namespace {
+
+// agent/preload/CMakeLists.txt says why the way to the library leads through here.
+constexpr const char* kPreloadFolder = "lib/tailfin/ahead-of-libasan.so";
+
+}  // namespace
 
 std::string Variable(const char* name) {
   const char* const value = getenv(name);
@@ -14,9 +21,12 @@ std::string Variable(const char* name) {
 
 // The loader splits LD_PRELOAD at spaces and colons, and has no way to quote them.
 void PreloadAgent(const std::string& settings) {
-  const std::string library = InstalledPath("lib/libtailfin.so");
-  setenv("TAILFIN_SETTINGS", settings.c_str(), 1);
-  if (access(library.c_str(), R_OK) != 0) throw SystemError("cannot read " + library, errno);
+  const std::string library = InstalledPath(kPreloadFolder) + "/${PLATFORM}/libtailfin.so";
+  for (const std::string& needed :
+       {InstalledPath("lib/libtailfin.so"), InstalledPath(kPreloadFolder)}) {
+    if (access(needed.c_str(), R_OK) != 0) throw SystemError("cannot read " + needed, errno);
+  }
+  setenv("TAILFIN_SETTINGS", (settings + attach::CheckOwnSandbox()).c_str(), 1);
   const size_t slash = library.rfind('/');
   std::string entry = library;
   if (library.find(':') != std::string::npos) {
@@ -31,8 +41,6 @@ void PreloadAgent(const std::string& settings) {
   }
   const std::string earlier = Variable("LD_PRELOAD");
   setenv("LD_PRELOAD", (earlier + (earlier.empty() ? "" : ":") + entry).c_str(), 1);
-  // A program built with AddressSanitizer would refuse to start behind another library.
-  setenv("ASAN_OPTIONS", ("verify_asan_link_order=0:" + Variable("ASAN_OPTIONS")).c_str(), 1);
 }
 
 }  // namespace tailfin::cli

@@ -9,6 +9,7 @@
 #include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
+#include "tools/cli/agent_control.hpp"
 #include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/jdk_events.hpp"
@@ -113,11 +114,7 @@ class Attach final : public Verb {
   // The present values of the settings that this command changes.
   std::string SettingsThatUndoOurs(DaemonClient& daemon) const {
     wire::Settings present;
-    const control::Reply list = daemon.List();
-    for (const control::Stream& stream : list.streams()) {
-      if (stream.pid() == static_cast<uint32_t>(pid_))
-        wire::ApplyOptions(stream.settings(), present);
-    }
+    wire::ApplyOptions(FindStream(daemon, pid_).settings(), present);
     wire::Settings changed = present;
     wire::ApplyOptions(settings_, changed);
     std::string text;
@@ -138,7 +135,7 @@ class Attach final : public Verb {
   // Somebody else's recording goes on as it was. A failure must not cost the user the file.
   bool End(DaemonClient& daemon, bool was_recording, const std::string& undo) const {
     try {
-      if (!was_recording) ConfigureWithJfr(daemon, pid_, Configure::DETACH);
+      if (!was_recording) Detach(daemon, pid_);
       if (was_recording && !undo.empty()) ConfigureWithJfr(daemon, pid_, Configure::SET, undo);
       return true;
     } catch (const Error& error) {
@@ -149,22 +146,17 @@ class Attach final : public Verb {
 
   // True if the process was being recorded already.
   bool Begin(DaemonClient& daemon) const {
-    control::Stream known;
-    known.set_state(control::Stream::EXITED);
-    const control::Reply list = daemon.List();
-    for (const control::Stream& stream : list.streams()) {
-      if (stream.pid() == static_cast<uint32_t>(pid_)) known = stream;
-    }
+    const control::Stream known = FindStream(daemon, pid_);
     const bool is_recording =
         known.state() == control::Stream::RUNNING || known.state() == control::Stream::STOPPED;
-    if (outside_ && is_recording && !known.is_outside()) {
+    if (outside_ && is_recording && known.level() > static_cast<uint32_t>(wire::Level::kPassive)) {
       throw Error(
           fmt::format("the agent records process {0} already; `tailfin detach {0}` first", pid_));
     }
     // The probes of a recording that has ended must not come back unasked.
     const std::string base = known.state() == control::Stream::DETACHED ? DefaultSettings() : "";
     if (is_recording || (known.has_agent() && !outside_)) {
-      ConfigureWithJfr(daemon, pid_, Configure::RESUME, base + settings_);
+      ChangeSettings(daemon, pid_, Configure::RESUME, base + settings_);
       return is_recording;
     }
     const std::string library = InstalledPath("lib/libtailfin.so");
@@ -185,10 +177,11 @@ class Attach final : public Verb {
       Tell("--profile counts only Java code; --trace records native calls");
     }
     try {
-      if (delivery.needs_outpost()) daemon.Configure(pid_, Configure::INVITE, delivery.home());
-      const std::string options = WithHome(SettingsAtLoad(), delivery.home());
-      is_jvm ? attach::LoadIntoJvm(pid_, delivery.PlaceLibrary(), options)
-             : attach::LoadIntoNative(pid_, library, options, delivery.PlaceLibrary());
+      LoadAgent(daemon, pid_, delivery, base + settings_);
+    } catch (const attach::NoSafePoint& risk) {
+      Tell(fmt::format("{}; it is sampled from outside", risk.what()));
+      Observe(daemon, base);
+      return false;
     } catch (const attach::AgentsDisabled&) {
       if (!AsksForJdkEvents()) throw;
       Tell(fmt::format("process {} takes no agent, so only JFR's events are recorded", pid_));
@@ -199,7 +192,7 @@ class Attach final : public Verb {
       // Returns with the probes in place.
       daemon.Configure(pid_, Configure::RESUME, base + settings_);
     } catch (const Error&) {
-      daemon.Configure(pid_, Configure::DETACH);
+      Detach(daemon, pid_);
       throw;
     }
     return false;
@@ -217,21 +210,6 @@ class Attach final : public Verb {
     const bool jfr_samples = AsksForJdkEvents() && attach::IsJvm(pid_);
     ConfigureWithJfr(daemon, pid_, Configure::OBSERVE,
                      base + (jfr_samples ? "--cpu off " : "") + settings_);
-  }
-
-  // What must hold from the first event on. The rest follows through the daemon, which can report
-  // what the agent makes of it.
-  std::string SettingsAtLoad() const {
-    std::string text;
-    const std::vector<std::string> words = wire::SplitOptions(settings_);
-    for (size_t at = 0; at + 1 < words.size(); at += 2) {
-      const std::string name = words[at].substr(2);
-      const std::string option = wire::FormatOption(name, words[at + 1]);
-      const bool is_early = name == "buffer" || name == "cpu" || name == "on-full" ||
-                            name == "events" || name == "threads";
-      if (is_early && option.size() < 100) text += option;
-    }
-    return text;
   }
 
   // Until the time is up, a signal comes, or the process ends; false for the last.

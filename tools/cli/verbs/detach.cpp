@@ -1,18 +1,18 @@
+#include "tools/cli/agent_control.hpp"
 #include "tools/cli/daemon_choice.hpp"
-#include "tools/cli/jdk_events.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
 namespace {
 
-class Detach final : public Verb {
+class DetachVerb final : public Verb {
  public:
   void Declare(Options options) override { DeclarePid(options, pid_); }
 
   int Run() override {
     DaemonClient daemon = ConnectToHolderOf(pid_);
-    ConfigureWithJfr(daemon, pid_, control::Configure::DETACH);
+    Detach(daemon, pid_);
     return 0;
   }
 
@@ -20,7 +20,7 @@ class Detach final : public Verb {
   pid_t pid_ = 0;
 };
 
-const Registration<Detach> kDetach(
+const Registration<DetachVerb> kDetach(
     {"detach", Group::kRecording, 50,
      "Stop recording a process; what it recorded can still be dumped"});
 

@@ -1,5 +1,5 @@
+#include "tools/cli/agent_control.hpp"
 #include "tools/cli/daemon_choice.hpp"
-#include "tools/cli/jdk_events.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/thread_match.hpp"
 #include "tools/cli/verb.hpp"
@@ -19,7 +19,7 @@ class Set final : public Verb {
     if (settings_.empty())
       throw Error("no setting is given; see `tailfin set --help`", ExitStatus::kUsage);
     DaemonClient daemon = ConnectToHolderOf(pid_);
-    ConfigureWithJfr(daemon, pid_, control::Configure::SET, settings_);
+    ChangeSettings(daemon, pid_, control::Configure::SET, settings_);
     CheckThreadsFromOutside(daemon, pid_, settings_);
     return 0;
   }

@@ -2,6 +2,7 @@
 
 #include "format/base/text.hpp"
 #include "format/wire/settings.hpp"
+#include "tools/cli/agent_control.hpp"
 #include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/verb.hpp"
@@ -67,8 +68,8 @@ class Trigger final : public Verb {
   }
 
   int Set(const std::string& text) const {
-    ConnectToHolderOf(pid_).Configure(pid_, control::Configure::SET,
-                                      wire::FormatOption("trigger", text));
+    DaemonClient daemon = ConnectToHolderOf(pid_);
+    ChangeSettings(daemon, pid_, control::Configure::SET, wire::FormatOption("trigger", text));
     return 0;
   }
 

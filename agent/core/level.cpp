@@ -1,0 +1,364 @@
+#include "agent/core/level.hpp"
+
+#include <link.h>
+#include <pthread.h>
+
+#include <utility>
+
+#include "agent/core/agent.hpp"
+#include "agent/core/arrival.hpp"
+#include "agent/core/daemon_socket.hpp"
+#include "agent/core/fatal_signal.hpp"
+#include "agent/core/light_levels.hpp"
+#include "agent/core/link.hpp"
+#include "agent/core/os_threads.hpp"
+#include "agent/core/reserved_signal.hpp"
+#include "agent/core/sampler.hpp"
+#include "agent/core/signal_mask.hpp"
+#include "agent/core/signal_stack.hpp"
+#include "agent/core/thread_life.hpp"
+#include "agent/hooks/hooks.hpp"
+#include "agent/native/modules.hpp"
+#include "format/wire/levels.hpp"
+
+namespace tailfin::agent {
+namespace {
+
+using wire::Hazard;
+using wire::Level;
+
+// Each is stored during a Turn, and loaded by hooks on any thread. None guards other data.
+constinit std::atomic<Level> level{Level::kOutside};
+constinit std::atomic<bool> has_own_events{false};
+constinit std::atomic<bool> is_sandboxed{false};
+constinit std::atomic<pid_t> own_process{0};  // A passive agent leaves its parent's here.
+
+// A Turn guards these.
+pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
+constinit Arrival arrival;
+constinit wire::Settings* settings = nullptr;  // The link has newer ones while its thread lives.
+constinit const std::string* startup_notice = nullptr;
+
+// No signal handler or cancellation can find the lock held by its own thread.
+class Turn {
+ public:
+  Turn() {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+    pthread_mutex_lock(&turn_lock);
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    pthread_mutex_unlock(&turn_lock);
+    pthread_setcancelstate(cancel_state_, nullptr);
+  }
+
+ private:
+  const ErrnoKept errno_kept_;
+  const SignalsBlocked undisturbed_{kHostSignals};
+  int cancel_state_ = 0;
+};
+
+// One that has come from vfork or from a raw system call, past the fork handlers. The timers, the
+// link thread and the holders of our locks are its parent's.
+bool IsUnannouncedChild() { return level >= Level::kSampling && own_process != getpid(); }
+
+// If another thread held the loader's lock at the fork, nobody in the child will ever get it, and
+// the link thread would keep the child waiting. A thread that may be left behind finds that out.
+bool CanListModules() {
+  const auto list = [](void* nothing) -> void* {
+    dl_iterate_phdr([](dl_phdr_info*, size_t, void*) { return 1; }, nullptr);
+    return nothing;
+  };
+  pthread_t scout{};
+  if (StartOwnThread(scout, list, nullptr) != 0) return false;
+  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + 1'000'000'000);
+  return pthread_clockjoin_np(scout, nullptr, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+// With no daemon yet, the agent is passive until one comes.
+Level LevelOfSettings(const wire::Settings& wanted) {
+  return wire::LevelFor(wanted, wanted.home.empty() || HasPassiveMark(wanted.home));
+}
+
+// True if the process was being recorded.
+bool EndLink(Link::Ending ending) {
+  Link& link = *Link::current;
+  Stream* const stream = link.EndThread(ending);
+  *settings = link.settings();
+  const bool goes_on = stream != nullptr && stream->header().level == Level::kSampling;
+  level = goes_on ? Level::kSampling : Level::kOutside;
+  if (goes_on) ContinueSampling(*stream, *settings);
+  if (!goes_on && stream != nullptr) stream->Retire(CountThreads() == 1);
+  return !link.is_detached();
+}
+
+void EndAnyLevel() {
+  if (level == Level::kFull) EndLink(Link::Ending::kEndsStream);
+  level = Level::kOutside;
+  EndLightLevel();
+}
+
+std::string BeginFull(const Occasion& occasion) {
+  if (Link::current == nullptr) Link::current = new Link;
+  Link& link = *Link::current;
+  const StartMode mode = occasion.needs_daemon ? StartMode::kAttach : StartMode::kLaunch;
+  return link.StartThread(*settings, occasion.notice, mode);
+}
+
+std::string BeginAt(Level target, const Allowance& allowance, const Occasion& occasion) {
+  own_process = getpid();
+  level = target;  // First, so that the hooks do not miss a thread that starts meanwhile.
+  const bool takes_buffer = has_own_events && allowance.has_room_for_buffer;
+  const size_t pool_size = takes_buffer ? settings->buffer_size : wire::kMinPoolSize;
+  std::string error = target == Level::kFull       ? BeginFull(occasion)
+                      : target == Level::kSampling ? BeginSampling(*settings, pool_size, occasion)
+                                                   : BeginPassive(*settings, occasion);
+  if (!error.empty()) EndAnyLevel();
+  return error;
+}
+
+// From the outside level, to the lowest that the settings need and the hazards allow.
+std::string Begin(Allowance allowance, bool wants_full, Occasion occasion) {
+  if (allowance.hazard != Hazard::kNone) GiveUpSampling(allowance.hazard);
+  if (startup_notice != nullptr) occasion.notice = *startup_notice;
+  const Level needed = wants_full || has_own_events ? Level::kFull : LevelOfSettings(*settings);
+  if (needed == Level::kFull) {
+    std::string obstacle(allowance.reason);
+    if (allowance.level == Level::kFull) {
+      obstacle = BeginAt(Level::kFull, allowance, occasion);
+      if (obstacle.empty() || occasion.needs_daemon) return obstacle;
+    }
+    occasion.notice = "the agent has no thread, so it records little but CPU samples: " + obstacle;
+  }
+  const bool has_daemon_samples =
+      needed == Level::kPassive || (needed == Level::kFull && HasPassiveMark(settings->home));
+  if (has_own_events || !has_daemon_samples) {
+    std::string error = BeginAt(Level::kSampling, allowance, occasion);
+    if (error.empty() || occasion.needs_daemon || occasion.parent_stream != 0) return error;
+  }
+  return BeginAt(Level::kPassive, allowance, occasion);
+}
+
+// What the daemon has ordered, which a forked child cannot read in its parent's memory.
+struct Orders {
+  bool is_known = false;
+  bool is_detached = false;
+  int64_t cpu_interval = 0;
+  uint64_t stream = 0;
+};
+constinit thread_local Orders parents_orders;
+
+void NoteOrdersBeforeFork() {
+  parents_orders = {};
+  if (const Stream* const stream = Stream::Live()) {
+    const wire::Header& header = stream->header();
+    parents_orders = {true, header.is_detached != 0, header.cpu_interval, header.stream};
+  }
+}
+
+// A passive child shares its parent's fault area and makes no system call. Above that level the
+// child gets a stream of its own, which begins before fork returns.
+void ContinueInChild() {
+  const bool was_changing = pthread_mutex_trylock(&turn_lock) != 0;
+  turn_lock = PTHREAD_MUTEX_INITIALIZER;
+  ForgetParentsFaults();
+  ForgetParentsThreads();
+  ForgetParentsTimers();
+  ForgetParentsStream();
+  const Link* const parents_link = Link::current.exchange(nullptr);
+  if (parents_link != nullptr && !is_sandboxed) {
+    const ErrnoKept errno_kept;
+    for (Component* part = Link::components; part != nullptr; part = part->next)
+      part->ForgetParent();
+  }
+  const Level inherited = level;
+  if (inherited < Level::kSampling) return;
+
+  const Turn turn;
+  level = Level::kOutside;
+  bool goes_on = !was_changing && !parents_orders.is_detached;
+  if (goes_on && inherited == Level::kFull) {
+    goes_on = parents_link->CopySettingsInChild(*settings);
+  } else if (goes_on && parents_orders.is_known) {
+    settings->cpu_interval = parents_orders.cpu_interval;
+  }
+  Allowance allowance =
+      goes_on ? Survey(*settings, false, has_own_events) : Allowance{Level::kOutside};
+  if (allowance.hazard == Hazard::kSandbox) is_sandboxed = true;
+  if (inherited == Level::kFull || allowance.level == Level::kOutside) SuspendLightLevel();
+  if (allowance.level == Level::kOutside) return;
+  if (inherited == Level::kFull && allowance.level == Level::kFull && !CanListModules()) {
+    allowance.level = Level::kSampling;
+    allowance.reason = "the process was forked while the loader's lock was held";
+  }
+  const Occasion occasion{arrival.is_with_program, true, false, parents_orders.stream};
+  // A parent that has lost its link thread has a reason, which may hold for the child too.
+  inherited == Level::kFull ? Begin(allowance, false, occasion)
+                            : BeginAt(Level::kSampling, allowance, occasion);
+  GiveSignalStack();
+}
+
+void ReadEnvironment() {
+  if (settings != nullptr) return;
+  settings = new wire::Settings;
+  settings->home = ReadHomeFromEnvironment();
+  const char* const inherited = secure_getenv("TAILFIN_SETTINGS");
+  const std::string error = wire::ApplyOptions(inherited != nullptr ? inherited : "", *settings);
+  if (!error.empty()) startup_notice = new std::string("TAILFIN_SETTINGS is ignored: " + error);
+}
+
+// A process in which the agent stays dormant is spared even this.
+void PrepareOnce() {
+  static constinit bool is_prepared = false;
+  if (std::exchange(is_prepared, true)) return;
+  FindPermanentModules();
+  PrepareThreadLife();
+  pthread_atfork(NoteOrdersBeforeFork, nullptr, ContinueInChild);
+}
+
+bool HasDaemon(std::string& home) {
+  const int socket = ConnectToDaemon(home);
+  if (socket >= 0) close(socket);
+  return socket >= 0;
+}
+
+std::string Enter(std::string_view options, bool wants_full, const Occasion& occasion) {
+  if (level == Level::kFull) {
+    return Link::current.load()->Ask(
+        options, occasion.needs_daemon ? StartMode::kAttach : StartMode::kLaunch);
+  }
+  ReadEnvironment();
+  wire::Settings other = *settings;
+  if (std::string error = wire::ApplyOptions(options, other); !error.empty()) return error;
+  if (is_sandboxed && !occasion.needs_daemon) return "the process has set up a sandbox";
+  const Allowance allowance = Survey(other, occasion.needs_daemon, has_own_events);
+  is_sandboxed = allowance.hazard == Hazard::kSandbox;
+  if (allowance.level == Level::kOutside) return std::string(allowance.reason);
+
+  if (other.home.empty()) HasDaemon(other.home);
+  other.home = Absolute(other.home);
+  const bool was_recording = level != Level::kOutside && !IsLightLevelDetached();
+  if (was_recording && other.home != settings->home && HasDaemon(settings->home)) {
+    return DescribeOtherDaemon(settings->home);
+  }
+  PrepareOnce();
+  if (!occasion.is_starting && level == Level::kOutside && CountThreads() > 1) NoteUnseenThreads();
+  if (!arrival.is_before_libc) HookImports(true);
+  if (level != Level::kOutside || !occasion.is_starting) EndAnyLevel();
+  std::swap(*settings, other);
+  std::string error = Begin(allowance, wants_full, occasion);
+  if (!error.empty()) {
+    // A failed attach leaves the process as it was.
+    std::swap(*settings, other);
+    if (was_recording) Begin(allowance, false, {arrival.is_with_program});
+    if (level == Level::kOutside) HookImports(false);
+  }
+  if (level != Level::kOutside) {
+    GiveSignalStack();
+    AskForThreadEnd(Context::kThread);
+  }
+  return error;
+}
+
+std::string EnterInTurn(std::string_view options, bool wants_full, StartMode mode) {
+  if (IsUnderChecker()) return "the process runs under valgrind or a sanitizer";
+  if (IsUnannouncedChild())
+    return "this process was forked without glibc's fork, so it cannot record";
+  const Turn turn;
+  const bool is_attach = mode == StartMode::kAttach;
+  std::string error = Enter(options, wants_full, {arrival.is_with_program, false, is_attach});
+  if (is_attach) DiscardPendingSample();
+  return error;
+}
+
+// A library that is preloaded or linked starts by itself. One that is loaded later waits for its
+// loader's call, which brings the settings.
+[[gnu::constructor]] void StartWithProgram() {
+  if (IsUnderChecker()) return;
+  const Turn turn;
+  arrival = FindArrival();
+  if (!arrival.is_with_program) return;
+  if (arrival.has_own_events) has_own_events = true;
+  // A constructor that ran before ours may have started threads, or the agent.
+  Enter("", false, {true, HasOnlyEverHadOneThread()});
+}
+
+}  // namespace
+
+Level CurrentLevel() { return level; }
+
+bool IsSandboxed() { return is_sandboxed; }
+
+std::string Start(std::string_view options, StartMode mode) {
+  has_own_events = true;
+  return EnterInTurn(options, true, mode);
+}
+
+void StartForOwnEvents() {
+  if (!has_own_events.exchange(true) && !is_sandboxed) EnterInTurn("", true, StartMode::kLaunch);
+}
+
+std::string Attach(std::string_view options) {
+  for (const std::string_view word : {wire::kLightestLevel, wire::kFullLevel}) {
+    if (!options.starts_with(word)) continue;
+    return EnterInTurn(options.substr(word.size()), word == wire::kFullLevel, StartMode::kAttach);
+  }
+  return Start(options, StartMode::kAttach);
+}
+
+void Leave() {
+  if (has_own_events || IsUnannouncedChild()) return;
+  const Turn turn;
+  DiscardPendingSample();
+  EndAnyLevel();
+  HookImports(false);
+}
+
+void StepBack(const Allowance& allowance) {
+  const bool leaves = allowance.level == Level::kOutside;
+  const bool is_unannounced = IsUnannouncedChild();
+  if (is_unannounced && Stream::Live() != nullptr) return;  // It shares its parent's memory.
+  if (allowance.hazard == Hazard::kSandbox) is_sandboxed = true;
+  if (is_unannounced) {
+    level = Level::kOutside;
+    ForgetParentsTimers();
+    ForgetParentsStream();
+    ReleaseReservedSignal();
+    UnhookFaults();
+    return;
+  }
+  if (level == Level::kOutside) return;
+  const Turn turn;
+  if (level == Level::kFull && !allowance.has_room_for_buffer) {
+    if (EndLink(Link::Ending::kEndsStream)) Begin(allowance, true, {arrival.is_with_program});
+  } else if (level == Level::kFull && allowance.level < Level::kFull) {
+    EndLink(Link::Ending::kKeepsStream);
+    RecordNotice("the agent has ended its thread: " + std::string(allowance.reason));
+  }
+  if (allowance.hazard != Hazard::kNone) GiveUpSampling(allowance.hazard);
+  if (!leaves) return;
+  level = Level::kOutside;
+  SuspendLightLevel();
+}
+
+void GoOnWithoutLink() {
+  if (IsUnannouncedChild()) return;
+  const Turn turn;
+  if (level == Level::kFull) EndLink(Link::Ending::kKeepsStream);
+}
+
+LinkThreadAway::LinkThreadAway() {
+  if (IsUnannouncedChild()) return;
+  const Turn turn;
+  comes_back_ = level == Level::kFull && EndLink(Link::Ending::kEndsStream);
+}
+
+LinkThreadAway::~LinkThreadAway() {
+  if (!comes_back_) return;
+  const Turn turn;
+  if (level == Level::kOutside) Begin(AllowanceUnderLimits(), true, {arrival.is_with_program});
+  GiveSignalStack();
+}
+
+}  // namespace tailfin::agent

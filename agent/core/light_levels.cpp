@@ -1,0 +1,114 @@
+#include "agent/core/light_levels.hpp"
+
+#include <utility>
+
+#include "agent/core/agent.hpp"
+#include "agent/core/daemon_socket.hpp"
+#include "agent/core/event_type.hpp"
+#include "agent/core/fatal_signal.hpp"
+#include "agent/core/fault_area.hpp"
+#include "agent/core/os_threads.hpp"
+#include "agent/core/sample_signal.hpp"
+#include "agent/core/sampler.hpp"
+#include "agent/core/signal_stack.hpp"
+#include "agent/core/thread_life.hpp"
+
+namespace tailfin::agent {
+namespace {
+
+constinit Stream* own_stream = nullptr;
+
+class Socket {
+ public:
+  explicit Socket(std::string& home) : descriptor_(ConnectToDaemon(home)) {}
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  ~Socket() {
+    if (is_connected()) close(descriptor_);
+  }
+
+  bool is_connected() const { return descriptor_ >= 0; }
+  bool Send(std::string_view message, int memory) const {
+    return wire::SendMessage(descriptor_, message, memory);
+  }
+
+ private:
+  const int descriptor_;
+};
+
+std::string StatusOf(const wire::Settings& settings, const Occasion& occasion) {
+  return FormatStatus(settings, std::span(&occasion.notice, occasion.notice.empty() ? 0 : 1));
+}
+
+void StartRecording(Stream& stream, const wire::Settings& settings, bool is_starting) {
+  own_stream = &stream;
+  stream.wait_when_full = settings.wait_when_full;
+  SelectEvents(settings.events);
+  Stream::SetLive(&stream);
+  HookFaults(wire::Level::kSampling);
+  StartSampling(settings, is_starting);
+}
+
+}  // namespace
+
+std::string BeginPassive(wire::Settings& settings, const Occasion& occasion) {
+  const Socket socket(settings.home);
+  if (!socket.is_connected() && occasion.needs_daemon) return DescribeMissingDaemon(settings.home);
+  const int area = OpenFaultArea(ExpectedHome(settings.home));
+  if (area < 0) return DescribeLackOfMemory("the stack of a crash");
+  const std::string word = occasion.is_launched ? "passive launched " : "passive attached ";
+  const bool is_told =
+      socket.is_connected() && socket.Send(word + StatusOf(settings, occasion), area);
+  close(area);
+  if (!is_told && occasion.needs_daemon) return Failure("cannot greet the daemon");
+  HookFaults(wire::Level::kPassive);
+  return "";
+}
+
+std::string BeginSampling(wire::Settings& settings, size_t pool_size, const Occasion& occasion) {
+  const Socket socket(settings.home);
+  if (!socket.is_connected()) return DescribeMissingDaemon(settings.home);
+  Stream* const stream = Stream::Create(pool_size);
+  if (stream == nullptr) return DescribeLackOfMemory("its buffer");
+  wire::Header& header = stream->header();
+  header.level = wire::Level::kSampling;
+  header.hazard = SamplingHazard();
+  header.cpu_interval = settings.cpu_interval;
+  header.parent_stream = occasion.parent_stream;
+  // With more threads than one, registering would keep the host waiting for 10 ms.
+  header.takes_expedited_barrier = occasion.is_starting && RegisterForBarrier();
+  own_stream = stream;
+  const bool is_told = socket.Send("hello " + StatusOf(settings, occasion), stream->descriptor());
+  stream->CloseDescriptor();
+  if (!is_told) return Failure("cannot greet the daemon");
+  StartRecording(*stream, settings, occasion.is_starting);
+  if (!occasion.notice.empty()) RecordNotice(occasion.notice);
+  return "";
+}
+
+void ContinueSampling(Stream& stream, const wire::Settings& settings) {
+  StartRecording(stream, settings, false);
+}
+
+bool IsLightLevelDetached() {
+  return own_stream != nullptr ? own_stream->header().is_detached != 0 : KeepsStill();
+}
+
+void SuspendLightLevel() {
+  StopSampling();
+  Stream::SetLive(nullptr);
+  AwaitSampleHandlers();
+  AwaitThreadHooks();
+  UnhookFaults();
+  TakeBackSignalStack();
+}
+
+void EndLightLevel() {
+  SuspendLightLevel();
+  CloseFaultArea();
+  if (own_stream != nullptr) std::exchange(own_stream, nullptr)->Retire(CountThreads() == 1);
+}
+
+void ForgetParentsStream() { own_stream = nullptr; }
+
+}  // namespace tailfin::agent

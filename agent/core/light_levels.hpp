@@ -1,0 +1,37 @@
+// The two levels that have no thread: passive and sampling.
+//
+// Each tells the daemon once that it has begun, and keeps no descriptor. One thread at a time calls
+// these.
+#pragma once
+
+#include <string>
+
+#include "agent/core/stream.hpp"
+#include "format/wire/settings.hpp"
+
+namespace tailfin::agent {
+
+struct Occasion {
+  bool is_launched = false;  // The agent came with the program, and not by an attach.
+  bool is_starting = false;  // The caller is the only thread of a new program or process.
+  bool needs_daemon = false;
+  uint64_t parent_stream = 0;
+  std::string notice = {};
+};
+
+// These give what went wrong, or nothing. A passive agent that needs no daemon waits for one that
+// starts later, and finds it by its memory.
+std::string BeginPassive(wire::Settings& settings, const Occasion& occasion);
+std::string BeginSampling(wire::Settings& settings, size_t pool_size, const Occasion& occasion);
+// With the stream that the link thread has left.
+void ContinueSampling(Stream& stream, const wire::Settings& settings);
+
+// Whether the daemon has been told to stop recording.
+bool IsLightLevelDetached();
+// Takes away every timer and handler. The memory stays, so that the daemon goes on from outside.
+void SuspendLightLevel();
+// Gives the memory back as well.
+void EndLightLevel();
+void ForgetParentsStream();  // In a forked child. It makes no system call.
+
+}  // namespace tailfin::agent
