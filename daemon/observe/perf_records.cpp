@@ -45,7 +45,9 @@ Sample TakeSample(const perf_event_header& header, std::string_view body) {
       sample.chain.push_back(address);
     }
   }
-  if (Take<uint64_t>(body) == PERF_SAMPLE_REGS_ABI_NONE) return sample;
+  const auto abi = Take<uint64_t>(body);
+  if (abi == PERF_SAMPLE_REGS_ABI_NONE) return sample;
+  sample.is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
   sample.registers = TakeRegisters(body);
   // The room for the copy has a fixed size, and is followed by how much of it is filled.
   const uint64_t room = std::min<uint64_t>(Take<uint64_t>(body), body.size());

@@ -16,6 +16,7 @@ namespace tailfin::perf {
 // A thread as an event has found it.
 struct Sample {
   bool is_in_kernel = false;
+  bool is_32_bit = false;
   std::optional<wire::Registers> registers;  // Those of user mode.
   std::string stack;                         // From the stack pointer up.
   std::vector<uint64_t> chain;               // The kernel's walk by frame pointers.

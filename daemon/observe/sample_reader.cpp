@@ -102,6 +102,15 @@ std::shared_ptr<ObservedStack> SampleReader::Unwind(const QueuedSample& sample) 
   // During an exec the registers are still those of the last program.
   if (state.is_in_kernel && sample.code && !unwinder_.IsCode(state.registers->pc))
     return in_kernel_;
+  if (state.is_32_bit) {
+    symbols::NativeStack stack = unwinder_.Locate(state.chain);
+    // Our vDSO stands in for every process's, but a 32-bit one has another.
+    for (symbols::NativeFrame& frame : stack.frames) {
+      if (frame.module && frame.module->path() == "[vdso]") frame = {};
+    }
+    stack.truncated |= state.chain.size() >= kLongestChain;
+    return std::make_shared<ObservedStack>(ObservedStack{std::move(stack)});
+  }
   bool is_deep = false;
   symbols::NativeStack stack =
       unwinder_.UnwindCopy(*state.registers, state.stack, {sample.thread, sample.time, &is_deep});

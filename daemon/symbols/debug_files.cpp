@@ -71,7 +71,7 @@ std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& module, const TargetFiles&
     if (folder + link != path) candidates.push_back(folder + link);
   }
   for (const std::string& candidate : candidates) {
-    auto file = ElfFile::Open(files.OpenFile(candidate));
+    auto file = ElfFile::OpenAnyClass(files.OpenFile(candidate));
     if (file && (id.empty() ? Checksum(*file) == checksum : file->BuildId() == id)) return file;
   }
   return nullptr;

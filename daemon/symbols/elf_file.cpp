@@ -28,11 +28,16 @@ ElfFile::~ElfFile() {
 }
 
 std::unique_ptr<ElfFile> ElfFile::Open(Descriptor descriptor) {
+  std::unique_ptr<ElfFile> file = OpenAnyClass(std::move(descriptor));
+  return file && !file->is_32_bit() ? std::move(file) : nullptr;
+}
+
+std::unique_ptr<ElfFile> ElfFile::OpenAnyClass(Descriptor descriptor) {
   static const bool is_ready = elf_version(EV_CURRENT) != EV_NONE;
   if (!is_ready || !descriptor) return nullptr;
   std::unique_ptr<ElfFile> file(new ElfFile(std::move(descriptor)));
   file->elf_.reset(elf_begin(file->file_.fd(), ELF_C_READ, nullptr));
-  if (gelf_getclass(file->elf()) != ELFCLASS64) return nullptr;
+  if (gelf_getclass(file->elf()) == ELFCLASSNONE) return nullptr;
   if (gelf_getehdr(file->elf(), &file->header_) == nullptr) return nullptr;
   GElf_Phdr segment;
   for (int index = 0; gelf_getphdr(file->elf(), index, &segment) != nullptr; ++index) {
@@ -46,7 +51,7 @@ std::unique_ptr<ElfFile> ElfFile::Open(const std::string& path) {
 }
 
 std::unique_ptr<ElfFile> ElfFile::Reopen() const {
-  return Open(Descriptor(fcntl(file_.fd(), F_DUPFD_CLOEXEC, 0)));
+  return OpenAnyClass(Descriptor(fcntl(file_.fd(), F_DUPFD_CLOEXEC, 0)));
 }
 
 std::string ElfFile::BuildId() const {
@@ -100,14 +105,30 @@ std::string ElfFile::ReadLoaded(uint64_t address, uint64_t size) const {
   return {};
 }
 
+std::string ElfFile::WidenSymbols(std::string entries) const {
+  if (!is_32_bit()) return entries;
+  std::string widened;
+  for (size_t at = 0; at + sizeof(Elf32_Sym) <= entries.size(); at += sizeof(Elf32_Sym)) {
+    Elf32_Sym narrow;
+    std::memcpy(&narrow, &entries[at], sizeof narrow);
+    const GElf_Sym wide{narrow.st_name,  narrow.st_info,  narrow.st_other,
+                        narrow.st_shndx, narrow.st_value, narrow.st_size};
+    widened.append(reinterpret_cast<const char*>(&wide), sizeof wide);
+  }
+  return widened;
+}
+
 ElfFile::Symbols ElfFile::DynamicSymbols() const {
   const auto segment = FindSegment(PT_DYNAMIC);
   if (!segment) return {};
   const std::string bytes = Read(segment->p_offset, segment->p_filesz);
   std::map<int64_t, uint64_t> values;
-  for (size_t at = 0; at + sizeof(GElf_Dyn) <= bytes.size(); at += sizeof(GElf_Dyn)) {
-    GElf_Dyn entry;
-    std::memcpy(&entry, &bytes[at], sizeof entry);
+  // An entry is two words of the file's class, and the machine is little-endian.
+  const size_t word = is_32_bit() ? sizeof(Elf32_Word) : sizeof(Elf64_Xword);
+  for (size_t at = 0; at + 2 * word <= bytes.size(); at += 2 * word) {
+    GElf_Dyn entry{};
+    std::memcpy(&entry.d_tag, &bytes[at], word);
+    std::memcpy(&entry.d_un, &bytes[at + word], word);
     if (entry.d_tag == DT_NULL) break;
     values[entry.d_tag] = entry.d_un.d_val;
   }
@@ -118,7 +139,7 @@ ElfFile::Symbols ElfFile::DynamicSymbols() const {
   for (const auto& [tag, address] : values) {
     if (IsTableAddress(tag) && address > begin) size = std::min(size, address - begin);
   }
-  return {ReadLoaded(begin, size), ReadLoaded(values[DT_STRTAB], values[DT_STRSZ])};
+  return {WidenSymbols(ReadLoaded(begin, size)), ReadLoaded(values[DT_STRTAB], values[DT_STRSZ])};
 }
 
 ElfFile::Symbols ElfFile::StaticSymbols() const {
@@ -126,7 +147,8 @@ ElfFile::Symbols ElfFile::StaticSymbols() const {
   const auto table = std::ranges::find(sections, uint32_t{SHT_SYMTAB}, &GElf_Shdr::sh_type);
   if (table == sections.end() || table->sh_link >= sections.size()) return {};
   const GElf_Shdr& names = sections[table->sh_link];
-  return {Read(table->sh_offset, table->sh_size), Read(names.sh_offset, names.sh_size)};
+  return {WidenSymbols(Read(table->sh_offset, table->sh_size)),
+          Read(names.sh_offset, names.sh_size)};
 }
 
 }  // namespace tailfin::symbols

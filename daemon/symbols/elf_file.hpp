@@ -15,12 +15,14 @@ namespace tailfin::symbols {
 // No table or set of debug sections larger than this is loaded.
 inline constexpr uint64_t kMaxLoadedBytes = uint64_t{1} << 30;
 
-// A 64-bit ELF file. It is read, never mapped, since its owner may cut it short at any time.
+// An ELF file. It is read, never mapped, since its owner may cut it short at any time.
 // What is damaged or missing reads as empty. For one thread at a time.
 class ElfFile {
  public:
-  // Null if it is no such file.
+  // Null if it is no 64-bit ELF file.
   static std::unique_ptr<ElfFile> Open(Descriptor descriptor);
+  // A 32-bit one will do too. It is good only for naming code.
+  static std::unique_ptr<ElfFile> OpenAnyClass(Descriptor descriptor);
   // Not for a path that a process has chosen; see TargetFiles.
   static std::unique_ptr<ElfFile> Open(const std::string& path);
   // A second reader of the same file, for another thread.
@@ -30,6 +32,7 @@ class ElfFile {
   int fd() const { return file_.fd(); }
   Elf* elf() const { return elf_.get(); }
   const GElf_Ehdr& header() const { return header_; }
+  bool is_32_bit() const { return header_.e_ident[EI_CLASS] == ELFCLASS32; }
   const std::vector<GElf_Phdr>& segments() const { return segments_; }
 
   std::string BuildId() const;  // In hexadecimal.
@@ -43,7 +46,7 @@ class ElfFile {
 
   // The dynamic symbols and their names, found without section headers.
   struct Symbols {
-    std::string entries;
+    std::string entries;  // Each is a GElf_Sym.
     std::string names;
   };
   Symbols DynamicSymbols() const;
@@ -55,6 +58,7 @@ class ElfFile {
   };
 
   explicit ElfFile(Descriptor descriptor);
+  std::string WidenSymbols(std::string entries) const;
 
   File file_;
   bool may_hang_;

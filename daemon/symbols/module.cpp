@@ -49,6 +49,7 @@ const wire::UnwindTable& Module::unwind_table() const {
 }
 
 void Module::LoadUnwindTable() const {
+  if (file_->is_32_bit()) return;  // Its registers and the sizes of its addresses are others.
   if (const auto header = file_->FindSegment(PT_GNU_EH_FRAME)) {
     table_ = wire::UnwindTable::FromHeader(header->p_vaddr, [&](uint64_t address) {
       const uint64_t size = address == header->p_vaddr ? header->p_filesz

@@ -156,7 +156,7 @@ std::shared_ptr<const Module> ModuleStore::FindOrAdd(Descriptor descriptor,
   const FileKey key{files.view(),   status.st_dev,         status.st_ino,
                     status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
   if (auto module = Find(key)) return module;
-  auto file = ElfFile::Open(std::move(descriptor));
+  auto file = ElfFile::OpenAnyClass(std::move(descriptor));
   if (!file) return nullptr;
   auto module = std::make_shared<const Module>(std::move(file), files, path);
 

@@ -98,11 +98,7 @@ class RunCommand final : public Verb {
     std::signal(SIGPIPE, SIG_IGN);
     if (child) {
       status = Wait(*child, signals, daemon, descendants);
-      if (descendants) {
-        descendants->ReportMissed(daemon.List());
-      } else {
-        daemon.Configure(*child, control::Configure::REPORT_MISSED);
-      }
+      ReportMissed(*child, daemon, descendants);
       if (!HasMatched(*child, daemon, "") && status == 0) status = kTailfinFailed;
     }
     if (!file) {
@@ -126,7 +122,17 @@ class RunCommand final : public Verb {
     if (status == 0 && dump_status != 0) status = kTailfinFailed;
   }
 
-  // A daemon that has gone meanwhile must not change the command's status.
+  // A daemon that has gone meanwhile must not change the command's status, here or below.
+  static void ReportMissed(pid_t child, DaemonClient& daemon,
+                           std::optional<Descendants>& descendants) {
+    try {
+      if (descendants) return descendants->ReportMissed(daemon.List());
+      daemon.Configure(child, control::Configure::REPORT_MISSED);
+    } catch (const Error& error) {
+      Tell(error.what());
+    }
+  }
+
   void CheckThreads(DaemonClient& daemon) const {
     try {
       if (HasMatchedNoThread(daemon, threads_, began_)) TellOfUnmatchedThreads();

@@ -1,0 +1,1 @@
+tailfin_test(observe_test SOURCES observe_test.cpp LIBRARIES tailfin_symbols)
