@@ -1,0 +1,15 @@
+# A program that uses CPU time in known places, linked in the usual way and statically.
+add_executable(spender spender.cpp)
+add_executable(spender_static spender.cpp)
+target_link_options(spender_static PRIVATE -static)
+foreach(name IN ITEMS spender spender_static)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+  target_compile_options(${name} PRIVATE -O1 -fomit-frame-pointer -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
+endforeach()
+
+add_executable(spender_32 spender_32.c)
+set_target_properties(spender_32 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+target_compile_options(spender_32 PRIVATE
+  -m32 -O1 -fno-pie -fno-omit-frame-pointer -fno-stack-protector -fno-sanitize=all)
+target_link_options(spender_32 PRIVATE -m32 -nostdlib -static -Wl,--entry=Enter -fno-sanitize=all)
