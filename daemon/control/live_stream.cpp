@@ -197,6 +197,7 @@ void LiveStream::HangUp() {
                  : fmt::format("process {} has just ended", pid_)});
   }
   if (is_threadless()) return;
+  if (is_detached()) return End();  // The agent has left, and no end of the process is awaited.
   loop_.After(kTimeToDie, [weak = weak_from_this()] {
     const auto self = weak.lock();
     if (self && !self->has_agent() && !self->is_threadless()) self->End();

@@ -101,8 +101,10 @@ void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descripto
   if (IsOfAnotherVersion(files.back())) return MarkGap(stream, "the daemon was upgraded", true);
   for (auto [entry, end] = kept.equal_range(pid); entry != end; ++entry)
     files.emplace_back(fcntl(entry->second.get(), F_DUPFD_CLOEXEC, 0));
+  bool may_have_agent = symbols::ReadMappings(pid).empty();
   for (const symbols::Mapping& mapping : FindMemories(pid, wire::kMemoryName)) {
     if (!mapping.path.ends_with(wire::kMemoryName)) continue;
+    may_have_agent = true;
     files.push_back(ReopenMapping(pid, mapping));
   }
   for (const Descriptor& file : files) {
@@ -119,6 +121,7 @@ void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descripto
     KeepWhenThreadless(*live, file);
     return live->CheckProgram();
   }
+  if (!may_have_agent) return MarkGap(stream, kProcessEnded, false);
   // Where /proc is closed to us, an agent that has its thread brings its memory when it next
   // connects.
   loop_.After(10 * model::kSecond, [this, id] {
