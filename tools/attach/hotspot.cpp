@@ -73,7 +73,9 @@ class Attachment {
   }
 
   void Load(const std::string& library, std::string options) {
-    if (RefuseIfSandboxed().needs_trial) options.insert(0, wire::kTrialRequest);
+    const SandboxCheck sandbox = RefuseIfSandboxed();
+    options.insert(0, sandbox.options);
+    if (sandbox.needs_trial) options.insert(0, wire::kTrialRequest);
     if (std::max(library.size(), options.size()) > kLongestArgument) {
       Fail(fmt::format("a JVM takes at most {} bytes of library path or settings; shorten them",
                        kLongestArgument));
@@ -142,8 +144,7 @@ class Attachment {
   }
 
   [[noreturn]] void FailForSandbox(const std::string& hazard) const {
-    throw NoSafePoint(
-        fmt::format("cannot attach to process {}: {}; use --outside", jvm_.pid(), hazard));
+    throw NoSafePoint(fmt::format("cannot attach to process {}: {}", jvm_.pid(), hazard));
   }
 
   SandboxCheck RefuseIfSandboxed() const {

@@ -105,7 +105,7 @@ struct Arguments {
 };
 
 constexpr std::string_view kLocksNewMemory =
-    "it locks all of its new memory, and would lock the agent's; use --outside";
+    "it locks all of its new memory, and would lock the agent's";
 constexpr uint64_t kRedZone = 128;
 constexpr uint64_t kDirectionFlag = 1 << 10;
 // The kernel's own results for a call that is to start again.

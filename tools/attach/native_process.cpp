@@ -155,7 +155,7 @@ uint64_t NativeProcess::FindRoomForStub() const {
       }
     }
   }
-  throw NoSafePoint(fmt::format("process {} has no room for loading code; use --outside", pid_));
+  throw NoSafePoint(fmt::format("process {} has no room for loading code", pid_));
 }
 
 LoadRequest NativeProcess::Plan(const std::string& library_path, const std::string& options) const {
