@@ -15,6 +15,7 @@ inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
 
 // perf_event_open is checked apart from these, since the agent can do without it.
 inline constexpr std::array kAgentCalls{SYS_access,
+                                        SYS_bind,
                                         SYS_brk,
                                         SYS_clock_getres,
                                         SYS_clock_gettime,
@@ -46,6 +47,7 @@ inline constexpr std::array kAgentCalls{SYS_access,
                                         SYS_membarrier,
                                         SYS_memfd_create,
                                         SYS_mkdir,
+                                        SYS_mlock2,
                                         SYS_mmap,
                                         SYS_mprotect,
                                         SYS_mremap,
@@ -68,6 +70,7 @@ inline constexpr std::array kAgentCalls{SYS_access,
                                         SYS_rt_sigaction,
                                         SYS_rt_sigprocmask,
                                         SYS_rt_sigreturn,
+                                        SYS_rt_sigtimedwait,
                                         SYS_rt_tgsigqueueinfo,
                                         SYS_sched_getaffinity,
                                         SYS_sched_yield,
@@ -94,7 +97,7 @@ inline constexpr std::array kAgentCalls{SYS_access,
                                         SYS_write};
 
 // What HotSpot calls besides when a tool attaches to it. systemd's ~@privileged kills for chown.
-inline constexpr std::array kJvmAttachCalls{SYS_accept,  SYS_bind,   SYS_chmod, SYS_chown,
+inline constexpr std::array kJvmAttachCalls{SYS_accept,  SYS_chmod,  SYS_chown,
                                             SYS_getegid, SYS_listen, SYS_rename};
 
 }  // namespace tailfin::wire
