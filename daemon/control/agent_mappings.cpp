@@ -61,14 +61,14 @@ Descriptor ReopenMapping(pid_t pid, const symbols::Mapping& mapping) {
 }
 
 // Every version begins with these two.
-bool IsOfAnotherVersion(const Descriptor& memory) {
+bool IsOfOlderVersion(const Descriptor& memory) {
   struct {
     uint64_t magic;
     uint32_t version;
   } start{};
   return fcntl(memory.get(), F_GET_SEALS) >= 0 &&
          pread(memory.get(), &start, sizeof start, 0) == sizeof start &&
-         start.magic == wire::kMagic && start.version != wire::kVersion;
+         start.magic == wire::kMagic && start.version < wire::kVersion;
 }
 
 std::optional<std::string> ReadVariable(pid_t pid, const std::string& name) {

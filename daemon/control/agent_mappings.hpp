@@ -19,8 +19,9 @@ std::vector<symbols::Mapping> FindMemories(pid_t pid, const std::string& name);
 bool CanReopenMappings();
 Descriptor ReopenMapping(pid_t pid, const symbols::Mapping& mapping);
 
-// Whether the file is the memory of an agent whose layout is not ours.
-bool IsOfAnotherVersion(const Descriptor& memory);
+// Whether the file is the memory of an agent whose layout came before ours. A newer one is only
+// refused, and so keeps its events for the daemon that knows it.
+bool IsOfOlderVersion(const Descriptor& memory);
 
 // As the process was started; nothing if it was not set, or may not be read.
 std::optional<std::string> ReadVariable(pid_t pid, const std::string& name);

@@ -106,7 +106,7 @@ void LiveStream::Begin(const wire::Settings& settings, bool is_detached) {
 void LiveStream::NoteOutdatedAgent() {
   if (std::exchange(has_outdated_agent_, true) || is_ending_) return;
   observer_->Notify(
-      "the agent is from another version of Tailfin, so the process is only sampled from outside; "
+      "the agent is from an older version of Tailfin, so the process is only sampled from outside; "
       "restart it");
 }
 

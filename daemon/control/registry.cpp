@@ -151,7 +151,7 @@ void Registry::Listen(uint64_t caller) {
     CheckPid(peer, pidfd);
     if (word == "passive") {
       AdmitPassive(peer, std::move(pidfd), memory_file, argument);
-    } else if (IsOfAnotherVersion(memory_file)) {
+    } else if (IsOfOlderVersion(memory_file)) {
       AdmitOutdated(heard, std::move(pidfd), argument);
     } else {
       Admit(std::move(heard), std::move(pidfd), memory_file, argument);

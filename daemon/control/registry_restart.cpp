@@ -98,7 +98,7 @@ void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descripto
   std::vector<Descriptor> files;
   files.push_back(ReopenSharedMemory(pid));
   // Such an agent says hello by itself, and its process is then sampled from outside.
-  if (IsOfAnotherVersion(files.back())) return MarkGap(stream, "the daemon was upgraded", true);
+  if (IsOfOlderVersion(files.back())) return MarkGap(stream, "the daemon was upgraded", true);
   for (auto [entry, end] = kept.equal_range(pid); entry != end; ++entry)
     files.emplace_back(fcntl(entry->second.get(), F_DUPFD_CLOEXEC, 0));
   bool may_have_agent = symbols::ReadMappings(pid).empty();
@@ -109,7 +109,7 @@ void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descripto
   }
   for (const Descriptor& file : files) {
     auto memory =
-        file && !IsOfAnotherVersion(file) ? std::make_shared<const SharedMemory>(file) : nullptr;
+        file && !IsOfOlderVersion(file) ? std::make_shared<const SharedMemory>(file) : nullptr;
     if (!memory || memory->header().stream != id) continue;
     const FollowRule rule{stream.identity.owner, Reach::kForks};
     const bool has_timers = memory->header().cpu_interval != 0 || memory->header().is_detached != 0;
@@ -146,7 +146,7 @@ void Registry::ResumeOutside(const StoredStream& stream, Descriptor pidfd,
   if (!areas.empty()) program->SetFaults(OpenFaults(pid, areas.back()), true);
   const auto live = OpenOutside(name, {.program = TakeOver(program), .rule = rule});
   live->Begin(settings, !stream.is_sampled);
-  if (IsOfAnotherVersion(ReopenSharedMemory(pid))) live->NoteOutdatedAgent();
+  if (IsOfOlderVersion(ReopenSharedMemory(pid))) live->NoteOutdatedAgent();
 }
 
 // It was started or forked while no daemon ran.

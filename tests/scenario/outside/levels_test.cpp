@@ -109,7 +109,7 @@ TEST_P(Threadless, ACrashHasItsStackInTheProcessAndInItsFork) {
   EXPECT_THAT(MustRun({"ls"}), HasSubstr("killed by SIGSEGV"));
 }
 
-TEST_P(Threadless, AnAgentOfAnotherVersionIsAskedToStopAndIsNamed) {
+TEST_P(Threadless, AnAgentOfAnOlderVersionIsAskedToStopAndIsNamed) {
   const FakeAgent agent;
   agent.layout().header().version = wire::kVersion - 1;
   const Descriptor socket = ConnectToDaemon(Path("home"), wire::kAgentSocket);

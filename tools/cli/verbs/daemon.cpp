@@ -56,7 +56,7 @@ void PrintText(const control::Status& status) {
   row("Started", model::FormatLocal(status.started(), 0));
   row("Recording", Counted(health.processes(), "process"));
   if (!status.outdated().empty()) {
-    row("Outdated", fmt::format("{}: the agent is from another version, so only samples from "
+    row("Outdated", fmt::format("{}: the agent is from an older version, so only samples from "
                                 "outside are recorded; restart {}",
                                 fmt::join(status.outdated(), ", "),
                                 status.outdated().size() == 1 ? "the process" : "these processes"));

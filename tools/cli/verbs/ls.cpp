@@ -111,7 +111,7 @@ void PrintTable(const std::vector<control::Stream>& processes) {
   for (const control::Stream& process : processes) {
     if (!process.has_outdated_agent()) continue;
     Tell(
-        fmt::format("process {} has the agent of another version, so it is only sampled from "
+        fmt::format("process {} has the agent of an older version, so it is only sampled from "
                     "outside; restart it",
                     process.pid()));
   }
