@@ -17,6 +17,7 @@
 #include "format/base/file.hpp"
 #include "format/wire/call_trial_x86_64.hpp"
 #include "tools/attach/hotspot_process.hpp"
+#include "tools/attach/native_process.hpp"
 #include "tools/attach/patience.hpp"
 #include "tools/attach/seccomp.hpp"
 
@@ -73,6 +74,7 @@ class Attachment {
   }
 
   void Load(const std::string& library, std::string options) {
+    if (const auto reason = FindEarlierAgentInJvm(jvm_.pid())) FailForHazard(*reason);
     const SandboxCheck sandbox = RefuseIfSandboxed();
     options.insert(0, sandbox.options);
     if (sandbox.needs_trial) options.insert(0, wire::kTrialRequest);
@@ -143,13 +145,13 @@ class Attachment {
                     jvm_.pid()));
   }
 
-  [[noreturn]] void FailForSandbox(const std::string& hazard) const {
+  [[noreturn]] void FailForHazard(const std::string& hazard) const {
     throw NoSafePoint(fmt::format("cannot attach to process {}: {}", jvm_.pid(), hazard));
   }
 
   SandboxCheck RefuseIfSandboxed() const {
     SandboxCheck check = CheckSandbox(jvm_.pid());
-    if (check.hazard) FailForSandbox(*check.hazard);
+    if (check.hazard) FailForHazard(*check.hazard);
     return check;
   }
 
@@ -286,7 +288,7 @@ class Attachment {
     }
     const long code = strtol(&reply[reply.find_last_of(" \n", reply.size() - 2) + 1], nullptr, 10);
     if (reply.starts_with("0\n") && code >= wire::kTrialRefusal + wire::kTrialImpossible) {
-      FailForSandbox(DescribePunishment(static_cast<int>(code - wire::kTrialRefusal)));
+      FailForHazard(DescribePunishment(static_cast<int>(code - wire::kTrialRefusal)));
     }
     std::string detail = reply.substr(reply.find('\n') + 1);
     std::replace_if(
@@ -304,6 +306,15 @@ class Attachment {
 }  // namespace
 
 bool IsJvm(pid_t pid) { return JvmProcess(pid).Kind() != JvmKind::kNone; }
+
+std::optional<std::string> FindEarlierAgentInJvm(pid_t pid) {
+  // Reading every module takes a while, and few JVMs have any agent.
+  const bool has_agent =
+      std::ranges::any_of(symbols::ReadMappings(pid), [](const symbols::Mapping& mapping) {
+        return mapping.path.find("/libtailfin") != std::string::npos;
+      });
+  return has_agent ? NativeProcess(pid).FindEarlierAgent() : std::nullopt;
+}
 
 void LoadIntoJvm(pid_t pid, const std::string& library_path, const std::string& options) {
   Attachment(pid).Load(library_path, options);

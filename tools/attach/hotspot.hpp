@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 
 #include "tools/attach/errors.hpp"
@@ -11,6 +12,9 @@ namespace tailfin::attach {
 
 // Also true for a Java launcher that has yet to load its VM, and for OpenJ9.
 bool IsJvm(pid_t pid);
+
+// Says so if the JVM has the agent of an earlier release, beside which no other may be loaded.
+std::optional<std::string> FindEarlierAgentInJvm(pid_t pid);
 
 // The JVM takes commands, but no agent.
 class AgentsDisabled : public Error {

@@ -115,6 +115,11 @@ bool NativeProcess::CanLeave() const {
          agent_->exports.FindExport(kLeaveFunction) != nullptr;
 }
 
+std::optional<std::string> NativeProcess::FindEarlierAgent() const {
+  if (agent_ == nullptr || CanLeave()) return std::nullopt;
+  return "it has the agent of an earlier release; restart it for more than samples";
+}
+
 std::optional<std::string> NativeProcess::WhyNotLoadable(const std::string& library_path) const {
   if (!program_ || program_->header().e_machine != wire::kElfMachine) {
     return "it is built for another processor";
@@ -130,11 +135,7 @@ std::optional<std::string> NativeProcess::WhyNotLoadable(const std::string& libr
   }
   const auto library = ElfFile::Open(library_path);
   if (!library) throw Error("cannot read the agent " + library_path + "; check the installation");
-  symbols::SymbolTable ours;
-  ours.Add(library->DynamicSymbols());
-  if (agent_ != nullptr && !CanLeave() && ours.FindExport(kLeaveFunction) != nullptr) {
-    return "it has the agent of an earlier release; restart it for more than samples";
-  }
+  if (auto reason = FindEarlierAgent()) return reason;
   if (const auto version = MissingVersion(*library, libc_->module->file())) {
     return fmt::format("its glibc is older than the agent's, and lacks {}", *version);
   }

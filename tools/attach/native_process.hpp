@@ -22,6 +22,9 @@ class NativeProcess {
 
   std::optional<std::string> WhyNotLoadable(const std::string& library_path) const;
 
+  // The same for one reason alone, which holds for a JVM too.
+  std::optional<std::string> FindEarlierAgent() const;
+
   // Whether it has an agent with kLeaveFunction.
   bool CanLeave() const;
   bool HasSignalFrame(const symbols::NativeStack& stack) const;

@@ -83,6 +83,25 @@ TEST_F(Foretelling, ASanitizer) {
   ExpectOnlyOutside("AddressSanitizer");
 }
 
+// The stand-in is like an earlier agent once it lacks the function that those lack.
+TEST_F(Foretelling, TheAgentOfAnEarlierReleaseInAJvm) {
+  std::string bytes = ReadWholeFile(BuildPath("tests/stacks/libstacks_stand_in.so")).value();
+  bytes.replace(bytes.find("tailfin_leave"), 13, "tailfin_other");
+  ReplaceFile(sandbox_.Path("libtailfin.so"), bytes);
+  victim_.emplace(
+      Words{JdkTool("java"), "-Xmx64m", "-cp", BuildPath("tests/programs.jar"), "programs.Target"},
+      Words{"LD_PRELOAD=" + sandbox_.Path("libtailfin.so")});
+  ASSERT_EQ(victim_->ReadLine(), "ready");
+  const std::string pid = victim_->pid_text();
+  EXPECT_THAT(sandbox_.MustRun({"doctor", pid}),
+              ContainsRegex("only from outside.*earlier release"));
+  EXPECT_THAT(sandbox_.Tailfin({"attach", pid, "--wall", "10ms"}).err,
+              ContainsRegex("earlier release.*sampled from outside"));
+  AwaitSample("*");
+  EXPECT_THAT(ReadWholeFile("/proc/" + pid + "/maps"), Optional(Not(HasSubstr("/memfd:tailfin"))));
+  EXPECT_EQ(victim_->Finish().status, 0);
+}
+
 TEST_F(Foretelling, TheLevelOfAProcessWhoseMainThreadHasLeft) {
   for (const Words& options : {Words{}, Words{"--outside"}}) {
     StartVictim({}, {"compute", "after-main"});

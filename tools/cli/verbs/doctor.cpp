@@ -194,6 +194,8 @@ std::string CheckProcess(pid_t pid) {
                        level, steps.empty() ? "" : ", through " + steps);
   };
   if (attach::IsJvm(pid)) {
+    if (const auto reason = attach::FindEarlierAgentInJvm(pid))
+      return OnlyFromOutside(name, *reason);
     const attach::SandboxCheck sandbox = attach::CheckSandbox(pid);
     if (sandbox.hazard) return OnlyFromOutside(name, *sandbox.hazard);
     attach::CheckJvm(pid);
