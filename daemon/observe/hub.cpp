@@ -120,7 +120,7 @@ Hub::Member& Hub::Follow(const std::shared_ptr<Program>& program, const FollowRu
   if (member.reports_all) program->SetCode(ReadCode(member.threads.begin()->first));
   trees_[member.tree->changes.id()] = member.tree;
   ++member.tree->members;
-  last_birth_ = wire::SteadyNow();
+  last_new_code_ = wire::SteadyNow();
   return members_[program->pid()] = std::move(member);
 }
 
@@ -287,16 +287,16 @@ std::vector<std::shared_ptr<Program>> Hub::TakeNews() {
 }
 
 // How long samples are left to gather, since each look costs two threads a wake-up. It is 0 if the
-// rings are to say when. The rest of a deep stack must be read while it is still there, and how
-// deep a young program goes is not known yet.
+// rings are to say when. The rest of a deep stack must be read while it is still there. How deep
+// new code goes is not known yet, and its file may soon be deleted.
 model::Nanos Hub::ChooseNap() const {
   const model::Nanos now = wire::SteadyNow();
-  if (has_dense_plan_ || now - last_deep_stack_ < 5 * model::kSecond ||
-      now - last_birth_ < 500 * model::kMillisecond) {
+  if (has_dense_plan_ || (last_deep_stack_ != 0 && now - last_deep_stack_ < 60 * model::kSecond) ||
+      now - last_new_code_ < 500 * model::kMillisecond) {
     return 0;
   }
   const auto capacity = static_cast<model::Nanos>(rings_->sample_bytes() / kStackCopy);
-  const model::Nanos nap = std::min<model::Nanos>(capacity / 3, 5) * 10 * model::kMillisecond;
+  const model::Nanos nap = std::min<model::Nanos>(capacity / 3, 25) * 10 * model::kMillisecond;
   return now - last_sample_ < nap ? nap : 0;
 }
 
@@ -315,7 +315,7 @@ void Hub::Run() {
       LogWarning("samples from outside are lost", {{"cause", error.what()}});
     }
     if (members_.empty() && leaving_.empty() &&
-        wire::SteadyNow() - last_birth_ > 10 * model::kSecond) {
+        wire::SteadyNow() - last_new_code_ > 10 * model::kSecond) {
       clocks_ = nullptr;
       rings_ = nullptr;
     }

@@ -69,6 +69,7 @@ void Hub::TakeRecord(perf::Record& record, const EventSource& source) {
   }
   if (record.kind == Kind::kMapping) {
     member.has_just_execed = false;
+    if (record.mapping.inode != 0) last_new_code_ = wire::SteadyNow();
     member.program->AddCode(
         {std::move(record.mapping), record.time + model::Now() - wire::SteadyNow()});
   }
@@ -195,7 +196,7 @@ void Hub::Begin(Member& member, Program::Birth birth, Program* parent) {
   member.clock = {};
   StartSamplers(member);
   if (is_news) AddNews(member.program);
-  last_birth_ = wire::SteadyNow();
+  last_new_code_ = wire::SteadyNow();
   changes_since_birth_ = 0;
 }
 
