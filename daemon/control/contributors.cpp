@@ -7,8 +7,8 @@
 
 namespace tailfin::daemon {
 
-std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context) {
-  const symbols::TargetFiles files(context.pid, context.stream->identity.owner);
+std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context,
+                                                           const symbols::TargetFiles& files) {
   // The namer comes last, since it names the frames that the others add.
   return {std::make_shared<ProcessFacts>(files, context.pidfd, context.memory),
           context.pulse,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "daemon/ingest/chunk_series.hpp"
+#include "daemon/symbols/target_files.hpp"
 
 namespace tailfin::daemon {
 
@@ -26,6 +27,7 @@ struct StreamContext {
 };
 
 // On the event loop's thread.
-std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context);
+std::vector<std::shared_ptr<Contributor>> MakeContributors(const StreamContext& context,
+                                                           const symbols::TargetFiles& files);
 
 }  // namespace tailfin::daemon

@@ -52,9 +52,10 @@ LiveStream::LiveStream(EventLoop& loop, Repository& repository, const StoredStre
       program_(subject.program),
       pidfd_(subject.pidfd),
       memory_(subject.memory),
-      observer_(std::make_shared<Observer>(symbols::TargetFiles(pid_, owner_), hub_, subject)),
+      observer_(std::make_shared<Observer>(files_, hub_, subject)),
       contributors_(MakeContributors({pid_, pidfd_, memory_, MakeSender(), inspector_, &repository,
-                                      &stream, pulse_, observer_})),
+                                      &stream, pulse_, observer_},
+                                     files_)),
       recorder_(repository, stream, keeps_journal, memory_, contributors_),
       watcher_(std::make_shared<Watcher>(
           loop, repository, Watcher::Subject{id_, pid_, pidfd_, memory_}, recorder_, *inspector_)) {
@@ -85,15 +86,13 @@ void LiveStream::Connect(Descriptor socket, std::string_view status) {
   CatchUp();
 }
 
-void LiveStream::Join(Reach reach, std::string_view status) {
-  observer_->Widen(reach);
-  TakeStatus(status);
-  for (auto rest = wire::SplitAt('\n', status).second; !rest.empty();
-       rest = wire::SplitAt('\n', rest).second) {
+void LiveStream::Join(const FollowRule& rule, std::string_view notices) {
+  observer_->Widen(rule.reach);
+  for (; !notices.empty(); notices = wire::SplitAt('\n', notices).second) {
     observer_->Notify(
-        std::string(wire::SplitAt('\n', rest).first));  // It has no stream to write to.
+        std::string(wire::SplitAt('\n', notices).first));  // It has no buffer for them.
   }
-  CatchUp();
+  Begin(*rule.settings);
 }
 
 void LiveStream::Begin(const wire::Settings& settings, bool is_detached) {

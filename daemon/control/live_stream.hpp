@@ -31,8 +31,8 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   void Start(std::function<void()> on_ended);
   // `status` is the argument of the agent's hello.
   void Connect(Descriptor socket, std::string_view status);
-  // The same for a passive agent, which has hung up already.
-  void Join(Reach reach, std::string_view status);
+  // The same for a passive agent, which has hung up already. Its notices are a line each.
+  void Join(const FollowRule& rule, std::string_view notices);
   // For a stream whose settings the daemon keeps.
   void Begin(const wire::Settings& settings, bool is_detached = false);
   void NoteOutdatedAgent();
@@ -87,13 +87,13 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   const uint64_t id_;
   const pid_t pid_;
   const uid_t owner_;
+  const symbols::TargetFiles files_{pid_, owner_};
   const std::shared_ptr<Hub> hub_;
   const std::shared_ptr<Program> program_;
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;
   const std::shared_ptr<Socket> socket_ = std::make_shared<Socket>();
-  const std::shared_ptr<Inspector> inspector_ =
-      std::make_shared<Inspector>(symbols::TargetFiles(pid_, owner_), MakeSender());
+  const std::shared_ptr<Inspector> inspector_ = std::make_shared<Inspector>(files_, MakeSender());
   const std::shared_ptr<Pulse> pulse_ = std::make_shared<Pulse>();
   const std::shared_ptr<Observer> observer_;
   const std::vector<std::shared_ptr<Contributor>> contributors_;

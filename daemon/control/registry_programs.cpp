@@ -278,7 +278,7 @@ void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor
         OpenOutside(faults->ProcessName(), {.program = program, .pidfd = own_pidfd, .rule = rule});
   }
   program->SetFaults(faults, is_launched && !earlier && !program->birth().is_fork);
-  stream->Join(rule.reach, status);
+  stream->Join(rule, wire::SplitAt('\n', status).second);
   if (was_followed || !is_launched) return;
   if (program->state == Program::State::kReplaced) Discover(peer.pid, rule, nullptr);
   DiscoverEarlyForks(peer.pid, rule, faults);

@@ -17,16 +17,25 @@ std::string CopyName(const char (&untrusted)[kSize]) {
   return copy.substr(0, copy.find('\0'));
 }
 
-Fault CopyFault(const wire::FaultRecord& untrusted, bool is_fatal) {
-  const size_t depth =
-      std::min<size_t>(*static_cast<const volatile uint32_t*>(&untrusted.depth), wire::kMaxFrames);
-  const model::Nanos time = untrusted.time;
-  return {{is_fatal, untrusted.signal, untrusted.code, untrusted.address,
-           std::clamp<model::Nanos>(time, 0, model::Now())},
-          untrusted.thread,
-          CopyName(untrusted.thread_name),
-          {untrusted.frames.begin(), untrusted.frames.begin() + depth},
-          untrusted.is_truncated != 0};
+using Record = wire::FaultRecord;
+
+constexpr size_t kFieldsOfRecord = offsetof(Record, frames);
+constexpr size_t kFieldsOfArea = offsetof(wire::FaultArea, records);
+
+bool ReadAt(const Descriptor& file, size_t offset, void* into, size_t size) {
+  return std::cmp_equal(pread(file.get(), into, size, static_cast<off_t>(offset)), size);
+}
+
+Fault CopyFault(const Descriptor& file, size_t offset, const Record& fields) {
+  Fault fault{{fields.state == Record::kFatal, fields.signal, fields.code, fields.address,
+               std::clamp<model::Nanos>(fields.time, 0, model::Now())},
+              fields.thread,
+              CopyName(fields.thread_name),
+              std::vector<uint64_t>(std::min<size_t>(fields.depth, wire::kMaxFrames)),
+              fields.is_truncated != 0};
+  ReadAt(file, offset + kFieldsOfRecord, fault.frames.data(),
+         fault.frames.size() * sizeof(uint64_t));
+  return fault;
 }
 
 }  // namespace
@@ -38,75 +47,80 @@ bool NotedSignal::HasEndedProcess(std::optional<int> status) const {
   return is_fatal || died_of_it || failed_soon;
 }
 
-FaultMemory::FaultMemory(const Descriptor& file, pid_t maker) : maker_(maker) {
+FaultMemory::FaultMemory(const Descriptor& file, pid_t maker)
+    : file_(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)), maker_(maker) {
   // A file that could shrink would let its owner kill the daemon with SIGBUS.
-  const int seals = fcntl(file.get(), F_GET_SEALS);
+  const int seals = fcntl(file_.get(), F_GET_SEALS);
   struct stat status {};
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0) {
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file_.get(), &status) != 0) {
     throw Error("its memory is not sealed");
   }
-  if (std::cmp_less(status.st_size, sizeof *area_))
+  wire::FaultArea copy;  // Only its first fields are read.
+  if (std::cmp_less(status.st_size, sizeof copy) || !ReadAt(file_, 0, &copy, kFieldsOfArea)) {
     throw Error("its memory has an impossible size");
-  void* const base =
-      mmap(nullptr, sizeof *area_, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (base == MAP_FAILED) throw SystemError("cannot map its memory", errno);
-  area_ = static_cast<wire::FaultArea*>(base);
-  if (area_->magic != wire::kMagic || area_->version != wire::kVersion) {
-    munmap(base, sizeof *area_);
+  }
+  if (copy.magic != wire::kMagic || copy.version != wire::kVersion) {
     throw Error("its agent is from another version of Tailfin; restart the process");
   }
+  began_ = copy.began;
+  process_name_ = CopyName(copy.process_name);
   inode_ = status.st_ino;
 }
 
-FaultMemory::~FaultMemory() {
-  if (area_ != nullptr) munmap(area_, sizeof *area_);
-}
-
-std::string FaultMemory::ProcessName() const {
-  return area_ != nullptr ? CopyName(area_->process_name) : "";
+// A call of write would wait for the file's lock, which the process can hold for ever.
+void FaultMemory::Store(size_t offset, uint32_t word) const {
+  if (uint32_t now = 0; !ReadAt(file_, offset, &now, sizeof now) || now == word) return;
+  void* const base =
+      mmap(nullptr, sizeof(wire::FaultArea), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+  if (base == MAP_FAILED) return;
+  // The agent's loads of keeps_still, and its claims of a record, are the partners.
+  std::atomic_ref(static_cast<uint32_t*>(base)[offset / sizeof word]).store(word);
+  munmap(base, sizeof(wire::FaultArea));
 }
 
 void FaultMemory::KeepStill(bool is_on) const {
-  if (area_ != nullptr) area_->keeps_still = is_on ? 1 : 0;
+  Store(offsetof(wire::FaultArea, keeps_still), is_on ? 1 : 0);
+}
+
+// Only the records of a process that has ended are used, and nobody writes those any more.
+template <class Visit>
+void FaultMemory::ForEachRecord(const Visit& visit) const {
+  Record fields;
+  for (size_t offset = kFieldsOfArea; offset < sizeof(wire::FaultArea); offset += sizeof fields) {
+    if (!ReadAt(file_, offset, &fields, kFieldsOfRecord)) return;
+    if (fields.state == Record::kInHandler || fields.state == Record::kFatal) visit(offset, fields);
+  }
 }
 
 std::optional<Fault> FaultMemory::Take(pid_t inner_pid) const {
-  using Record = wire::FaultRecord;
+  const auto rank = [](const Fault& one) {
+    return std::pair(one.signal.is_fatal, one.signal.time);
+  };
   std::optional<Fault> last;
-  if (area_ == nullptr) return last;
-  for (Record& record : area_->records) {
-    const Record::State state = record.state.load(std::memory_order_acquire);
-    if ((state != Record::kInHandler && state != Record::kFatal) || record.pid != inner_pid)
-      continue;
-    Fault fault = CopyFault(record, state == Record::kFatal);
-    const auto rank = [](const Fault& one) {
-      return std::pair(one.signal.is_fatal, one.signal.time);
-    };
+  ForEachRecord([&](size_t offset, const Record& fields) {
+    if (fields.pid != inner_pid) return;
+    Fault fault = CopyFault(file_, offset, fields);
     if (!last || rank(fault) > rank(*last)) last = std::move(fault);
-    record.state.store(Record::kFree, std::memory_order_release);
-  }
+    Store(offset + offsetof(Record, state), Record::kFree);
+  });
   return last;
 }
 
 int FaultMemory::FindFatalSignal(pid_t inner_pid) const {
-  if (area_ == nullptr) return 0;
-  for (const wire::FaultRecord& record : area_->records) {
-    const bool is_fatal = record.state.load(std::memory_order_acquire) == wire::FaultRecord::kFatal;
-    if (is_fatal && record.pid == inner_pid) return std::clamp<int>(record.signal, 0, SIGRTMAX);
-  }
-  return 0;
+  int signal = 0;
+  ForEachRecord([&](size_t /*offset*/, const Record& fields) {
+    if (fields.state == Record::kFatal && fields.pid == inner_pid) signal = fields.signal;
+  });
+  return std::clamp(signal, 0, SIGRTMAX);
 }
 
 std::optional<pid_t> FaultMemory::FindVictim(int signal, model::Nanos since) const {
   std::optional<pid_t> victim;
-  if (area_ == nullptr) return victim;
-  for (const wire::FaultRecord& record : area_->records) {
-    if (record.state.load(std::memory_order_acquire) == wire::FaultRecord::kFatal &&
-        record.signal == signal && record.time >= since) {
-      victim = record.pid;
-      since = record.time;
-    }
-  }
+  ForEachRecord([&](size_t /*offset*/, const Record& fields) {
+    if (fields.state != Record::kFatal || fields.signal != signal || fields.time < since) return;
+    victim = fields.pid;
+    since = fields.time;
+  });
   return victim;
 }
 

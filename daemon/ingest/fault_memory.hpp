@@ -1,4 +1,6 @@
-// The daemon's side of format/wire/fault_area.hpp. Nothing in the mapping is trusted.
+// The daemon's side of format/wire/fault_area.hpp. Nothing in the file is trusted.
+//
+// The file is read, not mapped: touching a page would allocate it, and most areas stay empty.
 #pragma once
 
 #include <sys/types.h>
@@ -41,14 +43,11 @@ class FaultMemory {
   FaultMemory(const Descriptor& file, pid_t maker);
   // For an area that the daemon can see in /proc, and may not open.
   FaultMemory(uint64_t inode, pid_t maker) : inode_(inode), maker_(maker) {}
-  FaultMemory(const FaultMemory&) = delete;
-  FaultMemory& operator=(const FaultMemory&) = delete;
-  ~FaultMemory();
 
   uint64_t inode() const { return inode_; }
   pid_t maker() const { return maker_; }  // The others that map it are its forks.
-  model::Nanos began() const { return area_ != nullptr ? area_->began : 0; }
-  std::string ProcessName() const;
+  model::Nanos began() const { return began_; }
+  const std::string& ProcessName() const { return process_name_; }
   void KeepStill(bool is_on) const;
 
   // Frees the records of a program that has ended, and gives its last. `inner_pid` is its id in its
@@ -60,7 +59,14 @@ class FaultMemory {
   std::optional<pid_t> FindVictim(int signal, model::Nanos since) const;
 
  private:
-  wire::FaultArea* area_ = nullptr;
+  // Calls `visit` with the offset and the fields, all but the frames, of each finished record.
+  template <class Visit>
+  void ForEachRecord(const Visit& visit) const;
+  void Store(size_t offset, uint32_t word) const;
+
+  Descriptor file_;
+  model::Nanos began_ = 0;
+  std::string process_name_;
   uint64_t inode_ = 0;
   pid_t maker_;
 };

@@ -1,6 +1,9 @@
 // What the daemon does for agents that have no thread.
+#include <sys/mman.h>
+
 #include <csignal>
 
+#include "format/wire/fault_area.hpp"
 #include "format/wire/link.hpp"
 #include "tests/programs/rogue/fake_agent.hpp"
 #include "tests/scenario/outside/fixture.hpp"
@@ -107,6 +110,20 @@ TEST_P(Threadless, ACrashHasItsStackInTheProcessAndInItsFork) {
     EXPECT_TRUE(fault.HasFrame("main")) << fault;
   }
   EXPECT_THAT(MustRun({"ls"}), HasSubstr("killed by SIGSEGV"));
+}
+
+TEST_P(Threadless, AFaultAreaThatIsNoneIsRefused) {
+  const Descriptor unsealed(memfd_create("area", MFD_CLOEXEC));
+  ASSERT_EQ(ftruncate(unsealed.get(), sizeof(wire::FaultArea)), 0);
+  const Descriptor empty(memfd_create("area", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  ASSERT_EQ(fcntl(empty.get(), F_ADD_SEALS, F_SEAL_SHRINK), 0);
+  for (const int area : {-1, unsealed.get(), empty.get()}) {
+    const Descriptor socket = ConnectToDaemon(Path("home"), wire::kAgentSocket);
+    ASSERT_TRUE(wire::SendMessage(socket.get(), "passive attached --cpu 10ms", area));
+  }
+  EXPECT_THAT(MustRun({"daemon", "status", "--json"}), HasSubstr(R"("refused":3)"));
+  pid_ = std::to_string(getpid());
+  EXPECT_EQ(Listed("state"), "");
 }
 
 TEST_P(Threadless, AnAgentOfAnOlderVersionIsAskedToStopAndIsNamed) {
