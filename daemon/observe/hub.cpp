@@ -120,7 +120,9 @@ Hub::Member& Hub::Follow(const std::shared_ptr<Program>& program, const FollowRu
   if (member.reports_all) program->SetCode(ReadCode(member.threads.begin()->first));
   trees_[member.tree->changes.id()] = member.tree;
   ++member.tree->members;
-  last_new_code_ = wire::SteadyNow();
+  last_followed_ = wire::SteadyNow();
+  // The first sample of a program that has been running for a while shows how deep it goes.
+  if (rule.reach == Reach::kTree) last_new_code_ = last_followed_;
   return members_[program->pid()] = std::move(member);
 }
 
@@ -315,7 +317,7 @@ void Hub::Run() {
       LogWarning("samples from outside are lost", {{"cause", error.what()}});
     }
     if (members_.empty() && leaving_.empty() &&
-        wire::SteadyNow() - last_new_code_ > 10 * model::kSecond) {
+        wire::SteadyNow() - std::max(last_followed_, last_new_code_) > 10 * model::kSecond) {
       clocks_ = nullptr;
       rings_ = nullptr;
     }

@@ -125,6 +125,7 @@ class Hub {
   // For choosing when to look next.
   bool has_dense_plan_ = false;
   model::Nanos last_sample_ = 0;
+  model::Nanos last_followed_ = 0;
   model::Nanos last_new_code_ = 0;
   model::Nanos last_deep_stack_ = 0;
   size_t changes_since_birth_ = 0;
