@@ -29,11 +29,14 @@ bool IsTrusted(int socket, const std::string& home) {
   socklen_t size = sizeof peer;
   if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
   errno = EACCES;
-  if (peer.uid == geteuid() || peer.uid == 0) return true;
+  // fakeroot makes libc lie about users and owners, but not about the peer.
+  const auto user = static_cast<uid_t>(SystemCall(SYS_geteuid));
+  if (peer.uid == user || peer.uid == 0) return true;
   constexpr uid_t kUnmapped = 65534;
   struct stat status {};
-  if (peer.uid != kUnmapped || stat(home.c_str(), &status) != 0) return false;
-  if (status.st_uid != kUnmapped) return status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+  if (peer.uid != kUnmapped || SystemCall(SYS_newfstatat, AT_FDCWD, home.c_str(), &status, 0) != 0)
+    return false;
+  if (status.st_uid != kUnmapped) return status.st_uid == user && (status.st_mode & 077) == 0;
   return (status.st_mode & 022) == 0 && (home == wire::kSystemHome || IsMountPoint(home));
 }
 

@@ -7,6 +7,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/fault_area.hpp"
+#include "agent/core/handler_return.hpp"
 #include "agent/core/hazards.hpp"
 #include "agent/core/processor.hpp"
 #include "agent/core/signal_mask.hpp"
@@ -107,40 +108,27 @@ void DieByDefault(int signal, siginfo_t* info, void* context) {
   }
 }
 
-void Refit(int signal);
-
-void AfterHandler(int signal) {
-  const ErrnoKept errno_kept;
-  SignalAction now{};
-  SetHostFaultAction(signal, nullptr, &now);
-  // A handler that restores the default means the process to die of it, as abort does by itself.
-  if (now.sa_handler == SIG_DFL || signal == SIGABRT) return;
-  if (Fault* const fault = OwnFault()) {
-    Fault::State noted = Fault::kInHandler;
-    fault->state.compare_exchange_strong(noted, Fault::kNone);
-  }
-  TakeBackFromFaultArea();
-  survived_signals |= uint64_t{1} << signal;
-  Refit(signal);
-}
-
-void OnFault(const SignalAction& host, int signal, siginfo_t* info, void* context) {
-  if (!HasHandler(host)) return DieByDefault(signal, info, context);
-  // A handler that jumps out never returns here, and shows itself by faulting again and again.
+// True if the host's handler is to run.
+[[gnu::noinline]] TAILFIN_SIGNAL_HANDLER bool OnFault(const SignalAction& host, int signal,
+                                                      siginfo_t* info, void* context) {
+  if (!HasHandler(host)) return DieByDefault(signal, info, context), false;
+  // A handler that jumps out never returns, and shows itself by faulting again and again.
   static constinit std::atomic<uint32_t> handled{0};
   if (++handled > 8) {
     survived_signals |= uint64_t{1} << signal;
-    AfterHandler(signal);
-  } else {
+    AfterFaultHandler(signal);
+  } else if (IsSignalFrame(info, context)) {
     NoteFault(info, context, Fault::kInHandler);
+    WatchForReturn(context);
   }
-  CallHandler(host, signal, info, context);
-  AfterHandler(signal);
+  return true;
 }
 
+// It ends in a tail call. The kernel too gives all three arguments to a handler that takes one.
 template <size_t kIndex>
 void Hook(int signal, siginfo_t* info, void* context) {
-  OnFault(host_actions[kIndex].action, signal, info, context);
+  const SignalAction& host = host_actions[kIndex].action;
+  if (OnFault(host, signal, info, context)) host.sa_sigaction(signal, info, context);
 }
 
 constexpr auto kHooks = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
@@ -231,6 +219,21 @@ constinit FatalSignals fatal_signals;
 
 }  // namespace
 
+void AfterFaultHandler(int signal) {
+  const ErrnoKept errno_kept;
+  SignalAction now{};
+  SetHostFaultAction(signal, nullptr, &now);
+  // A handler that restores the default means the process to die of it, as abort does by itself.
+  if (now.sa_handler == SIG_DFL || signal == SIGABRT) return;
+  if (Fault* const fault = OwnFault()) {
+    Fault::State noted = Fault::kInHandler;
+    fault->state.compare_exchange_strong(noted, Fault::kNone);
+  }
+  TakeBackFromFaultArea();
+  survived_signals |= uint64_t{1} << signal;
+  Refit(signal);
+}
+
 void HookFaults(wire::Level level) {
   if (!MayHandleSignals()) return;
   takes_samples = level != wire::Level::kPassive;
@@ -248,6 +251,8 @@ void ForgetParentsFaults() {
   is_noting = false;
   KeepOnlyOwnSignalStack();
 }
+
+void RefitFaultHook(int signal) { Refit(signal); }
 
 bool HasHookedFaults() { return hooks_made != 0; }
 

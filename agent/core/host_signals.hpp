@@ -16,9 +16,4 @@ inline bool HasHandler(const SignalAction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }
 
-inline void CallHandler(const SignalAction& action, int signal, siginfo_t* info, void* context) {
-  if ((action.sa_flags & SA_SIGINFO) != 0) return action.sa_sigaction(signal, info, context);
-  action.sa_handler(signal);
-}
-
 }  // namespace tailfin::agent

@@ -310,9 +310,15 @@ std::string Attach(std::string_view options) {
 void Leave() {
   if (has_own_events || IsUnannouncedChild()) return;
   const Turn turn;
-  DiscardPendingSample();
   EndAnyLevel();
   HookImports(false);
+  if (settings != nullptr) {
+    // The next attach begins from the defaults, but for the buffer, which a process keeps.
+    const wire::Settings earlier = std::exchange(*settings, {});
+    settings->home = earlier.home;
+    settings->buffer_size = earlier.buffer_size;
+  }
+  DiscardPendingSample();
 }
 
 void StepBack(const Allowance& allowance) {
@@ -337,6 +343,9 @@ void StepBack(const Allowance& allowance) {
     RecordNotice("the agent has ended its thread: " + std::string(allowance.reason));
   }
   if (allowance.hazard != Hazard::kNone) GiveUpSampling(allowance.hazard);
+  // Only the link thread can close its perf events, and it does so as it follows the settings anew.
+  if (level == Level::kFull && Stream::Live() != nullptr)
+    Link::current.load()->Ask("", StartMode::kLaunch);
   if (!leaves) return;
   level = Level::kOutside;
   SuspendLightLevel();

@@ -3,8 +3,16 @@
 
 #include <ucontext.h>
 
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
+
+// For a function that the kernel calls. QEMU's user mode calls it with a misaligned stack.
+#ifdef __x86_64__
+#define TAILFIN_SIGNAL_HANDLER [[gnu::force_align_arg_pointer]]
+#else
+#define TAILFIN_SIGNAL_HANDLER
+#endif
 
 namespace tailfin::agent {
 
@@ -38,16 +46,17 @@ inline bool IsLeavingSystemCall([[maybe_unused]] const ucontext_t& context) {
 #endif
 }
 
+// From a signal's context to its information.
+#ifdef __x86_64__
+// The kernel's context ends with one word of signal mask, and the information follows.
+inline constexpr ptrdiff_t kInfoOffset = offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t);
+#else
+inline constexpr ptrdiff_t kInfoOffset = -ptrdiff_t{sizeof(siginfo_t)};
+#endif
+
 // False if a handler was called by another that had only the signal's number to pass on.
 inline bool IsSignalFrame(const void* info, const void* context) {
-  const uintptr_t distance =
-      reinterpret_cast<uintptr_t>(info) - reinterpret_cast<uintptr_t>(context);
-#ifdef __x86_64__
-  // The kernel's context ends with one word of signal mask, and the information follows.
-  return distance == offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t);
-#else
-  return distance == -sizeof(siginfo_t);
-#endif
+  return reinterpret_cast<uintptr_t>(info) == reinterpret_cast<uintptr_t>(context) + kInfoOffset;
 }
 
 }  // namespace tailfin::agent

@@ -96,14 +96,12 @@ void PassToLibc(int signal, siginfo_t* info, void* context) {
 }
 
 void DiscardPendingSample() {
-  const int signal = held;
-  if (signal == 0) return;
-  const uint64_t set = SignalBits(signal);
+  const uint64_t set = kLibcSignals;
   const timespec no_wait{};
   siginfo_t info{};
-  while (SystemCall(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) == signal) {
+  while (SystemCall(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) > 0) {
     if (info.si_code == SI_TIMER || info.si_code == POLL_IN) continue;
-    SystemCall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, &info);  // It is libc's.
+    SystemCall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), info.si_signo, &info);  // It is libc's.
     return;
   }
 }

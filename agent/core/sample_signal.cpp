@@ -1,5 +1,7 @@
 #include "agent/core/sample_signal.hpp"
 
+#include <sys/resource.h>
+
 #include "agent/core/os_threads.hpp"
 #include "agent/core/own_memory.hpp"
 #include "agent/core/processor.hpp"
@@ -29,6 +31,8 @@ struct TimerAccount {
   int64_t owed = 0;      // CPU time that no sample has carried yet.
 };
 constinit thread_local TimerAccount account;
+// The handler's own page faults, which the counter has counted too, until they are taken off.
+constinit thread_local int64_t own_faults = 0;
 
 // Each handler counts itself and then loads Stream::Live; whoever steps back clears that and then
 // loads this. So either the handler does nothing, or it is waited for.
@@ -105,6 +109,7 @@ void OnTimer(const siginfo_t& info, ucontext_t& context) {
   account.owed = std::max(account.owed, -kLongestOwed);
   if (account.owed >= (is_due ? interval : kLongestOwed)) {
     NoteSampledTime(account.owed);
+    current_thread->stream->header().cpu_sampled.fetch_add(account.owed, std::memory_order_relaxed);
     EmitCpuSample(writer, context, std::exchange(account.owed, 0));
   }
 }
@@ -121,6 +126,10 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
   EventType* const type = counter_sample;
   if (role != PerfRole::kCounter || sampled == nullptr || type == nullptr || !writer.IsThreadOn())
     return;
+  if (own_faults >= counter_period) {
+    own_faults -= counter_period;
+    return;
+  }
   const wire::Ticks now = writer.Now();
   const Value values[] = {Text(sampled->name), Number(counter_period)};
   EmitSample(writer, *type, {now, now, TakeSampleStack(writer, context).id}, values);
@@ -147,18 +156,30 @@ bool IsSignalStackNearlyFull(const ucontext_t& context) {
   return room < std::min(kRoomForSample, context.uc_stack.ss_size);
 }
 
+// Of this thread, and of the kind that is being counted; 0 if no such kind is.
+[[gnu::noinline]] int64_t CountFaults() {
+  const wire::Counter* const sampled = counter;
+  if (sampled == nullptr || sampled->type != PERF_TYPE_SOFTWARE) return 0;
+  rusage usage{};
+  SystemCall(SYS_getrusage, RUSAGE_THREAD, &usage);
+  return (sampled->config != PERF_COUNT_SW_PAGE_FAULTS_MAJ ? usage.ru_minflt : 0) +
+         (sampled->config != PERF_COUNT_SW_PAGE_FAULTS_MIN ? usage.ru_majflt : 0);
+}
+
 [[gnu::noinline]] void TakeSample(const siginfo_t& info, ucontext_t& context) {
   const ErrnoKept errno_kept;
   ++running_handlers;
+  const int64_t faults_before = Stream::Live() != nullptr ? CountFaults() : 0;
   if (info.si_code == SI_TIMER) {
     OnTimer(info, context);
   } else {
     OnPerfEvent(RoleOf(info.si_fd), context);
   }
+  if (faults_before != 0) own_faults += std::max<int64_t>(CountFaults() - faults_before, 0);
   --running_handlers;
 }
 
-void OnSignal(int signal, siginfo_t* info, void* raw_context) {
+TAILFIN_SIGNAL_HANDLER void OnSignal(int signal, siginfo_t* info, void* raw_context) {
   if (!IsOwnSignal(*info)) return PassToLibc(signal, info, raw_context);
   auto& context = *static_cast<ucontext_t*>(raw_context);
   if (!IsOwnThread() && !IsSignalStackNearlyFull(context)) TakeSample(*info, context);

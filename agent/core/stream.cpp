@@ -59,7 +59,10 @@ wire::Epoch FirstEpoch() {
 
 // Where the kernel keeps no exit status for the daemon, this tells an ordinary end.
 [[gnu::destructor]] void NoteExit() {
-  if (const Stream* const stream = Stream::Live()) stream->header().has_called_exit = 1;
+  const Stream* const stream = Stream::Live();
+  if (stream == nullptr) return;
+  stream->header().has_called_exit = 1;
+  stream->header().cpu_at_exit = wire::ReadNanos(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 }  // namespace

@@ -4,7 +4,8 @@
 // hooks end in a tail call.
 #include <dlfcn.h>
 
-#include <utility>
+#include <algorithm>
+#include <cstring>
 
 #include "agent/core/agent.hpp"
 #include "agent/core/signal_mask.hpp"
@@ -25,6 +26,13 @@ constinit thread_local bool has_opened_library = false;
   if (CurrentLevel() != wire::Level::kOutside) RefreshImports();
 }
 
+// After an attach the usual search finds libc's function, whoever asks.
+[[gnu::noinline]] bool IsHookedImport(const char* name) {
+  return AreImportsHooked() && std::ranges::any_of(AllHooks(), [&](const HookEntry& entry) {
+           return strcmp(entry.next->name(), name) == 0;
+         });
+}
+
 [[gnu::noinline]] void* LookUpHooked(void* library, const char* name) {
   void* const found = next_dlsym(library, name);
   for (const HookEntry& entry : AllHooks()) {
@@ -41,7 +49,9 @@ extern "C" void* tailfin_dlsym(void* library, const char* name) {
   // The usual way to find the next function would lead back here.
   if (!next_dlsym.is_known()) next_dlsym.Set(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"));
   if (has_opened_library) HookOpenedLibrary();
-  if (library == RTLD_NEXT || library == RTLD_DEFAULT || CurrentLevel() == wire::Level::kOutside) {
+  const bool minds_caller =
+      library == RTLD_NEXT || (library == RTLD_DEFAULT && !IsHookedImport(name));
+  if (minds_caller || CurrentLevel() == wire::Level::kOutside) {
     return next_dlsym(library, name);
   }
   return LookUpHooked(library, name);

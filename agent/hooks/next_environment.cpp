@@ -16,9 +16,17 @@ namespace {
 constexpr std::string_view kPreload = "LD_PRELOAD=", kSettings = "TAILFIN_SETTINGS=";
 constexpr std::string_view kLibraryName = "libtailfin.so", kSeparators = ": ";
 
+// `ldd` only lists the libraries, and a script that copies them must not find ours there.
+bool IsOnlyListed(char* const* environment) {
+  for (; *environment != nullptr; ++environment) {
+    if (std::string_view(*environment).starts_with("LD_TRACE_LOADED_OBJECTS=")) return true;
+  }
+  return false;
+}
+
 // `access` knows that capabilities end with the exec, and only `open` knows of Landlock.
-bool CanNextProgramLoadAgent() {
-  if (IsSandboxed()) return false;
+bool CanNextProgramLoadAgent(char* const* environment) {
+  if (IsSandboxed() || IsOnlyListed(environment)) return false;
   const ErrnoKept errno_kept;
   const long library = SystemCall(SYS_openat, AT_FDCWD, OwnLibraryPath(), O_RDONLY | O_CLOEXEC);
   if (library < 0) return false;
@@ -35,7 +43,7 @@ EnvironmentEdit::EnvironmentEdit(char* const* environment) {
     const std::string_view variable = environment[index];
     if (variable.starts_with(kPreload)) {
       const size_t name_at = variable.find(kLibraryName);
-      if (name_at == std::string_view::npos || CanNextProgramLoadAgent()) continue;
+      if (name_at == std::string_view::npos || CanNextProgramLoadAgent(environment)) continue;
       index_ = index;
       TakeOut(variable, name_at);
       return;

@@ -6,19 +6,22 @@
 namespace tailfin::agent {
 namespace {
 
-using SetHandler = sighandler_t(int, sighandler_t);
-constinit NextFunction<SetHandler> next_signal{"signal"};
-constinit NextFunction<SetHandler> next_sysv_signal{"__sysv_signal"};  // `signal` in strict C.
+using SetHandler = NextFunction<sighandler_t(int, sighandler_t)>;
+constinit SetHandler next_signal{"signal"}, next_bsd_signal{"bsd_signal"}, next_sigset{"sigset"};
+constinit SetHandler next_sysv_signal{"sysv_signal"}, next_strict_signal{"__sysv_signal"};
 constinit NextFunction<int(const stack_t*, stack_t*)> next_sigaltstack{"sigaltstack"};
 
 bool MayBeHooked(int signal) { return IsFaultSignal(signal) && HasHookedFaults(); }
 
-sighandler_t SetFaultHandler(int signal, sighandler_t handler, unsigned flags) {
-  SignalAction action{}, previous{};
-  action.sa_handler = handler;
-  action.sa_flags = static_cast<int>(flags);
-  if ((flags & SA_NODEFER) == 0) sigaddset(&action.sa_mask, signal);
-  return SetHostFaultAction(signal, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
+// libc knows which flags each of these functions stands for.
+sighandler_t SetHandlerWith(SetHandler& next, int signal, sighandler_t handler) {
+  if (!MayBeHooked(signal)) return next(signal, handler);
+  SignalAction previous{};
+  SetHostFaultAction(signal, nullptr, &previous);
+  const sighandler_t result = next(signal, handler);
+  if (result == SIG_ERR) return result;
+  RefitFaultHook(signal);
+  return result == SIG_HOLD ? result : previous.sa_handler;
 }
 
 }  // namespace
@@ -30,16 +33,30 @@ extern "C" int tailfin_sigaction(int signal, const SignalAction* action, SignalA
 TAILFIN_HOOK(sigaction, kAlways);
 
 extern "C" sighandler_t tailfin_signal(int signal, sighandler_t handler) {
-  if (!MayBeHooked(signal) || handler == SIG_ERR) return next_signal(signal, handler);
-  return SetFaultHandler(signal, handler, SA_RESTART);
+  return SetHandlerWith(next_signal, signal, handler);
 }
 TAILFIN_HOOK(signal, kAlways);
 
-extern "C" sighandler_t tailfin_sysv_signal(int signal, sighandler_t handler) {
-  if (!MayBeHooked(signal) || handler == SIG_ERR) return next_sysv_signal(signal, handler);
-  return SetFaultHandler(signal, handler, SA_RESETHAND | SA_NODEFER);
+extern "C" sighandler_t tailfin_bsd_signal(int signal, sighandler_t handler) {
+  return SetHandlerWith(next_bsd_signal, signal, handler);
 }
-TAILFIN_HOOK_AS("__sysv_signal", sysv_signal, kAlways);
+TAILFIN_HOOK(bsd_signal, kAlways);
+
+extern "C" sighandler_t tailfin_sigset(int signal, sighandler_t handler) {
+  return SetHandlerWith(next_sigset, signal, handler);
+}
+TAILFIN_HOOK(sigset, kAlways);
+
+extern "C" sighandler_t tailfin_sysv_signal(int signal, sighandler_t handler) {
+  return SetHandlerWith(next_sysv_signal, signal, handler);
+}
+TAILFIN_HOOK(sysv_signal, kAlways);
+
+// What `signal` means in strict C.
+extern "C" sighandler_t tailfin_strict_signal(int signal, sighandler_t handler) {
+  return SetHandlerWith(next_strict_signal, signal, handler);
+}
+TAILFIN_HOOK_AS("__sysv_signal", strict_signal, kAlways);
 
 // A runtime that finds a stack in place, as Rust's and Go's look for, would use that small one.
 extern "C" int tailfin_sigaltstack(const stack_t* stack, stack_t* previous) {

@@ -16,7 +16,7 @@ namespace {
 
 struct sigaction jvm_action;
 
-void OnFault(int signal, siginfo_t* info, void* context) {
+TAILFIN_SIGNAL_HANDLER void OnFault(int signal, siginfo_t* info, void* context) {
   const bool sent_by_kernel = info->si_code > 0;
   if (fault_target == nullptr || !sent_by_kernel) {
     return jvm_action.sa_sigaction(signal, info, context);

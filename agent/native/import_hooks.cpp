@@ -77,7 +77,9 @@ class ImportHooks::Installation {
     VisitModules(held, [&](const dl_phdr_info& module) {
       const DynamicSection section(module);
       for (size_t index = 0; index < hooks_.size(); ++index) {
-        definitions[index] += section.FindFunction(hooks_[index].name) != nullptr ? 1 : 0;
+        const void* const found = section.FindFunction(hooks_[index].name);
+        // The agent exports some of its hooks under the same names.
+        definitions[index] += found != nullptr && found != hooks_[index].replacement ? 1 : 0;
       }
       return true;
     });

@@ -105,6 +105,12 @@ void Observations::Add(Observation sample) {
   samples.push_back(std::move(sample));
 }
 
+void Observations::AddUnsampled(model::Nanos cpu_time) {
+  if (cpu_time <= 0) return;
+  auto stack = std::make_shared<ObservedStack>(ObservedStack{{}, "[not sampled]"});
+  Add({Observation::Kind::kCpu, model::Now(), nullptr, std::move(stack), cpu_time, "native"});
+}
+
 void Observations::TakeFrom(Observations& other) {
   for (Observation& sample : other.samples) Add(std::move(sample));
   notices.insert(notices.end(), other.notices.begin(), other.notices.end());

@@ -51,6 +51,8 @@ struct Observations {
 
   // Past a limit, samples are only counted.
   void Add(Observation sample);
+  // CPU time that has no stack.
+  void AddUnsampled(model::Nanos cpu_time);
   void TakeFrom(Observations& other);
   bool empty() const { return samples.empty() && notices.empty() && !fault && lost == 0; }
 };

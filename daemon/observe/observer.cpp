@@ -17,6 +17,9 @@ constexpr const char* kNoHooks =
     "--alloc, --leaks, --lock and --profile record nothing in a process that is sampled from "
     "outside; --wall and --counter page-faults work there";
 
+// For a count of the agent's, which could make a difference overflow.
+model::Nanos Bounded(model::Nanos time) { return std::clamp<model::Nanos>(time, 0, INT64_MAX / 2); }
+
 }  // namespace
 
 Observer::Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject)
@@ -72,6 +75,7 @@ void Observer::Configure(const wire::Settings* settings) {
   }
   is_detached_ = settings == nullptr;
   TendFaultArea();
+  RestartAudit();
   ConfigureWall(settings);
   const bool wants_hooks =
       settings != nullptr && (settings->alloc_interval != 0 || settings->leaks ||
@@ -152,6 +156,35 @@ void Observer::TendFaultArea() {
   faults->KeepStill(is_detached_ || has_new_filter_);
 }
 
+void Observer::RestartAudit() {
+  const bool has_only_timers = subject_.memory && !samples_cpu_ && settings_ &&
+                               settings_->cpu_interval != 0 && settings_->threads.empty() &&
+                               subject_.memory->header().level == wire::Level::kSampling;
+  const std::lock_guard lock(mutex_);
+  audit_.reset();
+  if (!has_only_timers) return;
+  audit_.emplace(settings_->cpu_interval);
+  if (const auto used = ReadCpuTime(files_.pid()))
+    audit_->FindMissing(*used, Bounded(subject_.memory->header().cpu_sampled));
+}
+
+void Observer::AuditTimers(Observations& found) {
+  const std::lock_guard lock(mutex_);
+  if (!audit_ || subject_.program->state == Program::State::kReplaced) return;
+  wire::Header& header = subject_.memory->header();
+  const bool lives = *subject_.pidfd && !IsReadable(*subject_.pidfd);
+  const model::Nanos used =
+      lives ? ReadCpuTime(files_.pid()).value_or(0) : header.cpu_at_exit.load();
+  const model::Nanos missing =
+      used != 0 ? audit_->FindMissing(Bounded(used), Bounded(header.cpu_sampled)) : 0;
+  if (missing == 0) return;
+  found.AddUnsampled(missing);
+  if (!lives || !perf::CanSampleThreads()) return;
+  wire::Hazard none = wire::Hazard::kNone;
+  header.hazard.compare_exchange_strong(none, wire::Hazard::kUnseenThreads);
+  subject_.on_hazard();
+}
+
 int Observer::FindFatalSignal() const {
   const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
   return faults ? faults->FindFatalSignal(thread_->process().inner_pid().value_or(files_.pid()))
@@ -197,7 +230,8 @@ void Observer::Contribute(ChunkSeries& series, Moment moment) {
     thread_->Settle(is_urgent ? 20ms : 10s, moment != Moment::kFlush,
                     moment != Moment::kFlush ? TakeFault(moment) : std::nullopt);
   }
-  const Observations taken = thread_->TakeObservations();
+  Observations taken = thread_->TakeObservations();
+  AuditTimers(taken);
   if (taken.empty()) return;
   std::unique_lock lock(mutex_);
   const std::string threads = thread_pattern_;

@@ -5,6 +5,7 @@
 
 #include "daemon/observe/hub.hpp"
 #include "daemon/observe/observer_thread.hpp"
+#include "daemon/observe/timer_audit.hpp"
 
 namespace tailfin::daemon {
 
@@ -49,6 +50,8 @@ class Observer final : public Contributor {
   void ConfigureHub();
   void ConfigureWall(const wire::Settings* settings);
   void TendFaultArea();
+  void RestartAudit();
+  void AuditTimers(Observations& found);
   std::optional<Fault> TakeFault(Moment moment) const;
 
   const symbols::TargetFiles files_;
@@ -73,10 +76,11 @@ class Observer final : public Contributor {
   std::atomic<bool> is_detached_{false};
   std::atomic<bool> owes_notice_of_hooks_{false};
 
-  std::mutex mutex_;  // Guards the next three.
+  std::mutex mutex_;  // Guards the rest.
   std::string thread_pattern_;
   std::optional<uint32_t> filters_seen_;  // By the agent, of seccomp.
   bool has_new_filter_ = false;
+  std::optional<TimerAudit> audit_;  // While an agent without its thread takes the samples.
 };
 
 }  // namespace tailfin::daemon

@@ -1,7 +1,9 @@
 #include "daemon/observe/perf_ring.hpp"
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <sstream>
@@ -10,7 +12,27 @@
 
 namespace tailfin::perf {
 
+bool TrySafely(bool (*attempt)()) {
+  if (prctl(PR_GET_SECCOMP) == 0) return attempt();
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return false;
+  const Descriptor reading(ends[0]);
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_DUMPABLE, 0);
+    _exit(attempt() && write(ends[1], "y", 1) == 1 ? 0 : 1);
+  }
+  close(ends[1]);
+  char answer = 0;
+  const bool has_worked = TEMP_FAILURE_RETRY(read(reading.get(), &answer, 1)) == 1;
+  if (child > 0) waitpid(child, nullptr, 0);
+  return has_worked;
+}
+
 Descriptor OpenEvent(perf_event_attr attributes, pid_t thread, int cpu) {
+  static const bool is_survived =
+      TrySafely([] { return syscall(SYS_perf_event_open, nullptr, 0, -1, -1, 0) < 0; });
+  if (!is_survived) return errno = EPERM, Descriptor();
   attributes.size = sizeof attributes;
   return Descriptor(static_cast<int>(
       syscall(SYS_perf_event_open, &attributes, thread, cpu, -1, PERF_FLAG_FD_CLOEXEC)));

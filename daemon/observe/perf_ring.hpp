@@ -12,6 +12,9 @@
 
 namespace tailfin::perf {
 
+// Under a seccomp filter, which may answer a call by killing the caller, a child makes the attempt.
+bool TrySafely(bool (*attempt)());
+
 // Closed, with errno set, on failure.
 Descriptor OpenEvent(perf_event_attr attributes, pid_t thread, int cpu);
 std::vector<int> OnlineProcessors();

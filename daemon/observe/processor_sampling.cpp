@@ -1,8 +1,6 @@
 #include "daemon/observe/processor_sampling.hpp"
 
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "daemon/observe/perf_ring.hpp"
 #include "daemon/observe/process_filter.hpp"
@@ -32,28 +30,23 @@ bool TryFilteredClock() {
   return filter.LoadEnroller(1) && AttachProgram(clock, filter.LoadGate(1));
 }
 
-// A seccomp filter may answer these calls by killing the caller.
-bool TryInChild() {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return false;
-  const Descriptor reading(ends[0]);
-  const pid_t child = fork();
-  if (child == 0) {
-    prctl(PR_SET_DUMPABLE, 0);
-    _exit(TryFilteredClock() && write(ends[1], "y", 1) == 1 ? 0 : 1);
-  }
-  close(ends[1]);
-  char answer = 0;
-  const bool has_worked = TEMP_FAILURE_RETRY(read(reading.get(), &answer, 1)) == 1;
-  if (child > 0) waitpid(child, nullptr, 0);
-  return has_worked;
+bool TryOwnClock() {
+  perf_event_attr attributes{};
+  attributes.type = PERF_TYPE_SOFTWARE;
+  attributes.config = PERF_COUNT_SW_CPU_CLOCK;
+  attributes.disabled = attributes.exclude_kernel = 1;
+  return static_cast<bool>(OpenEvent(attributes, 0, -1));
 }
 
 }  // namespace
 
 bool CanSampleProcessors() {
-  static const bool can =
-      IsInInitialPidNamespace() && (prctl(PR_GET_SECCOMP) == 0 ? TryFilteredClock() : TryInChild());
+  static const bool can = IsInInitialPidNamespace() && TrySafely(TryFilteredClock);
+  return can;
+}
+
+bool CanSampleThreads() {
+  static const bool can = TryOwnClock();
   return can;
 }
 

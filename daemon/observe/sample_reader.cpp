@@ -155,14 +155,14 @@ void SampleReader::Weigh(std::optional<model::Nanos> cpu_time, Observations& out
     out.Add(std::move(sample));
   }
   unweighed_.clear();
-  AddUnsampled(shares.unsampled, out);
+  out.AddUnsampled(shares.unsampled);
 }
 
 // A thread that ends within its first interval has no sample of its own clock.
 void SampleReader::Settle(bool is_final, Observations& out) {
   if (clock_.kind == ClockChange::Kind::kProcessors) {
     const CpuLedger::Shares shares = ledger_.Settle();
-    AddUnsampled(shares.unsampled + (last_ ? 0 : shares.sampled), out);
+    out.AddUnsampled(shares.unsampled + (last_ ? 0 : shares.sampled));
     if (!last_ || shares.sampled == 0) return;
     last_->weight = shares.sampled;
     return out.Add(*last_);
@@ -172,7 +172,7 @@ void SampleReader::Settle(bool is_final, Observations& out) {
   const bool has_next_sample = !is_final && clock_.kind != ClockChange::Kind::kDenied;
   const model::Nanos owed = cpu_time_ - *accounted_;
   if (owed < (has_next_sample ? 2 * clock_.interval : model::kMillisecond)) return;
-  AddUnsampled(owed, out);
+  out.AddUnsampled(owed);
   *accounted_ += owed;
 }
 
@@ -190,11 +190,6 @@ void SampleReader::SettleThreads(Observations& out) {
     }
     entry = count ? std::next(entry) : threads_.erase(entry);
   }
-}
-
-void SampleReader::AddUnsampled(model::Nanos cpu_time, Observations& out) {
-  if (cpu_time > 0)
-    out.Add({Observation::Kind::kCpu, model::Now(), nullptr, not_sampled_, cpu_time, "native"});
 }
 
 }  // namespace tailfin::daemon

@@ -37,15 +37,12 @@ class SampleReader {
   void Weigh(std::optional<model::Nanos> cpu_time, Observations& out);
   void Settle(bool is_final, Observations& out);
   void SettleThreads(Observations& out);
-  void AddUnsampled(model::Nanos cpu_time, Observations& out);
 
   Program& program_;
   const ProcessThreads& process_;
   symbols::ProcessUnwinder& unwinder_;
   const std::shared_ptr<ObservedStack> in_kernel_ =
       std::make_shared<ObservedStack>(ObservedStack{{}, "[kernel]"});
-  const std::shared_ptr<ObservedStack> not_sampled_ =
-      std::make_shared<ObservedStack>(ObservedStack{{}, "[not sampled]"});
   std::unordered_map<pid_t, Thread> threads_;
   ClockChange clock_;
   model::Nanos next_settling_ = 0;

@@ -74,11 +74,15 @@ enum class Level : uint32_t {
   kFull,      // The link thread, and whatever the settings ask for.
 };
 
-// Why an agent has taken its timers away, and leaves sampling to the daemon.
-enum class Hazard : uint32_t { kNone, kSandbox, kSignal, kLimit, kSanitizer };
-inline constexpr std::array<std::string_view, 5> kHazardNames{
-    "", "it has set up a sandbox", "it uses the agent's signal",
-    "it has a tight limit on its resources", "it is built with a sanitizer"};
+// Why an agent leaves sampling to the daemon. The last is one that the daemon finds.
+enum class Hazard : uint32_t { kNone, kSandbox, kSignal, kLimit, kSanitizer, kUnseenThreads };
+inline constexpr std::array<std::string_view, 6> kHazardNames{
+    "",
+    "it has set up a sandbox",
+    "it uses the agent's signal",
+    "it has a tight limit on its resources",
+    "it is built with a sanitizer",
+    "it has threads that the agent has not seen start"};
 
 enum class LossCause : uint32_t {
   kBufferFull,
@@ -188,6 +192,10 @@ struct Header {
   std::atomic<int64_t> cpu_interval;
   int64_t began;           // On the steady clock; it tells which program of its process this is.
   uint64_t parent_stream;  // The parent's `stream`, in a forked child.
+  // Nanoseconds of CPU time, which the daemon compares with the kernel's count: the weights of the
+  // timers' samples, and what the process had used as it called exit.
+  std::atomic<int64_t> cpu_sampled;
+  std::atomic<int64_t> cpu_at_exit;
 
   // Bytes of blocks taken since the daemon last zeroed it. The daemon sleeps on it as a futex.
   alignas(64) std::atomic<uint32_t> doorbell;

@@ -27,19 +27,21 @@ inline bool IsDaemonTrigger(const Trigger& trigger) {
          (trigger.actions & (kSuspendThread | kResumeThread)) == 0;
 }
 
+// Whether only the full agent can record what they ask for.
+inline bool NeedsProbes(const Settings& settings) {
+  return settings.alloc_interval != 0 || settings.leaks || settings.lock_threshold ||
+         !settings.trace.empty() || !settings.within.empty() ||
+         !std::ranges::all_of(settings.triggers, IsDaemonTrigger);
+}
+
 // For a native process that does not use the API. `daemon_samples` is true where the daemon has
 // made kPassiveMark.
 inline Level LevelFor(const Settings& settings, bool daemon_samples) {
-  const bool needs_hooks = settings.alloc_interval != 0 || settings.leaks ||
-                           settings.lock_threshold || !settings.trace.empty() ||
-                           !settings.within.empty() ||
-                           !std::ranges::all_of(settings.triggers, IsDaemonTrigger);
-  if (needs_hooks) return Level::kFull;
-  if (daemon_samples || (settings.cpu_interval == 0 && settings.counter == nullptr))
-    return Level::kPassive;
+  // A counter's samples come in bursts, whose copies of stacks would overflow the daemon's rings.
+  if (NeedsProbes(settings) || settings.counter != nullptr) return Level::kFull;
+  if (daemon_samples || settings.cpu_interval == 0) return Level::kPassive;
   // Perf events are descriptors, which only the agent's thread can keep out of the host's sight.
-  const bool needs_perf = settings.counter != nullptr ||
-                          (settings.cpu_interval != 0 && settings.cpu_interval < TimerResolution());
+  const bool needs_perf = settings.cpu_interval < TimerResolution();
   return needs_perf || !settings.threads.empty() ? Level::kFull : Level::kSampling;
 }
 

@@ -20,9 +20,12 @@ wire::Settings WithOptions(wire::Settings settings, const std::string& options) 
   return settings;
 }
 
+bool HasPassiveMark(const DaemonClient& daemon) {
+  return access((daemon.home() + '/' + wire::kPassiveMark).c_str(), F_OK) == 0;
+}
+
 wire::Level LevelUnder(const DaemonClient& daemon, const wire::Settings& settings) {
-  return wire::LevelFor(settings,
-                        access((daemon.home() + '/' + wire::kPassiveMark).c_str(), F_OK) == 0);
+  return wire::LevelFor(settings, HasPassiveMark(daemon));
 }
 
 std::string SettingsAtLoad(const std::string& options) {
@@ -88,19 +91,21 @@ void ChangeSettings(DaemonClient& daemon, pid_t pid, Configure::Action action,
                     const std::string& options) {
   const control::Stream known = FindStream(daemon, pid);
   const wire::Settings present = WithOptions({}, known.settings());
-  const wire::Level needed = LevelUnder(daemon, WithOptions(present, options));
+  const wire::Settings wanted = WithOptions(present, options);
+  const wire::Level needed = LevelUnder(daemon, wanted);
   // An agent that is below what its settings need has stepped back before a hazard.
   const wire::Level reached =
       std::max(static_cast<wire::Level>(known.level()), LevelUnder(daemon, present));
   const bool is_refused = action == Configure::SET && known.state() == control::Stream::DETACHED;
   if (known.has_agent() && needed > reached && !is_refused) {
-    // Without timers, the daemon samples from outside.
+    const bool daemon_can_do_it =
+        needed < wire::Level::kFull || (HasPassiveMark(daemon) && !wire::NeedsProbes(wanted));
     try {
       Raise(daemon, pid, needed, present, options);
     } catch (const attach::PtraceDenied& error) {
-      if (needed == wire::Level::kFull) FailToRaise(pid, options, error);
+      if (!daemon_can_do_it) FailToRaise(pid, options, error);
     } catch (const attach::NoSafePoint& error) {
-      if (needed == wire::Level::kFull) FailToRaise(pid, options, error);
+      if (!daemon_can_do_it) FailToRaise(pid, options, error);
     }
   }
   ConfigureWithJfr(daemon, pid, action, options);

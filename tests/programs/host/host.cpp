@@ -18,6 +18,7 @@
 #include <csignal>
 #include <cstring>
 #include <iostream>
+#include <semaphore>
 #include <thread>
 #include <vector>
 
@@ -116,7 +117,7 @@ void StartFamily() {
 void ForkUnderLoaderLock() {
   dl_iterate_phdr(
       [](dl_phdr_info*, size_t, void*) {
-        std::thread([] { InChild("stranded", [] {}); }).join();
+        std::thread([] { InChild("stranded", [] { Spin(100); }); }).join();
         return 1;
       },
       nullptr);
@@ -162,6 +163,20 @@ void SpinInCoroutine(size_t stack_size) {
   swapcontext(&caller, &coroutine);
 }
 
+// libc starts this thread by itself, past every hook.
+void SpinInUnseenThread(int milliseconds) {
+  static std::binary_semaphore done{0};
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD;
+  event.sigev_value.sival_int = milliseconds;
+  event.sigev_notify_function = [](sigval value) { Spin(value.sival_int), done.release(); };
+  timer_t timer{};
+  const itimerspec at_once{{}, {0, 1}};
+  if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0) exit(1);
+  timer_settime(timer, 0, &at_once, nullptr);
+  done.acquire();
+}
+
 void BlockSignals() {
   sigset_t all;
   sigfillset(&all);
@@ -171,6 +186,7 @@ void BlockSignals() {
 std::string Obey(const std::string& command) {
   const std::string word = command.substr(0, command.find(':'));
   const int number = word == command ? 0 : std::stoi(command.substr(word.size() + 1));
+  if (word == "pid") return std::to_string(getpid());
   if (word == "cpu") return std::to_string(Nanos(CLOCK_PROCESS_CPUTIME_ID));
   if (word == "wait") return std::to_string(WaitInTurns(number));
   if (word == "forks") return std::to_string(TimeForks(number));
@@ -193,6 +209,8 @@ std::string Obey(const std::string& command) {
     if (sigaltstack(&stack, nullptr) != 0) exit(1);
   } else if (word == "thread") {
     std::thread(Spin, number).join();
+  } else if (word == "unseen-thread") {
+    SpinInUnseenThread(number);
   } else if (word == "short-threads") {
     for (int count = 0; count < number; ++count) std::thread(Spin, 1).join();
   } else if (word == "blocking-thread") {

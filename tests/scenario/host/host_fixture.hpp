@@ -10,6 +10,8 @@ namespace tailfin::testing {
 using ::testing::HasSubstr;
 
 inline constexpr const char* kCpuSample = "jdk.ExecutionSample";
+// They bring the full agent, which takes its own samples whatever the daemon may do.
+inline const Words kAgentSamples{"--lock", "1s"};
 
 // The sum of a field over the events of a type; with a pattern, over those with such a frame.
 double Total(const Recording& recording, const std::string& type, const std::string& field,

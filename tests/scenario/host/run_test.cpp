@@ -136,12 +136,11 @@ TEST_F(Running, EachKindOfChildHasItsOwnStream) {
   EXPECT_EQ(Processes(recording, "Spin").size(), 4);
 }
 
-TEST_F(Running, AChildThatCannotHaveTheLoadersLockIsALoss) {
-  const auto [outcome, recording] = Record({}, {host_, "fork-under-lock"});
+TEST_F(Running, AChildThatCannotHaveTheLoadersLockIsStillSampled) {
+  const auto [outcome, recording] = Record(kAgentSamples, {host_, "fork-under-lock"});
   EXPECT_EQ(outcome.status, 0) << outcome;
-  const std::vector<Event> losses = recording.OfType("jdk.DataLoss");
-  ASSERT_EQ(losses.size(), 1);
-  EXPECT_THAT(losses[0].fields.at("cause"), HasSubstr("loader's lock"));
+  EXPECT_THAT(Notices(recording), HasSubstr("loader's lock"));
+  EXPECT_GT(CpuMillis(recording, "Spin"), 50);
 }
 
 TEST_F(Running, NoTimerOrSignalOutlivesExec) {

@@ -72,10 +72,12 @@ TEST_F(Sampling, ReportsThreadsThatCannotHaveTheCounter) {
   EXPECT_THAT(Notices(Dump(child)), HasSubstr("ulimit -n"));
 }
 
-TEST_F(Sampling, AThreadThatBlocksSignalsIsSampledFromOutside) {
-  const auto [outcome, recording] = Record({}, {host_, "blocking-thread:800"});
-  EXPECT_THAT(Notices(recording), HasSubstr("block SIGURG"));
-  EXPECT_NEAR(CpuMillis(recording, "Spin"), 600, 250);
+TEST_F(Sampling, AThreadThatBlocksSignalsIsSampled) {
+  for (const Words& settings : {Words{}, kAgentSamples}) {
+    const auto [outcome, recording] = Record(settings, {host_, "blocking-thread:400"});
+    EXPECT_EQ(Notices(recording), "");
+    EXPECT_NEAR(CpuMillis(recording, "Spin"), 400, 50);
+  }
 }
 
 TEST_F(Sampling, UsesTimersWherePerfEventsAreDenied) {

@@ -1,6 +1,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "format/base/procfs.hpp"
 #include "tests/scenario/host/host_fixture.hpp"
 
 namespace tailfin::testing {
@@ -21,40 +22,29 @@ void ExpectFault(const Recording& recording, const std::string& name, const std:
 using Signals = HostTest;
 
 TEST_F(Signals, AHandlerSetAfterOursGetsOnlyItsOwn) {
-  const auto [outcome, recording] =
-      Record({"--cpu", "1ms"}, {host_, "spin:20", With("handle", SIGPROF), With("handle", SIGURG),
-                                With("raise", SIGURG), "spin:300", With("raise", SIGURG),
-                                With("raise", SIGPROF), "signals"});
+  const auto [outcome, recording] = Record(
+      kAgentSamples + Words{"--cpu", "1ms"},
+      {host_, "spin:20", With("handle", SIGPROF), With("handle", SIGURG), With("raise", SIGURG),
+       "spin:300", With("raise", SIGURG), With("raise", SIGPROF), "signals"});
   EXPECT_EQ(LastNumber(outcome.out), 3);
   EXPECT_GT(CpuMillis(recording, "Spin"), 250);
 }
 
-TEST_F(Signals, AHostThatHandlesBothIsSampledFromOutside) {
+TEST_F(Signals, AHandlerSetBeforeOrAfterAnAttachGetsOnlyItsOwn) {
   Child child({host_});
-  for (const int signal : {SIGURG, SIGWINCH}) child.Ask(With("handle", signal));
-  EXPECT_THAT(Attach(child).err, HasSubstr("SIGURG and SIGWINCH"));
+  child.Ask(With("handle", SIGURG));
+  Attach(child, kAgentSamples);
+  child.Ask(With("handle", SIGWINCH));
   for (const std::string& command : Words{"spin:200", With("raise", SIGURG)}) child.Ask(command);
   EXPECT_EQ(child.Ask("signals"), "1");
-  WaitUntil("it has samples", [&] { return CpuMillis(Dump(child), "Spin") > 150; });
-}
-
-TEST_F(Signals, TheAgentMovesAsideAfterAnAttach) {
-  Child child({host_});
-  Attach(child);
-  child.Ask(With("handle", SIGURG));
-  WaitUntil("the host gets no more of ours", [&] {
-    const std::string before = child.Ask("signals");
-    child.Ask("spin:100");
-    return child.Ask("signals") == before;
-  });
-  child.Ask("kernel:100");
-  EXPECT_GT(CpuMillis(Dump(child), "SpinInKernel"), 50);
+  EXPECT_GT(CpuMillis(Dump(child), "Spin"), 150);
 }
 
 TEST_F(Signals, SamplesOverrunNeitherASmallCoroutineNorASmallSignalStack) {
   // The first spin binds the library calls, which takes a lot of stack itself.
-  const auto [outcome, recording] = Record(
-      {"--cpu", "1ms"}, {host_, "spin:1", "coroutine:1024", "signal-stack:1024", "spin:100"});
+  const auto [outcome, recording] =
+      Record(kAgentSamples + Words{"--cpu", "1ms"},
+             {host_, "spin:1", "coroutine:1024", "signal-stack:1024", "spin:100"});
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_GT(CpuMillis(recording, "Spin"), 70);
 }
@@ -65,11 +55,17 @@ TEST_F(Signals, APreloadedHostFindsNoHandler) {
 
 TEST_F(Signals, NoHookStaysAfterDetach) {
   Child child({host_});
-  Attach(child);
-  EXPECT_NE(child.Ask("count-handlers"), "0");
+  const auto catches_faults = [&] {
+    return (std::stoull(ProcessStatus::Read(child.pid()).Field("SigCgt"), nullptr, 16) >>
+                (SIGSEGV - 1) &
+            1) != 0;
+  };
+  Attach(child, kAgentSamples);
+  EXPECT_TRUE(catches_faults());
+  EXPECT_EQ(child.Ask("count-handlers"), "0");
   EXPECT_EQ(child.Ask("timers"), "1");
   sandbox_.MustRun({"detach", child.pid_text()});
-  EXPECT_EQ(child.Ask("count-handlers"), "0");
+  EXPECT_FALSE(catches_faults());
   EXPECT_EQ(child.Ask("timers"), "0");
 }
 

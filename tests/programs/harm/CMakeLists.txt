@@ -1,0 +1,11 @@
+add_executable(hazards hazards.cpp)
+set_target_properties(hazards PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+target_compile_options(hazards PRIVATE -O1 -fno-sanitize=all)
+target_link_options(hazards PRIVATE -fno-sanitize=all)
+
+add_library(sandbox_plugin MODULE sandbox_plugin.cpp)
+set_target_properties(sandbox_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+target_compile_options(sandbox_plugin PRIVATE -fno-sanitize=all)
+target_link_options(sandbox_plugin PRIVATE -fno-sanitize=all)
+target_compile_definitions(hazards PRIVATE PLUGIN="$<TARGET_FILE:sandbox_plugin>")
+add_dependencies(hazards sandbox_plugin)
