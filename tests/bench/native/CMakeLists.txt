@@ -1,2 +1,2 @@
 tailfin_bench(native SOURCES native_bench.cpp
-  DEPENDS tailfind tailfin_agent stacks_programs stacks_events)
+  DEPENDS tailfind tailfin_agent stacks_programs stacks_events host)

@@ -40,7 +40,21 @@ void EventWithStack() {
   PrintRatio("event with a 20-frame stack", Median(ours), "ns", "JFR", Median(theirs), 0.4);
 }
 
-void RunPerProcess() {
+// Where perf events are denied the agent has timers. Root's daemon otherwise samples from outside.
+struct Rights {
+  const char* label;
+  Words prefix;
+};
+const Rights kOwnRights{"", {}};
+const Rights kWithoutPerf{", no perf events", {BuildPath("programs/host"), "deny-perf", "--"}};
+
+void RunTailfin(const Rights& rights, const Sandbox& sandbox, const Words& arguments) {
+  const Outcome outcome = RunCommand(rights.prefix + Words{BuildPath("bin/tailfin")} + arguments,
+                                     sandbox.Environment());
+  if (outcome.status != 0) throw Error(outcome.err);
+}
+
+void RunPerProcess(const Rights& rights) {
   constexpr int kProcesses = 400;
   const Sandbox sandbox;
   const auto loop = [](int count) {
@@ -50,13 +64,15 @@ void RunPerProcess() {
   std::vector<double> added;
   std::vector<double> fixed;
   for (int round = 0; round < 5; ++round) {
-    const double plain = WallSeconds([&] { MustRun(loop(kProcesses)); });
-    const double recorded = WallSeconds([&] { sandbox.MustRun(run + loop(kProcesses)); });
+    const double plain = WallSeconds([&] { MustRun(rights.prefix + loop(kProcesses)); });
+    const double recorded =
+        WallSeconds([&] { RunTailfin(rights, sandbox, run + loop(kProcesses)); });
     added.push_back((recorded - plain) * 1000 / kProcesses);
-    fixed.push_back(1000 * WallSeconds([&] { sandbox.MustRun(run + Words{"true"}); }));
+    fixed.push_back(1000 * WallSeconds([&] { RunTailfin(rights, sandbox, run + Words{"true"}); }));
   }
-  PrintRatio("run: added to each short process", Median(added), "ms", "limit", 2, 1);
-  PrintFigure("run: start to file, for `true`", Median(fixed), "ms");
+  PrintRatio(fmt::format("run: added to each short process{}", rights.label), Median(added), "ms",
+             "limit", 1, 1);
+  PrintFigure(fmt::format("run: start to file, for `true`{}", rights.label), Median(fixed), "ms");
 }
 
 // The longest time for which a spinning thread did not run, whatever the cause.
@@ -109,12 +125,13 @@ class Redis {
 // Two servers share one core and take turns with the same requests, thousands of times a second, so
 // the machine's changes of speed hit both alike. They also take turns at being recorded, which
 // cancels any difference between the two.
-void RedisOverhead() {
+void RedisOverhead(const Rights& rights) {
   const Sandbox sandbox;
-  sandbox.MustRun({"daemon", "start"});
+  RunTailfin(rights, sandbox, {"daemon", "start"});
   const std::string status = sandbox.MustRun({"daemon", "status", "--json"});
   const pid_t daemon = std::stoi(status.substr(status.find("\"pid\":") + 6));
-  cpu_set_t one_core{};
+  cpu_set_t all_cores{}, one_core{};
+  sched_getaffinity(0, sizeof all_cores, &all_cores);
   CPU_SET(sched_getcpu(), &one_core);
   sched_setaffinity(0, sizeof one_core, &one_core);
   std::array<Redis, 2> servers = {Redis(sandbox, "a.sock"), Redis(sandbox, "b.sock")};
@@ -155,11 +172,18 @@ void RedisOverhead() {
     totals.push_back((first[0] + first[1] + second[0] + second[1]) / 2);
     in_daemon += (first[1] + second[1]) / 2 / kPairs;
   }
-  PrintRatio("redis: CPU added by agent and daemon",
+  PrintRatio(fmt::format("redis: CPU added by agent and daemon{}", rights.label),
              std::accumulate(totals.begin(), totals.end(), 0.0) / kPairs, "%", "limit", 1, 1);
   PrintFigure("redis: of that, the daemon", in_daemon, "%");
   PrintFigure("redis: range of the four measurements", Quantile(totals, 1) - Quantile(totals, 0),
               "%");
+  sched_setaffinity(0, sizeof all_cores, &all_cores);
+}
+
+template <void (*kMeasure)(const Rights&)>
+void WithAndWithoutPerf() {
+  kMeasure(kOwnRights);
+  kMeasure(kWithoutPerf);
 }
 
 }  // namespace
@@ -169,11 +193,10 @@ int main(int count, char** arguments) try {
   using namespace tailfin::bench;
   const Words chosen(arguments + 1, arguments + count);
   PrintHeading("Native processes");
-  // The last one keeps this process on one core.
   for (const auto& [name, measure] : {std::pair("event", &EventWithStack),
-                                      {"run", &RunPerProcess},
+                                      {"run", &WithAndWithoutPerf<RunPerProcess>},
                                       {"attach", &AttachPause},
-                                      {"redis", &RedisOverhead}}) {
+                                      {"redis", &WithAndWithoutPerf<RedisOverhead>}}) {
     if (chosen.empty() || std::ranges::count(chosen, name) != 0) measure();
   }
 } catch (const std::exception& error) {
