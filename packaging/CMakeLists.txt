@@ -23,7 +23,7 @@ install(FILES completion/tailfin.zsh DESTINATION share/zsh/site-functions RENAME
 
 install(FILES tailfind.service DESTINATION lib/systemd/system)
 install(FILES daemon.toml DESTINATION share/doc/tailfin/examples)
-install(FILES ../README.md DESTINATION share/doc/tailfin)
+install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/tailfin)
 install(DIRECTORY ../docs DESTINATION share/doc/tailfin)
 
 # The tarball has its libraries there. Unlike RUNPATH, RPATH also holds for what they need in turn.
