@@ -6,7 +6,7 @@
 //   -e  For root: give it an empty /run, and the passwd and group files of this folder.
 //   -u  For root: run it as this user.
 //   -t  Kill it after this long, and exit with 124.
-#define _GNU_SOURCE
+#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
 #include <dirent.h>
 #include <err.h>
 #include <errno.h>

@@ -46,25 +46,43 @@ attach_to() {
   echo "$status" >>"$TRIAL/attach.status"
 }
 
-# record COMMAND... [<INPUT]: runs a program that reads the named pipe `gate` before its work. Once
-# it has opened that, it is attached to, and then gets the input. If it has written a pid to the
-# file `target` by then, that process is attached to instead.
+is_asleep() { grep -q '^State:.S' "/proc/$1/status"; }
+
+# record COMMAND... [<INPUT]: runs a program that reads the named pipe `gate` before its work. While
+# it waits there it is attached to, and then it gets the input. If it has written pids to the file
+# `target` by then, those processes are attached to instead.
 record() {
   cat >"$TRIAL/input"
   mkfifo -m 666 gate "$TRIAL/go"
   start "$@"
   { : >"$TRIAL/opened" && read -r _ <"$TRIAL/go" && exec cat "$TRIAL/input"; } >gate &
   await test -e "$TRIAL/opened"
-  if [[ -e target ]]; then attach_to "$(<target)"; else attach_to; fi
+  local target targets=("$started")
+  [[ ! -e target ]] || mapfile -t targets <target
+  for target in "${targets[@]}"; do
+    await is_asleep "$target"
+    attach_to "$target"
+  done
+  rm gate # What the program starts in turn is not to wait.
   echo >"$TRIAL/go"
   finish
 }
 
-# record_script <SCRIPT: records a shell that starts other programs. The shell ends with some work
-# of its own, since `attach` does not follow a child through exec.
+# `attach` does not follow a child through exec, so the shells below end with work of their own.
+shell_work='for ((i = 0; i < 60000; i++)); do :; done'
+
+# record_script <SCRIPT: records a shell that waits at the gate, and then starts other programs.
 record_script() {
-  record bash -e gate < <(cat && echo 'for ((i = 0; i < 100000; i++)); do :; done')
-  [[ $method != attach ]] || echo bash >"$TRIAL/busy"
+  record bash -e gate < <(cat && echo "$shell_work")
+  [[ $method != attach ]] || busy bash
+}
+
+# record_launcher COMMAND... <INPUT: records a program that only starts others, and that reads
+# descriptor 3 first. It is attached to there, and so is the shell that has started it.
+record_launcher() {
+  # shellcheck disable=SC2016 # The inner shell expands these.
+  record bash -ec '(printf "%s\n" $$ $BASHPID >target; exec "$@" 3<gate);'"$shell_work" - "$@"
+  [[ $method != attach ]] || busy bash
 }
 
 # finish: waits for the program, whose status must be $expected_status.
@@ -76,7 +94,7 @@ finish() {
   [[ $status == "$expected_status" ]] || fail "exit status $status, not $expected_status"
 }
 
-# busy NAME...: the recording must have CPU time of a process with each of these names.
+# busy NAME...: the recording must have CPU time of a process with each name, which may have a `*`.
 busy() { printf '%s\n' "$@" >>"$TRIAL/busy"; }
 
 # busy_under_run NAME...: the same, for processes that `attach` does not reach.

@@ -5,9 +5,7 @@ prepare() { build_workload gcc; }
 
 main() {
   busy_under_run workload
-  record_script <<'TEXT'
-rm gate
-bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev ./workload
-TEXT
+  record_launcher bwrap --args 3 --ro-bind / / --proc /proc --dev /dev ./workload \
+    < <(printf '%s\0' --unshare-all)
   prints 'signals: 1'
 }

@@ -6,9 +6,8 @@ prepare() { build_workload gcc; }
 main() {
   busy_under_run workload
   outside_only
-  record_script <<'TEXT'
-bwrap --unshare-all --ro-bind /usr/lib/x86_64-linux-gnu /usr/lib/x86_64-linux-gnu \
-  --symlink usr/lib /lib --ro-bind /lib64 /lib64 --ro-bind workload /workload /workload
-TEXT
+  libraries=/usr/lib/x86_64-linux-gnu
+  record_launcher bwrap --args 3 --ro-bind "$libraries" "$libraries" --symlink usr/lib /lib \
+    --ro-bind /lib64 /lib64 --ro-bind workload /workload /workload < <(printf '%s\0' --unshare-all)
   prints 'signals: 1'
 }

@@ -11,9 +11,6 @@ prepare() {
 main() {
   busy_under_run workload
   outside_only
-  record_script <<'TEXT'
-rm gate
-bwrap --unshare-user --ro-bind / / --seccomp 5 ./workload 5<filter
-TEXT
+  record_launcher bwrap --unshare-user --ro-bind / / --seccomp 3 ./workload <filter
   prints 'signals: 1'
 }

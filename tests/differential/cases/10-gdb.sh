@@ -7,7 +7,6 @@ main() {
   busy gdb
   record gdb -nx -batch -iex 'set debuginfod enabled off' \
     -ex 'python for line in open("gate").readlines(): gdb.execute(line)' ./workload <<'TEXT'
-shell rm gate
 handle SIGUSR1 nostop print pass
 break Burn
 run alone

@@ -7,7 +7,6 @@ main() {
   busy_under_run workload
   outside_only
   record_script <<'TEXT'
-rm gate
 strace -o result/trace -e trace=write,exit_group ./workload
 TEXT
   sed -E -i 's/(si_pid|si_[us]time)=[0-9]+( \/\*[^*]*\*\/)?/\1=N/g' result/trace

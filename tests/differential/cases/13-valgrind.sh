@@ -5,7 +5,7 @@
 prepare() { build_workload gcc; }
 
 main() {
-  busy memcheck-amd64-
+  busy 'memcheck*'
   outside_only
   record valgrind -q --vgdb=no --leak-check=full --error-exitcode=9 ./workload
   prints 'child: 0x700'

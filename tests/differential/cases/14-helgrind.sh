@@ -4,7 +4,7 @@
 prepare() { build_workload gcc; }
 
 main() {
-  busy helgrind-amd64-
+  busy 'helgrind*'
   outside_only
   record valgrind -q --vgdb=no --tool=helgrind --error-exitcode=9 ./workload
   prints 'child: 0x700'

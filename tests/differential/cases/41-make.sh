@@ -3,10 +3,8 @@
 
 main() {
   busy_under_run cc1
-  record_script <<'TEXT'
-rm gate
-printf 'result/%%.o:\n\tgcc -O2 -D_FILE_OFFSET_BITS=64 -c -o $@ $(PROGRAMS)/workload.c\n' >Makefile
-make -s -j3 result/{1..6}.o
+  record_launcher make -s -j3 -f /dev/fd/3 result/{1..8}.o <<'TEXT'
+result/%.o: ; gcc -O2 -c -o $@ $(PROGRAMS)/workload.c
 TEXT
   test -s result/6.o
 }

@@ -9,7 +9,6 @@ main() {
   outside_only
   # A user namespace has a count of pending signals of its own.
   record_script <<'TEXT'
-rm gate
 (ulimit -v 40000 && exec ./workload)
 (ulimit -d 1000 -s 64 -n 4 && exec ./workload alone)
 (ulimit -u 1 -f 1 && exec ./workload alone)

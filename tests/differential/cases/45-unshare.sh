@@ -6,7 +6,6 @@ prepare() { build_workload gcc; }
 main() {
   busy_under_run workload
   record_script <<'TEXT'
-rm gate
 unshare --map-root-user --pid --fork --mount-proc --net --ipc --uts ./workload
 unshare --map-root-user --pid --fork --mount-proc sh -c 'echo $$; sh -c "echo \$\$"; true'
 TEXT

@@ -44,7 +44,7 @@ def call(method: str, session: str = "", **parameters: object) -> Any:
 
 
 call("Browser.getVersion")
-Path("target").write_text(str(browser))
+Path("target").write_text(f"{browser}\n")
 tab = call("Target.createTarget", url=Path("gate").read_text().strip())["targetId"]
 page = call("Target.attachToTarget", targetId=tab, flatten=True)["sessionId"]
 call("Inspector.enable", page)

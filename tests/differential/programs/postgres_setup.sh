@@ -19,7 +19,7 @@ log_line_prefix = ''
 jit = off
 TEXT
   cat >work.sql <<'TEXT'
-CREATE TABLE numbers AS SELECT n, md5(n::text) AS hash FROM generate_series(1, 100000) AS n;
+CREATE TABLE numbers AS SELECT n, md5(n::text) AS hash FROM generate_series(1, 200000) AS n;
 SET parallel_setup_cost = 0;
 SET min_parallel_table_scan_size = 0;
 SELECT count(*), max(md5(hash)) FROM numbers;
@@ -39,6 +39,6 @@ stop_postgres() {
   pg_pid=$(head -n 1 data/postmaster.pid)
   kill -INT "$pg_pid"
   finish
-  grep -q '^100000|' result/case-stdout
+  grep -q '^200000|' result/case-stdout
   grep -q 'statement timeout' result/case-stderr
 }

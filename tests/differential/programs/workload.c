@@ -5,7 +5,7 @@
 //   alone  Start no thread and no child.
 //   queue  The same, and count the signals that can be queued.
 //   crash  End with a segmentation fault.
-#define _GNU_SOURCE
+#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 """Decides whether a trial did what the plain one did, and whether it was really recorded."""
 
 import difflib
+import fnmatch
 import json
 import re
 import subprocess
@@ -16,7 +17,8 @@ from .stage import Trial
 LEAST_CPU_MS = 50
 REFUSED = "3"  # The status of `tailfin attach` for an operation that failed.
 
-CLI_LINE = re.compile(rb"^tailfin: .*\n", re.MULTILINE)
+# The CLI's line may follow one that the program has left unfinished.
+CLI_LINE = re.compile(rb"tailfin: .*\n")
 JVM_NOTICE = re.compile(
     rb"^WARNING: (A JVM TI agent has been loaded dynamically|If a serviceability tool is"
     rb"|Dynamic loading of agents will be).*\n", re.MULTILINE)
@@ -89,17 +91,17 @@ def judge_recording(trial: Trial, mode: Mode, tailfin: Path) -> Verdict:
     if answer.returncode != 0:
         return Verdict("NO SAMPLES", (answer.stderr.split(";")[0].strip(),))
     counts_unsampled = may_go_unsampled(trial, mode)
-    sampled: Counter[str] = Counter()
+    by_process: Counter[str] = Counter()
     for row in json.loads(answer.stdout):
         if counts_unsampled or not row["unsampled"]:
-            for name in set((row["names"] or "").split("/")):
-                sampled[name] += row["ms"]
-    kind = "samples or [not sampled] time" if counts_unsampled else "samples"
-    least = min(busy, key=lambda name: sampled[name])
-    if sampled[least] < LEAST_CPU_MS:
-        reason = f"{least} has {sampled[least]} ms of {kind}; all processes: {dict(+sampled)}"
-        return Verdict("NO SAMPLES", (reason,))
-    return Verdict(f"ok {sampled[least]}ms")
+            by_process[row["names"] or ""] += row["ms"] or 0
+    ms, pattern = min((sum(ms for names, ms in by_process.items()
+                           if fnmatch.filter(names.split("/"), pattern)), pattern)
+                      for pattern in busy)
+    if ms < LEAST_CPU_MS:
+        kind = "samples or [not sampled] time" if counts_unsampled else "samples"
+        return Verdict("NO SAMPLES", (f"{pattern} has {ms} ms of {kind}; all: {dict(by_process)}",))
+    return Verdict(f"ok {ms}ms")
 
 
 def may_go_unsampled(trial: Trial, mode: Mode) -> bool:
@@ -114,7 +116,7 @@ def judge(plain: Trial, trial: Trial, mode: Mode, tailfin: Path) -> Verdict:
     if mode.method == "plain":
         return Verdict("ok")
     statuses = set(trial.lines("attach.status"))
-    if statuses == {REFUSED} and may_go_unsampled(trial, mode):
+    if REFUSED in statuses and statuses <= {"0", REFUSED} and may_go_unsampled(trial, mode):
         return Verdict("ok, refused")
     if mode.method == "attach" and statuses != {"0"}:
         return Verdict("NO ATTACH", ("attach failed", *trial.lines("attach.log")))

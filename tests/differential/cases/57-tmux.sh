@@ -2,15 +2,15 @@
 # A tmux server, which handles SIGWINCH and runs its panes on pseudo-terminals.
 
 ask() { tmux -N -S tmux.sock "$@"; }
-has_printed() { ask capture-pane -p | grep -x 150000; }
+has_printed() { ask capture-pane -p | grep -x 500000; }
 
 main() {
-  busy tmux
+  busy 'tmux*'
   start tmux -D -S tmux.sock -f /dev/null
   await ask list-commands
   await ask show-options -s
   attach_to
-  ask new-session -d -x 40 -y 10 'seq 150000; exec cat'
+  ask new-session -d -x 40 -y 10 'seq 500000; exec cat'
   await has_printed
   ask capture-pane -p
   ask kill-server

@@ -6,8 +6,8 @@ prepare() { printf '[Service]\nExecStart=/bin/true\nSystemCallFilter=@system-ser
 main() {
   busy_under_run systemd-analyze
   record_script <<'TEXT'
-systemd-analyze calendar --base-time=2020-01-01 --iterations=20000 'Mon *-*-* 10:00' | grep -c 10:00
-systemd-analyze security --offline=true --no-pager test.service
+systemd-analyze calendar --base-time=2020-01-01 --iterations=20000 'Mon 10:00' 'Tue 10:00' | wc -l
+XDG_RUNTIME_DIR=$TMPDIR systemd-analyze --user security --offline=true --no-pager test.service
 TEXT
   prints 'Overall exposure'
 }

@@ -9,9 +9,8 @@ main() {
   start memcached -k -u "$(id -un)" -s "$PWD/memcached.sock" -U 0 -t 2 -m 16 -P "$PWD/memcached.pid"
   await test -s memcached.pid
   attach_to
-  { seq -f $'set key%g 0 0 5 noreply\r\nvalue\r' 150000 && printf 'get key150000\r\nquit\r\n'; } |
+  { seq -f $'set key%g 0 0 5 noreply\r\nvalue\r' 300000 && printf 'get key300000\r\nquit\r\n'; } |
     ask | grep value
-  # Locked memory is resident, so whatever Tailfin maps would show here.
   awk '/^VmLck/ { print "locked memory is", ($2 > 0 ? "on" : "off") }' "/proc/$(<memcached.pid)/status"
   kill "$(<memcached.pid)"
   finish

@@ -7,7 +7,6 @@ main() {
   busy_under_run workload
   # shellcheck disable=SC2154 # trial.sh sets it.
   record_script <<TEXT
-rm gate
 ${as_ordinary_user[*]:-setpriv} --no-new-privs --inh-caps=-all --pdeathsig TERM ./workload
 setpriv --no-new-privs --pdeathsig TERM setpriv --dump
 TEXT

@@ -6,6 +6,6 @@ prepare() { seq 20000 | tee text | xz >text.xz; }
 main() {
   busy file
   outside_only
-  record file -n -z -f gate < <(for _ in {1..20}; do printf '%s\n' text text.xz /bin/ls; done)
+  record file -n -z -f gate < <(for _ in {1..40}; do printf '%s\n' text text.xz /bin/ls; done)
   prints 'XZ compressed'
 }

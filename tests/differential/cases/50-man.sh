@@ -2,12 +2,12 @@
 # man-db, which starts the stages of its pipeline under seccomp filters.
 
 prepare() {
-  { printf '.TH LONG 1\n.SH NAME\n' && seq -f 'Sentence number %g.' 30000; } | gzip >long.1.gz
+  { printf '.TH LONG 1\n.SH NAME\n' && seq -f 'Sentence number %g.' 60000; } | gzip >long.1.gz
 }
 
 main() {
   busy_under_run troff
   outside_only
   record_script <<<'MANWIDTH=80 man -l long.1.gz'
-  prints 'number 30000'
+  prints 'number 60000'
 }
