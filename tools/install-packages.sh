@@ -56,7 +56,7 @@ packages=()
 for line in "${missing[@]}"; do
   IFS='|' read -ra choices <<<"$line"
   for package in "${choices[@]}"; do
-    [[ $(LC_ALL=C apt-cache policy "$package") != *'Candidate: '[0-9]* ]] || break
+    [[ ${#choices[@]} -gt 1 && $(LC_ALL=C apt-cache policy "$package") != *'Candidate: '[0-9]* ]] || break
   done
   packages+=("$package")
 done

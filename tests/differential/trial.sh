@@ -74,7 +74,7 @@ shell_work='for ((i = 0; i < 60000; i++)); do :; done'
 # record_script <SCRIPT: records a shell that waits at the gate, and then starts other programs.
 record_script() {
   record bash -e gate < <(cat && echo "$shell_work")
-  [[ $method != attach ]] || busy bash
+  [[ $method != attach ]] || busy bash execute_command_internal
 }
 
 # record_launcher COMMAND... <INPUT: records a program that only starts others, and that reads
@@ -82,7 +82,7 @@ record_script() {
 record_launcher() {
   # shellcheck disable=SC2016 # The inner shell expands these.
   record bash -ec '(printf "%s\n" $$ $BASHPID >target; exec "$@" 3<gate);'"$shell_work" - "$@"
-  [[ $method != attach ]] || busy bash
+  [[ $method != attach ]] || busy bash execute_command_internal
 }
 
 # finish: waits for the program, whose status must be $expected_status.
@@ -94,10 +94,11 @@ finish() {
   [[ $status == "$expected_status" ]] || fail "exit status $status, not $expected_status"
 }
 
-# busy NAME...: the recording must have CPU time of a process with each name, which may have a `*`.
-busy() { printf '%s\n' "$@" >>"$TRIAL/busy"; }
+# busy NAME [FUNCTION]: the recording must have CPU time of a process with this name, and with this
+# function on the stack. Either may have a `*`.
+busy() { echo "$1 ${2:-}" >>"$TRIAL/busy"; }
 
-# busy_under_run NAME...: the same, for processes that `attach` does not reach.
+# busy_under_run NAME [FUNCTION]: the same, for processes that `attach` does not reach.
 busy_under_run() { [[ $method != run ]] || busy "$@"; }
 
 # outside_only: the program cannot take the agent, or makes it step back. Without perf events its

@@ -29,7 +29,7 @@ is_reloaded() { [[ $(get generation) == second ]]; }
 has_ended() { [[ ! -e /proc/$1 ]]; }
 
 main() {
-  busy nginx
+  busy nginx ngx_http_output_filter
   echo 'location /generation { return 200 first; }' >generation.conf
   start nginx -p "$PWD" -c nginx.conf -e stderr
   await get generation

@@ -4,7 +4,7 @@
 prepare() { build_workload gcc; }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   record_launcher bwrap --args 3 --ro-bind / / --proc /proc --dev /dev ./workload \
     < <(printf '%s\0' --unshare-all)
   prints 'signals: 1'

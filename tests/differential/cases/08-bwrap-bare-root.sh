@@ -4,7 +4,7 @@
 prepare() { build_workload gcc; }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   outside_only
   libraries=/usr/lib/x86_64-linux-gnu
   record_launcher bwrap --args 3 --ro-bind "$libraries" "$libraries" --symlink usr/lib /lib \

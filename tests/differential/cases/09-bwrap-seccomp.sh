@@ -9,7 +9,7 @@ prepare() {
 }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   outside_only
   record_launcher bwrap --unshare-user --ro-bind / / --seccomp 3 ./workload <filter
   prints 'signals: 1'

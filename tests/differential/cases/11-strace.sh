@@ -4,7 +4,7 @@
 prepare() { build_workload gcc; }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   outside_only
   record_script <<'TEXT'
 strace -o result/trace -e trace=write,exit_group ./workload

@@ -4,7 +4,7 @@
 prepare() { build_workload gcc -Wl,-z,lazy; }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   outside_only
   record_launcher ltrace -F /dev/fd/3 -o result/trace -e raise@MAIN ./workload alone <<<'int raise(int);'
   sed -E -i 's/0x[0-9a-f]+/ADDRESS/g' result/trace

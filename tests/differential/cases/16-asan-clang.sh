@@ -4,7 +4,7 @@
 prepare() { build_workload clang -fsanitize=address; }
 
 main() {
-  busy workload
+  busy workload Burn
   outside_only
   record sh -c 'ASAN_OPTIONS=abort_on_error=0 exec ./workload'
   prints 'child: 0x700'

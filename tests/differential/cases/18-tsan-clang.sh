@@ -4,7 +4,7 @@
 prepare() { build_workload clang -fsanitize=thread; }
 
 main() {
-  busy workload
+  busy workload Burn
   outside_only
   record ./workload
   prints 'child: 0x700'

@@ -4,7 +4,7 @@
 prepare() { build_workload clang -fsanitize=undefined; }
 
 main() {
-  busy workload
+  busy workload Burn
   outside_only
   export UBSAN_OPTIONS=symbolize=0
   # shellcheck disable=SC2034 # `finish` reads it.

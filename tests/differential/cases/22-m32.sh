@@ -5,7 +5,7 @@
 prepare() { build_workload gcc -m32; }
 
 main() {
-  busy workload
+  busy workload Burn
   outside_only
   record ./workload
   prints 'child: 0x700'

@@ -4,7 +4,7 @@
 prepare() { build_workload gcc -static; }
 
 main() {
-  busy workload
+  busy workload Burn
   outside_only
   record ./workload
   prints 'child: 0x700'

@@ -4,7 +4,7 @@
 prepare() { CGO_ENABLED=0 GOPROXY=off go build -o workload "$PROGRAMS/workload.go"; }
 
 main() {
-  busy workload
+  busy workload 'main.main*'
   outside_only
   record ./workload
   prints 'signal: user defined signal 1'

@@ -8,7 +8,7 @@ prepare() {
 }
 
 main() {
-  busy workload
+  busy workload 'main.main*'
   outside_only
   record ./workload
   prints 'signal: user defined signal 1'

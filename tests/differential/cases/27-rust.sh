@@ -3,7 +3,7 @@
 # unhandled at the start.
 
 prepare() {
-  rustc -o workload - <<'TEXT'
+  rustc --crate-name workload -o workload - <<'TEXT'
 fn descend(depth: u64) -> u64 { if depth == u64::MAX { 0 } else { descend(depth + 1) + 1 } }
 fn main() {
     std::fs::read("gate").unwrap();
@@ -14,7 +14,7 @@ TEXT
 }
 
 main() {
-  busy workload
+  busy workload 'workload::main*'
   ulimit -c 0
   # shellcheck disable=SC2034 # `finish` reads it.
   expected_status=134

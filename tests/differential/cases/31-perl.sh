@@ -3,11 +3,12 @@
 # Tags: quick
 
 main() {
-  busy perl
+  busy perl Perl_runops_standard
+  busy perl start_thread
   record perl gate <<'TEXT'
 use strict; use threads; use POSIX; use Time::HiRes 'ualarm';
 $| = 1;
-sub burn { my $sum = 0; $sum += $_ for 1 .. 2_000_000; $sum }
+sub burn { my $sum = 0; $sum += $_ for 1 .. 3_000_000; $sum }
 my %seen;
 for my $name (grep { !/^(KILL|STOP|CHLD|CLD|NUM32|NUM33|__)/ } keys %SIG) {
   $SIG{$name} = sub { $seen{$_[0]}++ };

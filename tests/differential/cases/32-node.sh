@@ -23,7 +23,8 @@ TEXT
 }
 
 main() {
-  busy node
+  busy node 'v8::*'
+  busy node 'node::worker::*'
   record node main.js
   prints 'out of bounds'
 }

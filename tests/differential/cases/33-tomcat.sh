@@ -31,7 +31,7 @@ TEXT
 }
 
 main() {
-  busy java
+  busy java 'org.*'
   export CATALINA_BASE=$PWD CATALINA_OPTS=-XX:TieredStopAtLevel=1
   start /usr/share/tomcat10/bin/catalina.sh run
   await grep -q 'Server startup' result/stderr

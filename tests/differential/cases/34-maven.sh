@@ -21,7 +21,7 @@ TEXT
 }
 
 main() {
-  busy java
+  busy java 'org.*'
   # This is what `mvn` runs, but with the gate as the launcher's settings.
   record java -XX:TieredStopAtLevel=1 "-Duser.home=$HOME" -cp '/usr/share/maven/boot/*' \
     -Dclassworlds.conf=gate -Dmaven.home=/usr/share/maven \

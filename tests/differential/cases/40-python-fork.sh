@@ -3,7 +3,7 @@
 # Tags: conda
 
 main() {
-  busy python3
+  busy python3 _PyEval_EvalFrameDefault
   record "$CONDA_PYTHON" -W always -c '
 import os
 open("gate").read()

@@ -2,7 +2,7 @@
 # Bash with job control, traps, a coprocess and numbered descriptors.
 
 main() {
-  busy bash
+  busy bash execute_command_internal
   record_script <<'TEXT'
 set -m +e
 trap 'echo trapped URG' URG

@@ -5,7 +5,7 @@
 prepare() { build_workload gcc; }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   outside_only
   # A user namespace has a count of pending signals of its own.
   record_script <<'TEXT'

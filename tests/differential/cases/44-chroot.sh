@@ -8,7 +8,7 @@ prepare() {
 }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   outside_only
   record_script <<'TEXT'
 if ((EUID == 0)); then chroot root /workload; else unshare --map-root-user chroot root /workload; fi

@@ -4,7 +4,7 @@
 prepare() { build_workload gcc; }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   record_script <<'TEXT'
 unshare --map-root-user --pid --fork --mount-proc --net --ipc --uts ./workload
 unshare --map-root-user --pid --fork --mount-proc sh -c 'echo $$; sh -c "echo \$\$"; true'

@@ -2,7 +2,7 @@
 # A process that confines itself without an exec: new namespaces, an empty root, and then work.
 
 main() {
-  busy perl
+  busy perl Perl_runops_standard
   mkdir empty
   record perl gate <<'TEXT'
 $| = 1;

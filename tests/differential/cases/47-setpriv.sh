@@ -4,7 +4,7 @@
 prepare() { build_workload gcc; }
 
 main() {
-  busy_under_run workload
+  busy_under_run workload Burn
   # shellcheck disable=SC2154 # trial.sh sets it.
   record_script <<TEXT
 ${as_ordinary_user[*]:-setpriv} --no-new-privs --inh-caps=-all --pdeathsig TERM ./workload

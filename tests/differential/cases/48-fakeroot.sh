@@ -2,7 +2,7 @@
 # fakeroot, another preloaded library, which makes getuid and stat lie.
 
 main() {
-  busy bash
+  busy bash execute_command_internal
   record fakeroot bash -c 'echo $$ >target && source gate' <<'TEXT'
 for ((i = 0; i < 100000; i++)); do :; done
 mknod device c 1 3

@@ -4,8 +4,7 @@
 prepare() { seq 20000 | tee text | xz >text.xz; }
 
 main() {
-  busy file
-  outside_only
+  busy file 'libmagic*'
   record file -n -z -f gate < <(for _ in {1..40}; do printf '%s\n' text text.xz /bin/ls; done)
   prints 'XZ compressed'
 }

@@ -5,7 +5,7 @@ ask() { redis-cli -s redis.sock "$@"; }
 has_saved() { ask info persistence | grep rdb_bgsave_in_progress:0; }
 
 main() {
-  busy redis-server
+  busy redis-server processCommand
   start redis-server --port 0 --unixsocket redis.sock --save '' --logfile redis.log \
     --enable-debug-command yes --set-proc-title no
   await ask ping

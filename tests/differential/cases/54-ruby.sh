@@ -2,7 +2,8 @@
 # Ruby: a timer of its own, fibers on small stacks, a rescued stack overflow and a fork.
 
 main() {
-  busy ruby
+  busy ruby rb_vm_exec
+  busy ruby start_thread
   record ruby --disable-gems -e 'eval File.read("gate")' <<'TEXT'
 def burn = (1..1_000_000).reduce { |sum, n| (sum + n) % 1_000_003 }
 def descend = [1].each { descend }

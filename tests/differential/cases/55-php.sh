@@ -2,7 +2,7 @@
 # PHP, whose time limit is a SIGPROF timer, with a fork and fibers.
 
 main() {
-  busy php
+  busy php zend_call_function
   # shellcheck disable=SC2034 # `finish` reads it.
   expected_status=255
   # shellcheck disable=SC2016 # The variables are PHP's.

@@ -2,7 +2,7 @@
 # SQLite, whose locks are lost if anything in the process closes the database file.
 
 main() {
-  busy sqlite3
+  busy sqlite3 sqlite3_step
   record sqlite3 -init /dev/null numbers.db '.read gate' <<'TEXT'
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;

@@ -2,11 +2,13 @@
 # GnuPG, which locks memory and forbids core dumps.
 
 main() {
-  busy gpg
+  busy gpg 'gcry_*'
   outside_only
   options=(--homedir "$PWD/keys" --batch --quiet --no-autostart --pinentry-mode loopback
-    --passphrase test --no-symkey-cache)
+    --no-symkey-cache)
   mkdir -m 700 keys
-  record gpg "${options[@]}" --s2k-count 65011712 -o secret --symmetric gate < <(seq 400000)
-  gpg "${options[@]}" --decrypt secret | cmp - <(seq 400000)
+  seq 400000 >numbers
+  record gpg "${options[@]}" --passphrase-file gate --s2k-count 65011712 -o secret \
+    --symmetric numbers <<<test
+  gpg "${options[@]}" --passphrase test --decrypt secret | cmp - numbers
 }

@@ -2,7 +2,7 @@
 # SBCL, which stops threads for its collector with SIGUSR2, uses SIGURG itself and mends faults.
 
 main() {
-  busy sbcl
+  busy sbcl start_thread
   record sbcl --noinform --no-sysinit --no-userinit --non-interactive \
     --eval '(with-open-file (gate "gate") (load gate))' <<'TEXT'
 (defun churn () (loop repeat 150 sum (length (make-list 100000))))

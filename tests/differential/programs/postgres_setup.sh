@@ -29,7 +29,7 @@ TEXT
 }
 
 start_postgres() {
-  busy postgres
+  busy postgres PostgresMain
   # shellcheck disable=SC2154 # trial.sh sets it.
   start "${as_ordinary_user[@]}" postgres
   await grep -q '^ready' data/postmaster.pid

@@ -97,7 +97,7 @@ int main(int count, char** words) {
   printf("signals: %d\n", (int)signals_seen);
   fflush(stdout);
   if (strcmp(mode, "crash") == 0) {
-    char* volatile nowhere = NULL;
+    volatile char* volatile nowhere = NULL;
     *nowhere = 1;  // NOLINT(clang-analyzer-core.NullDereference)
   }
   return 0;

@@ -23,10 +23,12 @@ JVM_NOTICE = re.compile(
     rb"^WARNING: (A JVM TI agent has been loaded dynamically|If a serviceability tool is"
     rb"|Dynamic loading of agents will be).*\n", re.MULTILINE)
 
-CPU_BY_PROCESS = """
+CPU_BY_STACK = """
   SELECT (SELECT group_concat(name, '/') FROM processes WHERE processes.pid = sample.pid) AS names,
-         coalesce(top, '') = '[not sampled]' AS unsampled, sum(cpuTime) / 1000000 AS ms
-  FROM jdk.ExecutionSample AS sample LEFT JOIN stacks ON stacks.id = stack GROUP BY sample.pid, 2"""
+         (SELECT group_concat(method, char(10)) FROM frames WHERE frames.stack = sample.stack)
+           AS functions,
+         sum(cpuTime) / 1e6 AS ms
+  FROM jdk.ExecutionSample AS sample GROUP BY sample.pid, sample.stack"""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,15 @@ class Verdict:
     @property
     def has_passed(self) -> bool:
         return not self.reasons
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The CPU time of one process under one stack, whose leaf comes first."""
+
+    process_names: list[str]
+    functions: list[str]
+    ms: float
 
 
 def last_words(trial: Trial) -> list[str]:
@@ -87,21 +98,32 @@ def judge_recording(trial: Trial, mode: Mode, tailfin: Path) -> Verdict:
     busy = trial.lines("busy")
     if not busy:
         return Verdict("CANNOT RUN", ("the case names no busy process",))
-    answer = ask("query", CPU_BY_PROCESS, "--json")
+    answer = ask("query", CPU_BY_STACK, "--json")
     if answer.returncode != 0:
         return Verdict("NO SAMPLES", (answer.stderr.split(";")[0].strip(),))
+    stacks = [Stack((row["names"] or "").split("/"), (row["functions"] or "").splitlines(),
+                    row["ms"] or 0) for row in json.loads(answer.stdout)]
     counts_unsampled = may_go_unsampled(trial, mode)
-    by_process: Counter[str] = Counter()
-    for row in json.loads(answer.stdout):
-        if counts_unsampled or not row["unsampled"]:
-            by_process[row["names"] or ""] += row["ms"] or 0
-    ms, pattern = min((sum(ms for names, ms in by_process.items()
-                           if fnmatch.filter(names.split("/"), pattern)), pattern)
-                      for pattern in busy)
+    ms, line = min((time_of(stacks, line, counts_unsampled), line) for line in busy)
     if ms < LEAST_CPU_MS:
-        kind = "samples or [not sampled] time" if counts_unsampled else "samples"
-        return Verdict("NO SAMPLES", (f"{pattern} has {ms} ms of {kind}; all: {dict(by_process)}",))
-    return Verdict(f"ok {ms}ms")
+        found: Counter[str] = Counter()
+        for stack in stacks:
+            found[" ".join(stack.process_names[-1:] + stack.functions[:1])] += round(stack.ms)
+        return Verdict("NO SAMPLES", (f"'{line.strip()}' has {ms:.0f} ms; the recording has",
+                                      *(f"{ms} ms: {top}" for top, ms in found.most_common(6))))
+    return Verdict(f"ok {ms:.0f}ms")
+
+
+def time_of(stacks: list[Stack], busy_line: str, counts_unsampled: bool) -> float:
+    process, function = busy_line.split(" ", 1)
+
+    def counts(stack: Stack) -> bool:
+        if stack.functions[:1] == ["[not sampled]"]:
+            return counts_unsampled
+        return not function or bool(fnmatch.filter(stack.functions, function))
+
+    return sum(stack.ms for stack in stacks
+               if fnmatch.filter(stack.process_names, process) and counts(stack))
 
 
 def may_go_unsampled(trial: Trial, mode: Mode) -> bool:
