@@ -27,5 +27,7 @@ main() {
   expected_status=139
   record ./sums <<<1
   normalize 's/0x[0-9a-f]+/ADDRESS/'
+  # The frame to which the handler returns has a source line only with libc's debug symbols.
+  normalize '/libc_sigaction.c:0$/d'
   prints 'sums.f90:12'
 }
