@@ -265,15 +265,47 @@ uid_t Registry::OwnerFor(pid_t pid, uid_t caller) {
   return MayInspect(user, pid) ? user : caller;
 }
 
-std::shared_ptr<LiveStream> Registry::Observe(pid_t pid, uid_t caller, bool must_sample) {
+std::shared_ptr<Program> Registry::TakeRunningProgram(pid_t pid, const FollowRule& rule) {
   Descriptor pidfd = OpenPidfd(pid);
   const auto stat = ProcessStat::Read(pid);
   if (!pidfd || !stat) throw Error(fmt::format("process {} has ended", pid));
+  const std::shared_ptr<Program> followed = FindProgram(pid);
+  return TakeOver(followed ? followed : MakeProgram(pid, std::move(pidfd), stat->name(), rule));
+}
+
+std::shared_ptr<LiveStream> Registry::Observe(pid_t pid, uid_t caller) {
   const FollowRule rule{OwnerFor(pid, caller)};
-  std::shared_ptr<Program> program = FindProgram(pid);
-  if (!program) program = MakeProgram(pid, std::move(pidfd), stat->name(), rule);
-  return OpenOutside(stat->name(),
-                     {.program = TakeOver(program), .rule = rule, .is_asked_for = must_sample});
+  const std::shared_ptr<Program> program = TakeRunningProgram(pid, rule);
+  return OpenOutside(program->birth().name,
+                     {.program = program, .rule = rule, .is_asked_for = true});
+}
+
+void Registry::Adopt(pid_t pid, uid_t caller, const std::string& options) {
+  if (const std::shared_ptr<LiveStream> known = FindByPid(pid)) {
+    known->CheckProgram();
+    // A full agent that has hung up may have gone with an exec.
+    const bool has_gone = known->level() == wire::Level::kFull && !known->has_agent() &&
+                          !MayMapMemory(pid, known->memory()->inode());
+    if (!known->is_ending() && !has_gone) return;
+  }
+  const FollowRule rule{OwnerFor(pid, caller), Reach::kProcess, ParseSettings(options)};
+  const std::shared_ptr<Program> program = TakeRunningProgram(pid, rule);
+  // The time before it was noticed has no samples, unless an earlier stream has them.
+  const std::optional<model::Nanos> used = ReadCpuTime(pid);
+  if (used && rule.settings->cpu_interval != 0 && !FindRecentStream(pid)) {
+    program->Push(ClockChange{ClockChange::Kind::kDenied, rule.settings->cpu_interval});
+    program->Push(CpuReading{0});
+    program->Push(CpuReading{*used});
+    program->Push(ClockChange{});
+  }
+  OpenOutside(program->birth().name, {.program = program, .rule = rule})->Begin(*rule.settings);
+}
+
+std::optional<StoredStream> Registry::FindRecentStream(pid_t pid) const {
+  const auto recent = recent_streams_.find(pid);
+  std::optional<StoredStream> stream =
+      recent != recent_streams_.end() ? repository_.Find(recent->second) : std::nullopt;
+  return stream && IsRecent(*stream) ? stream : std::nullopt;
 }
 
 void Registry::EndEarlierStream(pid_t pid) {
@@ -299,10 +331,8 @@ StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name
   } else {
     // It has gone already. No pid comes round again within a second, so a stream that recent was an
     // earlier program of the same process.
-    const auto recent = recent_streams_.find(pid);
-    const auto earlier =
-        recent != recent_streams_.end() ? repository_.Find(recent->second) : std::nullopt;
-    const bool continues = earlier && MayUse(owner, earlier->identity.owner) && IsRecent(*earlier);
+    const std::optional<StoredStream> earlier = FindRecentStream(pid);
+    const bool continues = earlier && MayUse(owner, earlier->identity.owner);
     identity.process_start = continues ? earlier->identity.process_start : identity.began;
   }
   repository_.AddStream(identity, expected != nullptr ? wire::FormatSettings(*expected) : "",

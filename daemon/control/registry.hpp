@@ -26,9 +26,11 @@ class Registry {
   void CatchUp();
   // Takes the place of a listener whose name has been deleted.
   void ListenOn(Descriptor listener);
-  // Begins a stream for a process that has no agent. With `must_sample`, the stream refuses
-  // settings under which it could only count the process's CPU time.
-  std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller, bool must_sample);
+  // Begins a stream for a process that has no agent. The stream refuses settings under which it
+  // could only count the process's CPU time.
+  std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller);
+  // For a process that should have been recorded from its start, and is as far as it can be.
+  void Adopt(pid_t pid, uid_t caller, const std::string& options);
   // Records every program that the process and its descendants run from now on. Where agents are
   // expected, it does so only if the daemon samples the kernel, and gives false otherwise.
   bool Follow(pid_t pid, uid_t caller, const std::string& options, bool is_outside);
@@ -67,6 +69,8 @@ class Registry {
   bool Continues(const StoredStream& stream, const Peer& peer) const;
   void CheckRoom(uid_t owner, size_t buffer_size) const;
   static uid_t OwnerFor(pid_t pid, uid_t caller);
+  std::shared_ptr<Program> TakeRunningProgram(pid_t pid, const FollowRule& rule);
+  std::optional<StoredStream> FindRecentStream(pid_t pid) const;
   void EndEarlierStream(pid_t pid);
   StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
                          const wire::Settings* expected);

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "daemon/control/agent_mappings.hpp"
 #include "daemon/observe/processor_sampling.hpp"
 #include "daemon/patching/plan_service.hpp"
 #include "format/base/error.hpp"
@@ -219,20 +218,6 @@ void Service::Invite(uid_t caller, pid_t pid, const std::string& options) {
   registry_.outposts().Open(pid, owner, options);
 }
 
-// Its notices are in the recording. Printed, they would mingle with the output of a command.
-void Service::Adopt(uid_t caller, pid_t pid, const std::string& options) {
-  if (const auto known = registry_.FindByPid(pid)) known->CheckProgram();
-  const std::shared_ptr<LiveStream> stream = registry_.FindByPid(pid);
-  // A full agent that has hung up has most likely gone with an exec.
-  if (stream && (stream->level() != wire::Level::kFull || stream->has_agent() ||
-                 MayMapMemory(pid, stream->memory()->inode())))
-    return;
-  wire::Settings settings;
-  if (const std::string error = wire::ApplyOptions(options, settings); !error.empty())
-    throw Error(error);
-  registry_.Observe(pid, caller, false)->Begin(settings);
-}
-
 std::optional<control::Reply> Service::ConfigureWithoutStream(uid_t caller,
                                                               const control::Configure& request) {
   const auto pid = static_cast<pid_t>(request.pid());
@@ -251,7 +236,8 @@ std::optional<control::Reply> Service::ConfigureWithoutStream(uid_t caller,
         reply.add_notices(ValidUtf8(line));
       return reply;
     case control::Configure::ADOPT:
-      Adopt(caller, pid, request.options());
+      // Its notices stay in the recording. Printed, they would mingle with a command's output.
+      registry_.Adopt(pid, caller, request.options());
       return reply;
     default:
       return std::nullopt;
@@ -278,7 +264,7 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
     if (stream && stream->memory() != nullptr && (stream->is_detached() || AwaitsAgent(*stream))) {
       std::exchange(stream, nullptr)->End();
     }
-    if (!stream) stream = registry_.Observe(pid, caller, true);
+    if (!stream) stream = registry_.Observe(pid, caller);
   }
   if (!stream) {
     return respond(

@@ -34,7 +34,6 @@ class Service {
   control::Reply Administer(uid_t caller, const control::Request& request);
   control::Reply List(uid_t caller);
   void Invite(uid_t caller, pid_t pid, const std::string& options);
-  void Adopt(uid_t caller, pid_t pid, const std::string& options);
   // Nothing if the request is for the stream of the process.
   std::optional<control::Reply> ConfigureWithoutStream(uid_t caller,
                                                        const control::Configure& request);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "format/wire/records.hpp"
+#include "tests/scenario/containers/users.hpp"
 #include "tests/scenario/outside/fixture.hpp"
 
 namespace tailfin::testing {
@@ -124,11 +125,40 @@ TEST_P(WithKernel, AProcessOutsideTheTreeIsNotSampled) {
   stranger.Finish();
 }
 
+// A clock on a processor would go on, unlike the events of a thread.
+TEST_P(WithKernel, AUserGetsNoSampleOfAProgramThatGainsPrivileges) {
+  namespace fs = std::filesystem;
+  TearDown();
+  daemon_ = std::make_unique<Child>(Words{BuildPath("bin/tailfind"), "--system"}, Environment());
+  WaitUntil("the daemon listens", [&] { return Tailfin({"daemon", "status"}).status == 0; });
+  // The build may lie in a folder that only root can enter.
+  fs::permissions(Path(""), fs::perms(0755));
+  fs::copy_file(BuildPath("bin/tailfin"), Path("tailfin"));
+  for (const char* const name : {"plain", "set-id"}) fs::copy_file(static_spender_, Path(name));
+  ASSERT_EQ(chown(Path("set-id").c_str(), kBob, kBob), 0);
+  fs::permissions(Path("set-id"), fs::perms(04755));
+
+  const Outcome outcome =
+      RunCommand(As(kAlice) + Words{Path("tailfin"), "run", "--outside", "sh", "-c",
+                                    R"("$0" 'threads 1 300' >/dev/null; "$1" 'spend 300')",
+                                    Path("set-id"), Path("plain")},
+                 Environment());
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  const Recording recording = Dump({"--all"});
+  EXPECT_THAT(SampledMillis(recording), IsAbout(std::stod(outcome.out)));
+  EXPECT_EQ(SampledMillis(recording, "SpendElsewhere"), 0);
+  EXPECT_THAT(outcome.err, HasSubstr("gains privileges: set-id"));
+}
+
 TEST_P(WithoutPerf, TheTimeOfAProgramWithNoAgentIsCounted) {
-  Start({}, static_spender_);
-  const double counted = Spend("spend 300");
-  const Recording recording = Dump({pid_});
-  EXPECT_THAT(SampledMillis(recording, "[not sampled]"), IsAbout(counted));
+  // It begins at once, before `run` has noticed it.
+  run_ = std::make_unique<Child>(
+      Confined({BuildPath("bin/tailfin"), "run", static_spender_, "spend 300", "serve"}),
+      Environment());
+  const double counted = std::stod(run_->ReadLine());
+  WaitUntil("it is recorded", [&] { return MustRun({"ls"}).find("running") != std::string::npos; });
+  const Recording recording = Dump({"--all"});
+  EXPECT_NEAR(SampledMillis(recording, "[not sampled]"), counted, 10);
   EXPECT_THAT(AllNotices(recording), HasSubstr("perf_event_open"));
 }
 
