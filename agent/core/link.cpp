@@ -267,7 +267,9 @@ std::string Link::Connect() {
   if (socket_ < 0) {
     error = DescribeMissingDaemon(settings_.home);
   } else if (stream_ == nullptr && (stream_ = Stream::Create(settings_.buffer_size)) == nullptr) {
-    error = DescribeLackOfMemory("its buffer") + ", or try a smaller --buffer";
+    error = errno == ENOBUFS ? DescribeLackOfMemory("its buffer")
+                             : Failure("the process cannot have memory for its buffer") +
+                                   "; try a smaller --buffer";
     Send("error " + error, -1);
     next_connect_ = wire::SteadyNow() + 300 * kConnectInterval;
   } else {

@@ -27,14 +27,16 @@ void Namer::Contribute(ChunkSeries& series, Moment moment) {
   if (series.has_chunk()) HoldNewModules(series.chunk().constants());
   if (job_.valid()) return;
   Questions questions;
-  if (series.has_chunk()) questions = CollectQuestions(series.chunk().constants());
+  if (series.has_chunk()) questions = CollectQuestions(series.chunk());
   // A process that is gone within its first second, with no frames, costs nothing.
   if (questions.empty() && (holds_modules_ || moment != Moment::kRoutine)) return;
   StartJob(std::move(questions));
   FinishJob(series, moment);
 }
 
-Namer::Questions Namer::CollectQuestions(const model::Constants& constants) {
+Namer::Questions Namer::CollectQuestions(OpenChunk& chunk) {
+  const model::Constants& constants = chunk.constants();
+  auto opened = std::exchange(chunk.opened_modules(), {});
   Questions questions;
   while (frames_asked_ < constants.frames.count()) {
     const model::Frame& frame = constants.frames[++frames_asked_];
@@ -42,6 +44,7 @@ Namer::Questions Namer::CollectQuestions(const model::Constants& constants) {
     const auto [entry, is_new] = questions.try_emplace(frame.native_module);
     const model::NativeModule& module = constants.native_modules[frame.native_module];
     if (is_new) entry->second.module = {module.path, module.build_id};
+    if (is_new) entry->second.opened = std::move(opened[frame.native_module]);
     entry->second.frames.push_back(frames_asked_);
     entry->second.addresses.push_back(frame.address);
   }
@@ -70,9 +73,10 @@ void Namer::StartJob(Questions questions) {
       [symbols = symbols_, questions = std::move(questions), is_first = !holds_modules_]() mutable {
         if (is_first) symbols->HoldModules();
         for (const auto& [module, question] : questions) {
-          if (module != model::kNone) symbols->Hold(question.module);
+          if (module != model::kNone && !question.opened) symbols->Hold(question.module);
         }
         for (auto& [module, question] : questions) {
+          symbols->Adopt(std::move(question.opened));
           question.answers = symbols->Resolve(question.module, question.addresses);
         }
         return std::move(questions);

@@ -21,13 +21,14 @@ class Namer final : public Contributor {
  private:
   struct Question {
     symbols::ModuleName module;
+    std::shared_ptr<const symbols::Module> opened;  // Null if it has to be found by its name.
     std::vector<model::Id> frames;
     std::vector<uint64_t> addresses;
     std::vector<std::vector<symbols::SourceFrame>> answers;
   };
   using Questions = std::map<model::Id, Question>;  // By native module.
 
-  Questions CollectQuestions(const model::Constants& constants);
+  Questions CollectQuestions(OpenChunk& chunk);
   void HoldNewModules(const model::Constants& constants);
   void StartJob(Questions questions);
   void FinishJob(ChunkSeries& series, Moment moment);

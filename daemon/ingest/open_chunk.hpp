@@ -3,10 +3,16 @@
 #pragma once
 
 #include <array>
+#include <map>
+#include <memory>
 #include <unordered_map>
 
 #include "daemon/repository/repository.hpp"
 #include "format/model/loss.hpp"
+
+namespace tailfin::symbols {
+class Module;
+}
 
 namespace tailfin::daemon {
 
@@ -28,6 +34,11 @@ class OpenChunk {
   model::Id AddFrame(const model::Frame& frame);
   model::Id AddStack(model::Stack stack);
   model::Id AddNativeModule(const model::NativeModule& module);
+  // Files that a stack walk has opened, by module id, until the Namer takes them. A plug-in's path
+  // may lead nowhere by then.
+  std::map<model::Id, std::shared_ptr<const symbols::Module>>& opened_modules() {
+    return opened_modules_;
+  }
   // For constants that differ from event to event, which must not let a chunk grow for ever.
   void CountConstantText(size_t size) { constant_text_ += size + 256; }
 
@@ -71,6 +82,7 @@ class OpenChunk {
   std::unordered_map<uint64_t, model::Id> stacks_;
   std::unordered_map<uint64_t, model::Id> threads_;  // By trace id.
   std::array<uint32_t, 1024> recent_strings_{};      // By hash. A collision only repeats a string.
+  std::map<model::Id, std::shared_ptr<const symbols::Module>> opened_modules_;
 };
 
 }  // namespace tailfin::daemon

@@ -176,7 +176,7 @@ void Observer::AuditTimers(Observations& found) {
   const model::Nanos used =
       lives ? ReadCpuTime(files_.pid()).value_or(0) : header.cpu_at_exit.load();
   const model::Nanos missing =
-      used != 0 ? audit_->FindMissing(Bounded(used), Bounded(header.cpu_sampled)) : 0;
+      used != 0 ? audit_->FindMissing(Bounded(used), Bounded(header.cpu_sampled), !lives) : 0;
   if (missing == 0) return;
   found.AddUnsampled(missing);
   if (!lives || !perf::CanSampleThreads()) return;

@@ -17,14 +17,16 @@ class TimerAudit {
 
   // Takes the kernel's count and the agent's, which only grow. Gives the time that has gone missing
   // since it last gave any, once that is more than chance explains. The first call gives none.
-  model::Nanos FindMissing(model::Nanos used, model::Nanos sampled) {
+  model::Nanos FindMissing(model::Nanos used, model::Nanos sampled, bool has_exited = false) {
     if (!last_) last_ = {used, sampled};
     const model::Nanos passed = used - last_->used;
     const model::Nanos missing =
         passed -
         std::clamp<model::Nanos>(sampled - last_->sampled, 0, std::max<model::Nanos>(passed, 0));
-    // Each running thread is up to a tick and an interval ahead of its samples.
-    const model::Nanos least = 10 * std::max(interval_, 10 * model::kMillisecond);
+    // Each running thread is up to a tick and an interval ahead of its samples. On a busy machine
+    // it can be far more, which its next sample makes up for, unless the process exits first.
+    const model::Nanos least =
+        (has_exited ? 3 : 10) * std::max(interval_, 10 * model::kMillisecond);
     const bool is_missing = missing >= std::max(least, passed / 5);
     if (is_missing || passed >= 10 * least) last_ = {used, sampled};
     return is_missing ? missing : 0;

@@ -43,6 +43,12 @@ void ProcessSymbols::HoldMapped() {
   held_code_ = std::move(code);
 }
 
+void ProcessSymbols::Adopt(std::shared_ptr<const Module> module) {
+  const std::lock_guard lock(mutex_);
+  if (modules_.size() > held_code_.size() + kManyModules) HoldMapped();
+  Keep(std::move(module));
+}
+
 void ProcessSymbols::Keep(std::shared_ptr<const Module> module) {
   if (!module) return;
   // The first of a build id stays: a later one may be only what memory has of it.

@@ -31,6 +31,8 @@ class ProcessSymbols {
   void HoldModules();
   // The same for one that it may have unloaded. Null if the file is not to be had.
   std::shared_ptr<const Module> Hold(const ModuleName& name);
+  // The same for one that somebody else has opened. Null is ignored.
+  void Adopt(std::shared_ptr<const Module> module);
 
   // For each address its frames, innermost first; none if nothing names it.
   std::vector<std::vector<SourceFrame>> Resolve(const ModuleName& name,

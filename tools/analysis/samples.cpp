@@ -66,6 +66,7 @@ std::optional<size_t> TimedMethodField(const model::EventType& type) {
 void SampleSink::BeginChunk(const model::Chunk& chunk) {
   const model::Process& process = chunk.process;
   process_ = dictionary_.processes.Add({process.pid, process.name, process.host, process.stream});
+  held_ = live_.BeginChunk(chunk);
   stacks_.emplace(chunk.constants, dictionary_.tree);
   threads_.assign(chunk.constants.threads.count() + 1, std::nullopt);
 }
@@ -108,7 +109,8 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
 }
 
 void SampleSink::HoldLive(const Sample& sample) {
-  std::vector<Sample>& held = live_[process_];
+  if (held_ == nullptr) return;
+  std::vector<Sample>& held = *held_;
   if (!held.empty() && held[0].time < sample.time) held.clear();
   if (held.empty() || held[0].time == sample.time) held.push_back(sample);
 }
@@ -139,9 +141,10 @@ void SampleSink::EndChunk(const model::Chunk& /*chunk*/) {
 
 void SampleSink::Finish() {
   AddUnweighed();
-  for (const auto& [process, samples] : std::exchange(live_, {})) {
+  held_ = nullptr;
+  std::exchange(live_, {}).ForEach([&](const std::vector<Sample>& samples) {
     for (const Sample& sample : samples) Add(sample);
-  }
+  });
 }
 
 void SampleSink::AddUnweighed() {

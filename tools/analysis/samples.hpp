@@ -10,6 +10,7 @@
 #include "format/export/measure.hpp"
 #include "format/model/sink.hpp"
 #include "tools/analysis/call_tree.hpp"
+#include "tools/analysis/census.hpp"
 #include "tools/analysis/interner.hpp"
 
 namespace tailfin::analysis {
@@ -96,7 +97,8 @@ class SampleSink : public model::Sink {
   std::vector<Sample> unweighed_;
   std::optional<model::Nanos> period_;
   // By process: its last list of live objects, since each repeats the one before.
-  std::map<uint32_t, std::vector<Sample>> live_;
+  Censuses<std::vector<Sample>> live_;
+  std::vector<Sample>* held_ = nullptr;  // Of the present chunk.
 };
 
 }  // namespace tailfin::analysis

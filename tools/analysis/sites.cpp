@@ -56,6 +56,7 @@ void Sites::Sum::Add(const Sum& other) {
 void Sites::BeginChunk(const model::Chunk& chunk) {
   stacks_.emplace(chunk.constants, tree_);
   class_ids_.clear();
+  census_ = censuses_.BeginChunk(chunk);
 }
 
 void Sites::Write(const model::Chunk& chunk, const model::Batch& batch) {
@@ -68,9 +69,7 @@ void Sites::Write(const model::Chunk& chunk, const model::Batch& batch) {
 
 void Sites::WriteTable(const model::Chunk& chunk, const model::EventTable& table,
                        const exports::Measure& measure) {
-  const model::Process& process = chunk.process;
-  Census* const census =
-      measure.name == "live" ? &censuses_[{process.host, process.pid, process.stream}] : nullptr;
+  Census* const census = measure.name == "live" ? census_ : nullptr;
   Sums* const sums = census != nullptr              ? &census->sums
                      : measure.name == "alloc"      ? &allocations_
                      : measure.name == "alloc_tlab" ? &tlab_allocations_
@@ -149,9 +148,9 @@ Table Sites::Allocations(const NamePattern& pattern) const {
 
 Table Sites::Leaks(const NamePattern& pattern) const {
   Sums all;
-  for (const auto& [process, census] : censuses_) {
+  censuses_.ForEach([&](const Census& census) {
     for (const auto& [key, sum] : census.sums) all[key].Add(sum);
-  }
+  });
   return Tabulate(all, pattern,
                   {{"live", Unit::kBytes},
                    {"samples"},

@@ -7,6 +7,7 @@
 
 #include "format/export/measure.hpp"
 #include "format/model/sink.hpp"
+#include "tools/analysis/census.hpp"
 #include "tools/analysis/interner.hpp"
 #include "tools/analysis/name_pattern.hpp"
 #include "tools/analysis/table.hpp"
@@ -54,7 +55,8 @@ class Sites final : public model::Sink {
   std::optional<StackResolver> stacks_;
   std::map<model::Id, ClassId> class_ids_;  // By the chunk's ids.
   Sums allocations_, tlab_allocations_, locks_;
-  std::map<std::tuple<std::string, uint32_t, uint64_t>, Census> censuses_;  // Host, pid, stream.
+  Censuses<Census> censuses_;
+  Census* census_ = nullptr;  // Of the present chunk.
 };
 
 }  // namespace tailfin::analysis

@@ -77,7 +77,7 @@ model::Process ProcessOf(const control::Stream& stream) {
   return {stream.pid(), stream.name(), stream.host(), stream.id(), stream.container()};
 }
 
-// With no chunk, a file would be no recording.
+// With no chunk, a file would be no recording, and readers would not know of a stream.
 void NoteEmptiness(const model::Process& process, model::Sink& sink) {
   const model::Nanos now = model::Now();
   model::Chunk chunk{process, {now, now}, {}};
@@ -162,6 +162,14 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
     }
     const model::Process process = ProcessOf(*part.stream);
     if (!part.missing.range.empty()) tfin::WriteLossChunk(process, part.missing, tally);
+    // What an earlier stream says of live objects is out of date once there is a later one.
+    const bool follows_another = &part != parts.data() &&
+                                 (&part)[-1].stream->pid() == process.pid &&
+                                 !(&part)[-1].chunks.empty();
+    if (follows_another && part.chunks.empty() && part.stream->ended() == 0 &&
+        part.window.to == model::TimeRange().to) {
+      NoteEmptiness(process, sink);
+    }
     model::FilterSink filter({.window = part.window}, tally);
     for (const auto& [file, size, range] : part.chunks) {
       DamageMarker marker(filter, process, range);

@@ -48,7 +48,15 @@ std::optional<uint64_t> FindLiveMemory(pid_t pid, pid_t thread) {
   return status.st_ino;
 }
 
-// A daemon keeps the memory mapped, and a lock file in its home open.
+// The inode of what an agent without a thread shares, which it has only mapped.
+std::optional<uint64_t> FindLightMemory(pid_t pid) {
+  for (const symbols::Mapping& mapping : symbols::ReadMappings(LivingThread(pid))) {
+    if (mapping.path.starts_with(fmt::format("/memfd:{}", wire::kMemoryName))) return mapping.inode;
+  }
+  return std::nullopt;
+}
+
+// A daemon keeps the memory mapped or open, and a lock file in its home open.
 std::string FindHomeOfReader(uint64_t inode) {
   const auto is_memory = [&](const symbols::Mapping& mapping) {
     return mapping.inode == inode && mapping.path.starts_with("/memfd:");
@@ -56,8 +64,18 @@ std::string FindHomeOfReader(uint64_t inode) {
   for (const pid_t pid : ListNumbers("/proc")) {
     const auto stat = ProcessStat::Read(pid);
     if (!stat || stat->name() != "tailfind") continue;
-    if (std::ranges::none_of(symbols::ReadMappings(pid), is_memory)) continue;
-    for (const auto& [file, path] : OpenFiles(fmt::format("/proc/{}/fd", pid))) {
+    const std::string folder = fmt::format("/proc/{}/fd", pid);
+    const auto is_open_memory = [&](int fd) {
+      const std::string path = fmt::format("{}/{}", folder, fd);
+      std::error_code closed;
+      struct stat status {};
+      return fs::read_symlink(path, closed).native().starts_with("/memfd:") &&
+             ::stat(path.c_str(), &status) == 0 && status.st_ino == inode;
+    };
+    if (std::ranges::none_of(symbols::ReadMappings(pid), is_memory) &&
+        std::ranges::none_of(ListNumbers(folder), is_open_memory))
+      continue;
+    for (const auto& [file, path] : OpenFiles(folder)) {
       if (file.ends_with("/daemon.lock")) return fs::path(file).parent_path();
     }
   }
@@ -70,9 +88,12 @@ std::optional<std::string> FindHomeOfRecorder(pid_t pid) {
   for (const pid_t thread : ListNumbers(fmt::format("/proc/{}/task", pid))) {
     const auto stat = ProcessStat::Read(pid, thread);
     if (!stat || stat->name() != wire::kLinkThreadName) continue;
-    if (const auto inode = FindLiveMemory(pid, thread)) return FindHomeOfReader(*inode);
+    const auto inode = FindLiveMemory(pid, thread);
+    return inode ? std::optional(FindHomeOfReader(*inode)) : std::nullopt;
   }
-  return std::nullopt;
+  const auto inode = FindLightMemory(pid);
+  const std::string home = inode ? FindHomeOfReader(*inode) : "";
+  return home.empty() ? std::nullopt : std::optional(home);
 }
 
 }  // namespace tailfin::cli

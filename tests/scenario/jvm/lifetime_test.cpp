@@ -30,10 +30,13 @@ TEST_P(JvmCollector, UnloadsSampledClassesAndTheirNamesStayTrue) {
   }
   const int plugins = Scale("TAILFIN_TEST_PLUGINS", 32);
   StartWithAgent(options, {"--rotate", "100ms"});
+  // No chunk is sealed while the daemon first reads libc's debug data, which may outlast the work.
+  jvm_->Ask("plugins 8");
+  const size_t chunks_before = Dump().chunks.size();
   EXPECT_EQ(jvm_->Ask("plugins " + std::to_string(plugins)), "0") << "loaders are still alive";
   const Recording recording = Dump();
   ExpectTruePluginNames(recording, plugins);
-  EXPECT_GT(recording.chunks.size(), 2);
+  EXPECT_GE(recording.chunks.size(), chunks_before + 2);
   ExpectQuietEnd();
 }
 

@@ -23,5 +23,13 @@ TEST(TimerAudit, GivesMissingTimeOnceHoweverSlowlyItComes) {
   EXPECT_EQ(found, 100 * kInterval);
 }
 
+TEST(TimerAudit, GivesSmallerAmountsAtTheExit) {
+  constexpr model::Nanos kInterval = 10 * model::kMillisecond;
+  TimerAudit audit(kInterval);
+  audit.FindMissing(0, 0);
+  EXPECT_EQ(audit.FindMissing(10 * kInterval, 5 * kInterval), 0);
+  EXPECT_EQ(audit.FindMissing(10 * kInterval, 5 * kInterval, true), 5 * kInterval);
+}
+
 }  // namespace
 }  // namespace tailfin::daemon
