@@ -108,8 +108,8 @@ std::string DescribeOtherDaemon(const std::string& home) {
 }
 
 std::string Absolute(const std::string& path) {
-  std::string absolute(PATH_MAX, '\0');  // Without one, realpath would call the host's malloc.
-  return realpath(path.c_str(), absolute.data()) != nullptr ? absolute.c_str() : path;
+  std::vector<char> absolute(PATH_MAX);  // Without one, realpath would call the host's malloc.
+  return realpath(path.c_str(), absolute.data()) != nullptr ? absolute.data() : path;
 }
 
 }  // namespace tailfin::agent

@@ -174,7 +174,7 @@ SignalAction Hooked(int signal, const SignalAction& host) {
   const bool is_left_alone =
       !is_on || host.sa_handler == SIG_IGN ||
       (HasHandler(host) && ((survived_signals >> signal & 1) != 0 || IsJvmHandler(host)));
-  // A host with a handler of its own has chosen the stack for that, and ours is small.
+  // With a handler of the host's, the hook runs on the stack that the host has chosen.
   if (signal == SIGSEGV) WantSignalStacks(!is_left_alone && (takes_samples || !HasHandler(host)));
   const size_t index = is_left_alone ? kMaxHooks : HookFor(host);
   if (index == kMaxHooks) return host;
@@ -250,6 +250,13 @@ void UnhookFaults() {
 void ForgetParentsFaults() {
   is_noting = false;
   KeepOnlyOwnSignalStack();
+}
+
+void MindHostsActions() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (SignalAction action{}; next_sigaction(signal, nullptr, &action) == 0)
+      MindHostsAction(Unhooked(action));
+  }
 }
 
 void RefitFaultHook(int signal) { Refit(signal); }

@@ -19,6 +19,8 @@ void ForgetParentsFaults();  // In a forked child. It makes no system call.
 bool HasHookedFaults();
 bool IsFaultSignal(int signal);
 
+// For those that the host has set before an attach. See MindHostsAction.
+void MindHostsActions();
 // After its action may have been changed past the next function.
 void RefitFaultHook(int signal);
 // sigaction for those signals, as the host would see it without the hooks.

@@ -244,7 +244,10 @@ std::string Enter(std::string_view options, bool wants_full, const Occasion& occ
   }
   PrepareOnce();
   if (!occasion.is_starting && level == Level::kOutside && CountThreads() > 1) NoteUnseenThreads();
-  if (!arrival.is_before_libc) HookImports(true);
+  if (!arrival.is_before_libc) {
+    HookImports(true);
+    MindHostsActions();
+  }
   if (level != Level::kOutside || !occasion.is_starting) EndAnyLevel();
   std::swap(*settings, other);
   std::string error = Begin(allowance, wants_full, occasion);

@@ -19,7 +19,8 @@ constexpr size_t kStacksPerSlab = 4;
 constexpr size_t kMaxStacks = 4096;
 constexpr pid_t kKeptForGood = -1;
 
-constinit std::atomic<bool> is_wanted{false};  // A hint to starting threads; it guards no data.
+constinit std::atomic<bool> is_wanted{false};   // A hint to starting threads; it guards no data.
+constinit std::atomic<bool> is_forgone{false};  // Likewise.
 // The thread that has each stack, or 0. Whoever swaps a 0 out has the stack, until it is 0 again.
 constinit std::array<std::atomic<pid_t>, kMaxStacks> owners{};
 constinit std::array<std::atomic<char*>, kMaxStacks / kStacksPerSlab> slabs{};  // Each set once.
@@ -57,7 +58,8 @@ bool TakeEntry() {
 }
 
 bool ReplaceIfNone(stack_t& stack) {
-  if (stack.ss_size != 0 || !is_wanted || (own_entry == nullptr && !TakeEntry())) return false;
+  if (stack.ss_size != 0 || !is_wanted || is_forgone || (own_entry == nullptr && !TakeEntry()))
+    return false;
   stack = {.ss_sp = StackAt(own_entry - owners.data()), .ss_flags = 0, .ss_size = kStackSize};
   return true;
 }
@@ -66,9 +68,16 @@ bool ReplaceIfNone(stack_t& stack) {
 
 void WantSignalStacks(bool wanted) { is_wanted = wanted; }
 
+void MindHostsAction(const SignalAction& action) {
+  if ((action.sa_flags & SA_ONSTACK) == 0 || !HasHandler(action)) return;
+  is_forgone = true;
+  TakeBackSignalStack();
+}
+
 void GiveSignalStack() {
   stack_t stack{};
-  if (is_wanted && SystemCall(SYS_sigaltstack, nullptr, &stack) == 0 && ReplaceIfNone(stack)) {
+  if (is_wanted && !is_forgone && SystemCall(SYS_sigaltstack, nullptr, &stack) == 0 &&
+      ReplaceIfNone(stack)) {
     SystemCall(SYS_sigaltstack, &stack, nullptr);
   }
 }

@@ -4,10 +4,17 @@
 
 #include <ucontext.h>
 
+#include "agent/core/host_signals.hpp"
+
 namespace tailfin::agent {
 
 // Whether threads get one from now on.
 void WantSignalStacks(bool wanted);
+
+// A handler with SA_ONSTACK runs on the thread's own stack if there is no other, and may need more
+// room than ours has. So once the host has one, no thread gets ours, and the caller's is taken
+// back.
+void MindHostsAction(const SignalAction& action);
 
 void GiveSignalStack();
 // In a handler. It takes effect as the handler returns.

@@ -1,5 +1,6 @@
 // Shows the host its own signal actions and stacks, and none of the agent's.
 #include "agent/core/fatal_signal.hpp"
+#include "agent/core/level.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/hooks/table.hpp"
 
@@ -27,6 +28,7 @@ sighandler_t SetHandlerWith(SetHandler& next, int signal, sighandler_t handler) 
 }  // namespace
 
 extern "C" int tailfin_sigaction(int signal, const SignalAction* action, SignalAction* previous) {
+  if (action != nullptr && !IsUnderChecker() && !IsSandboxed()) MindHostsAction(*action);
   if (!MayBeHooked(signal)) return next_sigaction(signal, action, previous);
   return SetHostFaultAction(signal, action, previous);
 }

@@ -46,7 +46,7 @@ struct {
   int64_t started_at;  // By then the JVM had checked its jars against its archive.
 } parts;
 
-constinit std::mutex mutex;  // Guards `kinds`. HotSpot never closes the jars of its archive.
+constinit std::mutex kinds_mutex;  // Guards `kinds`. HotSpot never closes the jars of its archive.
 std::map<const Zip*, JarKind>* kinds;
 
 // Its address stands for an entry that is no class file. No hook changes such a one, so the JVM
@@ -88,7 +88,7 @@ bool HasChangedSince(int64_t time, std::string path) {
 
 // HotSpot has only just opened a jar that is new here, and keeps it open.
 JarKind KindOf(Zip* zip) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(kinds_mutex);
   const auto [known, is_new] = kinds->try_emplace(zip, JarKind::kPlain);
   if (!is_new) return known->second;
   if (HasChangedSince(parts.started_at, zip->path)) {

@@ -188,6 +188,21 @@ void LookAtSignalState() {
   std::thread(look).join();
 }
 
+// With no signal stack, the handler has all of its thread's own.
+void HandleOnLargeStack() {
+  struct sigaction action {};
+  action.sa_flags = SA_ONSTACK;
+  action.sa_handler = [](int) {
+    volatile char room[512 << 10];
+    for (volatile char& byte : room) byte = 1;
+    Say("handled\n");
+  };
+  sigaction(SIGUSR1, &action, nullptr);
+  const auto work_and_signal = [] { Work(), raise(SIGUSR1); };
+  work_and_signal();
+  std::thread(work_and_signal).join();
+}
+
 void CancelAndChangeUser() {
   pthread_t thread{};
   const auto work = [](void*) -> void* {
@@ -280,6 +295,7 @@ constexpr std::pair<std::string_view, void (*)()> kHazards[] = {
     {"read-signals", ReadSignals},
     {"block-signals-raw", BlockSignalsRaw},
     {"look-at-signal-state", LookAtSignalState},
+    {"handle-on-large-stack", HandleOnLargeStack},
     {"cancel-and-change-user", CancelAndChangeUser},
     {"lock-memory", LockMemory},
     {"limit-address-space", LimitMemory<RLIMIT_AS>},
