@@ -37,6 +37,12 @@ function(tailfin_add_folders)
   endforeach()
 endfunction()
 
+# For sources that this build does not compile. clang-tidy needs a command for each all the same.
+function(tailfin_only_lint target)
+  add_library(${target} OBJECT EXCLUDE_FROM_ALL ${ARGN})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/agent/include)
+endfunction()
+
 if(TAILFIN_SANITIZE)
   add_compile_options(-fsanitize=${TAILFIN_SANITIZE} -fno-sanitize-recover=all -Og)
   add_link_options(-fsanitize=${TAILFIN_SANITIZE})

@@ -53,3 +53,7 @@ function(tailfin_test name)
 endfunction()
 
 tailfin_add_folders(programs programs/* unit/* scenario/* bench fuzz soak)
+
+# The differential suite compiles these itself.
+file(GLOB_RECURSE differential_sources CONFIGURE_DEPENDS differential/*.c)
+tailfin_only_lint(differential_lint ${differential_sources})

@@ -255,8 +255,10 @@ void ForgetParentsFaults() {
 void MindHostsActions() {
   for (int signal = 1; signal < NSIG; ++signal) {
     if (SignalAction action{}; next_sigaction(signal, nullptr, &action) == 0)
-      MindHostsAction(Unhooked(action));
+      MindHostsAction(signal, Unhooked(action));
   }
+  // Other threads' cannot be asked for, and are most likely of the same size.
+  if (stack_t stack{}; SystemCall(SYS_sigaltstack, nullptr, &stack) == 0) MindHostsStack(stack);
 }
 
 void RefitFaultHook(int signal) { Refit(signal); }

@@ -120,6 +120,7 @@ std::string BeginAt(Level target, const Allowance& allowance, const Occasion& oc
 
 // From the outside level, to the lowest that the settings need and the hazards allow.
 std::string Begin(Allowance allowance, bool wants_full, Occasion occasion) {
+  if (IsSignalStackCrowded()) allowance.hazard = Hazard::kSignal;
   if (allowance.hazard != Hazard::kNone) GiveUpSampling(allowance.hazard);
   if (startup_notice != nullptr) occasion.notice = *startup_notice;
   const Level needed = wants_full || has_own_events ? Level::kFull : LevelOfSettings(*settings);

@@ -7,6 +7,7 @@
 
 #include "agent/core/host_signals.hpp"
 #include "agent/core/signal_mask.hpp"
+#include "agent/core/signal_stack.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -63,15 +64,15 @@ int TakeReservedSignal(SignalHandler handler, bool expects_threads) {
   const bool has_threads = expects_threads || IsHandled(Exchange(kSetIdSignal, nullptr));
   const int signal = has_threads ? kSetIdSignal : kCancelSignal;
   if (signal != held) ReleaseReservedSignal();
-  if (ours.handler == nullptr) {
-    // A coroutine's or a goroutine's stack may have no room for a signal.
-    ours = {reinterpret_cast<void*>(handler), SA_SIGINFO | SA_RESTART | SA_ONSTACK | kHasRestorer,
-            FindRestorer(), kAsynchronousSignals};
-  }
-  if (const KernelAction found = Exchange(signal, nullptr); found.handler != ours.handler) {
-    EarlierAction(signal) = found;
-    Exchange(signal, &ours);
-  }
+  // A coroutine's or a goroutine's stack may have no room for a signal.
+  const uint64_t flags =
+      SA_SIGINFO | SA_RESTART | kHasRestorer | (MaySampleOnSignalStack() ? SA_ONSTACK : 0);
+  if (ours.handler == nullptr)
+    ours = {reinterpret_cast<void*>(handler), 0, FindRestorer(), kAsynchronousSignals};
+  ours.flags = flags;
+  const KernelAction found = Exchange(signal, nullptr);
+  if (found.handler != ours.handler) EarlierAction(signal) = found;
+  if (found.handler != ours.handler || found.flags != flags) Exchange(signal, &ours);
   return held = signal;
 }
 

@@ -26,7 +26,8 @@ void ForgetParentsTimers();  // In a forked child. It makes no system call.
 // Before a seccomp filter that would punish that call.
 void StopOpeningPerfEvents();
 
-// Call it before and after a thread is created; see reserved_signal.hpp.
+// Call it before and after a thread is created (see reserved_signal.hpp), and when the handler must
+// change its stack.
 void KeepSampleSignal();
 
 }  // namespace tailfin::agent

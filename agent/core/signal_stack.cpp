@@ -21,11 +21,16 @@ constexpr pid_t kKeptForGood = -1;
 
 constinit std::atomic<bool> is_wanted{false};   // A hint to starting threads; it guards no data.
 constinit std::atomic<bool> is_forgone{false};  // Likewise.
+// What is known of the host's own stacks and handlers. They guard no data.
+constinit std::atomic<size_t> smallest_hosts_stack{SIZE_MAX};
+constinit std::atomic<bool> has_routine_handler{false};  // For a signal that is no fault.
 // The thread that has each stack, or 0. Whoever swaps a 0 out has the stack, until it is 0 again.
 constinit std::array<std::atomic<pid_t>, kMaxStacks> owners{};
 constinit std::array<std::atomic<char*>, kMaxStacks / kStacksPerSlab> slabs{};  // Each set once.
 constinit std::atomic<uint32_t> given_since_reaping{0};  // A hint for when to reap.
 constinit thread_local std::atomic<pid_t>* own_entry = nullptr;
+
+size_t LargestSignalFrame() { return sysconf(_SC_MINSIGSTKSZ); }
 
 char* StackAt(size_t index) {
   char* const slab = slabs[index / kStacksPerSlab];
@@ -68,10 +73,28 @@ bool ReplaceIfNone(stack_t& stack) {
 
 void WantSignalStacks(bool wanted) { is_wanted = wanted; }
 
-void MindHostsAction(const SignalAction& action) {
+void MindHostsAction(int signal, const SignalAction& action) {
   if ((action.sa_flags & SA_ONSTACK) == 0 || !HasHandler(action)) return;
   is_forgone = true;
+  if (signal > 0 && signal < NSIG &&
+      (SignalBits(signal) & kHostSignals & ~SignalBits(SIGABRT)) != 0)
+    has_routine_handler = true;
   TakeBackSignalStack();
+}
+
+void MindHostsStack(const stack_t& stack) {
+  if ((stack.ss_flags & SS_DISABLE) != 0 || IsOwnSignalStack(stack)) return;
+  for (size_t least = smallest_hosts_stack;
+       stack.ss_size < least &&
+       !smallest_hosts_stack.compare_exchange_weak(least, stack.ss_size);) {
+  }
+}
+
+bool MaySampleOnSignalStack() { return smallest_hosts_stack >= LargestSignalFrame(); }
+
+bool IsSignalStackCrowded() {
+  constexpr size_t kRoomForHandlers = 16 << 10;
+  return has_routine_handler && smallest_hosts_stack < 2 * LargestSignalFrame() + kRoomForHandlers;
 }
 
 void GiveSignalStack() {

@@ -14,7 +14,14 @@ void WantSignalStacks(bool wanted);
 // A handler with SA_ONSTACK runs on the thread's own stack if there is no other, and may need more
 // room than ours has. So once the host has one, no thread gets ours, and the caller's is taken
 // back.
-void MindHostsAction(const SignalAction& action);
+void MindHostsAction(int signal, const SignalAction& action);
+// For one that the host sets itself.
+void MindHostsStack(const stack_t& stack);
+// False if one of the host's may have no room for the kernel's frame.
+bool MaySampleOnSignalStack();
+// Whether a sample that interrupts a handler of the host's could overflow that handler's stack. The
+// kernel would then kill the process.
+bool IsSignalStackCrowded();
 
 void GiveSignalStack();
 // In a handler. It takes effect as the handler returns.

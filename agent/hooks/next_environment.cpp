@@ -1,6 +1,7 @@
 #include "agent/hooks/next_environment.hpp"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include "agent/core/arrival.hpp"
 #include "agent/core/level.hpp"
 #include "agent/core/signal_mask.hpp"
+#include "format/wire/loader_check.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -25,9 +27,16 @@ bool IsOnlyListed(char* const* environment) {
 }
 
 // `access` knows that capabilities end with the exec, and only `open` knows of Landlock.
-bool CanNextProgramLoadAgent(char* const* environment) {
+bool CanLoadAgent(NextProgram program, char* const* environment) {
   if (IsSandboxed() || IsOnlyListed(environment)) return false;
   const ErrnoKept errno_kept;
+  // Its calls could be points of cancellation, which exec is not.
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  const bool is_old =
+      program.name != nullptr && wire::HasOldLoader(program.name, program.is_searched_for);
+  pthread_setcancelstate(cancel_state, nullptr);
+  if (is_old) return false;
   const long library = SystemCall(SYS_openat, AT_FDCWD, OwnLibraryPath(), O_RDONLY | O_CLOEXEC);
   if (library < 0) return false;
   SystemCall(SYS_close, library);
@@ -37,13 +46,13 @@ bool CanNextProgramLoadAgent(char* const* environment) {
 
 }  // namespace
 
-EnvironmentEdit::EnvironmentEdit(char* const* environment) {
+EnvironmentEdit::EnvironmentEdit(NextProgram program, char* const* environment) {
   if (environment == nullptr || IsUnderChecker()) return;
   for (size_t index = 0; environment[index] != nullptr; ++index) {
     const std::string_view variable = environment[index];
     if (variable.starts_with(kPreload)) {
       const size_t name_at = variable.find(kLibraryName);
-      if (name_at == std::string_view::npos || CanNextProgramLoadAgent(environment)) continue;
+      if (name_at == std::string_view::npos || CanLoadAgent(program, environment)) continue;
       index_ = index;
       TakeOut(variable, name_at);
       return;

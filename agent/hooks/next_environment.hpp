@@ -1,8 +1,8 @@
 // What a program that the host starts must find in its environment.
 //
 // The loader prints an error for a preloaded library that it cannot open, and the library itself
-// may be too much for a sandbox or a limit. It is then taken out of LD_PRELOAD. None of this
-// allocates, since the caller may be a vfork child.
+// may be too much for a sandbox, a limit or an older glibc. It is then taken out of LD_PRELOAD.
+// None of this allocates, since the caller may be a vfork child.
 #pragma once
 
 #include <array>
@@ -11,10 +11,15 @@
 
 namespace tailfin::agent {
 
+struct NextProgram {
+  const char* name = nullptr;  // Null if it is not known.
+  bool is_searched_for = false;
+};
+
 // A change of one variable.
 class EnvironmentEdit {
  public:
-  explicit EnvironmentEdit(char* const* environment);
+  EnvironmentEdit(NextProgram program, char* const* environment);
   EnvironmentEdit(const EnvironmentEdit&) = delete;
   EnvironmentEdit& operator=(const EnvironmentEdit&) = delete;
 

@@ -1,5 +1,6 @@
 // The ways to start another program. See next_environment.hpp.
 #include <alloca.h>
+#include <fcntl.h>
 #include <spawn.h>
 #include <unistd.h>
 
@@ -31,8 +32,8 @@ constinit NextFunction<FILE*(const char*, const char*)> next_popen{"popen"};
 constinit NextSymbol next_execl{"execl"}, next_execlp{"execlp"}, next_execle{"execle"};
 
 template <class Start>
-int WithNextEnvironment(Strings environment, const Start& start) {
-  const EnvironmentEdit edit(environment);
+int WithNextEnvironment(NextProgram program, Strings environment, const Start& start) {
+  const EnvironmentEdit edit(program, environment);
   if (!edit.is_needed()) return start(environment);
   size_t count = 0;
   while (environment[count++] != nullptr) {
@@ -44,14 +45,14 @@ int WithNextEnvironment(Strings environment, const Start& start) {
 }
 
 template <class Exec>
-int Execute(Strings environment, const Exec& exec) {
+int Execute(NextProgram program, Strings environment, const Exec& exec) {
   const IgnoredAcrossExec ignored;
-  return WithNextEnvironment(environment, exec);
+  return WithNextEnvironment(program, environment, exec);
 }
 
 // libc reads `environ` itself for a shell, while other threads may do so too. So the change lasts.
 void EditOwnEnvironment() {
-  const EnvironmentEdit edit(environ);
+  const EnvironmentEdit edit({"/bin/sh"}, environ);
   if (edit.is_needed()) environ[edit.index()] = edit.Write(new char[edit.size()]);
 }
 
@@ -73,36 +74,39 @@ int WithArguments(const char* first, va_list rest, const Exec& exec) {
 }  // namespace
 
 extern "C" int tailfin_execve(const char* path, Strings arguments, Strings environment) {
-  return Execute(environment, [&](Strings next) { return next_execve(path, arguments, next); });
+  return Execute({path}, environment,
+                 [&](Strings next) { return next_execve(path, arguments, next); });
 }
 TAILFIN_HOOK(execve, kOnlyExported);
 
 extern "C" int tailfin_execvpe(const char* name, Strings arguments, Strings environment) {
-  return Execute(environment, [&](Strings next) { return next_execvpe(name, arguments, next); });
+  return Execute({name, true}, environment,
+                 [&](Strings next) { return next_execvpe(name, arguments, next); });
 }
 TAILFIN_HOOK(execvpe, kOnlyExported);
 
 extern "C" int tailfin_fexecve(int file, Strings arguments, Strings environment) {
-  return Execute(environment, [&](Strings next) { return next_fexecve(file, arguments, next); });
+  return Execute({}, environment,
+                 [&](Strings next) { return next_fexecve(file, arguments, next); });
 }
 TAILFIN_HOOK(fexecve, kOnlyExported);
 
 extern "C" int tailfin_execveat(int folder, const char* path, Strings arguments,
                                 Strings environment, int flags) {
-  return Execute(environment,
+  return Execute({folder == AT_FDCWD ? path : nullptr}, environment,
                  [&](Strings next) { return next_execveat(folder, path, arguments, next, flags); });
 }
 TAILFIN_HOOK(execveat, kOnlyExported);
 
 extern "C" int tailfin_execv(const char* path, Strings arguments) {
-  return Execute(environ, [&](Strings next) {
+  return Execute({path}, environ, [&](Strings next) {
     return next == environ ? next_execv(path, arguments) : next_execve(path, arguments, next);
   });
 }
 TAILFIN_HOOK(execv, kOnlyExported);
 
 extern "C" int tailfin_execvp(const char* name, Strings arguments) {
-  return Execute(environ, [&](Strings next) {
+  return Execute({name, true}, environ, [&](Strings next) {
     return next == environ ? next_execvp(name, arguments) : next_execvpe(name, arguments, next);
   });
 }
@@ -145,7 +149,7 @@ extern "C" int tailfin_posix_spawn(pid_t* child, const char* path,
                                    const posix_spawn_file_actions_t* actions,
                                    const posix_spawnattr_t* attributes, Strings arguments,
                                    Strings environment) {
-  return WithNextEnvironment(environment, [&](Strings next) {
+  return WithNextEnvironment({path}, environment, [&](Strings next) {
     return next_posix_spawn(child, path, actions, attributes, arguments, next);
   });
 }
@@ -155,7 +159,7 @@ extern "C" int tailfin_posix_spawnp(pid_t* child, const char* name,
                                     const posix_spawn_file_actions_t* actions,
                                     const posix_spawnattr_t* attributes, Strings arguments,
                                     Strings environment) {
-  return WithNextEnvironment(environment, [&](Strings next) {
+  return WithNextEnvironment({name, true}, environment, [&](Strings next) {
     return next_posix_spawnp(child, name, actions, attributes, arguments, next);
   });
 }

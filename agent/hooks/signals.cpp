@@ -1,6 +1,7 @@
 // Shows the host its own signal actions and stacks, and none of the agent's.
 #include "agent/core/fatal_signal.hpp"
 #include "agent/core/level.hpp"
+#include "agent/core/sampler.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/hooks/table.hpp"
 
@@ -13,6 +14,13 @@ constinit SetHandler next_sysv_signal{"sysv_signal"}, next_strict_signal{"__sysv
 constinit NextFunction<int(const stack_t*, stack_t*)> next_sigaltstack{"sigaltstack"};
 
 bool MayBeHooked(int signal) { return IsFaultSignal(signal) && HasHookedFaults(); }
+
+bool IsWatchingStacks() { return !IsUnderChecker() && !IsSandboxed(); }
+
+void StepBackIfCrowded() {
+  if (IsSignalStackCrowded() && SamplingHazard() == wire::Hazard::kNone)
+    StepBack({.hazard = wire::Hazard::kSignal});
+}
 
 // libc knows which flags each of these functions stands for.
 sighandler_t SetHandlerWith(SetHandler& next, int signal, sighandler_t handler) {
@@ -28,7 +36,10 @@ sighandler_t SetHandlerWith(SetHandler& next, int signal, sighandler_t handler) 
 }  // namespace
 
 extern "C" int tailfin_sigaction(int signal, const SignalAction* action, SignalAction* previous) {
-  if (action != nullptr && !IsUnderChecker() && !IsSandboxed()) MindHostsAction(*action);
+  if (action != nullptr && IsWatchingStacks()) {
+    MindHostsAction(signal, *action);
+    StepBackIfCrowded();
+  }
   if (!MayBeHooked(signal)) return next_sigaction(signal, action, previous);
   return SetHostFaultAction(signal, action, previous);
 }
@@ -62,6 +73,12 @@ TAILFIN_HOOK_AS("__sysv_signal", strict_signal, kAlways);
 
 // A runtime that finds a stack in place, as Rust's and Go's look for, would use that small one.
 extern "C" int tailfin_sigaltstack(const stack_t* stack, stack_t* previous) {
+  if (stack != nullptr && IsWatchingStacks()) {
+    const bool was_used = MaySampleOnSignalStack();
+    MindHostsStack(*stack);
+    if (was_used && !MaySampleOnSignalStack()) KeepSampleSignal();
+    StepBackIfCrowded();
+  }
   const int result = next_sigaltstack(stack, previous);
   if (result == 0 && previous != nullptr && IsOwnSignalStack(*previous)) {
     *previous = {.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};

@@ -1,4 +1,5 @@
 if(TAILFIN_SANITIZE)
+  tailfin_only_lint(tailfin_runtime_lint cxx_runtime.cpp)
   return()
 endif()
 target_sources(tailfin_agent PRIVATE cxx_runtime.cpp)

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "daemon/containers/agent_backlog.hpp"
 #include "daemon/containers/passive_mark.hpp"
 #include "daemon/observe/processor_sampling.hpp"
 #include "format/base/error.hpp"
@@ -68,7 +69,7 @@ SocketFolder::Listener SocketFolder::Listen() const {
   Descriptor listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   require(
       wire::UseSocketIn(symbols::PathOf(folder.get()), wire::kAgentSocket, listener.get(), bind) &&
-      listen(listener.get(), SOMAXCONN) == 0);
+      listen(listener.get(), kAgentBacklog) == 0);
   return {IdOfFolder(folder).value_or(Id()), std::move(listener)};
 }
 

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "daemon/containers/agent_backlog.hpp"
 #include "daemon/containers/passive_mark.hpp"
 #include "daemon/log.hpp"
 #include "daemon/observe/processor_sampling.hpp"
@@ -137,7 +138,8 @@ Descriptor Home::Listen(const std::string& folder, const char* name, int type) c
   unlink(path.c_str());
   Descriptor listener(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!wire::UseSocketIn(folder, name, listener.get(), bind) ||
-      (is_public_ && !OpenSocketToAll(path)) || listen(listener.get(), SOMAXCONN) != 0) {
+      (is_public_ && !OpenSocketToAll(path)) ||
+      listen(listener.get(), type == SOCK_SEQPACKET ? kAgentBacklog : SOMAXCONN) != 0) {
     throw SystemError("cannot listen on " + path, errno);
   }
   return listener;

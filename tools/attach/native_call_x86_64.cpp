@@ -298,9 +298,10 @@ std::string CallAgent(TracedThread& thread, const LoadRequest& request, Deadline
   // The stub stays there afterwards, since another attach may be running it.
   thread.Poke(request.stub, {tailfin_stub, StubSize()});
 
-  // In this order the thread can be let go after any step. A blocked fault would be fatal.
-  const uint64_t all_but_faults =
-      ~(Bit(SIGSEGV) | Bit(SIGBUS) | Bit(SIGILL) | Bit(SIGFPE) | Bit(SIGSYS));
+  // In this order the thread can be let go after any step. A blocked fault would be fatal, and
+  // another thread's setuid holds a lock of the loader's until this one has taken its signal.
+  const uint64_t all_but_faults = ~(Bit(SIGSEGV) | Bit(SIGBUS) | Bit(SIGILL) | Bit(SIGFPE) |
+                                    Bit(SIGSYS) | (Bit(kSetIdSignal) & ~mask));
   thread.Request(PTRACE_SETREGS, 0, &start);
   thread.Request(PTRACE_SETSIGMASK, sizeof mask, &all_but_faults);
   const std::optional<int> signal = thread.RunUntilSignal(deadline);

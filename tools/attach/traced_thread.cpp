@@ -119,6 +119,12 @@ std::optional<int> TracedThread::RunUntilSignal(Deadline deadline) {
       Request(signal == SIGTRAP ? PTRACE_CONT : PTRACE_LISTEN, 0, nullptr);
     } else if (signal == SIGSTOP) {
       Request(PTRACE_CONT, 0, reinterpret_cast<void*>(SIGSTOP));
+    } else if (signal == kSetIdSignal) {
+      // A sample's handler would make the kernel forget how to restart the thread's call.
+      siginfo_t info{};
+      Request(PTRACE_GETSIGINFO, 0, &info);
+      Request(PTRACE_CONT, 0,
+              reinterpret_cast<void*>(intptr_t{info.si_code == SI_TKILL ? signal : 0}));
     } else {
       return signal;
     }

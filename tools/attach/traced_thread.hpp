@@ -13,6 +13,9 @@
 
 namespace tailfin::attach {
 
+// By which glibc has each thread change its user. It also carries the agent's samples.
+inline constexpr int kSetIdSignal = 33;
+
 using Deadline = std::chrono::steady_clock::time_point;
 
 // The value of a line of /proc/ID/status, such as "State"; empty if there is none.

@@ -203,6 +203,28 @@ void HandleOnLargeStack() {
   std::thread(work_and_signal).join();
 }
 
+// An overrun meets a guard page.
+void SetSignalStack(size_t size) {
+  char* const guard = static_cast<char*>(
+      mmap(nullptr, 4096 + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  const stack_t stack{.ss_sp = guard + 4096, .ss_flags = 0, .ss_size = size};
+  Must(mprotect(guard, 4096, PROT_NONE) == 0 && sigaltstack(&stack, nullptr) == 0);
+}
+
+void WorkOnSmallSignalStack() {
+  SetSignalStack(8192);
+  struct sigaction action {};
+  action.sa_flags = SA_ONSTACK;
+  action.sa_handler = [](int) {
+    volatile char room[2048];
+    room[0] = 0;
+    Work();
+    room[1] = room[0];
+  };
+  sigaction(SIGUSR1, &action, nullptr);
+  raise(SIGUSR1);
+}
+
 void CancelAndChangeUser() {
   pthread_t thread{};
   const auto work = [](void*) -> void* {
@@ -296,6 +318,8 @@ constexpr std::pair<std::string_view, void (*)()> kHazards[] = {
     {"block-signals-raw", BlockSignalsRaw},
     {"look-at-signal-state", LookAtSignalState},
     {"handle-on-large-stack", HandleOnLargeStack},
+    {"work-on-small-signal-stack", WorkOnSmallSignalStack},
+    {"set-tiny-signal-stack", [] { SetSignalStack(2048), Work(); }},
     {"cancel-and-change-user", CancelAndChangeUser},
     {"lock-memory", LockMemory},
     {"limit-address-space", LimitMemory<RLIMIT_AS>},

@@ -219,6 +219,10 @@ std::string Obey(const std::string& command) {
     BlockSignals();
   } else if (word == "idlers") {
     for (int count = 0; count < number; ++count) std::thread(Idle).detach();
+  } else if (word == "change-user-often") {
+    std::thread([] {
+      while (seteuid(getuid()) == 0) usleep(200);
+    }).detach();
   } else if (word == "touch") {
     TouchPages(number);
   } else if (word == "handle") {

@@ -1,3 +1,6 @@
+#include <fmt/core.h>
+
+#include <csignal>
 #include <filesystem>
 
 #include "format/base/procfs.hpp"
@@ -106,7 +109,39 @@ TEST_P(Level, TheTimeOfAThreadThatNoHookSawIsNotLost) {
   int64_t total = 0;
   for (const Event& event : Recording::Load(Path("out.tfin")).OfType("jdk.ExecutionSample"))
     total += event.Number("cpuTime");
-  EXPECT_NEAR(total / 1'000'000, 500, 70);
+  EXPECT_NEAR(total / 1e6, 500, 70);
+}
+
+TEST_P(Level, ChangesWhileAnotherThreadChangesItsUser) {
+  for (int round = 0; round < 5; ++round) {
+    Child child(Confined({host_}));
+    child.Ask("change-user-often");
+    Attach(child);
+    MustRun({"set", child.pid_text(), "--lock", "1ms"});
+    MustRun({"detach", child.pid_text()});
+    EXPECT_EQ(child.Finish().status, 0);
+  }
+}
+
+// The kernel limits the descriptors that a user has in flight, and each waiting agent has one.
+TEST_P(Level, AStalledDaemonLetsFewAgentsWait) {
+  const std::string status = MustRun({"daemon", "status", "--json"});
+  const pid_t daemon = std::stoi(status.substr(status.find("\"pid\":") + 6));
+  Child shell(
+      Recorded({"sh", "-c", "echo; read x; for i in $(seq 400); do /bin/true; done; echo; read x"}),
+      Environment());
+  shell.ReadLine();
+  kill(daemon, SIGSTOP);
+  shell.Ask("");
+  int waiting = 0;
+  for (const int fd : ListNumbers(fmt::format("/proc/{}/fd", daemon))) {
+    const std::string info =
+        ReadWholeFile(fmt::format("/proc/{}/fdinfo/{}", daemon, fd)).value_or("");
+    if (const size_t at = info.find("scm_fds:"); at != std::string::npos)
+      waiting += std::stoi(info.substr(at + 8));
+  }
+  kill(daemon, SIGCONT);
+  EXPECT_THAT(waiting, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(300)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Levels, Level, ::testing::Values(kDefault, kWithoutPerf),

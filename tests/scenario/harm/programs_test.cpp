@@ -1,4 +1,5 @@
 // Programs that cannot take the agent, or cannot load it.
+#include <filesystem>
 #include <fstream>
 
 #include "tests/scenario/harm/fixture.hpp"
@@ -58,6 +59,38 @@ TEST_P(Programs, NorHasALoaderThatCannotSeeTheLibrary) {
 
 TEST_P(Programs, LddListsNothingOfOurs) {
   ExpectAsPlain({"sh", "-c", "ldd /bin/true | cut -d'(' -f1"});
+}
+
+// The stand-in for an older loader lacks the name of the agent's version, and prints its
+// environment.
+TEST_P(Programs, ALoaderThatIsTooOldIsNotGivenTheLibrary) {
+  std::filesystem::rename(
+      Compile(R"(
+    void Show(long* stack) {
+      for (char** at = (char**)stack + stack[0] + 2; *at != 0; at++) {
+        long size = 0, call = 1;
+        while ((*at)[size] != 0) size++;
+        __asm__ volatile("syscall" : "+a"(call) : "D"(1), "S"(*at), "d"(size) : "rcx", "r11");
+      }
+      __asm__("syscall" : : "a"(60), "D"(0));
+    }
+    __asm__(".globl _start; _start: mov %rsp, %rdi; call Show");
+    char padding[20000] = {1};)",
+              {"-nostdlib", "-static-pie", "-fno-stack-protector", "-fvisibility=hidden"}),
+      Path("ld.so"));
+  const std::string program =
+      Compile("int main(void) {}", {"-Wl,--dynamic-linker=" + Path("ld.so")});
+  std::ofstream(Path("script")) << "#! " << program << " -x\n";
+  std::filesystem::permissions(Path("script"), std::filesystem::perms::owner_all);
+  for (const Words& command : {Words{program},
+                               {"sh", "-c", Path("script")},
+                               {"env", "PATH=/bin:" + Path(""), "program"},
+                               {"env", Path("ld.so")}}) {
+    const Outcome outcome = RunCommand(Recorded(command), Environment());
+    EXPECT_THAT(outcome.out, ::testing::AllOf(HasSubstr("TAILFIN_HOME"),
+                                              ::testing::Not(HasSubstr("libtailfin"))))
+        << command.back();
+  }
 }
 
 TEST_P(Programs, OneThatFitsItsLimitOnlyWithoutTheLibraryStarts) {

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "format/base/text.hpp"
+#include "format/wire/loader_check.hpp"
 #include "format/wire/probed_methods.hpp"
 #include "tools/cli/descendants.hpp"
 #include "tools/cli/dumping.hpp"
@@ -86,7 +87,8 @@ class RunCommand final : public Verb {
         file ? DaemonClient::StartPrivate({"--keep=1000w", "--min-free=0",
                                            fmt::format("--budget={}", budget_.value_or(1 << 30))})
              : DaemonClient::ConnectOrStart();
-    if (!outside_) PreloadAgent(WithHome(settings_, daemon.home()));
+    if (!outside_ && !wire::HasOldLoader(command_[0].c_str(), true))
+      PreloadAgent(WithHome(settings_, daemon.home()));
     const bool is_followed = outside_ || SamplesKernel(daemon);
     std::optional<Descendants> descendants;
     if (!is_followed) descendants.emplace(daemon, settings_, skip_);
