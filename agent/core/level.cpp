@@ -2,7 +2,9 @@
 
 #include <link.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
+#include <optional>
 #include <utility>
 
 #include "agent/core/agent.hpp"
@@ -31,7 +33,13 @@ using wire::Level;
 constinit std::atomic<Level> level{Level::kOutside};
 constinit std::atomic<bool> has_own_events{false};
 constinit std::atomic<bool> is_sandboxed{false};
-constinit std::atomic<pid_t> own_process{0};  // A passive agent leaves its parent's here.
+constinit std::atomic<pid_t> own_process{0};
+
+// The kernel wipes it in a child that has memory of its own.
+struct alignas(wire::kPageSize) Mark {
+  bool is_set;
+};
+constinit Mark mark{};
 
 // A Turn guards these.
 pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -62,6 +70,16 @@ class Turn {
 // One that has come from vfork or from a raw system call, past the fork handlers. The timers, the
 // link thread and the holders of our locks are its parent's.
 bool IsUnannouncedChild() { return level >= Level::kSampling && own_process != getpid(); }
+
+// As after vfork. Whatever such a child changed in memory would hold for its parent too.
+bool SharesParentsMemory() { return mark.is_set && own_process != getpid(); }
+
+// With no system call: the id of a child's only thread is that of its process.
+pid_t IdOfNewProcess() {
+  clockid_t clock = 0;
+  pthread_getcpuclockid(pthread_self(), &clock);
+  return ~(clock >> 3);  // See CpuClockOf.
+}
 
 // If another thread held the loader's lock at the fork, nobody in the child will ever get it, and
 // the link thread would keep the child waiting. A thread that may be left behind finds that out.
@@ -118,12 +136,13 @@ std::string BeginAt(Level target, const Allowance& allowance, const Occasion& oc
   return error;
 }
 
-// From the outside level, to the lowest that the settings need and the hazards allow.
-std::string Begin(Allowance allowance, bool wants_full, Occasion occasion) {
+// From the outside level, to the one that is asked for, or else the lowest that the settings need,
+// as far as the hazards allow.
+std::string Begin(Allowance allowance, std::optional<Level> asked, Occasion occasion) {
   if (IsSignalStackCrowded()) allowance.hazard = Hazard::kSignal;
   if (allowance.hazard != Hazard::kNone) GiveUpSampling(allowance.hazard);
   if (startup_notice != nullptr) occasion.notice = *startup_notice;
-  const Level needed = wants_full || has_own_events ? Level::kFull : LevelOfSettings(*settings);
+  const Level needed = has_own_events ? Level::kFull : asked.value_or(LevelOfSettings(*settings));
   if (needed == Level::kFull) {
     std::string obstacle(allowance.reason);
     if (allowance.level == Level::kFull) {
@@ -163,6 +182,8 @@ void NoteOrdersBeforeFork() {
 void ContinueInChild() {
   const bool was_changing = pthread_mutex_trylock(&turn_lock) != 0;
   turn_lock = PTHREAD_MUTEX_INITIALIZER;
+  own_process = IdOfNewProcess();
+  mark.is_set = true;
   ForgetParentsFaults();
   ForgetParentsThreads();
   ForgetParentsTimers();
@@ -195,7 +216,7 @@ void ContinueInChild() {
   }
   const Occasion occasion{arrival.is_with_program, true, false, parents_orders.stream};
   // A parent that has lost its link thread has a reason, which may hold for the child too.
-  inherited == Level::kFull ? Begin(allowance, false, occasion)
+  inherited == Level::kFull ? Begin(allowance, {}, occasion)
                             : BeginAt(Level::kSampling, allowance, occasion);
   GiveSignalStack();
 }
@@ -213,6 +234,8 @@ void ReadEnvironment() {
 void PrepareOnce() {
   static constinit bool is_prepared = false;
   if (std::exchange(is_prepared, true)) return;
+  own_process = getpid();
+  mark.is_set = madvise(&mark, sizeof mark, MADV_WIPEONFORK) == 0;
   FindPermanentModules();
   PrepareThreadLife();
   pthread_atfork(NoteOrdersBeforeFork, nullptr, ContinueInChild);
@@ -224,7 +247,7 @@ bool HasDaemon(std::string& home) {
   return socket >= 0;
 }
 
-std::string Enter(std::string_view options, bool wants_full, const Occasion& occasion) {
+std::string Enter(std::string_view options, std::optional<Level> asked, const Occasion& occasion) {
   if (level == Level::kFull) {
     return Link::current.load()->Ask(
         options, occasion.needs_daemon ? StartMode::kAttach : StartMode::kLaunch);
@@ -251,11 +274,11 @@ std::string Enter(std::string_view options, bool wants_full, const Occasion& occ
   }
   if (level != Level::kOutside || !occasion.is_starting) EndAnyLevel();
   std::swap(*settings, other);
-  std::string error = Begin(allowance, wants_full, occasion);
+  std::string error = Begin(allowance, asked, occasion);
   if (!error.empty()) {
     // A failed attach leaves the process as it was.
     std::swap(*settings, other);
-    if (was_recording) Begin(allowance, false, {arrival.is_with_program});
+    if (was_recording) Begin(allowance, {}, {arrival.is_with_program});
     if (level == Level::kOutside) HookImports(false);
   }
   if (level != Level::kOutside) {
@@ -265,13 +288,13 @@ std::string Enter(std::string_view options, bool wants_full, const Occasion& occ
   return error;
 }
 
-std::string EnterInTurn(std::string_view options, bool wants_full, StartMode mode) {
+std::string EnterInTurn(std::string_view options, std::optional<Level> asked, StartMode mode) {
   if (IsUnderChecker()) return "the process runs under valgrind or a sanitizer";
   if (IsUnannouncedChild())
     return "this process was forked without glibc's fork, so it cannot record";
   const Turn turn;
   const bool is_attach = mode == StartMode::kAttach;
-  std::string error = Enter(options, wants_full, {arrival.is_with_program, false, is_attach});
+  std::string error = Enter(options, asked, {arrival.is_with_program, false, is_attach});
   if (is_attach) DiscardPendingSample();
   return error;
 }
@@ -285,7 +308,7 @@ std::string EnterInTurn(std::string_view options, bool wants_full, StartMode mod
   if (!arrival.is_with_program) return;
   if (arrival.has_own_events) has_own_events = true;
   // A constructor that ran before ours may have started threads, or the agent.
-  Enter("", false, {true, HasOnlyEverHadOneThread()});
+  Enter("", {}, {true, HasOnlyEverHadOneThread()});
 }
 
 }  // namespace
@@ -296,17 +319,21 @@ bool IsSandboxed() { return is_sandboxed; }
 
 std::string Start(std::string_view options, StartMode mode) {
   has_own_events = true;
-  return EnterInTurn(options, true, mode);
+  return EnterInTurn(options, Level::kFull, mode);
 }
 
 void StartForOwnEvents() {
-  if (!has_own_events.exchange(true) && !is_sandboxed) EnterInTurn("", true, StartMode::kLaunch);
+  if (!has_own_events.exchange(true) && !is_sandboxed)
+    EnterInTurn("", Level::kFull, StartMode::kLaunch);
 }
 
 std::string Attach(std::string_view options) {
-  for (const std::string_view word : {wire::kLightestLevel, wire::kFullLevel}) {
-    if (!options.starts_with(word)) continue;
-    return EnterInTurn(options.substr(word.size()), word == wire::kFullLevel, StartMode::kAttach);
+  using Asked = std::pair<std::string_view, std::optional<Level>>;
+  for (const auto& [word, asked] :
+       {Asked{wire::kLightestLevel, {}}, Asked{wire::kPassiveLevel, Level::kPassive},
+        Asked{wire::kFullLevel, Level::kFull}}) {
+    if (options.starts_with(word))
+      return EnterInTurn(options.substr(word.size()), asked, StartMode::kAttach);
   }
   return Start(options, StartMode::kAttach);
 }
@@ -327,10 +354,9 @@ void Leave() {
 
 void StepBack(const Allowance& allowance) {
   const bool leaves = allowance.level == Level::kOutside;
-  const bool is_unannounced = IsUnannouncedChild();
-  if (is_unannounced && Stream::Live() != nullptr) return;  // It shares its parent's memory.
+  if (SharesParentsMemory()) return;
   if (allowance.hazard == Hazard::kSandbox) is_sandboxed = true;
-  if (is_unannounced) {
+  if (IsUnannouncedChild()) {
     level = Level::kOutside;
     ForgetParentsTimers();
     ForgetParentsStream();
@@ -341,7 +367,8 @@ void StepBack(const Allowance& allowance) {
   if (level == Level::kOutside) return;
   const Turn turn;
   if (level == Level::kFull && !allowance.has_room_for_buffer) {
-    if (EndLink(Link::Ending::kEndsStream)) Begin(allowance, true, {arrival.is_with_program});
+    if (EndLink(Link::Ending::kEndsStream))
+      Begin(allowance, Level::kFull, {arrival.is_with_program});
   } else if (level == Level::kFull && allowance.level < Level::kFull) {
     EndLink(Link::Ending::kKeepsStream);
     RecordNotice("the agent has ended its thread: " + std::string(allowance.reason));
@@ -370,7 +397,8 @@ LinkThreadAway::LinkThreadAway() {
 LinkThreadAway::~LinkThreadAway() {
   if (!comes_back_) return;
   const Turn turn;
-  if (level == Level::kOutside) Begin(AllowanceUnderLimits(), true, {arrival.is_with_program});
+  if (level == Level::kOutside)
+    Begin(AllowanceUnderLimits(), Level::kFull, {arrival.is_with_program});
   GiveSignalStack();
 }
 

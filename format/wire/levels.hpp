@@ -9,9 +9,10 @@
 
 namespace tailfin::wire {
 
-// The tools put one of these before the options of `tailfin_attach`. Without either, the caller is
+// The tools put one of these before the options of `tailfin_attach`. Without any, the caller is
 // the program itself, which wants the full agent for its own events.
 inline constexpr std::string_view kLightestLevel = "@lightest ";
+inline constexpr std::string_view kPassiveLevel = "@passive ";
 inline constexpr std::string_view kFullLevel = "@full ";
 
 // Timers expire only at the scheduler's tick, which is also the step of the coarse clock.

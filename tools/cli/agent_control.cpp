@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "daemon/observe/processor_sampling.hpp"
+#include "format/base/procfs.hpp"
 #include "format/wire/levels.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
@@ -43,11 +45,18 @@ std::string SettingsAtLoad(const std::string& options) {
 
 void LoadAtLevel(DaemonClient& daemon, pid_t pid, attach::Delivery& delivery, wire::Level level,
                  const std::string& options) {
+  // A thread that is not borrowed has no signal stack until its first sample, which a coroutine's
+  // stack may have no room for. So where the daemon can sample such threads, it does.
+  if (level == wire::Level::kSampling &&
+      ListNumbers(fmt::format("/proc/{}/task", pid)).size() > 1 && perf::CanSampleThreads()) {
+    level = wire::Level::kPassive;
+  }
   if (delivery.needs_outpost()) daemon.Configure(pid, Configure::INVITE, delivery.home());
   const std::string early = WithHome(SettingsAtLoad(options), delivery.home());
   if (attach::IsJvm(pid)) return attach::LoadIntoJvm(pid, delivery.PlaceLibrary(), early);
-  const std::string_view word =
-      level == wire::Level::kFull ? wire::kFullLevel : wire::kLightestLevel;
+  const std::string_view word = level == wire::Level::kFull      ? wire::kFullLevel
+                                : level == wire::Level::kPassive ? wire::kPassiveLevel
+                                                                 : wire::kLightestLevel;
   attach::LoadIntoNative(pid, InstalledPath("lib/libtailfin.so"),
                          fmt::format("{}{}{}", word, attach::CheckSandbox(pid).options, early),
                          delivery.PlaceLibrary());

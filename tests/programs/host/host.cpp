@@ -8,6 +8,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -110,6 +111,14 @@ void StartFamily() {
   // NOLINTNEXTLINE(bugprone-unsafe-functions): it is what is being tested.
   const pid_t child = vfork();
   if (child == 0) _exit(execl("/proc/self/exe", "host", "spin:50", nullptr));
+  waitpid(child, nullptr, 0);
+}
+
+void LimitVforkChild() {
+  static constexpr rlimit kTight{50 << 20, 50 << 20};
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): it is what is being tested.
+  const pid_t child = vfork();
+  if (child == 0) _exit(setrlimit(RLIMIT_AS, &kTight));
   waitpid(child, nullptr, 0);
 }
 
@@ -222,6 +231,12 @@ std::string Obey(const std::string& command) {
   } else if (word == "change-user-often") {
     std::thread([] {
       while (seteuid(getuid()) == 0) usleep(200);
+    }).detach();
+  } else if (word == "limit-vfork-child") {
+    LimitVforkChild();
+  } else if (word == "coroutine-thread") {
+    std::thread([=] {
+      for (;;) SpinInCoroutine(number);
     }).detach();
   } else if (word == "touch") {
     TouchPages(number);

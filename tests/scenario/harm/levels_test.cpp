@@ -144,6 +144,25 @@ TEST_P(Level, AStalledDaemonLetsFewAgentsWait) {
   EXPECT_THAT(waiting, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(300)));
 }
 
+// The daemon may use perf events, but not sample the kernel.
+TEST(Attach, GivesNoTimerToAnOlderThreadWhereTheDaemonCanSampleIt) {
+  const Sandbox sandbox;
+  const Words unprivileged =
+      geteuid() == 0 ? Words{"setpriv", "--bounding-set=-perfmon,-bpf,-sys_admin"} : Words{};
+  const Words tailfin = unprivileged + Words{BuildPath("bin/tailfin")};
+  Child child(unprivileged + Words{BuildPath("programs/host")});
+  child.Ask("spin:1");  // It binds the library calls, which takes a lot of stack.
+  child.Ask("coroutine-thread:1024");
+  const Outcome attached =
+      RunCommand(tailfin + Words{"attach", child.pid_text()}, sandbox.Environment());
+  ASSERT_EQ(attached.status, 0) << attached;
+  child.Ask("wait:30");
+  sandbox.MustRun({"dump", child.pid_text(), "-o", sandbox.Path("out.tfin")});
+  EXPECT_EQ(Holdings(child.pid_text()).timers, "");
+  EXPECT_GT(Recording::Load(sandbox.Path("out.tfin")).OfType("jdk.ExecutionSample").size(), 5);
+  EXPECT_EQ(child.Finish().status, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(Levels, Level, ::testing::Values(kDefault, kWithoutPerf),
                          ::testing::PrintToStringParamName());
 

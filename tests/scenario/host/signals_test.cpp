@@ -74,6 +74,7 @@ using Faults = HostTest;
 TEST_F(Faults, LeaveTheirStackAndEndAsTheyWould) {
   const std::tuple<Words, const char*, const char*> cases[] = {
       {{"crash"}, "SIGSEGV", "Crash"},
+      {{"limit-vfork-child", "crash"}, "SIGSEGV", "Crash"},
       {{"abort"}, "SIGABRT", "ObeyFaultCommand*"},
       {{"overflow"}, "SIGSEGV", "Overflow"},
       {{"overflow-thread"}, "SIGSEGV", "Overflow"},
