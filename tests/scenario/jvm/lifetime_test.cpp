@@ -50,6 +50,8 @@ using JvmLifetime = JvmTest;
 TEST_F(JvmLifetime, ChunksStandAloneWhileClassesAreUnloadedAndRetransformed) {
   const int plugins = Scale("TAILFIN_TEST_PLUGINS", 32);
   StartWithAgent({"-javaagent:" + BuildPath("tests/programs.jar")}, {"--rotate", "10ms"});
+  jvm_->Ask("plugins 8");
+  Dump();  // It waits for the daemon's first reading of symbols, during which no chunk is sealed.
   jvm_->Ask("plugins " + std::to_string(plugins));
   jvm_->Ask("dispatch 300");
   EXPECT_GT(std::stoi(jvm_->Ask("rounds 0")), 3);

@@ -206,8 +206,13 @@ TEST_F(JavaEvents, FollowTheSettings) {
 TEST_F(JavaEvents, CompiledCodeLosesNoneAcrossRotationsAndBesideATrace) {
   sandbox_.MustRun({"daemon", "start", "--rotate", "100ms"});
   RunWithAgent(",trace=events.Traffic.time,java.lang.Tailfin*.commit");
-  size_t sent = 0;
-  for (; sent < 300'000; sent += 30'000, usleep(30'000)) jvm_->Ask("time 30000");
+  // No chunk is sealed while the daemon first reads the JVM's symbols, which may outlast the work.
+  // A dump waits for that.
+  jvm_->Ask("time 30000");
+  sandbox_.MustRun({"dump", jvm_->pid_text(), "-o", DumpPath()});
+  for (size_t sent = 30'000; sent < 300'000; sent += 30'000, usleep(30'000)) {
+    jvm_->Ask("time 30000");
+  }
   sandbox_.MustRun({"dump", jvm_->pid_text(), "-o", DumpPath()});
   const std::string summary = sandbox_.MustRun({"summary", DumpPath(), "--json"});
   EXPECT_THAT(summary, HasSubstr(R"("load.Request":300000)"));
