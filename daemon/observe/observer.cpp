@@ -55,9 +55,6 @@ void Observer::OrderSamples() const {
 void Observer::Configure(const wire::Settings* settings) {
   const auto settings_before = settings_;
   settings_ = settings != nullptr ? std::make_shared<const wire::Settings>(*settings) : nullptr;
-  if (settings == nullptr || (settings->cpu_interval == 0 && settings->counter == nullptr)) {
-    is_handed_over_ = false;
-  }
   if (subject_.memory && subject_.memory->header().level != wire::Level::kSampling) {
     has_timers_ = settings != nullptr && settings->cpu_interval != 0;
   }
@@ -91,8 +88,8 @@ void Observer::Configure(const wire::Settings* settings) {
 
 void Observer::ConfigureHub() {
   const std::shared_ptr<Program>& program = subject_.program;
-  samples_cpu_ = settings_ && (!subject_.memory || is_handed_over_ ||
-                               known_hazard_ != wire::Hazard::kNone || IsBeyondAgent(*settings_));
+  samples_cpu_ = settings_ && (!subject_.memory || known_hazard_ != wire::Hazard::kNone ||
+                               IsBeyondAgent(*settings_));
   OrderSamples();
   if (samples_cpu_) thread_->Listen();
   const bool was_counted_only = std::exchange(is_counted_only_, false);
@@ -130,11 +127,6 @@ void Observer::ConfigureWall(const wire::Settings* settings) {
 }
 
 void Observer::Widen(Reach reach) { rule_.reach = std::max(rule_.reach, reach); }
-
-void Observer::Receive(std::string_view word, std::string_view argument, const Descriptor&) {
-  if (word != "observe" || argument != "all" || std::exchange(is_handed_over_, true)) return;
-  ConfigureHub();
-}
 
 void Observer::Notify(const std::string& message) {
   if (message.empty() || std::ranges::count(notices_, message) != 0) return;

@@ -31,7 +31,6 @@ class Observer final : public Contributor {
 
   void Contribute(ChunkSeries& series, Moment moment) override;
   void Configure(const wire::Settings* settings) override;
-  void Receive(std::string_view word, std::string_view argument, const Descriptor&) override;
   std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
 
   // These are for the event loop's thread too.
@@ -62,7 +61,6 @@ class Observer final : public Contributor {
   // The event loop's own.
   FollowRule rule_ = subject_.rule;
   std::shared_ptr<const wire::Settings> settings_;  // Null while the process is detached.
-  bool is_handed_over_ = false;                     // By an `observe all`.
   bool has_timers_ = subject_.has_timers;
   bool is_counted_only_ = false;
   model::Nanos wall_interval_ = 0;

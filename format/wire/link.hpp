@@ -6,10 +6,10 @@
 //   daemon: set OPTIONS | resume OPTIONS | detach
 //   agent:  ok STATUS | error MESSAGE, once for each request
 //   daemon: list-threads OS_ID | list-heap, for a JVM to record; an id of 0 means all
-//   agent:  observe all | observe THREAD..., for the daemon to sample what the agent cannot
 //
 // STATUS is a line with the settings, and a line for each notice. An agent without the link thread
-// hangs up after its first message, since it may keep no descriptor.
+// hangs up after its first message, since it may keep no descriptor. From then on the two sides
+// speak only through their shared memory.
 #pragma once
 
 #include <fcntl.h>

@@ -81,7 +81,6 @@ std::vector<Step> ControlSeed(char letter) {
     request.mutable_configure()->set_options("--wall 50ms --trace a.*,!b --over 1ms");
   });
   steps.push_back({'A', "ok --threads main --trigger 'calls(Svc.handle) > 10 --do threads,heap'"});
-  steps.push_back({'A', "observe 1 2"});
   ask([](auto& request) { request.mutable_flush()->set_list_threads(true); });
   ask([](auto& request) { request.mutable_list(); });
   ask([](auto& request) { request.set_snapshot(1); });
