@@ -12,7 +12,7 @@ set(TAILFIN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitiz
 
 include(cmake/Toolchain.cmake)
 if(TAILFIN_API_ONLY)
-  tailfin_add_folders(format/wire agent)
+  tailfin_add_folders(common/settings common/walk/* common/process/sandbox format/wire agent)
   return()
 endif()
 
@@ -21,8 +21,8 @@ include(cmake/Java.cmake)
 include(cmake/Joined.cmake)
 include(cmake/Precompiled.cmake)
 
-tailfin_add_folders(proto format agent daemon tools packaging)
-tailfin_build_quickly(format daemon tools)
+tailfin_add_folders(proto common format agent daemon tools packaging)
+tailfin_build_quickly(common format daemon tools)
 # The agent that ships stays in single files: inlining across them would deepen signal handlers' frames.
 if(TAILFIN_SANITIZE)
   tailfin_join_sources(tailfin_agent)

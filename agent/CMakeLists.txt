@@ -36,7 +36,9 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tailfin.pc DESTINATION lib/pkgconfig)
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 if(TAILFIN_API_ONLY)
-  list(FILTER folders EXCLUDE REGEX "^(jvm|classfile|preload)")
+  list(FILTER folders EXCLUDE REGEX "^preload")
+else()
+  list(APPEND folders jvm/vm jvm/instrument/* jvm/features/*)
 endif()
 tailfin_add_folders(${folders})
 
@@ -48,11 +50,11 @@ if(NOT TAILFIN_SANITIZE)
     core/link.cpp core/os_threads.cpp core/sampler.cpp core/traced_methods.cpp
     patch/code_space.cpp patch/loaded_modules.cpp patch/patch_*.cpp patch/probe_table.cpp
     patch/tracer.cpp
-    jvm/vm_events.cpp jvm/vm_flags.cpp jvm/vm_structs.cpp jvm_inspection/*.cpp jvm_runtime/*.cpp
-    jvm_events/call_sites.cpp jvm_events/older_classes.cpp
-    jvm_profile/call_targets.cpp jvm_profile/counter_plan.cpp jvm_profile/hot_rounds.cpp
-    jvm_profile/profile_probes.cpp jvm_profile/profiler.cpp jvm_profile/twin_code.cpp
-    jvm_trace/near_names.cpp jvm_trace/tracer.cpp jvm_trace/transformer.cpp)
+    jvm/vm/vm_events.cpp jvm/vm/vm_flags.cpp jvm/vm/vm_structs.cpp jvm/features/inspection/*.cpp jvm/features/runtime/*.cpp
+    jvm/features/events/call_sites.cpp jvm/features/events/older_classes.cpp
+    jvm/features/profile/call_targets.cpp jvm/features/profile/counter_plan.cpp jvm/features/profile/hot_rounds.cpp
+    jvm/features/profile/profile_probes.cpp jvm/features/profile/profiler.cpp jvm/features/profile/twin_code.cpp
+    jvm/features/trace/near_names.cpp jvm/features/trace/tracer.cpp jvm/features/trace/transformer.cpp)
   set_source_files_properties(${cold_sources} TARGET_DIRECTORY tailfin_agent tailfin_patcher
     PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -37,6 +37,14 @@ function(tailfin_add_folders)
   endforeach()
 endfunction()
 
+# tailfin_library(NAME [PUBLIC ...] [PRIVATE ...])
+# The target of the current folder: a library of its sources, which links the libraries given.
+function(tailfin_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} ${ARGN})
+endfunction()
+
 # For sources that this build does not compile. clang-tidy needs a command for each all the same.
 function(tailfin_only_lint target)
   add_library(${target} OBJECT EXCLUDE_FROM_ALL ${ARGN})

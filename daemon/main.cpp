@@ -6,14 +6,15 @@
 #include <csignal>
 #include <filesystem>
 
+#include "common/process/procfs.hpp"
+#include "common/retention/retention.hpp"
 #include "daemon/control/home.hpp"
 #include "daemon/control/metrics_file.hpp"
+#include "daemon/control/readiness.hpp"
 #include "daemon/control/service.hpp"
-#include "daemon/log.hpp"
-#include "daemon/readiness.hpp"
-#include "daemon/retention.hpp"
-#include "format/base/procfs.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/wire/agents_folder.hpp"
+#include "format/wire/link.hpp"
 
 namespace tailfin::daemon {
 namespace {

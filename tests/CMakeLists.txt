@@ -24,7 +24,7 @@ endfunction()
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tailfin_test_support STATIC ${support_sources})
 tailfin_test_code(tailfin_test_support)
-target_link_libraries(tailfin_test_support PUBLIC tailfin_tfin GTest::gmock)
+target_link_libraries(tailfin_test_support PUBLIC tailfin_tfin tailfin_process GTest::gmock)
 target_compile_definitions(tailfin_test_support PRIVATE
   TAILFIN_BUILD_DIR="${PROJECT_BINARY_DIR}"
   TAILFIN_SOURCE_DIR="${PROJECT_SOURCE_DIR}"

@@ -13,7 +13,7 @@ test_lists() {
 }
 
 lists() {
-  find agent daemon format packaging proto tools -name packages.txt
+  find agent common daemon format packaging proto tools -name packages.txt
   for purpose in "$@"; do
     case $purpose in
       demo) echo tests/programs/java/packages.txt ;;

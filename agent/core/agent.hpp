@@ -9,7 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
+#include "format/wire/layout.hpp"
 
 namespace tailfin::agent {
 
@@ -31,7 +32,7 @@ wire::Level CurrentLevel();
 class Component {
  public:
   // Recording has begun, or the settings have changed. Whoever asked is answered after it returns.
-  virtual void Configure(const wire::Settings& settings) = 0;
+  virtual void Configure(const settings::Settings& settings) = 0;
   // Recording has ended; Configure may follow.
   virtual void Stop() = 0;
   // While recording: every 100 ms or so unless the process is idle, and after WakeLink.

@@ -5,7 +5,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/thread_control.hpp"
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -55,7 +55,7 @@ double ChanceOfAny(double expected) {
 
 }  // namespace
 
-AllocationSettings AllocationSettings::Of(const wire::Settings& settings, wire::Heap heap) {
+AllocationSettings AllocationSettings::Of(const settings::Settings& settings, wire::Heap heap) {
   const bool watches_leaks =
       settings.leaks &&
       Stream::Live()->layout().Open(AreaOf(heap), 0, sizeof(wire::LiveTable)) != nullptr;

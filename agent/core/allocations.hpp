@@ -8,7 +8,7 @@
 #include "agent/core/writer.hpp"
 #include "format/wire/live_objects.hpp"
 
-namespace tailfin::wire {
+namespace tailfin::settings {
 struct Settings;
 }
 
@@ -17,7 +17,7 @@ namespace tailfin::agent {
 // One word, so that a sampler reads all of it at once.
 struct alignas(8) AllocationSettings {
   // In Configure. It refuses --leaks if the heap's table cannot be had.
-  static AllocationSettings Of(const wire::Settings& settings, wire::Heap heap);
+  static AllocationSettings Of(const settings::Settings& settings, wire::Heap heap);
   bool operator==(const AllocationSettings&) const = default;
 
   int32_t interval = 0;  // 0 is off.

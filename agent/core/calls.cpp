@@ -25,7 +25,7 @@ bool IsInsideWrite(const Stream* stream) {
 void Announce(Writer& writer, TracedMethod& method) {
   writer.Use(method.tag, [&] {
     wire::TraceId holder = 0;
-    if (method.language == wire::Language::kJava) {
+    if (method.language == settings::Language::kJava) {
       holder = wire::TracedId(method.holder_number);
       writer.Use(*method.holder_tag, [&] {
         writer.Define(Artifact::kClass, holder, {0, 0, 0, 0}, {method.holder});
@@ -45,7 +45,7 @@ wire::TraceId TakeStack(Writer& writer, const Caller& caller) {
 bool TakesStackAtEntry(const TracedMethod& method, uint32_t roles) {
   return ((roles & TracedMethod::kWithCallers) != 0 &&
           detail::shortest_call.load(std::memory_order_relaxed) == 0) ||
-         (method.language == wire::Language::kNative && WantsStackOfThrow(roles));
+         (method.language == settings::Language::kNative && WantsStackOfThrow(roles));
 }
 
 std::span<const std::string_view> ArgumentsOf(const CallEntry& entry) {

@@ -1,6 +1,6 @@
 // What the Java and the native probes share: traced methods, and the stacks of open calls.
 //
-// A probe's Component takes wire::ProbePatterns in Configure and installs its probes before it
+// A probe's Component takes settings::ProbePatterns in Configure and installs its probes before it
 // returns, since the answer to `set` or `attach` goes out then; Notify warns, and Fail refuses the
 // change. Each probe calls EnterCall and ExitCall. Everything else happens here: --over, --callers,
 // --values, --threads, --within, triggers, and the record that becomes a `jdk.MethodTrace`.
@@ -17,7 +17,7 @@
 #include "agent/core/call_stack.hpp"
 #include "agent/core/stack.hpp"
 #include "agent/core/writer.hpp"
-#include "format/wire/probed_methods.hpp"
+#include "common/settings/probed_methods.hpp"
 
 namespace tailfin::agent {
 
@@ -41,7 +41,7 @@ struct TracedMethod {
   // last of them stands here. The link thread stores it before the probe's `method`.
   std::atomic<const Probe*> probe{nullptr};
 
-  wire::Language language;
+  settings::Language language;
   std::string holder;
   std::string name;
   std::string descriptor;
@@ -55,7 +55,7 @@ struct TracedMethod {
 
 // From any thread, but not in a signal handler or a probe. Equal names and descriptors give the
 // same method, whichever loader their class has. Null beyond wire::kMaxTracedMethods.
-TracedMethod* DefineTracedMethod(const wire::MethodName& name, std::string_view descriptor = {},
+TracedMethod* DefineTracedMethod(const settings::MethodName& name, std::string_view descriptor = {},
                                  uint32_t modifiers = 0);
 // `number` is one that DefineTracedMethod gave out.
 inline TracedMethod& TracedMethodAt(uint32_t number);

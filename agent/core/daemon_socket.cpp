@@ -90,8 +90,8 @@ bool HasPassiveMark(const std::string& home) {
   return access((home + '/' + wire::kPassiveMark).c_str(), F_OK) == 0;
 }
 
-std::string FormatStatus(const wire::Settings& settings, std::span<const std::string> notices) {
-  std::string status = wire::FormatSettings(settings);
+std::string FormatStatus(const settings::Settings& settings, std::span<const std::string> notices) {
+  std::string status = settings::FormatSettings(settings);
   std::ranges::replace(status, '\n', ' ');
   for (const std::string& notice : notices) status.append("\n").append(notice);
   return status;

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
 
 namespace tailfin::agent {
 
@@ -22,7 +22,7 @@ std::string ExpectedHome(const std::string& home);
 bool HasPassiveMark(const std::string& home);
 
 // The STATUS of format/wire/link.hpp.
-std::string FormatStatus(const wire::Settings& settings, std::span<const std::string> notices);
+std::string FormatStatus(const settings::Settings& settings, std::span<const std::string> notices);
 // These two name the cause in errno.
 std::string Failure(const std::string& action);
 std::string DescribeMissingDaemon(const std::string& home);

@@ -4,7 +4,7 @@
 
 #include "agent/core/quick_emit.hpp"
 #include "agent/core/triggers.hpp"
-#include "format/wire/pattern.hpp"
+#include "common/settings/pattern.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -83,9 +83,9 @@ EventType* RegisterType(const TypeSpec& spec, std::span<const FieldSpec> fields)
 }
 
 bool IsSelected(std::string_view pattern, std::string_view name, bool is_off_by_default) {
-  if (!wire::MatchesPattern(pattern, name)) return false;
+  if (!settings::MatchesPattern(pattern, name)) return false;
   bool is_named = !is_off_by_default;
-  wire::MatchesPatternBy(pattern, [&](std::string_view glob) {
+  settings::MatchesPatternBy(pattern, [&](std::string_view glob) {
     is_named = is_named || glob == name;
     return false;
   });

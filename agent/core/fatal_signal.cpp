@@ -199,7 +199,9 @@ void Refit(int signal) {
 
 class FatalSignals final : public Component {
  public:
-  void Configure(const wire::Settings& /*settings*/) override { HookFaults(wire::Level::kFull); }
+  void Configure(const settings::Settings& /*settings*/) override {
+    HookFaults(wire::Level::kFull);
+  }
   void Stop() override { UnhookFaults(); }
 
   // A JVM's own calls do not pass through the hooks, so nothing tells us of its handlers.

@@ -112,7 +112,7 @@ void NoteInFaultArea(const siginfo_t& info, const ucontext_t& context, bool is_f
     record->time = wire::ReadNanos(CLOCK_REALTIME);
     prctl(PR_GET_NAME, record->thread_name);
     std::span<uint64_t> frames = record->frames;
-    record->is_truncated = !WalkAddresses(wire::Registers::Of(context), frames);
+    record->is_truncated = !WalkAddresses(walk::Registers::Of(context), frames);
     record->depth = frames.size();
   }
   record->state = is_fatal ? FaultRecord::kFatal : FaultRecord::kInHandler;

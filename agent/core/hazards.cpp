@@ -7,7 +7,7 @@
 
 #include "agent/core/os_threads.hpp"
 #include "agent/native/imports.hpp"
-#include "format/wire/pattern.hpp"
+#include "common/settings/pattern.hpp"
 
 // Each has an address only if its runtime is in the process.
 [[gnu::weak]] void MarkOfThreadSanitizer() asm("__tsan_init");
@@ -82,7 +82,7 @@ bool HasSanitizerLinkedIn() {
 bool IsSkipped(const std::string& pattern) {
   if (pattern.empty()) return false;
   const auto fits = [&](std::string_view path) {
-    return wire::MatchesPattern(pattern, path.substr(path.rfind('/') + 1));
+    return settings::MatchesPattern(pattern, path.substr(path.rfind('/') + 1));
   };
   const auto* const path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   return path != nullptr && fits(path);
@@ -139,7 +139,7 @@ Allowance AllowanceUnderLimits() {
   return least;
 }
 
-Allowance Survey(const wire::Settings& settings, bool is_attach, bool has_own_events) {
+Allowance Survey(const settings::Settings& settings, bool is_attach, bool has_own_events) {
   if (!is_attach && IsSkipped(settings.skip)) return Nothing("--skip names the program");
 
   const ThreadStatus status;
@@ -180,7 +180,7 @@ int64_t CountCheckedFilters() {
 }
 
 // systemd's usual filter kills for this call, and for no other of the agent's.
-bool MayOpenPerfEvents(const wire::Settings& settings) {
+bool MayOpenPerfEvents(const settings::Settings& settings) {
   return ThreadStatus().filters() <= std::max<int64_t>(settings.checked_perf_filters, 0);
 }
 

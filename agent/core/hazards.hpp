@@ -6,7 +6,8 @@
 
 #include <string_view>
 
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
+#include "format/wire/layout.hpp"
 
 namespace tailfin::agent {
 
@@ -22,7 +23,7 @@ struct Allowance {
 };
 
 // `has_own_events` if the process is a JVM or uses the API, and so has asked to be recorded.
-Allowance Survey(const wire::Settings& settings, bool is_attach, bool has_own_events);
+Allowance Survey(const settings::Settings& settings, bool is_attach, bool has_own_events);
 // By this one limit alone.
 Allowance AllowanceUnder(int resource, rlim_t limit);
 Allowance AllowanceUnderLimits();
@@ -34,6 +35,6 @@ bool MayHandleSignals();
 void NoteHarmlessFilter();
 // For the next program's `checked-filters`; -1 if that needs no change.
 int64_t CountCheckedFilters();
-bool MayOpenPerfEvents(const wire::Settings& settings);
+bool MayOpenPerfEvents(const settings::Settings& settings);
 
 }  // namespace tailfin::agent

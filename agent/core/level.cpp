@@ -44,7 +44,8 @@ constinit Mark mark{};
 // A Turn guards these.
 pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
 constinit Arrival arrival;
-constinit wire::Settings* settings = nullptr;  // The link has newer ones while its thread lives.
+constinit settings::Settings* settings =
+    nullptr;  // The link has newer ones while its thread lives.
 constinit const std::string* startup_notice = nullptr;
 
 // No signal handler or cancellation can find the lock held by its own thread.
@@ -95,7 +96,7 @@ bool CanListModules() {
 }
 
 // With no daemon yet, the agent is passive until one comes.
-Level LevelOfSettings(const wire::Settings& wanted) {
+Level LevelOfSettings(const settings::Settings& wanted) {
   return wire::LevelFor(wanted, wanted.home.empty() || HasPassiveMark(wanted.home));
 }
 
@@ -223,10 +224,11 @@ void ContinueInChild() {
 
 void ReadEnvironment() {
   if (settings != nullptr) return;
-  settings = new wire::Settings;
+  settings = new settings::Settings;
   settings->home = ReadHomeFromEnvironment();
   const char* const inherited = secure_getenv("TAILFIN_SETTINGS");
-  const std::string error = wire::ApplyOptions(inherited != nullptr ? inherited : "", *settings);
+  const std::string error =
+      settings::ApplyOptions(inherited != nullptr ? inherited : "", *settings);
   if (!error.empty()) startup_notice = new std::string("TAILFIN_SETTINGS is ignored: " + error);
 }
 
@@ -253,8 +255,8 @@ std::string Enter(std::string_view options, std::optional<Level> asked, const Oc
         options, occasion.needs_daemon ? StartMode::kAttach : StartMode::kLaunch);
   }
   ReadEnvironment();
-  wire::Settings other = *settings;
-  if (std::string error = wire::ApplyOptions(options, other); !error.empty()) return error;
+  settings::Settings other = *settings;
+  if (std::string error = settings::ApplyOptions(options, other); !error.empty()) return error;
   if (is_sandboxed && !occasion.needs_daemon) return "the process has set up a sandbox";
   const Allowance allowance = Survey(other, occasion.needs_daemon, has_own_events);
   is_sandboxed = allowance.hazard == Hazard::kSandbox;
@@ -345,7 +347,7 @@ void Leave() {
   HookImports(false);
   if (settings != nullptr) {
     // The next attach begins from the defaults, but for the buffer, which a process keeps.
-    const wire::Settings earlier = std::exchange(*settings, {});
+    const settings::Settings earlier = std::exchange(*settings, {});
     settings->home = earlier.home;
     settings->buffer_size = earlier.buffer_size;
   }

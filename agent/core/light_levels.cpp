@@ -12,6 +12,7 @@
 #include "agent/core/sampler.hpp"
 #include "agent/core/signal_stack.hpp"
 #include "agent/core/thread_life.hpp"
+#include "format/wire/link.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -36,11 +37,11 @@ class Socket {
   const int descriptor_;
 };
 
-std::string StatusOf(const wire::Settings& settings, const Occasion& occasion) {
+std::string StatusOf(const settings::Settings& settings, const Occasion& occasion) {
   return FormatStatus(settings, std::span(&occasion.notice, occasion.notice.empty() ? 0 : 1));
 }
 
-void StartRecording(Stream& stream, const wire::Settings& settings, bool is_starting) {
+void StartRecording(Stream& stream, const settings::Settings& settings, bool is_starting) {
   own_stream = &stream;
   stream.wait_when_full = settings.wait_when_full;
   SelectEvents(settings.events);
@@ -51,7 +52,7 @@ void StartRecording(Stream& stream, const wire::Settings& settings, bool is_star
 
 }  // namespace
 
-std::string BeginPassive(wire::Settings& settings, const Occasion& occasion) {
+std::string BeginPassive(settings::Settings& settings, const Occasion& occasion) {
   const Socket socket(settings.home);
   if (!socket.is_connected() && occasion.needs_daemon) return DescribeMissingDaemon(settings.home);
   const int area = OpenFaultArea(ExpectedHome(settings.home));
@@ -65,7 +66,8 @@ std::string BeginPassive(wire::Settings& settings, const Occasion& occasion) {
   return "";
 }
 
-std::string BeginSampling(wire::Settings& settings, size_t pool_size, const Occasion& occasion) {
+std::string BeginSampling(settings::Settings& settings, size_t pool_size,
+                          const Occasion& occasion) {
   const Socket socket(settings.home);
   if (!socket.is_connected()) return DescribeMissingDaemon(settings.home);
   Stream* const stream = Stream::Create(pool_size);
@@ -86,7 +88,7 @@ std::string BeginSampling(wire::Settings& settings, size_t pool_size, const Occa
   return "";
 }
 
-void ContinueSampling(Stream& stream, const wire::Settings& settings) {
+void ContinueSampling(Stream& stream, const settings::Settings& settings) {
   StartRecording(stream, settings, false);
 }
 

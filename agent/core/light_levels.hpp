@@ -7,7 +7,7 @@
 #include <string>
 
 #include "agent/core/stream.hpp"
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
 
 namespace tailfin::agent {
 
@@ -21,10 +21,10 @@ struct Occasion {
 
 // These give what went wrong, or nothing. A passive agent that needs no daemon waits for one that
 // starts later, and finds it by its memory.
-std::string BeginPassive(wire::Settings& settings, const Occasion& occasion);
-std::string BeginSampling(wire::Settings& settings, size_t pool_size, const Occasion& occasion);
+std::string BeginPassive(settings::Settings& settings, const Occasion& occasion);
+std::string BeginSampling(settings::Settings& settings, size_t pool_size, const Occasion& occasion);
 // With the stream that the link thread has left.
-void ContinueSampling(Stream& stream, const wire::Settings& settings);
+void ContinueSampling(Stream& stream, const settings::Settings& settings);
 
 // Whether the daemon has been told to stop recording.
 bool IsLightLevelDetached();

@@ -22,7 +22,7 @@ constexpr int kWakeSignal = SIGSTKFLT;
 
 }  // namespace
 
-bool Link::CopySettingsInChild(wire::Settings& settings) const {
+bool Link::CopySettingsInChild(settings::Settings& settings) const {
   const Inheritance& inheritance = *inheritance_.load(std::memory_order_acquire);
   settings = inheritance.settings;
   return !inheritance.detached;
@@ -32,7 +32,7 @@ void Link::PublishSettings() {
   delete inheritance_.exchange(new Inheritance{settings_, detached_}, std::memory_order_release);
 }
 
-std::string Link::StartThread(const wire::Settings& settings, const std::string& notice,
+std::string Link::StartThread(const settings::Settings& settings, const std::string& notice,
                               StartMode mode) {
   settings_ = settings;
   first_notice_ = notice;
@@ -202,7 +202,7 @@ void Link::ReadMessages() {
     const wire::Message message = wire::ReceiveMessage(socket_);
     if (message.hung_up) Disconnect();
     if (message.text.empty()) return;
-    const auto [word, argument] = wire::SplitAt(' ', message.text);
+    const auto [word, argument] = SplitAt(' ', message.text);
     if (word == "detach") {
       Detach();
       Send("ok " + Status(), -1);
@@ -220,13 +220,13 @@ void Link::ReadMessages() {
 }
 
 std::string Link::FollowOrder(std::string_view options, bool resumes) {
-  const wire::Settings earlier = settings_;
+  const settings::Settings earlier = settings_;
   const bool was_detached = detached_;
   std::string error = Change(options);
   if (!error.empty() || (detached_ && !resumes)) return error;
   detached_ = false;
   // Settings that are in force already are not this request's fault.
-  if (wire::FormatSettings(earlier) != wire::FormatSettings(settings_)) refusal_ = &error;
+  if (settings::FormatSettings(earlier) != settings::FormatSettings(settings_)) refusal_ = &error;
   Configure();
   refusal_ = nullptr;
   if (error.empty()) return "";
@@ -236,8 +236,8 @@ std::string Link::FollowOrder(std::string_view options, bool resumes) {
 }
 
 std::string Link::Change(std::string_view options) {
-  wire::Settings changed = settings_;
-  if (std::string error = wire::ApplyOptions(options, changed); !error.empty()) return error;
+  settings::Settings changed = settings_;
+  if (std::string error = settings::ApplyOptions(options, changed); !error.empty()) return error;
   changed.home = Absolute(changed.home);
   if (stream_ != nullptr && changed.home != settings_.home) {
     pollfd daemon{socket_, POLLRDHUP, 0};

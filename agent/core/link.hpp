@@ -19,7 +19,7 @@ class Link {
 
   // Other threads call these three, one at a time. The first two hand over settings, wait for the
   // link thread's answer, and give what went wrong. `notice` may be empty.
-  std::string StartThread(const wire::Settings& settings, const std::string& notice,
+  std::string StartThread(const settings::Settings& settings, const std::string& notice,
                           StartMode mode);
   std::string Ask(std::string_view options, StartMode mode);
   // Gives the stream, if there is one. Only one that goes on has the sampling level in its header.
@@ -27,10 +27,10 @@ class Link {
   void Wake() const;
 
   // While there is no link thread.
-  const wire::Settings& settings() const { return settings_; }
+  const settings::Settings& settings() const { return settings_; }
   bool is_detached() const { return detached_; }
   // False if the parent was detached.
-  bool CopySettingsInChild(wire::Settings& settings) const;
+  bool CopySettingsInChild(settings::Settings& settings) const;
 
   // On the link thread.
   bool Send(std::string_view message, int descriptor) const;
@@ -69,13 +69,13 @@ class Link {
   std::string Status() const;
   void PublishSettings();
 
-  wire::Settings settings_;
+  settings::Settings settings_;
   bool detached_ = false;
   std::string first_notice_;
   // What a forked child inherits. fork copies memory at one instant, and the release store in
   // PublishSettings comes after the new copy is whole and before the old one is freed.
   struct Inheritance {
-    wire::Settings settings;
+    settings::Settings settings;
     bool detached;
   };
   std::atomic<const Inheritance*> inheritance_{nullptr};

@@ -41,7 +41,7 @@ constinit std::atomic<int> running_handlers{0};
 // SetSampleWeights stores these before any timer is armed; the handler loads them. A sample that
 // straddles a change gets the old weight or the new.
 constinit std::atomic<EventType*> cpu_sample{nullptr}, counter_sample{nullptr};
-constinit std::atomic<const wire::Counter*> counter{nullptr};
+constinit std::atomic<const settings::Counter*> counter{nullptr};
 constinit std::atomic<int64_t> counter_period{0};
 constinit std::atomic<bool> fine_clock{false};
 constinit std::atomic<std::atomic<PerfRole>*> perf_roles{nullptr};  // By descriptor.
@@ -122,7 +122,7 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
     EmitCpuSample(writer, context, CpuInterval());
     return;
   }
-  const wire::Counter* const sampled = counter;
+  const settings::Counter* const sampled = counter;
   EventType* const type = counter_sample;
   if (role != PerfRole::kCounter || sampled == nullptr || type == nullptr || !writer.IsThreadOn())
     return;
@@ -158,7 +158,7 @@ bool IsSignalStackNearlyFull(const ucontext_t& context) {
 
 // Of this thread, and of the kind that is being counted; 0 if no such kind is.
 [[gnu::noinline]] int64_t CountFaults() {
-  const wire::Counter* const sampled = counter;
+  const settings::Counter* const sampled = counter;
   if (sampled == nullptr || sampled->type != PERF_TYPE_SOFTWARE) return 0;
   rusage usage{};
   SystemCall(SYS_getrusage, RUSAGE_THREAD, &usage);
@@ -198,7 +198,7 @@ void ForgetParentsSamples() {
   account = {};  // The child's timers count from 0 again.
 }
 
-void SetSampleWeights(const wire::Settings& settings, bool has_fine_clock) {
+void SetSampleWeights(const settings::Settings& settings, bool has_fine_clock) {
   using wire::FieldKind;
   constexpr uint32_t kFlags = wire::kHasStack | wire::kIsSample;
   cpu_sample = RegisterType({"jdk.ExecutionSample", "Method Profiling Sample", kFlags},

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <cstdint>
 
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
 
 namespace tailfin::agent {
 
@@ -18,7 +18,7 @@ void ForgetParentsSamples();  // In a forked child.
 
 // Says what the signals stand for. `has_fine_clock` if perf events do the CPU sampling, and timers
 // only add the time that those cannot see: the kernel's. The interval is wire::Header's.
-void SetSampleWeights(const wire::Settings& settings, bool has_fine_clock);
+void SetSampleWeights(const settings::Settings& settings, bool has_fine_clock);
 
 // While the daemon has ordered no samples, timers go on at this interval to hear the next order.
 inline constexpr int64_t kIdleInterval = 100'000'000;

@@ -49,7 +49,7 @@ constinit thread_local uint64_t announced_in = 0;
 // The probes of every thread. Host threads come here only as they start and end.
 class Threads {
  public:
-  void Arm(const wire::Settings& settings) {
+  void Arm(const settings::Settings& settings) {
     const std::lock_guard lock(mutex_);
     DisarmAll();
     settings_ = settings;
@@ -217,7 +217,7 @@ class Threads {
       thread.clock_event = Open(id, PerfRole::kCpuClock);
       if (thread.clock_event < 0 && errno != ESRCH) {
         Notify("CPU sampling uses timers, which fire at most every " +
-               wire::detail::FormatInterval(wire::TimerResolution()) + ": " + Explain(errno));
+               settings::detail::FormatInterval(wire::TimerResolution()) + ": " + Explain(errno));
         wants_fine_clock_ = false;
         SetSampleWeights(settings_, false);
       }
@@ -258,7 +258,7 @@ class Threads {
   std::mutex mutex_;
   std::unordered_map<pid_t, Thread> threads_;
   std::vector<int> unused_events_;
-  wire::Settings settings_;
+  settings::Settings settings_;
   int signal_ = 0;
   bool has_link_ = false;
   bool wants_fine_clock_ = false;
@@ -286,7 +286,7 @@ void TellHazard() {
 
 class Sampler final : public Component {
  public:
-  void Configure(const wire::Settings& settings) override { StartSampling(settings, false); }
+  void Configure(const settings::Settings& settings) override { StartSampling(settings, false); }
   void Stop() override { StopSampling(); }
   void Tick() override { SampleNewThreads(); }
 };
@@ -298,7 +298,7 @@ constinit Sampler sampler;
 
 }  // namespace
 
-void StartSampling(const wire::Settings& settings, bool is_starting) {
+void StartSampling(const settings::Settings& settings, bool is_starting) {
   Stream::Live()->header().cpu_interval = settings.cpu_interval;
   if (settings.cpu_interval == 0 && settings.counter == nullptr) return StopSampling();
   if (sampling_hazard == wire::Hazard::kNone) {

@@ -3,13 +3,14 @@
 // Any thread may call these, but no signal handler.
 #pragma once
 
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
+#include "format/wire/layout.hpp"
 
 namespace tailfin::agent {
 
 // For the live stream. The link thread does this by itself, and only there are perf events used.
 // `is_starting` says that the caller is the only thread of a new program or process.
-void StartSampling(const wire::Settings& settings, bool is_starting);
+void StartSampling(const settings::Settings& settings, bool is_starting);
 // On return no timer is left, and the signal's action is what it was.
 void StopSampling();
 // Stops for good, and tells the daemon why it has to sample from outside.

@@ -6,7 +6,7 @@
 
 #include "agent/core/calls.hpp"
 #include "agent/core/signal_mask.hpp"
-#include "format/wire/pattern.hpp"
+#include "common/settings/pattern.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -24,10 +24,10 @@ bool IsSelected(const std::string& pattern) {
   const ErrnoKept errno_kept;
   JavaThread java;
   DescribeJavaThread(java);
-  if (java.id != 0) return wire::MatchesPattern(pattern, {java.name, java.name_size});
+  if (java.id != 0) return settings::MatchesPattern(pattern, {java.name, java.name_size});
   char name[16] = {};
   prctl(PR_GET_NAME, name);
-  return wire::MatchesOsThread(pattern, name);
+  return settings::MatchesOsThread(pattern, name);
 }
 
 void MarkAll(Stream& stream) {
@@ -40,7 +40,7 @@ void SetBit(ThreadSlot& slot, uint32_t bit, bool is_set) {
 
 }  // namespace
 
-void SelectThreads(Stream& stream, const wire::Settings& settings) {
+void SelectThreads(Stream& stream, const settings::Settings& settings) {
   // Each distinct pattern stays, since a thread may still be reading it.
   static auto& patterns = *new std::forward_list<std::string>;
   const auto found = std::ranges::find(patterns, settings.threads);
@@ -64,7 +64,7 @@ uint32_t CurrentState(CallStack& calls, const VirtualThread* newcomer) {
   if (pattern == nullptr || &calls == &current_thread->calls) {
     SetBit(slot, ThreadSlot::kUnselected, pattern != nullptr && !IsSelected(*pattern));
   } else if (newcomer != nullptr) {
-    SetBit(slot, ThreadSlot::kUnselected, !wire::MatchesPattern(*pattern, newcomer->name));
+    SetBit(slot, ThreadSlot::kUnselected, !settings::MatchesPattern(*pattern, newcomer->name));
   }
   SetBit(slot, ThreadSlot::kOutside, has_within && calls.within == 0);
   return slot.state;

@@ -5,14 +5,14 @@
 #pragma once
 
 #include "agent/core/call_stack.hpp"
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
 
 namespace tailfin::agent {
 
 class Stream;
 
 // On the link thread.
-void SelectThreads(Stream& stream, const wire::Settings& settings);
+void SelectThreads(Stream& stream, const settings::Settings& settings);
 // The same, from time to time, since threads change their names.
 void RecheckThreads(Stream& stream);
 

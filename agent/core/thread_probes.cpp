@@ -33,7 +33,7 @@ void DeleteTimer(int timer) {
   if (timer >= 0) syscall(SYS_timer_delete, timer);
 }
 
-int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const wire::Settings& settings) {
+int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const settings::Settings& settings) {
   const bool is_clock = role == PerfRole::kCpuClock;
   perf_event_attr attributes{};
   attributes.size = sizeof attributes;

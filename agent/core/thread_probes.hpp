@@ -17,7 +17,7 @@ int StartCpuTimer(pid_t thread, int signal, int64_t interval, int64_t delay, int
 void DeleteTimer(int timer);
 
 // On the link thread, whose descriptor it is.
-int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const wire::Settings& settings);
+int OpenPerfEvent(pid_t thread, int signal, PerfRole role, const settings::Settings& settings);
 void ClosePerfEvent(int descriptor);
 
 }  // namespace tailfin::agent

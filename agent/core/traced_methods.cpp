@@ -16,7 +16,7 @@ constinit std::atomic<wire::Ticks> detail::shortest_call{0};
 
 namespace {
 
-wire::MethodName NameOf(const TracedMethod& method) {
+settings::MethodName NameOf(const TracedMethod& method) {
   return {method.language, method.holder, method.name};
 }
 
@@ -34,11 +34,11 @@ void MakeRoomFor(uint32_t number) {
 
 class MethodTable {
  public:
-  TracedMethod* Define(const wire::MethodName& name, std::string_view descriptor,
+  TracedMethod* Define(const settings::MethodName& name, std::string_view descriptor,
                        uint32_t modifiers) {
-    const bool is_java = name.language == wire::Language::kJava;
+    const bool is_java = name.language == settings::Language::kJava;
     const std::string holder =
-        is_java ? wire::NormalizeJava(name.holder) : std::string(name.holder);
+        is_java ? settings::NormalizeJava(name.holder) : std::string(name.holder);
     const std::lock_guard lock(mutex_);
     if (const auto known = by_name_.find({holder, name.name, descriptor});
         known != by_name_.end()) {
@@ -66,7 +66,7 @@ class MethodTable {
     return by_name_[{method->holder, method->name, method->descriptor}] = method;
   }
 
-  void Follow(const wire::Settings& settings) {
+  void Follow(const settings::Settings& settings) {
     const std::lock_guard lock(mutex_);
     settings_ = settings;
     for (const auto& [name, method] : by_name_) method->roles = RolesOf(*method);
@@ -77,7 +77,7 @@ class MethodTable {
 
  private:
   uint32_t RolesOf(const TracedMethod& method) const {
-    const wire::Spellings spellings(NameOf(method));
+    const settings::Spellings spellings(NameOf(method));
     uint32_t roles = TriggersOf(spellings);
     if (!OnlyCountCalls(roles) || spellings.Fit(settings_.trace)) {
       roles |= TracedMethod::kRecorded;
@@ -90,7 +90,7 @@ class MethodTable {
   std::mutex mutex_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, TracedMethod*>
       by_name_;
-  wire::Settings settings_;
+  settings::Settings settings_;
 };
 
 // Made before any probe is placed, and again in a forked child while that has one thread.
@@ -98,7 +98,7 @@ constinit MethodTable* table = nullptr;
 
 class Tracing final : public Component {
  public:
-  void Configure(const wire::Settings& settings) override {
+  void Configure(const settings::Settings& settings) override {
     Stream& stream = *Stream::Live();
     if (table == nullptr) table = new MethodTable;
     detail::recent_stream = &stream;
@@ -112,7 +112,7 @@ class Tracing final : public Component {
     SelectThreads(stream, settings);
     // Nothing else could ever resume them.
     const bool can_resume = std::ranges::any_of(settings.triggers, [](const auto& trigger) {
-      return (trigger.actions & (wire::kSuspendThread | wire::kResumeThread)) != 0;
+      return (trigger.actions & (settings::kSuspendThread | settings::kResumeThread)) != 0;
     });
     if (can_resume) return;
     stream.layout().ForEachSlot(
@@ -138,7 +138,7 @@ constinit Tracing tracing;
 
 }  // namespace
 
-TracedMethod* DefineTracedMethod(const wire::MethodName& name, std::string_view descriptor,
+TracedMethod* DefineTracedMethod(const settings::MethodName& name, std::string_view descriptor,
                                  uint32_t modifiers) {
   return table->Define(name, descriptor, modifiers);
 }

@@ -1,4 +1,5 @@
 #include "agent/core/triggers.hpp"
+#include "format/wire/trigger_firing.hpp"
 
 #include <bit>
 #include <forward_list>
@@ -6,12 +7,12 @@
 namespace tailfin::agent {
 namespace {
 
-using wire::Condition;
+using settings::Condition;
 using wire::ThreadSlot;
 
 // Never freed, since a thread may still be reading it.
 struct Armed {
-  wire::Trigger trigger;
+  settings::Trigger trigger;
   uint64_t key;
   wire::Ticks threshold;
 };
@@ -21,7 +22,7 @@ struct Armed {
 constinit std::array<std::atomic<const Armed*>, wire::kMaxTriggers> armed{};
 constinit std::atomic<EventType*> firing_type{nullptr};
 
-const Armed& Intern(const Stream& stream, const wire::Trigger& trigger) {
+const Armed& Intern(const Stream& stream, const settings::Trigger& trigger) {
   static auto& known = *new std::forward_list<Armed>;
   const uint64_t key = wire::KeyOf(trigger);
   const auto found = std::ranges::find(known, key, &Armed::key);
@@ -43,12 +44,12 @@ uint32_t Select(uint32_t triggers, const Test& test) {
 
 wire::TriggerState& StateAt(int place) { return current_thread->stream->header().triggers[place]; }
 
-void Meet(const wire::Trigger& trigger, int place, const Scene& scene) {
+void Meet(const settings::Trigger& trigger, int place, const Scene& scene) {
   wire::TriggerState& state = StateAt(place);
   if (!wire::TryToFire(trigger, state, wire::SteadyNow())) return;
   ThreadSlot& slot = *scene.calls.slot;
-  if ((trigger.actions & wire::kSuspendThread) != 0) slot.state |= ThreadSlot::kSuspended;
-  if ((trigger.actions & wire::kResumeThread) != 0) slot.state &= ~ThreadSlot::kSuspended;
+  if ((trigger.actions & settings::kSuspendThread) != 0) slot.state |= ThreadSlot::kSuspended;
+  if ((trigger.actions & settings::kResumeThread) != 0) slot.state &= ~ThreadSlot::kSuspended;
   if (trigger.OnlySwitches()) return;
 
   Circumstances circumstances{scene.writer.Now(), 0, scene.stack};
@@ -65,7 +66,7 @@ void Meet(const wire::Trigger& trigger, int place, const Scene& scene) {
 
 }  // namespace
 
-void ArmTriggers(Stream& stream, const wire::Settings& settings) {
+void ArmTriggers(Stream& stream, const settings::Settings& settings) {
   if (!settings.triggers.empty()) {
     firing_type = RegisterType({wire::kTriggerEventName, "Trigger", wire::kHasStack},
                                {{"condition", wire::FieldKind::kString}});
@@ -74,7 +75,8 @@ void ArmTriggers(Stream& stream, const wire::Settings& settings) {
   auto& states = stream.header().triggers;
   std::vector<const Armed*> wanted;
   wanted.reserve(settings.triggers.size());
-  for (const wire::Trigger& trigger : settings.triggers) wanted.push_back(&Intern(stream, trigger));
+  for (const settings::Trigger& trigger : settings.triggers)
+    wanted.push_back(&Intern(stream, trigger));
   // One that stays keeps its place, and so its counts.
   for (size_t place = 0; place < armed.size(); ++place) {
     const Armed* const entry = armed[place];
@@ -91,7 +93,7 @@ void ArmTriggers(Stream& stream, const wire::Settings& settings) {
   }
 }
 
-uint32_t TriggersOf(const wire::Spellings& method) {
+uint32_t TriggersOf(const settings::Spellings& method) {
   return Select(wire::kTriggerBits, [&](const Armed& entry, int /*place*/) {
     return entry.trigger.WatchesMethods() && method.Fit(entry.trigger.subject);
   });
@@ -100,14 +102,14 @@ uint32_t TriggersOf(const wire::Spellings& method) {
 uint32_t TriggersOfEvent(std::string_view type_name) {
   return Select(wire::kTriggerBits, [&](const Armed& entry, int /*place*/) {
     return entry.trigger.condition == Condition::kEvent && type_name != wire::kTriggerEventName &&
-           wire::MatchesPattern(entry.trigger.subject, type_name);
+           settings::MatchesPattern(entry.trigger.subject, type_name);
   });
 }
 
 bool WantsStackOfThrow(uint32_t triggers) {
   return Select(triggers, [](const Armed& entry, int /*place*/) {
            return entry.trigger.condition == Condition::kThrows &&
-                  (entry.trigger.actions & wire::kTakeStack) != 0;
+                  (entry.trigger.actions & settings::kTakeStack) != 0;
          }) != 0;
 }
 

@@ -7,9 +7,9 @@
 namespace tailfin::agent {
 
 // On the link thread, before methods and event types get their bits.
-void ArmTriggers(Stream& stream, const wire::Settings& settings);
+void ArmTriggers(Stream& stream, const settings::Settings& settings);
 // A bit for each armed trigger that watches it.
-uint32_t TriggersOf(const wire::Spellings& method);
+uint32_t TriggersOf(const settings::Spellings& method);
 uint32_t TriggersOfEvent(std::string_view type_name);
 // Whether one of these is to record the stack of a call that throws.
 bool WantsStackOfThrow(uint32_t triggers);

@@ -6,7 +6,7 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/os_threads.hpp"
-#include "format/wire/pattern.hpp"
+#include "common/settings/pattern.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -18,14 +18,14 @@ bool FitsAnyThread(std::string_view pattern) {
   if (const JavaThreadMatcher fits = java_matcher; fits != nullptr && fits(pattern)) return true;
   return std::ranges::any_of(ListOtherThreads(), [&](pid_t thread) {
     const std::string name = OsNameOf(thread);
-    return name != kWorkerThreadName && wire::MatchesOsThread(pattern, name);
+    return name != kWorkerThreadName && settings::MatchesOsThread(pattern, name);
   });
 }
 
 class UnmatchedThreads final : public Component {
  public:
   // At launch the threads are yet to start. An attach gives its settings a second time.
-  void Configure(const wire::Settings& settings) override {
+  void Configure(const settings::Settings& settings) override {
     if (std::exchange(is_first_, false)) return;
     const size_t hash = std::hash<std::string>()(settings.threads);
     if (std::exchange(judged_hash_, hash) == hash || settings.threads.empty()) return;

@@ -10,7 +10,7 @@
 #include "agent/core/arrival.hpp"
 #include "agent/core/level.hpp"
 #include "agent/core/signal_mask.hpp"
-#include "format/wire/loader_check.hpp"
+#include "common/process/sandbox/loader_check.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -34,7 +34,7 @@ bool CanLoadAgent(NextProgram program, char* const* environment) {
   int cancel_state = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   const bool is_old =
-      program.name != nullptr && wire::HasOldLoader(program.name, program.is_searched_for);
+      program.name != nullptr && sandbox::HasOldLoader(program.name, program.is_searched_for);
   pthread_setcancelstate(cancel_state, nullptr);
   if (is_old) return false;
   const long library = SystemCall(SYS_openat, AT_FDCWD, OwnLibraryPath(), O_RDONLY | O_CLOEXEC);

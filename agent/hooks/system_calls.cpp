@@ -12,7 +12,7 @@
 #include "agent/core/thread_life.hpp"
 #include "agent/hooks/calls.hpp"
 #include "agent/hooks/table.hpp"
-#include "format/wire/seccomp.hpp"
+#include "common/process/sandbox/seccomp.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -43,11 +43,11 @@ template <class Call>
 long AddFilter(long program, const Call& call) {
   const std::span<const sock_filter> filter = FilterAt(program);
   if (filter.empty()) return call();
-  if (wire::FindHarmedCall(filter)) {
+  if (sandbox::FindHarmedCall(filter)) {
     StepBackForSandbox();
     return call();
   }
-  if (wire::MayPunish(filter, SYS_perf_event_open)) StopOpeningPerfEvents();
+  if (sandbox::MayPunish(filter, SYS_perf_event_open)) StopOpeningPerfEvents();
   return CallForWholeProcess([&] {
     const long result = call();
     if (result >= 0) NoteHarmlessFilter();

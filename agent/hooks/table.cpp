@@ -43,7 +43,7 @@ std::vector<ImportHook> ListImportHooks() {
 
 class LateModules final : public Component {
  public:
-  void Configure(const wire::Settings& /*settings*/) override {}
+  void Configure(const settings::Settings& /*settings*/) override {}
   void Stop() override {}
   void Tick() override {
     if (++ticks_ % 8 == 0) RefreshImports();

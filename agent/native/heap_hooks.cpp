@@ -154,7 +154,7 @@ std::vector<ImportHook> ChooseHooks(const LibraryFunction& allocator, bool watch
 
 class HeapHooks final : public Component {
  public:
-  void Configure(const wire::Settings& settings) override {
+  void Configure(const settings::Settings& settings) override {
     countdown.is_agents = true;
     AllocationSettings wanted = AllocationSettings::Of(settings, wire::Heap::kNative);
     if (wanted.interval == 0) return Stop();

@@ -88,7 +88,7 @@ std::vector<ImportHook> ChooseHooks() {
 
 class LockHooks final : public Component {
  public:
-  void Configure(const wire::Settings& settings) override {
+  void Configure(const settings::Settings& settings) override {
     using wire::FieldKind;
     if (!settings.lock_threshold) return Stop();
     wait_type = RegisterType(

@@ -57,7 +57,7 @@ std::string_view BytesFrom(uint64_t address, uint64_t bias, Segments segments) {
 
 std::string_view FindBuildId(std::string_view bytes) {
   const auto padding = [](uint32_t size) { return -size % 4; };
-  for (wire::CfiReader notes(bytes, 0); !notes.empty();) {
+  for (walk::CfiReader notes(bytes, 0); !notes.empty();) {
     const auto name_size = notes.Fixed<uint32_t>();
     const auto size = notes.Fixed<uint32_t>();
     const auto type = notes.Fixed<uint32_t>();
@@ -80,7 +80,7 @@ void Describe(std::string_view path, uint64_t bias, Segments segments, NativeMod
       if (module.end == 0) module.begin = bias + segment.p_vaddr;
       module.end = bias + segment.p_vaddr + segment.p_memsz;
     } else if (segment.p_type == PT_GNU_EH_FRAME) {
-      module.table = wire::UnwindTable::FromHeader(segment.p_vaddr, bytes_from);
+      module.table = walk::UnwindTable::FromHeader(segment.p_vaddr, bytes_from);
     } else if (segment.p_type == PT_NOTE && module.build_id.empty()) {
       module.build_id = FindBuildId(bytes_from(segment.p_vaddr).substr(0, segment.p_filesz));
     }
@@ -193,7 +193,7 @@ const NativeModule* ModuleFinder::Find(uint64_t address) {
       return std::string_view(reinterpret_cast<const char*>(at),
                               module.Contains(at) ? module.end - at : 0);
     };
-    module.table = wire::UnwindTable::FromHeader(
+    module.table = walk::UnwindTable::FromHeader(
         reinterpret_cast<uint64_t>(object.dlfo_eh_frame) - module.bias, bytes_from);
   }
   if (module.begin == getauxval(AT_BASE)) module.entry = header.e_entry;

@@ -14,14 +14,14 @@
 
 #include "agent/core/writer.hpp"
 #include "agent/patch/return_sites.hpp"
-#include "format/wire/unwind.hpp"
+#include "common/walk/native/unwind.hpp"
 
 namespace tailfin::agent {
 
 inline constexpr size_t kMaxBuildIdSize = 64;
 
 // The views point into the module and the loader. `cache_id` is its trace id.
-struct NativeModule : wire::LoadedCode {
+struct NativeModule : walk::LoadedCode {
   std::string_view path;
   std::string_view build_id;  // Raw bytes.
   bool is_permanent = false;

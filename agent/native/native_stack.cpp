@@ -6,10 +6,10 @@
 namespace tailfin::agent {
 namespace {
 
-constinit wire::RuleCache rules;
+constinit walk::RuleCache rules;
 
 template <bool kFollowsGeneratedCode>
-wire::WalkEnd Walk(Writer& writer, wire::Registers& registers, StackBuffer& stack,
+walk::WalkEnd Walk(Writer& writer, walk::Registers& registers, StackBuffer& stack,
                    uint64_t vm_address) {
   WakeDaemonForNewModules();
   ModuleFinder modules;
@@ -27,28 +27,28 @@ wire::WalkEnd Walk(Writer& writer, wire::Registers& registers, StackBuffer& stac
     }
     return stack.Push(wire::Frame::OfAddress(announced, address - module->bias, kind));
   };
-  return wire::WalkStack(registers, modules, memory, rules, visit);
+  return walk::WalkStack(registers, modules, memory, rules, visit);
 }
 
 [[gnu::constructor(150)]] void InstallWalkers() {
   SetSampleWalker([](Writer& writer, const ucontext_t& context, StackBuffer& stack) {
-    WalkNativeStack(writer, wire::Registers::Of(context), stack);
+    WalkNativeStack(writer, walk::Registers::Of(context), stack);
   });
   SetCallerWalker([](Writer& writer, const void* frame_address, StackBuffer& stack) {
-    WalkNativeStack(writer, wire::Registers::OfCaller(frame_address), stack);
+    WalkNativeStack(writer, walk::Registers::OfCaller(frame_address), stack);
   });
 }
 
 }  // namespace
 
-void WalkNativeStack(Writer& writer, wire::Registers registers, StackBuffer& stack,
+void WalkNativeStack(Writer& writer, walk::Registers registers, StackBuffer& stack,
                      uint64_t vm_address) {
-  if (Walk<true>(writer, registers, stack, vm_address) != wire::WalkEnd::kComplete) {
+  if (Walk<true>(writer, registers, stack, vm_address) != walk::WalkEnd::kComplete) {
     stack.truncated = true;
   }
 }
 
-bool WalkAddresses(wire::Registers registers, std::span<uint64_t>& addresses) {
+bool WalkAddresses(walk::Registers registers, std::span<uint64_t>& addresses) {
   ModuleFinder modules;
   LiveStack memory(registers.sp);
   size_t count = 0;
@@ -57,15 +57,15 @@ bool WalkAddresses(wire::Registers registers, std::span<uint64_t>& addresses) {
     addresses[count++] = address;
     return true;
   };
-  const wire::WalkEnd end = wire::WalkStack(registers, modules, memory, rules, visit);
+  const walk::WalkEnd end = walk::WalkStack(registers, modules, memory, rules, visit);
   addresses = addresses.first(count);
-  return end == wire::WalkEnd::kComplete;
+  return end == walk::WalkEnd::kComplete;
 }
 
-wire::WalkEnd WalkToGeneratedCode(Writer& writer, wire::Registers& registers, StackBuffer& stack,
+walk::WalkEnd WalkToGeneratedCode(Writer& writer, walk::Registers& registers, StackBuffer& stack,
                                   uint64_t vm_address) {
-  const wire::WalkEnd end = Walk<false>(writer, registers, stack, vm_address);
-  return stack.truncated ? wire::WalkEnd::kLost : end;
+  const walk::WalkEnd end = Walk<false>(writer, registers, stack, vm_address);
+  return stack.truncated ? walk::WalkEnd::kLost : end;
 }
 
 }  // namespace tailfin::agent

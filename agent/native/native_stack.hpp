@@ -3,24 +3,24 @@
 #pragma once
 
 #include "agent/core/stack.hpp"
-#include "format/wire/unwind.hpp"
+#include "common/walk/native/unwind.hpp"
 
 namespace tailfin::agent {
 
 // Pushes every frame from `registers` to the thread's first, or marks the stack as truncated.
 // Generated code is followed by its frame pointers. Frames of the module that holds `vm_address`
 // are of the kind kVm.
-void WalkNativeStack(Writer& writer, wire::Registers registers, StackBuffer& stack,
+void WalkNativeStack(Writer& writer, walk::Registers registers, StackBuffer& stack,
                      uint64_t vm_address = 0);
 
 // The same, but gives kStopped at the first frame that is in no module, such as a Java method's,
 // and leaves that frame in `registers`. The stack is marked as truncated only if it is full, which
 // gives kLost.
-wire::WalkEnd WalkToGeneratedCode(Writer& writer, wire::Registers& registers, StackBuffer& stack,
+walk::WalkEnd WalkToGeneratedCode(Writer& writer, walk::Registers& registers, StackBuffer& stack,
                                   uint64_t vm_address = 0);
 
 // For an agent that has no stream. Shortens `addresses` to those of the frames, and gives true if
 // they reach the thread's first.
-bool WalkAddresses(wire::Registers registers, std::span<uint64_t>& addresses);
+bool WalkAddresses(walk::Registers registers, std::span<uint64_t>& addresses);
 
 }  // namespace tailfin::agent

@@ -4,12 +4,12 @@
 
 #include "agent/patch/hooks.hpp"
 #include "agent/patch/return_sites.hpp"
-#include "format/wire/unwind.hpp"
+#include "common/walk/native/unwind.hpp"
 
 namespace tailfin::agent {
 
 static_assert(offsetof(HookFrame, caller_fp) == 88 && offsetof(HookFrame, thunk) == 72);
-static_assert(kReturnSites == 32768 && wire::ReturnThunk::kExitHookSize == 512);
+static_assert(kReturnSites == 32768 && walk::ReturnThunk::kExitHookSize == 512);
 static_assert(offsetof(ReturnSites, real_returns) == 0);
 
 asm(R"(
@@ -112,7 +112,7 @@ asm(R"(
 
   .org .Lexit + 512, 0xcc
 
-  # Each is a wire::ReturnThunk, and its frame is empty. The return address is what RealReturnAt
+  # Each is a walk::ReturnThunk, and its frame is empty. The return address is what RealReturnAt
   # gives, or pc itself once the personality routine has put the real address back. Line by line:
   #   thunk = pc & -8
   #   if thunk->call != kCall, the result is pc
@@ -160,7 +160,7 @@ void DescribeCall(const HookFrame& frame, uint64_t function, ucontext_t& context
   registers[REG_RIP] = static_cast<greg_t>(function);
   registers[REG_RSP] = static_cast<greg_t>(frame.slot());
   registers[REG_RBP] = static_cast<greg_t>(frame.caller_fp);
-  registers[REG_RBX] = wire::Registers::kUnknown;
+  registers[REG_RBX] = walk::Registers::kUnknown;
 }
 
 // glibc rotates the saved pointer and mixes it with a guard from the thread's control block.

@@ -62,7 +62,8 @@ ProbeTable::Site* ProbeTable::FindOrMakeSite(Module& module, uint64_t address,
 bool ProbeTable::Bind(Site& site, const wire::FunctionPlan& function, const std::string& path) {
   site.name = function.name;
   if (function.role != wire::ProbeRole::kTrace) return true;
-  TracedMethod* const method = DefineTracedMethod({wire::Language::kNative, path, function.name});
+  TracedMethod* const method =
+      DefineTracedMethod({settings::Language::kNative, path, function.name});
   if (method == nullptr) return false;
   char result = function.signature.empty() ? char{wire::kUnknownValue} : function.signature[0];
   // An open call does not say which overload it is.

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "agent/core/growing.hpp"
-#include "format/wire/return_thunk.hpp"
+#include "common/walk/native/return_thunk.hpp"
 
 namespace tailfin::agent {
 
@@ -23,7 +23,7 @@ struct ReturnSites {
 };
 
 extern "C" {
-[[gnu::visibility("hidden")]] extern const wire::ReturnThunk tailfin_return_thunks[kReturnSites];
+[[gnu::visibility("hidden")]] extern const walk::ReturnThunk tailfin_return_thunks[kReturnSites];
 // It is mapped before the first function is patched.
 [[gnu::visibility("hidden")]] extern Lazy<ReturnSites> tailfin_return_sites;
 }
@@ -37,7 +37,7 @@ extern "C" {
 }
 
 [[gnu::always_inline]] inline uint64_t RealReturnOf(uint64_t address_in_thunk) {
-  const size_t number = (address_in_thunk - ThunkAt(0)) / sizeof(wire::ReturnThunk);
+  const size_t number = (address_in_thunk - ThunkAt(0)) / sizeof(walk::ReturnThunk);
   return tailfin_return_sites.get()->real_returns[number];
 }
 

@@ -76,9 +76,9 @@ std::vector<std::string> Report(const std::vector<wire::Refusal>& refusals) {
 
 class NativeTracer final : public Component {
  public:
-  void Configure(const wire::Settings& settings) override {
+  void Configure(const settings::Settings& settings) override {
     running_hook = kAgentThread;
-    Follow(wire::ProbePatterns(settings, wire::Language::kNative), settings.values);
+    Follow(settings::ProbePatterns(settings, settings::Language::kNative), settings.values);
   }
 
   void Stop() override { Follow({}, false); }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/symbols/process_memory.hpp"
+#include "common/process/symbols/process_memory.hpp"
 
 namespace tailfin::daemon {
 

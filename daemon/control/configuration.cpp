@@ -4,11 +4,11 @@
 
 #include <filesystem>
 
-#include "daemon/log.hpp"
-#include "daemon/retention.hpp"
-#include "format/base/file.hpp"
-#include "format/toml/toml_file.hpp"
-#include "format/wire/units.hpp"
+#include "common/base/file.hpp"
+#include "common/base/toml/toml_file.hpp"
+#include "common/retention/retention.hpp"
+#include "common/settings/units.hpp"
+#include "daemon/runtime/log.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string NameOf(const toml::key& key) {
-  std::string name = wire::Lowercase(key.str());
+  std::string name = Lowercase(key.str());
   std::ranges::replace(name, '_', '-');
   return name;
 }
@@ -43,8 +43,8 @@ void Configuration::Reload() try {
     if (value.is_table()) Refuse(key.source(), "the daemon's settings have no [sections]");
     const std::string text = TextOf(value, false);
     if (name == "metrics") {
-      if (wire::Lowercase(text) == "on") Refuse(key.source(), "metrics: name a file, in quotes");
-      const bool is_off = text.empty() || wire::Lowercase(text) == "off";
+      if (Lowercase(text) == "on") Refuse(key.source(), "metrics: name a file, in quotes");
+      const bool is_off = text.empty() || Lowercase(text) == "off";
       metrics = is_off ? "" : fs::path(file()).parent_path() / text;
     } else if (const std::string hint = SetRetention(name, text, retention); !hint.empty()) {
       Refuse(key.source(), fmt::format("{} '{}': {}", name, text, hint));

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "daemon/repository/repository.hpp"
+#include "daemon/store/repository.hpp"
 #include "proto/control.pb.h"
 
 namespace tailfin::daemon {

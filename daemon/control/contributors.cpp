@@ -1,9 +1,9 @@
 #include "daemon/control/contributors.hpp"
 
+#include "daemon/features/jdk_events/importer.hpp"
+#include "daemon/features/patching/plan_service.hpp"
 #include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/process_facts.hpp"
-#include "daemon/jdk_events/importer.hpp"
-#include "daemon/patching/plan_service.hpp"
 
 namespace tailfin::daemon {
 

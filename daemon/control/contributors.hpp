@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/process/symbols/target_files.hpp"
 #include "daemon/ingest/chunk_series.hpp"
-#include "daemon/symbols/target_files.hpp"
 
 namespace tailfin::daemon {
 

@@ -4,9 +4,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "daemon/log.hpp"
-#include "format/base/error.hpp"
-#include "format/base/process_owner.hpp"
+#include "common/base/error.hpp"
+#include "common/process/process_owner.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/wire/clock.hpp"
 
 namespace tailfin::daemon {

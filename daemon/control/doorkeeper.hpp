@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "daemon/repository/repository.hpp"
+#include "daemon/store/repository.hpp"
 
 namespace tailfin::daemon {
 

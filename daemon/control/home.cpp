@@ -6,12 +6,12 @@
 
 #include <filesystem>
 
-#include "daemon/containers/agent_backlog.hpp"
-#include "daemon/containers/passive_mark.hpp"
-#include "daemon/log.hpp"
-#include "daemon/observe/processor_sampling.hpp"
-#include "daemon/symbols/target_files.hpp"
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
+#include "common/process/perf/processor_sampling.hpp"
+#include "common/process/symbols/target_files.hpp"
+#include "daemon/features/containers/agent_backlog.hpp"
+#include "daemon/features/containers/passive_mark.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/wire/agents_folder.hpp"
 #include "format/wire/link.hpp"
 

@@ -9,7 +9,7 @@
 
 #include <string>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 
 namespace tailfin::daemon {
 

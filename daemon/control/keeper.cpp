@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "daemon/log.hpp"
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::daemon {

@@ -11,7 +11,7 @@
 #include <map>
 #include <string>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 
 namespace tailfin::daemon {
 

@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "common/base/error.hpp"
+#include "common/process/procfs.hpp"
+#include "common/settings/probed_methods.hpp"
 #include "daemon/control/agent_mappings.hpp"
-#include "daemon/triggers/thread_states.hpp"
-#include "format/base/error.hpp"
-#include "format/base/procfs.hpp"
-#include "format/wire/probed_methods.hpp"
+#include "daemon/features/triggers/thread_states.hpp"
+#include "format/wire/link.hpp"
 #include "proto/control.pb.h"
 
 namespace tailfin::daemon {
@@ -21,10 +22,11 @@ void Deliver(LiveStream::OnAnswer& on_answer, const LiveStream::Answer& answer) 
 }
 
 // The patterns that only an agent can act on.
-std::vector<std::string> PatternsForAgent(const wire::Settings& settings) {
-  std::vector<std::string> patterns = wire::ProbePatterns(settings, wire::Language::kNative);
-  for (const wire::Trigger& trigger : settings.triggers) {
-    if (trigger.condition == wire::Condition::kEvent) patterns.push_back(trigger.subject);
+std::vector<std::string> PatternsForAgent(const settings::Settings& settings) {
+  std::vector<std::string> patterns =
+      settings::ProbePatterns(settings, settings::Language::kNative);
+  for (const settings::Trigger& trigger : settings.triggers) {
+    if (trigger.condition == settings::Condition::kEvent) patterns.push_back(trigger.subject);
   }
   return patterns;
 }
@@ -88,14 +90,13 @@ void LiveStream::Connect(Descriptor socket, std::string_view status) {
 
 void LiveStream::Join(const FollowRule& rule, std::string_view notices) {
   observer_->Widen(rule.reach);
-  for (; !notices.empty(); notices = wire::SplitAt('\n', notices).second) {
-    observer_->Notify(
-        std::string(wire::SplitAt('\n', notices).first));  // It has no buffer for them.
+  for (; !notices.empty(); notices = SplitAt('\n', notices).second) {
+    observer_->Notify(std::string(SplitAt('\n', notices).first));  // It has no buffer for them.
   }
   Begin(*rule.settings);
 }
 
-void LiveStream::Begin(const wire::Settings& settings, bool is_detached) {
+void LiveStream::Begin(const settings::Settings& settings, bool is_detached) {
   settings_ = settings;
   SetDetached(is_detached);
   TakeStatus("");
@@ -168,7 +169,7 @@ void LiveStream::ReadMessages() {
     const Descriptor descriptor(message.descriptor);
     if (message.hung_up) HangUp();
     if (message.text.empty()) return;
-    const auto [word, argument] = wire::SplitAt(' ', message.text);
+    const auto [word, argument] = SplitAt(' ', message.text);
     if (word != "ok" && word != "error") {
       for (const auto& contributor : contributors_)
         contributor->Receive(word, argument, descriptor);
@@ -215,9 +216,9 @@ void LiveStream::End(Moment moment) {
 }
 
 std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
-  auto [options, rest] = wire::SplitAt('\n', status);
-  wire::ApplyOptions(options, settings_);
-  repository_.SetSettings(id_, wire::FormatSettings(settings_), !memory_ && !is_detached_);
+  auto [options, rest] = SplitAt('\n', status);
+  settings::ApplyOptions(options, settings_);
+  repository_.SetSettings(id_, settings::FormatSettings(settings_), !memory_ && !is_detached_);
   std::vector<std::string> notices;
   for (const auto& contributor : contributors_) {
     contributor->Configure(is_detached() ? nullptr : &settings_);
@@ -225,8 +226,8 @@ std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
   }
   has_begun_ = true;
   if (!is_ending_) watcher_->Configure(is_detached() ? nullptr : &settings_);
-  for (; !rest.empty(); rest = wire::SplitAt('\n', rest).second) {
-    notices.emplace_back(wire::SplitAt('\n', rest).first);
+  for (; !rest.empty(); rest = SplitAt('\n', rest).second) {
+    notices.emplace_back(SplitAt('\n', rest).first);
   }
   return notices;
 }
@@ -249,9 +250,10 @@ void LiveStream::Ask(const std::string& request, OnAnswer on_answer) {
 }
 
 LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
-  const auto [word, options] = wire::SplitAt(' ', request);
-  const wire::Settings settings_before = settings_;
-  if (std::string error = wire::ApplyOptions(options, settings_); !error.empty()) return {error};
+  const auto [word, options] = SplitAt(' ', request);
+  const settings::Settings settings_before = settings_;
+  if (std::string error = settings::ApplyOptions(options, settings_); !error.empty())
+    return {error};
   std::string futile;
   for (const std::string& pattern : PatternsForAgent(settings_)) {
     if (std::ranges::count(PatternsForAgent(settings_before), pattern) != 0) continue;
@@ -275,7 +277,7 @@ LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
     settings_ = settings_before;
     SetDetached(was_detached);
     const bool is_sampled = has_begun_ && !was_detached;
-    repository_.SetSettings(id_, wire::FormatSettings(settings_), is_sampled);
+    repository_.SetSettings(id_, settings::FormatSettings(settings_), is_sampled);
     if (!is_sampled) End();
     return {error.what()};
   }

@@ -6,13 +6,13 @@
 #include <memory>
 #include <mutex>
 
+#include "common/settings/settings.hpp"
 #include "daemon/control/contributors.hpp"
-#include "daemon/control/event_loop.hpp"
 #include "daemon/control/pulse.hpp"
+#include "daemon/features/observe/observer.hpp"
+#include "daemon/features/triggers/watcher.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
-#include "daemon/observe/observer.hpp"
-#include "daemon/triggers/watcher.hpp"
-#include "format/wire/settings.hpp"
+#include "daemon/runtime/event_loop.hpp"
 
 namespace tailfin::daemon {
 
@@ -34,7 +34,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   // The same for a passive agent, which has hung up already. Its notices are a line each.
   void Join(const FollowRule& rule, std::string_view notices);
   // For a stream whose settings the daemon keeps.
-  void Begin(const wire::Settings& settings, bool is_detached = false);
+  void Begin(const settings::Settings& settings, bool is_detached = false);
   void NoteOutdatedAgent();
   // `task` is called once, as soon as the agent is without its thread.
   void WhenThreadless(std::function<void()> task);
@@ -56,7 +56,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   model::Nanos lag() const { return pulse_->lag(); }
   const SharedMemory* memory() const { return memory_.get(); }
   Program& program() const { return *program_; }
-  const wire::Settings& settings() const { return settings_; }
+  const settings::Settings& settings() const { return settings_; }
   wire::Level level() const;
   bool is_threadless() const { return level() == wire::Level::kSampling; }
   bool has_outdated_agent() const { return has_outdated_agent_; }
@@ -103,7 +103,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   std::deque<std::shared_ptr<OnAnswer>> waiting_;  // Emptied in place when one times out.
   std::function<void()> on_ended_, on_threadless_;
   std::string program_signature_;  // As of the last poll.
-  wire::Settings settings_;
+  settings::Settings settings_;
   bool is_detached_ = false;
   bool has_begun_ = false;  // Some settings have been taken.
   bool has_outdated_agent_ = false;

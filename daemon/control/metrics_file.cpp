@@ -5,9 +5,9 @@
 
 #include <functional>
 
-#include "daemon/log.hpp"
-#include "format/base/error.hpp"
-#include "format/base/file.hpp"
+#include "common/base/error.hpp"
+#include "common/base/file.hpp"
+#include "daemon/runtime/log.hpp"
 
 namespace tailfin::daemon {
 namespace {

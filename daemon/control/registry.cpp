@@ -4,14 +4,15 @@
 #include <sys/random.h>
 #include <sys/utsname.h>
 
-#include "daemon/containers/cgroup.hpp"
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
+#include "common/process/cgroup.hpp"
+#include "common/process/process_owner.hpp"
+#include "common/process/procfs.hpp"
 #include "daemon/control/agent_mappings.hpp"
-#include "daemon/log.hpp"
-#include "format/base/error.hpp"
-#include "format/base/process_owner.hpp"
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/wire/clock.hpp"
+#include "format/wire/link.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -73,7 +74,7 @@ Registry::Registry(EventLoop& loop, Repository& repository, Doorkeeper& doorkeep
       repository_(repository),
       doorkeeper_(doorkeeper),
       is_private_(is_private),
-      boot_(wire::Trim(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or(""))),
+      boot_(Trim(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or(""))),
       listener_(std::move(listener)),
       listener_watch_(loop.Watch(listener_.get(), [this] { HearAgents(); })),
       hub_(std::make_shared<Hub>([this] { loop_.Post([this] { TendSoon(); }); })) {
@@ -142,7 +143,7 @@ void Registry::Listen(uint64_t caller) {
   Caller heard = std::move(callers_.extract(caller).mapped());
   const Peer peer = heard.peer;
   const Doorkeeper::Meter meter = doorkeeper_.Charge(peer.owner);
-  const auto [word, argument] = wire::SplitAt(' ', message.text);
+  const auto [word, argument] = SplitAt(' ', message.text);
   try {
     if (word == "error") throw Error(std::string(argument.substr(0, 200)));
     if (word != "hello" && word != "passive") return;
@@ -179,8 +180,8 @@ void Registry::Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_f
   // What has been sampled from outside so far is dropped, since the agent has sampled it too.
   if (header.hazard == wire::Hazard::kNone) subject.program = hub_->Renew(subject.program);
   CheckRoom(peer.owner, memory->layout().pool_size());
-  wire::Settings own;
-  wire::ApplyOptions(wire::SplitAt('\n', status).first, own);
+  settings::Settings own;
+  settings::ApplyOptions(SplitAt('\n', status).first, own);
   std::optional<StoredStream> stream = repository_.Find(header.stream);
   const bool is_new = !stream || !Continues(*stream, peer);
   if (is_new) {
@@ -201,8 +202,8 @@ void Registry::InheritSettings(LiveStream& child) {
   const uint64_t id = child.memory()->header().parent_stream;
   const std::optional<StoredStream> parent = id != 0 ? repository_.Find(id) : std::nullopt;
   if (!parent || !MayUse(child.owner(), parent->identity.owner)) return;
-  wire::Settings settings = child.settings();
-  wire::ApplyOptions(parent->settings, settings);
+  settings::Settings settings = child.settings();
+  settings::ApplyOptions(parent->settings, settings);
   const std::shared_ptr<LiveStream> live = FindByStream(id);
   child.Begin(settings, live && live->is_detached());
 }
@@ -220,8 +221,8 @@ void Registry::AdmitOutdated(const Caller& caller, Descriptor pidfd, std::string
     std::shared_ptr<Program> program = FindProgram(peer.pid);
     if (!program) program = MakeProgram(peer.pid, std::move(pidfd), stat->name(), rule);
     stream = OpenOutside(stat->name(), {.program = TakeOver(program), .rule = rule});
-    wire::Settings settings;
-    wire::ApplyOptions(wire::SplitAt('\n', status).first, settings);
+    settings::Settings settings;
+    settings::ApplyOptions(SplitAt('\n', status).first, settings);
     stream->Begin(settings);
   }
   stream->NoteOutdatedAgent();
@@ -318,7 +319,7 @@ void Registry::EndEarlierStream(pid_t pid) {
 // Writing the stream's file is much of what a short process costs, so the settings that it is
 // expected to begin with go in at once. The result has none, as it has taken none yet.
 StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
-                                 const wire::Settings* expected) {
+                                 const settings::Settings* expected) {
   StreamIdentity identity{
       {static_cast<uint32_t>(pid), name, HostName(), RandomId(), FindContainerId(ReadCgroups(pid))},
       boot_,
@@ -335,7 +336,7 @@ StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name
     const bool continues = earlier && MayUse(owner, earlier->identity.owner);
     identity.process_start = continues ? earlier->identity.process_start : identity.began;
   }
-  repository_.AddStream(identity, expected != nullptr ? wire::FormatSettings(*expected) : "",
+  repository_.AddStream(identity, expected != nullptr ? settings::FormatSettings(*expected) : "",
                         is_outside && expected != nullptr);
   StoredStream stream = repository_.Find(identity.process.stream).value();
   stream.settings.clear();

@@ -5,10 +5,10 @@
 #include <map>
 #include <memory>
 
-#include "daemon/containers/outposts.hpp"
 #include "daemon/control/doorkeeper.hpp"
 #include "daemon/control/keeper.hpp"
 #include "daemon/control/live_stream.hpp"
+#include "daemon/features/containers/outposts.hpp"
 
 namespace tailfin::daemon {
 
@@ -73,12 +73,12 @@ class Registry {
   std::optional<StoredStream> FindRecentStream(pid_t pid) const;
   void EndEarlierStream(pid_t pid);
   StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
-                         const wire::Settings* expected);
+                         const settings::Settings* expected);
   std::shared_ptr<LiveStream> Open(const StoredStream& stream, Observer::Subject subject);
   std::shared_ptr<LiveStream> OpenOutside(const std::string& name, Observer::Subject subject);
 
   // In registry_programs.cpp: the programs that the hub follows.
-  static std::shared_ptr<const wire::Settings> ParseSettings(std::string_view options);
+  static std::shared_ptr<const settings::Settings> ParseSettings(std::string_view options);
   static std::shared_ptr<Program> MakeProgram(pid_t pid, Descriptor pidfd, const std::string& name,
                                               const FollowRule& rule);
   void TakeNews();

@@ -3,13 +3,13 @@
 
 #include <set>
 
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
+#include "common/process/perf/processor_sampling.hpp"
+#include "common/process/process_owner.hpp"
+#include "common/process/procfs.hpp"
 #include "daemon/control/agent_mappings.hpp"
 #include "daemon/control/registry.hpp"
-#include "daemon/observe/processor_sampling.hpp"
-#include "format/base/error.hpp"
-#include "format/base/process_owner.hpp"
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
 #include "format/wire/clock.hpp"
 
 namespace tailfin::daemon {
@@ -37,11 +37,11 @@ std::vector<pid_t> ListLaterPids(pid_t pid) {
 
 }  // namespace
 
-std::shared_ptr<const wire::Settings> Registry::ParseSettings(std::string_view options) {
-  wire::Settings settings;
-  if (const std::string error = wire::ApplyOptions(options, settings); !error.empty())
+std::shared_ptr<const settings::Settings> Registry::ParseSettings(std::string_view options) {
+  settings::Settings settings;
+  if (const std::string error = settings::ApplyOptions(options, settings); !error.empty())
     throw Error(error);
-  return std::make_shared<const wire::Settings>(std::move(settings));
+  return std::make_shared<const settings::Settings>(std::move(settings));
 }
 
 bool Registry::Follow(pid_t pid, uid_t caller, const std::string& options, bool is_outside) {
@@ -247,11 +247,11 @@ void Registry::DiscoverEarlyForks(pid_t pid, const FollowRule& rule,
 
 void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor& area,
                             std::string_view argument) {
-  const auto [how, status] = wire::SplitAt(' ', argument);
+  const auto [how, status] = SplitAt(' ', argument);
   const bool is_launched = how == "launched";
   const auto faults = std::make_shared<FaultMemory>(area, peer.pid);
   FollowRule rule{peer.owner, is_launched ? Reach::kTree : Reach::kForks,
-                  ParseSettings(wire::SplitAt('\n', status).first)};
+                  ParseSettings(SplitAt('\n', status).first)};
   std::shared_ptr<Program> program = FindProgramOfAgent(peer.pid, faults->began(), faults->inode());
   const bool was_followed = program != nullptr;
   const auto own_pidfd = std::make_shared<const Descriptor>(std::move(pidfd));
@@ -278,7 +278,7 @@ void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor
         OpenOutside(faults->ProcessName(), {.program = program, .pidfd = own_pidfd, .rule = rule});
   }
   program->SetFaults(faults, is_launched && !earlier && !program->birth().is_fork);
-  stream->Join(rule, wire::SplitAt('\n', status).second);
+  stream->Join(rule, SplitAt('\n', status).second);
   if (was_followed || !is_launched) return;
   if (program->state == Program::State::kReplaced) Discover(peer.pid, rule, nullptr);
   DiscoverEarlyForks(peer.pid, rule, faults);

@@ -2,13 +2,13 @@
 #include <filesystem>
 #include <set>
 
+#include "common/base/error.hpp"
+#include "common/process/perf/processor_sampling.hpp"
+#include "common/process/process_owner.hpp"
+#include "common/process/procfs.hpp"
 #include "daemon/control/agent_mappings.hpp"
 #include "daemon/control/registry.hpp"
-#include "daemon/log.hpp"
-#include "daemon/observe/processor_sampling.hpp"
-#include "format/base/error.hpp"
-#include "format/base/process_owner.hpp"
-#include "format/base/procfs.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/wire/agents_folder.hpp"
 #include "format/wire/clock.hpp"
 
@@ -21,14 +21,14 @@ constexpr const char* kProcessEnded = "the process ended while no daemon ran";
 
 // A process that was started with the agent passes it on, and one that was attached to does not.
 FollowRule RuleOfEnvironment(pid_t pid, uid_t owner, Reach otherwise) {
-  wire::Settings settings;
+  settings::Settings settings;
   if (!IsGuest(owner) || MayInspect(owner, pid))
-    wire::ApplyOptions(ReadVariable(pid, "TAILFIN_SETTINGS").value_or(""), settings);
+    settings::ApplyOptions(ReadVariable(pid, "TAILFIN_SETTINGS").value_or(""), settings);
   const bool is_launched =
       perf::CanSampleProcessors() &&
       ReadVariable(pid, "LD_PRELOAD").value_or("").find("tailfin") != std::string::npos;
   return {owner, is_launched ? Reach::kTree : otherwise,
-          std::make_shared<const wire::Settings>(std::move(settings))};
+          std::make_shared<const settings::Settings>(std::move(settings))};
 }
 
 // Its forks share it, and the oldest of the line that has it is taken for its maker.
@@ -139,8 +139,8 @@ void Registry::ResumeOutside(const StoredStream& stream, Descriptor pidfd,
   if ((!stream.is_sampled && areas.empty()) || FindByPid(pid)) return;
   const FollowRule rule = RuleOfEnvironment(pid, stream.identity.owner,
                                             areas.empty() ? Reach::kProcess : Reach::kForks);
-  wire::Settings settings = *rule.settings;
-  wire::ApplyOptions(stream.settings, settings);
+  settings::Settings settings = *rule.settings;
+  settings::ApplyOptions(stream.settings, settings);
   std::shared_ptr<Program> program = FindProgram(pid);
   if (!program) program = MakeProgram(pid, std::move(pidfd), name, rule);
   if (!areas.empty()) program->SetFaults(OpenFaults(pid, areas.back()), true);

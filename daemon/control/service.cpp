@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "daemon/observe/processor_sampling.hpp"
-#include "daemon/patching/plan_service.hpp"
-#include "format/base/error.hpp"
-#include "format/base/process_owner.hpp"
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
+#include "common/process/perf/processor_sampling.hpp"
+#include "common/process/process_owner.hpp"
+#include "common/process/procfs.hpp"
+#include "daemon/features/patching/plan_service.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -365,7 +365,7 @@ void Service::Describe(const StoredStream& stream, bool with_chunks, control::St
   for (const auto& [trigger, fired] :
        live ? live->watcher().Counts() : std::vector<Watcher::Count>()) {
     control::Trigger& entry = *message.add_triggers();
-    entry.set_text(wire::FormatTrigger(trigger));
+    entry.set_text(settings::FormatTrigger(trigger));
     entry.set_fired(fired);
   }
   if (live) {

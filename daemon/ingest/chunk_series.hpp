@@ -8,7 +8,7 @@
 
 #include "daemon/ingest/event_decoder.hpp"
 
-namespace tailfin::wire {
+namespace tailfin::settings {
 struct Settings;
 }
 
@@ -40,7 +40,7 @@ class Contributor {
 
   // These come on the event loop's thread, so they may overlap with Contribute.
   // The process's settings, at first and after each change; null while it is detached.
-  virtual void Configure(const wire::Settings* /*settings*/) {}
+  virtual void Configure(const settings::Settings* /*settings*/) {}
   // What does not work as asked, for whoever has just changed the settings.
   virtual std::vector<std::string> TakeNotices() { return {}; }
   // A message from the agent that the daemon does not know. The descriptor may be closed.

@@ -1,6 +1,6 @@
 #include "daemon/ingest/definitions.hpp"
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/tfin/record.hpp"
 
 namespace tailfin::daemon {

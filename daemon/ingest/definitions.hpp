@@ -10,8 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "daemon/repository/account.hpp"
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
+#include "daemon/store/account.hpp"
 #include "format/wire/layout.hpp"
 #include "format/wire/records.hpp"
 

@@ -6,9 +6,9 @@
 
 #include <memory>
 
+#include "daemon/features/profile/profile_reader.hpp"
 #include "daemon/ingest/chunk_series.hpp"
 #include "daemon/ingest/epochs.hpp"
-#include "daemon/profile/profile_reader.hpp"
 
 namespace tailfin::daemon {
 

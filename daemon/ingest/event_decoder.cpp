@@ -1,6 +1,6 @@
 #include "daemon/ingest/event_decoder.hpp"
 
-#include "format/base/wide_loops.hpp"
+#include "common/base/wide_loops.hpp"
 
 namespace tailfin::daemon {
 namespace {

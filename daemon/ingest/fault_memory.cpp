@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::daemon {
 namespace {

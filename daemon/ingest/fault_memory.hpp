@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 #include "format/model/time.hpp"
 #include "format/wire/fault_area.hpp"
 

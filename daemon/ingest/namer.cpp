@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "daemon/log.hpp"
-#include "daemon/symbols/slow_files.hpp"
+#include "common/process/symbols/slow_files.hpp"
+#include "daemon/runtime/log.hpp"
 
 namespace tailfin::daemon {
 

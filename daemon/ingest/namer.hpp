@@ -6,8 +6,8 @@
 #include <map>
 #include <memory>
 
+#include "common/process/symbols/process_symbols.hpp"
 #include "daemon/ingest/chunk_series.hpp"
-#include "daemon/symbols/process_symbols.hpp"
 
 namespace tailfin::daemon {
 

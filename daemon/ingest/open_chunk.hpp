@@ -7,7 +7,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "daemon/repository/repository.hpp"
+#include "daemon/store/repository.hpp"
 #include "format/model/loss.hpp"
 
 namespace tailfin::symbols {

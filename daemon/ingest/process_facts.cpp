@@ -7,7 +7,7 @@
 #include <bit>
 #include <cstring>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 
 namespace tailfin::daemon {
 namespace {

@@ -7,10 +7,10 @@
 #include <memory>
 #include <mutex>
 
-#include "daemon/containers/memory_watch.hpp"
+#include "common/process/memory_watch.hpp"
+#include "common/process/symbols/target_files.hpp"
 #include "daemon/ingest/chunk_series.hpp"
 #include "daemon/ingest/fault_memory.hpp"
-#include "daemon/symbols/target_files.hpp"
 
 namespace tailfin::daemon {
 
@@ -26,7 +26,7 @@ class ProcessFacts final : public Contributor {
                std::shared_ptr<const SharedMemory> memory);
 
   void Contribute(ChunkSeries& series, Moment moment) override;
-  void Configure(const wire::Settings* settings) override { is_on_ = settings != nullptr; }
+  void Configure(const settings::Settings* settings) override { is_on_ = settings != nullptr; }
   // "lost CAUSE", from an agent that cannot record at all.
   void Receive(std::string_view word, std::string_view argument, const Descriptor&) override;
 

@@ -9,8 +9,8 @@
 #include <cstring>
 #include <filesystem>
 
-#include "format/base/error.hpp"
-#include "format/base/procfs.hpp"
+#include "common/base/error.hpp"
+#include "common/process/procfs.hpp"
 
 namespace tailfin::daemon {
 namespace {

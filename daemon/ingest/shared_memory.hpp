@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 #include "format/wire/mapping.hpp"
 
 namespace tailfin::daemon {

@@ -6,7 +6,7 @@
 #include "daemon/ingest/live_objects.hpp"
 #include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/undrained.hpp"
-#include "daemon/log.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/model/notice.hpp"
 
 namespace tailfin::daemon {

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <vector>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 
 namespace tailfin::exports {
 namespace {

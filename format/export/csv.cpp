@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "format/base/error.hpp"
-#include "format/base/text.hpp"
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
 #include "format/export/ordered_sink.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "format/base/error.hpp"
-#include "format/base/text.hpp"
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
 #include "format/export/measure.hpp"

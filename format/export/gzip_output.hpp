@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "format/base/output_file.hpp"
+#include "common/base/output_file.hpp"
 
 struct z_stream_s;
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/output_file.hpp"
+#include "common/base/output_file.hpp"
 #include "format/model/sink.hpp"
 
 namespace tailfin::exports {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
 #include "format/export/lane.hpp"

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
 #include "format/export/ordered_sink.hpp"

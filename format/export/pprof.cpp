@@ -6,8 +6,8 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "format/base/error.hpp"
-#include "format/base/text.hpp"
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
 #include "format/export/gzip_output.hpp"

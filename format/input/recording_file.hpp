@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "format/base/error.hpp"
-#include "format/base/file.hpp"
+#include "common/base/error.hpp"
+#include "common/base/file.hpp"
 #include "format/tfin/reader.hpp"
 
 namespace tailfin {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "format/model/loss.hpp"
 
 namespace tailfin::jfr {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 
 namespace tailfin::jfr {
 namespace {

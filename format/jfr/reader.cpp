@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/jfr/chunk_reader.hpp"
 
 namespace tailfin::jfr {

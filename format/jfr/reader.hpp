@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 #include "format/model/sink.hpp"
 
 namespace tailfin::jfr {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 #include "format/jfr/encoding.hpp"
 
 namespace tailfin::jfr {

@@ -4,7 +4,7 @@
 #include <ctime>
 #include <optional>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 #include "format/jfr/type_preview.hpp"
 #include "format/jfr/value_writer.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "format/base/output_file.hpp"
+#include "common/base/output_file.hpp"
 #include "format/model/sink.hpp"
 
 namespace tailfin::jfr {

@@ -1,6 +1,6 @@
 #include "format/model/batch.hpp"
 
-#include "format/base/wide_loops.hpp"
+#include "common/base/wide_loops.hpp"
 
 namespace tailfin::model {
 namespace {

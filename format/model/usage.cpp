@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 
 namespace tailfin::model {
 namespace {

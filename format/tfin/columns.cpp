@@ -5,7 +5,7 @@
 #include <bit>
 #include <optional>
 
-#include "format/base/wide_loops.hpp"
+#include "common/base/wide_loops.hpp"
 #include "format/tfin/compression.hpp"
 #include "format/tfin/numbers.hpp"
 #include "format/tfin/width_code.hpp"

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/tfin/record.hpp"
 
 namespace tailfin::tfin {

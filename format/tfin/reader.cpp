@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/model/loss.hpp"
 #include "format/model/usage.hpp"
 #include "format/tfin/bounded_parser.hpp"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 #include "format/model/sink.hpp"
 #include "format/tfin/chunk_encoder.hpp"
 

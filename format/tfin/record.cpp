@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::tfin {
 namespace {

@@ -14,7 +14,7 @@
 #include <string>
 #include <string_view>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 
 namespace tailfin::tfin {
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "format/base/wide_loops.hpp"
+#include "common/base/wide_loops.hpp"
 #include "format/tfin/record.hpp"
 
 namespace tailfin::tfin {

@@ -1,6 +1,6 @@
 #include "format/tfin/writer.hpp"
 
-#include "format/base/string_output.hpp"
+#include "common/base/string_output.hpp"
 #include "format/model/constant_copier.hpp"
 #include "format/tfin/chunk_encoder.hpp"
 #include "format/tfin/reader.hpp"

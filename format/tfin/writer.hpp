@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "format/base/output_file.hpp"
+#include "common/base/output_file.hpp"
 #include "format/model/sink.hpp"
 
 namespace tailfin::tfin {

@@ -30,6 +30,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "common/settings/limits.hpp"
 #include "format/wire/areas.hpp"
 #include "format/wire/records.hpp"
 
@@ -43,8 +44,9 @@ inline constexpr const char* kLinkThreadName = "tailfin";
 inline constexpr size_t kUnitSize = 512;
 inline constexpr size_t kUnitsPerSpan = 32;
 inline constexpr size_t kSpanSize = kUnitSize * kUnitsPerSpan;
-inline constexpr size_t kMinPoolSize = 256 << 10;
-inline constexpr size_t kMaxPoolSize = size_t{2} << 30;
+inline constexpr size_t kMinPoolSize = settings::kMinBufferSize;
+inline constexpr size_t kMaxPoolSize = settings::kMaxBufferSize;
+static_assert(settings::kBufferSizeStep == kSpanSize);
 inline constexpr size_t kMaxBlockSize = 4 << 20;
 inline constexpr size_t kMaxThreads = 1 << 16;
 inline constexpr size_t kMaxVirtualThreads = 1 << 17;  // With open calls, at one time.
@@ -54,7 +56,7 @@ inline constexpr size_t kLiveAreaSize = (2 << 20) + kPageSize;
 inline constexpr size_t kProfileAreaSize = 80 << 20;  // For the counters of --profile.
 inline constexpr size_t kLeastCallArea = 256;
 inline constexpr size_t kMaxCallArea = 8 << 20;
-inline constexpr size_t kMaxTriggers = 16;
+using settings::kMaxTriggers;
 inline constexpr uint32_t kTriggerBits = (1 << kMaxTriggers) - 1;
 inline constexpr std::string_view kThreadStateEventName = "tailfin.ThreadState";
 inline constexpr std::string_view kTriggerEventName = "tailfin.Trigger";

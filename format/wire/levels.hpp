@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <ctime>
 
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
+#include "format/wire/layout.hpp"
 
 namespace tailfin::wire {
 
@@ -23,13 +24,14 @@ inline int64_t TimerResolution() {
 }
 
 // The daemon sees the condition and can do all of the actions by itself.
-inline bool IsDaemonTrigger(const Trigger& trigger) {
-  return (trigger.condition == Condition::kCpu || trigger.condition == Condition::kRss) &&
-         (trigger.actions & (kSuspendThread | kResumeThread)) == 0;
+inline bool IsDaemonTrigger(const settings::Trigger& trigger) {
+  return (trigger.condition == settings::Condition::kCpu ||
+          trigger.condition == settings::Condition::kRss) &&
+         (trigger.actions & (settings::kSuspendThread | settings::kResumeThread)) == 0;
 }
 
 // Whether only the full agent can record what they ask for.
-inline bool NeedsProbes(const Settings& settings) {
+inline bool NeedsProbes(const settings::Settings& settings) {
   return settings.alloc_interval != 0 || settings.leaks || settings.lock_threshold ||
          !settings.trace.empty() || !settings.within.empty() ||
          !std::ranges::all_of(settings.triggers, IsDaemonTrigger);
@@ -37,7 +39,7 @@ inline bool NeedsProbes(const Settings& settings) {
 
 // For a native process that does not use the API. `daemon_samples` is true where the daemon has
 // made kPassiveMark.
-inline Level LevelFor(const Settings& settings, bool daemon_samples) {
+inline Level LevelFor(const settings::Settings& settings, bool daemon_samples) {
   // A counter's samples come in bursts, whose copies of stacks would overflow the daemon's rings.
   if (NeedsProbes(settings) || settings.counter != nullptr) return Level::kFull;
   if (daemon_samples || settings.cpu_interval == 0) return Level::kPassive;

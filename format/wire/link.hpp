@@ -24,6 +24,8 @@
 #include <string_view>
 #include <utility>
 
+#include "common/settings/words.hpp"
+
 namespace tailfin::wire {
 
 inline constexpr const char* kAgentSocket = "agent.sock";
@@ -65,13 +67,6 @@ inline bool UseSocketIn(const std::string& folder, const char* name, int socket,
   close(folder_fd);
   errno = error;
   return result == 0;
-}
-
-inline std::pair<std::string_view, std::string_view> SplitAt(char separator,
-                                                             std::string_view text) {
-  const size_t at = text.find(separator);
-  if (at == std::string_view::npos) return {text, {}};
-  return {text.substr(0, at), text.substr(at + 1)};
 }
 
 // Never waits. A descriptor of -1 is none.

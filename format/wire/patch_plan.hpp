@@ -20,8 +20,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "common/settings/units.hpp"
 #include "format/wire/link.hpp"
-#include "format/wire/units.hpp"
 
 namespace tailfin::wire {
 

@@ -13,6 +13,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "common/settings/limits.hpp"
+
 namespace tailfin::wire {
 
 // Trace ids come from a counter per kind and are never reused; those of stacks and strings are
@@ -40,7 +42,7 @@ inline constexpr size_t kMaxTypes = 16384;
 inline constexpr size_t kMaxFields = 64;
 inline constexpr size_t kMaxNameSize = 1024;
 inline constexpr size_t kMaxStringSize = 64 << 10;
-inline constexpr size_t kMaxFrames = 2048;
+using settings::kMaxFrames;
 inline constexpr uint32_t kCallRecordId = kFirstTypeId + kMaxTypes;
 // Bits of an event's RecordHeader::what, for the words at the end of its record.
 inline constexpr uint32_t kWithContext = uint32_t{1} << 31;

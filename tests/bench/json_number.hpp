@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::bench {
 

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <ctime>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::bench {
 

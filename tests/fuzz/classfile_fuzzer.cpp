@@ -1,8 +1,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "agent/classfile/call_probes.hpp"
-#include "agent/classfile/code.hpp"
+#include "agent/jvm/instrument/classfile/call_probes.hpp"
+#include "agent/jvm/instrument/classfile/code.hpp"
 #include "tests/unit/classfile/round_trip.hpp"
 
 namespace tailfin::testing {

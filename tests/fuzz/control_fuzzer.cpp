@@ -5,7 +5,7 @@
 //   anything else: bytes for the control socket
 #include "daemon/control/home.hpp"
 #include "daemon/control/service.hpp"
-#include "daemon/log.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/wire/link.hpp"
 #include "tests/fuzz/steps.hpp"
 #include "tests/programs/rogue/fake_agent.hpp"

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/export/exports.hpp"
 #include "format/jfr/writer.hpp"
 #include "format/model/filter.hpp"

@@ -6,9 +6,9 @@
 //                    span states or the pool. The first step in an area brings it into use.
 #include <future>
 
+#include "daemon/features/triggers/thread_states.hpp"
 #include "daemon/ingest/process_facts.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
-#include "daemon/triggers/thread_states.hpp"
 #include "format/tfin/reader.hpp"
 #include "proto/control.pb.h"
 #include "tests/fuzz/steps.hpp"

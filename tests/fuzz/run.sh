@@ -17,7 +17,7 @@ for format in ${2:-jfr tfin classfile memory control}; do
   if [[ $format == classfile ]]; then
     cmake --build $build --target fuzz_classfile
     javac --release 8 -g -encoding UTF-8 -d $build/corpus/classfile \
-      tests/programs/jvm_trace/*.java agent/jvm_trace/java/TraceContext.java
+      tests/programs/jvm_trace/*.java agent/jvm/features/trace/java/TraceContext.java
   elif [[ $format == memory || $format == control ]]; then
     cmake --build $build --target "fuzz_$format" fuzz_daemon_seeds
     $build/bin/fuzz_daemon_seeds $build/corpus

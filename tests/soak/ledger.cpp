@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/model/loss.hpp"
 #include "format/tfin/reader.hpp"
 

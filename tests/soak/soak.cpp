@@ -11,8 +11,8 @@
 #include <regex>
 #include <thread>
 
-#include "format/base/command_line.hpp"
-#include "format/base/procfs.hpp"
+#include "common/base/command_line/command_line.hpp"
+#include "common/process/procfs.hpp"
 #include "format/model/time.hpp"
 #include "format/wire/link.hpp"
 #include "proto/control.pb.h"

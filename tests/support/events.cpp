@@ -8,9 +8,9 @@
 
 #include <ostream>
 
+#include "common/settings/pattern.hpp"
 #include "format/model/loss.hpp"
 #include "format/tfin/reader.hpp"
-#include "format/wire/pattern.hpp"
 
 namespace tailfin::testing {
 namespace {
@@ -35,8 +35,9 @@ std::string CellText(const model::Field& field, uint64_t cell, const model::Cons
 }  // namespace
 
 bool Event::HasFrame(const std::string& pattern) const {
-  return std::any_of(stack.begin(), stack.end(),
-                     [&](const std::string& frame) { return wire::MatchesGlob(pattern, frame); });
+  return std::any_of(stack.begin(), stack.end(), [&](const std::string& frame) {
+    return settings::MatchesGlob(pattern, frame);
+  });
 }
 
 std::ostream& operator<<(std::ostream& stream, const Event& event) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/string_output.hpp"
+#include "common/base/string_output.hpp"
 #include "format/model/sink.hpp"
 
 namespace tailfin::testing {

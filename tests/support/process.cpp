@@ -12,7 +12,7 @@
 #include <ostream>
 #include <thread>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::testing {
 namespace {

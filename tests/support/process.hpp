@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 
 namespace tailfin::testing {
 

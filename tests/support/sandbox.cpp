@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::testing {
 

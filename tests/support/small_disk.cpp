@@ -6,8 +6,8 @@
 
 #include <filesystem>
 
-#include "format/base/error.hpp"
-#include "format/base/file.hpp"
+#include "common/base/error.hpp"
+#include "common/base/file.hpp"
 
 namespace tailfin::testing {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "format/base/string_output.hpp"
-#include "format/base/text.hpp"
+#include "common/base/string_output.hpp"
+#include "common/base/text.hpp"
 
 namespace tailfin::analysis {
 namespace {

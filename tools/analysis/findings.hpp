@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/output_file.hpp"
+#include "common/base/output_file.hpp"
 #include "tools/analysis/verdict.hpp"
 
 namespace tailfin::analysis {

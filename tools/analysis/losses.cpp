@@ -1,6 +1,6 @@
 #include "tools/analysis/losses.hpp"
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/model/loss.hpp"
 

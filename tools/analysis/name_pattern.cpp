@@ -1,6 +1,6 @@
 #include "tools/analysis/name_pattern.hpp"
 
-#include "format/wire/pattern.hpp"
+#include "common/settings/pattern.hpp"
 
 namespace tailfin::analysis {
 namespace {
@@ -61,10 +61,10 @@ size_t EndOfItem(std::string_view list) {
 NamePattern::NamePattern(std::string_view text) {
   while (!text.empty()) {
     const size_t end = EndOfItem(text);
-    std::string_view item = wire::Trim(text.substr(0, end));
+    std::string_view item = Trim(text.substr(0, end));
     text.remove_prefix(std::min(end + 1, text.size()));
     const bool excludes = item.starts_with('!');
-    item = wire::Trim(item.substr(excludes ? 1 : 0));
+    item = Trim(item.substr(excludes ? 1 : 0));
     if (item.empty()) continue;
     if (!excludes) fit_of_all_ = 0;
     const std::string name = WithDots(item);
@@ -79,10 +79,10 @@ uint8_t NamePattern::FitOf(std::string_view name, std::string_view library) cons
   const std::string whole = WithDots(name);
   uint8_t fit = fit_of_all_;
   for (const Glob& glob : globs_) {
-    if (!glob.library.empty() && !wire::MatchesGlob(glob.library, library)) continue;
+    if (!glob.library.empty() && !settings::MatchesGlob(glob.library, library)) continue;
     const std::string spelling = SpeltLike(glob.name, whole);
     const auto fits = [&](const char* scope) {
-      return wire::MatchesGlob(scope + glob.name, spelling);
+      return settings::MatchesGlob(scope + glob.name, spelling);
     };
     if (fits("") || fits("*.") || fits("*$")) {
       fit |= glob.excludes ? kExcluded : kIncluded;

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "format/base/text.hpp"
-#include "format/wire/units.hpp"
+#include "common/base/text.hpp"
+#include "common/settings/units.hpp"
 #include "tools/analysis/name_pattern.hpp"
 
 namespace tailfin::analysis {
@@ -26,13 +26,13 @@ std::vector<MethodSums> SumByMethod(const CallTree& tree, const Sums& sums,
 }
 
 std::optional<MeasureId> Profile::Find(std::string_view name) const {
-  const NamePattern pattern(wire::Lowercase(name));
+  const NamePattern pattern(Lowercase(name));
   const Interner<Measure>& measures = dictionary().measures;
   std::optional<MeasureId> best;
   for (const auto& [id, sums] : sums_) {
     const Measure& measure = measures[id];
-    const bool fits = pattern.Matches(wire::Lowercase(measure.name)) ||
-                      pattern.Matches(wire::Lowercase(measure.type));
+    const bool fits =
+        pattern.Matches(Lowercase(measure.name)) || pattern.Matches(Lowercase(measure.type));
     const auto order = [&](MeasureId of) {
       return std::pair(-measures[of].rank, sums_.at(of).total.samples);
     };

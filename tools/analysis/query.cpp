@@ -4,9 +4,9 @@
 
 #include <array>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/settings/units.hpp"
 #include "format/export/cells.hpp"
-#include "format/wire/units.hpp"
 
 namespace tailfin::analysis {
 namespace {
@@ -62,9 +62,7 @@ Query::Query(std::string sql) : sql_(std::move(sql)), names_(NamesIn(sql_)) {
   for (const char* name : kFixedTables) table_names_.Take(name);
 }
 
-bool Query::IsNamed(const std::string& table) const {
-  return names_.contains(wire::Lowercase(table));
-}
+bool Query::IsNamed(const std::string& table) const { return names_.contains(Lowercase(table)); }
 
 void Query::BeginChunk(const model::Chunk& chunk) {
   const model::Constants& constants = chunk.constants;
@@ -204,7 +202,7 @@ void Query::Finish() {
 
 void Query::Run(TableStyle style, Output& output) {
   std::set<std::string> tables;
-  for (const auto& [type, table] : tables_) tables.insert(wire::Lowercase(table.name));
+  for (const auto& [type, table] : tables_) tables.insert(Lowercase(table.name));
   try {
     Statement statement(connection_, QuoteDottedTables(sql_, tables));
     TablePrinter printer(statement.Columns(), style, output);
@@ -218,9 +216,9 @@ void Query::Run(TableStyle style, Output& output) {
 std::string Query::Explain(const std::string& message) const {
   constexpr std::string_view kNoTable = "no such table: ";
   if (message.starts_with(kNoTable)) {
-    const std::string ending = '.' + wire::Lowercase(message.substr(kNoTable.size()));
+    const std::string ending = '.' + Lowercase(message.substr(kNoTable.size()));
     for (const auto& [type, table] : tables_) {
-      if (wire::Lowercase(table.name).ends_with(ending)) {
+      if (Lowercase(table.name).ends_with(ending)) {
         return fmt::format("{}; did you mean {}?", message, table.name);
       }
     }

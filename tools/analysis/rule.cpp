@@ -6,8 +6,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "format/base/error.hpp"
-#include "format/wire/units.hpp"
+#include "common/base/error.hpp"
+#include "common/settings/units.hpp"
 
 namespace tailfin::analysis {
 namespace {
@@ -57,7 +57,7 @@ constexpr std::array<std::pair<std::string_view, Comparison>, 11> kComparisons{{
 }};
 
 std::optional<double> ParseNumber(std::string_view text) {
-  text = wire::Trim(text);
+  text = Trim(text);
   double number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   const bool is_valid = error == std::errc() && end == text.end() && std::isfinite(number);
@@ -75,8 +75,8 @@ std::optional<double> ParsePercentile(std::string digits) {
 
 void ParseMetric(std::string_view& rest, Rule& rule) {
   const std::string_view word = rest.substr(0, rest.find_first_of(" \t(<>=!\xe2"));
-  rest = wire::Trim(rest.substr(word.size()));
-  const std::string name = wire::Lowercase(word);
+  rest = Trim(rest.substr(word.size()));
+  const std::string name = Lowercase(word);
   const auto* const known = std::find_if(kMetrics.begin(), kMetrics.end(),
                                          [&](const auto& entry) { return entry.name == name; });
   const auto quantile = name.starts_with('p') ? ParsePercentile(name.substr(1)) : std::nullopt;
@@ -94,8 +94,8 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
     // The pattern may hold brackets of its own, as in `operator()`; a limit holds none.
     const size_t close = rest.rfind(')');
     if (close == std::string_view::npos) throw Error("close the bracket");
-    rule.pattern = wire::Trim(rest.substr(1, close - 1));
-    rest = wire::Trim(rest.substr(close + 1));
+    rule.pattern = Trim(rest.substr(1, close - 1));
+    rest = Trim(rest.substr(close + 1));
   }
   if (rule.metric == Metric::kDropped && !rule.pattern.empty()) {
     throw Error("what was dropped has no name; write 'dropped > 0'");
@@ -104,7 +104,7 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   if (is_of_collector && !rule.pattern.empty()) {
     throw Error(fmt::format("{} belongs to no method; drop the brackets", name));
   }
-  if (rule.measure.empty() && wire::Lowercase(rule.pattern) == "gc") rule.pattern = kPauseType;
+  if (rule.measure.empty() && Lowercase(rule.pattern) == "gc") rule.pattern = kPauseType;
   if (rule.metric != Metric::kDropped && rule.metric != Metric::kWeight && !is_of_collector &&
       rule.pattern.empty()) {
     throw Error(fmt::format("name a method or an event, as in {}(Svc.handle)", name));
@@ -115,7 +115,7 @@ void ParseComparison(std::string_view& rest, Rule& rule) {
   for (const auto& [spelling, comparison] : kComparisons) {
     if (!rest.starts_with(spelling)) continue;
     rule.comparison = comparison;
-    rest = wire::Trim(rest.substr(spelling.size()));
+    rest = Trim(rest.substr(spelling.size()));
     return;
   }
   throw Error("add a comparison and put the whole rule in quotes, as in 'cpu > +10%'");
@@ -129,11 +129,11 @@ double ParseQuantity(std::string_view text, Unit unit) {
   if (unit == Unit::kFraction)
     throw Error("end with a share such as 25%, or a change such as +10%");
   const bool is_size = unit == Unit::kBytes;
-  if (const auto amount = is_size ? wire::ParseSize(text) : wire::ParseDuration(text)) {
+  if (const auto amount = is_size ? settings::ParseSize(text) : settings::ParseDuration(text)) {
     return static_cast<double>(*amount);
   }
-  throw Error(
-      fmt::format("{}, or a change such as +10%", is_size ? wire::kSizeHint : wire::kDurationHint));
+  throw Error(fmt::format("{}, or a change such as +10%",
+                          is_size ? settings::kSizeHint : settings::kDurationHint));
 }
 
 void ParseLimit(std::string_view text, bool has_base, Rule& rule) {
@@ -157,7 +157,7 @@ void ParseLimit(std::string_view text, bool has_base, Rule& rule) {
     throw Error(
         fmt::format("write +{0} for growth in `tailfin diff`, or 'share(METHOD) > {0}' "
                     "for a part of all CPU time",
-                    wire::Trim(text)));
+                    Trim(text)));
   }
 }
 
@@ -181,7 +181,7 @@ bool Rule::Holds(double left, double right) const {
 }
 
 Rule ParseRule(const std::string& text, bool has_base) try {
-  std::string_view rest = wire::Trim(text);
+  std::string_view rest = Trim(text);
   Rule rule{std::string(rest)};
   ParseMetric(rest, rule);
   ParseComparison(rest, rule);

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "common/settings/units.hpp"
 #include "format/model/loss.hpp"
-#include "format/wire/units.hpp"
 
 namespace tailfin::analysis {
 namespace {
@@ -128,7 +128,7 @@ void SampleSink::NotePeriod(const model::Chunk& chunk, const model::Batch& batch
           batch.strings[settings.field(*name, row)] != "period") {
         continue;
       }
-      const auto period = wire::ParseDuration(batch.strings[settings.field(*value, row)]);
+      const auto period = settings::ParseDuration(batch.strings[settings.field(*value, row)]);
       if (period > 0) period_ = period;
     }
   }

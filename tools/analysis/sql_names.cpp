@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "format/base/text.hpp"
-#include "format/wire/units.hpp"
+#include "common/base/text.hpp"
+#include "common/settings/units.hpp"
 
 namespace tailfin::analysis {
 namespace {
@@ -64,9 +64,9 @@ std::string QuoteName(std::string_view name) {
 std::string UniqueNames::Take(std::string_view wanted) {
   // What cannot be typed in a query could never be asked for.
   std::string stem = Printable(wanted);
-  if (stem.empty() || wire::Lowercase(stem).starts_with("sqlite_")) stem.insert(stem.begin(), '_');
+  if (stem.empty() || Lowercase(stem).starts_with("sqlite_")) stem.insert(stem.begin(), '_');
   std::string name = stem;
-  for (int copy = 2; !taken_.insert(wire::Lowercase(name)).second; ++copy) {
+  for (int copy = 2; !taken_.insert(Lowercase(name)).second; ++copy) {
     name = fmt::format("{}_{}", stem, copy);
   }
   return name;
@@ -75,7 +75,7 @@ std::string UniqueNames::Take(std::string_view wanted) {
 std::set<std::string> NamesIn(std::string_view sql) {
   std::set<std::string> names;
   while (!sql.empty()) {
-    const std::string token = wire::Lowercase(TakeToken(sql));
+    const std::string token = Lowercase(TakeToken(sql));
     const bool is_quoted = kOpeningQuotes.find(token[0]) != std::string_view::npos;
     names.insert(is_quoted ? Unquoted(token) : token);
     if (!is_quoted) names.insert(token.substr(token.find('.') + 1));  // As in main.frames.
@@ -89,7 +89,7 @@ std::string QuoteDottedTables(std::string_view sql, const std::set<std::string>&
     const std::string_view token = TakeToken(sql);
     const auto is_table = [&](std::string_view word) {
       return IsInWord(token[0]) && word.find('.') != std::string_view::npos &&
-             tables.contains(wire::Lowercase(word));
+             tables.contains(Lowercase(word));
     };
     const std::string_view before_column = token.substr(0, token.rfind('.'));
     const size_t size = is_table(token)           ? token.size()

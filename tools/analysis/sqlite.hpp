@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "tools/analysis/table.hpp"
 
 struct sqlite3;

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/model/time.hpp"
 

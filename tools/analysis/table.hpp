@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "format/base/output_file.hpp"
+#include "common/base/output_file.hpp"
 #include "format/model/constants.hpp"
 
 namespace tailfin::analysis {

@@ -1,7 +1,7 @@
 #include "tools/analysis/verdict.hpp"
 
-#include "format/base/text.hpp"
-#include "format/wire/units.hpp"
+#include "common/base/text.hpp"
+#include "common/settings/units.hpp"
 #include "tools/analysis/conclusion.hpp"
 #include "tools/analysis/name_pattern.hpp"
 #include "tools/analysis/noise.hpp"
@@ -54,10 +54,9 @@ Verdict ConcludeTotal(const Rule& rule, const char* what, const Breakdown& break
 // The traced methods and the event types that a rule names. Types go in any case, as for --events.
 class Subjects {
  public:
-  explicit Subjects(const Rule& rule)
-      : methods_(rule.pattern), types_(wire::Lowercase(rule.pattern)) {}
+  explicit Subjects(const Rule& rule) : methods_(rule.pattern), types_(Lowercase(rule.pattern)) {}
 
-  bool HasType(std::string_view type) const { return types_.Matches(wire::Lowercase(type)); }
+  bool HasType(std::string_view type) const { return types_.Matches(Lowercase(type)); }
   bool Has(const Durations::Subject& subject) const {
     return subject.method.empty() ? HasType(subject.type)
                                   : methods_.Matches(subject.method, subject.library);

@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <random>
 
-#include "daemon/symbols/process_memory.hpp"
-#include "format/base/error.hpp"
-#include "format/base/procfs.hpp"
+#include "common/base/error.hpp"
+#include "common/process/procfs.hpp"
+#include "common/process/symbols/process_memory.hpp"
 #include "format/wire/agents_folder.hpp"
 #include "format/wire/link.hpp"
 #include "tools/attach/patience.hpp"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/symbols/target_files.hpp"
+#include "common/process/symbols/target_files.hpp"
 
 namespace tailfin::attach {
 

@@ -1,7 +1,7 @@
 // The failures of an attach after which the process can still be sampled from outside.
 #pragma once
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::attach {
 

@@ -13,9 +13,9 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "format/base/error.hpp"
-#include "format/base/file.hpp"
-#include "format/wire/call_trial_x86_64.hpp"
+#include "common/base/error.hpp"
+#include "common/base/file.hpp"
+#include "common/process/sandbox/call_trial_x86_64.hpp"
 #include "tools/attach/hotspot_process.hpp"
 #include "tools/attach/native_process.hpp"
 #include "tools/attach/patience.hpp"
@@ -77,7 +77,7 @@ class Attachment {
     if (const auto reason = FindEarlierAgentInJvm(jvm_.pid())) FailForHazard(*reason);
     const SandboxCheck sandbox = RefuseIfSandboxed();
     options.insert(0, sandbox.options);
-    if (sandbox.needs_trial) options.insert(0, wire::kTrialRequest);
+    if (sandbox.needs_trial) options.insert(0, sandbox::kTrialRequest);
     if (std::max(library.size(), options.size()) > kLongestArgument) {
       Fail(fmt::format("a JVM takes at most {} bytes of library path or settings; shorten them",
                        kLongestArgument));
@@ -287,8 +287,8 @@ class Attachment {
           "recorded by another daemon or with another --buffer");
     }
     const long code = strtol(&reply[reply.find_last_of(" \n", reply.size() - 2) + 1], nullptr, 10);
-    if (reply.starts_with("0\n") && code >= wire::kTrialRefusal + wire::kTrialImpossible) {
-      FailForHazard(DescribePunishment(static_cast<int>(code - wire::kTrialRefusal)));
+    if (reply.starts_with("0\n") && code >= sandbox::kTrialRefusal + sandbox::kTrialImpossible) {
+      FailForHazard(DescribePunishment(static_cast<int>(code - sandbox::kTrialRefusal)));
     }
     std::string detail = reply.substr(reply.find('\n') + 1);
     std::replace_if(

@@ -6,9 +6,9 @@
 #include <csignal>
 #include <filesystem>
 
-#include "format/base/error.hpp"
-#include "format/base/file.hpp"
-#include "format/base/procfs.hpp"
+#include "common/base/error.hpp"
+#include "common/base/file.hpp"
+#include "common/process/procfs.hpp"
 
 namespace tailfin::attach {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "daemon/symbols/target_files.hpp"
+#include "common/process/symbols/target_files.hpp"
 
 namespace tailfin::attach {
 

@@ -5,8 +5,8 @@
 
 #include <sstream>
 
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/process/procfs.hpp"
 
 namespace tailfin::attach {
 namespace {

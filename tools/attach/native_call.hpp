@@ -8,13 +8,13 @@
 #include <cstdint>
 #include <string>
 
-#include "format/wire/unwind.hpp"
+#include "common/walk/native/unwind.hpp"
 #include "tools/attach/traced_thread.hpp"
 
 namespace tailfin::attach {
 
 struct StopPoint {
-  wire::Registers registers;
+  walk::Registers registers;
   bool in_system_call = false;
   // It is sleeping or moving data in a call that libc does not make under its own locks.
   bool in_harmless_call = false;

@@ -12,7 +12,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "daemon/symbols/process_memory.hpp"
+#include "common/process/symbols/process_memory.hpp"
 #include "tools/attach/native_call.hpp"
 
 // On entry rsp is at the ucontext and rbx at the Arguments. At tailfin_stub_done, r14d is the

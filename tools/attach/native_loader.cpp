@@ -6,8 +6,8 @@
 #include <csignal>
 #include <thread>
 
-#include "format/base/error.hpp"
-#include "format/base/procfs.hpp"
+#include "common/base/error.hpp"
+#include "common/process/procfs.hpp"
 #include "format/wire/layout.hpp"
 #include "tools/attach/memory_limits.hpp"
 #include "tools/attach/native_call.hpp"

@@ -6,8 +6,8 @@
 #include <sstream>
 #include <thread>
 
-#include "format/base/error.hpp"
-#include "format/base/procfs.hpp"
+#include "common/base/error.hpp"
+#include "common/process/procfs.hpp"
 
 namespace tailfin::attach {
 namespace {
@@ -121,7 +121,7 @@ std::optional<std::string> NativeProcess::FindEarlierAgent() const {
 }
 
 std::optional<std::string> NativeProcess::WhyNotLoadable(const std::string& library_path) const {
-  if (!program_ || program_->header().e_machine != wire::kElfMachine) {
+  if (!program_ || program_->header().e_machine != walk::kElfMachine) {
     return "it is built for another processor";
   }
   if (std::ranges::any_of(modules_, [](const auto& entry) { return entry.first->is_go(); })) {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/symbols/process_unwinder.hpp"
+#include "common/process/symbols/process_unwinder.hpp"
 #include "tools/attach/native_call.hpp"
 
 namespace tailfin::attach {

@@ -8,10 +8,10 @@
 #include <map>
 #include <vector>
 
-#include "daemon/containers/cgroup.hpp"
-#include "format/base/procfs.hpp"
-#include "format/wire/call_trial_x86_64.hpp"
-#include "format/wire/seccomp.hpp"
+#include "common/process/cgroup.hpp"
+#include "common/process/procfs.hpp"
+#include "common/process/sandbox/call_trial_x86_64.hpp"
+#include "common/process/sandbox/seccomp.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/hotspot_process.hpp"
 #include "tools/attach/traced_thread.hpp"
@@ -88,17 +88,17 @@ std::optional<std::vector<Filter>> ReadFilters(pid_t pid, const FilteredThreads&
   return has_all && !filters.empty() ? std::optional(std::move(filters)) : std::nullopt;
 }
 
-// The same result as wire::TryCalls gives.
+// The same result as sandbox::TryCalls gives.
 int FindPunishedCall(const std::vector<Filter>& filters, std::span<const int> further_calls) {
   const auto is_punished = [&](int call) {
-    return std::ranges::any_of(filters,
-                               [&](const Filter& filter) { return wire::MayPunish(filter, call); });
+    return std::ranges::any_of(
+        filters, [&](const Filter& filter) { return sandbox::MayPunish(filter, call); });
   };
-  for (const auto calls : {std::span<const int>(wire::kAgentCalls), further_calls}) {
+  for (const auto calls : {std::span<const int>(sandbox::kAgentCalls), further_calls}) {
     if (const auto found = std::ranges::find_if(calls, is_punished); found != calls.end())
       return *found;
   }
-  return is_punished(SYS_perf_event_open) ? SYS_perf_event_open : wire::kNonePunished;
+  return is_punished(SYS_perf_event_open) ? SYS_perf_event_open : sandbox::kNonePunished;
 }
 
 // The process itself, its parent, and so on. One that was put into a container has no parent there,
@@ -121,21 +121,20 @@ bool HasInheritedOurFilters(pid_t pid, size_t count) {
 // The trial needs the JVM's attach listener, and a filter could kill it as that starts. So it must
 // run already, unless the filter is a container runtime's: those only make calls fail.
 bool MayTryCallsIn(pid_t jvm) {
-  return JvmProcess(jvm).HoldsAttachSocket() ||
-         !daemon::FindContainerId(daemon::ReadCgroups(jvm)).empty();
+  return JvmProcess(jvm).HoldsAttachSocket() || !FindContainerId(ReadCgroups(jvm)).empty();
 }
 
 SandboxCheck Conclude(size_t count, int punished_call) {
   SandboxCheck check;
-  if (!wire::AllowsAgent(punished_call)) check.hazard = DescribePunishment(punished_call);
+  if (!sandbox::AllowsAgent(punished_call)) check.hazard = DescribePunishment(punished_call);
   check.options =
       fmt::format("--checked-filters {} --checked-perf-filters {} ", check.hazard ? 0 : count,
-                  punished_call == wire::kNonePunished ? count : 0);
+                  punished_call == sandbox::kNonePunished ? count : 0);
   return check;
 }
 
 SandboxCheck Refuse(std::string hazard) {
-  SandboxCheck check = Conclude(0, wire::kNonePunished);
+  SandboxCheck check = Conclude(0, sandbox::kNonePunished);
   check.hazard = std::move(hazard);
   return check;
 }
@@ -143,7 +142,7 @@ SandboxCheck Refuse(std::string hazard) {
 }  // namespace
 
 std::string DescribePunishment(int call) {
-  if (call == wire::kTrialImpossible) {
+  if (call == sandbox::kTrialImpossible) {
     return "its seccomp filter might kill it, and allows no trial of the agent's system calls";
   }
   return fmt::format("its seccomp filter could kill it for system call {}", call);
@@ -153,15 +152,15 @@ SandboxCheck CheckSandbox(pid_t pid) {
   const FilteredThreads threads = FindFilteredThreads(pid);
   const size_t count = threads.most;
   if (threads.has_strict) return Refuse("it is in seccomp's strict mode");
-  if (threads.by_role.empty()) return Conclude(0, wire::kNonePunished);
+  if (threads.by_role.empty()) return Conclude(0, sandbox::kNonePunished);
   const bool is_jvm = IsJvm(pid);
-  const auto further_calls = is_jvm ? wire::kJvmAttachCalls : std::span<const int>();
+  const auto further_calls = is_jvm ? sandbox::kJvmAttachCalls : std::span<const int>();
   if (const auto filters = ReadFilters(pid, threads)) {
     return Conclude(count, FindPunishedCall(*filters, further_calls));
   }
   const bool has_our_count = threads.fewest == count && count == CountFilters(getpid());
   if (has_our_count && HasInheritedOurFilters(pid, count)) {
-    return Conclude(count, wire::TryCalls(further_calls));
+    return Conclude(count, sandbox::TryCalls(further_calls));
   }
 
   // From here on the filters are not known for sure, and perf_event_open is the call that they
@@ -172,15 +171,15 @@ SandboxCheck CheckSandbox(pid_t pid) {
     return check;
   }
   if (has_our_count) {  // Most likely one launcher has set up both.
-    const int punished = wire::TryCalls(further_calls);
-    return Conclude(count, wire::AllowsAgent(punished) ? SYS_perf_event_open : punished);
+    const int punished = sandbox::TryCalls(further_calls);
+    return Conclude(count, sandbox::AllowsAgent(punished) ? SYS_perf_event_open : punished);
   }
   return Refuse("its seccomp filter might kill it, and only root can read the filter");
 }
 
 std::string CheckOwnSandbox() {
   const size_t count = CountFilters(gettid());
-  return Conclude(count, count == 0 ? wire::kNonePunished : wire::TryCalls()).options;
+  return Conclude(count, count == 0 ? sandbox::kNonePunished : sandbox::TryCalls()).options;
 }
 
 }  // namespace tailfin::attach

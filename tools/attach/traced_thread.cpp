@@ -10,9 +10,9 @@
 #include <cstring>
 #include <future>
 
-#include "format/base/error.hpp"
-#include "format/base/file.hpp"
-#include "format/base/procfs.hpp"
+#include "common/base/error.hpp"
+#include "common/base/file.hpp"
+#include "common/process/procfs.hpp"
 #include "tools/attach/native_call.hpp"
 
 namespace tailfin::attach {

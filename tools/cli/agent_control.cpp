@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "daemon/observe/processor_sampling.hpp"
-#include "format/base/procfs.hpp"
+#include "common/process/perf/processor_sampling.hpp"
+#include "common/process/procfs.hpp"
 #include "format/wire/levels.hpp"
+#include "format/wire/link.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
 #include "tools/attach/seccomp.hpp"
@@ -17,8 +18,8 @@ namespace {
 
 using control::Configure;
 
-wire::Settings WithOptions(wire::Settings settings, const std::string& options) {
-  wire::ApplyOptions(options, settings);
+settings::Settings WithOptions(settings::Settings settings, const std::string& options) {
+  settings::ApplyOptions(options, settings);
   return settings;
 }
 
@@ -26,16 +27,16 @@ bool HasPassiveMark(const DaemonClient& daemon) {
   return access((daemon.home() + '/' + wire::kPassiveMark).c_str(), F_OK) == 0;
 }
 
-wire::Level LevelUnder(const DaemonClient& daemon, const wire::Settings& settings) {
+wire::Level LevelUnder(const DaemonClient& daemon, const settings::Settings& settings) {
   return wire::LevelFor(settings, HasPassiveMark(daemon));
 }
 
 std::string SettingsAtLoad(const std::string& options) {
   std::string text;
-  const std::vector<std::string> words = wire::SplitOptions(options);
+  const std::vector<std::string> words = settings::SplitOptions(options);
   for (size_t at = 0; at + 1 < words.size(); at += 2) {
     const std::string name = words[at].substr(2);
-    const std::string option = wire::FormatOption(name, words[at + 1]);
+    const std::string option = settings::FormatOption(name, words[at + 1]);
     const bool is_early = name == "buffer" || name == "cpu" || name == "on-full" ||
                           name == "events" || name == "threads";
     if (is_early && option.size() < 100) text += option;
@@ -63,20 +64,20 @@ void LoadAtLevel(DaemonClient& daemon, pid_t pid, attach::Delivery& delivery, wi
 }
 
 // The new agent knows only the settings that its process began with.
-void Raise(DaemonClient& daemon, pid_t pid, wire::Level level, wire::Settings present,
+void Raise(DaemonClient& daemon, pid_t pid, wire::Level level, settings::Settings present,
            const std::string& options) {
   attach::Delivery delivery(pid, InstalledPath("lib/libtailfin.so"), daemon.home());
   if (delivery.obstacle()) throw attach::NoSafePoint(*delivery.obstacle());
   LoadAtLevel(daemon, pid, delivery, level, options);
   present.buffer_size = WithOptions(present, options).buffer_size;
-  daemon.Configure(pid, Configure::RESUME, "--trigger off " + wire::FormatSettings(present));
+  daemon.Configure(pid, Configure::RESUME, "--trigger off " + settings::FormatSettings(present));
 }
 
 [[noreturn]] void FailToRaise(pid_t pid, const std::string& options, const Error& cause) {
   throw Error(fmt::format(
       "these settings need a thread of the agent in process {}, which has none, and {}; "
       "start the program with them, as in `tailfin run {} -- COMMAND`",
-      pid, cause.what(), wire::Trim(options)));
+      pid, cause.what(), Trim(options)));
 }
 
 }  // namespace
@@ -99,8 +100,8 @@ void LoadAgent(DaemonClient& daemon, pid_t pid, attach::Delivery& delivery,
 void ChangeSettings(DaemonClient& daemon, pid_t pid, Configure::Action action,
                     const std::string& options) {
   const control::Stream known = FindStream(daemon, pid);
-  const wire::Settings present = WithOptions({}, known.settings());
-  const wire::Settings wanted = WithOptions(present, options);
+  const settings::Settings present = WithOptions({}, known.settings());
+  const settings::Settings wanted = WithOptions(present, options);
   const wire::Level needed = LevelUnder(daemon, wanted);
   // An agent that is below what its settings need has stepped back before a hazard.
   const wire::Level reached =

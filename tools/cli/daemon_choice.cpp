@@ -1,6 +1,6 @@
 #include "tools/cli/daemon_choice.hpp"
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::cli {

@@ -8,10 +8,10 @@
 #include <filesystem>
 #include <thread>
 
-#include "format/base/error.hpp"
-#include "format/base/procfs.hpp"
+#include "common/base/error.hpp"
+#include "common/process/procfs.hpp"
+#include "common/settings/units.hpp"
 #include "format/wire/link.hpp"
-#include "format/wire/units.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -58,7 +58,7 @@ std::string SpawnDaemon(std::vector<std::string> words) {
   char buffer[1024];
   for (ssize_t size = 0; (size = read(reading.get(), buffer, sizeof buffer)) > 0;)
     said.append(buffer, size);
-  return std::string(wire::Trim(said));
+  return std::string(Trim(said));
 }
 
 }  // namespace

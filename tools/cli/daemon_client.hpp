@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 #include "proto/control.pb.h"
 
 namespace tailfin::cli {

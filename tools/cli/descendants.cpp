@@ -4,11 +4,11 @@
 
 #include <sstream>
 
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/process/procfs.hpp"
+#include "common/settings/pattern.hpp"
 #include "format/wire/clock.hpp"
 #include "format/wire/layout.hpp"
-#include "format/wire/pattern.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -31,7 +31,7 @@ std::vector<pid_t> ChildrenOf(pid_t pid) {
 }  // namespace
 
 bool Descendants::IsSkipped(const std::string& name) const {
-  return !skip_.empty() && wire::MatchesOsThread(skip_, name);
+  return !skip_.empty() && settings::MatchesOsThread(skip_, name);
 }
 
 void Descendants::TakeStarts() {

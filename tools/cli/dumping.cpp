@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "format/base/error.hpp"
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
+#include "common/process/procfs.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/model/filter.hpp"
 #include "format/model/notice.hpp"

@@ -4,11 +4,11 @@
 
 #include <map>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
+#include "common/settings/units.hpp"
 #include "format/export/exports.hpp"
 #include "format/jfr/writer.hpp"
 #include "format/tfin/writer.hpp"
-#include "format/wire/units.hpp"
 
 namespace tailfin::cli {
 namespace {
@@ -19,7 +19,7 @@ std::map<std::string, ExportFormat>& Formats() {
 }
 
 const ExportFormat& FormatOf(const std::string& path) {
-  const std::string lower = wire::Lowercase(path);
+  const std::string lower = Lowercase(path);
   for (const auto& [extension, format] : Formats()) {
     if (lower.ends_with(extension)) return format;
   }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "format/base/output_file.hpp"
+#include "common/base/output_file.hpp"
 #include "format/model/sink.hpp"
 
 namespace tailfin::cli {

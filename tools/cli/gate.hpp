@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/command_line.hpp"
+#include "common/base/command_line/command_line.hpp"
 #include "tools/analysis/findings.hpp"
 #include "tools/cli/input.hpp"
 

@@ -5,10 +5,10 @@
 #include <charconv>
 #include <set>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/settings/pattern.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/input/recording_file.hpp"
-#include "format/wire/pattern.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -26,7 +26,7 @@ std::vector<std::string_view> Items(std::string_view list) {
   std::vector<std::string_view> items;
   for (size_t start = 0; start <= list.size();) {
     const size_t comma = std::min(list.find(',', start), list.size());
-    items.push_back(wire::Trim(list.substr(start, comma - start)));
+    items.push_back(Trim(list.substr(start, comma - start)));
     start = comma + 1;
   }
   return items;
@@ -49,7 +49,7 @@ std::set<uint32_t> ParsePids(const std::string& list) {
 // Gives 32 digits. Some systems show ids without leading zeros, or as UUIDs.
 std::string ParseTraceId(const std::string& typed) {
   constexpr size_t kDigits = 32;
-  std::string id = wire::Lowercase(wire::Trim(typed));
+  std::string id = Lowercase(Trim(typed));
   const bool is_traceparent = id.size() == 55 && id[2] == '-' && id[3 + kDigits] == '-';
   if (is_traceparent) id = id.substr(3, kDigits);
   if (id.starts_with("0x")) id.erase(0, 2);
@@ -61,16 +61,17 @@ std::string ParseTraceId(const std::string& typed) {
   return std::string(kDigits - id.size(), '0') + id;
 }
 
-// As wire::MatchesPattern, for something that goes by several names.
+// As settings::MatchesPattern, for something that goes by several names.
 bool MatchesAnyName(std::string_view pattern, std::initializer_list<std::string> names) {
   bool has_inclusion = false;
   bool included = false;
   for (const std::string_view item : Items(pattern)) {
     if (item.empty()) continue;
     const bool excludes = item.starts_with('!');
-    const std::string_view glob = wire::Trim(item.substr(excludes ? 1 : 0));
-    const bool fits = std::any_of(names.begin(), names.end(),
-                                  [&](const auto& name) { return wire::MatchesGlob(glob, name); });
+    const std::string_view glob = Trim(item.substr(excludes ? 1 : 0));
+    const bool fits = std::any_of(names.begin(), names.end(), [&](const auto& name) {
+      return settings::MatchesGlob(glob, name);
+    });
     if (excludes && fits) return false;
     has_inclusion |= !excludes;
     included |= fits;
@@ -122,8 +123,8 @@ model::Filter Input::MakeFilter() const {
     };
   }
   if (!types_.empty()) {
-    filter.type = [pattern = wire::Lowercase(Joined(types_))](const model::EventType& type) {
-      const std::string name = wire::Lowercase(type.name);
+    filter.type = [pattern = Lowercase(Joined(types_))](const model::EventType& type) {
+      const std::string name = Lowercase(type.name);
       return MatchesAnyName(pattern, {name, name.substr(name.rfind('.') + 1)});
     };
   }

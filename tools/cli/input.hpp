@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/command_line.hpp"
+#include "common/base/command_line/command_line.hpp"
 #include "format/model/filter.hpp"
 
 namespace tailfin::cli {

@@ -4,10 +4,10 @@
 
 #include <filesystem>
 
-#include "format/base/error.hpp"
-#include "format/base/text.hpp"
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
+#include "common/settings/settings.hpp"
 #include "format/wire/jdk_events.hpp"
-#include "format/wire/settings.hpp"
 #include "tools/attach/hotspot.hpp"
 
 namespace tailfin::cli {
@@ -25,7 +25,7 @@ void StartJfr(pid_t pid, const std::string& configuration) {
   if (reply.find("Started recording") != std::string::npos) return;
   throw Error(
       fmt::format("--jdk-events {} does not start in process {}: {}; it needs JDK 17 or later",
-                  configuration, pid, Printable(wire::Trim(reply))));
+                  configuration, pid, Printable(Trim(reply))));
 }
 
 }  // namespace
@@ -39,10 +39,10 @@ void ConfigureWithJfr(DaemonClient& daemon, pid_t pid, Configure::Action action,
   }
   const bool is_outside = known.is_outside() && known.state() != control::Stream::EXITED;
   const bool is_detached = known.state() == control::Stream::DETACHED;
-  wire::Settings settings;
-  if (is_outside) wire::ApplyOptions(known.settings(), settings);
+  settings::Settings settings;
+  if (is_outside) settings::ApplyOptions(known.settings(), settings);
   const std::string running = is_detached ? "" : settings.jdk_events;
-  wire::ApplyOptions(options, settings);
+  settings::ApplyOptions(options, settings);
   const std::string wanted = action == Configure::DETACH ? "" : settings.jdk_events;
   const bool applies = action == Configure::OBSERVE || (is_outside && !is_detached);
   if (!applies || wanted == running || !attach::IsJvm(pid)) {
@@ -63,8 +63,8 @@ void ConfigureWithJfr(DaemonClient& daemon, pid_t pid, Configure::Action action,
 }
 
 std::string ResolveJfcPath(const std::string& value) {
-  const std::string_view path = wire::Trim(value);
-  if (!wire::Lowercase(path).ends_with(".jfc")) return value;
+  const std::string_view path = Trim(value);
+  if (!Lowercase(path).ends_with(".jfc")) return value;
   // The JVM also knows the files of its own JDK by name, and a container has paths of its own.
   std::error_code error;
   return std::filesystem::exists(path, error) ? std::filesystem::absolute(path).string() : value;

@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::cli {
 

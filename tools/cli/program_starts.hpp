@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/observe/perf_ring.hpp"
+#include "common/process/perf/perf_ring.hpp"
 
 namespace tailfin::cli {
 

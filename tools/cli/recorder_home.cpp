@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <map>
 
-#include "daemon/symbols/process_memory.hpp"
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
+#include "common/process/symbols/process_memory.hpp"
 #include "format/wire/layout.hpp"
 
 namespace tailfin::cli {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "format/wire/settings.hpp"
+#include "common/settings/settings.hpp"
 #include "tools/cli/jdk_events.hpp"
 #include "tools/cli/settings_file.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 
 // It leaves room for the daemon's folder.
 void CheckSize(const std::string& settings) {
-  if (settings.size() > wire::kMaxOptionsSize - wire::kMaxAttachOptionsSize) {
+  if (settings.size() > settings::kMaxOptionsSize - settings::kMaxAttachOptionsSize) {
     throw Error("the settings exceed 7000 bytes; shorten them");
   }
 }
@@ -20,14 +20,14 @@ void CheckSize(const std::string& settings) {
 }  // namespace
 
 void DeclareSettings(Options& options, std::string& text) {
-  for (const wire::Setting& setting : wire::kSettings) {
+  for (const settings::Setting& setting : settings::kSettings) {
     if (setting.help.empty()) continue;
     const OptionSpec spec{"--" + std::string(setting.name), std::string(setting.value_name),
                           std::string(setting.help)};
     const auto take = [&](const std::string& value) {
-      wire::Settings scratch;
+      settings::Settings scratch;
       if (const std::string hint = setting.set(value, scratch); !hint.empty()) throw Error(hint);
-      text += wire::FormatOption(setting.name, value);
+      text += settings::FormatOption(setting.name, value);
       CheckSize(text);
     };
     if (setting.name == "jdk-events") {
@@ -48,8 +48,8 @@ void DeclareSettings(Options& options, std::string& text) {
 }
 
 std::string WithHome(const std::string& settings, const std::string& home) {
-  std::string text = settings + wire::FormatOption("home", home);
-  if (home.size() > wire::kMaxAttachOptionsSize - 100)
+  std::string text = settings + settings::FormatOption("home", home);
+  if (home.size() > settings::kMaxAttachOptionsSize - 100)
     throw Error("the path " + home + " is too long; choose a shorter one");
   return text;
 }
@@ -64,13 +64,13 @@ void MarkCommandOfRun(std::vector<std::string>& words) {
     const bool is_whole =
         word->starts_with("--") ? word->find('=') != std::string::npos : word->size() != 2;
     if (is_whole || *word == "--outside" || word + 1 == words.end()) continue;
-    const wire::Setting* const setting = wire::FindSetting(*word);
+    const settings::Setting* const setting = settings::FindSetting(*word);
     if (setting == nullptr || setting->needs_value()) {
       if (!word[1].starts_with('-')) ++word;
       continue;
     }
     // In `--leaks true` and `--leaks git log -- FILE` the next word is the command.
-    wire::Settings scratch;
+    settings::Settings scratch;
     const auto mark = std::find(word, words.end(), "--");
     const bool has_value = !word[1].starts_with('-') && mark != words.end() &&
                            (mark == word + 2 || setting->set(word[1], scratch).empty());
@@ -80,14 +80,14 @@ void MarkCommandOfRun(std::vector<std::string>& words) {
 }
 
 std::optional<uint64_t> ParseSnapshotId(const std::string& typed) {
-  const std::string text = wire::Lowercase(wire::Trim(typed));
+  const std::string text = Lowercase(Trim(typed));
   if (!text.starts_with('s')) return std::nullopt;
-  const auto number = wire::detail::ParseCount(text.substr(1));
+  const auto number = settings::detail::ParseCount(text.substr(1));
   return number > 0 ? std::optional<uint64_t>(*number) : std::nullopt;
 }
 
 pid_t ParsePid(const std::string& typed) {
-  const std::string_view text = wire::Trim(typed);
+  const std::string_view text = Trim(typed);
   pid_t pid = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), pid);
   if (error != std::errc() || end != text.data() + text.size() || pid <= 0) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/command_line.hpp"
+#include "common/base/command_line/command_line.hpp"
 
 namespace tailfin::cli {
 

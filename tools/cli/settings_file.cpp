@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "format/toml/toml_file.hpp"
-#include "format/wire/settings.hpp"
+#include "common/base/toml/toml_file.hpp"
+#include "common/settings/settings.hpp"
 
 namespace tailfin::cli {
 namespace {
@@ -12,12 +12,12 @@ std::string TriggerText(const toml::node& node) {
   if (!node.is_table()) return TextOf(node, false);
   std::string condition, options;
   for (const auto& [key, value] : *node.as_table()) {
-    const std::string name = wire::Lowercase(key.str());
+    const std::string name = Lowercase(key.str());
     const std::string text = TextOf(value);
     const bool is_condition = name == "when" || name == "condition";
-    wire::Trigger scratch;
-    const std::string hint = is_condition ? wire::ParseTrigger(text, scratch)
-                                          : wire::SetTriggerOption(name, text, scratch);
+    settings::Trigger scratch;
+    const std::string hint = is_condition ? settings::ParseTrigger(text, scratch)
+                                          : settings::SetTriggerOption(name, text, scratch);
     if (!hint.empty()) Refuse(value.source(), fmt::format("{} '{}': {}", name, text, hint));
     (is_condition ? condition : options) +=
         is_condition ? text : fmt::format(" --{} {}", name, text);
@@ -30,8 +30,8 @@ std::string TriggerText(const toml::node& node) {
 class Translation {
  public:
   void Add(const toml::key& key, const toml::node& value) {
-    const wire::Setting* const setting =
-        wire::FindSetting(wire::Lowercase(key.str()) == "triggers" ? "trigger" : key.str());
+    const settings::Setting* const setting =
+        settings::FindSetting(Lowercase(key.str()) == "triggers" ? "trigger" : key.str());
     if (setting == nullptr || setting->help.empty()) {
       Refuse(key.source(),
              fmt::format("'{}' is not a setting; `tailfin set --help` lists them", key.str()));
@@ -44,14 +44,14 @@ class Translation {
   std::string options;
 
  private:
-  void Set(const wire::Setting& setting, const std::string& text, const toml::node& node) {
+  void Set(const settings::Setting& setting, const std::string& text, const toml::node& node) {
     if (const std::string hint = setting.set(text, settings_); !hint.empty()) {
       Refuse(node.source(), fmt::format("{} '{}': {}", setting.name, text, hint));
     }
-    options += wire::FormatOption(setting.name, text);
+    options += settings::FormatOption(setting.name, text);
   }
 
-  wire::Settings settings_;
+  settings::Settings settings_;
 };
 
 }  // namespace

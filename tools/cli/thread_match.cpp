@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/process/procfs.hpp"
+#include "common/settings/settings.hpp"
 #include "format/tfin/reader.hpp"
-#include "format/wire/settings.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -19,8 +19,8 @@ class Discard final : public model::Sink {
 };
 
 std::string ThreadPatternIn(const std::string& options) {
-  wire::Settings settings;
-  wire::ApplyOptions(options, settings);
+  settings::Settings settings;
+  settings::ApplyOptions(options, settings);
   return settings.threads;
 }
 
@@ -59,7 +59,7 @@ void CheckThreadsFromOutside(DaemonClient& daemon, pid_t pid, const std::string&
   };
   const auto fits = [&](pid_t thread) {
     const auto stat = ProcessStat::Read(pid, thread);
-    return stat && wire::MatchesOsThread(pattern, stat->name());
+    return stat && settings::MatchesOsThread(pattern, stat->name());
   };
   const control::Reply list = daemon.List();
   if (std::ranges::none_of(list.streams(), is_observed) ||

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "common/settings/pattern.hpp"
 #include "format/model/sink.hpp"
-#include "format/wire/pattern.hpp"
 #include "tools/cli/daemon_client.hpp"
 
 namespace tailfin::cli {
@@ -25,7 +25,8 @@ class ThreadMatch final : public model::Sink {
   void BeginChunk(const model::Chunk& chunk) override {
     for (model::Id id = 1; id <= chunk.constants.threads.count() && !has_matched_; ++id) {
       const model::Thread& thread = chunk.constants.threads[id];
-      const auto matches = thread.java_id != 0 ? wire::MatchesPattern : wire::MatchesOsThread;
+      const auto matches =
+          thread.java_id != 0 ? settings::MatchesPattern : settings::MatchesOsThread;
       has_matched_ = matches(pattern_, thread.name());
     }
     next_.BeginChunk(chunk);

@@ -6,8 +6,8 @@
 #include <set>
 #include <string_view>
 
-#include "format/base/error.hpp"
-#include "format/wire/units.hpp"
+#include "common/base/error.hpp"
+#include "common/settings/units.hpp"
 
 namespace tailfin::cli {
 namespace {
@@ -37,7 +37,7 @@ class Scanner {
 
   bool AtEnd() const { return rest_.empty(); }
   size_t Digits() const { return std::min(rest_.find_first_not_of(kDigits), rest_.size()); }
-  void SkipSpaces() { rest_ = wire::Trim(rest_); }
+  void SkipSpaces() { rest_ = Trim(rest_); }
 
   bool Take(std::string_view word) {
     if (!rest_.starts_with(word)) return false;
@@ -75,12 +75,12 @@ std::optional<Nanos> ParseRelative(std::string_view text, Nanos now) {
   if (text.ends_with("ago")) {
     text.remove_suffix(3);
   } else {
-    if (text.starts_with("now")) text = wire::Trim(text.substr(3));
+    if (text.starts_with("now")) text = Trim(text.substr(3));
     if (!text.starts_with('-')) return std::nullopt;
     text.remove_prefix(1);
   }
-  const auto duration = wire::ParseDuration(text);
-  if (!duration) throw Error(std::string(wire::kDurationHint), ExitStatus::kUsage);
+  const auto duration = settings::ParseDuration(text);
+  if (!duration) throw Error(std::string(settings::kDurationHint), ExitStatus::kUsage);
   return now - *duration;
 }
 
@@ -208,7 +208,7 @@ Nanos Resolve(const Written& written, Nanos now) {
 }  // namespace
 
 Nanos ParseTime(const std::string& text, Nanos now) {
-  const std::string lower = wire::Lowercase(wire::Trim(text));
+  const std::string lower = Lowercase(Trim(text));
   if (const auto time = ParseRelative(lower, now)) return *time;
   if (const auto time = ParseEpoch(lower)) return *time;
   return Resolve(Scan(lower), now);

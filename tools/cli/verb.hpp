@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "format/base/command_line.hpp"
+#include "common/base/command_line/command_line.hpp"
 
 namespace tailfin::cli {
 

@@ -5,7 +5,7 @@
 #include <boost/archive/iterators/base64_from_binary.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "page_template.hpp"
 #include "tools/report/page_data.hpp"
 #include "tools/report/tabs.hpp"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/output_file.hpp"
+#include "common/base/output_file.hpp"
 #include "tools/analysis/code_tables.hpp"
 #include "tools/analysis/collections.hpp"
 #include "tools/analysis/sites.hpp"

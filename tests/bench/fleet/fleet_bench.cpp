@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 #include "tests/bench/scoreboard.hpp"
 #include "tests/support/sandbox.hpp"
 

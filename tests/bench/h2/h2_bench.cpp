@@ -9,7 +9,7 @@
 
 #include <array>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "tests/bench/estimate.hpp"
 #include "tests/bench/scoreboard.hpp"
 #include "tests/support/events.hpp"

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "tests/support/process.hpp"
 
 namespace tailfin::bench {

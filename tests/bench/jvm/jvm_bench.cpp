@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "tests/bench/estimate.hpp"
 #include "tests/bench/jvm/async_profiler.hpp"
 #include "tests/bench/scoreboard.hpp"

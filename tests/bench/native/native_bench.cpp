@@ -7,7 +7,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/wire/link.hpp"
 #include "tests/bench/scoreboard.hpp"
 #include "tests/support/sandbox.hpp"

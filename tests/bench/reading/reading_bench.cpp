@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "tests/bench/scoreboard.hpp"
 #include "tests/support/sandbox.hpp"
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <random>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "tests/bench/scoreboard.hpp"
 #include "tests/scenario/analysis/browser.hpp"
 #include "tests/scenario/analysis/builder.hpp"

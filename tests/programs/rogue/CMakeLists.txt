@@ -1,5 +1,5 @@
 add_library(tailfin_fake_agent STATIC fake_agent.cpp)
-target_link_libraries(tailfin_fake_agent PUBLIC tailfin_base)
+target_link_libraries(tailfin_fake_agent PUBLIC tailfin_process)
 tailfin_test_code(tailfin_fake_agent)
 
 add_executable(rogue rogue.cpp)

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::testing {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "format/base/file.hpp"
+#include "common/base/file.hpp"
 #include "format/wire/mapping.hpp"
 
 namespace tailfin::testing {

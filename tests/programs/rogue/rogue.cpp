@@ -134,7 +134,7 @@ int main(int argc, char** argv) try {
       {"rubbish", WriteRubbish}, {"define", DefineWithoutEnd},  {"hold", HoldConnections},
       {"open", OpenChunk},       {"keep", KeepSocketOfTheDead}, {"hello", HelloOnLastSocket}};
   for (std::string line; std::getline(std::cin, line);) {
-    const auto [command, argument] = tailfin::wire::SplitAt(' ', line);
+    const auto [command, argument] = tailfin::SplitAt(' ', line);
     std::cout << commands.at(std::string(command))(std::string(argument)) << std::endl;
   }
 } catch (const std::exception& error) {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <random>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "tests/scenario/analysis/browser.hpp"
 #include "tests/scenario/analysis/builder.hpp"
 #include "tests/support/sandbox.hpp"

@@ -6,7 +6,7 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/export/cells.hpp"
 
 namespace tailfin::testing {

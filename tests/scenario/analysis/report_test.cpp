@@ -1,7 +1,7 @@
 // The report, in a real browser with real input.
 #include <gmock/gmock.h>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "tests/scenario/analysis/browser.hpp"
 #include "tests/scenario/analysis/builder.hpp"
 #include "tests/support/sandbox.hpp"

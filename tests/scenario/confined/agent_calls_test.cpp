@@ -1,5 +1,5 @@
-// Seccomp filters are judged by wire::kAgentCalls. These tests watch what the agent really calls,
-// and name each call that the list lacks.
+// Seccomp filters are judged by sandbox::kAgentCalls. These tests watch what the agent really
+// calls, and name each call that the list lacks.
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <map>
 
-#include "format/base/procfs.hpp"
-#include "format/wire/agent_calls_x86_64.hpp"
+#include "common/process/procfs.hpp"
+#include "common/process/sandbox/agent_calls_x86_64.hpp"
 #include "tests/scenario/confined/system_calls.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
@@ -175,9 +175,10 @@ class AgentCalls : public Sandboxed {
 
   // perf_event_open is checked apart from the list.
   Words Watching(bool attaches_to_jvm = false) const {
-    Calls listed(wire::kAgentCalls.begin(), wire::kAgentCalls.end());
+    Calls listed(sandbox::kAgentCalls.begin(), sandbox::kAgentCalls.end());
     listed.insert(SYS_perf_event_open);
-    if (attaches_to_jvm) listed.insert(wire::kJvmAttachCalls.begin(), wire::kJvmAttachCalls.end());
+    if (attaches_to_jvm)
+      listed.insert(sandbox::kJvmAttachCalls.begin(), sandbox::kJvmAttachCalls.end());
     return ReportingOthers(listed, sandbox_.Path("calls"));
   }
 
@@ -211,7 +212,7 @@ class AgentCalls : public Sandboxed {
     for (const auto& [name, count] : CountUnlisted()) {
       if (compares_counts ? count > plain[name] : plain[name] == 0) missing.push_back(name);
     }
-    EXPECT_THAT(missing, IsEmpty()) << "format/wire/agent_calls_x86_64.hpp lacks these";
+    EXPECT_THAT(missing, IsEmpty()) << "common/process/sandbox/agent_calls_x86_64.hpp lacks these";
   }
 
   void ExpectOnlyListedCalls(const Host& host, const Words& settings, const std::string& level,

@@ -1,7 +1,7 @@
 // `doctor` says beforehand what `attach` then does with a process.
 #include <gmock/gmock.h>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
 

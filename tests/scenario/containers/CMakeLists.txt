@@ -1,4 +1,4 @@
 tailfin_test(containers_test
   SOURCES attach_test.cpp cgroup_test.cpp files_test.cpp
-  LIBRARIES tailfin_cgroup tailfin_symbols
+  LIBRARIES tailfin_symbols
   DEPENDS tailfin tailfind tailfin_agent java_programs stacks_programs)

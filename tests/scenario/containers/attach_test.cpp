@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <set>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 #include "tests/scenario/containers/users.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"

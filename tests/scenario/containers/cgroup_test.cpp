@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "daemon/containers/memory_watch.hpp"
+#include "common/process/memory_watch.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
 

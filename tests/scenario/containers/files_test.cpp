@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "daemon/symbols/module_store.hpp"
+#include "common/process/symbols/module_store.hpp"
 #include "tests/scenario/containers/users.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"

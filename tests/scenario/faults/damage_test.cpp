@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "format/base/disk.hpp"
+#include "common/base/disk.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/tfin/reader.hpp"
 #include "format/tfin/record.hpp"

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <random>
 
+#include "common/base/disk.hpp"
+#include "common/base/error.hpp"
 #include "daemon/ingest/open_chunk.hpp"
-#include "format/base/disk.hpp"
-#include "format/base/error.hpp"
 #include "format/tfin/reader.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <filesystem>
 
+#include "common/base/disk.hpp"
 #include "daemon/ingest/open_chunk.hpp"
-#include "format/base/disk.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
 

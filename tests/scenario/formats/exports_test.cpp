@@ -4,7 +4,7 @@
 #include <boost/json/parse.hpp>
 #include <filesystem>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "tests/scenario/formats/fixture.hpp"
 
 namespace tailfin::testing {

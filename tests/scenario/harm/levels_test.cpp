@@ -3,7 +3,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 #include "format/wire/link.hpp"
 #include "tests/scenario/harm/fixture.hpp"
 

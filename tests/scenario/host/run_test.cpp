@@ -3,7 +3,7 @@
 #include <limits>
 #include <set>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 #include "tests/scenario/host/host_fixture.hpp"
 
 namespace tailfin::testing {
@@ -195,7 +195,7 @@ TEST_F(Running, TheHostMayChangeItsUser) {
 
 TEST_F(Running, ABuildAndJavacGoInOneFileThatTheJdkReads) {
   const std::string script =
-      "cd $0 && CCACHE_DISABLE=1 c++ -std=c++20 -I $1 -c $1/format/base/error.cpp && "
+      "cd $0 && CCACHE_DISABLE=1 c++ -std=c++20 -I $1 -c $1/common/base/error.cpp && "
       "$2 -d . $1/tests/programs/java/Workloads.java";
   const auto [outcome, recording] =
       Record({"--wall", "50ms"},

@@ -1,7 +1,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 #include "tests/scenario/host/host_fixture.hpp"
 
 namespace tailfin::testing {

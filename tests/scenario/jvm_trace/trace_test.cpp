@@ -347,8 +347,9 @@ TEST_F(JvmTraceTest, JavacWritesTheSameClassesWithAllOfItsMethodsTraced) {
   // A module of the JDK makes a longer test.
   const char* const module = getenv("TAILFIN_TEST_MODULE");
   const auto compile = [&](const std::string& folder, const Words& tracing) {
-    Words command{JdkTool("javac"), "-d",    sandbox_.Path(folder),
-                  "-encoding",      "UTF-8", SourcePath("agent/jvm_trace/java/TraceContext.java")};
+    Words command{
+        JdkTool("javac"), "-d",    sandbox_.Path(folder),
+        "-encoding",      "UTF-8", SourcePath("agent/jvm/features/trace/java/TraceContext.java")};
     for (const char* name : {"Commands", "Database", "Service"}) {
       command.push_back(SourcePath(fmt::format("tests/programs/jvm_trace/{}.java", name)));
     }

@@ -6,7 +6,7 @@
 #include <set>
 #include <sstream>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tailfin::testing {

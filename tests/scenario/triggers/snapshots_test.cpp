@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <map>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 #include "tests/scenario/triggers/shop_test.hpp"
 
 namespace tailfin::testing {

@@ -1,7 +1,7 @@
 // Conditions, actions and the settings file, in a JVM and a native process.
 #include <csignal>
 
-#include "format/base/procfs.hpp"
+#include "common/process/procfs.hpp"
 #include "tests/scenario/triggers/shop_test.hpp"
 
 namespace tailfin::testing {

@@ -1,4 +1,4 @@
-#include "agent/jvm_trace/float_text.hpp"
+#include "agent/jvm/features/trace/float_text.hpp"
 
 #include <gtest/gtest.h>
 

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "agent/classfile/code_editor.hpp"
-#include "agent/classfile/constructor.hpp"
+#include "agent/jvm/instrument/classfile/code_editor.hpp"
+#include "agent/jvm/instrument/classfile/constructor.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tests/unit/classfile/round_trip.hpp"
 

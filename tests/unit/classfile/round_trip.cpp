@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "agent/classfile/code_editor.hpp"
+#include "agent/jvm/instrument/classfile/code_editor.hpp"
 
 namespace tailfin::testing {
 namespace {

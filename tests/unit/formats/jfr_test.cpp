@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/export/exports.hpp"
 #include "format/jfr/element.hpp"
 #include "format/jfr/reader.hpp"

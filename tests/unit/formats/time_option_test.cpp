@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 
 namespace tailfin::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "agent/jvm_profile/hot_rounds.hpp"
+#include "agent/jvm/features/profile/hot_rounds.hpp"
 
 #include <gmock/gmock.h>
 

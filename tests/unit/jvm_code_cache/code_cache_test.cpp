@@ -1,5 +1,5 @@
 // A made-up code cache of one blob. As under -Xcheck:jni, there is no fault guard here.
-#include "agent/jvm/code_cache.hpp"
+#include "agent/jvm/vm/code_cache.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/mman.h>

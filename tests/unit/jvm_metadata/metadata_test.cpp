@@ -1,4 +1,4 @@
-#include "agent/jvm/metadata.hpp"
+#include "agent/jvm/vm/metadata.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/mman.h>

@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "format/base/error.hpp"
-#include "format/wire/seccomp.hpp"
+#include "common/base/error.hpp"
+#include "common/process/sandbox/seccomp.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tools/attach/seccomp.hpp"
 #include "tools/attach/traced_thread.hpp"
@@ -331,8 +331,8 @@ TEST(Seccomp, ATestOfAnArgumentGoesBothWays) {
                                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 7, 0, 1),
                                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
                                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)};
-  EXPECT_FALSE(wire::MayPunish(filter, 99));
-  EXPECT_TRUE(wire::MayPunish(filter, 100));
+  EXPECT_FALSE(sandbox::MayPunish(filter, 99));
+  EXPECT_TRUE(sandbox::MayPunish(filter, 100));
 }
 
 TEST(WhyNotLoadable, ThrowsForAProcessThatHasEnded) {

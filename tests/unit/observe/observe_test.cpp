@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "daemon/observe/cpu_ledger.hpp"
-#include "daemon/symbols/code_map.hpp"
+#include "common/process/symbols/code_map.hpp"
+#include "daemon/features/observe/cpu_ledger.hpp"
 
 namespace tailfin {
 namespace {

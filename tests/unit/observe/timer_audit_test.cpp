@@ -1,4 +1,4 @@
-#include "daemon/observe/timer_audit.hpp"
+#include "daemon/features/observe/timer_audit.hpp"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "agent/patch/patch.hpp"
-#include "daemon/patching/places.hpp"
+#include "daemon/features/patching/places.hpp"
 
 // Each takes a number and gives one more. The hook counts the call, and notes where it returns to.
 asm(R"(

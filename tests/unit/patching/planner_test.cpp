@@ -1,4 +1,4 @@
-#include "daemon/patching/planner.hpp"
+#include "daemon/features/patching/planner.hpp"
 
 #include <dlfcn.h>
 #include <gmock/gmock.h>

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <random>
 
-#include "daemon/symbols/module_store.hpp"
-#include "daemon/symbols/perf_map.hpp"
+#include "common/process/symbols/module_store.hpp"
+#include "common/process/symbols/perf_map.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tailfin::symbols {

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <random>
 
-#include "daemon/symbols/process_unwinder.hpp"
+#include "common/process/symbols/process_unwinder.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tailfin::symbols {
@@ -14,7 +14,7 @@ namespace {
 
 using namespace ::testing;
 using namespace tailfin::testing;
-using Kind = wire::UnwindRule::Kind;
+using Kind = walk::UnwindRule::Kind;
 
 std::shared_ptr<const Module> OwnModule(ModuleStore& store, std::string_view name) {
   const std::vector<Mapping> mappings = ReadMappings(getpid());
@@ -62,20 +62,20 @@ TEST(UnwindRules, AgreeWithLibdwOnEveryRowOfTheSystemLibraries) {
   size_t unsupported = 0;
   for (const char* name : {"libc.so", "libstdc++", "ld-linux", "[vdso]"}) {
     const auto module = OwnModule(store, name);
-    const wire::UnwindTable& table = module->unwind_table();
+    const walk::UnwindTable& table = module->unwind_table();
     ASSERT_FALSE(table.index.empty()) << name;
     const std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> cfi(
         dwarf_getcfi_elf(module->file().elf()), dwarf_cfi_end);
     for (const auto& entry : table.index) {
       Dwarf_Addr address = table.index_address + entry.function;
-      const auto function = table.FindFunction(address).value_or(wire::FunctionDescription{});
+      const auto function = table.FindFunction(address).value_or(walk::FunctionDescription{});
       ASSERT_EQ(function.begin, address);
       for (Dwarf_Addr next = 0; address < function.end; address = next, ++rows) {
         Dwarf_Frame* frame = nullptr;
         ASSERT_EQ(dwarf_cfi_addrframe(cfi.get(), address, &frame), 0);
         const std::unique_ptr<Dwarf_Frame, decltype(&free)> owner(frame, free);
         dwarf_frame_info(frame, nullptr, &next, nullptr);
-        const wire::UnwindRule rule = RuleAt(function, address);
+        const walk::UnwindRule rule = RuleAt(function, address);
         ASSERT_EQ(rule, RuleAt(function, next - 1));
         unsupported += rule.kind == Kind::kUnsupported;
         const int base = rule.kind == Kind::kFromSp   ? 7
@@ -86,7 +86,7 @@ TEST(UnwindRules, AgreeWithLibdwOnEveryRowOfTheSystemLibraries) {
         Dwarf_Op* cfa = nullptr;
         size_t count = 0;
         dwarf_frame_cfa(frame, &cfa, &count);
-        const auto slot = [](uint8_t ours) { return ours == wire::UnwindRule::kLost ? 0 : ours; };
+        const auto slot = [](uint8_t ours) { return ours == walk::UnwindRule::kLost ? 0 : ours; };
         ASSERT_EQ(std::tuple(base, rule.offset, slot(rule.fp_slot), slot(rule.bx_slot)),
                   std::tuple(cfa->number, cfa->number2, std::max(SlotByLibdw(frame, 6), 0),
                              std::max(SlotByLibdw(frame, 3), 0)))
@@ -101,14 +101,14 @@ TEST(UnwindRules, AgreeWithLibdwOnEveryRowOfTheSystemLibraries) {
 TEST(UnwindRules, ADamagedTableIsNeverReadPastItsEnd) {
   ModuleStore store;
   const auto module = OwnModule(store, "ld-linux");
-  const wire::UnwindTable& whole = module->unwind_table();
+  const walk::UnwindTable& whole = module->unwind_table();
   std::mt19937 random(1);
   size_t found = 0;
   for (int round = 0; round < 200; ++round) {
     const std::string_view original = whole.frames.rest();
     std::vector<char> bytes(original.begin(), original.end() - random() % 2000);
     for (int flips = 0; flips < 100; ++flips) bytes[random() % bytes.size()] = random();
-    wire::UnwindTable table = whole;
+    walk::UnwindTable table = whole;
     table.frames = {{bytes.data(), bytes.size()}, whole.frames.address()};
     for (const auto& entry : table.index) {
       const auto function = table.FindFunction(table.index_address + entry.function);
@@ -132,7 +132,7 @@ void WalkHere(int) {
   ProcessUnwinder unwinder(store, TargetFiles(getpid()));
   ucontext_t context;
   getcontext(&context);
-  const wire::Registers registers = wire::Registers::Of(context);
+  const walk::Registers registers = walk::Registers::Of(context);
   const std::string copy = ReadProcessMemory(getpid(), registers.sp, 1 << 20);
   void* frames[256];
   walks = {unwinder.UnwindInPlace(registers), unwinder.UnwindCopy(registers, copy),

@@ -4,7 +4,7 @@
 #include <bit>
 #include <random>
 
-#include "format/base/error.hpp"
+#include "common/base/error.hpp"
 #include "format/model/filter.hpp"
 #include "format/model/loss.hpp"
 #include "format/tfin/chunk_encoder.hpp"

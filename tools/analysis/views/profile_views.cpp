@@ -1,8 +1,8 @@
 // The views that sum up samples: by method, by call, and by thread.
 #include <fmt/core.h>
 
-#include "format/base/error.hpp"
-#include "format/base/text.hpp"
+#include "common/base/error.hpp"
+#include "common/base/text.hpp"
 #include "tools/analysis/hot_methods.hpp"
 #include "tools/analysis/view.hpp"
 

@@ -2,10 +2,11 @@
 
 #include <filesystem>
 
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/process/procfs.hpp"
+#include "common/settings/settings.hpp"
+#include "format/wire/layout.hpp"
 #include "format/wire/link.hpp"
-#include "format/wire/settings.hpp"
 #include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
@@ -27,9 +28,9 @@ using control::Configure;
 // All but the buffer, which a process keeps.
 std::string DefaultSettings() {
   std::string text;
-  for (const wire::Setting& setting : wire::kSettings) {
+  for (const settings::Setting& setting : settings::kSettings) {
     if (setting.help.empty() || setting.name == "buffer") continue;
-    text += wire::FormatOption(setting.name, setting.get({}));
+    text += settings::FormatOption(setting.name, setting.get({}));
   }
   return text;
 }
@@ -113,19 +114,19 @@ class Attach final : public Verb {
 
   // The present values of the settings that this command changes.
   std::string SettingsThatUndoOurs(DaemonClient& daemon) const {
-    wire::Settings present;
-    wire::ApplyOptions(FindStream(daemon, pid_).settings(), present);
-    wire::Settings changed = present;
-    wire::ApplyOptions(settings_, changed);
+    settings::Settings present;
+    settings::ApplyOptions(FindStream(daemon, pid_).settings(), present);
+    settings::Settings changed = present;
+    settings::ApplyOptions(settings_, changed);
     std::string text;
-    for (const wire::Setting& setting : wire::kSettings) {
+    for (const settings::Setting& setting : settings::kSettings) {
       if (setting.help.empty() || setting.get(present) == setting.get(changed)) continue;
-      text += wire::FormatOption(setting.name, setting.get(present));
+      text += settings::FormatOption(setting.name, setting.get(present));
     }
-    const auto triggers_of = [](const wire::Settings& settings) {
-      std::string options = wire::FormatOption("trigger", "off");
-      for (const wire::Trigger& trigger : settings.triggers) {
-        options += wire::FormatOption("trigger", wire::FormatTrigger(trigger));
+    const auto triggers_of = [](const settings::Settings& settings) {
+      std::string options = settings::FormatOption("trigger", "off");
+      for (const settings::Trigger& trigger : settings.triggers) {
+        options += settings::FormatOption("trigger", settings::FormatTrigger(trigger));
       }
       return options;
     };
@@ -198,9 +199,9 @@ class Attach final : public Verb {
     return false;
   }
 
-  wire::Settings AskedSettings() const {
-    wire::Settings settings;
-    wire::ApplyOptions(settings_, settings);
+  settings::Settings AskedSettings() const {
+    settings::Settings settings;
+    settings::ApplyOptions(settings_, settings);
     return settings;
   }
   bool AsksForJdkEvents() const { return !AskedSettings().jdk_events.empty(); }

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "tools/cli/export_file.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/overlap_finder.hpp"

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "daemon/retention.hpp"
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/retention/retention.hpp"
 #include "format/export/cells.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/verb.hpp"
@@ -73,7 +73,7 @@ class Daemon final : public Verb {
     Options start = options.AddCommand(
         "start", "Commands", "Start the daemon, or change the limits of the one that runs",
         [this] { action_ = &Daemon::Start; });
-    daemon::DeclareRetention(start, retention_);
+    DeclareRetention(start, retention_);
     options.AddCommand("stop", "Commands",
                        "Stop the daemon; processes keep their events for the next one",
                        [this] { action_ = &Daemon::Stop; });
@@ -91,7 +91,7 @@ class Daemon final : public Verb {
  private:
   void Start() const {
     const bool was_running = DaemonClient::ConnectTo(Home()).has_value();
-    std::vector<std::string> flags = daemon::RetentionFlags(retention_);
+    std::vector<std::string> flags = RetentionFlags(retention_);
     flags.emplace_back("--resume");
     control::Request request;
     *request.mutable_retain() = retention_;

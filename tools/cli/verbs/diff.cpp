@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "format/wire/units.hpp"
+#include "common/settings/units.hpp"
 #include "tools/cli/gate.hpp"
 #include "tools/cli/verb.hpp"
 #include "tools/report/page.hpp"
@@ -16,7 +16,7 @@ class Diff final : public Verb {
     gate_.Declare(options);
     options.Add({"-o,--output", "FILE.html", "Write a differential flame graph"},
                 [this](const std::string& path) {
-                  if (!wire::Lowercase(path).ends_with(".html")) {
+                  if (!Lowercase(path).ends_with(".html")) {
                     throw Error("end the name with .html, or use --markdown or --junit");
                   }
                   page_path_ = path;

@@ -4,15 +4,15 @@
 
 #include <filesystem>
 
-#include "daemon/containers/cgroup.hpp"
-#include "daemon/observe/perf_ring.hpp"
-#include "daemon/observe/processor_sampling.hpp"
-#include "daemon/repository/min_free.hpp"
-#include "format/base/procfs.hpp"
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/process/cgroup.hpp"
+#include "common/process/perf/perf_ring.hpp"
+#include "common/process/perf/processor_sampling.hpp"
+#include "common/process/procfs.hpp"
+#include "common/retention/min_free.hpp"
+#include "common/settings/units.hpp"
 #include "format/export/cells.hpp"
 #include "format/wire/link.hpp"
-#include "format/wire/units.hpp"
 #include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/native_loader.hpp"
@@ -31,7 +31,7 @@ namespace fs = std::filesystem;
 constexpr const char* kLibrary = "lib/libtailfin.so";
 
 std::string KernelSetting(const std::string& path, const std::string& if_absent) {
-  return std::string(wire::Trim(ReadWholeFile(path).value_or(if_absent)));
+  return std::string(Trim(ReadWholeFile(path).value_or(if_absent)));
 }
 
 std::string CheckInstall() {
@@ -63,8 +63,7 @@ void CheckRoom(const control::Status& status) {
   std::error_code is_private;  // As the host-wide daemon's folder is.
   const fs::space_info disk = fs::space(status.repository(), is_private);
   const control::Retention& limits = status.retention();
-  const uint64_t min_free =
-      limits.has_min_free() ? limits.min_free() : daemon::UsualMinFree(disk.capacity);
+  const uint64_t min_free = limits.has_min_free() ? limits.min_free() : UsualMinFree(disk.capacity);
   if (is_private || disk.capacity == 0 || disk.available >= min_free) return;
   throw Error(fmt::format(
       "the disk of {} counts as full, with {} free; free some space or lower --min-free from {}",
@@ -178,7 +177,7 @@ std::string OnlyFromOutside(const std::string& name, const std::string& reason) 
 std::string CheckProcess(pid_t pid) {
   const std::optional<ProcessStat> stat = ProcessStat::Read(pid);
   if (!stat) throw Error(fmt::format("there is no process {}; `ps` shows the ids", pid));
-  const std::string container = daemon::FindContainerId(daemon::ReadCgroups(pid));
+  const std::string container = FindContainerId(ReadCgroups(pid));
   const std::string name =
       Printable(container.empty() ? stat->name()
                                   : fmt::format("{} in container {:.12}", stat->name(), container));

@@ -2,10 +2,10 @@
 
 #include <map>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/settings/units.hpp"
 #include "format/export/cells.hpp"
 #include "format/wire/link.hpp"
-#include "format/wire/units.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -35,7 +35,7 @@ std::vector<control::Stream> ByProcess(const control::Reply& reply) {
 }
 
 std::string StateName(const control::Stream& process) {
-  return wire::Lowercase(control::Stream::State_Name(process.state()));
+  return Lowercase(control::Stream::State_Name(process.state()));
 }
 
 // Nothing is in a process that has ended.
@@ -49,7 +49,7 @@ std::string_view LevelName(const control::Stream& process) {
 using Snapshots = google::protobuf::RepeatedPtrField<control::Snapshot>;
 
 std::string StateName(const control::Thread& thread) {
-  return wire::Lowercase(control::Thread::State_Name(thread.state()));
+  return Lowercase(control::Thread::State_Name(thread.state()));
 }
 
 // "[a,b]"

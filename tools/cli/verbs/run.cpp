@@ -5,9 +5,9 @@
 #include <csignal>
 #include <cstring>
 
-#include "format/base/text.hpp"
-#include "format/wire/loader_check.hpp"
-#include "format/wire/probed_methods.hpp"
+#include "common/base/text.hpp"
+#include "common/process/sandbox/loader_check.hpp"
+#include "common/settings/probed_methods.hpp"
 #include "tools/cli/descendants.hpp"
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/preload.hpp"
@@ -24,7 +24,8 @@ constexpr int kTailfinFailed = 125, kCannotRun = 126, kNotFound = 127;
 
 // Each process tells of the items that it lacks. HasMatched speaks for them all.
 bool IsAboutNativeMatch(std::string_view notice) {
-  return wire::MatchesPattern("'*' matches no function*,'*' waits for *,'*' names a path*", notice);
+  return settings::MatchesPattern("'*' matches no function*,'*' waits for *,'*' names a path*",
+                                  notice);
 }
 
 class RunCommand final : public Verb {
@@ -35,10 +36,10 @@ class RunCommand final : public Verb {
                     outside_);
     options.Add({"--skip", "PATTERN", "Leave the programs with these names alone, as in 'sh,cc1*'"},
                 [this](const std::string& pattern) {
-                  wire::Settings scratch;
-                  const std::string hint = wire::FindSetting("skip")->set(pattern, scratch);
+                  settings::Settings scratch;
+                  const std::string hint = settings::FindSetting("skip")->set(pattern, scratch);
                   if (!hint.empty()) throw Error(hint);
-                  settings_ += wire::FormatOption("skip", pattern);
+                  settings_ += settings::FormatOption("skip", pattern);
                 });
     options.Add(
         {"-o,--output", "FILE",
@@ -54,12 +55,12 @@ class RunCommand final : public Verb {
   }
 
   int Run() override {
-    wire::Settings scratch;
+    settings::Settings scratch;
     settings_.insert(0, Variable("TAILFIN_SETTINGS") + ' ');
-    if (const std::string error = wire::ApplyOptions(settings_, scratch); !error.empty()) {
+    if (const std::string error = settings::ApplyOptions(settings_, scratch); !error.empty()) {
       throw Error("TAILFIN_SETTINGS: " + error, ExitStatus::kUsage);
     }
-    has_probes_ = !wire::ProbePatterns(scratch, wire::Language::kNative).empty();
+    has_probes_ = !settings::ProbePatterns(scratch, settings::Language::kNative).empty();
     threads_ = scratch.threads;
     skip_ = scratch.skip;
     if (outside_ && has_probes_) {
@@ -87,7 +88,7 @@ class RunCommand final : public Verb {
         file ? DaemonClient::StartPrivate({"--keep=1000w", "--min-free=0",
                                            fmt::format("--budget={}", budget_.value_or(1 << 30))})
              : DaemonClient::ConnectOrStart();
-    if (!outside_ && !wire::HasOldLoader(command_[0].c_str(), true))
+    if (!outside_ && !sandbox::HasOldLoader(command_[0].c_str(), true))
       PreloadAgent(WithHome(settings_, daemon.home()));
     const bool is_followed = outside_ || SamplesKernel(daemon);
     std::optional<Descendants> descendants;

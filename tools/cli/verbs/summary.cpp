@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "daemon/containers/memory_watch.hpp"
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
+#include "common/process/memory_watch.hpp"
 #include "format/export/cells.hpp"
 #include "format/model/loss.hpp"
 #include "tools/cli/input.hpp"
@@ -100,7 +100,7 @@ class Tally final : public model::Sink {
   void Count(const model::EventType& type, uint64_t events) {
     if (events == 0) return;
     events_[type.name] += events;
-    if (type.name == daemon::kOutOfMemoryEventName) processes_[current_].ran_out_of_memory = true;
+    if (type.name == kOutOfMemoryEventName) processes_[current_].ran_out_of_memory = true;
   }
 
   model::TimeRange range_ = model::TimeRange::Empty();

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "format/base/text.hpp"
-#include "format/wire/settings.hpp"
+#include "common/base/text.hpp"
+#include "common/settings/settings.hpp"
 #include "tools/cli/agent_control.hpp"
 #include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/recording_options.hpp"
@@ -46,30 +46,31 @@ class Trigger final : public Verb {
     if (condition.empty()) return removes_ ? Set("off") : List();
     if (removes_) actions_ = "off";
     if (!actions_.empty()) options_ += " --do " + actions_;
-    wire::Trigger trigger;
-    if (const std::string hint = wire::ParseTrigger(condition + options_, trigger); !hint.empty()) {
+    settings::Trigger trigger;
+    if (const std::string hint = settings::ParseTrigger(condition + options_, trigger);
+        !hint.empty()) {
       throw Error(fmt::format("'{}': {}", Printable(condition), hint), ExitStatus::kUsage);
     }
     if (removes_ && !IsArmed(trigger)) {
       throw Error(
           fmt::format("process {0} has no such trigger; `tailfin trigger {0}` lists them", pid_));
     }
-    Set(wire::FormatTrigger(trigger));
-    if (!removes_) Tell(fmt::format("armed: {}", Printable(wire::FormatTrigger(trigger))));
+    Set(settings::FormatTrigger(trigger));
+    if (!removes_) Tell(fmt::format("armed: {}", Printable(settings::FormatTrigger(trigger))));
     return 0;
   }
 
  private:
   void Take(const std::string& name, const std::string& value) {
-    wire::Trigger scratch;
-    const std::string hint = wire::SetTriggerOption(name.substr(2), value, scratch);
+    settings::Trigger scratch;
+    const std::string hint = settings::SetTriggerOption(name.substr(2), value, scratch);
     if (!hint.empty()) throw Error(hint);
     options_ += fmt::format(" {} {}", name, value);
   }
 
   int Set(const std::string& text) const {
     DaemonClient daemon = ConnectToHolderOf(pid_);
-    ChangeSettings(daemon, pid_, control::Configure::SET, wire::FormatOption("trigger", text));
+    ChangeSettings(daemon, pid_, control::Configure::SET, settings::FormatOption("trigger", text));
     return 0;
   }
 
@@ -85,9 +86,9 @@ class Trigger final : public Verb {
         fmt::format("process {0} is not being recorded; `tailfin attach {0}` begins", pid_));
   }
 
-  bool IsArmed(const wire::Trigger& trigger) const {
-    wire::Settings settings;
-    wire::ApplyOptions(Find().settings(), settings);
+  bool IsArmed(const settings::Trigger& trigger) const {
+    settings::Settings settings;
+    settings::ApplyOptions(Find().settings(), settings);
     return std::ranges::any_of(settings.triggers,
                                [&](const auto& armed) { return armed.HasSameCondition(trigger); });
   }

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "format/input/recording_file.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/verb.hpp"

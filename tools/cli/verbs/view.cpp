@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "format/wire/units.hpp"
+#include "common/settings/units.hpp"
 #include "tools/analysis/losses.hpp"
 #include "tools/analysis/tee.hpp"
 #include "tools/cli/input.hpp"
@@ -33,7 +33,7 @@ std::string ViewNames() {
 }
 
 const analysis::ViewInfo& FindView(const std::string& typed) {
-  std::string name = wire::Lowercase(typed);
+  std::string name = Lowercase(typed);
   std::replace(name.begin(), name.end(), '_', '-');
   const auto found = analysis::Views().find(name);
   if (found == analysis::Views().end()) throw Error("no such view; choose from" + ListViews());
@@ -59,7 +59,7 @@ class View final : public Verb {
     options.Add({"--by", "MEASURE",
                  "What to sum: cpu, wall, alloc, live, lock, a counter or an event type"},
                 [this](const std::string& name) {
-                  options_.measure = wire::Lowercase(name) == "leaks" ? "live" : name;
+                  options_.measure = Lowercase(name) == "leaks" ? "live" : name;
                 });
     options.Add(
         {"--limit", "N", "At most N rows, or 0 for all; by default 30, and all with --json"},

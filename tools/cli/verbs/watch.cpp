@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "format/base/text.hpp"
+#include "common/base/text.hpp"
 #include "format/export/exports.hpp"
 #include "format/tfin/reader.hpp"
 #include "tools/analysis/hot_methods.hpp"

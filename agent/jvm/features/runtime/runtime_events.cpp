@@ -1,0 +1,122 @@
+// What is always recorded of a JVM besides its samples.
+#include "agent/core/agent.hpp"
+#include "agent/core/signal_mask.hpp"
+#include "agent/jvm/features/runtime/exhaustion_log.hpp"
+#include "agent/jvm/features/runtime/flag_events.hpp"
+#include "agent/jvm/features/runtime/gc_events.hpp"
+#include "agent/jvm/features/runtime/statistics.hpp"
+#include "agent/jvm/vm/class_table.hpp"
+#include "agent/jvm/vm/jni_support.hpp"
+#include "agent/jvm/vm/jvm_agent.hpp"
+#include "agent/jvm/vm/mixed_stack.hpp"
+#include "agent/jvm/vm/vm_events.hpp"
+
+namespace tailfin::jvm {
+namespace {
+
+// Join stores it with release, for the link thread. Null in a forked child.
+constinit std::atomic<const Statistics*> statistics{nullptr};
+// Both are set before the callbacks are enabled.
+Address out_of_memory_class;
+agent::EventType* error_type;
+
+// The JVM calls it for each OutOfMemoryError that it is about to throw.
+void JNICALL OnExhausted(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/, jint flags, const void* /*reserved*/,
+                         const char* description) {
+  if ((flags & JVMTI_RESOURCE_EXHAUSTED_OOM_ERROR) == 0 || error_type == nullptr) return;
+  const agent::ErrnoKept errno_kept;
+  agent::Writer writer;
+  if (!writer) return;
+  const agent::Value values[] = {
+      tailfin_string(description),
+      agent::Number(out_of_memory_class != 0 ? UseClass(writer, VmClass(out_of_memory_class)) : 0)};
+  const wire::TraceId stack = agent::TakeStackWith(writer, WalkJavaCaller, nullptr);
+  writer.Emit(*error_type, {.start = writer.Now(), .stack = stack}, values);
+}
+
+void JNICALL OnVmDeath(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/) {
+  const Statistics* const totals = statistics;
+  agent::Writer writer;
+  if (writer && totals != nullptr) totals->Emit(writer);
+}
+
+void Join(JavaVM* java, JNIEnv* jni) {
+  statistics = new Statistics;
+  agent::WakeLink();
+  jvmtiEnv* const jvmti = NewEnvironment(java);
+  if (jvmti == nullptr) return;
+  if (jclass error = jni->FindClass("java/lang/OutOfMemoryError")) {
+    out_of_memory_class = KlassOf(jni, error).address();
+  }
+  jni->ExceptionClear();
+  error_type = agent::RegisterType(
+      {"jdk.JavaErrorThrow", "Java Error", wire::kHasStack},
+      {{"message", wire::FieldKind::kString}, {"thrownClass", wire::FieldKind::kClass}});
+
+  jvmtiCapabilities capabilities{};
+  capabilities.can_generate_garbage_collection_events = InitializeGcEvents();
+  capabilities.can_generate_resource_exhaustion_heap_events = 1;
+  capabilities.can_generate_resource_exhaustion_threads_events = 1;
+  jvmti->AddCapabilities(&capabilities);
+  jvmtiEventCallbacks callbacks{};
+  callbacks.GarbageCollectionStart = OnPauseStart;
+  callbacks.GarbageCollectionFinish = OnPauseEnd;
+  callbacks.ResourceExhausted = OnExhausted;
+  callbacks.VMDeath = OnVmDeath;
+  jvmti->SetEventCallbacks(&callbacks, sizeof callbacks);
+  for (const jvmtiEvent event : {JVMTI_EVENT_GARBAGE_COLLECTION_FINISH,
+                                 JVMTI_EVENT_GARBAGE_COLLECTION_START, JVMTI_EVENT_VM_DEATH}) {
+    jvmti->SetEventNotificationMode(JVMTI_ENABLE, event, nullptr);
+  }
+  if (SilenceExhaustionLog(jvmti, jni)) {
+    jvmti->SetEventNotificationMode(JVMTI_ENABLE, JVMTI_EVENT_RESOURCE_EXHAUSTED, nullptr);
+  } else {
+    ReportLater(
+        "an OutOfMemoryError is not recorded, since this JVM would print a line at each; "
+        "add the module jdk.management to its runtime image");
+  }
+}
+
+// Gives each chunk the flags and the totals, and the totals again each second while they grow.
+class PeriodicEvents final : public agent::Component {
+ public:
+  void Configure(const settings::Settings& /*settings*/) override { Tick(); }
+  void Stop() override { tag_ = 0; }
+  void ForgetParent() override { statistics = nullptr; }
+
+  void Tick() override {
+    constexpr int64_t kPeriod = 1'000'000'000;
+    const Statistics* const totals = statistics;
+    if (totals == nullptr) return;
+    // As in a handler, so that the link thread never waits for room.
+    agent::Writer writer(agent::Context::kSignalHandler);
+    if (!writer) return;
+    const int64_t now = wire::SteadyNow();
+    const int64_t progress = totals->Progress();
+    bool is_due = now - emitted_at_ >= kPeriod && progress != progress_;
+    writer.Use(tag_, [&] {
+      EmitFlags(writer);
+      is_due = true;
+    });
+    if (!is_due) return;
+    totals->Emit(writer);
+    emitted_at_ = now;
+    progress_ = progress;
+  }
+
+ private:
+  agent::Tag tag_{0};
+  int64_t emitted_at_ = 0;
+  int64_t progress_ = 0;
+};
+
+constinit PeriodicEvents periodic_events;
+constinit JoinHook join_hook{Join};
+
+[[gnu::constructor(200)]] void AddRuntimeEvents() {
+  agent::AddComponent(periodic_events);
+  AddJoinHook(join_hook);
+}
+
+}  // namespace
+}  // namespace tailfin::jvm

@@ -1,0 +1,36 @@
+// Tells a thread, in a signal handler too, which Java thread it is.
+#pragma once
+
+#include <jvmti.h>
+
+#include <atomic>
+#include <string>
+
+#include "agent/jvm/vm/vm_structs.hpp"
+
+namespace tailfin::jvm {
+
+struct ThreadRecord {
+  Address vm_thread = 0;  // HotSpot's JavaThread.
+  uint64_t id = 0;
+  std::string name;                // As it was when the thread started, or when the agent did.
+  std::atomic<bool> ended{false};  // Only ever a hint against a reused address, so relaxed.
+};
+
+// Null on a thread that runs no Java code, such as those of the compilers and the collector.
+const ThreadRecord* CurrentJavaThread();
+
+// Once, in the live phase, before any of the others. False if this JVM's threads are beyond us.
+bool InitializeJavaThreads(jvmtiEnv* jvmti, JNIEnv* jni);
+// Once, after the callbacks have been enabled.
+void TrackRunningThreads(jvmtiEnv* jvmti, JNIEnv* jni);
+
+// Of any thread, as they are now. The first is 0 once the thread has ended.
+Address VmThreadOf(JNIEnv* jni, jthread thread);
+uint64_t JavaIdOf(JNIEnv* jni, jthread thread);
+std::string JavaNameOf(JNIEnv* jni, jthread thread);
+
+void JNICALL OnThreadStart(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread);
+void JNICALL OnThreadEnd(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread);
+
+}  // namespace tailfin::jvm

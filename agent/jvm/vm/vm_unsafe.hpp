@@ -1,0 +1,25 @@
+// Fields by their offsets, through the JDK's own Unsafe. A jfieldID is opaque, so it is never made
+// from an offset or taken for one.
+#pragma once
+
+#include <jni.h>
+
+#include "agent/jvm/vm/vm_structs.hpp"
+
+namespace tailfin::jvm {
+
+// Once, after ReadVmLayout and before the others. False if this JVM's Unsafe is beyond us.
+bool InitializeUnsafe(JNIEnv* jni);
+jclass UnsafeClass();
+
+// The C function that a native method of Unsafe is bound to, which may be another profiler's; null
+// if it cannot be found.
+void* FindUnsafeFunction(JNIEnv* jni, const char* name, const char* descriptor);
+
+// It runs no Java code, and also reads the fields that the VM adds and that have no name.
+jlong ReadLongAt(JNIEnv* jni, jobject object, Place offset);
+
+// From JDK 11 on; 0 if there is no such field. Unlike JNI, it does not initialize the class.
+Address FindFieldOffset(JNIEnv* jni, jclass holder, const char* name);
+
+}  // namespace tailfin::jvm

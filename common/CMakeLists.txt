@@ -1,0 +1,1 @@
+tailfin_add_folders(* walk/*)

@@ -1,0 +1,3 @@
+tailfin_library(tailfin_base PUBLIC fmt::fmt PRIVATE Boost::headers)
+
+tailfin_add_folders(*)

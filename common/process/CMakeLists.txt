@@ -1,0 +1,3 @@
+tailfin_library(tailfin_process PUBLIC tailfin_base)
+
+tailfin_add_folders(*)

@@ -1,0 +1,116 @@
+#include "common/process/cgroup.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "common/base/file.hpp"
+
+namespace tailfin {
+namespace {
+
+constexpr size_t kAbsent = std::string_view::npos;
+
+std::vector<std::string_view> Split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; end != kAbsent; text.remove_prefix(end == kAbsent ? 0 : end + 1)) {
+    end = text.find(separator);
+    parts.push_back(text.substr(0, end));
+  }
+  return parts;
+}
+
+bool HasMemory(std::string_view list) {
+  return std::ranges::count(Split(list, ','), "memory") != 0;
+}
+
+// Docker, containerd, CRI-O and Podman write 64 hexadecimal digits, bare or as in
+// "docker-ID.scope". Their monitor, conmon, has a group of that name too, but is outside.
+std::string_view IdIn(std::string_view name) {
+  constexpr std::string_view kLxc = "lxc.payload.";
+  if (name.starts_with(kLxc)) return name.substr(kLxc.size());
+  if (name.find("conmon") != kAbsent) return {};
+  if (name.ends_with(".scope")) name = name.substr(0, name.rfind('.'));
+  name.remove_prefix(name.find_last_not_of("0123456789abcdef") + 1);
+  return name.size() == 64 ? name : std::string_view();
+}
+
+std::optional<uint64_t> ReadKills(const std::string& path) {
+  constexpr std::string_view kKey = "\noom_kill ";
+  const std::string text = ReadWholeFile(path).value_or("");
+  const size_t at = text.find(kKey);
+  if (at == kAbsent) return std::nullopt;
+  return strtoull(&text[at + kKey.size()], nullptr, 10);
+}
+
+std::string Above(const std::string& folder) { return folder.substr(0, folder.rfind('/')); }
+
+}  // namespace
+
+std::string ReadCgroups(pid_t pid) {
+  return ReadWholeFile(fmt::format("/proc/{}/cgroup", pid)).value_or("");
+}
+
+std::string FindContainerId(std::string_view cgroups) {
+  for (const std::string_view line : Split(cgroups, '\n')) {
+    std::string_view innermost;
+    for (const std::string_view name : Split(line, '/')) {
+      if (const std::string_view id = IdIn(name); !id.empty()) innermost = id;
+    }
+    if (!innermost.empty()) return std::string(innermost);
+  }
+  return {};
+}
+
+std::optional<MemoryCgroup> MemoryCgroup::Find(std::string_view cgroups, std::string_view mounts) {
+  MemoryCgroup group;
+  // "NUMBER:CONTROLLERS:PATH". Version 2 names no controller, and has those that version 1 leaves.
+  for (const std::string_view line : Split(cgroups, '\n')) {
+    const std::vector<std::string_view> parts = Split(line, ':');
+    if (parts.size() < 3 || !(parts[1].empty() ? group.path_.empty() : HasMemory(parts[1])))
+      continue;
+    group.is_version_2_ = parts[1].empty();
+    group.path_ = line.substr(parts[0].size() + parts[1].size() + 2);
+  }
+  // A path that leads upwards is outside our cgroup namespace.
+  if (group.path_.empty() || group.path_.starts_with("/..")) return std::nullopt;
+  // "ID PARENT DEVICE ROOT FOLDER ... TYPE SOURCE OPTIONS"
+  for (const std::string_view line : Split(mounts, '\n')) {
+    const std::vector<std::string_view> words = Split(line, ' ');
+    if (words.size() < 10) continue;
+    const std::string_view type = words[words.size() - 3];
+    if (group.is_version_2_ ? type != "cgroup2" : type != "cgroup" || !HasMemory(words.back())) {
+      continue;
+    }
+    const std::string root(words[3] == "/" ? "" : words[3]);
+    if (!(group.path_ + '/').starts_with(root + '/')) continue;
+    group.mount_ = words[4];
+    group.folder_ = group.mount_ + (group.path_ == "/" ? "" : group.path_.substr(root.size()));
+    return group;
+  }
+  return std::nullopt;
+}
+
+std::optional<uint64_t> MemoryCgroup::CountKills() const {
+  return ReadKills(folder_ + (is_version_2_ ? "/memory.events" : "/memory.oom_control"));
+}
+
+std::optional<uint64_t> MemoryCgroup::CountKillsAbove() const {
+  if (!is_version_2_ || folder_ == mount_) return std::nullopt;
+  return ReadKills(Above(folder_) + "/memory.events");
+}
+
+uint64_t MemoryCgroup::ReadLimit() const {
+  constexpr uint64_t kNone = uint64_t{1} << 62;  // Version 1 has a number above this for none.
+  uint64_t least = kNone;
+  for (std::string folder = folder_; folder.size() >= mount_.size(); folder = Above(folder)) {
+    const auto text =
+        ReadWholeFile(folder + (is_version_2_ ? "/memory.max" : "/memory.limit_in_bytes"));
+    const uint64_t limit = strtoull(text.value_or("").c_str(), nullptr, 10);
+    if (limit != 0) least = std::min(least, limit);
+  }
+  return least == kNone ? 0 : least;
+}
+
+}  // namespace tailfin

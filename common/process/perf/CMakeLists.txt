@@ -1,0 +1,1 @@
+tailfin_library(tailfin_perf PUBLIC tailfin_base)

@@ -1,0 +1,127 @@
+#include "common/process/symbols/module.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tailfin::symbols {
+namespace {
+
+// The debug data of `-g1` has no scopes. Most likely a lambda was written in the nearest caller
+// from its own file that is no template made for it; failing that, the outermost frame has a full
+// name.
+void PlaceCallOperators(std::vector<SourceFrame>& frames) {
+  for (auto frame = frames.begin(); frame + 1 != frames.end(); ++frame) {
+    if (!IsBareCallOperator(frame->function)) continue;
+    const auto holder = std::find_if(frame + 1, frames.end() - 1, [&](const SourceFrame& caller) {
+      return caller.file == frame->file && !IsBareCallOperator(caller.function) &&
+             caller.function.find("<lambda") == std::string::npos;
+    });
+    frame->function = "operator() in " + holder->function;
+  }
+}
+
+}  // namespace
+
+Module::Module(std::unique_ptr<ElfFile> file, TargetFiles files, std::string path)
+    : file_(std::move(file)),
+      files_(std::move(files)),
+      path_(std::move(path)),
+      build_id_(file_->BuildId()),
+      is_go_(file_->FindSection(".go.buildinfo") || file_->FindSection(".note.go.buildid")),
+      frames_section_(file_->FindSection(".eh_frame")) {}
+
+std::optional<uint64_t> Module::AddressOfCode(uint64_t file_offset) const {
+  const uint64_t page_mask = getpagesize() - 1;
+  for (const GElf_Phdr& segment : file_->segments()) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
+        file_offset >= (segment.p_offset & ~page_mask) &&
+        file_offset < segment.p_offset + segment.p_filesz) {
+      return segment.p_vaddr + file_offset - segment.p_offset;
+    }
+  }
+  return std::nullopt;
+}
+
+const walk::UnwindTable& Module::unwind_table() const {
+  std::call_once(table_loaded_, [this] { LoadUnwindTable(); });
+  return table_;
+}
+
+void Module::LoadUnwindTable() const {
+  if (file_->is_32_bit()) return;  // Its registers and the sizes of its addresses are others.
+  if (const auto header = file_->FindSegment(PT_GNU_EH_FRAME)) {
+    table_ = walk::UnwindTable::FromHeader(header->p_vaddr, [&](uint64_t address) {
+      const uint64_t size = address == header->p_vaddr ? header->p_filesz
+                            : frames_section_          ? frames_section_->sh_size
+                                                       : UINT64_MAX;
+      return std::string_view(table_bytes_.emplace_back(file_->ReadLoaded(address, size)));
+    });
+  }
+  if (table_.index.empty() && frames_section_) IndexFrames(*frames_section_);
+}
+
+// Static programs are often linked without an index.
+void Module::IndexFrames(const GElf_Shdr& section) const {
+  const uint64_t base = section.sh_addr;
+  table_.index_address = base;
+  table_.frames = {table_bytes_.emplace_back(file_->ReadLoaded(base, section.sh_size)), base};
+  for (uint64_t address = base;;) {
+    const walk::CfiReader record = table_.RecordAt(address);
+    if (record.empty()) break;
+    if (const auto function = table_.DescriptionAt(address)) {
+      own_index_.push_back(
+          {static_cast<int32_t>(function->begin - base), static_cast<int32_t>(address - base)});
+    }
+    address = record.address() + record.rest().size();
+  }
+  std::ranges::sort(own_index_, {}, &walk::UnwindTable::Entry::function);
+  table_.index = own_index_;
+}
+
+Module::Names Module::LoadNames() const {
+  Names names;
+  names.file = file_->Reopen();
+  if (!names.file) return names;
+  names.symbols.Add(names.file->DynamicSymbols());
+  names.symbols.Add(names.file->StaticSymbols());
+  if (!names.file->FindSection(".debug_info")) {
+    if (auto separate = FindDebugFile(*names.file, files_, path_)) {
+      names.file = std::move(separate);
+      names.symbols.Add(names.file->StaticSymbols());
+    }
+  }
+  loaded_bytes_ =
+      names.debug_info.emplace(*names.file, files_).loaded_bytes() + names.symbols.loaded_bytes();
+  return names;
+}
+
+std::vector<SourceFrame> Module::Resolve(uint64_t address) const {
+  const std::lock_guard lock(names_mutex_);
+  if (!names_) names_.emplace(LoadNames());
+  // Each chunk asks again for much the same addresses.
+  constexpr size_t kMaxRemembered = 1 << 15;
+  if (names_->resolved.size() == kMaxRemembered) names_->resolved.clear();
+  std::vector<SourceFrame>& frames = names_->resolved[address];
+  if (frames.empty()) frames = Look(*names_, address);
+  return frames;
+}
+
+std::vector<SourceFrame> Module::Look(Names& names, uint64_t address) const {
+  std::vector<SourceFrame> frames;
+  if (names.debug_info) frames = names.debug_info->Find(address);
+  if (frames.empty()) frames.emplace_back();
+
+  const auto description = unwind_table().FindFunction(address);
+  const uint64_t start = description ? description->begin : address;
+  const SymbolTable::Function* symbol = names.symbols.Find(address);
+  if (symbol == nullptr) symbol = names.symbols.Find(start);
+  std::string& name = frames.back().function;
+  // DWARF often has only a library's private alias, or a name without its scope.
+  if (symbol != nullptr) name = Demangle(symbol->name);
+  if (name.empty()) name = fmt::format("{}+{:#x}", path_.substr(path_.rfind('/') + 1), start);
+  PlaceCallOperators(frames);
+  return frames;
+}
+
+}  // namespace tailfin::symbols

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "common/process/symbols/debug_info.hpp"
+#include "common/process/symbols/elf_file.hpp"
+#include "common/process/symbols/symbol_table.hpp"
+#include "common/walk/native/unwind_table.hpp"
+
+namespace tailfin::symbols {
+
+// An executable or library, held open so that it can be read after its file is deleted. Making one
+// reads only headers; tables and debug data are loaded on first use. Any thread may call it, and
+// unwinding never waits for naming. Addresses count as the module's own symbol table does.
+class Module {
+ public:
+  // `path` is the one in `files`, where its debug data is looked for too.
+  Module(std::unique_ptr<ElfFile> file, TargetFiles files, std::string path);
+
+  const TargetFiles& files() const { return files_; }
+  const std::string& path() const { return path_; }
+  const std::string& build_id() const { return build_id_; }
+  uint64_t entry() const { return file_->header().e_entry; }
+  bool is_go() const { return is_go_; }
+  // Roughly how much memory its names take now.
+  uint64_t loaded_bytes() const { return loaded_bytes_; }
+  // Its sections are not for concurrent use.
+  const ElfFile& file() const { return *file_; }
+
+  // The address of the code that the loader maps from this offset in the file.
+  std::optional<uint64_t> AddressOfCode(uint64_t file_offset) const;
+
+  const walk::UnwindTable& unwind_table() const;
+
+  // The function at `address`, after those inlined into it there; never empty. Nameless code is
+  // called "libx.so+0x1a40" after the start of its function. The first call can take seconds.
+  std::vector<SourceFrame> Resolve(uint64_t address) const;
+
+ private:
+  struct Names {
+    std::unique_ptr<ElfFile> file;  // The separate debug file, or else the module's own.
+    SymbolTable symbols;
+    std::optional<DebugInfo> debug_info;
+    std::unordered_map<uint64_t, std::vector<SourceFrame>> resolved;
+  };
+
+  void LoadUnwindTable() const;
+  void IndexFrames(const GElf_Shdr& section) const;
+  Names LoadNames() const;
+  std::vector<SourceFrame> Look(Names& names, uint64_t address) const;
+
+  std::unique_ptr<ElfFile> file_;
+  TargetFiles files_;
+  std::string path_;
+  std::string build_id_;
+  bool is_go_;
+  std::optional<GElf_Shdr> frames_section_;
+
+  mutable std::once_flag table_loaded_;
+  mutable std::deque<std::string> table_bytes_;
+  mutable std::vector<walk::UnwindTable::Entry> own_index_;
+  mutable walk::UnwindTable table_;
+
+  mutable std::atomic<uint64_t> loaded_bytes_{0};  // A figure only; it orders nothing.
+  mutable std::mutex names_mutex_;
+  mutable std::optional<Names> names_;
+};
+
+}  // namespace tailfin::symbols

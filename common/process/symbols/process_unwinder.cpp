@@ -1,0 +1,350 @@
+#include "common/process/symbols/process_unwinder.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <cstring>
+
+#include "common/base/clock.hpp"
+#include "common/process/symbols/frame_pointer.hpp"
+#include "common/settings/limits.hpp"
+#include "common/walk/native/return_thunk.hpp"
+
+namespace tailfin::symbols {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct CopiedStack {
+  uint64_t begin = 0;
+  std::string_view bytes;
+
+  bool Read(uint64_t address, uint64_t& word) const {
+    const uint64_t offset = address - begin;
+    if (bytes.size() < sizeof word || offset > bytes.size() - sizeof word) return false;
+    std::memcpy(&word, &bytes[offset], sizeof word);
+    return true;
+  }
+};
+
+class RemoteStack {
+ public:
+  explicit RemoteStack(pid_t pid) : pid_(pid) {}
+
+  bool Read(uint64_t address, uint64_t& word) {
+    if (CopiedStack{begin_, window_}.Read(address, word)) return true;
+    // A frame's saved registers lie just below its return address, which is read first.
+    begin_ = std::max(address - kBehind, address & ~uint64_t{4095});
+    window_ = ReadProcessMemory(pid_, begin_, kWindow);
+    return CopiedStack{begin_, window_}.Read(address, word);
+  }
+
+ private:
+  static constexpr size_t kBehind = 128;
+  static constexpr size_t kWindow = 8192;
+
+  pid_t pid_;
+  uint64_t begin_ = 0;
+  std::string window_;
+};
+
+// Remembers the last words that a walk has read, and whether it has asked for one in vain.
+template <class Memory>
+struct TrackedStack {
+  Memory memory;
+  std::array<std::pair<uint64_t, uint64_t>, 8> last = {};  // Addresses, and their words.
+  size_t reads = 0;
+  bool has_missed = false;
+
+  bool Read(uint64_t address, uint64_t& word) {
+    has_missed = !memory.Read(address, word);
+    if (!has_missed) last[reads++ % last.size()] = {address, word};
+    return !has_missed;
+  }
+  uint64_t Hash() const {
+    uint64_t sum = 0;
+    for (const auto& [address, word] : last)
+      sum += (address * 0x9e3779b97f4a7c15 ^ word) * 0xff51afd7ed558ccd;
+    return sum;
+  }
+  bool IsStillIn(pid_t thread) const {
+    RemoteStack live(thread);
+    return std::ranges::all_of(last, [&](const auto& read) {
+      uint64_t word = 0;
+      return read.first == 0 || (live.Read(read.first, word) && word == read.second);
+    });
+  }
+};
+
+// The path may lead to another file by now, or be that of a container which has gone.
+bool IsFileOf(const Module& module, const CodeMap::Entry& entry, bool has_own_root) {
+  struct statx file {};
+  if (entry.mapped_at == 0 || entry.mapping.inode == 0 ||
+      statx(module.file().fd(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &file) != 0 ||
+      file.stx_nlink == 0) {
+    return true;
+  }
+  const auto is_later = [&](const statx_timestamp& time) {
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec > entry.mapped_at;
+  };
+  // Some file systems that stack on others give a mapping the inode of the lower file.
+  if (file.stx_ino != entry.mapping.inode) return has_own_root && !is_later(file.stx_ctime);
+  return !is_later(file.stx_ctime) || !(is_later(file.stx_mtime) || is_later(file.stx_btime));
+}
+
+template <class Codes>
+auto* FindCode(Codes& codes, uint64_t address) {
+  const auto after = std::ranges::upper_bound(codes, address, {}, &walk::LoadedCode::begin);
+  return after != codes.begin() && after[-1].Contains(address) ? &after[-1] : nullptr;
+}
+
+}  // namespace
+
+struct ProcessUnwinder::Finder {
+  std::vector<Code>& codes;
+  pid_t pid;
+
+  uint64_t RealReturn(uint64_t pc) const {
+    const uint64_t address = pc - walk::ReturnThunk::kReturnOffset;
+    const Code* code = address % sizeof(walk::ReturnThunk) == 0 ? FindCode(codes, pc) : nullptr;
+    if (code == nullptr || !code->mapping.path.ends_with("/libtailfin.so")) return 0;
+    return walk::ReturnThunk::RealReturnAt(address, [&](uint64_t place) {
+      uint64_t word = 0;
+      ReadProcessMemory(pid, place, sizeof word).copy(reinterpret_cast<char*>(&word), sizeof word);
+      return word;
+    });
+  }
+
+  const Code* Find(uint64_t address) const {
+    Code* code = FindCode(codes, address);
+    if (code == nullptr || !code->module) return nullptr;
+    if (!std::exchange(code->has_table, true)) code->table = code->module->unwind_table();
+    return code;
+  }
+};
+
+ProcessUnwinder::ProcessUnwinder(ModuleStore& store, TargetFiles files)
+    : store_(store), pid_(files.pid()), files_(std::move(files)) {
+  Refresh();
+}
+
+ProcessUnwinder::ProcessUnwinder(ModuleStore& store, TargetFiles files, Lazily)
+    : store_(store), pid_(files.pid()), files_(std::move(files)) {}
+
+void ProcessUnwinder::Refresh() {
+  refreshed_ = Clock::now();
+  met_unknown_code_ = false;
+  std::vector<Mapping> mappings = ReadMappings(files_);
+  if (mappings.empty()) return;
+  files_.Refresh();
+  std::vector<Code> codes;
+  for (const Mapping& mapping : mappings) {
+    if (!mapping.is_executable) continue;
+    const Code* known = FindCode(code_, mapping.begin);
+    codes.push_back(known != nullptr && known->mapping == mapping ? *known
+                                                                  : OpenCode({mapping}, mappings));
+  }
+  code_ = std::move(codes);
+}
+
+void ProcessUnwinder::UseCode(const std::shared_ptr<const CodeMap>& code) {
+  if (!code && (given_code_ || refreshed_ == Clock::time_point())) Refresh();
+  if (std::exchange(given_code_, code) == code || !code) return;
+  std::vector<Code> codes;
+  std::vector<Mapping> mappings;
+  bool has_new_file = false;
+  for (const CodeMap::Entry& entry : code->entries()) {
+    const Code* known = FindCode(code_, entry.mapping.begin);
+    const bool is_known =
+        known != nullptr && known->mapping == entry.mapping && known->mapped_at == entry.mapped_at;
+    if (!is_known && entry.mapping.inode != 0 && !std::exchange(has_new_file, true))
+      files_.Refresh();
+    codes.push_back(is_known ? *known : OpenCode(entry, mappings));
+  }
+  code_ = std::move(codes);
+}
+
+// `all_mappings` is read only if it is empty and a module must be rebuilt from memory.
+ProcessUnwinder::Code ProcessUnwinder::OpenCode(const CodeMap::Entry& entry,
+                                                std::vector<Mapping>& all_mappings) {
+  const Mapping& mapping = entry.mapping;
+  Code code;
+  code.begin = mapping.begin;
+  code.end = mapping.end;
+  code.mapping = mapping;
+  code.mapped_at = entry.mapped_at;
+  if (!mapping.IsModuleCode()) return code;
+  auto module = store_.OpenMapped(files_, mapping, all_mappings);
+  if (module && !IsFileOf(*module, entry, files_.was_seen())) module = nullptr;
+  if (!module && given_code_) {
+    if (all_mappings.empty()) all_mappings = ReadMappings(files_);
+    const auto now = std::ranges::find_if(all_mappings, [&](const Mapping& other) {
+      return other.begin == mapping.begin && other.inode == mapping.inode && other.is_deleted;
+    });
+    if (now != all_mappings.end()) module = store_.OpenMapped(files_, *now, all_mappings);
+  }
+  const auto address = module ? module->AddressOfCode(mapping.offset) : std::nullopt;
+  if (!address) return code;
+  code.bias = mapping.begin - *address;
+  code.entry = module->entry();
+  code.cache_id = ++last_cache_id_;
+  code.module = std::move(module);
+  return code;
+}
+
+bool ProcessUnwinder::IsCode(uint64_t address) const { return FindCode(code_, address) != nullptr; }
+
+void ProcessUnwinder::RefreshIfStale(uint64_t pc) {
+  if (given_code_) return;
+  const bool is_suspect = met_unknown_code_ || FindCode(code_, pc) == nullptr;
+  if (Clock::now() - refreshed_ > (is_suspect ? 20ms : 1000ms)) Refresh();
+}
+
+bool ProcessUnwinder::InferFramePointer(walk::Registers& registers) {
+  if (registers.fp != walk::Registers::kUnknown) return false;
+  std::optional<uint64_t> start;
+  if (const Code* code = Finder{code_, pid_}.Find(registers.address())) {
+    const auto function = code->table.FindFunction(registers.address() - code->bias);
+    if (function) start = function->begin + code->bias;
+  }
+  const auto is_code = [&](uint64_t address) { return FindCode(code_, address) != nullptr; };
+  const auto found = symbols::InferFramePointer(pid_, registers, start, is_code);
+  registers.fp = found.value_or(registers.fp);
+  return found.has_value();
+}
+
+template <class Memory>
+walk::WalkEnd ProcessUnwinder::Walk(walk::Registers& registers, Memory& memory,
+                                    NativeStack& stack) {
+  Finder finder{code_, pid_};
+  const auto visit = [&](uint64_t address, const Code* code) {
+    if (code == nullptr && FindCode(code_, address) == nullptr) {
+      met_unknown_code_ = true;
+      if (!stack.frames.empty()) return false;  // More likely a wrong guess than a caller.
+    }
+    if (stack.frames.size() == settings::kMaxFrames) return false;
+    stack.frames.push_back(code != nullptr ? NativeFrame{code->module, address - code->bias}
+                                           : NativeFrame{nullptr, address});
+    return true;
+  };
+  walk::WalkEnd end = WalkStack(registers, finder, memory, *rules_, visit);
+  if (end == walk::WalkEnd::kLost && InferFramePointer(registers)) {
+    stack.frames.pop_back();
+    end = WalkStack(registers, finder, memory, *rules_, visit);
+  }
+  stack.truncated = end != walk::WalkEnd::kComplete;
+  return end;
+}
+
+template <class Memory>
+NativeStack ProcessUnwinder::Unwind(const walk::Registers& registers, Memory& memory) {
+  RefreshIfStale(registers.pc);
+  NativeStack stack;
+  walk::Registers last = registers;
+  Walk(last, memory, stack);
+  return stack;
+}
+
+// A walk also ends at a return address of zero, which memory that has been put to another use often
+// has. The first frame of a thread is described as such, or not at all.
+bool ProcessUnwinder::IsFirstOfThread(const NativeFrame& frame) {
+  using Kind = walk::UnwindRule::Kind;
+  const auto code = std::ranges::find_if(code_, [&](const Code& one) {
+    return frame.module && one.module == frame.module && one.Contains(frame.address + one.bias);
+  });
+  if (code == code_.end()) return false;
+  const Kind kind = rules_->Find(*code, frame.address + code->bias).kind;
+  return kind == Kind::kOutermost || kind == Kind::kMissing;
+}
+
+NativeStack ProcessUnwinder::UnwindCopy(const walk::Registers& registers, std::string_view copy,
+                                        const Origin& origin) {
+  RefreshIfStale(registers.pc);
+  NativeStack stack;
+  walk::Registers joint = registers;
+  TrackedStack<CopiedStack> inner{{registers.sp, copy}};
+  if (Walk(joint, inner, stack) != walk::WalkEnd::kLost || !inner.has_missed) return stack;
+
+  // Of two readings of the outer frames, the one that is nearer in time is the likelier to be true.
+  constexpr size_t kMaxDeepThreads = 64;
+  if (outer_frames_.size() > kMaxDeepThreads) outer_frames_.clear();
+  OuterFrames& outer = outer_frames_[origin.thread];
+  const uint64_t hash = inner.Hash() + joint.sp + joint.pc * 31;
+  const int64_t now = tailfin::Clock::Real().SteadyNow();
+  if ((outer.joint != hash || origin.time - outer.read_at > now - origin.time) &&
+      inner.IsStillIn(origin.thread)) {
+    NativeStack rest;
+    RemoteStack live(origin.thread);
+    walk::Registers next = joint;
+    const bool is_whole =
+        Walk(next, live, rest) == walk::WalkEnd::kComplete && IsFirstOfThread(rest.frames.back());
+    if ((is_whole || stack.frames.size() + rest.frames.size() > settings::kMaxFrames) &&
+        inner.IsStillIn(origin.thread) && files_.MayInspect()) {
+      outer = {hash, now, std::move(rest)};
+    }
+  }
+  // A wild frame pointer also leads out of the copy, but it does so from well inside.
+  *origin.is_deep = outer.joint == hash || joint.sp - registers.sp > copy.size() / 2;
+  if (outer.joint != hash) return stack;
+  stack.frames.pop_back();
+  const size_t count =
+      std::min(outer.stack.frames.size(), settings::kMaxFrames - stack.frames.size());
+  stack.frames.insert(stack.frames.end(), outer.stack.frames.begin(),
+                      outer.stack.frames.begin() + static_cast<ptrdiff_t>(count));
+  stack.truncated = outer.stack.truncated || count < outer.stack.frames.size();
+  return stack;
+}
+
+NativeStack ProcessUnwinder::UnwindCopy(const walk::Registers& registers, std::string_view copy) {
+  CopiedStack memory{registers.sp, copy};
+  return Unwind(registers, memory);
+}
+
+NativeStack ProcessUnwinder::UnwindInPlace(const walk::Registers& registers) {
+  RemoteStack memory(pid_);
+  return Unwind(registers, memory);
+}
+
+NativeStack ProcessUnwinder::Locate(const std::vector<uint64_t>& chain) const {
+  NativeStack stack;
+  for (const uint64_t pc : chain) {
+    const uint64_t address = pc - (stack.frames.empty() ? 0 : 1);
+    const Code* const code = FindCode(code_, address);
+    stack.truncated = code == nullptr && pc != 0;
+    if (code == nullptr) break;
+    stack.frames.push_back({code->module, address - code->bias});
+  }
+  return stack;
+}
+
+NativeStack ProcessUnwinder::Describe(const std::vector<uint64_t>& addresses) const {
+  NativeStack stack;
+  for (const uint64_t address : addresses) {
+    const Code* const code = FindCode(code_, address);
+    stack.frames.push_back(code != nullptr ? NativeFrame{code->module, address - code->bias}
+                                           : NativeFrame{nullptr, address});
+  }
+  return stack;
+}
+
+std::optional<NativeStack> ProcessUnwinder::UnwindBlocked(pid_t tid) {
+  // "running", or the call and its arguments followed by the stack pointer and the pc.
+  const std::string path = fmt::format("/proc/{}/task/{}/syscall", pid_, tid);
+  const std::string line = ReadWholeFile(path).value_or("");
+  const size_t at = line.rfind(' ', line.rfind(' ') - 1);
+  walk::Registers registers;
+  if (at == std::string::npos ||
+      sscanf(&line[at], "%" SCNx64 " %" SCNx64, &registers.sp, &registers.pc) != 2 ||
+      registers.pc == 0) {
+    return std::nullopt;
+  }
+  NativeStack stack = UnwindInPlace(registers);
+  // A thread that woke meanwhile may have overwritten what was being read.
+  if (ReadWholeFile(path) != line || !files_.MayInspect()) return std::nullopt;
+  return stack;
+}
+
+}  // namespace tailfin::symbols

@@ -1,0 +1,1 @@
+target_sources(tailfin_daemon PRIVATE outposts.cpp socket_folder.cpp)

@@ -1,0 +1,240 @@
+#include "daemon/features/observe/observer.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include "common/base/error.hpp"
+#include "common/process/perf/processor_sampling.hpp"
+#include "common/process/procfs.hpp"
+#include "daemon/ingest/process_facts.hpp"
+#include "format/wire/clock.hpp"
+#include "format/wire/levels.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+constexpr const char* kNoHooks =
+    "--alloc, --leaks, --lock and --profile record nothing in a process that is sampled from "
+    "outside; --wall and --counter page-faults work there";
+
+// For a count of the agent's, which could make a difference overflow.
+model::Nanos Bounded(model::Nanos time) { return std::clamp<model::Nanos>(time, 0, INT64_MAX / 2); }
+
+}  // namespace
+
+Observer::Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject)
+    : files_(std::move(files)),
+      hub_(std::move(hub)),
+      subject_(std::move(subject)),
+      thread_(std::make_shared<ObserverThread>(files_, hub_, subject_.program)) {
+  if (!subject_.memory) thread_->Listen();
+}
+
+wire::Hazard Observer::Hazard() const {
+  const wire::Hazard hazard =
+      subject_.memory ? subject_.memory->header().hazard.load() : wire::Hazard::kNone;
+  return static_cast<size_t>(hazard) < wire::kHazardNames.size() ? hazard : wire::Hazard::kSandbox;
+}
+
+// An agent without its thread has only timers. Where the daemon cannot sample the kernel, the tools
+// raise the agent's level for the settings that need more.
+bool Observer::IsBeyondAgent(const settings::Settings& settings) const {
+  if (subject_.memory->header().level != wire::Level::kSampling) return false;
+  const bool needs_perf =
+      settings.counter != nullptr || !settings.threads.empty() ||
+      (settings.cpu_interval != 0 && settings.cpu_interval < wire::TimerResolution());
+  return (needs_perf && perf::CanSampleProcessors()) ||
+         (settings.cpu_interval != 0 && !has_timers_);
+}
+
+void Observer::OrderSamples() const {
+  if (!subject_.memory || subject_.memory->header().level != wire::Level::kSampling) return;
+  subject_.memory->header().cpu_interval = settings_ && !samples_cpu_ ? settings_->cpu_interval : 0;
+}
+
+void Observer::Configure(const settings::Settings* settings) {
+  const auto settings_before = settings_;
+  settings_ = settings != nullptr ? std::make_shared<const settings::Settings>(*settings) : nullptr;
+  if (subject_.memory && subject_.memory->header().level != wire::Level::kSampling) {
+    has_timers_ = settings != nullptr && settings->cpu_interval != 0;
+  }
+  const wire::Hazard hazard = Hazard();
+  if (known_hazard_.exchange(hazard) != hazard && hazard != wire::Hazard::kNone) {
+    Notify(fmt::format("the agent has stepped back and leaves sampling to the daemon, since {}",
+                       wire::kHazardNames.at(static_cast<size_t>(hazard))));
+  }
+  try {
+    ConfigureHub();
+  } catch (const Error&) {
+    settings_ = settings_before;
+    ConfigureHub();
+    throw;
+  }
+  is_detached_ = settings == nullptr;
+  TendFaultArea();
+  RestartAudit();
+  ConfigureWall(settings);
+  const bool wants_hooks =
+      settings != nullptr && (settings->alloc_interval != 0 || settings->leaks ||
+                              settings->lock_threshold || !settings->profile.empty());
+  if (!std::exchange(wants_hooks_, wants_hooks) && wants_hooks && !subject_.memory) {
+    if (subject_.is_asked_for) Notify(kNoHooks);
+    // Its agent may yet come, and that of a fork is its parent's matter.
+    owes_notice_of_hooks_ = !subject_.is_asked_for && !subject_.program->birth().is_fork;
+  }
+  const std::lock_guard lock(mutex_);
+  if (settings != nullptr) thread_pattern_ = settings->threads;
+}
+
+void Observer::ConfigureHub() {
+  const std::shared_ptr<Program>& program = subject_.program;
+  samples_cpu_ = settings_ && (!subject_.memory || known_hazard_ != wire::Hazard::kNone ||
+                               IsBeyondAgent(*settings_));
+  OrderSamples();
+  if (samples_cpu_) thread_->Listen();
+  const bool was_counted_only = std::exchange(is_counted_only_, false);
+  if (was_counted_only) program->Push(ClockChange{});
+  rule_.settings = settings_;
+  const Hub::Use use = samples_cpu_ ? Hub::Use::kSampled
+                       : settings_  ? Hub::Use::kByAgent
+                                    : Hub::Use::kDetached;
+  try {
+    for (const std::string& problem : hub_->Configure(program, use, rule_)) Notify(problem);
+  } catch (const Error& error) {
+    if (settings_->cpu_interval == 0 && settings_->counter == nullptr) return;
+    if (subject_.is_asked_for) throw;
+    if (!*subject_.pidfd || IsReadable(*subject_.pidfd)) return;
+    Notify(error.what());
+    is_counted_only_ = settings_->cpu_interval != 0;
+    if (!is_counted_only_) return;
+    program->Push(ClockChange{ClockChange::Kind::kDenied, settings_->cpu_interval});
+    if (const auto cpu_time = ReadCpuTime(program->pid())) program->Push(CpuReading{*cpu_time});
+  }
+  program->Announce();
+}
+
+void Observer::ConfigureWall(const settings::Settings* settings) {
+  const model::Nanos interval = settings != nullptr ? settings->wall_interval : 0;
+  const bool has_within = settings != nullptr && !settings->within.empty();
+  if (interval == wall_interval_ && has_within == has_within_) return;
+  wall_interval_ = interval;
+  has_within_ = has_within;
+  const bool samples = interval != 0 && subject_.program->state == Program::State::kRunning;
+  thread_->SetWall(samples ? std::make_shared<WallSampler>(thread_->process(), interval,
+                                                           subject_.memory, has_within)
+                           : nullptr);
+  if (samples) Notify(WallSampler::WhyNoStacks(files_));
+}
+
+void Observer::Widen(Reach reach) { rule_.reach = std::max(rule_.reach, reach); }
+
+void Observer::Notify(const std::string& message) {
+  if (message.empty() || std::ranges::count(notices_, message) != 0) return;
+  notices_.push_back(message);
+  thread_->AddNotice(message);
+}
+
+// A filter that is set up by inline system calls gets past the agent's hooks.
+void Observer::TendFaultArea() {
+  const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
+  if (!faults || faults->maker() != files_.pid() ||
+      subject_.program->state != Program::State::kRunning)
+    return;
+  const std::vector<uint32_t> filters =
+      ProcessStatus::Read(files_.pid()).Numbers("Seccomp_filters");
+  const std::lock_guard lock(mutex_);
+  if (!filters.empty() && !filters_seen_) filters_seen_ = filters[0];
+  has_new_filter_ |= !filters.empty() && filters[0] > filters_seen_;
+  faults->KeepStill(is_detached_ || has_new_filter_);
+}
+
+void Observer::RestartAudit() {
+  const bool has_only_timers = subject_.memory && !samples_cpu_ && settings_ &&
+                               settings_->cpu_interval != 0 && settings_->threads.empty() &&
+                               subject_.memory->header().level == wire::Level::kSampling;
+  const std::lock_guard lock(mutex_);
+  audit_.reset();
+  if (!has_only_timers) return;
+  audit_.emplace(settings_->cpu_interval);
+  if (const auto used = ReadCpuTime(files_.pid()))
+    audit_->FindMissing(*used, Bounded(subject_.memory->header().cpu_sampled));
+}
+
+void Observer::AuditTimers(Observations& found) {
+  const std::lock_guard lock(mutex_);
+  if (!audit_ || subject_.program->state == Program::State::kReplaced) return;
+  wire::Header& header = subject_.memory->header();
+  const bool lives = *subject_.pidfd && !IsReadable(*subject_.pidfd);
+  const model::Nanos used =
+      lives ? ReadCpuTime(files_.pid()).value_or(0) : header.cpu_at_exit.load();
+  const model::Nanos missing =
+      used != 0 ? audit_->FindMissing(Bounded(used), Bounded(header.cpu_sampled), !lives) : 0;
+  if (missing == 0) return;
+  found.AddUnsampled(missing);
+  if (!lives || !perf::CanSampleThreads()) return;
+  wire::Hazard none = wire::Hazard::kNone;
+  header.hazard.compare_exchange_strong(none, wire::Hazard::kUnseenThreads);
+  subject_.on_hazard();
+}
+
+int Observer::FindFatalSignal() const {
+  const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
+  return faults ? faults->FindFatalSignal(thread_->process().inner_pid().value_or(files_.pid()))
+                : 0;
+}
+
+std::optional<Fault> Observer::TakeFault(Moment moment) const {
+  const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
+  const Descriptor& pidfd = *subject_.pidfd;
+  const bool has_ended = !pidfd || IsReadable(pidfd);
+  // After an exec the id may belong to a later program, which has an area of its own.
+  if (!faults || (!has_ended && subject_.program->state != Program::State::kReplaced))
+    return std::nullopt;
+  const std::optional<pid_t> inner_pid = thread_->process().inner_pid();
+  std::optional<Fault> fault = faults->Take(inner_pid.value_or(files_.pid()));
+  if (moment != Moment::kEnd || is_detached_) return std::nullopt;
+  const std::optional<int> status = pidfd ? FindWaitStatus(files_.pid(), pidfd) : std::nullopt;
+  if (!fault && !inner_pid && status && WIFSIGNALED(*status)) {
+    const model::Nanos age = wire::SteadyNow() - subject_.program->birth().time;
+    if (const auto victim = faults->FindVictim(WTERMSIG(*status), model::Now() - age))
+      fault = faults->Take(*victim);
+  }
+  return fault && fault->signal.HasEndedProcess(status) ? fault : std::nullopt;
+}
+
+void Observer::Contribute(ChunkSeries& series, Moment moment) {
+  using namespace std::chrono_literals;
+  if (moment == Moment::kSeal) return;  // Too late for new frames to get their names.
+  if (Hazard() != known_hazard_) subject_.on_hazard();
+  if (moment == Moment::kRoutine) {
+    TendFaultArea();
+    if (samples_cpu_) thread_->HoldModules();
+  } else {
+    if (moment != Moment::kReplaced && owes_notice_of_hooks_.exchange(false) &&
+        !subject_.program->faults()) {
+      thread_->AddNotice(kNoHooks);
+    }
+    if (samples_cpu_) hub_->Flush(*subject_.program);
+    // The memory of an agent that has its thread wants draining; what comes late is in the next
+    // dump.
+    const bool is_urgent = moment == Moment::kFlush && subject_.memory &&
+                           subject_.memory->header().level != wire::Level::kSampling;
+    thread_->Settle(is_urgent ? 20ms : 10s, moment != Moment::kFlush,
+                    moment != Moment::kFlush ? TakeFault(moment) : std::nullopt);
+  }
+  Observations taken = thread_->TakeObservations();
+  AuditTimers(taken);
+  if (taken.empty()) return;
+  std::unique_lock lock(mutex_);
+  const std::string threads = thread_pattern_;
+  lock.unlock();
+  try {
+    WriteObservations(taken, threads, series);
+    series.chunk().Write();
+  } catch (const Error&) {
+    thread_->GiveBack(taken);
+    throw;
+  }
+}
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,84 @@
+// Decides what the daemon samples of one stream's process from outside, and adds the result to the
+// stream: its running threads unless an agent samples them, its waiting ones for --wall, and the
+// fatal signal that a passive agent has noted.
+#pragma once
+
+#include "daemon/features/observe/hub.hpp"
+#include "daemon/features/observe/observer_thread.hpp"
+#include "daemon/features/observe/timer_audit.hpp"
+
+namespace tailfin::daemon {
+
+class Observer final : public Contributor {
+ public:
+  struct Subject {
+    std::shared_ptr<Program> program = {};
+    std::shared_ptr<const Descriptor> pidfd = {};
+    std::shared_ptr<const SharedMemory> memory = {};  // Null below the sampling level.
+    FollowRule rule = {};
+    // An agent without its thread can change the interval of its timers, but cannot make any.
+    bool has_timers = false;
+    // Somebody waits to hear whether the process can be sampled, so Configure throws if it cannot.
+    bool is_asked_for = false;
+    // From the stream's thread: Configure should be called again, since the agent has stepped back.
+    std::function<void()> on_hazard = {};
+  };
+
+  Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject);
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  ~Observer() override { thread_->Stop(); }
+
+  void Contribute(ChunkSeries& series, Moment moment) override;
+  void Configure(const settings::Settings* settings) override;
+  std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
+
+  // These are for the event loop's thread too.
+  // For a passive agent that has spoken after the stream began.
+  void Widen(Reach reach);
+  bool has_new_hazard() const { return Hazard() != known_hazard_; }
+  // The signal that a passive agent has noted as fatal; 0 if there is none.
+  int FindFatalSignal() const;
+  // Tells an agent without its thread how often to sample, if at all.
+  void OrderSamples() const;
+  void Notify(const std::string& message);
+
+ private:
+  wire::Hazard Hazard() const;
+  bool IsBeyondAgent(const settings::Settings& settings) const;
+  void ConfigureHub();
+  void ConfigureWall(const settings::Settings* settings);
+  void TendFaultArea();
+  void RestartAudit();
+  void AuditTimers(Observations& found);
+  std::optional<Fault> TakeFault(Moment moment) const;
+
+  const symbols::TargetFiles files_;
+  const std::shared_ptr<Hub> hub_;
+  const Subject subject_;
+  const std::shared_ptr<ObserverThread> thread_;
+
+  // The event loop's own.
+  FollowRule rule_ = subject_.rule;
+  std::shared_ptr<const settings::Settings> settings_;  // Null while the process is detached.
+  bool has_timers_ = subject_.has_timers;
+  bool is_counted_only_ = false;
+  model::Nanos wall_interval_ = 0;
+  bool has_within_ = false;
+  bool wants_hooks_ = false;
+  std::vector<std::string> notices_;
+
+  // Configure stores these, and Contribute loads them. They order nothing else.
+  std::atomic<wire::Hazard> known_hazard_{wire::Hazard::kNone};
+  std::atomic<bool> samples_cpu_{false};
+  std::atomic<bool> is_detached_{false};
+  std::atomic<bool> owes_notice_of_hooks_{false};
+
+  std::mutex mutex_;  // Guards the rest.
+  std::string thread_pattern_;
+  std::optional<uint32_t> filters_seen_;  // By the agent, of seccomp.
+  bool has_new_filter_ = false;
+  std::optional<TimerAudit> audit_;  // While an agent without its thread takes the samples.
+};
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,130 @@
+#include "daemon/features/observe/program.hpp"
+
+#include <ctime>
+
+namespace tailfin::daemon {
+namespace {
+
+// Every program may have the first, so that those whose readers are stalled starve no other.
+constexpr size_t kAssuredQueueBytes = 1 << 20, kMaxQueueBytes = 64 << 20;
+constexpr size_t kMaxBytesOfAllQueues = 256 << 20;
+constexpr size_t kMaxCodeMappings = 8192;
+
+std::atomic<size_t> bytes_of_all_queues;  // A figure only; it orders nothing.
+
+}  // namespace
+
+std::optional<model::Nanos> ReadCpuTime(pid_t pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+    return std::nullopt;
+  return time.tv_sec * model::kSecond + time.tv_nsec;
+}
+
+Program::Program(Birth birth, Program* parent) : birth_(std::move(birth)) {
+  if (parent == nullptr) {
+    faults_ = std::make_shared<SharedFaults>();
+    return;
+  }
+  const std::lock_guard lock(parent->mutex_);
+  code_ = parent->code_;
+  is_code_shared_ = parent->is_code_shared_ = true;
+  faults_ = parent->faults_;
+}
+
+Program::~Program() { bytes_of_all_queues -= queued_bytes_; }
+
+std::shared_ptr<const symbols::CodeMap> Program::code() {
+  const std::lock_guard lock(mutex_);
+  is_code_shared_ = true;
+  return code_;
+}
+
+bool Program::is_followed() {
+  const std::lock_guard lock(mutex_);
+  return code_ != nullptr;
+}
+
+void Program::SetCode(std::optional<symbols::CodeMap> code) {
+  const std::lock_guard lock(mutex_);
+  code_ = code ? std::make_shared<symbols::CodeMap>(std::move(*code)) : nullptr;
+  is_code_shared_ = false;
+}
+
+void Program::AddCode(symbols::CodeMap::Entry entry) {
+  const std::lock_guard lock(mutex_);
+  if (code_ && code_->entries().size() >= kMaxCodeMappings) code_ = nullptr;
+  if (!code_ || code_->HasGenerated(entry.mapping)) return;
+  if (std::exchange(is_code_shared_, false)) code_ = std::make_shared<symbols::CodeMap>(*code_);
+  code_->Add(std::move(entry));
+}
+
+std::shared_ptr<FaultMemory> Program::faults() {
+  const std::lock_guard lock(mutex_);
+  const std::lock_guard shared_lock(faults_->mutex);
+  return faults_->memory;
+}
+
+void Program::SetFaults(std::shared_ptr<FaultMemory> faults, bool is_inherited) {
+  const std::lock_guard lock(mutex_);
+  if (!is_inherited) faults_ = std::make_shared<SharedFaults>();
+  const std::lock_guard shared_lock(faults_->mutex);
+  faults_->memory = std::move(faults);
+}
+
+void Program::Push(Arrival arrival) {
+  const auto* const sample = std::get_if<QueuedSample>(&arrival);
+  const auto* const change = std::get_if<ClockChange>(&arrival);
+  const size_t bytes = sizeof arrival + (sample != nullptr ? sample->state.stack.size() : 0);
+  const std::lock_guard lock(mutex_);
+  const size_t limit =
+      bytes_of_all_queues < kMaxBytesOfAllQueues ? kMaxQueueBytes : kAssuredQueueBytes;
+  if (change == nullptr && queued_bytes_ + bytes > limit) {
+    queue_.lost += sample != nullptr ? 1 : 0;
+    return;
+  }
+  needs_reader_ |= sample != nullptr || (change != nullptr && change->NeedsPolling());
+  queued_bytes_ += bytes;
+  bytes_of_all_queues += bytes;
+  queue_.arrivals.push_back(std::move(arrival));
+}
+
+void Program::AddLost(uint64_t samples) {
+  const std::lock_guard lock(mutex_);
+  queue_.lost += samples;
+  needs_reader_ = true;
+}
+
+void Program::Announce() {
+  std::unique_lock lock(mutex_);
+  const std::function<void()> listener = needs_reader_ ? listener_ : nullptr;
+  lock.unlock();
+  if (listener) listener();
+}
+
+void Program::Listen(std::function<void()> listener) {
+  const std::lock_guard lock(mutex_);
+  listener_ = std::move(listener);
+}
+
+bool Program::NeedsReader() {
+  const std::lock_guard lock(mutex_);
+  return needs_reader_;
+}
+
+bool Program::HasSamples() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(queue_.arrivals, [](const Arrival& arrival) {
+    return std::holds_alternative<QueuedSample>(arrival);
+  });
+}
+
+Program::Taken Program::Take() {
+  const std::lock_guard lock(mutex_);
+  needs_reader_ = false;
+  bytes_of_all_queues -= std::exchange(queued_bytes_, 0);
+  return std::exchange(queue_, {});
+}
+
+}  // namespace tailfin::daemon

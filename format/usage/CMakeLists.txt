@@ -1,1 +1,0 @@
-target_sources(tailfin_command_line PRIVATE completion.cpp manual.cpp)
