@@ -41,13 +41,13 @@ inline constexpr size_t kAreaCount = 6;
 inline bool ReservePages(char* memory, size_t size) {
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
   if (madvise(memory, size, kPopulateWrite) == 0) return true;
-  // Before Linux 5.14, waking a shared futex is a call that has its page allocated.
-  bool is_had = errno == EINVAL;
-  for (size_t at = 0; is_had && at < size; at += kPageSize) {
-    is_had = syscall(SYS_futex, memory + at, FUTEX_WAKE, 0) >= 0;
+  // Linux before 5.14 lacks that advice. Waking a shared futex also allocates the page under it.
+  bool is_reserved = errno == EINVAL;
+  for (size_t at = 0; is_reserved && at < size; at += kPageSize) {
+    is_reserved = syscall(SYS_futex, memory + at, FUTEX_WAKE, 0) >= 0;
   }
-  if (!is_had) errno = ENOMEM;
-  return is_had;
+  if (!is_reserved) errno = ENOMEM;
+  return is_reserved;
 }
 
 // How one side wants its mappings made.
@@ -66,7 +66,7 @@ class AreaViews {
     if (is_writable) views_[0] = anchor;
   }
 
-  // Of the view that Map gives.
+  // The size of the view that Map gives for these bytes.
   size_t ViewSize(size_t bytes) const { return SizeAt(LevelOf(bytes)); }
 
   // The shortest view that has the area's first `bytes`. Gives null and sets errno on failure.

@@ -1,25 +1,63 @@
-// The memory that one process shares with the daemon.
+// The memory that one process shares with the daemon. The agent in that process is the producer.
+//
+// It is built to keep three promises:
+//   - A writing thread takes no lock and waits for nobody, so a signal handler can write too.
+//   - A record is safe from the moment of its commit, even if the process is killed just then.
+//   - Nothing that a producer stores here can harm the daemon, which copies and then validates.
+//
+// THE FILE is a sealed memfd. The Header's Geometry says where each part lies, and each side finds
+// the parts with a Mapping (mapping.hpp).
 //
 //   +--------+------------+------+-------+-------+---------------+-------------+---------+
 //   | Header | SpanStates | pool | slots | calls | virtual slots | live tables | profile |
 //   +--------+------------+------+-------+-------+---------------+-------------+---------+
+//                                 \__________ areas: no cost until used (areas.hpp) _____/
 //
-// The Header's Geometry says where each part lies. The parts behind the pool are areas (areas.hpp),
-// which cost nothing until they are used. Each side finds the parts with a Mapping (mapping.hpp).
+// THE POOL holds the records (records.hpp). It is cut into spans of 32 units of 512 bytes, and each
+// span has one SpanState that says which of its units are in use. A block is an aligned run of
+// units in one span, or several whole spans. Only one thread ever appends to a block.
 //
-// The pool is made of spans of 32 units of 512 bytes.
-// A block is an aligned run of units in one span, or several whole spans. It starts with a
-// BlockHeader, and one thread appends records (records.hpp) to it.
+//   +-------------+--------+--------+--------+- - - - - - - -+-----------+
+//   | BlockHeader | record | record | record | being written |  unused   |
+//   +-------------+--------+--------+--------+- - - - - - - -+-----------+
+//   0                      drained           committed                   size
 //
-//   free ---> claimed ---> published ---> closed ---> free
-//       agent        agent     |     agent       daemon, once all of it is on disk
-//                              +---> abandoned -----> free
-//                         daemon advances        daemon, once the block's thread
-//                         the epoch              has been seen outside a write
+// The writer fills a record in and then raises `committed` with one store. The daemon may read up
+// to there at any time; it does not wait for the block to fill. A block goes through these states:
 //
-// The daemon reads published blocks up to their committed size at any time, so a record is safe
-// from the moment of its commit, whatever then happens to the process. The daemon trusts nothing
-// here: it copies, then validates.
+//   free -(1)-> claimed -(2)-> published -(3)-> closed ------(5)-> free
+//                                  |
+//                                  +------(4)-> abandoned ---(5)-> free
+//
+//   (1) The writer sets the block's claimed bits in the SpanState. The daemon does not look at it.
+//   (2) The writer fills in the BlockHeader and sets the published bit. Commits follow.
+//   (3) The writer sets BlockHeader::kClosed, and never touches the block again.
+//   (4) The daemon advances the epoch and then sees the block's thread outside any write. This is
+//       how it gets back the blocks of threads that have fallen silent.
+//   (5) The daemon clears the block's bits, once all its records are on disk.
+//
+// AN EPOCH is a period that the daemon ends by raising Header::epoch. Events name types, threads,
+// stacks and the like by id. A record that defines such an id is committed, once in each epoch,
+// before the first event that needs it. A block belongs to one epoch. So when no writer is left in
+// an epoch, the daemon can take back that epoch's blocks and forget its definitions.
+//
+// A THREAD has a ThreadSlot, and writes in one of the slot's lanes. Each lane has a block of its
+// own and a busy count, which is odd during a write. With these the daemon learns, without waiting,
+// which writers may still be in an old epoch:
+//
+//   writer                                    daemon
+//   W1  make the busy count odd               D1  raise the epoch
+//   W2  read the epoch; if it is new,         D2  call membarrier
+//       forget the lane's block               D3  read every busy count, and note the odd ones
+//   W3  append and commit records             D4  later, see that a noted count has changed
+//   W4  make the busy count even
+//
+// D2 acts as a full fence on every thread of the process. So either W2 sees the new epoch, or D3
+// sees the odd count, and the writer needs no fence instruction: only its compiler must keep W1
+// before W2. While any lane of a slot has a count that D3 noted, the daemon frees none of that
+// slot's blocks but the closed ones. agent/core/lane.hpp is the writer's side of all this.
+//
+// pinned_layout.hpp fixes every offset, since agents and daemons of different builds meet.
 #pragma once
 
 #include <algorithm>
@@ -49,7 +87,7 @@ inline constexpr size_t kMaxPoolSize = settings::kMaxBufferSize;
 static_assert(settings::kBufferSizeStep == kSpanSize);
 inline constexpr size_t kMaxBlockSize = 4 << 20;
 inline constexpr size_t kMaxThreads = 1 << 16;
-inline constexpr size_t kMaxVirtualThreads = 1 << 17;  // With open calls, at one time.
+inline constexpr size_t kMaxVirtualThreads = 1 << 17;  // That have a slot at one time.
 inline constexpr size_t kCallArenaSize = 48 << 20;
 // For one heap's sampled objects that are still alive.
 inline constexpr size_t kLiveAreaSize = (2 << 20) + kPageSize;
@@ -60,8 +98,8 @@ using settings::kMaxTriggers;
 inline constexpr uint32_t kTriggerBits = (1 << kMaxTriggers) - 1;
 inline constexpr std::string_view kThreadStateEventName = "tailfin.ThreadState";
 inline constexpr std::string_view kTriggerEventName = "tailfin.Trigger";
-// A thread writes in its first lane and its sampler in the second. A write that interrupts another
-// takes the next.
+// A thread writes in its first lane, and the agent's signal handlers in the second. A write that
+// finds its lane in use, because it has interrupted another, takes the next free one.
 inline constexpr size_t kLanes = 4;
 
 using Epoch = uint64_t;
@@ -97,15 +135,17 @@ inline constexpr std::array<std::string_view, 5> kLossCauseNames{
     "buffer full", "event too large", "too many threads", "signal handlers nested too deep",
     "traced calls nested too deep"};
 
-// How far the daemon has got with something that only grows. It stages a new value under the
-// serial of the disk block that will hold it, writes that block, and then settles. A daemon that
-// finds a staged value looks on disk for the serial, and so neither loses nor repeats.
+// How much of a growing number, such as a block's committed size, the daemon has put on disk. It
+// changes in two phases. The daemon stages the new value together with the serial number of the
+// disk block that will hold the data, writes that block, and then settles the value. If it dies in
+// between, the next daemon looks on disk for that serial number, and so neither loses nor repeats.
 struct Progress {
   std::atomic<uint64_t> settled;
   std::atomic<uint64_t> staged;
   std::atomic<uint64_t> staged_serial;  // 0 while nothing is staged.
 };
 
+// Writers add to the first two, and the daemon keeps the others. They guard no data.
 struct LossCounter {
   std::atomic<uint64_t> events;
   std::atomic<uint64_t> bytes;
@@ -116,12 +156,13 @@ struct LossCounter {
 // Both sides count here, so a trigger's limits hold whichever of them sees its condition, and
 // across a restart of the daemon.
 struct alignas(64) TriggerState {
-  std::atomic<uint64_t> key;  // Of the trigger that the agent has put here; stored last.
+  std::atomic<uint64_t> key;  // Says which trigger this is. The agent stores it last.
   std::atomic<int64_t> calls;
   std::atomic<uint64_t> met;
   std::atomic<uint64_t> fired;
   std::atomic<int64_t> quiet_until;
-  // The agent stores the wall time of a firing and then counts it; the daemon acts, and catches up.
+  // The agent stores the wall time of a firing and then raises `announced`. The daemon carries out
+  // the trigger's actions, and raises `acted_on` to match.
   std::atomic<int64_t> announced_time;
   std::atomic<uint64_t> announced;
   std::atomic<uint64_t> acted_on;
@@ -171,15 +212,14 @@ struct Header {
   uint32_t version;
   ClockKind clock;
   char process_name[16];  // The process may be gone by the time the daemon looks.
-  // Advanced by the daemon, which then calls membarrier and reads ThreadSlot::busy. A writer sets
-  // busy and then reads this, so either it sees the new epoch or the daemon sees it busy.
+  // Stored in D1 and loaded in W2, at the top of this file. Its partner is ThreadSlot::busy.
   std::atomic<Epoch> epoch;
   // The daemon's name for this stream; 0 until it has one.
   std::atomic<uint64_t> stream;
   // For display only.
   std::atomic<uint32_t> is_detached;
   std::atomic<uint32_t> has_called_exit;
-  // Set once the process has registered for the quick kind of membarrier.
+  // Set once the process has registered for MEMBARRIER_CMD_GLOBAL_EXPEDITED.
   std::atomic<uint32_t> takes_expedited_barrier;
   // Raised by a thread before its slot is first busy; the daemon looks at no slot beyond.
   std::atomic<uint32_t> slots_used;
@@ -192,18 +232,21 @@ struct Header {
   // The daemon's order to an agent without the link thread: the CPU interval in nanoseconds, or 0
   // for no samples. The agent stores the first value; its signal handler loads it.
   std::atomic<int64_t> cpu_interval;
-  int64_t began;           // On the steady clock; it tells which program of its process this is.
+  int64_t began;           // On the steady clock. It tells apart the programs that a process execs.
   uint64_t parent_stream;  // The parent's `stream`, in a forked child.
   // Nanoseconds of CPU time, which the daemon compares with the kernel's count: the weights of the
   // timers' samples, and what the process had used as it called exit.
   std::atomic<int64_t> cpu_sampled;
   std::atomic<int64_t> cpu_at_exit;
 
-  // Bytes of blocks taken since the daemon last zeroed it. The daemon sleeps on it as a futex.
+  // Writers add the size of each block that they take. The daemon sleeps on it as a futex, is woken
+  // at Mapping::doorbell_level, and sets it to zero.
   alignas(64) std::atomic<uint32_t> doorbell;
-  // Counts the daemon's releases, after which a writer that found the pool full looks again.
+  // The daemon raises it after freeing blocks. A writer that has found the pool full does not
+  // search again until it changes, and may sleep on it as a futex.
   alignas(64) std::atomic<uint32_t> releases;
-  std::atomic<uint64_t> durable_serial;  // Of the last block on disk, which may since be evicted.
+  // The serial number of the daemon's last block on disk, which may since have been evicted.
+  std::atomic<uint64_t> durable_serial;
 
   alignas(64) std::array<LossCounter, kLossCauseNames.size()> losses;
   Fault fault;
@@ -215,8 +258,10 @@ struct Header {
   std::array<std::atomic<uint64_t>, kAreaCount> ready;
 };
 
-// A call that has not returned. A thread's area of the call arena has these from its front, the
-// outermost first, and their values (receiver argument*) from its back.
+// A traced call that has not returned. Each thread has a CallArea, in which its open calls grow
+// from the front and their values, the receiver and the arguments as text, from the back:
+//
+//   | outermost call | next call | ...   free   ... | values of next | values of outermost |
 struct OpenCall {
   static constexpr uint32_t kRecorded = 1 << 16;
   static constexpr uint32_t kWithin = 1 << 17;
@@ -225,19 +270,19 @@ struct OpenCall {
   uint64_t start;
   uint32_t method;  // For TracedId; 0 if the call has ended before those above it.
   uint32_t roles;   // In kTriggerBits: the triggers that still wait for it.
-  uint32_t cookie;
-  // How far from the back its values begin; they end where the next outer begin.
+  uint32_t cookie;  // Tells calls of one method apart; only the agent reads it.
+  // How far from the area's back its values begin. They end where those of its caller begin.
   uint32_t text_end;
   TraceId stack;
 
-  // Of the daemon, which sees the call hang, and the thread, which sees it end late, one gets true.
+  // The daemon may see the call hang while the thread sees it end late. Only one of them gets true,
+  // so the trigger fires once.
   bool Claim(int trigger) {
     return (std::atomic_ref(roles).fetch_and(~(1U << trigger)) >> trigger & 1) != 0;
   }
 };
-static_assert(sizeof(OpenCall) == 32);
 
-// An offset in the call arena and a power of two, in one word.
+// A thread's part of Area::kCalls: an offset and the logarithm of a size, in one word.
 struct CallArea {
   explicit CallArea(uint32_t packed) : word(packed) {}
   CallArea(size_t offset, size_t size) : word(offset | std::countr_zero(size)) {}
@@ -247,29 +292,29 @@ struct CallArea {
   uint32_t word;
 };
 
-// A virtual thread's has an `os_id` of 0.
+// What the daemon can see of one thread. The slot of a virtual thread has an `os_id` of 0, and its
+// lanes are not used: it writes in those of the platform thread that carries it.
 struct alignas(64) ThreadSlot {
   enum State : uint32_t {
     kUnselected = 1,  // By --threads.
-    kOutside = 2,     // Of every method of --within.
+    kOutside = 2,     // It is in no method of --within.
     kSuspended = 4,   // By a trigger.
     kOff = kUnselected | kOutside | kSuspended,
     kHasContext = 8,
-    kRecheck = 16,  // The first two may be out of date; the thread mends them as it next writes.
+    kRecheck = 16,  // The first two may be out of date; the thread updates them as it next writes.
   };
 
-  // Odd during a write. The store that ends the write releases; the daemon's load acquires.
+  // A count for each lane. W4, at the top of this file, releases; D3 and D4 acquire.
   std::array<std::atomic<uint32_t>, kLanes> busy;
-  // Either side changes single bits; it guards no data. While it is 0, writers take the short way.
+  // Either side changes single bits; it guards no data. Writers take their fast paths only at 0.
   std::atomic<uint32_t> state;
-  // Of OpenCalls. The thread stores a frame and then this, with release; the daemon acquires.
+  // The number of OpenCalls. The thread stores a call and then releases this; the daemon acquires.
   std::atomic<uint32_t> depth;
-  std::atomic<uint32_t> area;  // A CallArea; the same holds.
+  std::atomic<uint32_t> area;  // A CallArea, released and acquired like `depth`.
   std::atomic<uint32_t> os_id;
   std::atomic<TraceId> thread;  // 0 while the slot is free.
   RequestContext context;
 };
-static_assert(sizeof(ThreadSlot) == 64);
 
 // The low half has a bit for each claimed unit, the high half for each unit that starts a
 // published block. Publishing releases the BlockHeader to the daemon; the daemon's one store that
@@ -290,18 +335,17 @@ struct alignas(64) BlockHeader {
   // release store commits; the daemon's load acquires.
   std::atomic<uint32_t> committed;
   uint32_t size;
-  uint32_t slot;
+  uint32_t slot;      // The index of its thread's ThreadSlot.
   uint32_t sequence;  // Orders the blocks of one thread.
   uint64_t thread;    // The trace id of the thread of all its events.
   Epoch epoch;        // Everything that its records name was announced in this epoch.
-  Progress drained;   // An offset.
+  Progress drained;   // The offset up to which the records are on disk.
 };
-static_assert(sizeof(BlockHeader) == 64);
 
 constexpr Geometry Geometry::For(size_t pool_size, size_t size_limit) {
   struct Need {
     size_t most;
-    bool is_divisible;
+    bool is_divisible;  // Whether the area is of use with less than that.
   };
   constexpr std::array<Need, kAreaCount> kNeeds{{{kMaxThreads * sizeof(ThreadSlot), true},
                                                  {kCallArenaSize, true},
@@ -328,13 +372,6 @@ constexpr Geometry Geometry::For(size_t pool_size, size_t size_limit) {
   return geometry;
 }
 
-// Agents and daemons of different builds meet. Whoever changes one of these raises kVersion.
-static_assert(offsetof(Header, magic) == 0 && offsetof(Header, version) == 8);
-static_assert(offsetof(Header, epoch) == 32 && offsetof(Header, doorbell) == 128);
-static_assert(offsetof(Header, losses) == 256 && offsetof(Header, triggers) == 640);
-static_assert(offsetof(Header, geometry) == 1664 && sizeof(Header) == 1856);
-static_assert(Geometry::For(kMinPoolSize).pool_offset == kPageSize);
-static_assert(Geometry::For(kMinPoolSize).file_size == 151'269'376);
 static_assert(kProfileAreaSize <= AreaViews::kMostBytes);
 
 }  // namespace tailfin::wire

@@ -10,7 +10,7 @@
 
 namespace tailfin::wire {
 
-// A kernel whose mode cannot be read is taken not to.
+// False under vm.overcommit_memory=2, and also if that setting cannot be read.
 inline bool DoesKernelOvercommit() {
   char mode = '2';
   if (const int fd = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC); fd >= 0) {
@@ -93,7 +93,7 @@ class Mapping {
     return reinterpret_cast<ThreadSlot*>(
         Find(area, index * sizeof(ThreadSlot), sizeof(ThreadSlot)));
   }
-  // Those that are taken: the platform threads' first, and then the virtual threads'.
+  // Visits the slots that are in use: the platform threads' first, and then the virtual threads'.
   template <class Visit>
   void ForEachSlot(const Visit& visit) const {
     const auto visit_area = [&](Area area, size_t used) {
@@ -107,7 +107,8 @@ class Mapping {
     visit_area(Area::kVirtualSlots, header().virtual_slots_used);
   }
 
-  // Early enough that most of the pool is in reserve, and that the same warm pages go round.
+  // The daemon is woken once writers have taken this many bytes. That is early enough for most of
+  // the pool to stay in reserve, and for the same few pages to be reused while they are in cache.
   uint32_t doorbell_level() const { return std::min<size_t>(pool_size() / 8, 1 << 20); }
   void AddToDoorbell(uint32_t bytes) const {
     const uint32_t before = header().doorbell.fetch_add(bytes, std::memory_order_relaxed);

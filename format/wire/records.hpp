@@ -21,8 +21,9 @@ namespace tailfin::wire {
 // hashes of their content. 0 means none.
 using TraceId = uint64_t;
 
-// Beside each kind: its numbers; its texts. A note is an annotation of JFR's in three texts: the
-// name of its field, or nothing for the type itself; its own name; and one value.
+// What a definition can define. The comment on each kind lists the numbers of its definition and,
+// after the semicolon, the texts. A note is a JFR annotation, and takes three texts: the name of
+// the field that it is on, or nothing for the type itself; its own name; and one value.
 enum class Artifact : uint32_t {
   kEventType = 1,  // TypeFlags, a FieldShape per field; name, label, a name per field, notes
   kThread,         // OS id, Java id, is virtual; OS name, Java name
@@ -74,7 +75,8 @@ inline constexpr size_t kMaxTracedMethods = 1 << 20;
 inline constexpr size_t kMaxValueSize = 1024;
 inline constexpr size_t kMaxArguments = 255;
 
-// Of a traced method, or of its class: they are named before the JVM has loaded them.
+// The id of a traced method, or of its class. These have a range of their own, because they are
+// named before the JVM has loaded them.
 inline constexpr TraceId TracedId(uint32_t number) { return uint64_t{1} << 60 | number; }
 inline constexpr TraceId VirtualThreadId(uint64_t java_id) { return uint64_t{1} << 60 | java_id; }
 
@@ -86,7 +88,6 @@ struct CallRecord {
   uint32_t method;     // For TracedId.
   uint32_t text_size;  // Of the values behind its CallDetails; 0 if there are neither.
 };
-static_assert(sizeof(CallRecord) == 32);
 
 struct CallDetails {
   TraceId stack;
@@ -94,7 +95,7 @@ struct CallDetails {
   RequestContext context;
 };
 
-// A call's value is a 16-bit length, or this, and then its text.
+// A call's value is a 16-bit length and then its text. This length means that there is no value.
 inline constexpr uint16_t kNullValue = 0xFFFF;
 
 inline size_t ValueSize(std::string_view text) {
@@ -168,6 +169,5 @@ struct Frame {
     return {address, static_cast<uint32_t>(module), -1, 1, kind};
   }
 };
-static_assert(sizeof(Frame) == 16);
 
 }  // namespace tailfin::wire
