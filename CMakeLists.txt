@@ -11,6 +11,7 @@ option(TAILFIN_WERROR "Treat warnings as errors" OFF)
 set(TAILFIN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(cmake/Toolchain.cmake)
+include(cmake/Joined.cmake)
 if(TAILFIN_API_ONLY)
   tailfin_add_folders(common/settings common/walk/* common/process/sandbox format/wire agent)
   return()
@@ -18,15 +19,10 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Java.cmake)
-include(cmake/Joined.cmake)
 include(cmake/Precompiled.cmake)
 
 tailfin_add_folders(proto common format agent daemon tools packaging)
 tailfin_build_quickly(common format daemon tools)
-# The agent that ships stays in single files: inlining across them would deepen signal handlers' frames.
-if(TAILFIN_SANITIZE)
-  tailfin_join_sources(tailfin_agent)
-endif()
 
 if(TAILFIN_TESTS)
   enable_testing()

@@ -4,6 +4,9 @@ find_path(TAILFIN_JDK_INCLUDE jvmti.h
   HINTS /usr/lib/jvm/java-17-openjdk-amd64/include $ENV{JAVA_HOME}/include ${jdk_includes}
   DOC "The include folder of JDK 11 or later"
   REQUIRED)
+add_library(tailfin_jdk_headers INTERFACE)
+target_include_directories(tailfin_jdk_headers SYSTEM INTERFACE
+  ${TAILFIN_JDK_INCLUDE} ${TAILFIN_JDK_INCLUDE}/linux)
 get_filename_component(jdk ${TAILFIN_JDK_INCLUDE} DIRECTORY)
 find_program(TAILFIN_JAVAC javac HINTS ${jdk}/bin REQUIRED)
 find_program(TAILFIN_JAR jar HINTS ${jdk}/bin REQUIRED)
@@ -13,11 +16,11 @@ if(TAILFIN_WERROR)
   list(APPEND TAILFIN_JAVAC_OPTIONS -Werror)
 endif()
 
-# tailfin_embed_java(FILE.cpp MACRO PATH SOURCES ... [USES_JDK_INTERNALS])
-# Compiles the Java sources for FILE.cpp of the agent, which embeds the classes. There MACRO is a
+# tailfin_embed_java(TARGET FILE.cpp MACRO PATH SOURCES ... [USES_JDK_INTERNALS])
+# Compiles the Java sources for FILE.cpp of TARGET, which embeds the classes. There MACRO is a
 # string: PATH, within the folder of the classes.
-function(tailfin_embed_java cpp macro path)
-  cmake_parse_arguments(PARSE_ARGV 3 arg "USES_JDK_INTERNALS" "" "SOURCES")
+function(tailfin_embed_java target cpp macro path)
+  cmake_parse_arguments(PARSE_ARGV 4 arg "USES_JDK_INTERNALS" "" "SOURCES")
   set(language --release 8)
   if(arg_USES_JDK_INTERNALS)
     # As Java 8, a class of java.base compiles without regard to modules.
@@ -32,9 +35,7 @@ function(tailfin_embed_java cpp macro path)
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     DEPENDS ${arg_SOURCES})
   add_custom_target(${name} DEPENDS ${classes}.stamp)
-  add_dependencies(tailfin_agent ${name})
-  set_property(SOURCE ${cpp} TARGET_DIRECTORY tailfin_agent APPEND PROPERTY
-    OBJECT_DEPENDS ${classes}.stamp)
-  set_property(SOURCE ${cpp} TARGET_DIRECTORY tailfin_agent APPEND PROPERTY
-    COMPILE_DEFINITIONS ${macro}="${classes}/${path}")
+  add_dependencies(${target} ${name})
+  set_property(SOURCE ${cpp} APPEND PROPERTY OBJECT_DEPENDS ${classes}.stamp)
+  set_property(SOURCE ${cpp} APPEND PROPERTY COMPILE_DEFINITIONS ${macro}="${classes}/${path}")
 endfunction()

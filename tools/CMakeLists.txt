@@ -1,9 +1,8 @@
-# A verb registers itself, so adding one is adding a file.
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp cli/verbs/*.cpp)
-add_executable(tailfin ${cli_sources})
-target_link_libraries(tailfin PRIVATE tailfin_perf tailfin_retention tailfin_tfin tailfin_jfr
-  tailfin_export tailfin_input tailfin_toml)
+tailfin_add_folders(* */*)
+
+# Verbs, views and formats register themselves, so their objects are linked even though nothing
+# refers to them.
+add_executable(tailfin)
+target_link_libraries(tailfin PRIVATE tailfin_cli tailfin_verbs tailfin_views)
 add_dependencies(tailfin tailfind tailfin_agent)
 install(TARGETS tailfin RUNTIME DESTINATION bin)
-
-tailfin_add_folders(*)

@@ -1,9 +1,9 @@
 #include "agent/core/agent.hpp"
 
 #include "agent/core/link.hpp"
-#include "agent/core/os_threads.hpp"
-#include "agent/core/signal_mask.hpp"
 #include "agent/core/writer.hpp"
+#include "agent/platform/os_threads.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
 
@@ -11,6 +11,7 @@ void AddComponent(Component& component) {
   Component** end = &Link::components;
   while (*end != nullptr) end = &(*end)->next;
   *end = &component;
+  component.OnLoad();
 }
 
 void WakeLink() {
@@ -20,7 +21,7 @@ void WakeLink() {
 
 void TickSoon() { Link::current.load()->TickSoon(); }
 
-bool SendToDaemon(std::string_view message, int descriptor) {
+bool SendToDaemon(const wire::from_agent::Message& message, int descriptor) {
   return Link::current.load()->Send(message, descriptor);
 }
 
@@ -31,7 +32,7 @@ void Notify(const std::string& message) {
 void RecordNotice(std::string_view message) {
   EventType* const type =
       RegisterType({"tailfin.Notice", "Notice"}, {{"message", wire::FieldKind::kString}});
-  // As in a handler, so that the link thread never waits for room.
+  // A signal handler's Writer never waits for room, and neither may the link thread.
   Writer writer(Context::kSignalHandler);
   if (writer && type != nullptr) writer.Emit(*type, {Text(message)});
 }

@@ -14,9 +14,9 @@ struct Settings;
 
 namespace tailfin::agent {
 
-// One word, so that a sampler reads all of it at once.
+// These settings fill one word, so that a sampler reads them all at once.
 struct alignas(8) AllocationSettings {
-  // In Configure. It refuses --leaks if the heap's table cannot be had.
+  // Call it in Configure. It refuses --leaks if there is no memory for the heap's live table.
   static AllocationSettings Of(const settings::Settings& settings, wire::Heap heap);
   bool operator==(const AllocationSettings&) const = default;
 
@@ -28,18 +28,18 @@ struct alignas(8) AllocationSettings {
 // These four neither lock nor allocate.
 uint64_t WeightOfSample(uint64_t size, int32_t interval);
 int64_t DrawBytesToNextSample(int32_t interval);
-// A number below `limit`.
+// Gives a random number below `limit`.
 uint64_t DrawBelow(uint64_t limit);
-// For a class that is only a name, such as an array's or "malloc".
+// Announces a class that is only a name, such as an array's or "malloc".
 wire::TraceId UseNamedClass(Writer& writer, std::string_view name);
 
-// Writes the event, if the settings ask for it, and sets the object's thread. True if all that the
-// object names has been announced and it is to be watched.
+// Writes the event, if the settings ask for it, and sets the object's thread. Gives true if the
+// object is to be watched for leaks; all that it names has been announced then.
 bool RecordAllocation(Writer& writer, AllocationSettings settings, wire::SampledObject& object,
                       uint64_t weight);
 
-// When there is no room for both, one of two objects stands for both from then on. Choosing it by
-// weight keeps every sum unbiased.
+// When two objects want one entry of the live table, one of them carries both weights from then on.
+// Choosing it at random by weight keeps every sum unbiased.
 inline bool TakesPlaceOf(uint64_t newcomer_weight, const wire::LiveObject& resident) {
   return DrawBelow(newcomer_weight + resident.weight.load(std::memory_order_relaxed)) <
          newcomer_weight;
@@ -54,7 +54,7 @@ class LiveTableHandle {
   void Open();
   // Leaves the entries as they are, for later dumps.
   void Freeze();
-  // Null unless it is open. Also in a child of any kind of fork, which lacks the memory.
+  // Gives null unless the table is open, and also in a forked child, which lacks the memory.
   wire::LiveTable* get() const {
     Stream* const stream = stream_.load(std::memory_order_acquire);
     return stream != nullptr && stream == Stream::Live() ? FindLiveTable(stream->layout(), heap_)

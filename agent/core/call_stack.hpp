@@ -8,8 +8,8 @@
 #include <span>
 #include <string_view>
 
-#include "agent/core/free_list.hpp"
-#include "agent/core/growing.hpp"
+#include "agent/platform/free_list.hpp"
+#include "agent/platform/growing.hpp"
 #include "format/wire/mapping.hpp"
 
 namespace tailfin::agent {

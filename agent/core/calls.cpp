@@ -1,8 +1,8 @@
 #include "agent/core/calls.hpp"
 
-#include "agent/core/signal_mask.hpp"
 #include "agent/core/thread_control.hpp"
 #include "agent/core/triggers.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
 

@@ -4,8 +4,9 @@
 
 #include <climits>
 #include <cstring>
+#include <type_traits>
 
-#include "agent/core/signal_mask.hpp"
+#include "agent/platform/signal_mask.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::agent {
@@ -72,6 +73,21 @@ int ConnectToDaemon(std::string& home) {
     return socket;
   }
   return -1;
+}
+
+bool SendOn(int socket, const wire::from_agent::Message& message, int descriptor) {
+  const auto encode = []<class Message>(const Message& known) {
+    if constexpr (std::is_same_v<Message, std::monostate>) {
+      return std::string();
+    } else {
+      return Encode(known);
+    }
+  };
+  const std::string text = std::visit(encode, message);
+  // The daemon would take an empty message for a hang-up.
+  return !text.empty() &&
+         wire::SendMessage(socket, std::string_view(text).substr(0, wire::kMaxMessageSize),
+                           descriptor);
 }
 
 std::string ReadHomeFromEnvironment() {

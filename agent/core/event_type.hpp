@@ -34,7 +34,7 @@ struct TypeSpec {
   std::span<const std::string_view> notes = {};  // See wire::Artifact.
 };
 
-// Lives as long as the process.
+// An event type lives as long as the process.
 struct EventType {
   using EmitFunction = bool (*)(EventType& type, const tailfin_value* values, uint64_t start);
 
@@ -43,7 +43,8 @@ struct EventType {
   std::atomic<bool> enabled{true};  // Select stores it and writers load it; it guards no data.
   bool is_application = false;
   bool is_off_by_default = false;
-  // Whether it is left out on a thread that is switched off. What describes the process is not.
+  // Whether its events are left out on a thread that is switched off. Events that describe the
+  // whole process are not.
   std::atomic<bool> follows_thread{false};
   std::atomic<uint32_t> triggers{0};  // A bit for each that watches it.
   uint32_t id = 0;

@@ -5,11 +5,11 @@
 #include <atomic>
 #include <optional>
 
-#include "agent/core/os_threads.hpp"
-#include "agent/native/imports.hpp"
+#include "agent/platform/imports.hpp"
+#include "agent/platform/os_threads.hpp"
 #include "common/settings/pattern.hpp"
 
-// Each has an address only if its runtime is in the process.
+// Each of these weak symbols has an address only if its runtime is in the process.
 [[gnu::weak]] void MarkOfThreadSanitizer() asm("__tsan_init");
 [[gnu::weak]] void MarkOfMemorySanitizer() asm("__msan_init");
 [[gnu::weak]] void MarkOfAnySanitizer() asm("__sanitizer_set_report_path");
@@ -35,7 +35,7 @@ constexpr rlim_t kLeastProcesses = 128;
 constexpr rlim_t kLeastDescriptors = 8;
 constexpr rlim_t kLeastPendingSignals = 1024;
 
-// None of these guards other data. Survey stores them before the agent starts.
+// None of these guards other data. CheckHazards stores them before the agent starts.
 constinit std::atomic<bool> may_handle_signals{true};
 constinit std::atomic<int64_t> checked_by_tool{-1};
 constinit std::atomic<int64_t> harmless_filters{0};  // Added by the host since.
@@ -46,7 +46,8 @@ struct ThreadStatus {
     if (at == std::string::npos) return std::nullopt;
     return strtoll(&text[at + key.size()], nullptr, 10);
   }
-  // Nothing where /proc is absent. A call of prctl would tell, but a filter may kill for that.
+  // It is unknown where /proc is absent. A call of prctl would tell, but a filter may kill for
+  // that.
   std::optional<int64_t> filters() const { return Number("\nSeccomp_filters:"); }
 
   const std::string text = ReadProcFile("/proc/thread-self/status");
@@ -139,7 +140,7 @@ Allowance AllowanceUnderLimits() {
   return least;
 }
 
-Allowance Survey(const settings::Settings& settings, bool is_attach, bool has_own_events) {
+Allowance CheckHazards(const settings::Settings& settings, bool is_attach, bool has_own_events) {
   if (!is_attach && IsSkipped(settings.skip)) return Nothing("--skip names the program");
 
   const ThreadStatus status;

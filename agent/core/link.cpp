@@ -6,8 +6,8 @@
 #include <sys/signalfd.h>
 
 #include "agent/core/daemon_socket.hpp"
-#include "agent/core/os_threads.hpp"
-#include "agent/core/signal_mask.hpp"
+#include "agent/platform/os_threads.hpp"
+#include "agent/platform/signal_mask.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::agent {
@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kMillisecond = 1'000'000;
 constexpr int64_t kConnectInterval = 200 * kMillisecond;
-constexpr int64_t kLookInterval = 1000 * kMillisecond;
+constexpr int64_t kLastThreadCheckInterval = 1000 * kMillisecond;
 constexpr size_t kMaxNotices = 16;
 // Linux never raises it and programs do not use it, so the link thread takes nobody's signal.
 constexpr int kWakeSignal = SIGSTKFLT;
@@ -76,7 +76,8 @@ Stream* Link::EndThread(Ending ending) {
   Wake();
   pthread_join(*std::exchange(thread_, std::nullopt), nullptr);
   thread_id_ = 0;
-  // One more pause follows its end, since its id goes a moment before its place in the process.
+  // The loop pauses once more after the thread's id is gone, because the kernel counts the thread
+  // as part of the process for a moment longer.
   for (bool lives = true; lives; usleep(100)) lives = tgkill(pid_, id, 0) == 0;
   return std::exchange(stream_, nullptr);
 }
@@ -102,7 +103,7 @@ std::string Link::TakeOwnDescriptors() {
   if (syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) != 0) {
     return Failure("the agent needs close_range, of Linux 5.9");
   }
-  // Nothing of ours may get a number that a library takes for a standard stream.
+  // Descriptors 0 to 2 are filled, so that no library takes one of ours for a standard stream.
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) open("/", O_PATH);
   sigset_t wake;
   sigemptyset(&wake);
@@ -129,11 +130,11 @@ void Link::Run() {
   } while (!IsLastThread());
 }
 
-// The host's threads have all ended past the hooks, as by an inline system call. The process ends
-// with this thread then, and must have the status that it would have had.
+// True if the host's threads have all ended without passing a hook, as by an inline system call.
+// The process then ends with this thread, and must have the status that it would have had.
 bool Link::IsLastThread() {
-  if (wire::SteadyNow() < next_look_) return false;
-  next_look_ = wire::SteadyNow() + kLookInterval / 2;
+  if (wire::SteadyNow() < next_last_thread_check_) return false;
+  next_last_thread_check_ = wire::SteadyNow() + kLastThreadCheckInterval / 2;
   const std::optional<int> status = CountThreads() == 2 ? ExitStatusOfMainThread() : std::nullopt;
   if (!status || CountThreads() != 2) return false;
   if (*status != 0) _exit(*status);
@@ -142,7 +143,7 @@ bool Link::IsLastThread() {
 
 void Link::Wait() {
   const bool seeks_daemon = socket_ < 0 && !detached_;
-  int64_t deadline = wire::SteadyNow() + kLookInterval;
+  int64_t deadline = wire::SteadyNow() + kLastThreadCheckInterval;
   if (seeks_daemon) deadline = std::min(deadline, next_connect_);
   if (recording_) deadline = std::min(deadline, next_tick_);
   const timespec timeout = wire::ToTimespec(std::max<int64_t>(deadline - wire::SteadyNow(), 0));
@@ -202,24 +203,30 @@ void Link::ReadMessages() {
     const wire::Message message = wire::ReceiveMessage(socket_);
     if (message.hung_up) Disconnect();
     if (message.text.empty()) return;
-    const auto [word, argument] = SplitAt(' ', message.text);
-    if (word == "detach") {
-      Detach();
-      Send("ok " + Status(), -1);
-    } else if (word == "set" || word == "resume") {
-      const std::string error = FollowOrder(argument, word == "resume");
-      Send(error.empty() ? "ok " + Status() : "error " + error, -1);
-    } else {
-      for (Component* part = components; part != nullptr; part = part->next) {
-        part->Receive(word, argument, message.descriptor);
-      }
-    }
+    Handle(wire::from_daemon::Decode(message.text));
     if (message.descriptor >= 0) close(message.descriptor);
     if (socket_ < 0) return;
   }
 }
 
-std::string Link::FollowOrder(std::string_view options, bool resumes) {
+void Link::Handle(const wire::from_daemon::Message& message) {
+  if (std::holds_alternative<wire::from_daemon::Detach>(message)) {
+    Detach();
+    Reply("");
+  } else if (const auto* const set = std::get_if<wire::from_daemon::Set>(&message)) {
+    Reply(ApplyDaemonsOptions(set->options, false));
+  } else if (const auto* const resume = std::get_if<wire::from_daemon::Resume>(&message)) {
+    Reply(ApplyDaemonsOptions(resume->options, true));
+  } else {
+    for (Component* part = components; part != nullptr; part = part->next) part->Receive(message);
+  }
+}
+
+void Link::Reply(const std::string& error) const {
+  error.empty() ? Send(wire::from_agent::Done{Status()}) : Send(wire::from_agent::Refused{error});
+}
+
+std::string Link::ApplyDaemonsOptions(std::string_view options, bool resumes) {
   const settings::Settings earlier = settings_;
   const bool was_detached = detached_;
   std::string error = Change(options);
@@ -270,11 +277,11 @@ std::string Link::Connect() {
     error = errno == ENOBUFS ? DescribeLackOfMemory("its buffer")
                              : Failure("the process cannot have memory for its buffer") +
                                    "; try a smaller --buffer";
-    Send("error " + error, -1);
+    Send(wire::from_agent::Refused{error});
     next_connect_ = wire::SteadyNow() + 300 * kConnectInterval;
   } else {
     stream_->header().takes_expedited_barrier = register_barrier_at_ == 0;
-    if (!Send("hello " + Status(), stream_->descriptor()))
+    if (!Send(wire::from_agent::Hello{Status()}, stream_->descriptor()))
       error = Failure("cannot greet the daemon");
   }
   if (!error.empty()) Disconnect();
@@ -311,9 +318,8 @@ void Link::Detach() {
 
 std::string Link::Status() const { return FormatStatus(settings_, notices_); }
 
-bool Link::Send(std::string_view message, int descriptor) const {
-  return socket_ >= 0 &&
-         wire::SendMessage(socket_, message.substr(0, wire::kMaxMessageSize), descriptor);
+bool Link::Send(const wire::from_agent::Message& message, int descriptor) const {
+  return socket_ >= 0 && SendOn(socket_, message, descriptor);
 }
 
 void Link::Fail(const std::string& message) {

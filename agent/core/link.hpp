@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "agent/core/agent.hpp"
+#include "agent/core/start_mode.hpp"
 #include "agent/core/stream.hpp"
 
 namespace tailfin::agent {
@@ -22,23 +23,23 @@ class Link {
   std::string StartThread(const settings::Settings& settings, const std::string& notice,
                           StartMode mode);
   std::string Ask(std::string_view options, StartMode mode);
-  // Gives the stream, if there is one. Only one that goes on has the sampling level in its header.
+  // Gives the stream, if there is one. Its header says kSampling only if recording goes on in it.
   Stream* EndThread(Ending ending);
   void Wake() const;
 
-  // While there is no link thread.
+  // Call these only while there is no link thread.
   const settings::Settings& settings() const { return settings_; }
   bool is_detached() const { return detached_; }
-  // False if the parent was detached.
+  // Gives false if the parent was detached.
   bool CopySettingsInChild(settings::Settings& settings) const;
 
-  // On the link thread.
-  bool Send(std::string_view message, int descriptor) const;
+  // Only the link thread calls these.
+  bool Send(const wire::from_agent::Message& message, int descriptor = -1) const;
   void Notify(const std::string& message);
   void Fail(const std::string& message);
   void TickSoon() { tick_soon_ = true; }
 
-  // Newest last. Added to only before any link exists.
+  // The list has the order of agent/parts.cpp, and is complete before any link exists.
   static constinit inline Component* components = nullptr;
   // Stored before its thread exists, and loaded from anywhere. It is never freed.
   static constinit inline std::atomic<Link*> current{nullptr};
@@ -58,9 +59,11 @@ class Link {
   void Wait();
   void Answer(Request& request);
   void ReadMessages();
+  void Handle(const wire::from_daemon::Message& message);
   void Tick(bool woken);
 
-  std::string FollowOrder(std::string_view options, bool resumes);
+  void Reply(const std::string& error) const;
+  std::string ApplyDaemonsOptions(std::string_view options, bool resumes);
   std::string Change(std::string_view options);
   std::string Connect();
   void Disconnect();
@@ -96,7 +99,7 @@ class Link {
   bool tick_soon_ = false;
   int64_t next_tick_ = 0;
   int64_t next_connect_ = 0;
-  int64_t next_look_ = 0;
+  int64_t next_last_thread_check_ = 0;
   int64_t host_cpu_at_tick_ = 0;
   int64_t register_barrier_at_ = 0;
 };

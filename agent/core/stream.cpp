@@ -9,8 +9,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "agent/core/signal_mask.hpp"
 #include "agent/core/tag_cache.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 #ifdef __SANITIZE_THREAD__
 extern "C" void AnnotateBenignRaceSized(const char*, int, const volatile void*, size_t,

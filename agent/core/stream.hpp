@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <string>
 
-#include "agent/core/own_memory.hpp"
 #include "agent/core/thread_table.hpp"
+#include "agent/platform/own_memory.hpp"
 #include "format/wire/clock.hpp"
 #include "format/wire/mapping.hpp"
 

@@ -12,8 +12,8 @@
 #include <utility>
 
 #include "agent/core/calls.hpp"
-#include "agent/core/signal_mask.hpp"
 #include "agent/core/stream.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
 namespace {

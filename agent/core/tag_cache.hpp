@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "agent/core/growing.hpp"
+#include "agent/platform/growing.hpp"
 
 namespace tailfin::agent {
 

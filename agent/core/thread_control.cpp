@@ -5,7 +5,7 @@
 #include <forward_list>
 
 #include "agent/core/calls.hpp"
-#include "agent/core/signal_mask.hpp"
+#include "agent/platform/signal_mask.hpp"
 #include "common/settings/pattern.hpp"
 
 namespace tailfin::agent {
@@ -98,11 +98,6 @@ CallStack* FindMountedRequest() {
   // A signal can come while the thread is being given its slot.
   const bool has_slot = calls != nullptr && calls->slot != nullptr;
   return has_slot && (calls->slot->state & ThreadSlot::kHasContext) != 0 ? calls : nullptr;
-}
-
-extern "C" TAILFIN_API void tailfin_set_context(uint64_t trace_high, uint64_t trace_low,
-                                                uint64_t span) {
-  SetRequestContext({trace_high, trace_low, span});
 }
 
 }  // namespace tailfin::agent

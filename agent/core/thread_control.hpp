@@ -11,24 +11,25 @@ namespace tailfin::agent {
 
 class Stream;
 
-// On the link thread.
+// Applies --threads and --within. Only the link thread calls these two.
 void SelectThreads(Stream& stream, const settings::Settings& settings);
-// The same, from time to time, since threads change their names.
+// Applies them again from time to time, since threads change their names.
 void RecheckThreads(Stream& stream);
 
-// The wire::ThreadSlot::State of the calling thread, or of the virtual thread that runs on it. A
-// virtual thread is selected by the name that it has when it gets its slot. Inside a write.
+// Gives the wire::ThreadSlot::State of the calling thread, or of the virtual thread that runs on
+// it. A virtual thread is selected by the name that it has when it gets its slot. Call it inside a
+// write.
 uint32_t CurrentState(CallStack& calls, const VirtualThread* newcomer = nullptr);
 
-// For the calling thread, or for the virtual thread that runs on it. All zeros is none. A virtual
-// thread must end with none, since its slot is otherwise never freed.
+// Sets the request of the calling thread, or of the virtual thread that runs on it. All zeros means
+// none. A virtual thread must end with none, since its slot is otherwise never freed.
 void SetRequestContext(const wire::RequestContext& context, const VirtualThread& thread = {});
 
 // Gives the Java id of the thread that the calling one runs now, or 0. Safe in a signal handler.
 using MountedThreadFinder = uint64_t (*)();
 void SetMountedThreadFinder(MountedThreadFinder finder);
-// That of the virtual thread that the calling one runs, if it has a request context. Inside a
-// write.
+// Gives the call stack of the virtual thread that runs on the calling one, if it has a request
+// context. Call it inside a write.
 CallStack* FindMountedRequest();
 
 }  // namespace tailfin::agent

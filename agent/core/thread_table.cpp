@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "agent/core/calls.hpp"
-#include "agent/core/signal_mask.hpp"
 #include "agent/core/stream.hpp"
 #include "agent/core/writer.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "agent/core/call_stack.hpp"
-#include "agent/core/growing.hpp"
+#include "agent/platform/growing.hpp"
 #include "format/wire/layout.hpp"
 #include "format/wire/records.hpp"
 

@@ -1,4 +1,5 @@
-// The table of traced methods, and the part of the agent that makes it follow the settings.
+#include "agent/core/traced_methods.hpp"
+
 #include <bit>
 #include <map>
 #include <mutex>
@@ -133,14 +134,13 @@ class Tracing final : public Component {
 
 constinit Tracing tracing;
 
-// Before the probes, whose methods then get their roles as they are defined.
-[[gnu::constructor(150)]] void AddTracing() { AddComponent(tracing); }
-
 }  // namespace
 
 TracedMethod* DefineTracedMethod(const settings::MethodName& name, std::string_view descriptor,
                                  uint32_t modifiers) {
   return table->Define(name, descriptor, modifiers);
 }
+
+Component& TracedMethods() { return tracing; }
 
 }  // namespace tailfin::agent

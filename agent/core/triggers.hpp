@@ -6,9 +6,9 @@
 
 namespace tailfin::agent {
 
-// On the link thread, before methods and event types get their bits.
+// The link thread calls it before methods and event types get their bits.
 void ArmTriggers(Stream& stream, const settings::Settings& settings);
-// A bit for each armed trigger that watches it.
+// These give a bit for each armed trigger that watches the method or the event type.
 uint32_t TriggersOf(const settings::Spellings& method);
 uint32_t TriggersOfEvent(std::string_view type_name);
 // Whether one of these is to record the stack of a call that throws.
@@ -18,7 +18,7 @@ bool OnlyCountCalls(uint32_t triggers);
 // Gives those whose count this call completes.
 uint32_t CountCall(Stream& stream, uint32_t triggers);
 
-// Where a condition was met.
+// The write, the thread and the stack in which a condition was met.
 struct Scene {
   Writer& writer;
   CallStack& calls;
@@ -26,7 +26,7 @@ struct Scene {
   wire::TraceId stack = 0;  // If it has been taken already.
 };
 
-// For the triggers that CountCall gave.
+// Fires the triggers that CountCall gave.
 void MeetCounts(uint32_t triggers, const Scene& scene);
 // Each tests the triggers whose bits are given. The first gives those that wait for the exit.
 uint32_t TestEntry(uint32_t triggers, const Scene& scene);

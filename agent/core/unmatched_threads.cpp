@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "agent/core/agent.hpp"
-#include "agent/core/os_threads.hpp"
+#include "agent/platform/os_threads.hpp"
 #include "common/settings/pattern.hpp"
 
 namespace tailfin::agent {
@@ -49,10 +49,10 @@ class UnmatchedThreads final : public Component {
 
 constinit UnmatchedThreads unmatched_threads;
 
-[[gnu::constructor(200)]] void AddUnmatchedThreads() { AddComponent(unmatched_threads); }
-
 }  // namespace
 
 void SetJavaThreadMatcher(JavaThreadMatcher matcher) { java_matcher = matcher; }
+
+Component& UnmatchedThreadsWarning() { return unmatched_threads; }
 
 }  // namespace tailfin::agent

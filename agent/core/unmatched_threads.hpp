@@ -3,7 +3,11 @@
 
 #include <string_view>
 
+#include "agent/core/agent.hpp"
+
 namespace tailfin::agent {
+
+Component& UnmatchedThreadsWarning();
 
 // Says whether any Java thread fits, by its whole name. It is called on the link thread.
 using JavaThreadMatcher = bool (*)(std::string_view pattern);

@@ -5,11 +5,11 @@
 #include <bit>
 #include <utility>
 
-#include "agent/core/signal_mask.hpp"
 #include "agent/core/stack.hpp"
 #include "agent/core/tag_cache.hpp"
 #include "agent/core/thread_control.hpp"
 #include "agent/core/triggers.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

@@ -26,8 +26,8 @@
 #include <string_view>
 
 #include "agent/core/event_type.hpp"
-#include "agent/core/processor.hpp"
 #include "agent/core/stream.hpp"
+#include "agent/platform/processor.hpp"
 
 namespace tailfin::agent {
 

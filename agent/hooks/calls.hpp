@@ -5,33 +5,34 @@
 
 #include <cerrno>
 
-#include "agent/core/agent.hpp"
-#include "agent/core/level.hpp"
+#include "agent/levels/level.hpp"
 
 namespace tailfin::agent {
 
-// Before the call. A `process` of 0 is this one.
+// Call it before a resource limit is set. A `process` of 0 means this one.
 void BeforeNewLimit(pid_t process, int resource, const rlimit* limit);
 
 // Whether the link thread is all that keeps the process from having one thread.
-bool IsAloneButForLink();
+bool IsSingleThreadedExceptLink();
 
-// For a call that changes only its own thread. glibc repeats setgid and its like on every thread
-// and aborts if they disagree, and a sandbox should hold for all. So the link thread begins anew
-// as a copy of its host.
+// Makes a call that changes only its own thread, such as capset. glibc repeats setgid and its like
+// on every thread and aborts if they disagree, and a sandbox should hold for all. So the link
+// thread ends before the call, and a new one inherits the change.
 template <class Call>
 auto CallForWholeProcess(const Call& call) {
-  if (!IsAloneButForLink()) return call();
-  const LinkThreadAway away;
+  if (!IsSingleThreadedExceptLink()) return call();
+  const LinkThreadPaused paused;
   return call();
 }
 
-// For a call that may refuse a process with several threads.
+// Makes a call that may refuse a process with several threads, and then repeats it without the link
+// thread.
 template <class Call>
 auto CallAloneIfRefused(const Call& call) {
   const auto result = call();
-  if (result == 0 || (errno != EINVAL && errno != EUSERS) || !IsAloneButForLink()) return result;
-  const LinkThreadAway away;
+  if (result == 0 || (errno != EINVAL && errno != EUSERS) || !IsSingleThreadedExceptLink())
+    return result;
+  const LinkThreadPaused paused;
   return call();
 }
 

@@ -1,9 +1,9 @@
 // The agent steps back before the host tightens a limit that it counts against.
 #include <unistd.h>
 
-#include "agent/core/readable.hpp"
 #include "agent/hooks/calls.hpp"
-#include "agent/hooks/table.hpp"
+#include "agent/platform/hook_table.hpp"
+#include "agent/platform/readable.hpp"
 
 namespace tailfin::agent {
 namespace {

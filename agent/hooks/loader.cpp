@@ -1,4 +1,5 @@
-// A foreign-function interface finds libc's functions with dlsym, past exports and imports alike.
+// A foreign-function interface finds libc's functions with dlsym, which bypasses both the agent's
+// exports and the imports that it has changed.
 //
 // dlopen and dlsym look at their return address to learn who calls. So wherever that matters, the
 // hooks end in a tail call.
@@ -7,9 +8,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "agent/core/agent.hpp"
-#include "agent/core/signal_mask.hpp"
-#include "agent/hooks/table.hpp"
+#include "agent/levels/level.hpp"
+#include "agent/platform/hook_table.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
 namespace {

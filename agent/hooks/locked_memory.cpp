@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <vector>
 
-#include "agent/core/level.hpp"
-#include "agent/core/os_threads.hpp"
-#include "agent/core/own_memory.hpp"
-#include "agent/core/signal_mask.hpp"
-#include "agent/hooks/table.hpp"
+#include "agent/levels/level.hpp"
+#include "agent/platform/hook_table.hpp"
+#include "agent/platform/os_threads.hpp"
+#include "agent/platform/own_memory.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
 namespace {

@@ -1,8 +1,8 @@
 // Some calls want a process of one thread. The link thread makes way for them.
-#include "agent/core/os_threads.hpp"
-#include "agent/core/signal_mask.hpp"
 #include "agent/hooks/calls.hpp"
-#include "agent/hooks/table.hpp"
+#include "agent/platform/hook_table.hpp"
+#include "agent/platform/os_threads.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -13,7 +13,7 @@ constinit NextFunction<int(void*, const void*)> next_capset{"capset"};
 
 }  // namespace
 
-bool IsAloneButForLink() {
+bool IsSingleThreadedExceptLink() {
   const ErrnoKept errno_kept;
   return CurrentLevel() == wire::Level::kFull && !IsOwnThread() && CountThreads() == 2;
 }

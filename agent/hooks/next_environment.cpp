@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <charconv>
 
-#include "agent/core/arrival.hpp"
-#include "agent/core/level.hpp"
-#include "agent/core/signal_mask.hpp"
+#include "agent/levels/level.hpp"
+#include "agent/levels/load_mode.hpp"
+#include "agent/platform/signal_mask.hpp"
 #include "common/process/sandbox/loader_check.hpp"
 
 namespace tailfin::agent {

@@ -8,10 +8,10 @@
 #include <cstdarg>
 #include <cstdio>
 
-#include "agent/core/level.hpp"
-#include "agent/core/reserved_signal.hpp"
 #include "agent/hooks/next_environment.hpp"
-#include "agent/hooks/table.hpp"
+#include "agent/levels/level.hpp"
+#include "agent/platform/hook_table.hpp"
+#include "agent/platform/reserved_signal.hpp"
 
 namespace tailfin::agent {
 namespace {

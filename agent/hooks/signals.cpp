@@ -1,9 +1,9 @@
 // Shows the host its own signal actions and stacks, and none of the agent's.
-#include "agent/core/fatal_signal.hpp"
-#include "agent/core/level.hpp"
-#include "agent/core/sampler.hpp"
-#include "agent/core/signal_stack.hpp"
-#include "agent/hooks/table.hpp"
+#include "agent/crash/fatal_signal.hpp"
+#include "agent/levels/level.hpp"
+#include "agent/platform/hook_table.hpp"
+#include "agent/platform/signal_stack.hpp"
+#include "agent/sampling/sampler.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -29,7 +29,7 @@ sighandler_t SetHandlerWith(SetHandler& next, int signal, sighandler_t handler) 
   SetHostFaultAction(signal, nullptr, &previous);
   const sighandler_t result = next(signal, handler);
   if (result == SIG_ERR) return result;
-  RefitFaultHook(signal);
+  UpdateFaultHook(signal);
   return result == SIG_HOLD ? result : previous.sa_handler;
 }
 
@@ -37,7 +37,7 @@ sighandler_t SetHandlerWith(SetHandler& next, int signal, sighandler_t handler) 
 
 extern "C" int tailfin_sigaction(int signal, const SignalAction* action, SignalAction* previous) {
   if (action != nullptr && IsWatchingStacks()) {
-    MindHostsAction(signal, *action);
+    NoteHostAction(signal, *action);
     StepBackIfCrowded();
   }
   if (!MayBeHooked(signal)) return next_sigaction(signal, action, previous);
@@ -75,7 +75,7 @@ TAILFIN_HOOK_AS("__sysv_signal", strict_signal, kAlways);
 extern "C" int tailfin_sigaltstack(const stack_t* stack, stack_t* previous) {
   if (stack != nullptr && IsWatchingStacks()) {
     const bool was_used = MaySampleOnSignalStack();
-    MindHostsStack(*stack);
+    NoteHostStack(*stack);
     if (was_used && !MaySampleOnSignalStack()) KeepSampleSignal();
     StepBackIfCrowded();
   }

@@ -4,14 +4,14 @@
 
 #include <array>
 
-#include "agent/core/os_threads.hpp"
-#include "agent/core/readable.hpp"
-#include "agent/core/reserved_signal.hpp"
-#include "agent/core/sampler.hpp"
-#include "agent/core/signal_mask.hpp"
-#include "agent/core/thread_life.hpp"
 #include "agent/hooks/calls.hpp"
-#include "agent/hooks/table.hpp"
+#include "agent/levels/thread_life.hpp"
+#include "agent/platform/hook_table.hpp"
+#include "agent/platform/os_threads.hpp"
+#include "agent/platform/readable.hpp"
+#include "agent/platform/reserved_signal.hpp"
+#include "agent/platform/signal_mask.hpp"
+#include "agent/sampling/sampler.hpp"
 #include "common/process/sandbox/seccomp.hpp"
 
 namespace tailfin::agent {

@@ -4,14 +4,15 @@
 
 #include <new>
 
-#include "agent/core/agent.hpp"
-#include "agent/core/fault_area.hpp"
-#include "agent/core/os_threads.hpp"
-#include "agent/core/reserved_signal.hpp"
-#include "agent/core/sampler.hpp"
-#include "agent/core/signal_mask.hpp"
-#include "agent/core/thread_life.hpp"
-#include "agent/hooks/table.hpp"
+#include "agent/core/thread_end.hpp"
+#include "agent/crash/fault_area.hpp"
+#include "agent/levels/level.hpp"
+#include "agent/levels/thread_life.hpp"
+#include "agent/platform/hook_table.hpp"
+#include "agent/platform/os_threads.hpp"
+#include "agent/platform/reserved_signal.hpp"
+#include "agent/platform/signal_mask.hpp"
+#include "agent/sampling/sampler.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -33,7 +34,7 @@ struct Launch {
   void* argument;
 };
 
-bool FollowsThreads() { return CurrentLevel() != wire::Level::kOutside && !KeepsStill(); }
+bool FollowsThreads() { return CurrentLevel() != wire::Level::kOutside && !MustAvoidSystemCalls(); }
 
 // `create` gives 0 for success.
 template <class Result, class Create>

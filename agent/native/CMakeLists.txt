@@ -1,2 +1,1 @@
-file(GLOB native_sources CONFIGURE_DEPENDS *.cpp)
-target_sources(tailfin_agent PRIVATE ${native_sources})
+tailfin_agent_library(tailfin_agent_native USES tailfin_agent_core tailfin_walk_native)

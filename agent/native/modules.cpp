@@ -7,7 +7,7 @@
 
 #include <climits>
 
-#include "agent/core/signal_mask.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

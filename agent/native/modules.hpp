@@ -13,7 +13,7 @@
 #include <string_view>
 
 #include "agent/core/writer.hpp"
-#include "agent/patch/return_sites.hpp"
+#include "agent/native/return_thunks.hpp"
 #include "common/walk/native/unwind.hpp"
 
 namespace tailfin::agent {
@@ -31,7 +31,7 @@ struct NativeModule : walk::LoadedCode {
   void Announce(Writer& writer) const;
 };
 
-// Once, before the rest.
+// Call it once, before the rest.
 void FindPermanentModules();
 NativeModule DescribeModule(const dl_phdr_info& info);
 
@@ -39,14 +39,12 @@ NativeModule DescribeModule(const dl_phdr_info& info);
 // before a plug-in is unloaded and deleted. Call it within a Writer, before a walk.
 void WakeDaemonForNewModules();
 
-// For one walk. Neither locks nor allocates.
+// Finds the modules of one stack walk. It neither locks nor allocates.
 class ModuleFinder {
  public:
   // Null for generated code. The result lasts until two other modules have been found.
   const NativeModule* Find(uint64_t address);
-  static uint64_t RealReturn(uint64_t pc) {
-    return IsInThunk(pc) && tailfin_return_sites.get() != nullptr ? RealReturnOf(pc) : 0;
-  }
+  static uint64_t RealReturn(uint64_t pc) { return return_thunks.RealReturn(pc); }
 
  private:
   std::array<std::optional<NativeModule>, 2> found_;

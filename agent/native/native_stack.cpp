@@ -1,7 +1,7 @@
 #include "agent/native/native_stack.hpp"
 
-#include "agent/native/live_stack.hpp"
 #include "agent/native/modules.hpp"
+#include "agent/platform/live_stack.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -30,7 +30,9 @@ walk::WalkEnd Walk(Writer& writer, walk::Registers& registers, StackBuffer& stac
   return walk::WalkStack(registers, modules, memory, rules, visit);
 }
 
-[[gnu::constructor(150)]] void InstallWalkers() {
+}  // namespace
+
+void InstallNativeWalkers() {
   SetSampleWalker([](Writer& writer, const ucontext_t& context, StackBuffer& stack) {
     WalkNativeStack(writer, walk::Registers::Of(context), stack);
   });
@@ -38,8 +40,6 @@ walk::WalkEnd Walk(Writer& writer, walk::Registers& registers, StackBuffer& stac
     WalkNativeStack(writer, walk::Registers::OfCaller(frame_address), stack);
   });
 }
-
-}  // namespace
 
 void WalkNativeStack(Writer& writer, walk::Registers registers, StackBuffer& stack,
                      uint64_t vm_address) {

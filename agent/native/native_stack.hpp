@@ -1,4 +1,4 @@
-// Native stacks for samples and events. The walkers install themselves; see core/stack.hpp.
+// Native stacks for samples and events.
 // Everything here is safe in a signal handler, works on the calling thread only, and changes errno.
 #pragma once
 
@@ -6,6 +6,9 @@
 #include "common/walk/native/unwind.hpp"
 
 namespace tailfin::agent {
+
+// Makes these the walkers of core/stack.hpp. Call it once, as the library loads.
+void InstallNativeWalkers();
 
 // Pushes every frame from `registers` to the thread's first, or marks the stack as truncated.
 // Generated code is followed by its frame pointers. Frames of the module that holds `vm_address`
@@ -19,8 +22,8 @@ void WalkNativeStack(Writer& writer, walk::Registers registers, StackBuffer& sta
 walk::WalkEnd WalkToGeneratedCode(Writer& writer, walk::Registers& registers, StackBuffer& stack,
                                   uint64_t vm_address = 0);
 
-// For an agent that has no stream. Shortens `addresses` to those of the frames, and gives true if
-// they reach the thread's first.
+// This walk is for an agent that has no stream. It shortens `addresses` to those of the frames, and
+// gives true if they reach the thread's first.
 bool WalkAddresses(walk::Registers registers, std::span<uint64_t>& addresses);
 
 }  // namespace tailfin::agent

@@ -1,12 +1,12 @@
 // The full hooks: every call that the quick ones decline, and every way out but a return.
 #include <csignal>
 
-#include "agent/core/signal_mask.hpp"
-#include "agent/native/live_stack.hpp"
 #include "agent/patch/hooks.hpp"
 #include "agent/patch/probe.hpp"
 #include "agent/patch/return_sites.hpp"
 #include "agent/patch/value_text.hpp"
+#include "agent/platform/live_stack.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 // The linker's names for the bounds of the agent's code.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _etext[];  // NOLINT

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "agent/core/own_memory.hpp"
+#include "agent/platform/own_memory.hpp"
 
 extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): glibc's own name.
 

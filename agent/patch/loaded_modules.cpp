@@ -1,51 +1,15 @@
 #include "agent/patch/loaded_modules.hpp"
 
 #include <link.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
-#include <atomic>
 #include <span>
 
 #include "agent/native/modules.hpp"
 
 namespace tailfin::agent {
-namespace {
 
-pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
-// The thread that holds the lock for its fork. Others only compare it with themselves.
-constinit std::atomic<pthread_t> forking_thread{0};
-
-// Not for ever: the link thread may be waiting for a lock that this thread holds.
-void BeforeFork() {
-  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + 1'000'000'000);
-  if (pthread_mutex_clocklock(&fork_lock, CLOCK_MONOTONIC, &deadline) == 0) {
-    forking_thread = pthread_self();
-  }
-}
-
-void AfterFork() {
-  if (forking_thread != pthread_self()) return;
-  forking_thread = 0;
-  pthread_mutex_unlock(&fork_lock);
-}
-
-}  // namespace
-
-ForkHeld::ForkHeld() {
-  static constinit bool has_handlers = false;
-  if (!std::exchange(has_handlers, true)) pthread_atfork(BeforeFork, AfterFork, AfterFork);
-  pthread_mutex_lock(&fork_lock);
-}
-
-ForkHeld::~ForkHeld() { pthread_mutex_unlock(&fork_lock); }
-
-void ForkHeld::ResetInChild() {
-  forking_thread = 0;
-  fork_lock = PTHREAD_MUTEX_INITIALIZER;
-}
-
-uint64_t CountModuleChanges(const ForkHeld& /*held*/) {
+uint64_t CountModuleChanges(const ForkLock& /*held*/) {
   uint64_t changes = 0;
   const auto count = [](dl_phdr_info* info, size_t, void* result) {
     *static_cast<uint64_t*>(result) = info->dlpi_adds + info->dlpi_subs;
@@ -55,11 +19,11 @@ uint64_t CountModuleChanges(const ForkHeld& /*held*/) {
   return changes;
 }
 
-void ForEachModule(const ForkHeld& /*held*/,
+void ForEachModule(const ForkLock& /*held*/,
                    const std::function<void(const wire::LoadedModule&, int protection)>& visit) {
   const auto describe = [](dl_phdr_info* info, size_t, void* visitor) {
     const NativeModule module = DescribeModule(*info);
-    if (module.path == "[vdso]" || module.Contains(reinterpret_cast<uint64_t>(&fork_lock)))
+    if (module.path == "[vdso]" || module.Contains(reinterpret_cast<uint64_t>(&CountModuleChanges)))
       return 0;
     for (const ElfW(Phdr) & segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
       if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;

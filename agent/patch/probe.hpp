@@ -9,7 +9,7 @@
 
 namespace tailfin::agent {
 
-// Never freed: a thread may be in its stub at any later time.
+// A probe is never freed, since a thread may be in its stub at any later time.
 struct Probe {
   uint64_t resumption = 0;
   // Null for the agent's own probes. The link thread's stores release; the hooks' loads acquire.
@@ -20,8 +20,8 @@ struct Probe {
   uint64_t function = 0;
 };
 
-// The place of the hook that this thread is in, so that what the agent calls is not traced; or
-// kAgentThread.
+// `running_hook` is the stack address of the hook that this thread is in, or kAgentThread, or 0.
+// While it is not 0, calls are the agent's own and are not traced.
 inline constexpr uint64_t kAgentThread = 1;
 [[gnu::visibility("hidden")]] extern constinit thread_local uint64_t running_hook;
 
@@ -48,7 +48,8 @@ inline constexpr uint32_t kMaxTailCalls = 16;
   return TracedMethodAt(call.method).probe.load(std::memory_order_acquire);
 }
 
-// From the loader's probe: gives the link thread a moment to patch a new library before it runs.
+// The probe in the loader calls it, to give the link thread a moment to patch a new library before
+// it runs.
 void AwaitNewProbes();
 
 }  // namespace tailfin::agent

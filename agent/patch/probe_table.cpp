@@ -16,7 +16,7 @@ bool ProbeTable::HasPlanFor(const wire::LoadedModule& module) const {
   return found != modules_.end() && found->second.has_plan;
 }
 
-void ProbeTable::ForgetPlans(const ForkHeld& /*held*/) {
+void ProbeTable::ForgetPlans(const ForkLock& /*held*/) {
   for (auto& [identity, module] : modules_) {
     module.has_plan = false;
     for (const auto& [address, site] : module.sites) site->is_wanted = false;
@@ -24,7 +24,7 @@ void ProbeTable::ForgetPlans(const ForkHeld& /*held*/) {
 }
 
 void ProbeTable::Adopt(const std::vector<wire::LoadedModule>& modules, wire::Plan& plan,
-                       const ForkHeld& /*held*/) {
+                       const ForkLock& /*held*/) {
   for (const wire::LoadedModule& identity : modules) {
     Module& module = modules_[identity];
     module.has_plan = true;
@@ -48,7 +48,7 @@ ProbeTable::Site* ProbeTable::FindOrMakeSite(Module& module, uint64_t address,
   for (auto [at, end] = module.sites.equal_range(address); at != end; ++at) {
     if (at->second->head == function.head) return at->second;
   }
-  if (site_count_ == kMaxSites || tailfin_return_sites.Ensure() == nullptr) return nullptr;
+  if (site_count_ == kMaxSites || !MapReturnSites()) return nullptr;
   ++site_count_;
   auto* const site = new Site;
   site->patch = Patch::Prepare(function, address, tailfin_entry_hook, &site->probe, space_);
@@ -78,7 +78,7 @@ bool ProbeTable::Bind(Site& site, const wire::FunctionPlan& function, const std:
   return true;
 }
 
-void ProbeTable::Reconcile(std::vector<wire::Refusal>& refusals, const ForkHeld& held) {
+void ProbeTable::Reconcile(std::vector<wire::Refusal>& refusals, const ForkLock& held) {
   for (auto& [identity, module] : modules_) module.is_loaded = false;
   ForEachModule(held, [&](const wire::LoadedModule& identity, int protection) {
     const auto found = modules_.find(identity);

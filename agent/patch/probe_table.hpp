@@ -17,13 +17,13 @@ class ProbeTable {
   bool HasPlanFor(const wire::LoadedModule& module) const;
   // Replaces what is wanted in these modules. Adds to `refusals` what it cannot prepare.
   void Adopt(const std::vector<wire::LoadedModule>& modules, wire::Plan& plan,
-             const ForkHeld& held);
+             const ForkLock& held);
   // Nothing is wanted any longer.
-  void ForgetPlans(const ForkHeld& held);
+  void ForgetPlans(const ForkLock& held);
 
   // Makes the code of the loaded modules agree with the plans. It goes by the bytes that it finds,
   // so a module may have been unloaded and loaded again meanwhile.
-  void Reconcile(std::vector<wire::Refusal>& refusals, const ForkHeld& held);
+  void Reconcile(std::vector<wire::Refusal>& refusals, const ForkLock& held);
 
  private:
   struct Site {

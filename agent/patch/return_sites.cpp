@@ -1,6 +1,7 @@
 #include "agent/patch/return_sites.hpp"
 
 #include "agent/native/modules.hpp"
+#include "agent/native/return_thunks.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -19,6 +20,14 @@ bool IsCompiledCode(uint64_t return_address) {
 }  // namespace
 
 constinit Lazy<ReturnSites> tailfin_return_sites;
+
+bool MapReturnSites() {
+  if (tailfin_return_sites.get() != nullptr) return true;
+  const ReturnSites* const sites = tailfin_return_sites.Ensure();
+  if (sites == nullptr) return false;
+  return_thunks.Publish(tailfin_return_thunks, kReturnSites, sites->real_returns);
+  return true;
+}
 
 uint64_t FindOrAddThunk(uint64_t return_address) {
   if (const uint64_t thunk = FindThunk(return_address)) return thunk;

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "agent/core/growing.hpp"
+#include "agent/platform/growing.hpp"
 #include "common/walk/native/return_thunk.hpp"
 
 namespace tailfin::agent {
@@ -45,7 +45,7 @@ extern "C" {
   return address * 0x9e3779b97f4a7c15 >> 48;
 }
 
-// 0 if the place has none yet.
+// Gives 0 if the return address has no thunk yet.
 [[gnu::always_inline]] inline uint64_t FindThunk(uint64_t return_address) {
   const ReturnSites& sites = *tailfin_return_sites.get();
   for (uint16_t at = HashOfReturn(return_address);; ++at) {
@@ -55,8 +55,12 @@ extern "C" {
   }
 }
 
-// 0 if all are taken, or if the caller is generated code, whose runtime may look for its own return
-// addresses on the stack. Neither locks nor allocates.
+// Maps the table if that is not yet done. Gives false for want of memory. Only the link thread
+// calls it.
+bool MapReturnSites();
+
+// Gives 0 if all thunks are taken, or if the caller is generated code, whose runtime may look for
+// its own return addresses on the stack. Neither locks nor allocates.
 uint64_t FindOrAddThunk(uint64_t return_address);
 
 }  // namespace tailfin::agent

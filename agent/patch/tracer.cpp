@@ -1,4 +1,5 @@
-// The part of the agent that keeps the native probes in step with the settings and the loader.
+#include "agent/patch/tracer.hpp"
+
 #include <link.h>
 
 #include <climits>
@@ -39,7 +40,7 @@ bool NamesLibrary(const std::vector<std::string>& patterns) {
 bool AskForPlan(wire::PlanRequest& request, wire::Plan& plan) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return false;
-  const bool is_sent = SendToDaemon("plan", ends[1]);
+  const bool is_sent = SendToDaemon(wire::from_agent::WantsPlan{}, ends[1]);
   close(ends[1]);
   wire::SetPatience(ends[0], kPlanPatienceSeconds);
   const bool is_answered = is_sent && wire::SendWhole(ends[0], request) &&
@@ -74,7 +75,7 @@ std::vector<std::string> Report(const std::vector<wire::Refusal>& refusals) {
   return notices;
 }
 
-class NativeTracer final : public Component {
+class Tracer final : public Component {
  public:
   void Configure(const settings::Settings& settings) override {
     running_hook = kAgentThread;
@@ -90,10 +91,7 @@ class NativeTracer final : public Component {
   }
 
   // The child keeps the probes, so it needs no plan of its own.
-  void ForgetParent() override {
-    ForkHeld::ResetInChild();
-    loads_served = loads_asked.load();
-  }
+  void ForgetParent() override { loads_served = loads_asked.load(); }
 
  private:
   // Changed only while fork is held.
@@ -114,13 +112,13 @@ class NativeTracer final : public Component {
   }
 
   bool IsOutOfDate() const {
-    return !state_->has_whole_plan || CountModuleChanges(ForkHeld()) != state_->module_changes;
+    return !state_->has_whole_plan || CountModuleChanges(ForkLock()) != state_->module_changes;
   }
 
   void Follow(const std::vector<std::string>& patterns, bool wants_values) {
     if (state_ == nullptr && patterns.empty()) return;
     if (state_ == nullptr || patterns != state_->patterns || wants_values != state_->wants_values) {
-      const ForkHeld held;
+      const ForkLock held;
       if (state_ == nullptr) state_ = new State;
       state_->patterns = patterns;
       state_->wants_values = wants_values;
@@ -141,14 +139,15 @@ class NativeTracer final : public Component {
         state_->patterns, state_->wants_values, 0, !state_->has_whole_plan, {}};
     uint64_t changes = 0;
     {
-      const ForkHeld held;
+      const ForkLock held;
       changes = CountModuleChanges(held);
       ForEachModule(held, [&](const auto& module, int) { request.modules.push_back(module); });
     }
     request.is_jvm = IsJvm(request.modules);
     std::erase_if(request.modules,
                   [&](const auto& module) { return state_->table.HasPlanFor(module); });
-    if (request.is_jvm != 0 && !request.patterns.empty()) SendToDaemon("traces-java");
+    if (request.is_jvm != 0 && !request.patterns.empty())
+      SendToDaemon(wire::from_agent::TracesJava{});
 
     wire::Plan plan;
     bool is_answered = true;
@@ -161,7 +160,7 @@ class NativeTracer final : public Component {
       }
     }
     if (!is_answered) {
-      state_->table.Reconcile(plan.refusals, ForkHeld());
+      state_->table.Reconcile(plan.refusals, ForkLock());
       return Notify("native probes wait for the daemon, which does not answer");
     }
     for (const std::string& notice : Apply(request, plan, changes)) Notify(notice);
@@ -170,7 +169,7 @@ class NativeTracer final : public Component {
   // Gives the new notices.
   std::vector<std::string> Apply(const wire::PlanRequest& request, wire::Plan& plan,
                                  uint64_t changes) {
-    const ForkHeld held;
+    const ForkLock held;
     state_->module_changes = changes;
     state_->table.Adopt(request.modules, plan, held);
     state_->table.Reconcile(plan.refusals, held);
@@ -188,9 +187,7 @@ class NativeTracer final : public Component {
   State* state_ = nullptr;
 };
 
-constinit NativeTracer tracer;
-
-[[gnu::constructor(200)]] void AddNativeTracer() { AddComponent(tracer); }
+constinit Tracer tracer;
 
 }  // namespace
 
@@ -207,5 +204,7 @@ void AwaitNewProbes() {
           errno != ETIMEDOUT)) {
   }
 }
+
+Component& NativeTracer() { return tracer; }
 
 }  // namespace tailfin::agent

@@ -1,9 +1,5 @@
 // --jdk-events: the recording that Tailfin has the JVM's own recorder make, and what is left out of
 // it. The agent starts it, or the command line tool where there is no agent; the daemon reads it.
-//
-//   agent:  jdk-events SINCE GC_SINCE, once it runs; both are nanoseconds since 1970
-//   daemon: jdk-events-open, once it has the recording's file
-//   agent:  jdk-events, once it has been stopped
 #pragma once
 
 #include <array>
@@ -28,7 +24,8 @@ inline constexpr std::array<std::string_view, 10> kSecretJdkEvents{
     "jdk.JavaAgent",
     "jdk.NativeAgent"};
 
-// The agent leaves these to JFR from GC_SINCE on, since JFR's phases refer to them by its own ids.
+// The agent leaves these to JFR from JdkEventsStarted::gc_since on, since JFR's phases refer to
+// them by its own ids.
 inline constexpr std::array<std::string_view, 5> kGcEvents{
     "jdk.GarbageCollection", "jdk.YoungGarbageCollection", "jdk.OldGarbageCollection",
     "jdk.GCPhasePause", "jdk.GCHeapSummary"};

@@ -1,15 +1,5 @@
-// How an agent finds the daemon, and what they say on its SOCK_SEQPACKET socket. A message is
-// text: a word, and after a space its argument.
-//
-//   agent:  hello STATUS, with the shared memory as a descriptor; nobody waits for a reply
-//   agent:  passive launched STATUS | passive attached STATUS, with a FaultArea as a descriptor
-//   daemon: set OPTIONS | resume OPTIONS | detach
-//   agent:  ok STATUS | error MESSAGE, once for each request
-//   daemon: list-threads OS_ID | list-heap, for a JVM to record; an id of 0 means all
-//
-// STATUS is a line with the settings, and a line for each notice. An agent without the link thread
-// hangs up after its first message, since it may keep no descriptor. From then on the two sides
-// speak only through their shared memory.
+// How an agent finds the daemon, and how the two pass messages on its SOCK_SEQPACKET socket.
+// messages.hpp has what they say.
 #pragma once
 
 #include <fcntl.h>

@@ -1,8 +1,7 @@
 // What an agent asks the daemon about the native functions to trace, and the answer.
 //
-//   agent:  plan, on the link, with one end of a stream socket; on that a PlanRequest
-//   daemon: a Plan, on the same socket
-//   agent:  traces-java, on the link, if the process is a JVM
+// The agent sends WantsPlan (messages.hpp) with one end of a stream socket. On that socket it sends
+// a PlanRequest, and the daemon answers with a Plan.
 //
 // A patch changes bytes of one instruction only. Where that is shorter than a jump, the bytes that
 // follow stay as they are and double as the rest of the jump's distance. So a thread can be

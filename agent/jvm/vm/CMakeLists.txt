@@ -1,4 +1,2 @@
-file(GLOB jvm_sources CONFIGURE_DEPENDS *.cpp)
-target_sources(tailfin_agent PRIVATE ${jvm_sources})
-target_include_directories(tailfin_agent SYSTEM PRIVATE
-  ${TAILFIN_JDK_INCLUDE} ${TAILFIN_JDK_INCLUDE}/linux)
+tailfin_agent_library(tailfin_jvm_vm USES tailfin_agent_levels tailfin_jdk_headers tailfin_sandbox
+  SMALL feature.cpp perf_counters.cpp vm_events.cpp vm_flags.cpp vm_structs.cpp)

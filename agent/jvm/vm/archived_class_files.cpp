@@ -12,11 +12,11 @@
 #include <span>
 
 #include "agent/core/agent.hpp"
-#include "agent/jvm/features/runtime/perf_counters.hpp"
 #include "agent/jvm/vm/fault_guard.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
 #include "agent/jvm/vm/java_walker.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/jvm/vm/perf_counters.hpp"
 #include "agent/jvm/vm/vm_structs.hpp"
 #include "common/settings/units.hpp"
 #include "format/wire/clock.hpp"

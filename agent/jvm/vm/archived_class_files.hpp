@@ -13,7 +13,7 @@
 
 namespace tailfin::jvm {
 
-// Once, on a thread of the JVM. False if the pointers cannot be found.
+// Call it once, on a thread of the JVM. False if the pointers cannot be found.
 bool GuardArchivedClassFiles(jvmtiEnv* jvmti);
 
 // Whether a jar of the class path has been replaced or deleted since the JVM started. The guard

@@ -11,12 +11,11 @@
 #include <utility>
 #include <vector>
 
-#include "agent/core/growing.hpp"
-#include "agent/jvm/features/events/events.hpp"
-#include "agent/jvm/features/trace/context.hpp"
+#include "agent/jvm/vm/feature.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 #include "agent/jvm/vm/stack_chunk.hpp"
 #include "agent/jvm/vm/vm_unsafe.hpp"
+#include "agent/platform/growing.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -263,13 +262,12 @@ void Track(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, bool is_new) {
   const LocalFrame references(jni);
   const VmClass klass = KlassOf(jni, mirror);
   if (klass.address() == 0 || (!is_new && FindClass(klass) != nullptr)) return;
-  if (klass.name() == kContextClass) ConnectContextClass(jvmti, jni, mirror);
-  Loader* const loader = LoaderOf(jvmti, jni, mirror);
-  if (loader == nullptr) return;
-  if (loader == boot_loader) NoteBootClass(jni, mirror, klass);
-  Package* const package = PackageOf(jni, mirror, *loader, klass.package_name());
-  if (package != nullptr) Enter(klass, *package);
-  if (IsEventClass(klass)) NoteEventClass(jvmti, jni, mirror, klass.name());
+  if (Loader* const loader = LoaderOf(jvmti, jni, mirror)) {
+    if (loader == boot_loader) NoteBootClass(jni, mirror, klass);
+    Package* const package = PackageOf(jni, mirror, *loader, klass.package_name());
+    if (package != nullptr) Enter(klass, *package);
+  }
+  ForEachFeature([&](Feature& feature) { feature.OnClassPrepared(jvmti, jni, mirror, klass); });
 }
 
 TraceId UseLoader(Writer& writer, Loader& loader) {
@@ -295,7 +293,8 @@ TraceId UsePackage(Writer& writer, Package& package, std::string_view name) {
   return package.id;
 }
 
-// For a class that has no record. It lies above every counted id, and leaves room for a method's.
+// Gives an id to a class that has no record. The id lies above every counted id, and leaves room
+// for a method's.
 TraceId DerivedId(VmClass klass) {
   constexpr TraceId kDerived = TraceId{1} << 46;
   return kDerived | Mix(klass.address() ^ Hash(klass.name())) % kDerived;
@@ -303,7 +302,7 @@ TraceId DerivedId(VmClass klass) {
 
 }  // namespace
 
-// The VM keeps it in a field that has no name.
+// The VM keeps the Klass pointer in a field of the Class object that has no name.
 VmClass KlassOf(JNIEnv* jni, jclass klass) {
   return VmClass(ReadLongAt(jni, klass, Load<int>(vm.klass.in_mirror)));
 }

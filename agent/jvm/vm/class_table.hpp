@@ -11,13 +11,13 @@
 
 namespace tailfin::jvm {
 
-// Once, in the live phase, before any of the others. False for want of memory.
+// Call it once, in the live phase, before any of the others. False for want of memory.
 bool InitializeClassTable(JNIEnv* jni);
 void TrackLoadedClasses(jvmtiEnv* jvmti, JNIEnv* jni);
 
 void JNICALL OnClassPrepare(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread, jclass klass);
 
-// Its address is 0 for a primitive type.
+// Gives the VM's class behind a Class object. Its address is 0 for a primitive type.
 VmClass KlassOf(JNIEnv* jni, jclass klass);
 // Whether a prepared class is jdk.jfr.Event or extends it.
 bool IsEventClass(VmClass klass);

@@ -12,7 +12,8 @@
 
 namespace tailfin::jvm {
 
-// One method's part in an instruction of compiled code.
+// An instruction of compiled code has a scope for its method, and one for each method inlined
+// there.
 struct Scope {
   Address method;
   int bytecode_index;
@@ -29,13 +30,13 @@ class CodeBlob {
   explicit operator bool() const { return blob_ != 0; }
   bool Contains(Address pc) const { return pc - blob_ < Address(Int(vm.blob.size)); }
   std::string_view name() const;
-  // The return address included; 0 if it has no frame of a fixed size.
+  // The size includes the return address. It is 0 if it has no frame of a fixed size.
   size_t frame_bytes() const { return std::max(Int(vm.blob.frame_size), 0) * sizeof(Address); }
   bool HasBuiltFrameAt(Address pc) const;
   // Where the frame of a stub that C code calls keeps its anchor, from the frame's stack pointer.
   Place upcall_anchor() const;
 
-  // Between the calling conventions of interpreted and compiled code.
+  // An adapter converts between the calling conventions of interpreted and compiled code.
   bool is_adapter() const { return name().find("adapter") != std::string_view::npos; }
 
   bool is_compiled_method() const {
@@ -71,7 +72,8 @@ class CodeBlob {
   int FindScope(Address pc, bool exact) const;
   bool HasCompiledName() const;
 
-  // All compiled methods point to one text, which saves comparing it for every frame.
+  // The blobs of all compiled methods point to one name. Keeping its address saves comparing text
+  // for every frame.
   static inline constinit std::atomic<Address> compiled_name_{1};  // Guards no data.
   Address blob_;
 };

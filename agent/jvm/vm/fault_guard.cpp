@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "agent/core/readable.hpp"
-#include "agent/core/signal_mask.hpp"
+#include "agent/platform/readable.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 

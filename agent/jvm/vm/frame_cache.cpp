@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "agent/core/growing.hpp"
+#include "agent/platform/growing.hpp"
 
 namespace tailfin::jvm {
 namespace {

@@ -12,11 +12,11 @@
 #include <unordered_set>
 #include <vector>
 
-#include "agent/core/sampler.hpp"
 #include "agent/core/unmatched_threads.hpp"
 #include "agent/core/writer.hpp"
-#include "agent/jvm/features/runtime/thread_events.hpp"
+#include "agent/jvm/vm/feature.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/sampling/sampler.hpp"
 #include "common/settings/pattern.hpp"
 
 namespace tailfin::jvm {
@@ -146,11 +146,11 @@ void JNICALL OnThreadStart(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jthread thread) {
   if (record != nullptr) Fill(*record, jni, thread, VmThreadOf(jni, thread));
   Become(record);
   agent::SampleThisThread();
-  EmitThreadStart();
+  ForEachFeature([](Feature& feature) { feature.OnThreadStarted(); });
 }
 
 void JNICALL OnThreadEnd(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/, jthread /*thread*/) {
-  EmitThreadEnd();
+  ForEachFeature([](Feature& feature) { feature.OnThreadEnding(); });
   if (ThreadRecord* const older = FindOlder()) older->ended = true;
   Become(nullptr);
 }

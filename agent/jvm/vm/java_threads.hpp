@@ -20,12 +20,13 @@ struct ThreadRecord {
 // Null on a thread that runs no Java code, such as those of the compilers and the collector.
 const ThreadRecord* CurrentJavaThread();
 
-// Once, in the live phase, before any of the others. False if this JVM's threads are beyond us.
+// Call it once, in the live phase, before any of the others. Gives false if the agent cannot
+// identify this JVM's threads.
 bool InitializeJavaThreads(jvmtiEnv* jvmti, JNIEnv* jni);
-// Once, after the callbacks have been enabled.
+// Call it once, after the callbacks have been enabled.
 void TrackRunningThreads(jvmtiEnv* jvmti, JNIEnv* jni);
 
-// Of any thread, as they are now. The first is 0 once the thread has ended.
+// These read any thread's present values. The first gives 0 once the thread has ended.
 Address VmThreadOf(JNIEnv* jni, jthread thread);
 uint64_t JavaIdOf(JNIEnv* jni, jthread thread);
 std::string JavaNameOf(JNIEnv* jni, jthread thread);

@@ -55,7 +55,7 @@ class JavaWalker {
   bool HasLeftJava() const;
   bool WalkFromAnchor();
 
-  // Steps over one frame that has made a call. They only check it if `sink` is null.
+  // Steps over one frame that has made a call. If `sink` is null, they only check the frame.
   Step Unwind(MachineFrame& frame, FrameSink* sink) const;
   Step UnwindInterpreted(MachineFrame& frame, Address bytecode, FrameSink* sink) const;
   Step UnwindBlob(MachineFrame& frame, FrameSink* sink) const;
@@ -69,7 +69,7 @@ class JavaWalker {
   bool Finish(Step step, MachineFrame& frame);
 
   // The interrupted frame may be half built or half gone, so these look for its caller. Each is
-  // true if it has set `frame` to one whose own callers bear it out.
+  // true if it has set `frame` to one from which the next callers can be unwound too.
   bool Accept(const MachineFrame& guess, MachineFrame& frame) const;
   bool TryReturnSlot(Address slot, MachineFrame& frame) const;
   bool TrySearch(MachineFrame& frame);

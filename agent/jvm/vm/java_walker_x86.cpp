@@ -299,7 +299,8 @@ bool JavaWalker::TryReturnSlot(Address slot, MachineFrame& frame) const {
 
 bool JavaWalker::TrySearch(MachineFrame& frame) {
   constexpr Address kReach = 128 * kWord;
-  // Unused parts of a frame still hold the frames of earlier calls, which fit each other for a bit.
+  // Unused parts of a frame still hold the frames of earlier calls, which look like a valid chain
+  // for a few steps.
   frames_to_check_ = 32;
   for (Address slot = frame.sp; slot < frame.sp + kReach; slot += kWord) {
     if (TryReturnSlot(slot, frame)) return true;

@@ -9,21 +9,20 @@
 #include <optional>
 #include <utility>
 
-#include "agent/core/agent.hpp"
-#include "agent/core/signal_mask.hpp"
-#include "agent/jvm/features/profile/profiler.hpp"
-#include "agent/jvm/features/trace/tracer.hpp"
-#include "agent/jvm/features/trace/virtual_thread.hpp"
 #include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/fault_guard.hpp"
+#include "agent/jvm/vm/feature.hpp"
 #include "agent/jvm/vm/identity_hashes.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
+#include "agent/jvm/vm/virtual_thread.hpp"
 #include "agent/jvm/vm/vm_events.hpp"
 #include "agent/jvm/vm/vm_flags.hpp"
 #include "agent/jvm/vm/vm_unsafe.hpp"
 #include "agent/jvm/vm/worker.hpp"
+#include "agent/levels/level.hpp"
+#include "agent/platform/signal_mask.hpp"
 #include "common/process/sandbox/call_trial_x86_64.hpp"
 
 namespace tailfin::jvm {
@@ -32,7 +31,6 @@ namespace {
 // The first way in to set it does the work; it guards no data.
 constinit std::atomic<bool> is_claimed{false};
 constinit std::atomic<bool> has_joined_at_start{false};  // Guards no data.
-constinit JoinHook* join_hooks = nullptr;
 
 JNIEnv* CurrentJni(JavaVM* java) {
   void* jni = nullptr;
@@ -85,14 +83,10 @@ void Join(jvmtiEnv* jvmti, JNIEnv* jni) {
   if (jni->GetJavaVM(&java) != JNI_OK) return;
   StartWorker(java);
   std::optional<IdentityHashesKept> hashes_kept;
-  if (is_tracked) {
-    hashes_kept.emplace(jvmti, jni);
-    StartProfiler(java, jni);
-    StartTracer(jni);
-  }
-  for (const JoinHook* hook = join_hooks; hook != nullptr; hook = hook->next) {
-    if (is_tracked || !hook->needs_internals) hook->run(java, jni);
-  }
+  if (is_tracked) hashes_kept.emplace(jvmti, jni);
+  ForEachFeature([&](Feature& feature) {
+    if (is_tracked || !feature.NeedsInternals()) feature.Join(java, jni);
+  });
 }
 
 void JNICALL OnVmInit(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread) {
@@ -125,8 +119,6 @@ jvmtiEnv* AwaitEnvironment(JavaVM* java) {
 }
 
 }  // namespace
-
-void AddJoinHook(JoinHook& hook) { hook.next = std::exchange(join_hooks, &hook); }
 
 bool HasJoinedAtStart() { return has_joined_at_start; }
 

@@ -1,16 +1,15 @@
-// Gets a preloaded agent into the JVM that the program is about to create. No option is added:
-// JAVA_TOOL_OPTIONS prints into the output, and a JVM with -agentpath refuses to write a class
-// archive. Instead the program's call of JNI_CreateJavaVM passes through here.
+#include "agent/jvm/vm/launch_hook.hpp"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <unistd.h>
 
 #include <string_view>
 
-#include "agent/core/agent.hpp"
 #include "agent/core/hazards.hpp"
 #include "agent/jvm/vm/jvm_agent.hpp"
-#include "agent/native/imports.hpp"
+#include "agent/levels/level.hpp"
+#include "agent/platform/imports.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -54,7 +53,9 @@ int IsLibjvm(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
   return std::string_view(object->dlpi_name).ends_with("/libjvm.so") ? 1 : 0;
 }
 
-[[gnu::constructor(200)]] void HookJvmCreation() {
+}  // namespace
+
+void HookJvmCreation() {
   if (agent::IsUnderChecker()) return;
   if (dl_iterate_phdr(IsLibjvm, nullptr) != 0) {
     // A preloaded library runs this before the program has any other thread. One that a JVM loads
@@ -65,5 +66,4 @@ int IsLibjvm(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
   dl_iterate_phdr(HookObject, nullptr);
 }
 
-}  // namespace
 }  // namespace tailfin::jvm

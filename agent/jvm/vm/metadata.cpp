@@ -18,7 +18,7 @@ bool IsPointer(Address value) {
   return value % sizeof(Address) == 0 && value >= kLowest && value < kHighest;
 }
 
-// The pointer in a field of what may be no object, or 0.
+// Reads a pointer field of `object`, which may be a stale address. Gives 0 if that cannot be done.
 [[gnu::always_inline]] inline Address Follow(Address object, Place field) {
   return IsPointer(object) && MayRead(object + field) ? Load(object + field) : 0;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "agent/core/stack.hpp"
-#include "agent/jvm/features/profile/sampled_methods.hpp"
 #include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/fault_guard.hpp"
 #include "agent/jvm/vm/frame_cache.hpp"
@@ -21,17 +20,21 @@ using wire::FrameKind;
 // The release in SetSampleWalker publishes it.
 Address vm_address;
 
+// The store in ObserveJavaSamples releases what the walker needs to the load in WalkSample.
+constinit std::atomic<ObservingWalker> observing_walker{nullptr};
+
 class StackWriter final : public FrameSink {
  public:
-  StackWriter(Writer& writer, StackBuffer& stack, const char* skipped_class, SampledStack* watcher)
-      : writer_(writer), stack_(stack), skipped_class_(skipped_class), watcher_(watcher) {}
+  StackWriter(Writer& writer, StackBuffer& stack, const char* skipped_class,
+              FrameObserver* observer)
+      : writer_(writer), stack_(stack), skipped_class_(skipped_class), observer_(observer) {}
 
   bool Add(VmMethod method, int bytecode_index, FrameKind kind) override {
     if (skipped_class_ != nullptr && method.holder().name().starts_with(skipped_class_)) {
       return true;
     }
     skipped_class_ = nullptr;
-    if (watcher_ != nullptr) watcher_->Add(method);
+    if (observer_ != nullptr) observer_->Add(method);
     const int line = bytecode_index >= 0 ? method.Line(bytecode_index) : -1;
     return stack_.Push(
         wire::Frame::OfMethod(UseMethod(writer_, method), line, bytecode_index, kind));
@@ -43,7 +46,7 @@ class StackWriter final : public FrameSink {
     const uint64_t skips = skipped_class_ != nullptr ? uint64_t{1} << 31 : 0;
     site_ = call_id | skips;
     call_begins_at_ = stack_.frames().size();
-    if (watcher_ != nullptr || !RecallCallSite(site_, writer_.epoch(), stack_)) return false;
+    if (observer_ != nullptr || !RecallCallSite(site_, writer_.epoch(), stack_)) return false;
     if (stack_.frames().size() != call_begins_at_) skipped_class_ = nullptr;
     return true;
   }
@@ -59,13 +62,13 @@ class StackWriter final : public FrameSink {
   const char* skipped_class_;
   uint64_t site_ = 0;  // These two are of the call that Recall was last asked for.
   size_t call_begins_at_ = 0;
-  SampledStack* watcher_;  // Null unless --profile hot wants to see the frames.
+  FrameObserver* observer_;  // May be null.
 };
 
 template <class Walk>
 void WalkJava(Writer& writer, const ThreadRecord& thread, StackBuffer& stack, const Walk& walk,
-              const char* skipped_class = nullptr, SampledStack* watcher = nullptr) {
-  StackWriter sink(writer, stack, skipped_class, watcher);
+              const char* skipped_class = nullptr, FrameObserver* observer = nullptr) {
+  StackWriter sink(writer, stack, skipped_class, observer);
   bool is_whole = false;
   Guarded([&] {
     JavaWalker walker(thread.vm_thread, sink);
@@ -86,20 +89,14 @@ void WalkFromNative(Writer& writer, walk::Registers registers, StackBuffer& stac
   });
 }
 
-// Not inlined, so that other samples do not need the stack that the watcher takes.
-[[gnu::noinline]] void WalkWatched(Writer& writer, const ThreadRecord& thread,
-                                   const ucontext_t& context, StackBuffer& stack) {
-  SampledStack watcher(thread.vm_thread, walk::Registers::Of(context).sp);
-  const auto walk = [&](JavaWalker& walker) { return walker.WalkInterrupted(context); };
-  WalkJava(writer, thread, stack, walk, nullptr, &watcher);
-}
-
 void WalkSample(Writer& writer, const ucontext_t& context, StackBuffer& stack) {
   const walk::Registers registers = walk::Registers::Of(context);
   const ThreadRecord* const thread = CurrentJavaThread();
   if (thread != nullptr && IsInCodeCache(registers.pc)) {
     stack.mode = IsInInterpreter(registers.pc) ? "interpreted" : "compiled";
-    if (AreSamplesWatched()) return WalkWatched(writer, *thread, context, stack);
+    if (const ObservingWalker walk = observing_walker.load(std::memory_order_acquire)) {
+      return walk(writer, *thread, context, stack);
+    }
     return WalkJava(writer, *thread, stack,
                     [&](JavaWalker& walker) { return walker.WalkInterrupted(context); });
   }
@@ -115,6 +112,14 @@ void WalkCaller(Writer& writer, const void* frame_address, StackBuffer& stack) {
 }
 
 }  // namespace
+
+void ObserveJavaSamples(ObservingWalker walker) { observing_walker = walker; }
+
+void WalkObserved(Writer& writer, const ThreadRecord& thread, const ucontext_t& context,
+                  StackBuffer& stack, FrameObserver& observer) {
+  const auto walk = [&](JavaWalker& walker) { return walker.WalkInterrupted(context); };
+  WalkJava(writer, thread, stack, walk, nullptr, &observer);
+}
 
 void WalkJavaCaller(Writer& writer, const void* skipped_class, StackBuffer& stack) {
   const ThreadRecord* const thread = CurrentJavaThread();

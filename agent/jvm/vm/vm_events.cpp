@@ -34,7 +34,7 @@ constinit std::atomic<PendingNotice*> pending_notices{nullptr};
 void EmitInformation() {
   JvmInformation* const jvm = information.load(std::memory_order_acquire);
   if (jvm == nullptr || jvm->type == nullptr) return;
-  // As in a handler, so that the link thread never waits for room.
+  // A signal handler's Writer never waits for room, and neither may the link thread.
   agent::Writer writer(agent::Context::kSignalHandler);
   if (!writer) return;
   // Arguments may hold secrets. Their fields are there, and null, for viewers that expect them.
@@ -83,8 +83,6 @@ class Reporter final : public agent::Component {
 
 constinit Reporter reporter;
 
-[[gnu::constructor(200)]] void AddReporter() { agent::AddComponent(reporter); }
-
 }  // namespace
 
 void DescribeJvm(jvmtiEnv* jvmti, bool is_known) {
@@ -115,5 +113,7 @@ void ReportLater(std::string message) {
   }
   agent::WakeLink();
 }
+
+agent::Component& JvmReporter() { return reporter; }
 
 }  // namespace tailfin::jvm

@@ -5,9 +5,14 @@
 
 #include <string>
 
+#include "agent/core/agent.hpp"
+
 namespace tailfin::jvm {
 
-// Once. From then on, every chunk in which the process runs has a jdk.JVMInformation.
+// Records jdk.JVMInformation, and the notices of ReportLater.
+agent::Component& JvmReporter();
+
+// Call it once. From then on, every chunk in which the process runs has a jdk.JVMInformation.
 void DescribeJvm(jvmtiEnv* jvmti, bool is_known);
 void EmitVmInit();
 

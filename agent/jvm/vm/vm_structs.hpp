@@ -72,7 +72,8 @@ extern VmLayout vm;
 // False if this JVM is too new, or lacks something that we cannot do without.
 bool ReadVmLayout(void* libjvm);
 
-// For what is seldom needed; each call searches the tables. A name is "Type::field".
+// These are for what is seldom needed, since each call searches the tables. A name is
+// "Type::field".
 Place FindVmField(const char* name);
 Place FindVmTypeSize(const char* type);
 

@@ -8,7 +8,8 @@
 
 namespace tailfin::jvm {
 
-// Once, after ReadVmLayout and before the others. False if this JVM's Unsafe is beyond us.
+// Call it once, after ReadVmLayout and before the others. Gives false if the agent cannot use this
+// JVM's Unsafe.
 bool InitializeUnsafe(JNIEnv* jni);
 jclass UnsafeClass();
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "agent/core/agent.hpp"
-#include "agent/core/os_threads.hpp"
-#include "agent/core/signal_mask.hpp"
+#include "agent/platform/os_threads.hpp"
+#include "agent/platform/signal_mask.hpp"
 #include "format/wire/clock.hpp"
 
 namespace tailfin::jvm {

@@ -13,20 +13,20 @@
 
 namespace tailfin::jvm {
 
-// Once, on a thread of the JVM.
+// Call it once, on a thread of the JVM.
 void StartWorker(JavaVM* java);
 // False before the JVM is joined, and in a forked child.
 bool HasWorker();
 
-// A static object.
+// A job must be a static object, since the worker may run it at any later time.
 class Job {
  public:
   constexpr explicit Job(void (*run)(JNIEnv* jni)) : run_(run) {}
 
-  // From any thread; never waits. Requests that come before the job begins share one run.
+  // Any thread may post, and never waits. Requests that come before the job begins share one run.
   void Post();
-  // On the link thread. False if there is no worker, or the run has not ended in time; it goes on
-  // then.
+  // The link thread calls it. It gives false if there is no worker, or if the run has not ended in
+  // time, in which case the run goes on.
   bool RunAndWait(int seconds);
 
  private:

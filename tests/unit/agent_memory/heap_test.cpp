@@ -5,8 +5,8 @@
 #include <random>
 #include <thread>
 
-#include "agent/core/own_memory.hpp"
-#include "agent/core/private_heap.hpp"
+#include "agent/platform/own_memory.hpp"
+#include "agent/platform/private_heap.hpp"
 
 namespace tailfin::agent {
 namespace {

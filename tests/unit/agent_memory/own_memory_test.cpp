@@ -1,4 +1,4 @@
-#include "agent/core/own_memory.hpp"
+#include "agent/platform/own_memory.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>

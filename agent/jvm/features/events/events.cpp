@@ -8,6 +8,7 @@
 #include "agent/jvm/features/events/natives.hpp"
 #include "agent/jvm/features/events/older_classes.hpp"
 #include "agent/jvm/vm/class_archive.hpp"
+#include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 #include "agent/jvm/vm/jvm_agent.hpp"
 #include "agent/jvm/vm/vm_structs.hpp"
@@ -35,7 +36,7 @@ struct State {
   OlderClasses older_classes;
 };
 
-// Made before the agent starts, and again in a forked child, which has no JVM.
+// The state is made as the library loads, and again in a forked child, which has no JVM.
 constinit State* state = nullptr;
 
 const char* FindObstacle(JNIEnv* jni) {
@@ -125,17 +126,27 @@ void CatchUpIfBehind() {
   }
 }
 
-void Join(JavaVM* java, JNIEnv* jni) {
-  state->obstacle = FindObstacle(jni);
-  if (state->obstacle == nullptr) {
-    state->java = java;
-    if (!SwitchLoadHook(jni, HasJoinedAtStart())) state->older_classes.NoteUnhookedClasses();
-  }
-  CatchUpIfBehind();
-}
-
-class Recorder final : public agent::Component {
+class Recorder final : public Feature {
  public:
+  void OnLoad() override { state = new State; }
+  void Join(JavaVM* java, JNIEnv* jni) override {
+    state->obstacle = FindObstacle(jni);
+    if (state->obstacle == nullptr) {
+      state->java = java;
+      if (!SwitchLoadHook(jni, HasJoinedAtStart())) state->older_classes.NoteUnhookedClasses();
+    }
+    CatchUpIfBehind();
+  }
+
+  void OnClassPrepared(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, const VmClass& klass) override {
+    if (!IsEventClass(klass)) return;
+    // jdk.jfr.EventFactory makes classes for the application.
+    if (IsClassOfJdk(klass.name()) && !klass.name().starts_with("jdk/jfr/DynamicEvent")) return;
+    state->has_event_classes = true;
+    state->older_classes.NoteEventClass(jvmti, jni, mirror);
+    CatchUpIfBehind();
+  }
+
   void Configure(const settings::Settings& settings) override {
     const bool is_wanted = settings::MatchesPatternBy(
         settings.events + ",*", [](std::string_view glob) { return glob == "*"; });
@@ -156,22 +167,9 @@ class Recorder final : public agent::Component {
 };
 
 constinit Recorder recorder;
-constinit JoinHook join_hook{Join};
-
-[[gnu::constructor(200)]] void AddRecorder() {
-  state = new State;
-  agent::AddComponent(recorder);
-  AddJoinHook(join_hook);
-}
 
 }  // namespace
 
-void NoteEventClass(jvmtiEnv* jvmti, JNIEnv* jni, jclass klass, std::string_view name) {
-  // jdk.jfr.EventFactory makes classes for the application.
-  if (IsClassOfJdk(name) && !name.starts_with("jdk/jfr/DynamicEvent")) return;
-  state->has_event_classes = true;
-  state->older_classes.NoteEventClass(jvmti, jni, klass);
-  CatchUpIfBehind();
-}
+Feature& ApplicationEvents() { return recorder; }
 
 }  // namespace tailfin::jvm

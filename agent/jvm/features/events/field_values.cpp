@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "agent/core/allocations.hpp"
-#include "agent/jvm/features/trace/values.hpp"
+#include "agent/jvm/vm/class_names.hpp"
 #include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
 #include "agent/jvm/vm/jni_support.hpp"

@@ -25,7 +25,7 @@ void AppendText(JNIEnv* jni, jstring text, std::string& out);
 
 class FieldValues {
  public:
-  // Once, before any is made.
+  // Call it once, before any is made.
   static void Initialize(jvmtiEnv* jvmti, JNIEnv* jni);
 
   // Local references keep the classes loaded until the native method returns.

@@ -18,7 +18,7 @@ class JfrClock {
  public:
   // The longer before Calibrate, the better the cycle counter's rate is known.
   void BeginCalibration();
-  // Once. False if the class has no such method.
+  // Call it once. False if the class has no such method.
   bool Calibrate(JNIEnv* jni, jclass jvm_class);
 
   // For a time past good_until.

@@ -1,7 +1,7 @@
 #include "agent/jvm/features/events/load_hook.hpp"
 
-#include "agent/core/signal_mask.hpp"
 #include "agent/jvm/features/events/call_sites.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 namespace {

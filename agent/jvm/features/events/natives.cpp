@@ -13,12 +13,12 @@
 #include "agent/jvm/features/events/call_sites.hpp"
 #include "agent/jvm/features/events/field_values.hpp"
 #include "agent/jvm/features/events/jfr_clock.hpp"
-#include "agent/jvm/features/trace/hook_class.hpp"
-#include "agent/jvm/features/trace/native_method.hpp"
-#include "agent/jvm/features/trace/virtual_thread.hpp"
+#include "agent/jvm/instrument/native_method.hpp"
+#include "agent/jvm/instrument/own_classes.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
+#include "agent/jvm/vm/virtual_thread.hpp"
 
 TAILFIN_EMBED_CLASS(tailfin_event_hooks, TAILFIN_EVENT_CLASSES "s.class");
 TAILFIN_EMBED_CLASS(tailfin_event_clock, TAILFIN_EVENT_CLASSES "Clock.class");

@@ -7,7 +7,7 @@
 
 namespace tailfin::jvm {
 
-// Once, before any class is rewritten. It replaces the callbacks of `jvmti`, and keeps it.
+// Call it once, before any class is rewritten. It replaces the callbacks of `jvmti`, and keeps it.
 bool DefineEventHooks(jvmtiEnv* jvmti, JNIEnv* jni);
 
 // From any thread. Only the first few are recorded, since there may be one for each of many

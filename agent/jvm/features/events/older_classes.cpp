@@ -8,8 +8,8 @@
 #include "agent/jvm/features/events/call_sites.hpp"
 #include "agent/jvm/features/events/load_hook.hpp"
 #include "agent/jvm/features/events/natives.hpp"
-#include "agent/jvm/features/trace/loaded_classes.hpp"
-#include "agent/jvm/features/trace/values.hpp"
+#include "agent/jvm/instrument/loaded_classes.hpp"
+#include "agent/jvm/vm/class_names.hpp"
 #include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 

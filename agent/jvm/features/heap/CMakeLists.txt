@@ -1,2 +1,1 @@
-file(GLOB heap_sources CONFIGURE_DEPENDS *.cpp)
-target_sources(tailfin_agent PRIVATE ${heap_sources})
+tailfin_agent_library(tailfin_jvm_heap USES tailfin_jvm_vm)

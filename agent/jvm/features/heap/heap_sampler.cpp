@@ -1,20 +1,19 @@
-// --alloc and --leaks for the Java heap. The JVM picks the objects, on the slow path that it takes
-// anyway when a thread's allocation buffer runs out.
+#include "agent/jvm/features/heap/heap_sampler.hpp"
+
 #include <jvmti.h>
 
 #include <mutex>
 
 #include "agent/core/agent.hpp"
 #include "agent/core/allocations.hpp"
-#include "agent/core/signal_mask.hpp"
 #include "agent/jvm/features/heap/survivors.hpp"
 #include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
-#include "agent/jvm/vm/jvm_agent.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
 #include "agent/jvm/vm/object_class.hpp"
 #include "agent/jvm/vm/vm_events.hpp"
 #include "agent/jvm/vm/worker.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -108,14 +107,14 @@ void Apply(JNIEnv* jni) {
 
 constinit Job apply(Apply);
 
-void Join(JavaVM* java, JNIEnv* jni) {
-  joined = java;
-  Apply(jni);
-  if (const char* const message = problem.exchange(nullptr)) ReportLater(message);
-}
-
-class HeapSampler final : public agent::Component {
+class HeapSampler final : public Feature {
  public:
+  void Join(JavaVM* java, JNIEnv* jni) override {
+    joined = java;
+    Apply(jni);
+    if (const char* const message = problem.exchange(nullptr)) ReportLater(message);
+  }
+
   void Configure(const settings::Settings& settings) override {
     Want(AllocationSettings::Of(settings, wire::Heap::kJava));
   }
@@ -135,12 +134,9 @@ class HeapSampler final : public agent::Component {
 };
 
 constinit HeapSampler sampler;
-constinit JoinHook join_hook{Join};
-
-[[gnu::constructor(200)]] void AddHeapSampler() {
-  agent::AddComponent(sampler);
-  AddJoinHook(join_hook);
-}
 
 }  // namespace
+
+Feature& JavaHeapSampler() { return sampler; }
+
 }  // namespace tailfin::jvm

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "agent/core/allocations.hpp"
-#include "agent/jvm/features/runtime/perf_counters.hpp"
+#include "agent/jvm/vm/perf_counters.hpp"
 #include "agent/jvm/vm/vm_flags.hpp"
 
 namespace tailfin::jvm {
@@ -14,7 +14,7 @@ namespace {
 using wire::LiveObject;
 
 struct Watched {
-  WeakObject reference;  // A dead object's stays until its place is taken.
+  WeakObject reference;  // It stays after the object's death, until the place is reused.
   Address first_address = 0;
   LiveObject::State state = LiveObject::kFree;
 };
@@ -53,9 +53,9 @@ constinit agent::LiveTableHandle live_table{wire::Heap::kJava};
 constinit std::mutex mutex;
 Watch* watch;
 
-// Frees the places of the dead. Gives the time before which every object has been put to the test.
-// Not every pause is one: G1 has two in a row that leave young objects alone, and the concurrent
-// collectors spare whatever is allocated during a cycle.
+// Frees the places of dead objects. Gives a time such that the collector has examined every object
+// allocated before it. Not every pause does so: G1 has two in a row that leave young objects alone,
+// and the concurrent collectors spare whatever is allocated during a cycle.
 wire::Ticks Sweep(wire::LiveTable& table, wire::Ticks now) {
   wire::Ticks newest_dead = 0;
   bool has_touched_young = false;
@@ -82,7 +82,7 @@ wire::Ticks Sweep(wire::LiveTable& table, wire::Ticks now) {
 
 void StartWatchingObjects() {
   auto* const fresh = new Watch;
-  // So that nothing is allocated in a pause.
+  // Reserving now means that nothing is allocated in a pause.
   fresh->free_places.reserve(wire::LiveTable::kCapacity);
   const std::lock_guard lock(mutex);
   watch = fresh;

@@ -15,7 +15,8 @@ void StopWatchingObjects(JNIEnv* jni);
 // From any thread, with or without a JVM.
 void FreezeSurvivors();
 
-// Inside the write that announced the object. Gives one that is no longer needed, or an empty one.
+// Call it inside the write that announced the object. It gives a reference that the caller must
+// release, or an empty one.
 WeakObject WatchObject(WeakObject reference, const wire::SampledObject& object, uint64_t weight);
 
 // At the end of each pause of the collector.

@@ -1,9 +1,9 @@
 // Tells whether an object is still there, without keeping it and without JNI.
 //
-// For most it reads the word that a weak reference points to, which the collector clears. But such
-// a reference keeps G1 from freeing a humongous object in a young collection, and the heap would
-// fill with them. So one of those, which has regions to itself, is watched by the type of its
-// first.
+// For most objects it reads the word that a weak reference points to, which the collector clears.
+// But such a reference keeps G1 from freeing a humongous object in a young collection, and the heap
+// would fill with them. So one of those, which has regions to itself, is watched by the type of its
+// first region.
 #pragma once
 
 #include <jni.h>

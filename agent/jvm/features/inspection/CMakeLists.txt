@@ -1,2 +1,1 @@
-file(GLOB inspection_sources CONFIGURE_DEPENDS *.cpp)
-target_sources(tailfin_agent PRIVATE ${inspection_sources})
+tailfin_agent_library(tailfin_jvm_inspection USES tailfin_jvm_vm SMALL *.cpp)

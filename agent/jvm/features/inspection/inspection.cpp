@@ -1,5 +1,5 @@
-// Answers the daemon when a trigger wants to know a JVM's threads or objects.
-#include <charconv>
+#include "agent/jvm/features/inspection/inspection.hpp"
+
 #include <mutex>
 #include <utility>
 
@@ -7,13 +7,12 @@
 #include "agent/jvm/features/inspection/heap_census.hpp"
 #include "agent/jvm/features/inspection/thread_list.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
-#include "agent/jvm/vm/jvm_agent.hpp"
 #include "agent/jvm/vm/worker.hpp"
 
 namespace tailfin::jvm {
 namespace {
 
-// The join hook stores it once classes are tracked; the link thread loads it before it posts a job.
+// Join stores it once classes are tracked; the link thread loads it before it posts a job.
 constinit std::atomic<JavaVM*> tracked_jvm{nullptr};
 constinit std::mutex mutex;  // Guards `wanted_threads`.
 constinit std::set<pid_t>* wanted_threads = nullptr;
@@ -41,33 +40,31 @@ void ListHeap(JNIEnv* jni) {
 constinit Job list_threads(ListWantedThreads);
 constinit Job list_heap(ListHeap);
 
-class Inspection final : public agent::Component {
+class Inspection final : public Feature {
  public:
+  void Join(JavaVM* java, JNIEnv* /*jni*/) override {
+    wanted_threads = new std::set<pid_t>;
+    tracked_jvm = java;
+  }
+
   void Configure(const settings::Settings& /*settings*/) override {}
   void Stop() override {}
 
-  void Receive(std::string_view word, std::string_view argument, int /*fd*/) override {
+  void Receive(const wire::from_daemon::Message& message) override {
     if (tracked_jvm == nullptr || !HasWorker()) return;
-    if (word == "list-heap") list_heap.Post();
-    if (word != "list-threads") return;
-    pid_t os_id = 0;
-    std::from_chars(argument.begin(), argument.end(), os_id);
+    if (std::holds_alternative<wire::from_daemon::ListHeap>(message)) list_heap.Post();
+    const auto* const request = std::get_if<wire::from_daemon::ListThreads>(&message);
+    if (request == nullptr) return;
     const std::lock_guard lock(mutex);
-    wanted_threads->insert(os_id);
+    wanted_threads->insert(static_cast<pid_t>(request->os_id));
     list_threads.Post();
   }
 };
 
 constinit Inspection inspection;
-constinit JoinHook join_hook{[](JavaVM* java, JNIEnv* /*jni*/) {
-  wanted_threads = new std::set<pid_t>;
-  tracked_jvm = java;
-}};
-
-[[gnu::constructor(200)]] void AddInspection() {
-  agent::AddComponent(inspection);
-  AddJoinHook(join_hook);
-}
 
 }  // namespace
+
+Feature& Inspector() { return inspection; }
+
 }  // namespace tailfin::jvm

@@ -1,19 +1,18 @@
-// --lock in a JVM: waits for monitors and for the locks of java.util.concurrent. A wait costs two
-// readings of the clock; all else is done only for one that has passed the threshold.
+#include "agent/jvm/features/locks/lock_events.hpp"
+
 #include <mutex>
 #include <utility>
 
 #include "agent/core/agent.hpp"
-#include "agent/core/signal_mask.hpp"
 #include "agent/jvm/features/locks/park_hook.hpp"
-#include "agent/jvm/features/trace/virtual_thread.hpp"
 #include "agent/jvm/vm/class_archive.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
-#include "agent/jvm/vm/jvm_agent.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
 #include "agent/jvm/vm/object_class.hpp"
+#include "agent/jvm/vm/virtual_thread.hpp"
 #include "agent/jvm/vm/vm_events.hpp"
 #include "agent/jvm/vm/worker.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -160,8 +159,13 @@ void ApplyThreshold(JNIEnv* jni) {
 
 constinit Job apply_threshold(ApplyThreshold);
 
-class JavaLocks final : public agent::Component {
+class JavaLocks final : public Feature {
  public:
+  void Join(JavaVM* jvm, JNIEnv* jni) override {
+    java = jvm;
+    ApplyThreshold(jni);
+  }
+
   void Configure(const settings::Settings& settings) override {
     const agent::Stream* const stream = agent::Stream::Live();
     Set(settings.lock_threshold && stream ? stream->TicksIn(*settings.lock_threshold) : kOff);
@@ -180,15 +184,9 @@ class JavaLocks final : public agent::Component {
 };
 
 constinit JavaLocks java_locks;
-constinit JoinHook join_hook{[](JavaVM* jvm, JNIEnv* jni) {
-  java = jvm;
-  ApplyThreshold(jni);
-}};
-
-[[gnu::constructor(200)]] void AddJavaLocks() {
-  agent::AddComponent(java_locks);
-  AddJoinHook(join_hook);
-}
 
 }  // namespace
+
+Feature& JavaLockEvents() { return java_locks; }
+
 }  // namespace tailfin::jvm

@@ -1,7 +1,7 @@
 #include "agent/jvm/features/locks/park_hook.hpp"
 
-#include "agent/jvm/features/trace/hook_class.hpp"
-#include "agent/jvm/features/trace/native_method.hpp"
+#include "agent/jvm/instrument/native_method.hpp"
+#include "agent/jvm/instrument/own_classes.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 #include "agent/jvm/vm/vm_unsafe.hpp"
 

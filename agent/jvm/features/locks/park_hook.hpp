@@ -8,7 +8,8 @@ namespace tailfin::jvm {
 
 using ParkFunction = void(JNICALL*)(JNIEnv* jni, jobject unsafe, jboolean is_absolute, jlong time);
 
-// Once, and for good. Sets `original` before `hook` can be called. False if this JVM is beyond us.
+// Call it once; the hook is never removed. It sets `original` before `hook` can be called. It gives
+// false if park cannot be rebound in this JVM.
 bool HookPark(JNIEnv* jni, ParkFunction hook, ParkFunction& original);
 
 }  // namespace tailfin::jvm

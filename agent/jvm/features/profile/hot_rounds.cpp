@@ -19,7 +19,8 @@ constexpr double kHotShare = 0.005;
 constexpr uint32_t kLeastSamples = 500;
 constexpr uint32_t kRecentSamples = 4000;
 constexpr size_t kMethodsPerRound = 32;
-// Counted executions. A branch's share is then known to about a percent.
+// A method keeps its probes for this many counted executions. A branch's share is then known to
+// about a percent.
 constexpr uint64_t kEnough = 10'000;
 // In CPU time other than the JIT's, so that neither a pause in the work nor the compiling that the
 // probes cause ends them. A short look would see only one of the program's phases.
@@ -30,7 +31,7 @@ constexpr int64_t kMostTimePerWork = 3;
 constexpr int64_t kSettling = 10 * kSecond;
 // While it takes this much more of the CPU than before, the JIT is still making up for the round.
 constexpr double kBusyJitShare = 0.1;
-// A few probes, mostly before the JIT has compiled them.
+// One execution runs a few probes, mostly before the JIT has compiled them.
 constexpr int64_t kCostOfExecution = 200;
 // While the JIT works, the code that it is to replace runs slowly.
 constexpr int64_t kCostOfJitTime = 2;
@@ -96,7 +97,8 @@ bool HotRounds::Choose(const Clocks& now, const Executions& executions) {
   return true;
 }
 
-// All at once: each change discards code that the JIT has only just compiled again.
+// The probes go all at once, because each change discards code that the JIT has only just compiled
+// again.
 bool HotRounds::Release(const Clocks& now, int64_t every, const Executions& executions) {
   const int64_t spent = now.cpu - phase_began_.cpu;
   const int64_t worked = std::max(spent - (now.jit - phase_began_.jit), spent / kMostTimePerWork);

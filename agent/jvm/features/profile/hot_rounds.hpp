@@ -2,10 +2,10 @@
 //
 //   resting ---> probing ---> settling ---> resting
 //
-// A round gives probes to the hottest methods that have had none, and takes them out once all
-// have given enough. Most of the cost is the JIT's, which must compile all that had inlined those
-// classes again, and that is known only afterwards. So the next round waits until the process has
-// used so much CPU time that the last one's cost is within the budget.
+// A round gives probes to the hottest methods that have had none, and takes them out once all have
+// been counted often enough. Most of the cost is the JIT's, which must compile all that had inlined
+// those classes again, and that is known only afterwards. So the next round waits until the process
+// has used so much CPU time that the last one's cost is within the budget.
 #pragma once
 
 #include <cstdint>
@@ -37,10 +37,10 @@ class HotRounds {
   void AddSample(const std::string& method);
   // True if pattern() has changed.
   bool Advance(const Clocks& now, int64_t every, const Executions& executions);
-  // For the time that it took to change the code.
+  // Adds the time that it took to change the code to the round's cost.
   void Charge(int64_t nanoseconds) { cost_ += nanoseconds; }
 
-  // Of the methods that are to have probes now; it may be empty.
+  // Gives a pattern of the methods that are to have probes now. It may be empty.
   std::string pattern() const;
 
  private:

@@ -1,11 +1,11 @@
 #include "agent/jvm/features/profile/profile_hooks.hpp"
 
-#include "agent/core/signal_mask.hpp"
 #include "agent/jvm/features/profile/call_targets.hpp"
 #include "agent/jvm/features/profile/cell_table.hpp"
-#include "agent/jvm/features/trace/hook_class.hpp"
-#include "agent/jvm/features/trace/native_method.hpp"
+#include "agent/jvm/instrument/native_method.hpp"
+#include "agent/jvm/instrument/own_classes.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 TAILFIN_EMBED_CLASS(tailfin_profile_class, TAILFIN_PROFILE_CLASS_FILE);
 

@@ -12,7 +12,8 @@ class CellTable;
 inline constexpr std::string_view kAgentClasses = "java/lang/Tailfin";
 inline constexpr const char* kProfileClass = "java/lang/TailfinProfile";
 
-// Once. It replaces the callbacks of `jvmti`, and keeps both. Gives a global reference, or null.
+// Call it once. It replaces the callbacks of `jvmti`, and keeps both. Gives a global reference, or
+// null.
 jclass DefineProfileHooks(jvmtiEnv* jvmti, JNIEnv* jni, CellTable& cells);
 
 // From now on one execution in `every` is counted, or none with 0.

@@ -8,16 +8,16 @@
 #include "agent/jvm/features/profile/profile_hooks.hpp"
 #include "agent/jvm/features/profile/profile_probes.hpp"
 #include "agent/jvm/features/profile/sampled_methods.hpp"
-#include "agent/jvm/features/runtime/perf_counters.hpp"
-#include "agent/jvm/features/trace/transformer.hpp"
+#include "agent/jvm/instrument/transformer.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/jvm/vm/perf_counters.hpp"
 #include "agent/jvm/vm/vm_flags.hpp"
 
 namespace tailfin::jvm {
 namespace {
 
 // What the settings ask for.
-struct Wish {
+struct Request {
   bool is_hot() const { return pattern == settings::kHotProfile; }
 
   std::string pattern;
@@ -48,7 +48,7 @@ void Mark(std::atomic<int64_t>& until, bool holds) {
   }
 }
 
-// One thread at a time, but for AddProbes.
+// One thread at a time calls its functions, except for AddProbes.
 class ProfileTransformer final : public Transformer {
  public:
   ProfileTransformer() : Transformer("profiled") {}
@@ -112,7 +112,8 @@ class ProfileTransformer final : public Transformer {
   classfile::Problem AddProbes(classfile::ClassFile& file, classfile::Method& method,
                                const Selection& /*selection*/) override {
     const classfile::Problem problem = AddProfileProbes(file, method, cells());
-    // Or the probes would leave the method to the interpreter.
+    // Otherwise the probes would make the method too large for the JIT, and leave it to the
+    // interpreter.
     if (BytecodeSize(method.new_code) > kHugeMethod && BytecodeSize(method.code) <= kHugeMethod &&
         method.name != "<clinit>") {
       SetVmFlag("DontCompileHugeMethods", false);
@@ -126,9 +127,9 @@ class ProfileTransformer final : public Transformer {
 };
 
 struct State {
-  std::mutex mutex;  // Guards `wish`.
-  Wish wish;
-  // StartProfiler stores it and then reads `wish`; Want does the reverse, so one sees the other.
+  std::mutex mutex;  // Guards `request`.
+  Request request;
+  // Join stores it and then reads `request`; Want does the reverse, so one sees the other.
   std::atomic<jvmtiEnv*> jvmti{nullptr};
 
   std::mutex transforming;
@@ -139,12 +140,12 @@ struct State {
   bool is_behind_rounds = false;
 };
 
-// Made before the agent starts, and again in a forked child, which has no JVM.
+// The state is made as the library loads, and again in a forked child, which has no JVM.
 constinit State* state = nullptr;
 
-Wish CurrentWish() {
+Request CurrentRequest() {
   const std::lock_guard lock(state->mutex);
-  return state->wish;
+  return state->request;
 }
 
 // Gives the pattern of the round, if rounds are wanted.
@@ -159,22 +160,22 @@ std::string FollowRounds(bool is_wanted) {
 // True if it has followed a pattern that the user gave.
 bool Apply(JNIEnv* jni) {
   const std::lock_guard transforming(state->transforming);
-  const Wish wish = CurrentWish();
+  const Request request = CurrentRequest();
   ProfileTransformer& transformer = state->transformer;
-  const bool is_on = !wish.pattern.empty();
+  const bool is_on = !request.pattern.empty();
   if (is_on ? !transformer.Prepare(state->jvmti, jni) : !transformer.is_started()) {
     return false;
   }
   const int64_t start = wire::SteadyNow();
-  const std::string of_round = FollowRounds(wish.is_hot());
-  const std::string& pattern = wish.is_hot() ? of_round : wish.pattern;
-  transformer.SetRate(jni, pattern.empty() ? 0 : wish.every, wish.is_hot());
+  const std::string of_round = FollowRounds(request.is_hot());
+  const std::string& pattern = request.is_hot() ? of_round : request.pattern;
+  transformer.SetRate(jni, pattern.empty() ? 0 : request.every, request.is_hot());
   transformer.Follow(jni, pattern);
 
   const std::lock_guard lock(state->choosing);
   if (state->rounds) state->rounds->Charge(wire::SteadyNow() - start);
   state->is_behind_rounds = false;
-  return is_on && !wish.is_hot();
+  return is_on && !request.is_hot();
 }
 
 constinit Job apply_round([](JNIEnv* jni) { Apply(jni); });
@@ -183,7 +184,7 @@ constinit Job apply_request([](JNIEnv* jni) {
 });
 
 void AdvanceRounds() {
-  const int64_t every = CurrentWish().every;
+  const int64_t every = CurrentRequest().every;
   const std::lock_guard lock(state->choosing);
   if (!state->rounds) return;
   for (const std::string& method : DrainSampledMethods()) state->rounds->AddSample(method);
@@ -194,17 +195,32 @@ void AdvanceRounds() {
   if (state->is_behind_rounds) apply_round.Post();
 }
 
-class Profiler final : public agent::Component {
+class Profiler final : public Feature {
  public:
+  void OnLoad() override { state = new State; }
+  // The environment is made now, so that it sees classes before any other of the agent's. It gets
+  // capabilities only when needed.
+  void Join(JavaVM* java, JNIEnv* jni) override {
+    if (!HasWorker()) return;
+    state->jvmti = NewEnvironment(java);
+    if (state->jvmti == nullptr) return;
+    const bool has_pattern = Apply(jni);
+    if (!CurrentRequest().pattern.empty()) state->transformer.WarnAtExit(java);
+    if (has_pattern) return;
+    // The first change is made now, while there is little compiled code to discard.
+    const std::lock_guard transforming(state->transforming);
+    if (state->transformer.is_started()) state->transformer.ChangeNothing(state->jvmti, jni);
+  }
+
   void Configure(const settings::Settings& settings) override {
     if (state->jvmti != nullptr && settings.profile == settings::kHotProfile &&
-        !CurrentWish().is_hot()) {
+        !CurrentRequest().is_hot()) {
       agent::Notify(
           "the first round of --profile hot can cost a running JVM as much as its warm-up, since "
           "the JIT must compile its hot code again");
     }
     Want({settings.profile, settings.every});
-    if (state->jvmti != nullptr && CurrentWish().is_hot() && settings.cpu_interval == 0) {
+    if (state->jvmti != nullptr && CurrentRequest().is_hot() && settings.cpu_interval == 0) {
       agent::Notify("--profile hot chooses by the CPU samples, which are off; add --cpu 10ms");
     }
   }
@@ -222,10 +238,10 @@ class Profiler final : public agent::Component {
   }
 
  private:
-  void Want(Wish wish) {
+  void Want(Request request) {
     std::unique_lock lock(state->mutex);
-    if (wish.pattern.empty() && state->wish.pattern.empty()) return;
-    state->wish = std::move(wish);
+    if (request.pattern.empty() && state->request.pattern.empty()) return;
+    state->request = std::move(request);
     lock.unlock();
     if (state->jvmti != nullptr) AwaitTransformation(apply_request);
     Tick();
@@ -234,24 +250,8 @@ class Profiler final : public agent::Component {
 
 constinit Profiler profiler;
 
-[[gnu::constructor(200)]] void AddProfiler() {
-  state = new State;
-  agent::AddComponent(profiler);
-}
-
 }  // namespace
 
-// The environment is made now for its place in the order. It gets capabilities only when needed.
-void StartProfiler(JavaVM* java, JNIEnv* jni) {
-  if (!HasWorker()) return;
-  state->jvmti = NewEnvironment(java);
-  if (state->jvmti == nullptr) return;
-  const bool has_pattern = Apply(jni);
-  if (!CurrentWish().pattern.empty()) state->transformer.WarnAtExit(java);
-  if (has_pattern) return;
-  // Now, while there is little to discard.
-  const std::lock_guard transforming(state->transforming);
-  if (state->transformer.is_started()) state->transformer.ChangeNothing(state->jvmti, jni);
-}
+Feature& JavaProfiler() { return profiler; }
 
 }  // namespace tailfin::jvm

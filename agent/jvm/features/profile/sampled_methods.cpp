@@ -1,10 +1,15 @@
 #include "agent/jvm/features/profile/sampled_methods.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <utility>
 
-#include "agent/core/growing.hpp"
+#include "agent/jvm/vm/java_threads.hpp"
+#include "agent/jvm/vm/metadata.hpp"
+#include "agent/jvm/vm/mixed_stack.hpp"
+#include "agent/platform/growing.hpp"
+#include "common/walk/native/unwind.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -18,9 +23,7 @@ struct Slot {
   std::array<char, 252> text;
 };
 
-// The first two guard no data.
-constinit std::atomic<bool> is_watching{false};
-constinit std::atomic<uint32_t> next_slot{0};
+constinit std::atomic<uint32_t> next_slot{0};  // Only hands out places, so it has no partner.
 // They are mapped before samples are watched.
 constinit agent::Lazy<std::array<Slot, 256>> slots;
 
@@ -64,11 +67,24 @@ void Publish(VmMethod method) {
   slot.state = Slot::kFull;
 }
 
-}  // namespace
+// Is given all Java frames of one sample, from the leaf. Safe in a signal handler.
+class SampledStack final : public FrameObserver {
+ public:
+  // `thread` is HotSpot's JavaThread, which was interrupted at `stack_pointer`.
+  SampledStack(Address thread, Address stack_pointer);
 
-void WatchSamples(bool is_wanted) { is_watching = is_wanted && slots.Ensure() != nullptr; }
+  // It passes over the JDK's classes, so their time goes to the application's method that called
+  // them.
+  void Add(VmMethod method) override;
 
-bool AreSamplesWatched() { return is_watching.load(std::memory_order_relaxed); }
+ private:
+  bool IsRepeated(VmMethod method);
+
+  bool is_deep_;
+  bool has_leaf_ = false;
+  size_t seen_count_ = 0;
+  std::array<uint32_t, 256> seen_{};  // A hash set of the methods so far.
+};
 
 SampledStack::SampledStack(Address thread, Address stack_pointer)
     : is_deep_(IsDeep(thread, stack_pointer)) {}
@@ -94,6 +110,18 @@ bool SampledStack::IsRepeated(VmMethod method) {
     ++seen_count_;
   }
   return false;
+}
+
+void WalkWatched(agent::Writer& writer, const ThreadRecord& thread, const ucontext_t& context,
+                 agent::StackBuffer& stack) {
+  SampledStack observer(thread.vm_thread, walk::Registers::Of(context).sp);
+  WalkObserved(writer, thread, context, stack, observer);
+}
+
+}  // namespace
+
+void WatchSamples(bool is_wanted) {
+  ObserveJavaSamples(is_wanted && slots.Ensure() != nullptr ? WalkWatched : nullptr);
 }
 
 bool MayOverflowStack(std::string_view holder, std::string_view name) {

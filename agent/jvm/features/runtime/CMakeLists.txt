@@ -1,2 +1,1 @@
-file(GLOB runtime_sources CONFIGURE_DEPENDS *.cpp)
-target_sources(tailfin_agent PRIVATE ${runtime_sources})
+tailfin_agent_library(tailfin_jvm_runtime USES tailfin_jvm_vm SMALL *.cpp)

@@ -1,14 +1,15 @@
-// --jdk-events: starts and stops a recording in the JVM's own recorder. The daemon reads its files.
+#include "agent/jvm/features/runtime/flight_recorder.hpp"
+
 #include <semaphore.h>
 
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "agent/core/agent.hpp"
 #include "agent/jvm/features/runtime/gc_events.hpp"
 #include "agent/jvm/vm/class_archive.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
-#include "agent/jvm/vm/jvm_agent.hpp"
 #include "agent/jvm/vm/worker.hpp"
 #include "format/wire/clock.hpp"
 #include "format/wire/jdk_events.hpp"
@@ -22,15 +23,15 @@ struct State {
   std::mutex mutex;  // Guards the next four. Nothing is asked of the JVM under it.
   std::string wanted;
   bool is_joined = false;
-  std::string news;     // For the daemon, until it has been sent.
-  std::string problem;  // For the user.
+  std::optional<wire::from_agent::Message> news;  // For the daemon, until it has been sent.
+  std::string problem;                            // For the user.
 
   std::mutex applying;
   std::string running;
   sem_t opened;
 };
 
-// Made before the agent starts, and again in a forked child, which has no JVM.
+// The state is made as the library loads, and again in a forked child, which has no JVM.
 constinit State* state = nullptr;
 
 std::string TakeException(JNIEnv* jni) {
@@ -69,8 +70,6 @@ std::string Execute(JNIEnv* jni, const std::string& command, const std::string& 
   return TakeException(jni);
 }
 
-std::string Now() { return ' ' + std::to_string(wire::ReadNanos(CLOCK_REALTIME)); }
-
 void ApplyWanted(JNIEnv* jni) {
   const std::lock_guard applying(state->applying);
   std::unique_lock lock(state->mutex);
@@ -81,53 +80,56 @@ void ApplyWanted(JNIEnv* jni) {
     Execute(jni, "Stop", std::string(wire::kJfrRecordingName));
     LeaveGcEventsToJfr(false);
   }
-  std::string news(wire::kJdkEventsWord);
+  wire::from_agent::Message news = wire::from_agent::JdkEventsStopped{};
   std::string problem;
   if (!wanted.empty()) {
-    const std::string since = Now();
+    const int64_t since = wire::ReadNanos(CLOCK_REALTIME);
     problem = IsPreparingArchive() ? kPreparesArchive
                                    : Execute(jni, "Start", wire::JfrStartArguments(wanted, true));
     if (problem.empty()) {
       LeaveGcEventsToJfr(true);
-      news += since + Now();
+      news = wire::from_agent::JdkEventsStarted{since, wire::ReadNanos(CLOCK_REALTIME)};
       state->running = wanted;
     }
   }
   lock.lock();
-  state->news = std::move(news);
+  state->news = news;
   if (!problem.empty()) state->problem = "--jdk-events " + wanted + " does not start: " + problem;
   agent::WakeLink();
 }
 
 constinit Job apply_wanted(ApplyWanted);
 
-void JoinRecorder(JavaVM* /*java*/, JNIEnv* jni) {
-  std::unique_lock lock(state->mutex);
-  state->is_joined = true;
-  lock.unlock();
-  ApplyWanted(jni);
-  if (const std::lock_guard applying(state->applying); state->running.empty()) return;
-  // A JVM deletes its recording when it exits, which a short program would do too soon.
-  constexpr int64_t kPatience = 2'000'000'000;
-  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + kPatience);
-  while (sem_clockwait(&state->opened, CLOCK_MONOTONIC, &deadline) != 0 && errno == EINTR) {
-  }
-}
-
-class FlightRecorder final : public agent::Component {
+class FlightRecorder final : public Feature {
  public:
+  void OnLoad() override { state = new State; }
+  void Join(JavaVM* /*java*/, JNIEnv* jni) override {
+    std::unique_lock lock(state->mutex);
+    state->is_joined = true;
+    lock.unlock();
+    ApplyWanted(jni);
+    if (const std::lock_guard applying(state->applying); state->running.empty()) return;
+    // A JVM deletes its recording when it exits, which a short program would do too soon.
+    constexpr int64_t kPatience = 2'000'000'000;
+    const timespec deadline = wire::ToTimespec(wire::SteadyNow() + kPatience);
+    while (sem_clockwait(&state->opened, CLOCK_MONOTONIC, &deadline) != 0 && errno == EINTR) {
+    }
+  }
+  bool NeedsInternals() const override { return false; }
+
   void Configure(const settings::Settings& settings) override { Want(settings.jdk_events); }
   void Stop() override { Want(""); }
   void ForgetParent() override { state = new State; }
 
   void Tick() override {
     const std::lock_guard lock(state->mutex);
-    if (!state->news.empty() && agent::SendToDaemon(state->news)) state->news.clear();
+    if (state->news && agent::SendToDaemon(*state->news)) state->news.reset();
     if (!state->problem.empty()) agent::Fail(std::exchange(state->problem, ""));
   }
 
-  void Receive(std::string_view word, std::string_view /*argument*/, int /*fd*/) override {
-    if (word == wire::kJdkEventsOpenWord) sem_post(&state->opened);
+  void Receive(const wire::from_daemon::Message& message) override {
+    if (std::holds_alternative<wire::from_daemon::JdkEventsOpened>(message))
+      sem_post(&state->opened);
   }
 
  private:
@@ -144,13 +146,9 @@ class FlightRecorder final : public agent::Component {
 };
 
 constinit FlightRecorder flight_recorder;
-constinit JoinHook recorder_hook{.run = JoinRecorder, .needs_internals = false};
-
-[[gnu::constructor(200)]] void AddFlightRecorder() {
-  state = new State;
-  agent::AddComponent(flight_recorder);
-  AddJoinHook(recorder_hook);
-}
 
 }  // namespace
+
+Feature& JdkEvents() { return flight_recorder; }
+
 }  // namespace tailfin::jvm

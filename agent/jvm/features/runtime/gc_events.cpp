@@ -5,10 +5,10 @@
 #include <numeric>
 #include <utility>
 
-#include "agent/core/signal_mask.hpp"
 #include "agent/core/writer.hpp"
 #include "agent/jvm/features/runtime/heap_gauge.hpp"
 #include "agent/jvm/vm/vm_flags.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 namespace {

@@ -5,7 +5,7 @@
 
 namespace tailfin::jvm {
 
-// Once, before the callbacks are enabled. False for want of memory.
+// Call it once, before the callbacks are enabled. False for want of memory.
 bool InitializeGcEvents();
 
 void JNICALL OnPauseStart(jvmtiEnv* jvmti);

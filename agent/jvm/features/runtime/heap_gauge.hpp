@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "agent/jvm/features/runtime/perf_counters.hpp"
+#include "agent/jvm/vm/perf_counters.hpp"
 
 namespace tailfin::jvm {
 

@@ -1,20 +1,21 @@
-// What is always recorded of a JVM besides its samples.
+#include "agent/jvm/features/runtime/runtime_events.hpp"
+
 #include "agent/core/agent.hpp"
-#include "agent/core/signal_mask.hpp"
 #include "agent/jvm/features/runtime/exhaustion_log.hpp"
 #include "agent/jvm/features/runtime/flag_events.hpp"
 #include "agent/jvm/features/runtime/gc_events.hpp"
 #include "agent/jvm/features/runtime/statistics.hpp"
+#include "agent/jvm/features/runtime/thread_events.hpp"
 #include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
-#include "agent/jvm/vm/jvm_agent.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
 #include "agent/jvm/vm/vm_events.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 namespace {
 
-// Join stores it with release, for the link thread. Null in a forked child.
+// StartCallbacks stores it with release, for the link thread. Null in a forked child.
 constinit std::atomic<const Statistics*> statistics{nullptr};
 // Both are set before the callbacks are enabled.
 Address out_of_memory_class;
@@ -40,7 +41,7 @@ void JNICALL OnVmDeath(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/) {
   if (writer && totals != nullptr) totals->Emit(writer);
 }
 
-void Join(JavaVM* java, JNIEnv* jni) {
+void StartCallbacks(JavaVM* java, JNIEnv* jni) {
   statistics = new Statistics;
   agent::WakeLink();
   jvmtiEnv* const jvmti = NewEnvironment(java);
@@ -77,18 +78,22 @@ void Join(JavaVM* java, JNIEnv* jni) {
   }
 }
 
-// Gives each chunk the flags and the totals, and the totals again each second while they grow.
-class PeriodicEvents final : public agent::Component {
+class Runtime final : public Feature {
  public:
+  void Join(JavaVM* java, JNIEnv* jni) override { StartCallbacks(java, jni); }
+  void OnThreadStarted() override { EmitThreadStart(); }
+  void OnThreadEnding() override { EmitThreadEnd(); }
+
   void Configure(const settings::Settings& /*settings*/) override { Tick(); }
   void Stop() override { tag_ = 0; }
   void ForgetParent() override { statistics = nullptr; }
 
+  // Gives each chunk the flags and the totals, and the totals again each second while they grow.
   void Tick() override {
     constexpr int64_t kPeriod = 1'000'000'000;
     const Statistics* const totals = statistics;
     if (totals == nullptr) return;
-    // As in a handler, so that the link thread never waits for room.
+    // A signal handler's Writer never waits for room, and neither may the link thread.
     agent::Writer writer(agent::Context::kSignalHandler);
     if (!writer) return;
     const int64_t now = wire::SteadyNow();
@@ -110,13 +115,10 @@ class PeriodicEvents final : public agent::Component {
   int64_t progress_ = 0;
 };
 
-constinit PeriodicEvents periodic_events;
-constinit JoinHook join_hook{Join};
-
-[[gnu::constructor(200)]] void AddRuntimeEvents() {
-  agent::AddComponent(periodic_events);
-  AddJoinHook(join_hook);
-}
+constinit Runtime runtime;
 
 }  // namespace
+
+Feature& RuntimeEvents() { return runtime; }
+
 }  // namespace tailfin::jvm

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/core/writer.hpp"
-#include "agent/jvm/features/runtime/perf_counters.hpp"
+#include "agent/jvm/vm/perf_counters.hpp"
 
 namespace tailfin::jvm {
 

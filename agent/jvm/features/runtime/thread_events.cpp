@@ -1,9 +1,9 @@
 #include "agent/jvm/features/runtime/thread_events.hpp"
 
-#include "agent/core/os_threads.hpp"
-#include "agent/core/signal_mask.hpp"
 #include "agent/core/writer.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
+#include "agent/platform/os_threads.hpp"
+#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 namespace {

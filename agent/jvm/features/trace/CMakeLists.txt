@@ -1,7 +1,6 @@
-file(GLOB trace_sources CONFIGURE_DEPENDS *.cpp)
-target_sources(tailfin_agent PRIVATE ${trace_sources})
+tailfin_agent_library(tailfin_jvm_trace USES tailfin_jvm_instrument SMALL tracer.cpp)
 
-tailfin_embed_java(hook_class.cpp TAILFIN_HOOK_CLASS_FILE java/lang/TailfinHooks.class
+tailfin_embed_java(tailfin_jvm_trace hooks.cpp TAILFIN_HOOK_CLASS_FILE java/lang/TailfinHooks.class
   SOURCES java/TailfinHooks.java)
 
 set(context_jar ${PROJECT_BINARY_DIR}/share/java/tailfin-context.jar)

@@ -1,9 +1,9 @@
 #include "agent/jvm/features/trace/context.hpp"
 
 #include "agent/core/thread_control.hpp"
-#include "agent/jvm/features/trace/native_method.hpp"
-#include "agent/jvm/features/trace/virtual_thread.hpp"
+#include "agent/jvm/instrument/native_method.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/jvm/vm/virtual_thread.hpp"
 
 namespace tailfin::jvm {
 namespace {

@@ -5,12 +5,15 @@
 
 #include "agent/core/calls.hpp"
 #include "agent/core/triggers.hpp"
-#include "agent/jvm/features/trace/hook_class.hpp"
-#include "agent/jvm/features/trace/native_method.hpp"
 #include "agent/jvm/features/trace/overflow.hpp"
 #include "agent/jvm/features/trace/values.hpp"
-#include "agent/jvm/features/trace/virtual_thread.hpp"
+#include "agent/jvm/instrument/native_method.hpp"
+#include "agent/jvm/instrument/own_classes.hpp"
+#include "agent/jvm/vm/class_names.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
+#include "agent/jvm/vm/virtual_thread.hpp"
+
+TAILFIN_EMBED_CLASS(tailfin_hook_class, TAILFIN_HOOK_CLASS_FILE);
 
 namespace tailfin::jvm {
 namespace {
@@ -133,8 +136,6 @@ jlong JNICALL Now(JNIEnv* /*jni*/, jclass /*hooks*/) {
   return stream != nullptr ? static_cast<jlong>(stream->Now()) : 0;
 }
 
-}  // namespace
-
 bool BindHooks(jvmtiEnv* jvmti, JNIEnv* jni, jclass hook_class) {
   environment = jvmti;
   const JNINativeMethod natives[] = {
@@ -156,6 +157,13 @@ bool BindHooks(jvmtiEnv* jvmti, JNIEnv* jni, jclass hook_class) {
   const auto free_values = [](void* values) { delete static_cast<PendingValues*>(values); };
   return pthread_key_create(&pending_key, free_values) == 0 &&
          jni->RegisterNatives(hook_class, natives, std::size(natives)) == JNI_OK;
+}
+
+}  // namespace
+
+bool DefineHookClass(jvmtiEnv* jvmti, JNIEnv* jni) {
+  return DefineClassWithNatives(jvmti, jni, kHookClass,
+                                {tailfin_hook_class_begin, tailfin_hook_class_end}, BindHooks);
 }
 
 }  // namespace tailfin::jvm

@@ -6,7 +6,9 @@
 
 namespace tailfin::jvm {
 
-// Once. The hooks keep `jvmti`.
-bool BindHooks(jvmtiEnv* jvmti, JNIEnv* jni, jclass hook_class);
+inline constexpr char kHookClass[] = "java/lang/TailfinHooks";
+
+// Call it once, before any class is rewritten. The hooks keep `jvmti`.
+bool DefineHookClass(jvmtiEnv* jvmti, JNIEnv* jni);
 
 }  // namespace tailfin::jvm

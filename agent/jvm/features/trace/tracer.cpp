@@ -5,10 +5,12 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/calls.hpp"
-#include "agent/jvm/features/trace/hook_class.hpp"
-#include "agent/jvm/features/trace/transformer.hpp"
+#include "agent/jvm/features/trace/context.hpp"
+#include "agent/jvm/features/trace/hooks.hpp"
 #include "agent/jvm/instrument/classfile/call_probes.hpp"
+#include "agent/jvm/instrument/transformer.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/jvm/vm/metadata.hpp"
 #include "agent/jvm/vm/worker.hpp"
 
 namespace tailfin::jvm {
@@ -37,13 +39,13 @@ class CallTransformer final : public Transformer {
 struct State {
   std::mutex mutex;                   // Guards `wanted`.
   std::shared_ptr<Selection> wanted;  // Null until a probe is first asked for.
-  // StartTracer stores it and then reads `wanted`; Want does the reverse, so one sees the other.
+  // Join stores it and then reads `wanted`; Want does the reverse, so one sees the other.
   std::atomic<JavaVM*> java{nullptr};
   std::mutex transforming;
   CallTransformer transformer;
 };
 
-// Made before the agent starts, and again in a forked child, which has no JVM.
+// The state is made as the library loads, and again in a forked child, which has no JVM.
 constinit State* state = nullptr;
 
 // False if there is nothing to do.
@@ -67,8 +69,19 @@ void ApplyRequest(JNIEnv* jni) {
 
 constinit Job apply_request(ApplyRequest);
 
-class Tracer final : public agent::Component {
+class Tracer final : public Feature {
  public:
+  void OnLoad() override { state = new State; }
+  void Join(JavaVM* java, JNIEnv* jni) override {
+    if (!HasWorker()) return;
+    state->java = java;
+    if (ApplyWanted(jni)) state->transformer.WarnAtExit(java);
+  }
+
+  void OnClassPrepared(jvmtiEnv* jvmti, JNIEnv* jni, jclass mirror, const VmClass& klass) override {
+    if (klass.name() == kContextClass) ConnectContextClass(jvmti, jni, mirror);
+  }
+
   void Configure(const settings::Settings& settings) override {
     settings::Settings timed = settings;
     std::erase_if(timed.triggers, std::mem_fn(&settings::Trigger::CountsCalls));
@@ -98,18 +111,8 @@ class Tracer final : public agent::Component {
 
 constinit Tracer tracer;
 
-[[gnu::constructor(200)]] void AddTracer() {
-  state = new State;
-  agent::AddComponent(tracer);
-}
-
 }  // namespace
 
-void StartTracer(JNIEnv* jni) {
-  JavaVM* java = nullptr;
-  if (jni->GetJavaVM(&java) != JNI_OK || !HasWorker()) return;
-  state->java = java;
-  if (ApplyWanted(jni)) state->transformer.WarnAtExit(java);
-}
+Feature& JavaTracer() { return tracer; }
 
 }  // namespace tailfin::jvm

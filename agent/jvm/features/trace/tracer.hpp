@@ -1,12 +1,10 @@
-// The part of the agent that makes a JVM follow --trace, --within and the triggers on methods.
+// Makes a JVM follow --trace, --within and the triggers on methods.
 #pragma once
 
-#include <jvmti.h>
+#include "agent/jvm/vm/feature.hpp"
 
 namespace tailfin::jvm {
 
-// Once, in the live phase. Probes that have been asked for by then are
-// in place when it returns.
-void StartTracer(JNIEnv* jni);
+Feature& JavaTracer();
 
 }  // namespace tailfin::jvm

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "agent/jvm/features/trace/float_text.hpp"
+#include "agent/jvm/vm/class_names.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 #include "agent/jvm/vm/vm_structs.hpp"
 #include "format/wire/records.hpp"
@@ -57,13 +58,6 @@ std::string DescribeString(JNIEnv* jni, jstring string) {
   return ToUtf8(std::span(units, kept)).append(kept < length ? kCutMark : "");
 }
 
-std::string_view PrimitiveName(char descriptor) {
-  constexpr std::string_view kDescriptors = "ZBCSIJFD";
-  constexpr std::string_view kNames[] = {"boolean", "byte",  "char",   "short", "int",
-                                         "long",    "float", "double", "void"};
-  return kNames[std::min(kDescriptors.find(descriptor), kDescriptors.size())];
-}
-
 }  // namespace
 
 template <class T>
@@ -95,23 +89,6 @@ std::string DescribeObject(jvmtiEnv* jvmti, JNIEnv* jni, jobject object) {
   jint identity = 0;
   jvmti->GetObjectHashCode(object, &identity);
   return type + '@' + Digits(static_cast<uint32_t>(identity), 16);
-}
-
-std::string ClassName(jvmtiEnv* jvmti, jclass klass) {
-  JvmtiResult<char> signature(jvmti);
-  if (jvmti->GetClassSignature(klass, signature.out(), nullptr) != JVMTI_ERROR_NONE) return "";
-  std::string_view element = signature.get();
-  const size_t dimensions = element.find_first_not_of('[');
-  element.remove_prefix(dimensions);
-  std::string name(element[0] == 'L' ? element.substr(1, element.size() - 2)
-                                     : PrimitiveName(element[0]));
-  std::replace(name.begin(), name.end(), '/', '.');
-  for (size_t count = 0; count < dimensions; ++count) name += "[]";
-  return name;
-}
-
-std::string ClassNameOf(jvmtiEnv* jvmti, JNIEnv* jni, jobject object) {
-  return ClassName(jvmti, jni->GetObjectClass(object));
 }
 
 }  // namespace tailfin::jvm

@@ -14,8 +14,4 @@ std::string DescribePrimitive(T value);
 // The start of a string; of any other object, its class and identity hash.
 std::string DescribeObject(jvmtiEnv* jvmti, JNIEnv* jni, jobject object);
 
-// As in source code: "java.util.Map$Entry", "int[][]".
-std::string ClassName(jvmtiEnv* jvmti, jclass klass);
-std::string ClassNameOf(jvmtiEnv* jvmti, JNIEnv* jni, jobject object);
-
 }  // namespace tailfin::jvm

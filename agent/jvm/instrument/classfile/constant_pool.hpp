@@ -45,7 +45,7 @@ class ConstantPool {
   uint16_t AddClass(std::string_view name);
   uint16_t AddMethod(const MemberReference& method);
   uint16_t AddHandle(const MethodHandle& handle);
-  // How often that has happened.
+  // Counts the entries for which there was no room.
   size_t refusals() const { return refusals_; }
 
  private:

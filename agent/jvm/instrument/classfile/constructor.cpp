@@ -1,6 +1,6 @@
 // A prologue can make other objects, branch to one of several delegations and keep `this` in
-// locals, so the copies of `this` are followed along every path. Frames would not do: old classes
-// have none, and HotSpot discards those of classes that it does not verify.
+// locals, so the copies of `this` are followed along every path. Stack map frames cannot tell that:
+// old classes have none, and HotSpot discards those of classes that it does not verify.
 #include "agent/jvm/instrument/classfile/constructor.hpp"
 
 #include <algorithm>

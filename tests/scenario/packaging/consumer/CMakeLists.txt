@@ -7,8 +7,9 @@ if(TAILFIN_SOURCE)
   FetchContent_Declare(Tailfin SOURCE_DIR ${TAILFIN_SOURCE})
   FetchContent_MakeAvailable(Tailfin)
   # Only to make the test quick.
-  target_compile_options(tailfin_agent PRIVATE -O0)
-  target_precompile_headers(tailfin_agent PRIVATE <agent/core/agent.hpp> <agent/core/writer.hpp>)
+  target_compile_options(tailfin_agent_options INTERFACE -O0)
+  target_precompile_headers(tailfin_agent_precompiled PRIVATE
+    <agent/core/agent.hpp> <agent/core/writer.hpp>)
 else()
   find_package(Tailfin 0.1 REQUIRED)
 endif()

@@ -1,0 +1,1 @@
+tailfin_agent_library(tailfin_agent_crash USES tailfin_agent_native)

@@ -1,0 +1,51 @@
+// What a folder of agent/jvm/features implements. agent/parts.cpp lists the features.
+#pragma once
+
+#include <jvmti.h>
+
+#include "agent/core/agent.hpp"
+
+namespace tailfin::jvm {
+
+class VmClass;
+
+// A component that also has work in a JVM. The functions below are called on threads of the JVM.
+class Feature : public agent::Component {
+ public:
+  // Called once, in the live phase, when classes and threads are being tracked. Configure may have
+  // come before it, or not yet. What has been asked for by then must be in place when it returns.
+  virtual void Join(JavaVM* java, JNIEnv* jni) = 0;
+  // If false, Join is also called in a JVM whose internals the agent does not know. Nothing is
+  // tracked there, and the VM's tables must not be read.
+  virtual bool NeedsInternals() const { return true; }
+
+  // These three may come before Join.
+  // Called for each class as it is prepared, and for those that were prepared before the agent
+  // came.
+  virtual void OnClassPrepared(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/, jclass /*mirror*/,
+                               const VmClass& /*klass*/) {}
+  // Each is called on the thread itself, while CurrentJavaThread knows it.
+  virtual void OnThreadStarted() {}
+  virtual void OnThreadEnding() {}
+
+  Feature* next_feature = nullptr;
+
+ protected:
+  ~Feature() = default;
+};
+
+// For agent/parts.cpp. It adds the feature as a component too. Features are called in the order in
+// which they were added.
+void AddFeature(Feature& feature);
+
+// The list is complete before any thread of a JVM reads it.
+inline constinit Feature* first_feature = nullptr;
+
+template <class Visit>
+void ForEachFeature(const Visit& visit) {
+  for (Feature* feature = first_feature; feature != nullptr; feature = feature->next_feature) {
+    visit(*feature);
+  }
+}
+
+}  // namespace tailfin::jvm

@@ -1,0 +1,1 @@
+tailfin_agent_library(tailfin_agent_locks USES tailfin_agent_core)

@@ -1,0 +1,2 @@
+tailfin_agent_library(tailfin_agent_platform USES tailfin_wire
+  SMALL fork_lock.cpp hook_table.cpp os_threads.cpp)

@@ -1,0 +1,62 @@
+// What the agent needs to know about the processor.
+#pragma once
+
+#include <ucontext.h>
+
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+
+// For a function that the kernel calls. QEMU's user mode calls it with a misaligned stack.
+#ifdef __x86_64__
+#define TAILFIN_SIGNAL_HANDLER [[gnu::force_align_arg_pointer]]
+#else
+#define TAILFIN_SIGNAL_HANDLER
+#endif
+
+namespace tailfin::agent {
+
+// Never faults, whatever the address.
+[[gnu::always_inline]] inline void PrefetchForWrite(const char* address) {
+#ifdef __x86_64__
+  asm("prefetchw %0" : : "m"(*address));  // The builtin needs a flag to become this instruction.
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+// Makes a system call without libc, so it bypasses the agent's own hook on `syscall` and leaves
+// errno alone. An error comes back as its negative number.
+inline long SystemCall(long number, auto... arguments) {
+  const long words[4] = {(long)arguments...};
+  long result = number;
+  asm volatile("mov %4, %%r10; syscall"
+               : "+a"(result)
+               : "D"(words[0]), "S"(words[1]), "d"(words[2]), "r"(words[3])
+               : "rcx", "r10", "r11", "memory");
+  return result;
+}
+
+inline bool IsLeavingSystemCall([[maybe_unused]] const ucontext_t& context) {
+#ifdef __x86_64__
+  // The syscall instruction leaves its return address in rcx.
+  return context.uc_mcontext.gregs[REG_RCX] == context.uc_mcontext.gregs[REG_RIP];
+#else
+  return true;
+#endif
+}
+
+// The distance from the ucontext_t to the siginfo_t in a signal frame.
+#ifdef __x86_64__
+// The kernel's context ends with one word of signal mask, and the information follows.
+inline constexpr ptrdiff_t kInfoOffset = offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t);
+#else
+inline constexpr ptrdiff_t kInfoOffset = -ptrdiff_t{sizeof(siginfo_t)};
+#endif
+
+// False if a handler was called by another that had only the signal's number to pass on.
+inline bool IsSignalFrame(const void* info, const void* context) {
+  return reinterpret_cast<uintptr_t>(info) == reinterpret_cast<uintptr_t>(context) + kInfoOffset;
+}
+
+}  // namespace tailfin::agent

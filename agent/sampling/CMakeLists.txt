@@ -1,0 +1,1 @@
+tailfin_agent_library(tailfin_agent_sampling USES tailfin_agent_core SMALL sampler.cpp)
