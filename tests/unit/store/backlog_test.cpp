@@ -6,15 +6,13 @@
 
 #include "common/base/disk.hpp"
 #include "common/base/error.hpp"
-#include "daemon/ingest/open_chunk.hpp"
 #include "format/tfin/reader.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
+#include "tests/unit/store/test_chunk.hpp"
 
 namespace tailfin::testing {
 namespace {
-
-using daemon::OpenChunk;
 
 class FailingDisk : public ::testing::Test, public Disk {
  protected:
@@ -38,14 +36,8 @@ class FailingDisk : public ::testing::Test, public Disk {
     return Disk::Write(fd, bytes, size);
   }
 
-  void AddEvents(OpenChunk& chunk, int count, std::string_view text = "") {
-    const model::EventType type{.name = "app.Step",
-                                .fields = {{"number"}, {"text", model::FieldKind::kString}}};
-    while (count-- > 0) {
-      chunk.Table(chunk.AddType(type))
-          .AddRow(
-              {static_cast<uint64_t>(model::Now()), 0, 0, 0, emitted_++, chunk.AddString(text)});
-    }
+  void AddEvents(TestChunk& chunk, int count, std::string_view text = "") {
+    while (count-- > 0) chunk.Add(model::Now(), emitted_++, text);
   }
 
   // As a dump reads it.
@@ -83,7 +75,7 @@ TEST_F(FailingDisk, ShortWritesAndAnErrorAfterAnyByteLoseNothing) {
   longest_write_ = 7;
   for (size_t room = 0; room < 600; room += 5) {
     room_ = room;
-    OpenChunk chunk(*repository_, process_);
+    TestChunk chunk(*repository_, process_);
     for (int block = 0; block < 2; ++block) {
       AddEvents(chunk, 2);
       chunk.Write();
@@ -105,9 +97,9 @@ TEST_F(FailingDisk, TheQueueIsBoundedAndCountsWhatItDiscards) {
   }
   room_ = 0;
   for (int count = 0; count < 40; ++count) {
-    OpenChunk chunk(*repository_, process_, nullptr, true);
+    TestChunk chunk(*repository_, process_);
     AddEvents(chunk, 1, noise);
-    chunk.Seal();
+    chunk.Queue();
     ASSERT_LE(repository_->Find(process_.stream)->queued_bytes, daemon::kMaxQueuedBytes);
   }
   // The newest are kept.

@@ -5,9 +5,10 @@
 #include <filesystem>
 
 #include "common/base/disk.hpp"
-#include "daemon/ingest/open_chunk.hpp"
+#include "format/tfin/reader.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
+#include "tests/unit/store/test_chunk.hpp"
 
 namespace tailfin::testing {
 namespace {
@@ -46,15 +47,13 @@ class Repacking : public ::testing::Test, public Disk {
 
   // What it gives is the chunk as it was before it was sealed.
   Sealed SealSmallBlocks(const std::function<void(const Sealed&)>& before_sealing = {}) {
-    daemon::OpenChunk chunk(*repository_, process_);
-    const uint64_t start = model::Now();
+    TestChunk chunk(*repository_, process_);
+    const model::Nanos start = model::Now();
     for (uint64_t block = 0; block < 30; ++block) {
-      const model::EventType type{.name = "app.Step" + std::to_string(block % 3),
-                                  .fields = {{"number"}, {"text", model::FieldKind::kString}}};
-      for (const uint32_t text : {chunk.AddString("step " + std::to_string(block)), 0U}) {
-        chunk.Table(chunk.AddType(type))
-            .AddRow({start + block * model::kSecond, 0, 0, 0, block, text});
-      }
+      const std::string type = "app.Step" + std::to_string(block % 3);
+      const model::Nanos time = start + static_cast<model::Nanos>(block) * model::kSecond;
+      chunk.Add(time, block, "step " + std::to_string(block), type);
+      chunk.Add(time, block, std::nullopt, type);
       chunk.Write(++serial_);
     }
     const daemon::StoredStream stream = repository_->Find(process_.stream).value();
@@ -93,7 +92,10 @@ TEST_F(Repacking, KeepsEveryEventAndTheSerialInAThirdOfTheRoom) {
   EXPECT_LT(fs::file_size(sealed.path), sealed.bytes.size() / 3);
   EXPECT_THAT(Recording::Load(sealed.path).events,
               ::testing::UnorderedElementsAreArray(sealed.events));
-  sandbox_.MustRun({"verify", sealed.path});
+  const File file = File::Open(sealed.path);
+  const auto fail = [](const model::Damage& damage) { ADD_FAILURE() << damage.reason; };
+  Recording verified;
+  tfin::Read(file, file.Size(), {.on_damage = fail, .strict = true}, verified);
   EXPECT_EQ(repository_->Find(process_.stream)->chunk_bytes, fs::file_size(sealed.path));
   Open();
   EXPECT_EQ(repository_->Find(process_.stream)->LastSerial(), serial_);
