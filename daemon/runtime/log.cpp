@@ -1,48 +1,56 @@
 #include "daemon/runtime/log.hpp"
 
+#include <fmt/chrono.h>
 #include <spdlog/sinks/rotating_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+#include <ctime>
 
 #include "common/base/text.hpp"
 
 namespace tailfin::daemon {
 namespace {
 
-std::shared_ptr<spdlog::logger> AsJson(std::shared_ptr<spdlog::logger> logger) {
-  logger->set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%fZ","level":"%l",%v})",
-                      spdlog::pattern_time_type::utc);
+std::shared_ptr<spdlog::logger> WithBareLines(std::shared_ptr<spdlog::logger> logger) {
+  logger->set_pattern("%v");
   logger->flush_on(spdlog::level::info);
   logger->set_error_handler([](const std::string&) {});  // A full disk leaves nobody to tell.
   return logger;
 }
 
 std::shared_ptr<spdlog::logger>& Logger() {
-  static auto logger = AsJson(spdlog::stderr_logger_mt("tailfind"));
+  static auto logger = WithBareLines(spdlog::stderr_logger_mt("tailfind"));
   return logger;
 }
 
-std::string Quoted(std::string_view text) {
-  return boost::json::serialize(boost::json::string_view(ValidUtf8(text)));
+std::string UtcNow() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:06}Z", fmt::gmtime(now.tv_sec), now.tv_nsec / 1000);
 }
 
 void Log(spdlog::level::level_enum level, const std::string& message,
          std::initializer_list<LogField> fields) {
-  std::string members = R"("message":)" + Quoted(message);
+  boost::json::object line{{"time", UtcNow()},
+                           {"level", level == spdlog::level::warn ? "warning" : "info"},
+                           {"message", ValidUtf8(message)}};
   for (const auto& [name, value] : fields) {
-    const int64_t* const number = std::get_if<int64_t>(&value);
-    members += ',' + Quoted(name) + ':' +
-               (number != nullptr ? std::to_string(*number) : Quoted(std::get<1>(value)));
+    if (const int64_t* const number = std::get_if<int64_t>(&value)) {
+      line[name] = *number;
+    } else {
+      line[name] = ValidUtf8(std::get<std::string_view>(value));
+    }
   }
-  Logger()->log(level, members);
+  Logger()->log(level, boost::json::serialize(line));
 }
 
 }  // namespace
 
 void LogToFile(const std::string& path) {
-  Logger() = AsJson(spdlog::rotating_logger_mt("daemon", path, 256 << 10, 1));
+  Logger() = WithBareLines(spdlog::rotating_logger_mt("daemon", path, 256 << 10, 1));
 }
 
 void LogInfo(const std::string& message, std::initializer_list<LogField> fields) {

@@ -74,6 +74,8 @@ std::string Name(const Field& field, uint64_t cell, const model::Constants& cons
   }
 }
 
+// It runs for each field of each event, so it appends text and builds no Boost.JSON value; see
+// json_lines.cpp.
 class JsonWriter {
  public:
   JsonWriter(const model::Constants& constants, std::string& out)

@@ -1,3 +1,6 @@
+// This is the hot path of `print --json`, so it joins text by hand. A Boost.JSON value would
+// allocate for each event, escape the same type, thread and method names each time, and write 0.5
+// as 5E-1. Boost.JSON still escapes the strings.
 #include <fmt/format.h>
 
 #include "format/export/cells.hpp"

@@ -33,6 +33,8 @@ std::string TextOf(const Cell& cell, Unit unit) {
                              : FormatQuantity(static_cast<double>(*whole), unit);
 }
 
+// A query may give a row for each event, so rows are joined by hand, as in json_lines.cpp. That
+// also keeps the form of numbers, where Boost.JSON would write 0.5 as 5E-1.
 std::string JsonOf(const Cell& cell, Unit unit) {
   if (const auto* text = std::get_if<std::string>(&cell)) return exports::JsonString(*text);
   if (const auto* real = std::get_if<double>(&cell)) {

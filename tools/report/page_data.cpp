@@ -1,22 +1,20 @@
 #include "tools/report/page_data.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <numeric>
 #include <set>
 
-#include "format/export/cells.hpp"
+#include "format/export/json.hpp"
 
 namespace tailfin::report {
 namespace {
 
+namespace json = boost::json;
 using analysis::CallTree;
 using analysis::kRoot;
 using analysis::NodeId;
-using exports::JsonString;
-using List = std::vector<std::string>;
+using exports::JsonText;
 
 constexpr int kTickBits = 17;
 // Losses of one cause within one thousandth of the recording are shown as one.
@@ -27,7 +25,21 @@ void AppendVarint(uint64_t value, std::string& out) {
   out += static_cast<char>(value);
 }
 
-std::string JsonArray(const List& items) { return fmt::format("[{}]", fmt::join(items, ",")); }
+// A JSON array in which equal objects share one place.
+class DistinctObjects {
+ public:
+  // Gives the object's place.
+  uint32_t Add(json::object object) {
+    const uint32_t place = places_.Add(json::serialize(object));
+    if (place == array_.size()) array_.push_back(std::move(object));
+    return place;
+  }
+  json::array Take() { return std::move(array_); }
+
+ private:
+  analysis::Interner<std::string> places_;
+  json::array array_;
+};
 
 // Gives each id its place in `order`.
 std::vector<uint32_t> Places(const std::vector<uint32_t>& order, size_t ids) {
@@ -59,7 +71,7 @@ class Encoder {
   }
 
   PageData Encode(const std::vector<analysis::Verdict>& verdicts) {
-    Put("tick", fmt::to_string(int64_t{1} << shift_));
+    header_["tick"] = int64_t{1} << shift_;
     PutSides();
     PutMeasures();
     PutThreads();
@@ -68,30 +80,27 @@ class Encoder {
     PutRows();
     PutCalls();
     PutVerdicts(verdicts);
-    return {fmt::format("{{{}}}", fmt::join(members_, ",\n")), std::move(columns_)};
+    return {json::serialize(header_), std::move(columns_)};
   }
 
  private:
-  void Put(std::string_view key, std::string_view json) {
-    members_.push_back(fmt::format("\"{}\":{}", key, json));
-  }
-
   int64_t Tick(model::Nanos time, model::TimeRange range) const {
     return (time >> shift_) - (range.from >> shift_);
   }
 
   void PutSides() {
-    List sides;
+    json::array sides;
     for (const Side* side : sides_) {
       const model::TimeRange range = RangeOf(*side);
-      sides.push_back(fmt::format(R"({{"name":{},"start":{},"ticks":{},"losses":{}}})",
-                                  JsonString(side->name), range.from / model::kMillisecond,
-                                  Tick(range.to, range) + 1, Losses(*side, range)));
+      sides.push_back(json::object{{"name", JsonText(side->name)},
+                                   {"start", range.from / model::kMillisecond},
+                                   {"ticks", Tick(range.to, range) + 1},
+                                   {"losses", Losses(*side, range)}});
     }
-    Put("sides", JsonArray(sides));
+    header_["sides"] = std::move(sides);
   }
 
-  std::string Losses(const Side& side, model::TimeRange range) const {
+  json::array Losses(const Side& side, model::TimeRange range) const {
     struct Sum {
       model::TimeRange range = model::TimeRange::Empty();
       uint64_t events = 0, gaps = 0;
@@ -104,13 +113,15 @@ class Encoder {
       sum.events += loss.events;
       sum.gaps += loss.events == 0 ? 1 : 0;
     }
-    List losses;
+    json::array losses;
     for (const auto& [key, sum] : sums) {
-      losses.push_back(fmt::format(R"({{"from":{},"to":{},"events":{},"gaps":{},"cause":{}}})",
-                                   Tick(sum.range.from, range), Tick(sum.range.to, range) + 1,
-                                   sum.events, sum.gaps, JsonString(key.first)));
+      losses.push_back(json::object{{"from", Tick(sum.range.from, range)},
+                                    {"to", Tick(sum.range.to, range) + 1},
+                                    {"events", sum.events},
+                                    {"gaps", sum.gaps},
+                                    {"cause", JsonText(key.first)}});
     }
-    return JsonArray(losses);
+    return losses;
   }
 
   void PutMeasures() {
@@ -123,45 +134,38 @@ class Encoder {
       return dictionary_.measures[left] < dictionary_.measures[right];
     });
     measure_places_ = Places(order, dictionary_.measures.size());
-    List measures;
+    json::array measures;
     const auto add = [&](const analysis::Measure& measure) {
-      const bool is_time = measure.unit == model::Unit::kNanoseconds;
-      measures.push_back(fmt::format(R"({{"label":{},"unit":"{}","sampled":{}}})",
-                                     JsonString(measure.label),
-                                     is_time                               ? "ns"
-                                     : measure.unit == model::Unit::kBytes ? "bytes"
-                                                                           : "count",
-                                     measure.is_sampled));
+      const char* const unit = measure.unit == model::Unit::kNanoseconds ? "ns"
+                               : measure.unit == model::Unit::kBytes     ? "bytes"
+                                                                         : "count";
+      measures.push_back(json::object{
+          {"label", JsonText(measure.label)}, {"unit", unit}, {"sampled", measure.is_sampled}});
     };
     for (const uint32_t id : order) add(dictionary_.measures[id]);
     if (order.empty()) add({0, "", "None", ""});
-    Put("measures", JsonArray(measures));
+    header_["measures"] = std::move(measures);
   }
 
   // In a comparison ids mean nothing, and what has the same name is the same.
   void PutThreads() {
     const bool by_name = sides_.size() > 1;
-    analysis::Interner<std::string> processes;
-    analysis::Interner<std::string> threads;
+    DistinctObjects processes, threads;
     std::vector<uint32_t> process_places;
     for (uint32_t id = 0; id < dictionary_.processes.size(); ++id) {
       const analysis::Process& process = dictionary_.processes[id];
-      process_places.push_back(processes.Add(fmt::format(
-          R"({{"name":{},"pid":{}}})", JsonString(process.name), by_name ? 0 : process.pid)));
+      process_places.push_back(
+          processes.Add({{"name", JsonText(process.name)}, {"pid", by_name ? 0 : process.pid}}));
     }
     for (uint32_t id = 0; id < dictionary_.threads.size(); ++id) {
       const analysis::Thread& thread = dictionary_.threads[id];
       const uint64_t number = thread.os_id != 0 ? thread.os_id : thread.java_id;
-      thread_places_.push_back(
-          threads.Add(fmt::format(R"({{"name":{},"id":{},"process":{}}})", JsonString(thread.name),
-                                  by_name ? 0 : number, process_places[thread.process])));
+      thread_places_.push_back(threads.Add({{"name", JsonText(thread.name)},
+                                            {"id", by_name ? 0 : number},
+                                            {"process", process_places[thread.process]}}));
     }
-    for (const auto& [key, interner] :
-         {std::pair("processes", &processes), {"threads", &threads}}) {
-      List items;
-      for (uint32_t id = 0; id < interner->size(); ++id) items.push_back((*interner)[id]);
-      Put(key, JsonArray(items));
-    }
+    header_["processes"] = processes.Take();
+    header_["threads"] = threads.Take();
   }
 
   void PutMethods() {
@@ -172,14 +176,14 @@ class Encoder {
       return tree.method(left).name < tree.method(right).name;
     });
     method_places_ = Places(order, order.size());
-    List names;
+    json::array names;
     std::string kinds;
     for (const uint32_t id : order) {
-      names.push_back(JsonString(tree.method(id).name));
+      names.push_back(JsonText(tree.method(id).name));
       kinds += static_cast<char>(tree.method(id).code);
     }
-    Put("methods", JsonArray(names));
-    Put("kinds", JsonString(kinds));
+    header_["methods"] = std::move(names);
+    header_["kinds"] = JsonText(kinds);
   }
 
   // Siblings come in the order of their names, so that two runs of a program look alike.
@@ -217,11 +221,11 @@ class Encoder {
       }
       AppendVarint(returns, columns_);
     }
-    Put("nodeCount", fmt::to_string(order.size()));
+    header_["nodeCount"] = order.size();
   }
 
   void PutRows() {
-    List series;
+    json::array series;
     std::string ticks, nodes, counts, weights;
     for (size_t side = 0; side < sides_.size(); ++side) {
       const std::vector<History::Row>& rows = sides_[side]->history.rows();
@@ -237,13 +241,14 @@ class Encoder {
           AppendVarint(row->count, counts);
           AppendVarint(row->weight, weights);
         }
-        series.push_back(fmt::format(R"({{"side":{},"measure":{},"thread":{},"rows":{}}})", side,
-                                     measure_places_[first->measure], thread_places_[first->thread],
-                                     row - first));
+        series.push_back(json::object{{"side", side},
+                                      {"measure", measure_places_[first->measure]},
+                                      {"thread", thread_places_[first->thread]},
+                                      {"rows", row - first}});
       }
     }
     for (const std::string* column : {&ticks, &nodes, &counts, &weights}) columns_ += *column;
-    Put("series", JsonArray(series));
+    header_["series"] = std::move(series);
   }
 
   // A comparison has none, since its sides have different axes of time.
@@ -255,26 +260,27 @@ class Encoder {
       return std::pair(left.start, right.duration) < std::pair(right.start, left.duration);
     });
     const auto origin = static_cast<uint64_t>(RangeOf(side).from >> shift_) << shift_;
-    List items;
+    json::array items;
     for (const auto& call : calls) {
-      items.push_back(
-          fmt::format(R"({{"start":{},"duration":{},"thread":{},"method":{},"outcome":{}}})",
-                      call.start - origin, call.duration, thread_places_[call.thread],
-                      method_places_[call.method], JsonString(call.outcome)));
+      items.push_back(json::object{{"start", call.start - origin},
+                                   {"duration", call.duration},
+                                   {"thread", thread_places_[call.thread]},
+                                   {"method", method_places_[call.method]},
+                                   {"outcome", JsonText(call.outcome)}});
     }
-    Put("calls", JsonArray(items));
-    Put("callCount", fmt::to_string(side.calls.count()));
+    header_["calls"] = std::move(items);
+    header_["callCount"] = side.calls.count();
   }
 
   void PutVerdicts(const std::vector<analysis::Verdict>& verdicts) {
     constexpr std::array kOutcomes{"passed", "undecided", "failed", "failed"};
-    List items;
+    json::array items;
     for (const analysis::Verdict& verdict : verdicts) {
-      items.push_back(fmt::format(
-          R"({{"rule":{},"outcome":"{}","detail":{}}})", JsonString(verdict.rule),
-          kOutcomes.at(static_cast<size_t>(verdict.outcome)), JsonString(verdict.detail)));
+      items.push_back(json::object{{"rule", JsonText(verdict.rule)},
+                                   {"outcome", kOutcomes.at(static_cast<size_t>(verdict.outcome))},
+                                   {"detail", JsonText(verdict.detail)}});
     }
-    Put("verdicts", JsonArray(items));
+    header_["verdicts"] = std::move(items);
   }
 
   const std::vector<Side*>& sides_;
@@ -282,7 +288,7 @@ class Encoder {
   int shift_ = 0;
   // By the dictionary's ids: the page's.
   std::vector<uint32_t> measure_places_, thread_places_, method_places_, node_places_;
-  List members_;
+  json::object header_;
   std::string columns_;
 };
 

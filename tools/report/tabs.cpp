@@ -1,39 +1,41 @@
 #include "tools/report/tabs.hpp"
 
-#include <fmt/format.h>
-
 #include <span>
 
-#include "format/export/cells.hpp"
+#include "format/export/json.hpp"
 
 namespace tailfin::report {
 namespace {
 
+namespace json = boost::json;
+using exports::JsonText;
+
 constexpr size_t kMostRows = 100;
 
-std::string EncodeTab(const char* title, const char* measure, const analysis::Table& table) {
-  std::vector<std::string> columns, rows;
-  for (const analysis::Column& column : table.columns)
-    columns.push_back(exports::JsonString(column.name));
+json::object EncodeTab(const char* title, const char* measure, const analysis::Table& table) {
+  json::array columns, rows;
+  for (const analysis::Column& column : table.columns) columns.push_back(JsonText(column.name));
   for (const analysis::Row& row :
        std::span(table.rows).first(std::min(table.rows.size(), kMostRows))) {
-    std::vector<std::string> cells;
+    json::array cells;
     for (size_t index = 0; index < row.size(); ++index) {
       const auto* const name = std::get_if<std::string>(&row[index]);
-      cells.push_back(exports::JsonString(
-          name != nullptr ? *name : CellText(row[index], table.columns[index])));
+      cells.push_back(
+          JsonText(name != nullptr ? *name : CellText(row[index], table.columns[index])));
     }
-    rows.push_back(fmt::format("[{}]", fmt::join(cells, ",")));
+    rows.push_back(std::move(cells));
   }
-  return fmt::format(R"({{"title":"{}","measure":"{}","count":{},"columns":[{}],"rows":[{}]}})",
-                     title, measure, table.rows.size(), fmt::join(columns, ","),
-                     fmt::join(rows, ",\n"));
+  return {{"title", title},
+          {"measure", measure},
+          {"count", table.rows.size()},
+          {"columns", std::move(columns)},
+          {"rows", std::move(rows)}};
 }
 
 }  // namespace
 
 std::string EncodeTabs(const Side& side) {
-  std::vector<std::string> tabs;
+  json::array tabs;
   const auto add = [&](const char* title, const char* measure, const analysis::Table& table) {
     if (!table.rows.empty()) tabs.push_back(EncodeTab(title, measure, table));
   };
@@ -51,7 +53,7 @@ std::string EncodeTabs(const Side& side) {
     add("Invocations", "CPU", InvocationTable(side.code, everything));
     add("Call graph", "CPU", CallGraphTable(side.code, side.sampled_calls, everything));
   }
-  return fmt::format("[{}]", fmt::join(tabs, ","));
+  return json::serialize(tabs);
 }
 
 }  // namespace tailfin::report

@@ -2,7 +2,7 @@
 
 #include "common/base/text.hpp"
 #include "common/retention/retention.hpp"
-#include "format/export/cells.hpp"
+#include "format/export/json.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -25,17 +25,26 @@ control::Health TotalHealth(const control::Status& status) {
 void PrintJson(const control::Status& status) {
   const control::Retention& limits = status.retention();
   const control::Health health = TotalHealth(status);
-  fmt::print(R"({{"pid":{},"repository":{},"bytes":{},"budget":{},"keep":{},"rotate":{},)",
-             status.pid(), exports::JsonString(status.repository()), status.bytes(),
-             limits.budget(), limits.keep(), limits.rotate());
-  fmt::print(R"("chunkSize":{},"minFree":{},"version":{},"hostWide":{},)", limits.chunk_size(),
-             limits.has_min_free() ? std::to_string(limits.min_free()) : "null",
-             exports::JsonString(status.version()), status.is_host_wide());
-  fmt::print(R"("samplesKernel":{},"outdated":[{}],)", status.samples_kernel(),
-             fmt::join(status.outdated(), ","));
-  fmt::print(R"("processes":{},"events":{},"dropped":{},"written":{},"refused":{},"lag":{}}}{})",
-             health.processes(), health.events(), health.dropped(), health.written_bytes(),
-             health.refused(), health.lag(), '\n');
+  const boost::json::object object{
+      {"pid", status.pid()},
+      {"repository", exports::JsonText(status.repository())},
+      {"bytes", status.bytes()},
+      {"budget", limits.budget()},
+      {"keep", limits.keep()},
+      {"rotate", limits.rotate()},
+      {"chunkSize", limits.chunk_size()},
+      {"minFree", limits.has_min_free() ? boost::json::value(limits.min_free()) : nullptr},
+      {"version", exports::JsonText(status.version())},
+      {"hostWide", status.is_host_wide()},
+      {"samplesKernel", status.samples_kernel()},
+      {"outdated", boost::json::array(status.outdated().begin(), status.outdated().end())},
+      {"processes", health.processes()},
+      {"events", health.events()},
+      {"dropped", health.dropped()},
+      {"written", health.written_bytes()},
+      {"refused", health.refused()},
+      {"lag", health.lag()}};
+  fmt::print("{}\n", boost::json::serialize(object));
 }
 
 void PrintText(const control::Status& status) {

@@ -11,7 +11,7 @@
 #include "common/process/procfs.hpp"
 #include "common/retention/min_free.hpp"
 #include "common/settings/units.hpp"
-#include "format/export/cells.hpp"
+#include "format/export/json.hpp"
 #include "format/wire/link.hpp"
 #include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
@@ -250,8 +250,9 @@ class Doctor final : public Verb {
       has_failed_ |= need == kNeeded;
     }
     if (json_) {
-      fmt::print(R"({{"check":"{}","state":"{}","detail":{}}}{})", name, state,
-                 exports::JsonString(detail), '\n');
+      const boost::json::object line{
+          {"check", name}, {"state", state}, {"detail", exports::JsonText(detail)}};
+      fmt::print("{}\n", boost::json::serialize(line));
     } else {
       fmt::print("{:8} {:14} {}\n", state, name, detail);
     }

@@ -4,7 +4,7 @@
 
 #include "common/base/text.hpp"
 #include "common/settings/units.hpp"
-#include "format/export/cells.hpp"
+#include "format/export/json.hpp"
 #include "format/wire/link.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/time_option.hpp"
@@ -12,6 +12,9 @@
 
 namespace tailfin::cli {
 namespace {
+
+namespace json = boost::json;
+using exports::JsonText;
 
 // A process that has run several programs shows as the last, with the totals of all.
 std::vector<control::Stream> ByProcess(const control::Reply& reply) {
@@ -52,50 +55,55 @@ std::string StateName(const control::Thread& thread) {
   return Lowercase(control::Thread::State_Name(thread.state()));
 }
 
-// "[a,b]"
-template <class Items, class Format>
-std::string JsonArray(const Items& items, const Format& format) {
-  std::string text;
-  for (const auto& item : items) text += (text.empty() ? "" : ",") + format(item);
-  return '[' + text + ']';
+template <class Items, class Convert>
+json::array JsonArray(const Items& items, const Convert& convert) {
+  json::array array;
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
 }
 
-std::string ThreadJson(const control::Thread& thread) {
-  return fmt::format(R"({{"tid":{},"javaId":{},"name":{},"state":"{}","openCalls":{}}})",
-                     thread.os_id(), thread.java_id(), exports::JsonString(thread.name()),
-                     StateName(thread), thread.open_calls());
+json::object ThreadJson(const control::Thread& thread) {
+  return {{"tid", thread.os_id()},
+          {"javaId", thread.java_id()},
+          {"name", JsonText(thread.name())},
+          {"state", StateName(thread)},
+          {"openCalls", thread.open_calls()}};
 }
 
-std::string TriggerJson(const control::Trigger& trigger) {
-  return fmt::format(R"({{"trigger":{},"fired":{}}})", exports::JsonString(trigger.text()),
-                     trigger.fired());
+json::object TriggerJson(const control::Trigger& trigger) {
+  return {{"trigger", JsonText(trigger.text())}, {"fired", trigger.fired()}};
 }
 
-std::string SnapshotJson(const control::Snapshot& snapshot) {
-  return fmt::format(
-      R"({{"id":"s{}","pid":{},"name":{},"reason":{},"time":"{}","complete":{},"bytes":{}}})",
-      snapshot.number(), snapshot.stream().pid(), exports::JsonString(snapshot.stream().name()),
-      exports::JsonString(snapshot.reason()), model::FormatUtc(snapshot.time()),
-      snapshot.is_complete(), snapshot.stream().bytes());
+json::object SnapshotJson(const control::Snapshot& snapshot) {
+  return {{"id", fmt::format("s{}", snapshot.number())}, {"pid", snapshot.stream().pid()},
+          {"name", JsonText(snapshot.stream().name())},  {"reason", JsonText(snapshot.reason())},
+          {"time", model::FormatUtc(snapshot.time())},   {"complete", snapshot.is_complete()},
+          {"bytes", snapshot.stream().bytes()}};
+}
+
+json::object ProcessJson(const control::Stream& process, bool with_threads) {
+  const std::string_view level = LevelName(process);
+  json::object object{{"pid", process.pid()},
+                      {"name", JsonText(process.name())},
+                      {"state", StateName(process)},
+                      {"events", process.events()},
+                      {"dropped", process.dropped()},
+                      {"bytes", process.bytes()},
+                      {"settings", JsonText(process.settings())},
+                      {"triggers", JsonArray(process.triggers(), TriggerJson)},
+                      {"user", process.has_owner() ? process.owner() : geteuid()},
+                      {"level", level.empty() ? nullptr : json::value(JsonText(level))},
+                      {"outdatedAgent", process.has_outdated_agent()}};
+  if (with_threads) object["threads"] = JsonArray(process.threads(), ThreadJson);
+  return object;
 }
 
 void PrintJson(const std::vector<control::Stream>& processes, const Snapshots& snapshots,
                bool with_threads) {
-  std::vector<std::string> entries;
-  entries.reserve(processes.size());
-  for (const control::Stream& process : processes) {
-    entries.push_back(fmt::format(
-        R"({{"pid":{},"name":{},"state":"{}","events":{},"dropped":{},"bytes":{},"settings":{},"triggers":{},"user":{},"level":{},"outdatedAgent":{}{}}})",
-        process.pid(), exports::JsonString(process.name()), StateName(process), process.events(),
-        process.dropped(), process.bytes(), exports::JsonString(process.settings()),
-        JsonArray(process.triggers(), TriggerJson),
-        process.has_owner() ? process.owner() : geteuid(),
-        LevelName(process).empty() ? "null" : exports::JsonString(LevelName(process)),
-        process.has_outdated_agent(),
-        with_threads ? ",\"threads\":" + JsonArray(process.threads(), ThreadJson) : ""));
-  }
-  fmt::print("{{\"processes\":[{}],\"snapshots\":{}}}\n", fmt::join(entries, ","),
-             JsonArray(snapshots, SnapshotJson));
+  const auto process_json = [&](const auto& process) { return ProcessJson(process, with_threads); };
+  const json::object list{{"processes", JsonArray(processes, process_json)},
+                          {"snapshots", JsonArray(snapshots, SnapshotJson)}};
+  fmt::print("{}\n", json::serialize(list));
 }
 
 void PrintTable(const std::vector<control::Stream>& processes) {

@@ -5,7 +5,7 @@
 
 #include "common/base/text.hpp"
 #include "common/process/memory_watch.hpp"
-#include "format/export/cells.hpp"
+#include "format/export/json.hpp"
 #include "format/model/loss.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/time_option.hpp"
@@ -14,7 +14,8 @@
 namespace tailfin::cli {
 namespace {
 
-using exports::JsonString;
+namespace json = boost::json;
+using exports::JsonText;
 
 class Tally final : public model::Sink {
  public:
@@ -47,28 +48,28 @@ class Tally final : public model::Sink {
 
   void PrintJson() const {
     const auto time = [&](model::Nanos end) {
-      return range_.empty() ? "null" : JsonString(model::FormatUtc(end));
+      return range_.empty() ? nullptr : json::value(model::FormatUtc(end));
     };
-    std::vector<std::string> processes, events;
-    processes.reserve(processes_.size());
-    events.reserve(events_.size());
+    json::array processes;
     for (const auto& [process, ran_out_of_memory] : processes_) {
-      const auto member = [](std::string_view name, const std::string& text) {
-        return text.empty() ? "" : fmt::format(R"(,"{}":{})", name, JsonString(text));
-      };
-      processes.push_back(fmt::format(R"({{"pid":{},"name":{}{}{}{}}})", process.pid,
-                                      JsonString(process.name), member("host", process.host),
-                                      member("container", process.container),
-                                      ran_out_of_memory ? R"(,"outOfMemory":true)" : ""));
+      json::object entry{{"pid", process.pid}, {"name", JsonText(process.name)}};
+      if (!process.host.empty()) entry["host"] = JsonText(process.host);
+      if (!process.container.empty()) entry["container"] = JsonText(process.container);
+      if (ran_out_of_memory) entry["outOfMemory"] = true;
+      processes.push_back(std::move(entry));
     }
+    json::object events;
     for (const auto& [name, count] : events_) {
-      events.push_back(fmt::format("{}:{}", JsonString(name), count));
+      // Two names that are not UTF-8 may be equal once they are repaired.
+      events.emplace(JsonText(name), uint64_t{0}).first->value().as_uint64() += count;
     }
-    fmt::print(
-        R"({{"start":{},"end":{},"chunks":{},"dropped":{},"processes":[{}],"events":{{{}}}}})"
-        "\n",
-        time(range_.from), time(range_.to), chunks_, dropped_, fmt::join(processes, ","),
-        fmt::join(events, ","));
+    const json::object summary{{"start", time(range_.from)},
+                               {"end", time(range_.to)},
+                               {"chunks", chunks_},
+                               {"dropped", dropped_},
+                               {"processes", std::move(processes)},
+                               {"events", std::move(events)}};
+    fmt::print("{}\n", json::serialize(summary));
   }
 
   void PrintText() const {
