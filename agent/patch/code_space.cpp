@@ -1,5 +1,6 @@
 #include "agent/patch/code_space.hpp"
 
+#include <link.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -24,11 +25,32 @@ constexpr int kProtection = PROT_READ | PROT_EXEC;
 
 uint64_t PageOf(uint64_t address) { return address & ~(kCodePageSize - 1); }
 
+// Whether the program imports `brk` or `sbrk`, and so may have no other source of memory. Libraries
+// that do are allocators such as tcmalloc and jemalloc, which turn to mmap as malloc does.
+bool ProgramMovesItsBreak() {
+  const link_map* const program = _r_debug.r_map;
+  if (program == nullptr) return true;
+  uint64_t names = 0, size = 0;
+  for (const ElfW(Dyn)* entry = program->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
+    if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
+  }
+  if (names < program->l_addr) names += program->l_addr;  // The loader has mostly done so.
+  return memmem(reinterpret_cast<const void*>(names), size, "brk", sizeof "brk") != nullptr;
+}
+
+uint64_t RoomForHeap(CodeSpace::Heap heap) {
+  if (heap == CodeSpace::Heap::kKeepClear) return 4 * kGiB;
+  // The kernel puts the heap of a program with a fixed address anywhere in the first gigabyte,
+  // which is also where its jumps land. In one start of eight a landing is closer than 128 MiB.
+  return heap == CodeSpace::Heap::kMayCap || ProgramMovesItsBreak() ? 128 * kMiB : 0;
+}
+
 bool IsInTheWay(uint64_t address, CodeSpace::Heap heap) {
   // A null pointer with an offset must still fault.
   if (address < kMiB || address >> 47 != 0) return true;
   const uint64_t above_heap = address - PageOf(syscall(SYS_brk, 0));
-  if (above_heap < (heap == CodeSpace::Heap::kKeepClear ? 4 * kGiB : 128 * kMiB)) return true;
+  if (above_heap < RoomForHeap(heap)) return true;
   rlimit stack{};
   getrlimit(RLIMIT_STACK, &stack);
   const uint64_t below_stack = reinterpret_cast<uint64_t>(__libc_stack_end) - address;
@@ -68,7 +90,7 @@ uint64_t CodeSpace::TakeNear(uint64_t address, size_t size) {
     if (size <= arena.end - arena.next) return (arena.next += size) - size;
   }
   const uint64_t base = address & ~(kArenaSize - 1);
-  for (const Heap heap : {Heap::kKeepClear, Heap::kMayCap}) {
+  for (const Heap heap : kHeapChoices) {
     for (uint64_t distance = kArenaSize; distance < kGiB - 2 * kArenaSize;
          distance += std::max(kArenaSize, distance / 16 & ~(kArenaSize - 1))) {
       for (const uint64_t begin : {base - distance, base + distance}) {

@@ -15,8 +15,11 @@ inline constexpr uint64_t kCodePageSize = 4096;
 // Nothing is ever given back, since a thread may be in it at any later time.
 class CodeSpace {
  public:
-  // Memory above the program's break caps the heap there, after which malloc turns to mmap.
-  enum class Heap : bool { kKeepClear, kMayCap };
+  // Memory above the program's break caps the heap there, after which malloc turns to mmap. So
+  // callers try these in order: 4 GiB above the break, 128 MiB above it, and anywhere above it. The
+  // last is the same as the second in a program that calls `sbrk` itself.
+  enum class Heap { kKeepClear, kMayCap, kMayCapAtOnce };
+  static constexpr Heap kHeapChoices[] = {Heap::kKeepClear, Heap::kMayCap, Heap::kMayCapAtOnce};
 
   // Each gives 0 if there is no room. Within 1 GiB:
   uint64_t TakeNear(uint64_t address, size_t size);

@@ -93,7 +93,7 @@ std::optional<Patch> Patch::Prepare(const wire::FunctionPlan& function, uint64_t
   const uint64_t stub = space.TakeNear(address, kStubDataSize + kStubEntrySize + size);
   if (stub == 0) return std::nullopt;
 
-  for (const auto heap : {CodeSpace::Heap::kKeepClear, CodeSpace::Heap::kMayCap}) {
+  for (const CodeSpace::Heap heap : CodeSpace::kHeapChoices) {
     for (const wire::PatchPlace& place : function.places) {
       const std::string code = AssembleStub(place, address, stub, hook, context);
       if (code.empty()) continue;

@@ -223,6 +223,13 @@ long StopWorkers() {
   return mistakes;
 }
 
+// The block is small enough for malloc to take it from the heap, and is never freed.
+long Allocate() {
+  static void* volatile block;
+  block = malloc(64 << 10);
+  return block != nullptr ? 1 : 0;
+}
+
 long RunOnce(const std::string& command, long index) {
   if (command == "call") return outer(index) + tail(index);
   if (command == "describe") return describe(-5, 2.5, reinterpret_cast<char*>(0xabc000), 200, true);
@@ -238,6 +245,7 @@ long RunOnce(const std::string& command, long index) {
   if (command == "backtrace") return plain_frame(Backtrace);
   if (command == "spin") return plain_frame(Spin);
   if (command == "wait") return plain_frame([]() -> long { return getchar(); });
+  if (command == "allocate") return Allocate();
   if (command == "plugin") return UsePlugin();
   if (command == "start") return StartWorkers();
   if (command == "stop") return StopWorkers();

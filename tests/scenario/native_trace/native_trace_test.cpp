@@ -1,7 +1,7 @@
 // Traces a plain program through the command line, and checks both its answers and the recording.
 #include <fcntl.h>
 
-#include <memory>
+#include <set>
 #include <sstream>
 
 #include "tests/scenario/native_trace/traced.hpp"
@@ -35,24 +35,11 @@ std::map<std::string, std::string> CodeOf(const Child& child) {
   return code;
 }
 
-// The kernel puts the heap of a program with a fixed address anywhere in the first gigabyte. That
-// is also where its jumps land, so in one start of seven the heap keeps some function from being
-// traced.
-std::unique_ptr<Child> StartClearOfItsHeap(const std::string& name) {
-  constexpr uint64_t kMiB = 1 << 20;
-  for (;;) {
-    auto child = std::make_unique<Child>(Words{Program(name)});
-    child->Ask("call 1");
-    const std::string maps = ReadWholeFile("/proc/" + child->pid_text() + "/maps").value();
-    const uint64_t heap = std::stoull(maps.substr(maps.rfind('\n', maps.find("[heap]"))), {}, 16);
-    if (heap < 40 * kMiB || heap > 4096 * kMiB) return child;
-  }
-}
-
 class NativeTrace : public TestWithParam<std::string> {
  protected:
   void SetUp() override {
     if (!MayAttach()) GTEST_SKIP() << "Yama forbids attaching";
+    subject_.Ask("call 1");
   }
 
   Outcome Tailfin(const std::string& verb, const Words& settings = {}) {
@@ -79,8 +66,7 @@ class NativeTrace : public TestWithParam<std::string> {
   }
 
   Sandbox sandbox_;
-  const std::unique_ptr<Child> started_ = StartClearOfItsHeap(GetParam());
-  Child& subject_ = *started_;
+  Child subject_{Words{Program(GetParam())}};
 };
 
 TEST_P(NativeTrace, CountsNestedAndTailCalls) {
@@ -254,6 +240,37 @@ TEST_P(NativeTrace, APatternThatMatchesNothingChangesNothing) {
 
 INSTANTIATE_TEST_SUITE_P(Programs, NativeTrace, Values("subject", "subject_fixed"),
                          [](const auto& info) { return info.param; });
+
+// The kernel puts the heap of a program with a fixed address anywhere in the first gigabyte, or in
+// its first 32 MiB before Linux 5.18. The jumps of these functions land in the first 256 MiB, so of
+// many starts this traces one for each 16 MiB of that range.
+TEST(NativeTraceAtAFixedAddress, WorksWhereverTheHeapBeginsAndTheHeapStillGrows) {
+  if (!MayAttach()) GTEST_SKIP() << "Yama forbids attaching";
+  constexpr uint64_t kSliceSize = 16 << 20;
+  constexpr uint64_t kSlices = 16;
+  const Sandbox sandbox;
+  std::set<uint64_t> traced;
+  for (int start = 0; start < 1000 && traced.size() < kSlices; ++start) {
+    Child subject({Program("subject_fixed")});
+    const std::string answer = subject.Ask("call 5");
+    const std::string maps = ReadWholeFile("/proc/" + subject.pid_text() + "/maps").value();
+    const uint64_t heap = std::stoull(maps.substr(maps.rfind('\n', maps.find("[heap]"))), {}, 16);
+    if (heap / kSliceSize >= kSlices || !traced.insert(heap / kSliceSize).second) continue;
+
+    SCOPED_TRACE(maps);
+    const Outcome attach =
+        sandbox.Tailfin({"attach", subject.pid_text(), "--trace", "ping,pong,describe"});
+    EXPECT_THAT(attach.err, Not(HasSubstr("not traced")));
+    // That takes the heap past every landing.
+    EXPECT_EQ(subject.Ask("allocate 4096"), "4096");
+    EXPECT_EQ(subject.Ask("call 5"), answer);
+    subject.Ask("ping 3");
+    subject.Ask("describe 1");
+    EXPECT_EQ(CountCalls(Dump(sandbox, subject)),
+              (Counts{{"ping", 2}, {"pong", 2}, {"describe", 1}}));
+  }
+  EXPECT_THAT(traced, Not(IsEmpty()));
+}
 
 TEST(NativeTraceAtLaunch, IsInPlaceBeforeMainInEveryProcess) {
   const Sandbox sandbox;
