@@ -30,10 +30,11 @@ target_compile_definitions(tailfin_test_support PRIVATE
   TAILFIN_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   TAILFIN_TEST_JDK="${TAILFIN_TEST_JDK}")
 
-# tailfin_test(NAME SOURCES ... [LIBRARIES ...] [DEPENDS ...] [LABEL ...] [ALONE FILTER])
+# tailfin_test(NAME SOURCES ... [LIBRARIES ...] [DEPENDS ...] [LABEL ...] [ALONE FILTER]
+#              [PROPERTIES ...])
 # The tests in FILTER compare profiles, which a neighbour would blur, so they run by themselves.
 function(tailfin_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;ALONE" "SOURCES;LIBRARIES;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;ALONE" "SOURCES;LIBRARIES;DEPENDS;PROPERTIES")
   add_executable(${name} ${arg_SOURCES})
   tailfin_test_code(${name})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -45,11 +46,22 @@ function(tailfin_test name)
     add_dependencies(core_tests ${name})
   endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    TEST_FILTER "*-${arg_ALONE}" PROPERTIES TIMEOUT 300 LABELS "${arg_LABEL}")
+    TEST_FILTER "*-${arg_ALONE}" PROPERTIES TIMEOUT 300 ${arg_PROPERTIES} LABELS "${arg_LABEL}")
   if(arg_ALONE)
     gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-      TEST_FILTER "${arg_ALONE}" PROPERTIES TIMEOUT 300 RUN_SERIAL ON LABELS "${arg_LABEL}")
+      TEST_FILTER "${arg_ALONE}" PROPERTIES TIMEOUT 300 RUN_SERIAL ON ${arg_PROPERTIES}
+      LABELS "${arg_LABEL}")
   endif()
+endfunction()
+
+# tailfin_full_size(PROGRAM TEST VARIABLE=VALUE)
+# The test once more as Full.TEST, with a variable that it gives to `Scale`. Only
+# `tools/test.sh --full` runs these.
+function(tailfin_full_size program test size)
+  add_test(NAME Full.${test} CONFIGURATIONS full COMMAND ${program} --gtest_filter=${test})
+  set_tests_properties(Full.${test} PROPERTIES ENVIRONMENT ${size} LABELS full TIMEOUT 3600
+    RUN_SERIAL ON SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]"
+    FAIL_REGULAR_EXPRESSION "Running 0 tests")
 endfunction()
 
 tailfin_add_folders(programs programs/* unit/* scenario/* bench fuzz soak)

@@ -5,7 +5,7 @@ set -euo pipefail
 usage() {
   cat <<'TEXT'
 Usage: sudo tools/check-clean-root.sh [--roots FOLDER] [--build FOLDER] [STEP...]
-  deb       lint, install, record under systemd, upgrade under running agents, purge
+  deb       lint, install, record under systemd, purge, upgrade from the last release
   tarball   unpack with no package installed, and record
   readme    clone the last commit, then run tools/demo.sh and tools/test.sh
 All three run by default. The first two pack the finished build in --build (build/release).
@@ -49,6 +49,10 @@ pack() {
 check_deb() {
   pack DEB
   lintian --fail-on error,warning --allow-root "$root"/check/*.deb
+  # Its own version may be this build's too, which would be no upgrade to apt.
+  "$project/tools/build-released.sh"
+  cpack --config "$project/build/released/build/CPackConfig.cmake" -G DEB -B "$root/check/released" \
+    -D CPACK_DEBIAN_PACKAGE_VERSION=0~released
   contain --setenv=DEBIAN_FRONTEND=noninteractive sh -ec 'apt-get update -qq
     apt-get install -y -qq --no-install-recommends systemd >/dev/null'
   # systemd runs the script as a service, and then powers off.

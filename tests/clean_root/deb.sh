@@ -41,7 +41,7 @@ systemctl reload tailfind
 wait_until test -s /var/lib/tailfin.prom
 [[ $(service_pid) == "$old_daemon" ]]
 
-say "An upgrade replaces the daemon, and keeps the settings and the recording"
+say "A package with the same layout of memory replaces the daemon, and the agent records on"
 dpkg-deb --raw-extract /check/*.deb /tmp/newer
 sed -i 's/^Version: .*/&+1/' /tmp/newer/DEBIAN/control
 dpkg-deb -Znone --build /tmp/newer /tmp/newer.deb
@@ -67,5 +67,24 @@ apt-get purge -y -qq tailfin >/dev/null
 left=$(find /etc /run /usr /var/lib -name '*tailfin*' -not -path '/run/systemd/*')
 echo "$left"
 [[ -z $left ]]
+
+say "An upgrade from the last release keeps the settings and the recordings"
+install /check/released/*.deb
+echo 'metrics = "/var/lib/tailfin.prom"' >>/etc/tailfin/daemon.toml
+record java java -cp /opt Spin
+wait_until has_samples "$pid" Spin.spin
+old_daemon=$(service_pid)
+before=$(date -u +%FT%T.%NZ)
+install -o Dpkg::Options::=--force-confold /check/*.deb
+[[ $(service_pid) != "$old_daemon" ]]
+uses_service
+grep -q '^metrics' /etc/tailfin/daemon.toml
+has_samples "$pid" Spin.spin --to "$before"
+is_outdated() { [[ $(tailfin daemon status --json) == *"\"outdated\":[$1]"* ]]; }
+wait_until is_outdated "$pid"
+kill "$pid"
+record java java -cp /opt Spin
+wait_until has_samples "$pid" Spin.spin
+kill_and_report "$pid" Spin.spin
 
 touch /check/passed

@@ -1,4 +1,4 @@
-// An upgrade under running agents, no memory for the buffer (situation D3), and clocks that
+// A new daemon under running agents, no memory for the buffer (situation D3), and clocks that
 // misbehave (D4).
 #include <fmt/core.h>
 #include <sys/mount.h>
@@ -48,7 +48,7 @@ class Machine : public Recorder {
   std::string pretended_;
 };
 
-TEST_F(Machine, ADaemonIsUpgradedUnderAnAgentThatKeepsWriting) {
+TEST_F(Machine, ADaemonOfTheSameLayoutIsReplacedUnderAnAgentThatKeepsWriting) {
   const auto install = [&] {
     fs::copy_file(BuildPath("bin/tailfind"), Path("tailfind.new"));
     fs::rename(Path("tailfind.new"), Path("tailfind"));
