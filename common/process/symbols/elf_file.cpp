@@ -19,24 +19,25 @@ bool IsTableAddress(int64_t dynamic_tag) {
   return std::ranges::count(kTags, dynamic_tag) != 0;
 }
 
-ElfFile::ElfFile(Descriptor descriptor)
-    : file_(std::move(descriptor), "a module"), may_hang_(MayHang(file_.fd())) {}
-
-ElfFile::~ElfFile() {
-  elf_.reset();
-  if (may_hang_) CloseInBackground(std::move(file_));
-}
-
 std::unique_ptr<ElfFile> ElfFile::Open(Descriptor descriptor) {
   std::unique_ptr<ElfFile> file = OpenAnyClass(std::move(descriptor));
   return file && !file->is_32_bit() ? std::move(file) : nullptr;
 }
 
 std::unique_ptr<ElfFile> ElfFile::OpenAnyClass(Descriptor descriptor) {
+  if (!descriptor) return nullptr;
+  const auto close = [may_hang = MayHang(descriptor.get())](File* file) {
+    if (may_hang) CloseInBackground(std::move(*file));
+    delete file;
+  };
+  return ReadHeaders(std::shared_ptr<File>(new File(std::move(descriptor), "a module"), close));
+}
+
+std::unique_ptr<ElfFile> ElfFile::ReadHeaders(std::shared_ptr<const File> shared) {
   static const bool is_ready = elf_version(EV_CURRENT) != EV_NONE;
-  if (!is_ready || !descriptor) return nullptr;
-  std::unique_ptr<ElfFile> file(new ElfFile(std::move(descriptor)));
-  file->elf_.reset(elf_begin(file->file_.fd(), ELF_C_READ, nullptr));
+  if (!is_ready) return nullptr;
+  std::unique_ptr<ElfFile> file(new ElfFile(std::move(shared)));
+  file->elf_.reset(elf_begin(file->fd(), ELF_C_READ, nullptr));
   if (gelf_getclass(file->elf()) == ELFCLASSNONE) return nullptr;
   if (gelf_getehdr(file->elf(), &file->header_) == nullptr) return nullptr;
   GElf_Phdr segment;
@@ -50,9 +51,7 @@ std::unique_ptr<ElfFile> ElfFile::Open(const std::string& path) {
   return Open(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
 }
 
-std::unique_ptr<ElfFile> ElfFile::Reopen() const {
-  return OpenAnyClass(Descriptor(fcntl(file_.fd(), F_DUPFD_CLOEXEC, 0)));
-}
+std::unique_ptr<ElfFile> ElfFile::Reopen() const { return ReadHeaders(file_); }
 
 std::string ElfFile::BuildId() const {
   const void* bytes = nullptr;
@@ -87,9 +86,9 @@ std::optional<GElf_Shdr> ElfFile::FindSection(std::string_view name) const {
 
 std::string ElfFile::Read(uint64_t offset, uint64_t size) const {
   try {
-    const uint64_t end = file_.Size();
+    const uint64_t end = file_->Size();
     size = std::min(size, end - std::min(offset, end));
-    return size <= kMaxLoadedBytes ? file_.Read(offset, size) : std::string();
+    return size <= kMaxLoadedBytes ? file_->Read(offset, size) : std::string();
   } catch (const SystemError&) {
     return {};
   }

@@ -25,11 +25,10 @@ class ElfFile {
   static std::unique_ptr<ElfFile> OpenAnyClass(Descriptor descriptor);
   // Not for a path that a process has chosen; see TargetFiles.
   static std::unique_ptr<ElfFile> Open(const std::string& path);
-  // A second reader of the same file, for another thread.
+  // A second reader of the same file, for another thread. The two share one descriptor.
   std::unique_ptr<ElfFile> Reopen() const;
-  ~ElfFile();  // It never waits for the file.
 
-  int fd() const { return file_.fd(); }
+  int fd() const { return file_->fd(); }
   Elf* elf() const { return elf_.get(); }
   const GElf_Ehdr& header() const { return header_; }
   bool is_32_bit() const { return header_.e_ident[EI_CLASS] == ELFCLASS32; }
@@ -57,11 +56,11 @@ class ElfFile {
     void operator()(Elf* elf) const { elf_end(elf); }
   };
 
-  explicit ElfFile(Descriptor descriptor);
+  explicit ElfFile(std::shared_ptr<const File> file) : file_(std::move(file)) {}
+  static std::unique_ptr<ElfFile> ReadHeaders(std::shared_ptr<const File> shared);
   std::string WidenSymbols(std::string entries) const;
 
-  File file_;
-  bool may_hang_;
+  std::shared_ptr<const File> file_;  // Closing it never waits for the file.
   std::unique_ptr<Elf, Closer> elf_;
   GElf_Ehdr header_{};
   std::vector<GElf_Phdr> segments_;

@@ -132,15 +132,11 @@ void ForkUnderLoaderLock() {
       nullptr);
 }
 
-// The least CPU time that a fork takes the parent.
-int64_t TimeForks(int count) {
-  int64_t least = INT64_MAX;
-  for (; count > 0; --count) {
-    const int64_t start = Nanos(kOwnTime);
-    InChild("child", [] {});
-    least = std::min(least, Nanos(kOwnTime) - start);
-  }
-  return least;
+// The CPU time that a fork takes the parent.
+int64_t TimeFork() {
+  const int64_t start = Nanos(kOwnTime);
+  InChild("child", [] {});
+  return Nanos(kOwnTime) - start;
 }
 
 void DenyCall(uint32_t number) {
@@ -198,7 +194,7 @@ std::string Obey(const std::string& command) {
   if (word == "pid") return std::to_string(getpid());
   if (word == "cpu") return std::to_string(Nanos(CLOCK_PROCESS_CPUTIME_ID));
   if (word == "wait") return std::to_string(WaitInTurns(number));
-  if (word == "forks") return std::to_string(TimeForks(number));
+  if (word == "fork") return std::to_string(TimeFork());
   if (word == "signals") return std::to_string(own_signals);
   if (word == "timers")
     return std::to_string(std::max<ssize_t>(

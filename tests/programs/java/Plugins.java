@@ -31,6 +31,15 @@ final class Plugins {
     return loaders.size();
   }
 
+  /** The same without end. It prints the number of each plug-in that has run. */
+  static int churnForever() throws Exception {
+    for (int number = 1; ; number++) {
+      runOne(String.format("Plugin%04d", number));
+      System.out.println(number);
+      if (number % 4 == 0) System.gc();
+    }
+  }
+
   private static WeakReference<Loader> runOne(String name) throws Exception {
     Loader loader = new Loader();
     Class<?> plugin = loader.define(renamed(name));

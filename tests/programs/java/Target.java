@@ -13,6 +13,7 @@ import java.util.concurrent.Semaphore;
  * descend DEPTH   the same, with a stack of that depth, on a thread named after it
  * elder MS        spins on a thread that has been there from the start
  * plugins COUNT   see Plugins.churn
+ * churn 0         see Plugins.churnForever
  * rounds 0        how often the Retransformer has been round
  * </pre>
  */
@@ -46,6 +47,8 @@ public final class Target {
         return Workloads.stopAfter(elder, number);
       case "plugins":
         return Plugins.churn(number);
+      case "churn":
+        return Plugins.churnForever();
       case "rounds":
         return Retransformer.rounds;
       default:

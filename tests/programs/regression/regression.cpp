@@ -1,38 +1,32 @@
 // Usage: regression ROUNDS PERCENT
-// Takes turns between two functions; `Parser::Parse` does PERCENT of its usual work.
+// Takes turns between two functions; `Parser::Parse` takes PERCENT of its usual CPU time. They go
+// by the kernel's count of that time, so a test knows the truth however the machine's speed varies.
 #include <cstdint>
-#include <cstdio>
 #include <string>
+
+#include "tests/programs/cpu_time.hpp"
 
 namespace {
 
-constexpr int64_t kStepsPerRound = 100'000;
-
-[[gnu::always_inline]] inline uint64_t Stir(uint64_t state, int64_t steps) {
-  while (steps-- > 0) state = (state ^ state >> 29) * 0xbf58476d1ce4e5b9 + 1;
-  return state;
-}
+constexpr int64_t kNanosPerRound = 30'000'000;
 
 }  // namespace
 
 struct Parser {
-  [[gnu::noinline]] static uint64_t Parse(uint64_t state, int64_t percent) {
-    return Stir(state, kStepsPerRound * percent / 100);
+  [[gnu::noipa]] static void Parse(int64_t percent) {
+    programs::SpinFor(kNanosPerRound * percent / 100);
   }
 };
 
 struct Printer {
-  [[gnu::noinline]] static uint64_t Print(uint64_t state) {
-    return Stir(state, kStepsPerRound / 2);
-  }
+  [[gnu::noipa]] static void Print() { programs::SpinFor(kNanosPerRound / 3); }
 };
 
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
   const int64_t percent = std::stoll(argv[2]);
-  uint64_t state = 1;
   for (int rounds = std::stoi(argv[1]); rounds > 0; --rounds) {
-    state = Printer::Print(Parser::Parse(state, percent));
+    Parser::Parse(percent);
+    Printer::Print();
   }
-  std::puts(std::to_string(state).c_str());
 }

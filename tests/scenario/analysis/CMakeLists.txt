@@ -7,3 +7,4 @@ tailfin_test(analysis_scenarios
   LIBRARIES tailfin_analysis_support
   DEPENDS tailfin tailfind tailfin_agent emitter regression
   ALONE Live.TheGate*)
+tailfin_full_size(analysis_scenarios Live.TheGateTellsARegressionFromNoise TAILFIN_TEST_COMPARISONS=50)

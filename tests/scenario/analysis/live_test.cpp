@@ -1,5 +1,4 @@
 // The gate and `watch`, on real programs.
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <csignal>
@@ -15,8 +14,8 @@ using ::testing::HasSubstr;
 class Live : public ::testing::Test, public Sandbox {
  protected:
   std::string Record(const std::string& name, int percent) {
-    MustRun({"run", "--cpu", "1ms", "-o", Path(name), "--", BuildPath("programs/regression"),
-             "3000", std::to_string(percent)});
+    MustRun({"run", "--cpu", "1ms", "-o", Path(name), "--", BuildPath("programs/regression"), "20",
+             std::to_string(percent)});
     return Path(name);
   }
 
@@ -26,29 +25,19 @@ class Live : public ::testing::Test, public Sandbox {
   }
 };
 
-// Two comparisons in 50 may go wrong each way, and one in a shorter series.
 TEST_F(Live, TheGateTellsARegressionFromNoise) {
-  const int comparisons = Scale("TAILFIN_TEST_COMPARISONS", 3);
-  int false_alarms = 0;
-  int caught = 0;
-  for (int round = 0; round < comparisons; ++round) {
+  for (int round = Scale("TAILFIN_TEST_COMPARISONS", 3); round > 0; --round) {
     const std::string base = Record("base.tfin", 100);
     const auto compare = [&](int percent) {
-      Outcome outcome = Tailfin({"diff", base, Record("new.tfin", percent), "--fail-if",
-                                 "cpu(Parser::Parse) > +10%", "--markdown", Path("summary.md")});
-      fmt::print("{}%: {}\n", percent, outcome.out.substr(0, outcome.out.find('\n')));
-      EXPECT_LE(outcome.status, 1) << outcome;
-      return outcome.status;
+      return Tailfin({"diff", base, Record("new.tfin", percent), "--fail-if",
+                      "cpu(Parser::Parse) > +10%", "--markdown", Path("summary.md")});
     };
-    false_alarms += compare(100);
-    if (compare(130) == 0) continue;
-    ++caught;
+    const Outcome same = compare(100);
+    EXPECT_EQ(same.status, 0) << "a false alarm: " << same;
+    const Outcome slower = compare(130);
+    EXPECT_EQ(slower.status, 1) << "a miss: " << slower;
     EXPECT_THAT(*ReadWholeFile(Path("summary.md")), HasSubstr("| `Parser::Parse"));
   }
-  fmt::print("of {}: {} false alarms, {} caught\n", comparisons, false_alarms, caught);
-  const int allowed = std::max(comparisons / 25, 1);
-  EXPECT_LE(false_alarms, allowed);
-  EXPECT_GE(caught, comparisons - allowed);
 }
 
 TEST_F(Live, WatchShowsEachEventOnceAcrossRotations) {

@@ -149,11 +149,18 @@ TEST_F(Survival, ADefinitionThatOnlyAnEarlierDaemonDrainedStillNamesEvents) {
 TEST_F(Survival, KeptPlusDroppedIsEmittedWhateverHappensToTheDaemon) {
   StartDaemon();
   const auto emitter = StartEmitter("--buffer 256k");
-  uint64_t committed = 0;
-  const auto emit = [&] { committed += std::stoull(emitter->Ask("ticks 50000")); };
+  uint64_t emitted = 0, committed = 0;
+  const auto emit = [&] {
+    emitted += 50000;
+    committed += std::stoull(emitter->Ask("ticks 50000"));
+  };
   daemon_->Stop();
   emit();
   EXPECT_LT(committed, 50000);
+  for (int second = Scale("TAILFIN_TEST_STOPPED_SECONDS", 0); second > 0; --second) {
+    sleep(1);  // The length of the stop is what the full size tests.
+    emit();
+  }
   daemon_->Signal(SIGCONT);
   DumpToFile({emitter->pid_text()});
   emit();
@@ -163,7 +170,7 @@ TEST_F(Survival, KeptPlusDroppedIsEmittedWhateverHappensToTheDaemon) {
   emit();
   const Numbers numbers = DumpNumbers({emitter->pid_text()});
   EXPECT_EQ(numbers.count, committed);
-  EXPECT_EQ(numbers.count + numbers.dropped, 200000);
+  EXPECT_EQ(numbers.count + numbers.dropped, emitted);
   EXPECT_THAT(numbers.loss_causes, HasSubstr("buffer full"));
 }
 

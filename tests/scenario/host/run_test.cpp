@@ -1,6 +1,8 @@
+#include <fmt/core.h>
+
 #include <csignal>
 #include <filesystem>
-#include <limits>
+#include <numeric>
 #include <set>
 
 #include "common/process/procfs.hpp"
@@ -151,20 +153,32 @@ TEST_F(Running, NoTimerOrSignalOutlivesExec) {
   EXPECT_THAT(outcome.out, ::testing::EndsWith("ok\n0\n0\n"));
 }
 
-// A ratio of CPU times. Now and then all forks of one process take thrice as long on a busy
-// machine, so the best of several counts, and each plain process lies between two recorded ones.
+// The CPU time of a fork drifts by a factor of three with the load on the machine's memory. So a
+// plain and a recorded process take turns, fork by fork, and every fork counts.
 TEST_F(Running, ALargeProcessForksAsFastAsEver) {
-  const Words command{host_,
-                      "touch:" + std::to_string(Scale("TAILFIN_TEST_FORK_MEGABYTES", 200) * 256),
-                      "forks:50"};
-  const auto time_recorded = [&] { return LastNumber(Record({}, command).outcome.out); };
-  double recorded = time_recorded();
-  double plain = std::numeric_limits<double>::max();
-  for (int round = 0; round < 3; ++round) {
-    plain = std::min(plain, LastNumber(RunCommand(command).out));
-    recorded = std::min(recorded, time_recorded());
+  const std::string touch =
+      "touch:" + std::to_string(Scale("TAILFIN_TEST_FORK_MEGABYTES", 200) * 256);
+  Child plain({host_});
+  plain.Ask(touch);
+  for (const Words& settings : {Words{}, kAgentSamples}) {
+    Child recorded(RunWords(settings, {host_}), sandbox_.Environment());
+    recorded.Ask(touch);
+    std::vector<double> usual, now;
+    for (int fork = 0; fork < 50; ++fork) {
+      usual.push_back(std::stod(plain.Ask("fork")) / 1e6);
+      now.push_back(std::stod(recorded.Ask("fork")) / 1e6);
+    }
+    EXPECT_EQ(recorded.Finish().status, 0);
+    EXPECT_GT(CpuMillis(Recording::Load(file_)), 0);
+
+    const auto mean = [](const auto& times) {
+      return std::reduce(times.begin(), times.end()) / 50;
+    };
+    fmt::print("a fork takes {:.1f} ms plain and {:.1f} recorded; the slowest {:.1f} and {:.1f}\n",
+               mean(usual), mean(now), std::ranges::max(usual), std::ranges::max(now));
+    EXPECT_LT(mean(now), 1.5 * mean(usual));
+    EXPECT_LT(std::ranges::max(now), 3 * std::ranges::max(usual));
   }
-  EXPECT_LT(recorded, 2 * plain);
 }
 
 TEST_F(Running, TheHostMayCloseEverythingAndLeaveItsMainThread) {

@@ -1,4 +1,6 @@
 // Names stay true while classes and JVMs come and go.
+#include <fmt/core.h>
+
 #include <random>
 #include <set>
 #include <thread>
@@ -8,7 +10,8 @@
 namespace tailfin::testing {
 namespace {
 
-// Each plug-in runs on a thread of its own name, which shows a name that has gone stale.
+// Each plug-in runs on a thread of its own name, which shows a name that has gone stale. Each
+// runs for three intervals of sampling, so all of the first `plugins` must be there.
 void ExpectTruePluginNames(const Recording& recording, int plugins) {
   std::set<std::string> named;
   for (const Event& sample : SamplesOf(recording, "Plugin")) {
@@ -18,7 +21,9 @@ void ExpectTruePluginNames(const Recording& recording, int plugins) {
       named.insert(sample.thread);
     }
   }
-  EXPECT_GE(named.size(), plugins / 2);
+  for (int number = 1; number <= plugins; ++number) {
+    EXPECT_THAT(named, ::testing::Contains(fmt::format("Plugin{:04}", number)));
+  }
 }
 
 class JvmCollector : public JvmTest, public ::testing::WithParamInterface<std::string> {};
@@ -67,12 +72,16 @@ TEST_F(JvmLifetime, AKilledJvmLeavesItsLastSamplesWithNames) {
   std::mt19937 random(1);
   for (int round = 0; round < Scale("TAILFIN_TEST_JVM_KILLS", 3); ++round) {
     StartAndAttach().Ask("sort 60");
-    jvm_->WriteLine("plugins 1000");
-    std::this_thread::sleep_for(std::chrono::milliseconds(random() % 200));
+    jvm_->WriteLine("churn 0");
+    const int finished = static_cast<int>(4 + random() % 12);
+    while (std::stoi(jvm_->ReadLine()) < finished) {
+    }
+    // This picks the moment of the kill, somewhere in the next plug-in or a collection.
+    std::this_thread::sleep_for(std::chrono::milliseconds(random() % 15));
     jvm_->Kill();
     const Recording recording = Dump();
     EXPECT_GT(ShareWithFrame(SamplesOf(recording, "sort"), "programs.Workloads.sort"), 0.5);
-    ExpectTruePluginNames(recording, 0);
+    ExpectTruePluginNames(recording, finished);
   }
 }
 
