@@ -4,9 +4,10 @@ set -euo pipefail
 
 usage() {
   cat <<'TEXT'
-Usage: tools/test.sh [--jdk FOLDER | --sanitizer asan|tsan] [CTEST OPTIONS]
+Usage: tools/test.sh [--jdk FOLDER | --sanitizer asan|tsan | --full] [CTEST OPTIONS]
   --jdk FOLDER   run only the JVM scenarios, on the JDK in this folder
   --sanitizer    run the core's tests under ASan and UBSan, or under TSan
+  --full         run only the full sizes of the long tests, which are otherwise left out
 TEXT
 }
 
@@ -25,11 +26,19 @@ case ${1:-} in
     preset=$2 target=core_tests selection=(-L core)
     shift 2
     ;;
+  --full)
+    selection=(-C full -L full)
+    shift
+    ;;
 esac
 
 cd "$(dirname "$0")/.."
 tools/install-packages.sh test
 cmake --preset "$preset" --log-level=WARNING >/dev/null
 cmake --build --preset "$preset" --target "$target" --parallel "$(nproc)"
+results=$PWD/build/$preset/results.xml
+rm -f "$results"
 ctest --test-dir "build/$preset" --output-on-failure --no-tests=error --parallel "$(nproc)" \
-  "${selection[@]}" "$@"
+  --output-junit "$results" --test-output-size-passed 65536 "${selection[@]}" "$@"
+# With an option such as -N, no test has run.
+[[ ! -e $results ]] || tools/check-skips.sh "build/$preset" "$results"

@@ -136,10 +136,13 @@ TEST_F(Jdk, AgreesOnAFreshRecording) {
 
 // The folder holds recordings of other producers, and a counts.tsv of file, event type and count.
 TEST_F(Jdk, AgreesOnPublicRecordings) {
-  const char* const folder = getenv("TAILFIN_TEST_RECORDINGS");
-  if (folder == nullptr) GTEST_SKIP() << "TAILFIN_TEST_RECORDINGS names no folder of .jfr files";
+  const char* const chosen = getenv("TAILFIN_TEST_RECORDINGS");
+  const std::string folder = chosen != nullptr ? chosen : SourcePath("../shared/recordings");
+  if (!std::filesystem::is_directory(folder)) {
+    GTEST_SKIP() << "there is no folder of public recordings at " << folder;
+  }
   std::map<std::string, json::object> counts;
-  for (const std::string& line : Lines(Content(folder + std::string("/counts.tsv")))) {
+  for (const std::string& line : Lines(Content(folder + "/counts.tsv"))) {
     std::string file, type;
     int64_t count = 0;
     // `jfr summary` also counts the records that hold constants and types.
