@@ -1,6 +1,6 @@
 // A jump from a function to its stub, which can be put in and taken out while threads run.
 //
-//   function:  push %rbx           stub:  take the pushes back
+//   function:  push %rbx           stub:  undo the first instructions
 //              jmp landing ──► landing ──►  push %rbp; push context; jmp hook
 //              ...  ◄───────────────────  resumption: push %rbx, and the replaced instruction
 //

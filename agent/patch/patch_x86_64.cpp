@@ -6,15 +6,14 @@
 namespace tailfin::agent {
 namespace {
 
-using namespace std::string_view_literals;
-
 constexpr size_t kWordSize = sizeof(uint64_t);
 constexpr size_t kJumpSize = 5;
 constexpr char kJump = '\xe9';
 // It does nothing, but moves the distance on to other bytes, which lead to another place.
 constexpr char kIdlePrefix = '\x2e';
 constexpr size_t kMaxPrefixes = 4;
-// The hook's address and the context, then the code up to the resumption.
+// A stub has the hook's address and the context, the place's restoration, the code that enters the
+// hook, and the place's resumption.
 constexpr size_t kStubDataSize = 16;
 constexpr size_t kStubEntrySize = 18;
 
@@ -32,22 +31,30 @@ bool IsWellFormed(const wire::PatchPlace& place, size_t head_size) {
          });
 }
 
+size_t ResumptionOffset(const wire::PatchPlace& place) {
+  return kStubDataSize + place.restoration.size() + kStubEntrySize;
+}
+
 // Empty if what the function refers to is out of reach.
 std::string AssembleStub(const wire::PatchPlace& place, uint64_t function, uint64_t stub,
                          void (*hook)(), const void* context) {
   std::string resumption = place.resumption;
-  const auto moved = static_cast<int64_t>(stub + kStubDataSize + kStubEntrySize - function);
+  const auto moved = static_cast<int64_t>(stub + ResumptionOffset(place) - function);
   for (const uint32_t offset : place.distances) {
     int32_t distance = 0;
     memcpy(&distance, &resumption[offset], sizeof distance);
     if (!Fits32(distance - moved)) return "";
     resumption.replace(offset, sizeof distance, BytesOf<int32_t>(distance - moved));
   }
-  std::string code = BytesOf(hook) + BytesOf(context);
+  std::string code = BytesOf(hook) + BytesOf(context) + place.restoration;
+  const auto append_with_distance = [&](std::string_view opcode, size_t target) {
+    code += opcode;
+    code += BytesOf<int32_t>(target - (code.size() + sizeof(int32_t)));
+  };
   code.append("\x48\x8d\x64\x24").push_back(static_cast<char>(place.pushed));  // lea n(%rsp), %rsp
   code.append("\x55");                                                         // push %rbp
-  code.append("\xff\x35\xec\xff\xff\xff"sv);                                   // push context(%rip)
-  code.append("\xff\x25\xde\xff\xff\xff"sv);                                   // jmp *hook(%rip)
+  append_with_distance("\xff\x35", sizeof hook);                               // push context(%rip)
+  append_with_distance("\xff\x25", 0);                                         // jmp *hook(%rip)
   return code + resumption;
 }
 
@@ -88,9 +95,9 @@ std::optional<Patch> Patch::Prepare(const wire::FunctionPlan& function, uint64_t
   size_t size = 0;
   for (const wire::PatchPlace& place : function.places) {
     if (!IsWellFormed(place, function.head.size())) return std::nullopt;
-    size = std::max(size, place.resumption.size());
+    size = std::max(size, ResumptionOffset(place) + place.resumption.size());
   }
-  const uint64_t stub = space.TakeNear(address, kStubDataSize + kStubEntrySize + size);
+  const uint64_t stub = space.TakeNear(address, size);
   if (stub == 0) return std::nullopt;
 
   for (const CodeSpace::Heap heap : CodeSpace::kHeapChoices) {
@@ -104,7 +111,7 @@ std::optional<Patch> Patch::Prepare(const wire::FunctionPlan& function, uint64_t
       if (patch.jump_.empty()) continue;
       if (!CodeSpace::Write(stub, code)) return std::nullopt;
       patch.function_ = address;
-      patch.resumption_ = stub + kStubDataSize + kStubEntrySize;
+      patch.resumption_ = stub + ResumptionOffset(place);
       patch.offset_ = place.offset;
       patch.head_ = function.head;
       return patch;

@@ -74,7 +74,8 @@ struct PlanRequest {
   void Fields(auto& visit) { visit(patterns, wants_signatures, is_jvm, has_all_modules, modules); }
 };
 
-// An instruction that a jump may replace. Those before it only grow the stack.
+// An instruction that a jump may replace. Those before it only grow the stack, or copy into
+// registers that they have saved there.
 struct PatchPlace {
   uint32_t offset = 0;     // From the start of the function.
   uint32_t free_size = 0;  // How many bytes may change.
@@ -83,8 +84,9 @@ struct PatchPlace {
   // assembled as if it lay at the start of the function.
   std::string resumption;
   std::vector<uint32_t> distances;  // The offsets of the 32-bit distances in `resumption`.
+  std::string restoration;          // Code that loads those registers from the stack again.
 
-  void Fields(auto& visit) { visit(offset, free_size, pushed, resumption, distances); }
+  void Fields(auto& visit) { visit(offset, free_size, pushed, resumption, distances, restoration); }
 };
 
 enum class ProbeRole : uint32_t {

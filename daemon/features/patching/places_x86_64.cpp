@@ -1,6 +1,7 @@
 #include <Zydis/Zydis.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "daemon/features/patching/places.hpp"
@@ -10,7 +11,7 @@ namespace {
 
 constexpr size_t kJumpSize = 5;
 constexpr size_t kMaxHeadSize = 40;
-constexpr size_t kMaxPlaces = 8;
+constexpr size_t kMaxPlaces = 12;
 
 struct Instruction : ZydisDecodedInstruction {
   uint64_t address = 0;
@@ -30,6 +31,14 @@ struct Instruction : ZydisDecodedInstruction {
   bool BuildsFrame() const {
     return PushesRegister() || bytes.starts_with("\x48\x83\xec") ||
            bytes.starts_with("\x48\x81\xec") || bytes == "\x48\x89\xe5";
+  }
+
+  int PushedRegister() const { return (opcode & 7) | raw.rex.B << 3; }
+  // The register that it sets, if it is a `mov` from another register.
+  std::optional<int> CopyTarget() const {
+    const bool is_copy = mnemonic == ZYDIS_MNEMONIC_MOV && opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
+                         opcode == 0x89 && raw.modrm.mod == 3;
+    return is_copy ? std::optional<int>(raw.modrm.rm | raw.rex.B << 3) : std::nullopt;
   }
 
   // By how much it lowers the stack pointer; nothing if it does more than that.
@@ -99,6 +108,43 @@ size_t PaddingSize(std::string_view gap) {
     size += instruction->length;
   }
 }
+
+// What the first instructions of a function have done, for as long as a stub can undo it and so see
+// the call as it began.
+class Prologue {
+ public:
+  // False if the instruction cannot be undone.
+  bool Add(const Instruction& instruction) {
+    if (const std::optional<int> target = instruction.CopyTarget()) {
+      changed_.insert(*target);
+      return *target != kStackPointer && saved_at_.contains(*target);
+    }
+    const std::optional<uint32_t> growth = instruction.StackGrowth();
+    if (!growth || pushed_ + *growth > INT8_MAX) return false;
+    pushed_ += *growth;
+    if (instruction.PushesRegister()) saved_at_.emplace(instruction.PushedRegister(), pushed_);
+    return true;
+  }
+
+  uint32_t pushed() const { return pushed_; }
+
+  // A `mov n(%rsp), %register` for each register that has changed.
+  std::string Restoration() const {
+    std::string code;
+    for (const int number : changed_) {
+      code += {number < 8 ? '\x48' : '\x4c', '\x8b', static_cast<char>(0x44 | (number & 7) << 3),
+               '\x24', static_cast<char>(pushed_ - saved_at_.at(number))};
+    }
+    return code;
+  }
+
+ private:
+  static constexpr int kStackPointer = 4;
+
+  uint32_t pushed_ = 0;
+  std::map<int, uint32_t> saved_at_;  // By register: `pushed_` just after its first push.
+  std::set<int> changed_;
+};
 
 // Writes PatchPlace::resumption.
 class Assembler {
@@ -184,8 +230,8 @@ Placement FindPlaces(const FunctionCode& code) {
   placement.head.resize(std::min(placement.head.size(), kMaxHeadSize));
   placement.exits = flow->exits;
 
-  // Growing the stack changes no register, so a stub can undo it and see the call as it began.
-  for (uint32_t offset = 0, pushed = 0; offset < code.body.size();) {
+  Prologue prologue;
+  for (uint32_t offset = 0; offset < code.body.size();) {
     const auto instruction = Decode(code.address + offset, code.body.substr(offset));
     if (!instruction || offset + kJumpSize > placement.head.size()) break;
     if (!flow->targets.empty() && *flow->targets.begin() < instruction->end()) {
@@ -194,7 +240,8 @@ Placement FindPlaces(const FunctionCode& code) {
     }
     if (offset != 0 && flow->has_unseen_jumps && !instruction->BuildsFrame()) break;
 
-    wire::PatchPlace place{offset, instruction->length, pushed, {}, {}};
+    wire::PatchPlace place{offset, instruction->length,   prologue.pushed(), {},
+                           {},     prologue.Restoration()};
     const bool is_last = offset + instruction->length == code.body.size();
     if (is_last &&
         (instruction->Is(ZYDIS_CATEGORY_RET) || instruction->Is(ZYDIS_CATEGORY_UNCOND_BR))) {
@@ -208,10 +255,8 @@ Placement FindPlaces(const FunctionCode& code) {
     }
     placement.places.push_back(std::move(place));
 
-    const std::optional<uint32_t> growth = instruction->StackGrowth();
-    if (placement.places.size() == kMaxPlaces || !growth || pushed + *growth > INT8_MAX) break;
+    if (placement.places.size() == kMaxPlaces || !prologue.Add(*instruction)) break;
     offset += instruction->length;
-    pushed += *growth;
   }
   if (!placement.places.empty()) placement.refusal.clear();
   // The more bytes are free, the more functions can share the page on which their jumps land.

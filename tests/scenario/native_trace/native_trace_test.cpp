@@ -259,7 +259,7 @@ TEST(NativeTraceAtAFixedAddress, WorksWhereverTheHeapBeginsAndTheHeapStillGrows)
 
     SCOPED_TRACE(maps);
     const Outcome attach =
-        sandbox.Tailfin({"attach", subject.pid_text(), "--trace", "ping,pong,describe"});
+        sandbox.Tailfin({"attach", subject.pid_text(), "--trace", "outer,ping,pong,describe"});
     EXPECT_THAT(attach.err, Not(HasSubstr("not traced")));
     // That takes the heap past every landing.
     EXPECT_EQ(subject.Ask("allocate 4096"), "4096");
@@ -267,7 +267,7 @@ TEST(NativeTraceAtAFixedAddress, WorksWhereverTheHeapBeginsAndTheHeapStillGrows)
     subject.Ask("ping 3");
     subject.Ask("describe 1");
     EXPECT_EQ(CountCalls(Dump(sandbox, subject)),
-              (Counts{{"ping", 2}, {"pong", 2}, {"describe", 1}}));
+              (Counts{{"outer", 5}, {"ping", 2}, {"pong", 2}, {"describe", 1}}));
   }
   EXPECT_THAT(traced, Not(IsEmpty()));
 }

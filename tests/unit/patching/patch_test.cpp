@@ -32,6 +32,9 @@ asm(R"(
   shape one_byte; push %rbp; mov %rsp, %rbp; lea 1(%rdi), %rax; pop %rbp; ret; finish one_byte
   shape pushes; push %r15; push %r14; push %rbx; mov %rdi, %rbx; lea 1(%rbx), %rax
     pop %rbx; pop %r14; pop %r15; ret; finish pushes
+  shape copies; push %r12; mov %rdi, %r12; push %rdi; push %rbx; mov %esi, %ebx; mov %rsp, %rdi
+    sub $8, %rsp; mov $1, %eax; add %r12, %rax; add $8, %rsp; pop %rbx; pop %rdi; pop %r12; ret
+    finish copies
   shape grows; sub $8, %rsp; lea 1(%rdi), %rax; add $8, %rsp; ret; finish grows
   shape marked; endbr64; lea 1(%rdi), %rax; ret; finish marked
   shape wide; mov $1, %eax; add %rdi, %rax; ret; finish wide
@@ -54,6 +57,7 @@ asm(R"(
 #define SHAPES(X)  \
   X(one_byte)      \
   X(pushes)        \
+  X(copies)        \
   X(grows)         \
   X(marked)        \
   X(wide)          \
@@ -87,7 +91,7 @@ struct Shape {
   const char* end;
 
   uint64_t address() const { return reinterpret_cast<uint64_t>(begin); }
-  std::string bytes() const { return {begin, 24}; }
+  std::string bytes() const { return {begin, 40}; }
   uint64_t Call(uint64_t number) const { return CallAt(address(), number); }
   patching::Placement Place() const {
     return patching::FindPlaces(
@@ -177,6 +181,16 @@ TEST(Places, AShortFunctionNeedsPadding) {
   EXPECT_EQ(PlaceBytes("\x31\xc0\xc3", "\x55\x48\x89\xe5").refusal, "is too short");
   EXPECT_THAT(PlaceBytes("\x31\xc0\xc3", "\xcc\xcc").places, SizeIs(1));
   EXPECT_EQ(PlaceBytes("\xc3", "\x0f\x1f\x44\x00\x00"sv).places.at(0).free_size, 6);
+}
+
+TEST(Places, GoOnPastACopyIntoARegisterThatIsSaved) {
+  // push %r12; push %rbx; mov %rdi, %r12; call; ret
+  const auto places = PlaceBytes("\x41\x54\x53\x49\x89\xfc\xe8\x01\x01\x01\x01\xc3").places;
+  ASSERT_THAT(places, SizeIs(4));
+  EXPECT_EQ(places[0].offset, 6);
+  EXPECT_EQ(places[0].restoration, "\x4c\x8b\x64\x24\x08");  // mov 8(%rsp), %r12
+  // The same with %r13, whose value would be lost.
+  EXPECT_THAT(PlaceBytes("\x41\x54\x53\x49\x89\xfd\xe8\x01\x01\x01\x01\xc3").places, SizeIs(3));
 }
 
 TEST(Places, ALoopIsNotTakenForCalls) {
