@@ -7,11 +7,12 @@
 #include <filesystem>
 
 #include "common/process/procfs.hpp"
+#include "common/process/symbols/slow_files.hpp"
 #include "common/retention/retention.hpp"
 #include "daemon/control/home.hpp"
 #include "daemon/control/metrics_file.hpp"
-#include "daemon/control/readiness.hpp"
 #include "daemon/control/service.hpp"
+#include "daemon/control/service_manager.hpp"
 #include "daemon/runtime/log.hpp"
 #include "format/wire/agents_folder.hpp"
 #include "format/wire/link.hpp"
@@ -71,7 +72,8 @@ void Reload(Configuration& configuration, Repository& repository) {
 
 void Serve(const Places& places, const Flags& flags) {
   const bool is_private = !flags.private_home.empty();
-  EventLoop loop;  // First, so that a signal during a long start waits its turn.
+  ServiceManager service_manager = ServiceManager::FromEnvironment(flags.is_host_wide);
+  EventLoop loop;  // Early, so that a signal during a long start waits its turn.
   Home home(places.sockets, flags.is_host_wide);
   std::optional<Home> state;
   if (places.state != places.sockets) state.emplace(places.state, false);
@@ -82,14 +84,15 @@ void Serve(const Places& places, const Flags& flags) {
   Descriptor agents = home.ListenForAgents();
   Descriptor clients = home.ListenForClients();
   if (flags.is_background) LeaveCaller(places.state);
-  TellSystemdReady();
+  service_manager.TellReady();
   LogInfo("the daemon starts",
           {{"version", TAILFIN_VERSION}, {"pid", getpid()}, {"repository", repository.folder()}});
 
-  Doorkeeper doorkeeper(repository);
-  Registry registry(loop, repository, doorkeeper, std::move(agents), is_private, places.sockets);
-  registry.outposts().ListenForMounts(std::move(contained_agents));
-  Service service({loop, repository, registry, doorkeeper, configuration}, flags.is_host_wide);
+  UserQuotas quotas(repository);
+  Registry registry(loop, repository, quotas, std::move(agents),
+                    {is_private, places.sockets, std::move(service_manager)});
+  registry.container_sockets().ListenForMounts(std::move(contained_agents));
+  Service service({loop, repository, registry, quotas, configuration}, flags.is_host_wide);
   const auto greet = [&](int socket) { return service.Greet(Peer::Of(socket)); };
   loop.Serve(std::move(clients), greet);
 
@@ -97,11 +100,11 @@ void Serve(const Places& places, const Flags& flags) {
   loop.Every(model::kSecond, [&] {
     if (!home.KeepLock() || (state && !state->KeepLock())) return loop.Stop();
     home.KeepPassiveMarks();
-    registry.outposts().ListenForMounts(home.KeepAgentsFolder());
+    registry.container_sockets().ListenForMounts(home.KeepAgentsFolder());
     if (!home.Has(wire::kAgentSocket)) registry.ListenOn(home.ListenForAgents());
     if (!home.Has(wire::kControlSocket)) loop.Serve(home.ListenForClients(), greet);
   });
-  // Streams come and go on threads of their own, and each arena would keep the most it ever held.
+  // Otherwise malloc would keep the most memory that a burst of processes ever needed.
   loop.Every(kTrimInterval, [] { malloc_trim(0); });
   MetricsFile metrics;
   const auto write_metrics = [&] {
@@ -121,6 +124,7 @@ void Serve(const Places& places, const Flags& flags) {
 int Main(Flags flags) {
   TickConverter::BeginCalibration();
   RaiseDescriptorLimit();
+  symbols::slow_file_closer = CloseInBackground;
   umask(077);
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);

@@ -9,11 +9,11 @@
 
 #include <csignal>
 #include <cstring>
-#include <thread>
 #include <vector>
 
 #include "common/process/procfs.hpp"
 #include "daemon/runtime/log.hpp"
+#include "daemon/runtime/worker_pool.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::daemon {
@@ -130,7 +130,7 @@ void Keeper::Start() {
   const int error = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) Leave();
-  if (error == 0) std::thread([pid] { waitpid(pid, nullptr, 0); }).detach();
+  if (error == 0) WorkerPool::ForProcessFiles().Post([pid] { waitpid(pid, nullptr, 0); });
   errno = error;
 }
 

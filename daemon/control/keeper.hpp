@@ -20,7 +20,7 @@ inline constexpr std::string_view kKeeperFlag = "--keeper";
 // Its standard input is the listening socket.
 int RunKeeper();
 
-// The daemon's side. On the event loop's thread.
+// The daemon's side. On the control thread.
 class Keeper {
  public:
   explicit Keeper(std::string folder) : folder_(std::move(folder)) {}

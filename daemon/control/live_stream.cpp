@@ -6,7 +6,9 @@
 #include "common/process/procfs.hpp"
 #include "common/settings/probed_methods.hpp"
 #include "daemon/control/agent_mappings.hpp"
-#include "daemon/features/triggers/thread_states.hpp"
+#include "daemon/control/features.hpp"
+#include "daemon/control/thread_listing.hpp"
+#include "daemon/runtime/log.hpp"
 #include "format/wire/link.hpp"
 #include "proto/control.pb.h"
 
@@ -42,39 +44,37 @@ std::string SignatureOfProgram(pid_t pid) {
 
 }  // namespace
 
-LiveStream::LiveStream(EventLoop& loop, Repository& repository, const StoredStream& stream,
-                       std::shared_ptr<Hub> hub, const Observer::Subject& subject,
-                       bool keeps_journal)
-    : loop_(loop),
-      repository_(repository),
+LiveStream::LiveStream(const Parts& parts, const StoredStream& stream,
+                       const Observer::Subject& subject)
+    : loop_(parts.loop),
+      repository_(parts.repository),
       id_(stream.identity.process.stream),
       pid_(static_cast<pid_t>(stream.identity.process.pid)),
       owner_(stream.identity.owner),
-      hub_(std::move(hub)),
+      hub_(parts.hub),
       program_(subject.program),
       pidfd_(subject.pidfd),
       memory_(subject.memory),
       observer_(std::make_shared<Observer>(files_, hub_, subject)),
-      contributors_(MakeContributors({pid_, pidfd_, memory_, MakeSender(), inspector_, &repository,
-                                      &stream, pulse_, observer_},
-                                     files_)),
-      recorder_(repository, stream, keeps_journal, memory_, contributors_),
-      watcher_(std::make_shared<Watcher>(
-          loop, repository, Watcher::Subject{id_, pid_, pidfd_, memory_}, recorder_, *inspector_)) {
+      recorder_(parts.threads, repository_, stream, parts.keeps_journal, memory_),
+      features_(MakeFeatures({loop_, repository_, recorder_, stream, files_, pidfd_, memory_,
+                              MakeSender(), [this] { return observer_->FindFatalSignal(); },
+                              subject.is_resumed || !stream.settings.empty()},
+                             observer_)) {
+  recorder_.Start(stream, features_);
   if (!stream.settings.empty()) TakeStatus(stream.settings);
 }
 
-Inspector::SendToAgent LiveStream::MakeSender() const {
-  return [socket = socket_](std::string_view message, int descriptor) {
+SendToAgent LiveStream::MakeSender() const {
+  return [socket = socket_](std::string_view message) {
     const std::lock_guard lock(socket->mutex);
-    return wire::SendMessage(socket->descriptor.get(), message, descriptor);
+    return wire::SendMessage(socket->descriptor.get(), message);
   };
 }
 
 void LiveStream::Start(std::function<void()> on_ended) {
   on_ended_ = std::move(on_ended);
-  watcher_->Start();
-  PollSoon();
+  for (const auto& feature : features_) feature->Start();
   if (*pidfd_) pidfd_watch_ = loop_.Watch(pidfd_->get(), [this] { CatchUp(); });
 }
 
@@ -127,10 +127,11 @@ void LiveStream::SetDetached(bool is_detached) {
 }
 
 void LiveStream::CatchUp() {
+  loop_.RequireOwnThread("a stream was looked at");
   if (has_agent()) ReadMessages();
   const bool has_ended = !*pidfd_ || IsReadable(*pidfd_);
   if (has_ended) hub_->Flush(*program_);  // An exec may have come first.
-  if (program_->state == Program::State::kReplaced) return End(Moment::kReplaced);
+  if (program_->state == Program::State::kReplaced) return End(Phase::kReplaced);
   if (has_ended) return End();
   if (is_ending_) return;
   if (on_threadless_ && is_threadless()) std::exchange(on_threadless_, nullptr)();
@@ -146,20 +147,16 @@ uint64_t LiveStream::InodeToLookFor() const {
 void LiveStream::CheckProgram() {
   CatchUp();
   const uint64_t inode = is_ending_ ? 0 : InodeToLookFor();
-  if (inode != 0 && !MayMapMemory(pid_, inode)) End(Moment::kReplaced);
+  if (inode != 0 && !MayMapMemory(pid_, inode)) End(Phase::kReplaced);
 }
 
-void LiveStream::PollSoon() {
-  loop_.After(model::kSecond, [weak = weak_from_this()] {
-    const auto self = weak.lock();
-    if (!self || self->is_ending_) return;
-    self->PollSoon();
-    // A forked child may have stored its first interval after we gave ours.
-    if (self->has_begun_) self->observer_->OrderSamples();
-    if (self->InodeToLookFor() == 0) return;
-    const std::string signature = SignatureOfProgram(self->pid_);
-    if (std::exchange(self->program_signature_, signature) != signature) self->CheckProgram();
-  });
+void LiveStream::Poll() {
+  if (is_ending_) return;
+  // A forked child may have stored its first interval after we gave ours.
+  if (has_begun_) observer_->OrderSamples();
+  if (InodeToLookFor() == 0 || !run_detector_.HasRun()) return;
+  const std::string signature = SignatureOfProgram(pid_);
+  if (std::exchange(program_signature_, signature) != signature) CheckProgram();
 }
 
 void LiveStream::ReadMessages() {
@@ -169,15 +166,16 @@ void LiveStream::ReadMessages() {
     const Descriptor descriptor(message.descriptor);
     if (message.hung_up) HangUp();
     if (message.text.empty()) return;
-    const auto [word, argument] = SplitAt(' ', message.text);
-    if (word != "ok" && word != "error") {
-      for (const auto& contributor : contributors_)
-        contributor->Receive(word, argument, descriptor);
+    const wire::from_agent::Message decoded = wire::from_agent::Decode(message.text);
+    const auto* const done = std::get_if<wire::from_agent::Done>(&decoded);
+    const auto* const refused = std::get_if<wire::from_agent::Refused>(&decoded);
+    if (done == nullptr && refused == nullptr) {
+      for (const auto& feature : features_) feature->Receive(decoded, descriptor);
     } else if (!waiting_.empty()) {
       const std::shared_ptr<OnAnswer> on_answer = std::move(waiting_.front());
       waiting_.pop_front();
-      Deliver(*on_answer,
-              word == "ok" ? Answer{"", TakeStatus(argument)} : Answer{std::string(argument)});
+      Deliver(*on_answer, done != nullptr ? Answer{"", TakeStatus(done->status)}
+                                          : Answer{std::string(refused->reason)});
     }
   }
 }
@@ -204,14 +202,20 @@ void LiveStream::HangUp() {
   });
 }
 
-void LiveStream::End(Moment moment) {
+void LiveStream::End(Phase phase) {
   if (std::exchange(is_ending_, true)) return;
   pidfd_watch_.reset();
   on_threadless_ = nullptr;
   if (has_agent()) ReadMessages();
   if (has_agent()) HangUp();
-  watcher_->End(moment, observer_->FindFatalSignal());
-  recorder_.End(model::Now(), moment,
+  for (const auto& feature : features_) {
+    try {
+      feature->End(phase);
+    } catch (const std::exception& error) {
+      LogWarning("a feature of the daemon failed", {{"pid", pid_}, {"cause", error.what()}});
+    }
+  }
+  recorder_.End(model::Now(), phase,
                 [&loop = loop_, on_ended = on_ended_] { loop.Post(on_ended); });
 }
 
@@ -220,21 +224,24 @@ std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
   settings::ApplyOptions(options, settings_);
   repository_.SetSettings(id_, settings::FormatSettings(settings_), !memory_ && !is_detached_);
   std::vector<std::string> notices;
-  for (const auto& contributor : contributors_) {
-    contributor->Configure(is_detached() ? nullptr : &settings_);
-    std::ranges::move(contributor->TakeNotices(), std::back_inserter(notices));
+  for (const auto& feature : features_) {
+    feature->Configure(is_detached() ? nullptr : &settings_);
+    std::ranges::move(feature->TakeNotices(), std::back_inserter(notices));
   }
   has_begun_ = true;
-  if (!is_ending_) watcher_->Configure(is_detached() ? nullptr : &settings_);
   for (; !rest.empty(); rest = SplitAt('\n', rest).second) {
     notices.emplace_back(SplitAt('\n', rest).first);
   }
   return notices;
 }
 
-void LiveStream::Ask(const std::string& request, OnAnswer on_answer) {
-  if (level() != wire::Level::kFull) return on_answer(AnswerForAgent(request));
-  if (!wire::SendMessage(socket_->descriptor.get(), request)) {
+void LiveStream::Ask(Request request, std::string_view options, OnAnswer on_answer) {
+  if (level() != wire::Level::kFull) return on_answer(AnswerForAgent(request, options));
+  const std::string message = request == Request::kSet ? Encode(wire::from_daemon::Set{options})
+                              : request == Request::kResume
+                                  ? Encode(wire::from_daemon::Resume{options})
+                                  : Encode(wire::from_daemon::Detach{});
+  if (!wire::SendMessage(socket_->descriptor.get(), message)) {
     return on_answer({fmt::format("the agent in process {} is not listening; try again", pid_)});
   }
   const auto waiting = waiting_.emplace_back(std::make_shared<OnAnswer>(std::move(on_answer)));
@@ -249,29 +256,28 @@ void LiveStream::Ask(const std::string& request, OnAnswer on_answer) {
   });
 }
 
-LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
-  const auto [word, options] = SplitAt(' ', request);
+LiveStream::Answer LiveStream::AnswerForAgent(Request request, std::string_view options) {
   const settings::Settings settings_before = settings_;
   if (std::string error = settings::ApplyOptions(options, settings_); !error.empty())
     return {error};
-  std::string futile;
+  std::string unwatchable;
   for (const std::string& pattern : PatternsForAgent(settings_)) {
     if (std::ranges::count(PatternsForAgent(settings_before), pattern) != 0) continue;
-    futile = fmt::format(
+    unwatchable = fmt::format(
         "'{}' cannot be watched, since process {} is sampled from outside; "
         "triggers on cpu and rss work there",
         pattern, pid_);
   }
   // An attach goes on, since samples are better than nothing.
-  if (word == "set" && !futile.empty()) {
+  if (request == Request::kSet && !unwatchable.empty()) {
     settings_ = settings_before;
-    return {futile};
+    return {unwatchable};
   }
   const bool was_detached = is_detached();
-  if (word != "set") SetDetached(word == "detach");
+  if (request != Request::kSet) SetDetached(request == Request::kDetach);
   try {
     Answer answer{"", TakeStatus("")};
-    if (!futile.empty()) answer.notices.push_back(futile);
+    if (!unwatchable.empty()) answer.notices.push_back(unwatchable);
     return answer;
   } catch (const Error& error) {
     settings_ = settings_before;
@@ -281,6 +287,10 @@ LiveStream::Answer LiveStream::AnswerForAgent(std::string_view request) {
     if (!is_sampled) End();
     return {error.what()};
   }
+}
+
+void LiveStream::Describe(control::Stream& message) {
+  for (const auto& feature : features_) feature->Describe(message);
 }
 
 void LiveStream::Flush(bool lists_threads,

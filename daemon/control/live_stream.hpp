@@ -1,5 +1,5 @@
 // A stream whose process may still write: its recorder, and its agent's connection if there is one.
-// Everything here runs on the event loop's thread.
+// Everything here runs on the control thread.
 #pragma once
 
 #include <deque>
@@ -7,10 +7,7 @@
 #include <mutex>
 
 #include "common/settings/settings.hpp"
-#include "daemon/control/contributors.hpp"
-#include "daemon/control/pulse.hpp"
 #include "daemon/features/observe/observer.hpp"
-#include "daemon/features/triggers/watcher.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
 #include "daemon/runtime/event_loop.hpp"
 
@@ -22,10 +19,19 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
     std::string error;
     std::vector<std::string> notices = {};
   };
+  enum class Request { kSet, kResume, kDetach };
   using OnAnswer = std::function<void(const Answer&)>;
 
-  LiveStream(EventLoop& loop, Repository& repository, const StoredStream& stream,
-             std::shared_ptr<Hub> hub, const Observer::Subject& subject, bool keeps_journal);
+  // What all streams of a daemon share.
+  struct Parts {
+    EventLoop& loop;
+    Repository& repository;
+    IngestThreads& threads;
+    std::shared_ptr<Hub> hub;
+    bool keeps_journal;
+  };
+
+  LiveStream(const Parts& parts, const StoredStream& stream, const Observer::Subject& subject);
 
   // `on_ended` is called once all of the stream is on disk.
   void Start(std::function<void()> on_ended);
@@ -43,17 +49,20 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   // The same, and it looks in /proc for what neither a socket nor the hub would tell of: an exec,
   // or an agent that has given its memory back.
   void CheckProgram();
-  void End(Moment moment = Moment::kEnd);
+  // About once a second.
+  void Poll();
+  void End(Phase phase = Phase::kEnd);
 
-  // `request` is one of format/wire/link.hpp. Below the full level the daemon answers it.
-  void Ask(const std::string& request, OnAnswer on_answer);
+  // Below the full level the daemon answers in the agent's place.
+  void Ask(Request request, std::string_view options, OnAnswer on_answer);
   // `done` gets the stream as it then is, unless it has ended; and with `lists_threads`, those too.
   void Flush(bool lists_threads, std::function<void(const Flushed&, control::Stream&)> done);
-  Watcher& watcher() { return *watcher_; }
+  // Adds what the features have to say.
+  void Describe(control::Stream& message);
+  StreamRecorder& recorder() { return recorder_; }
 
   pid_t pid() const { return pid_; }
   uid_t owner() const { return owner_; }
-  model::Nanos lag() const { return pulse_->lag(); }
   const SharedMemory* memory() const { return memory_.get(); }
   Program& program() const { return *program_; }
   const settings::Settings& settings() const { return settings_; }
@@ -66,21 +75,20 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   bool is_ending() const { return is_ending_; }
 
  private:
-  // Contributors send from their own threads.
+  // Features send from other threads.
   struct Socket {
     std::mutex mutex;
     Descriptor descriptor;
   };
 
-  Inspector::SendToAgent MakeSender() const;
+  SendToAgent MakeSender() const;
   void ReadMessages();
   void HangUp();
   // Of the memory that an agent without a socket shares; 0 if an exec would be noticed otherwise.
   uint64_t InodeToLookFor() const;
-  void PollSoon();
   void SetDetached(bool is_detached);
   std::vector<std::string> TakeStatus(std::string_view status);
-  Answer AnswerForAgent(std::string_view request);
+  Answer AnswerForAgent(Request request, std::string_view options);
 
   EventLoop& loop_;
   Repository& repository_;
@@ -93,15 +101,13 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;
   const std::shared_ptr<Socket> socket_ = std::make_shared<Socket>();
-  const std::shared_ptr<Inspector> inspector_ = std::make_shared<Inspector>(files_, MakeSender());
-  const std::shared_ptr<Pulse> pulse_ = std::make_shared<Pulse>();
   const std::shared_ptr<Observer> observer_;
-  const std::vector<std::shared_ptr<Contributor>> contributors_;
   StreamRecorder recorder_;
-  const std::shared_ptr<Watcher> watcher_;
+  const Contributors features_;
   std::shared_ptr<void> pidfd_watch_, socket_watch_;
   std::deque<std::shared_ptr<OnAnswer>> waiting_;  // Emptied in place when one times out.
   std::function<void()> on_ended_, on_threadless_;
+  RunDetector run_detector_{pid_};
   std::string program_signature_;  // As of the last poll.
   settings::Settings settings_;
   bool is_detached_ = false;

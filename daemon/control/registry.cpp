@@ -44,10 +44,6 @@ Descriptor PeerPidfd(const Descriptor& socket, pid_t pid) {
   return errno == ENOPROTOOPT ? OpenPidfd(pid) : Descriptor();
 }
 
-bool IsRecent(const StoredStream& stream) {
-  return stream.ended == 0 || model::Now() - stream.ended < model::kSecond;
-}
-
 Descriptor Duplicate(const Descriptor& original) {
   return Descriptor(fcntl(original.get(), F_DUPFD_CLOEXEC, 0));
 }
@@ -68,97 +64,105 @@ void CheckPid(const Peer& peer, const Descriptor& pidfd) {
 
 }  // namespace
 
-Registry::Registry(EventLoop& loop, Repository& repository, Doorkeeper& doorkeeper,
-                   Descriptor listener, bool is_private, const std::string& home)
+Registry::Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, Descriptor listener,
+                   Options options)
     : loop_(loop),
       repository_(repository),
-      doorkeeper_(doorkeeper),
-      is_private_(is_private),
+      quotas_(quotas),
+      is_private_(options.is_private),
+      service_manager_(std::move(options.service_manager)),
       boot_(Trim(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or(""))),
       listener_(std::move(listener)),
-      listener_watch_(loop.Watch(listener_.get(), [this] { HearAgents(); })),
-      hub_(std::make_shared<Hub>([this] { loop_.Post([this] { TendSoon(); }); })) {
-  if (!is_private && !home.empty() && !CanReopenMappings()) keeper_.emplace(home);
-  ResumeAll(home);
+      listener_watch_(loop.Watch(listener_.get(), [this] { AcceptAgents(); })),
+      hub_(std::make_shared<Hub>([this] { loop_.Post([this] { ReviewProgramsSoon(); }); })) {
+  if (!is_private_ && !options.home.empty() && !CanReopenMappings()) keeper_.emplace(options.home);
+  ResumeAll(options.home);
+  loop_.Every(model::kSecond, [this] { PollStreams(); });
 }
 
-// The thread of an observer may hold on to the hub for longer.
+// An observer's job may hold on to the hub for longer.
 Registry::~Registry() {
+  // Each stream's destructor waits for its last pass, so all of them begin that first.
+  for (const auto& [id, stream] : streams_) stream->recorder().Stop();
   streams_.clear();
   hub_->Stop();
 }
 
-void Registry::CatchUp() { Tend(wire::SteadyNow()); }
+void Registry::CatchUp() { ReviewPrograms(wire::SteadyNow()); }
 
-void Registry::HearAgents() {
+void Registry::AcceptAgents() {
   // No more than can have been waiting, so that a flood of callers cannot hold the thread.
   errno = 0;
   for (int count = 0; count <= SOMAXCONN; ++count) {
     Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket) break;
-    Greet(std::move(socket));
+    AddCaller(std::move(socket));
   }
   if (errno == EMFILE || errno == ENFILE) {
     listener_watch_.reset();
     loop_.After(model::kSecond, [this] {
       if (!listener_watch_)
-        listener_watch_ = loop_.Watch(listener_.get(), [this] { HearAgents(); });
+        listener_watch_ = loop_.Watch(listener_.get(), [this] { AcceptAgents(); });
     });
   }
-  for (Descriptor& socket : outposts_.Accept()) Greet(std::move(socket));
-  for (auto next = callers_.begin(); next != callers_.end();) Listen(next++->first);
+  for (Descriptor& socket : container_sockets_.Accept()) AddCaller(std::move(socket));
+  for (auto next = callers_.begin(); next != callers_.end();) ReadHello(next++->first);
 }
 
 void Registry::ListenOn(Descriptor listener) {
-  HearAgents();
+  AcceptAgents();
   listener_watch_.reset();
   listener_ = std::move(listener);
-  listener_watch_ = loop_.Watch(listener_.get(), [this] { HearAgents(); });
+  listener_watch_ = loop_.Watch(listener_.get(), [this] { AcceptAgents(); });
 }
 
-void Registry::Greet(Descriptor socket) {
+void Registry::AddCaller(Descriptor socket) {
   const Peer peer = Peer::Of(socket.get());
   try {
-    if (doorkeeper_.Debt(peer.owner) > 0) throw Error("its user starts too many a second");
-    Doorkeeper::Ticket ticket = doorkeeper_.Enter(peer.owner, Doorkeeper::Door::kAgents);
+    if (quotas_.Debt(peer.owner) > 0) throw Error("its user starts too many a second");
+    UserQuotas::Ticket ticket = quotas_.AdmitConnection(peer.owner, UserQuotas::Channel::kAgents);
     const uint64_t caller = ++last_caller_;
-    auto watch = loop_.Watch(socket.get(), [this, caller] { Listen(caller); });
+    auto watch = loop_.Watch(socket.get(), [this, caller] { ReadHello(caller); });
     callers_[caller] = {std::move(socket), peer, std::move(ticket), std::move(watch)};
     // Only one who says nothing should count against the limit. Two programs of a process say
     // hello in order, and the first may have connected a moment ago.
     for (auto next = callers_.begin(); next != callers_.end();) {
       const auto& [number, waiting] = *next++;
-      if (waiting.peer.pid == peer.pid) Listen(uint64_t{number});
+      if (waiting.peer.pid == peer.pid) ReadHello(uint64_t{number});
     }
   } catch (const Error& error) {
-    doorkeeper_.NoteRefusal(peer, kNotRecorded, error.what());
+    quotas_.NoteRefusal(peer, kNotRecorded, error.what());
   }
 }
 
-void Registry::Listen(uint64_t caller) {
+void Registry::ReadHello(uint64_t caller) {
   const wire::Message message = wire::ReceiveMessage(callers_.at(caller).socket.get());
   const Descriptor memory_file(message.descriptor);
   if (message.text.empty() && !message.hung_up) return;
   callers_.at(caller).watch.reset();
   Caller heard = std::move(callers_.extract(caller).mapped());
   const Peer peer = heard.peer;
-  const Doorkeeper::Meter meter = doorkeeper_.Charge(peer.owner);
-  const auto [word, argument] = SplitAt(' ', message.text);
+  const UserQuotas::Meter meter = quotas_.Charge(peer.owner);
+  const wire::from_agent::Message decoded = wire::from_agent::Decode(message.text);
+  const auto* const hello = std::get_if<wire::from_agent::Hello>(&decoded);
+  const auto* const passive = std::get_if<wire::from_agent::PassiveHello>(&decoded);
   try {
-    if (word == "error") throw Error(std::string(argument.substr(0, 200)));
-    if (word != "hello" && word != "passive") return;
+    if (const auto* refused = std::get_if<wire::from_agent::Refused>(&decoded)) {
+      throw Error(std::string(refused->reason.substr(0, 200)));
+    }
+    if (hello == nullptr && passive == nullptr) return;
     // Identity comes from the kernel, never from the agent.
     Descriptor pidfd = PeerPidfd(heard.socket, peer.pid);
     CheckPid(peer, pidfd);
-    if (word == "passive") {
-      AdmitPassive(peer, std::move(pidfd), memory_file, argument);
+    if (passive != nullptr) {
+      AdmitPassive(peer, std::move(pidfd), memory_file, *passive);
     } else if (IsOfOlderVersion(memory_file)) {
-      AdmitOutdated(heard, std::move(pidfd), argument);
+      AdmitOutdated(heard, std::move(pidfd), hello->status);
     } else {
-      Admit(std::move(heard), std::move(pidfd), memory_file, argument);
+      Admit(std::move(heard), std::move(pidfd), memory_file, hello->status);
     }
   } catch (const std::exception& error) {
-    doorkeeper_.NoteRefusal(peer, kNotRecorded, error.what());
+    quotas_.NoteRefusal(peer, kNotRecorded, error.what());
   }
 }
 
@@ -192,6 +196,7 @@ void Registry::Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_f
   subject.pidfd = std::make_shared<Descriptor>(std::move(pidfd));
   subject.memory = std::move(memory);
   const std::shared_ptr<LiveStream> live = Open(stream.value(), std::move(subject));
+  service_manager_.StoreBuffer(stream->identity.process.stream, memory_file);
   KeepWhenThreadless(*live, memory_file);
   live->Connect(std::move(caller.socket), status);
   if (is_new && live->is_threadless() && !live->is_ending()) InheritSettings(*live);
@@ -211,7 +216,7 @@ void Registry::InheritSettings(LiveStream& child) {
 // Nobody will read its buffer. Every version takes a request to detach, and then stops calling.
 void Registry::AdmitOutdated(const Caller& caller, Descriptor pidfd, std::string_view status) {
   const Peer& peer = caller.peer;
-  wire::SendMessage(caller.socket.get(), "detach");
+  wire::SendMessage(caller.socket.get(), Encode(wire::from_daemon::Detach{}));
   const auto stat = ProcessStat::Read(peer.pid);
   if (!stat) return;
   std::shared_ptr<LiveStream> stream = FindByPid(peer.pid);
@@ -302,18 +307,45 @@ void Registry::Adopt(pid_t pid, uid_t caller, const std::string& options) {
   OpenOutside(program->birth().name, {.program = program, .rule = rule})->Begin(*rule.settings);
 }
 
-std::optional<StoredStream> Registry::FindRecentStream(pid_t pid) const {
-  const auto recent = recent_streams_.find(pid);
-  std::optional<StoredStream> stream =
-      recent != recent_streams_.end() ? repository_.Find(recent->second) : std::nullopt;
-  return stream && IsRecent(*stream) ? stream : std::nullopt;
+std::optional<Registry::RecentStream> Registry::FindRecentStream(pid_t pid) const {
+  const auto found = recent_streams_.find(pid);
+  if (found == recent_streams_.end()) return std::nullopt;
+  const RecentStream& stream = found->second;
+  if (stream.ended != 0 && wire::SteadyNow() - stream.ended >= model::kSecond) return std::nullopt;
+  return stream;
+}
+
+void Registry::PollStreams() {
+  std::erase_if(recent_streams_, [&](const auto& entry) { return !FindRecentStream(entry.first); });
+  for (const auto& [id, stream] : streams_) {
+    try {
+      stream->Poll();
+    } catch (const std::exception& error) {
+      LogWarning("a task failed", {{"pid", stream->pid()}, {"cause", error.what()}});
+    }
+  }
+}
+
+// Once all of the stream is on disk.
+void Registry::Forget(uint64_t id) {
+  const std::shared_ptr<LiveStream> stream = std::move(streams_.extract(id).mapped());
+  const auto [first, last] = streams_by_pid_.equal_range(stream->pid());
+  streams_by_pid_.erase(
+      std::find_if(first, last, [&](const auto& entry) { return entry.second == id; }));
+  if (const auto recent = recent_streams_.find(stream->pid());
+      recent != recent_streams_.end() && recent->second.id == id) {
+    recent->second.ended = wire::SteadyNow();
+  }
+  if (stream->memory() == nullptr) return;
+  if (keeper_) keeper_->Drop(stream->memory()->inode());
+  service_manager_.RemoveBuffer(id);
 }
 
 void Registry::EndEarlierStream(pid_t pid) {
   const std::shared_ptr<LiveStream> known = FindByPid(pid);
   if (!known) return;
   known->CatchUp();  // It may be an earlier process with this pid, which has ended.
-  known->End(Moment::kReplaced);
+  known->End(Phase::kReplaced);
 }
 
 // Writing the stream's file is much of what a short process costs, so the settings that it is
@@ -332,9 +364,9 @@ StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name
   } else {
     // It has gone already. No pid comes round again within a second, so a stream that recent was an
     // earlier program of the same process.
-    const std::optional<StoredStream> earlier = FindRecentStream(pid);
-    const bool continues = earlier && MayUse(owner, earlier->identity.owner);
-    identity.process_start = continues ? earlier->identity.process_start : identity.began;
+    const std::optional<RecentStream> earlier = FindRecentStream(pid);
+    const bool continues = earlier && MayUse(owner, earlier->owner);
+    identity.process_start = continues ? earlier->process_start : identity.began;
   }
   repository_.AddStream(identity, expected != nullptr ? settings::FormatSettings(*expected) : "",
                         is_outside && expected != nullptr);
@@ -356,21 +388,13 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
       if (const std::shared_ptr<LiveStream> live = FindByStream(id)) live->CatchUp();
     });
   };
-  const uint64_t inode = subject.memory ? subject.memory->inode() : 0;
-  if (recent_streams_.size() >= 2 * kMaxLiveStreams) {
-    std::erase_if(recent_streams_, [&](const auto& entry) {
-      const std::optional<StoredStream> known = repository_.Find(entry.second);
-      return !known || !IsRecent(*known);
-    });
-  }
-  recent_streams_[program.pid()] = id;
   repository_.ReopenStream(id);
-  outposts_.Follow(stream);
-  auto live = std::make_shared<LiveStream>(loop_, repository_, stream, hub_, subject, !is_private_);
-  live->Start([this, id, inode] {
-    if (keeper_ && inode != 0) keeper_->Drop(inode);
-    streams_.erase(id);
-  });
+  container_sockets_.Follow(stream);
+  auto live = std::make_shared<LiveStream>(
+      LiveStream::Parts{loop_, repository_, threads_, hub_, !is_private_}, stream, subject);
+  live->Start([this, id] { Forget(id); });
+  recent_streams_[live->pid()] = {id, stream.identity.owner, stream.identity.process_start};
+  streams_by_pid_.emplace(live->pid(), id);
   return streams_[id] = std::move(live);
 }
 
@@ -396,8 +420,9 @@ std::shared_ptr<LiveStream> Registry::FindByStream(uint64_t id) const {
 }
 
 std::shared_ptr<LiveStream> Registry::FindByPid(pid_t pid) const {
-  for (const auto& [id, stream] : streams_) {
-    if (stream->pid() == pid && !stream->is_ending()) return stream;
+  for (auto [entry, last] = streams_by_pid_.equal_range(pid); entry != last; ++entry) {
+    const std::shared_ptr<LiveStream>& stream = streams_.at(entry->second);
+    if (!stream->is_ending()) return stream;
   }
   return nullptr;
 }

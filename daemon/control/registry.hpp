@@ -1,22 +1,29 @@
 // Admits agents, gives streams to the programs that are sampled from outside, and knows every
-// stream that is live. On the event loop's thread.
+// stream that is live. On the control thread.
 #pragma once
 
 #include <map>
 #include <memory>
 
-#include "daemon/control/doorkeeper.hpp"
 #include "daemon/control/keeper.hpp"
 #include "daemon/control/live_stream.hpp"
-#include "daemon/features/containers/outposts.hpp"
+#include "daemon/control/service_manager.hpp"
+#include "daemon/control/user_quotas.hpp"
+#include "daemon/features/containers/container_sockets.hpp"
 
 namespace tailfin::daemon {
 
 class Registry {
  public:
-  // Resumes the streams that an earlier daemon left open. `home` is the folder of the listener.
-  Registry(EventLoop& loop, Repository& repository, Doorkeeper& doorkeeper, Descriptor listener,
-           bool is_private, const std::string& home = "");
+  struct Options {
+    bool is_private = false;
+    std::string home = {};  // The folder of the listener.
+    ServiceManager service_manager = {};
+  };
+
+  // Resumes the streams that an earlier daemon left open.
+  Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, Descriptor listener,
+           Options options);
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
   ~Registry();
@@ -37,7 +44,7 @@ class Registry {
   // A line for each cause that has kept programs of a followed tree from being recorded.
   std::vector<std::string> ReportMissed(pid_t launched, uid_t caller);
 
-  Outposts& outposts() { return outposts_; }
+  ContainerSockets& container_sockets() { return container_sockets_; }
   std::shared_ptr<LiveStream> FindByStream(uint64_t id) const;
   // The one that is not ending, if any.
   std::shared_ptr<LiveStream> FindByPid(pid_t pid) const;
@@ -49,8 +56,15 @@ class Registry {
   struct Caller {
     Descriptor socket;
     Peer peer;
-    Doorkeeper::Ticket ticket;
+    UserQuotas::Ticket ticket;
     std::shared_ptr<void> watch;
+  };
+  // The last stream of a process, until a second after its end.
+  struct RecentStream {
+    uint64_t id;
+    uid_t owner;
+    uint64_t process_start;
+    model::Nanos ended = 0;  // On the steady clock.
   };
   struct Report {
     uid_t owner;
@@ -59,9 +73,9 @@ class Registry {
   };
 
   // In registry.cpp: what agents say, and the streams.
-  void HearAgents();
-  void Greet(Descriptor socket);
-  void Listen(uint64_t caller);
+  void AcceptAgents();
+  void AddCaller(Descriptor socket);
+  void ReadHello(uint64_t caller);
   void Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_file,
              std::string_view status);
   void AdmitOutdated(const Caller& caller, Descriptor pidfd, std::string_view status);
@@ -70,7 +84,9 @@ class Registry {
   void CheckRoom(uid_t owner, size_t buffer_size) const;
   static uid_t OwnerFor(pid_t pid, uid_t caller);
   std::shared_ptr<Program> TakeRunningProgram(pid_t pid, const FollowRule& rule);
-  std::optional<StoredStream> FindRecentStream(pid_t pid) const;
+  std::optional<RecentStream> FindRecentStream(pid_t pid) const;
+  void PollStreams();
+  void Forget(uint64_t id);
   void EndEarlierStream(pid_t pid);
   StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
                          const settings::Settings* expected);
@@ -85,8 +101,8 @@ class Registry {
   std::shared_ptr<Program> FindProgram(pid_t pid, model::Nanos began = INT64_MAX);
   std::shared_ptr<Program> FindProgramOfAgent(pid_t pid, model::Nanos began, uint64_t inode);
   std::shared_ptr<Program> TakeOver(std::shared_ptr<Program> program);
-  void TendSoon();
-  void Tend(model::Nanos begun_by);
+  void ReviewProgramsSoon();
+  void ReviewPrograms(model::Nanos begun_by);
   void Record(const std::shared_ptr<Program>& program);
   void NoteMissed(const Program& program, const std::string& name, const std::string& cause);
   void LookForSetId(Program& program);
@@ -94,11 +110,14 @@ class Registry {
   void DiscoverEarlyForks(pid_t pid, const FollowRule& rule,
                           const std::shared_ptr<FaultMemory>& faults);
   void AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor& area,
-                    std::string_view argument);
+                    const wire::from_agent::PassiveHello& hello);
 
   // In registry_restart.cpp: the processes of an earlier daemon.
   void ResumeAll(const std::string& home);
-  void Resume(const StoredStream& stream, std::multimap<pid_t, Descriptor>& kept);
+  void Resume(const StoredStream& stream, std::multimap<pid_t, Descriptor>& kept,
+              const Descriptor& stored_buffer);
+  // For a stream whose program has gone. False if the buffer is not that stream's.
+  bool DrainLeftBuffer(const StoredStream& stream, const Descriptor& file, Phase phase);
   void ResumeOutside(const StoredStream& stream, Descriptor pidfd, const std::string& name);
   void ResumeUnknown(pid_t pid, const symbols::Mapping& area);
   // The gap lasts until now if the process is still there.
@@ -108,8 +127,9 @@ class Registry {
 
   EventLoop& loop_;
   Repository& repository_;
-  Doorkeeper& doorkeeper_;
+  UserQuotas& quotas_;
   const bool is_private_;
+  ServiceManager service_manager_;
   const std::string boot_;
   Descriptor listener_;
   std::shared_ptr<void> listener_watch_;
@@ -119,16 +139,17 @@ class Registry {
   const std::shared_ptr<Hub> hub_;
   std::vector<std::shared_ptr<Program>> waiting_;  // Their agents, if they have any, may yet speak.
   std::vector<std::shared_ptr<Program>> ended_;    // Their streams have yet to hear of that.
-  bool will_tend_ = false;
+  bool will_review_programs_ = false;
   std::map<pid_t, Report> reports_;  // By the command of each `tailfin run`.
 
   std::optional<Keeper> keeper_;  // Only if the next daemon could not find memories without it.
   bool will_leave_keeper_ = false;
 
+  IngestThreads threads_;
   std::map<uint64_t, std::shared_ptr<LiveStream>> streams_;
-  std::map<pid_t, uint64_t>
-      recent_streams_;  // The last of each process that may have had one lately.
-  Outposts outposts_{loop_, [this] { HearAgents(); }};
+  std::multimap<pid_t, uint64_t> streams_by_pid_;
+  std::map<pid_t, RecentStream> recent_streams_;
+  ContainerSockets container_sockets_{loop_, [this] { AcceptAgents(); }};
 };
 
 }  // namespace tailfin::daemon

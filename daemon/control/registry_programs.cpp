@@ -80,8 +80,7 @@ std::vector<std::string> Registry::ReportMissed(pid_t launched, uid_t caller) {
 void Registry::NoteMissed(const Program& program, const std::string& name,
                           const std::string& cause) {
   const FollowRule& rule = program.birth().rule;
-  doorkeeper_.NoteRefusal({program.pid(), rule.owner, rule.owner}, "a process is not recorded",
-                          cause);
+  quotas_.NoteRefusal({program.pid(), rule.owner, rule.owner}, "a process is not recorded", cause);
   const auto report = reports_.find(rule.launched);
   if (report == reports_.end()) return;
   std::map<std::string, size_t>& counts = report->second.missed[cause];
@@ -146,21 +145,21 @@ std::shared_ptr<Program> Registry::TakeOver(std::shared_ptr<Program> program) {
   const bool is_running = program->state == Program::State::kRunning;
   const std::shared_ptr<LiveStream> own = FindByStream(program->stream);
   if (program->stream != 0) program = hub_->Renew(program);
-  if (own) own->End(Moment::kReplaced);
+  if (own) own->End(Phase::kReplaced);
   if (is_running) EndEarlierStream(program->pid());
   return program;
 }
 
-void Registry::TendSoon() {
-  if (std::exchange(will_tend_, true)) return;
+void Registry::ReviewProgramsSoon() {
+  if (std::exchange(will_review_programs_, true)) return;
   loop_.After(kTimeToSpeak, [this] {
-    will_tend_ = false;
-    Tend(wire::SteadyNow() - kTimeToSpeak);
+    will_review_programs_ = false;
+    ReviewPrograms(wire::SteadyNow() - kTimeToSpeak);
   });
 }
 
 // A program that had ended before the agents are heard has said all that it will.
-void Registry::Tend(model::Nanos begun_by) {
+void Registry::ReviewPrograms(model::Nanos begun_by) {
   TakeNews();
   const std::vector<std::shared_ptr<Program>> ended = std::exchange(ended_, {});
   std::vector<std::shared_ptr<Program>> due;
@@ -168,14 +167,14 @@ void Registry::Tend(model::Nanos begun_by) {
     if (program->state != Program::State::kRunning || program->birth().time <= begun_by)
       due.push_back(program);
   }
-  HearAgents();
+  AcceptAgents();
   for (const std::shared_ptr<Program>& program : ended) {
     if (const auto stream = FindByStream(program->stream)) stream->CatchUp();
   }
   for (const std::shared_ptr<Program>& program : due) Record(program);
   std::erase_if(waiting_, [](const auto& program) { return program->is_taken; });
   for (const std::shared_ptr<Program>& program : ended) LookForSetId(*program);
-  if (!waiting_.empty() || !ended_.empty()) TendSoon();
+  if (!waiting_.empty() || !ended_.empty()) ReviewProgramsSoon();
 }
 
 void Registry::Record(const std::shared_ptr<Program>& program) {
@@ -185,8 +184,8 @@ void Registry::Record(const std::shared_ptr<Program>& program) {
     return;
   const uid_t owner = birth.rule.owner;
   try {
-    if (doorkeeper_.Debt(owner) > 0) throw Error("its user starts too many a second");
-    const Doorkeeper::Meter meter = doorkeeper_.Charge(owner);
+    if (quotas_.Debt(owner) > 0) throw Error("its user starts too many a second");
+    const UserQuotas::Meter meter = quotas_.Charge(owner);
     if (program->state == Program::State::kRunning) EndEarlierStream(program->pid());
     OpenOutside(birth.name, {.program = program, .rule = birth.rule})->Begin(*birth.settings);
   } catch (const std::exception& error) {
@@ -227,7 +226,7 @@ void Registry::Discover(pid_t pid, const FollowRule& rule,
   }
   program->is_known = true;
   waiting_.push_back(program);
-  TendSoon();
+  ReviewProgramsSoon();
 }
 
 // A program does not wait for the daemon, and a server may well have left its parent already.
@@ -246,9 +245,9 @@ void Registry::DiscoverEarlyForks(pid_t pid, const FollowRule& rule,
 }
 
 void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor& area,
-                            std::string_view argument) {
-  const auto [how, status] = SplitAt(' ', argument);
-  const bool is_launched = how == "launched";
+                            const wire::from_agent::PassiveHello& hello) {
+  const bool is_launched = hello.is_launched;
+  const std::string_view status = hello.status;
   const auto faults = std::make_shared<FaultMemory>(area, peer.pid);
   FollowRule rule{peer.owner, is_launched ? Reach::kTree : Reach::kForks,
                   ParseSettings(SplitAt('\n', status).first)};

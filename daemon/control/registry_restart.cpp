@@ -1,4 +1,6 @@
 // The Registry's part that takes up the processes of an earlier daemon.
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <set>
 
@@ -56,13 +58,19 @@ void Registry::ResumeAll(const std::string& home) {
   const auto attempt = [](pid_t pid, const std::function<void()>& resume) {
     try {
       resume();
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       LogWarning("a process is not resumed", {{"pid", pid}, {"cause", error.what()}});
     }
   };
+  std::map<uint64_t, Descriptor> buffers = service_manager_.TakeStoredBuffers();
   for (const StoredStream& stream : repository_.List()) {
-    if (stream.ended == 0)
-      attempt(static_cast<pid_t>(stream.identity.process.pid), [&] { Resume(stream, kept); });
+    if (stream.ended != 0) continue;
+    const auto buffer = buffers.find(stream.identity.process.stream);
+    const Descriptor file = buffer != buffers.end() ? std::move(buffer->second) : Descriptor();
+    attempt(static_cast<pid_t>(stream.identity.process.pid), [&] { Resume(stream, kept, file); });
+  }
+  for (const auto& [id, file] : buffers) {
+    if (!FindByStream(id)) service_manager_.RemoveBuffer(id);
   }
   LeaveKeeperSoon();
   if (is_private_ || home.empty()) return;
@@ -73,7 +81,7 @@ void Registry::ResumeAll(const std::string& home) {
     paths.insert("/memfd:" + wire::FaultAreaName(folder + '/' + wire::kAgentsFolder));
   }
   // Those that have just begun are about to say so.
-  HearAgents();
+  AcceptAgents();
   for (const pid_t pid : ListNumbers("/proc")) {
     for (const symbols::Mapping& area :
          pid == getpid() ? std::vector<symbols::Mapping>() : FindMemories(pid, kAnyFaultArea)) {
@@ -83,19 +91,41 @@ void Registry::ResumeAll(const std::string& home) {
   }
 }
 
-// Through /proc or the keeper, so that it works for a process that is stopped.
-void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descriptor>& kept) {
+bool Registry::DrainLeftBuffer(const StoredStream& stream, const Descriptor& file, Phase phase) {
+  if (!file || IsOfOlderVersion(file)) return false;
+  auto memory = std::make_shared<const SharedMemory>(file);
+  if (memory->header().stream != stream.identity.process.stream) return false;
+  const model::Process& process = stream.identity.process;
+  const FollowRule rule{stream.identity.owner};
+  // Without a pidfd, nothing is asked of whatever has its pid now.
+  const auto program = MakeProgram(static_cast<pid_t>(process.pid), {}, process.name, rule);
+  program->state = Program::State::kLeft;
+  Open(stream, {.program = program, .memory = std::move(memory), .rule = rule})->End(phase);
+  return true;
+}
+
+// The memory comes from systemd, the keeper or /proc, so this works for a process that is stopped.
+void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descriptor>& kept,
+                      const Descriptor& stored_buffer) {
   const auto pid = static_cast<pid_t>(stream.identity.process.pid);
   const uint64_t id = stream.identity.process.stream;
   Descriptor pidfd = OpenPidfd(pid);
   const auto stat = ProcessStat::Read(pid);
   if (!pidfd || IsReadable(pidfd) || !stat || stream.identity.boot != boot_ ||
       stat->start_time() != stream.identity.process_start) {
+    if (DrainLeftBuffer(stream, stored_buffer, Phase::kEnd)) return;
     return MarkGap(stream, stream.identity.is_outside ? kDaemonEnded : kProcessEnded, false);
   }
   if (stream.identity.is_outside) return ResumeOutside(stream, std::move(pidfd), stat->name());
 
+  if (struct stat status{}; fstat(stored_buffer.get(), &status) == 0 &&
+                            !MayMapMemory(pid, status.st_ino) &&
+                            DrainLeftBuffer(stream, stored_buffer, Phase::kReplaced)) {
+    return;
+  }
+
   std::vector<Descriptor> files;
+  files.emplace_back(fcntl(stored_buffer.get(), F_DUPFD_CLOEXEC, 0));
   files.push_back(ReopenSharedMemory(pid));
   // Such an agent says hello by itself, and its process is then sampled from outside.
   if (IsOfOlderVersion(files.back())) return MarkGap(stream, "the daemon was upgraded", true);
@@ -118,6 +148,7 @@ void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descripto
                       .memory = std::move(memory),
                       .rule = rule,
                       .has_timers = has_timers});
+    if (!stored_buffer) service_manager_.StoreBuffer(id, file);
     KeepWhenThreadless(*live, file);
     return live->CheckProgram();
   }
@@ -144,7 +175,8 @@ void Registry::ResumeOutside(const StoredStream& stream, Descriptor pidfd,
   std::shared_ptr<Program> program = FindProgram(pid);
   if (!program) program = MakeProgram(pid, std::move(pidfd), name, rule);
   if (!areas.empty()) program->SetFaults(OpenFaults(pid, areas.back()), true);
-  const auto live = OpenOutside(name, {.program = TakeOver(program), .rule = rule});
+  const auto live =
+      OpenOutside(name, {.program = TakeOver(program), .rule = rule, .is_resumed = true});
   live->Begin(settings, !stream.is_sampled);
   if (IsOfOlderVersion(ReopenSharedMemory(pid))) live->NoteOutdatedAgent();
 }
@@ -166,9 +198,8 @@ void Registry::ResumeUnknown(pid_t pid, const symbols::Mapping& area) {
   const auto live = OpenOutside(stat->name(), {.program = program, .rule = rule});
   live->Begin(is_fork ? parent->settings() : *rule.settings, is_fork && parent->is_detached());
   if (live->is_detached()) return;
-  OpenChunk chunk(repository_, repository_.Find(program->stream).value().identity.process);
-  chunk.AddLoss({{std::min(StartOf(*stat), model::Now()), model::Now()}, "no daemon ran"});
-  chunk.Seal();
+  StoreLoss(repository_, repository_.Find(program->stream).value().identity.process,
+            {{std::min(StartOf(*stat), model::Now()), model::Now()}, "no daemon ran"});
 }
 
 void Registry::MarkGap(const StoredStream& stream, const char* cause, bool lasts_until_now) {
@@ -177,9 +208,7 @@ void Registry::MarkGap(const StoredStream& stream, const char* cause, bool lasts
   const model::Nanos end = lasts_until_now ? INT64_MAX : from + model::kSecond;
   const model::Nanos to = std::max(from, std::min(end, model::Now()));
   try {
-    OpenChunk chunk(repository_, stream.identity.process);
-    chunk.AddLoss({{from, to}, cause});
-    chunk.Seal();
+    StoreLoss(repository_, stream.identity.process, {{from, to}, cause});
   } catch (const Error& error) {
     LogWarning("a gap is not recorded",
                {{"pid", stream.identity.process.pid}, {"cause", error.what()}});

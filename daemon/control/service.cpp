@@ -31,7 +31,7 @@ control::Health HealthOf(uid_t user, const Account& account, const Registry& reg
   health.set_refused(account.refused);
   for (const auto& [id, stream] : registry.streams()) {
     if (stream->owner() != user) continue;
-    health.set_lag(std::max(health.lag(), stream->lag()));
+    health.set_lag(std::max(health.lag(), stream->recorder().lag()));
     if (!stream->is_ending() && !stream->is_detached())
       health.set_processes(health.processes() + 1);
   }
@@ -44,10 +44,11 @@ bool AwaitsAgent(const LiveStream& stream) {
 
 void PassToStream(LiveStream& stream, const control::Configure& request,
                   const std::function<void(const control::Reply&)>& respond) {
-  const char* const word = request.action() == control::Configure::SET      ? "set "
-                           : request.action() == control::Configure::DETACH ? "detach "
-                                                                            : "resume ";
-  stream.Ask(word + request.options(), [respond](const LiveStream::Answer& answer) {
+  using enum LiveStream::Request;
+  const LiveStream::Request kind = request.action() == control::Configure::SET      ? kSet
+                                   : request.action() == control::Configure::DETACH ? kDetach
+                                                                                    : kResume;
+  stream.Ask(kind, request.options(), [respond](const LiveStream::Answer& answer) {
     control::Reply reply = Failure(answer.error);
     for (const std::string& notice : answer.notices) reply.add_notices(ValidUtf8(notice));
     respond(reply);
@@ -70,7 +71,7 @@ Service::Service(const Parts& parts, bool is_host_wide)
     : loop_(parts.loop),
       repository_(parts.repository),
       registry_(parts.registry),
-      doorkeeper_(parts.doorkeeper),
+      quotas_(parts.quotas),
       configuration_(parts.configuration),
       is_host_wide_(is_host_wide) {}
 
@@ -79,18 +80,19 @@ EventLoop::Greeting Service::Greet(const Peer& peer) {
     if (IsGuest(peer.user) && !is_host_wide_) {
       throw Error("this daemon is another user's; set TAILFIN_HOME to a folder of your own");
     }
-    const Doorkeeper::Ticket ticket = doorkeeper_.Enter(peer.owner, Doorkeeper::Door::kClients);
+    const UserQuotas::Ticket ticket =
+        quotas_.AdmitConnection(peer.owner, UserQuotas::Channel::kClients);
     return {[this, peer, ticket](const std::string& request, const EventLoop::Send& send) {
       Handle(peer, request, send);
     }};
   } catch (const Error& error) {
-    doorkeeper_.NoteRefusal(peer, "a client is refused", error.what());
+    quotas_.NoteRefusal(peer, "a client is refused", error.what());
     return {nullptr, Failure(error.what()).SerializeAsString()};
   }
 }
 
 void Service::Handle(const Peer& peer, const std::string& bytes, const EventLoop::Send& send) {
-  if (const model::Nanos debt = doorkeeper_.Debt(peer.owner); debt > 0) {
+  if (const model::Nanos debt = quotas_.Debt(peer.owner); debt > 0) {
     return loop_.After(debt, [=, this] { Handle(peer, bytes, send); });
   }
   const Respond respond = [send](const control::Reply& reply) {
@@ -98,7 +100,7 @@ void Service::Handle(const Peer& peer, const std::string& bytes, const EventLoop
   };
   try {
     registry_.CatchUp();
-    const Doorkeeper::Meter meter = doorkeeper_.Charge(peer.owner);
+    const UserQuotas::Meter meter = quotas_.Charge(peer.owner);
     control::Request request;
     if (!request.ParseFromString(bytes)) throw Error("the request does not parse");
     // Any version can stop any other, since that is how a mismatch is mended.
@@ -215,7 +217,7 @@ void Service::Invite(uid_t caller, pid_t pid, const std::string& options) {
         fmt::format("process {} is another user's, or keeps itself private; attach as root", pid));
   }
   const uid_t owner = IsGuest(caller) ? caller : tailfin::OwnerOf(pid).value_or(caller);
-  registry_.outposts().Open(pid, owner, options);
+  registry_.container_sockets().Open(pid, owner, options);
 }
 
 std::optional<control::Reply> Service::ConfigureWithoutStream(uid_t caller,
@@ -304,7 +306,7 @@ control::Reply Service::ReplyToFlush(Gathering& gathering) {
       control::Stream& message = *reply.add_streams() = std::move(threads);
       Describe(*stream, true, message);
       message.set_problem(ValidUtf8(flushed.problem));
-      message.set_open_calls(flushed.stream ? flushed.open_calls : stream->UnwrittenChunks());
+      message.set_open_calls(flushed.stream ? flushed.unstored_chunks : stream->UnwrittenChunks());
     }
   }
   return reply;
@@ -324,7 +326,7 @@ void Service::Flush(uid_t caller, const control::Flush& request, const Respond& 
     if (!live) continue;
     live->CatchUp();
     if (request.finish() && !live->is_ending()) {
-      live->Ask("detach", [](const LiveStream::Answer&) {});
+      live->Ask(LiveStream::Request::kDetach, "", [](const LiveStream::Answer&) {});
       live->End();
     }
     ++gathering->outstanding;
@@ -351,7 +353,8 @@ void Service::OpenSnapshot(uid_t caller, uint64_t number, const Respond& respond
                         : registry_.FindByStream(found[0].stream().id());
   if (!live) return answer();
   live->CatchUp();
-  live->watcher().Collect(number, model::Now() >= found[0].to(), answer);
+  live->recorder().CollectSnapshot(number, model::Now() >= found[0].to(),
+                                   [this, answer] { loop_.Post(answer); });
 }
 
 void Service::Describe(const StoredStream& stream, bool with_chunks, control::Stream& message) {
@@ -362,13 +365,8 @@ void Service::Describe(const StoredStream& stream, bool with_chunks, control::St
     return message.set_state(registry_.LivesUnrecorded(stream) ? control::Stream::DETACHED
                                                                : control::Stream::EXITED);
   }
-  for (const auto& [trigger, fired] :
-       live ? live->watcher().Counts() : std::vector<Watcher::Count>()) {
-    control::Trigger& entry = *message.add_triggers();
-    entry.set_text(settings::FormatTrigger(trigger));
-    entry.set_fired(fired);
-  }
   if (live) {
+    live->Describe(message);
     message.set_level(static_cast<uint32_t>(live->level()));
     message.set_has_agent(live->level() != wire::Level::kOutside && !AwaitsAgent(*live));
     message.set_has_outdated_agent(live->has_outdated_agent());

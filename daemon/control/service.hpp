@@ -16,7 +16,7 @@ class Service {
     EventLoop& loop;
     Repository& repository;
     Registry& registry;
-    Doorkeeper& doorkeeper;
+    UserQuotas& quotas;
     Configuration& configuration;
   };
 
@@ -48,7 +48,7 @@ class Service {
   EventLoop& loop_;
   Repository& repository_;
   Registry& registry_;
-  Doorkeeper& doorkeeper_;
+  UserQuotas& quotas_;
   Configuration& configuration_;
   const bool is_host_wide_;
   const model::Nanos started_ = model::Now();

@@ -1,6 +1,6 @@
 #include "daemon/ingest/definitions.hpp"
 
-#include "common/base/error.hpp"
+#include "daemon/ingest/disk_refusal.hpp"
 #include "format/tfin/record.hpp"
 
 namespace tailfin::daemon {
@@ -63,22 +63,14 @@ Definitions::Definitions(std::string journal_path, wire::Epoch epoch, Account& a
 }
 
 void Definitions::ReadJournal(const File& file, wire::Epoch epoch) {
-  const auto add_all = [&](std::string_view records) {
-    for (std::string_view record; TakeRecord(records, record);) Add(record, epoch);
-  };
   journal_size_ = file.Size();
-  if (tfin::FindRecord(file, 0, journal_size_) == journal_size_) {
-    // An earlier version wrote bare records. A damaged marker is far too large to be the size of
-    // one.
-    add_all(file.Read(0, journal_size_));
-    is_journal_whole_ = !entries_.empty();
-    return;
-  }
   for (uint64_t offset = 0; offset < journal_size_;) {
     try {
       const std::optional<tfin::Record> piece = tfin::RecordAt(file, offset);
       if (!piece) throw tfin::Malformed("no piece begins here");
-      add_all(ReadPayload(file, *piece));
+      const std::string payload = ReadPayload(file, *piece);
+      std::string_view records = payload;
+      for (std::string_view record; TakeRecord(records, record) != 0;) Add(record, epoch);
       offset = piece->end();
     } catch (const tfin::Malformed&) {
       is_journal_whole_ = false;
@@ -157,8 +149,8 @@ void Definitions::ForgetBefore(wire::Epoch epoch) {
   must_rewrite_ |= journal_size_ > 2 * bytes_ + (16 << 10);
 }
 
-bool Definitions::Save() {
-  if (journal_path_.empty() || (!must_rewrite_ && unsaved_.empty())) return false;
+void Definitions::Save() try {
+  if (journal_path_.empty() || (!must_rewrite_ && unsaved_.empty())) return;
   std::string records = std::exchange(unsaved_, {});
   // It stays set if the write throws, since part of a record may then be in the file.
   const bool rewrites = std::exchange(must_rewrite_, true);
@@ -167,7 +159,7 @@ bool Definitions::Save() {
     for (const auto& [key, entry] : entries_) records += entry.record;
   }
   const std::string pieces = Frame(records);
-  make_room(journal_size_ + pieces.size());
+  reserve_journal(journal_size_ + pieces.size());
   if (rewrites) {
     ReplaceFile(journal_path_, pieces);
     journal_size_ = 0;
@@ -176,7 +168,9 @@ bool Definitions::Save() {
   }
   journal_size_ += pieces.size();
   must_rewrite_ = false;
-  return true;
+  on_journal_saved(journal_size_);
+} catch (const Error& error) {
+  throw DiskRefusal(error.what());
 }
 
 }  // namespace tailfin::daemon

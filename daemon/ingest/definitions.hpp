@@ -67,20 +67,21 @@ class Definitions {
   void Keep(ArtifactKey key, wire::Epoch epoch);
   void ForgetBefore(wire::Epoch epoch);
 
-  // Call it before freeing the memory that definitions came from. True if the journal changed.
-  bool Save();
-  size_t journal_size() const { return journal_size_; }
+  // Call it before freeing the memory that definitions came from. It may throw DiskRefusal.
+  void Save();
   // False if the journal was missing or damaged, so that some of what was announced may be unknown.
   bool is_journal_whole() const { return is_journal_whole_; }
   // For a stream that no other daemon will continue.
   void StopJournal() { journal_path_.clear(); }
-  // Time for a new epoch, which lets some be forgotten.
+  // Whether they take so much memory that a new epoch should begin, which lets some be forgotten.
   bool IsCrowded() const { return bytes_ > kMaxBytes / 8; }
 
-  // Find's last resort, which may call Add.
+  // Called when Find does not know an id. It may call Add.
   std::function<void()> search_further = [] {};
   // Called before Save writes, with the most that the journal will take up meanwhile. It may throw.
-  std::function<void(uint64_t size)> make_room = [](uint64_t) {};
+  std::function<void(uint64_t size)> reserve_journal = [](uint64_t) {};
+  // Called after Save has written, with the size of the journal.
+  std::function<void(uint64_t size)> on_journal_saved = [](uint64_t) {};
 
  private:
   static constexpr size_t kMaxBytes = 256 << 20;

@@ -1,20 +1,31 @@
 #include "daemon/ingest/epochs.hpp"
 
-#include <linux/membarrier.h>
-
-#include <thread>
-
 namespace tailfin::daemon {
 
 void Epochs::Advance() {
-  wire::Header& header = memory_.header();
-  header.epoch = ++current_;
-  const int barrier =
-      header.takes_expedited_barrier ? MEMBARRIER_CMD_GLOBAL_EXPEDITED : MEMBARRIER_CMD_GLOBAL;
-  if (syscall(SYS_membarrier, barrier, 0) != 0) {
-    // Tickless kernels and some sandboxes refuse. No processor buffers a store for this long.
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  memory_.header().epoch = ++current_;
+  // A request that is under way is not replaced, or quick rotations could put it off for ever.
+  if (!request_) RequestBarrier();
+}
+
+void Epochs::RequestBarrier() {
+  request_ = {current_, barrier_.Request(memory_.header().takes_expedited_barrier != 0)};
+}
+
+void Epochs::Observe() {
+  while (request_ && barrier_.HasPassed(request_->ticket)) {
+    const wire::Epoch epoch = std::exchange(request_, std::nullopt)->epoch;
+    FindStragglers(epoch);
+    if (epoch != current_) RequestBarrier();
   }
+  std::erase_if(stragglers_, [](const Straggler& straggler) {
+    return straggler.lane->load(std::memory_order_acquire) != straggler.busy;
+  });
+  if (stragglers_.empty()) oldest_in_use_ = fenced_;
+}
+
+void Epochs::FindStragglers(wire::Epoch epoch) {
+  const wire::Header& header = memory_.header();
   std::vector<Straggler> stragglers;
   const size_t used = header.slots_used;
   const size_t ready = header.ready[static_cast<size_t>(wire::Area::kSlots)];
@@ -25,19 +36,13 @@ void Epochs::Advance() {
     // The daemon is out of memory. A thread that it cannot see may still write in the old epoch.
     if (slot == nullptr) return;
     for (uint32_t lane = 0; lane < wire::kLanes; ++lane) {
+      // The partner is the release store with which a writer ends its write.
       const uint32_t busy = slot->busy[lane].load(std::memory_order_acquire);
       if ((busy & 1) != 0) stragglers.push_back({index, &slot->busy[lane], busy});
     }
   }
-  fenced_ = current_;
+  fenced_ = epoch;
   stragglers_ = std::move(stragglers);
-}
-
-void Epochs::Observe() {
-  std::erase_if(stragglers_, [](const Straggler& straggler) {
-    return straggler.lane->load(std::memory_order_acquire) != straggler.busy;
-  });
-  if (stragglers_.empty()) oldest_in_use_ = fenced_;
 }
 
 bool Epochs::IsAbandoned(const BlockView& block) const {

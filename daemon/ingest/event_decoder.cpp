@@ -1,6 +1,7 @@
 #include "daemon/ingest/event_decoder.hpp"
 
 #include "common/base/wide_loops.hpp"
+#include "daemon/ingest/request_context.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -130,11 +131,11 @@ inline void EventDecoder::Queue(Plan& plan, std::string_view record) {
   *plan.next++ = record.data();
 }
 
-// A call, an event with words behind its own, or the first of its type.
+// A feature's record, an event with words behind its fields, or the first event of its type.
 bool EventDecoder::AddOther(uint32_t what, std::string_view record, const BlockView& block,
                             const TickConverter& clock, size_t& text_size) {
   text_size += record.size();
-  if (what == wire::kCallRecordId) return AddCall(record, block, clock);
+  if (RecordReader* reader = FindReader(what)) return reader->Read(record, block.thread, clock);
   const auto take_last = [&](uint32_t bit, auto& value) {
     if ((what & bit) == 0) return true;
     if (record.size() < sizeof value) return false;
@@ -152,26 +153,6 @@ bool EventDecoder::AddOther(uint32_t what, std::string_view record, const BlockV
   Queue(*plan, record);
   if (!context.empty()) plan->contexts.push_back(context);
   if (thread != 0) AddRows(*plan, thread, clock);
-  return true;
-}
-
-bool EventDecoder::AddCall(std::string_view record, const BlockView& block,
-                           const TickConverter& clock) {
-  wire::CallRecord head;
-  if (record.size() < sizeof head) return false;
-  memcpy(&head, record.data(), sizeof head);
-  record.remove_prefix(sizeof head);
-  if (record.empty()) {
-    open_calls_.StrikeOut(head.start, head.method);
-    calls_.AddPlain(clock.ToTime(head.start), clock.ToTime(head.end), block.thread, head.method);
-    return true;
-  }
-  Call call{clock.ToTime(head.start), clock.ToTime(head.end), head.method};
-  if (record.size() < sizeof call.details + head.text_size) return false;
-  memcpy(&call.details, record.data(), sizeof call.details);
-  call.values = record.substr(sizeof call.details, head.text_size);
-  open_calls_.StrikeOut(head.start, head.method);
-  calls_.Add(call);
   return true;
 }
 
@@ -232,6 +213,9 @@ template <class TextOfRow>
     }
     return masks;
   }();
+  if (!short_strings_) short_strings_ = std::make_unique<std::array<ShortString, 1024>>();
+  has_short_strings_ = true;
+  ShortString* const short_strings = short_strings_->data();
   const TextOfRow text_of = text_of_row;  // No store to a cell can change a copy.
   for (size_t row = 0; row < records.size(); ++row) {
     const char* const record = records[row];
@@ -244,7 +228,7 @@ template <class TextOfRow>
     const uint64_t first = WordAt(text) & kMasks.first[word];
     const uint64_t second = (WordAt(text + 8) & kMasks.second[word]) | word << 56;
     constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
-    ShortString& known = short_strings_[(first + second * kMixer) * kMixer >> 54];
+    ShortString& known = short_strings[(first + second * kMixer) * kMixer >> 54];
     if (known.words[0] != first || known.words[1] != second) [[unlikely]] {
       known = {{first, second}, chunk_.AddString({text, word})};
     }
@@ -359,12 +343,11 @@ void EventDecoder::AddRows(Plan& plan, wire::TraceId thread, const TickConverter
 }
 
 void EventDecoder::EndBatch(model::Nanos now) {
-  strings_in_batch_.clear();
-  short_strings_.fill({});
+  if (!strings_in_batch_.empty()) strings_in_batch_.clear();
+  if (std::exchange(has_short_strings_, false)) short_strings_->fill({});
   if (malformed_ != 0) {
     chunk_.AddLoss({{now, now}, "the process overwrote its buffer", std::exchange(malformed_, 0)});
   }
-  if (resolver_.TakeMissingCount() != 0) chunk_.AddLoss({{now, now}, "names were lost"});
 }
 
 }  // namespace tailfin::daemon

@@ -6,8 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/ingest/call_rows.hpp"
-#include "daemon/ingest/open_calls.hpp"
 #include "daemon/ingest/resolver.hpp"
 #include "daemon/ingest/shared_memory.hpp"
 #include "daemon/ingest/tick_converter.hpp"
@@ -15,13 +13,19 @@
 
 namespace tailfin::daemon {
 
+// Turns one kind of record, which a feature has defined, into rows of one chunk.
+class RecordReader {
+ public:
+  virtual ~RecordReader() = default;
+  // `thread` is that of the record's block. False if the record is malformed.
+  virtual bool Read(std::string_view untrusted_record, wire::TraceId thread,
+                    const TickConverter& clock) = 0;
+};
+
 class EventDecoder {
  public:
-  EventDecoder(Definitions& definitions, OpenChunk& chunk, OpenCalls& open_calls)
-      : definitions_(definitions),
-        chunk_(chunk),
-        open_calls_(open_calls),
-        resolver_(definitions, chunk) {}
+  EventDecoder(Definitions& definitions, OpenChunk& chunk, Resolver& resolver)
+      : definitions_(definitions), chunk_(chunk), resolver_(resolver) {}
 
   // How many bytes behind the records may be read, whatever they hold.
   static constexpr size_t kSlack = 16;
@@ -34,8 +38,19 @@ class EventDecoder {
   // Call it before the chunk writes a block.
   void EndBatch(model::Nanos now);
 
+  // `what` is the records' RecordHeader::what.
+  void AddReader(uint32_t what, std::unique_ptr<RecordReader> reader) {
+    readers_.emplace_back(what, std::move(reader));
+  }
+  // Null if there is none.
+  RecordReader* FindReader(uint32_t what) const {
+    for (const auto& [known, reader] : readers_) {
+      if (known == what) return reader.get();
+    }
+    return nullptr;
+  }
+  OpenChunk& chunk() { return chunk_; }
   Resolver& resolver() { return resolver_; }
-  CallRows& calls() { return calls_; }
 
  private:
   // How to read the events of one type.
@@ -68,7 +83,6 @@ class EventDecoder {
   void Queue(Plan& plan, std::string_view record);
   bool AddOther(uint32_t what, std::string_view record, const BlockView& block,
                 const TickConverter& clock, size_t& text_size);
-  bool AddCall(std::string_view record, const BlockView& block, const TickConverter& clock);
   static bool IsSound(const Plan& plan, std::string_view record, size_t& text_size);
   void AddRows(Plan& plan, wire::TraceId thread, const TickConverter& clock);
   template <class TextOfRow>
@@ -78,13 +92,14 @@ class EventDecoder {
 
   Definitions& definitions_;
   OpenChunk& chunk_;
-  OpenCalls& open_calls_;
-  Resolver resolver_;
-  CallRows calls_{chunk_, resolver_};
+  Resolver& resolver_;
+  std::vector<std::pair<uint32_t, std::unique_ptr<RecordReader>>> readers_;
   std::vector<std::unique_ptr<Plan>> plans_, plans_with_context_;  // By trace id.
   std::vector<Plan*> waiting_;
   std::vector<const char*> texts_;  // By row: its next inline string.
-  std::array<ShortString, 1024> short_strings_{};
+  // Made with the first string, since most streams have none and there may be thousands.
+  std::unique_ptr<std::array<ShortString, 1024>> short_strings_;
+  bool has_short_strings_ = false;  // In this batch.
   std::unordered_map<wire::TraceId, uint32_t> strings_in_batch_;
   uint64_t malformed_ = 0;
 };

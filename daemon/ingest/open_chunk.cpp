@@ -3,18 +3,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "common/base/error.hpp"
+#include "format/model/notice.hpp"
 
 namespace tailfin::daemon {
 
-OpenChunk::OpenChunk(Repository& repository, const model::Process& process, std::string* aside,
-                     bool queues)
-    : repository_(repository),
-      aside_(aside),
-      queues_(queues),
-      process_(process),
-      start_(repository.TakeChunkStart(process.stream)),
-      encoder_(process, start_) {}
+OpenChunk::OpenChunk(ChunkOutput& output, const model::Process& process)
+    : output_(output), process_(process), encoder_(process, output.BeginChunk()) {}
 
 size_t OpenChunk::FrameHash::operator()(const model::Frame& frame) const noexcept {
   const uint64_t words[] = {uint64_t{frame.method} << 32 | static_cast<uint32_t>(frame.bci),
@@ -79,48 +73,51 @@ void OpenChunk::AddLoss(const model::Loss& loss) {
   model::AddLoss(loss, Table(AddType(model::LossType())), batch_.strings);
 }
 
-void OpenChunk::Write(uint64_t serial) {
-  if (batch_.rows() == 0 && constants_.symbols.count() == symbols_written_) return;
-  const bool is_first = !is_on_disk();
-  const std::string records = encoder_.Block(constants_, batch_, serial);
-  Append(is_first, records, false);
-  if (!refusal_.empty() && serial != 0) throw Error(refusal_);
+void OpenChunk::AddNotice(std::string_view message) {
+  Table(AddType(model::NoticeType()))
+      .AddRow(
+          {static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, AddString(message)});
+}
+
+void OpenChunk::DropTornRows() {
+  for (model::EventTable& table : batch_.tables) {
+    const size_t rows = std::ranges::min_element(table.columns, {}, &model::Column::size)->size();
+    for (model::Column& column : table.columns) column.resize(rows);
+  }
+}
+
+bool OpenChunk::Write(uint64_t serial) {
+  if (batch_.rows() == 0 && constants_.symbols.count() == symbols_written_) return false;
+  Append(encoder_.Block(constants_, batch_, serial), false);
+  if (!refusal_.empty() && serial != 0) throw DiskRefusal(refusal_);
   if (!refusal_.empty() && batch_.rows() != 0) {
-    repository_.QueueBatch({process_, batch_.Range(), constants_}, batch_);
+    output_.KeepRefused({process_, batch_.Range(), constants_}, batch_);
   }
   symbols_written_ = constants_.symbols.count();
   batch_.strings.Clear();
   for (model::EventTable& table : batch_.tables) {
     for (model::Column& column : table.columns) column.clear();
   }
+  return true;
 }
 
 void OpenChunk::Seal() {
   Write();
-  if (!is_on_disk()) return;
-  Append(false, encoder_.Index(constants_), true);
+  if (has_blocks()) Append(encoder_.Index(constants_), true);
 }
 
-void OpenChunk::Append(bool is_first, const std::string& records, bool seals) {
-  if (aside_ != nullptr) {
-    *aside_ += records;
-  } else if (queues_) {
-    held_ += records;
-    if (seals) repository_.Queue(process_.stream, std::exchange(held_, {}), encoder_.totals());
-  } else if (refusal_.empty()) {
-    try {
-      repository_.Append(process_.stream, start_, is_first, records, encoder_.totals(), seals);
-    } catch (const Error& error) {
-      refusal_ = error.what();
-    }
+void OpenChunk::Append(const std::string& records, bool seals) {
+  try {
+    if (refusal_.empty()) output_.Append(records, encoder_.totals(), seals);
+  } catch (const DiskRefusal& refusal) {
+    refusal_ = refusal.what();
   }
 }
 
 // Eviction goes by whole chunks, so they stay small beside the budget.
 bool OpenChunk::IsFull(const Limits& limits) const {
-  constexpr size_t kMostHeld = 256 << 10;
-  return encoder_.size() >= std::min(limits.chunk_size, limits.budget / 16) ||
-         held_.size() >= kMostHeld || encoder_.IsCrowded(constants_) || constant_text_ > (16 << 20);
+  return encoder_.size() >= std::min(limits.chunk_size, limits.budget / 16) || output_.IsFull() ||
+         encoder_.IsCrowded(constants_) || constant_text_ > (16 << 20);
 }
 
 }  // namespace tailfin::daemon

@@ -1,5 +1,4 @@
-// The chunk that a stream is writing: its constants, the events that wait for the next block, and
-// its file. It is self-contained, so another thread may take it over to finish it.
+// The chunk that a stream is writing: its constants, and the events that wait for the next block.
 #pragma once
 
 #include <array>
@@ -7,7 +6,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "daemon/store/repository.hpp"
+#include "daemon/ingest/chunk_output.hpp"
 #include "format/model/loss.hpp"
 
 namespace tailfin::symbols {
@@ -21,10 +20,7 @@ inline constexpr uint64_t kObservedThread = uint64_t{1} << 62;
 
 class OpenChunk {
  public:
-  // With `aside`, its bytes are appended there and the repository gets none. One that `queues`
-  // stays in memory, and goes to the repository's queue once it is sealed.
-  OpenChunk(Repository& repository, const model::Process& process, std::string* aside = nullptr,
-            bool queues = false);
+  OpenChunk(ChunkOutput& output, const model::Process& process);
 
   // Add only what an event of this chunk uses.
   model::Constants& constants() { return constants_; }
@@ -47,14 +43,17 @@ class OpenChunk {
   // The cell for a string field, which lasts until Write.
   uint32_t AddString(std::string_view text);
   void AddLoss(const model::Loss& loss);
+  void AddNotice(std::string_view message);
+  // After an exception: removes any row that has cells in only some of its table's columns.
+  void DropTornRows();
 
-  // Appends a block, unless there is nothing new. Once the disk has refused one, it gets no other:
-  // a block with a serial throws, as its events are still in shared memory, and any other is
-  // queued.
-  void Write(uint64_t serial = 0);
+  // Appends a block, and gives false if there was nothing new. Once the disk has refused one block,
+  // it gets no other. A block with a serial then throws DiskRefusal, since its events are still in
+  // shared memory. The events of any other go to ChunkOutput::KeepRefused.
+  bool Write(uint64_t serial = 0);
   void Seal();
 
-  bool is_on_disk() const { return encoder_.size() != 0; }
+  bool has_blocks() const { return encoder_.size() != 0; }
   const std::string& refusal() const { return refusal_; }
   size_t pending_text() const { return batch_.strings.bytes().size(); }
   bool IsFull(const Limits& limits) const;
@@ -64,15 +63,11 @@ class OpenChunk {
     size_t operator()(const model::Frame& frame) const noexcept;
   };
 
-  void Append(bool is_first, const std::string& records, bool seals);
+  void Append(const std::string& records, bool seals);
 
-  Repository& repository_;
-  std::string* aside_;
-  bool queues_;
-  std::string held_;
+  ChunkOutput& output_;
   std::string refusal_;
   model::Process process_;
-  model::Nanos start_;
   tfin::ChunkEncoder encoder_;
   model::Constants constants_;
   model::Batch batch_;  // The table of type id 1 comes first.

@@ -1,255 +1,372 @@
 #include "daemon/ingest/stream_recorder.hpp"
 
-#include <fmt/core.h>
-#include <sys/prctl.h>
-
-#include "daemon/ingest/live_objects.hpp"
-#include "daemon/ingest/namer.hpp"
 #include "daemon/ingest/undrained.hpp"
 #include "daemon/runtime/log.hpp"
-#include "format/model/notice.hpp"
+#include "proto/control.pb.h"
 
 namespace tailfin::daemon {
+namespace {
 
-StreamRecorder::StreamRecorder(Repository& repository, const StoredStream& stream,
-                               bool keeps_journal, std::shared_ptr<const SharedMemory> memory,
-                               std::vector<std::shared_ptr<Contributor>> contributors)
-    : repository_(repository),
+// Routine passes begin at multiples of this, so that one wake-up serves many streams.
+constexpr model::Nanos kRoutineGrid = 50 * model::kMillisecond;
+// No pass waits longer for a contributor.
+constexpr model::Nanos kLongestWait = 30 * model::kSecond;
+constexpr model::Nanos kShortestPause = model::kMillisecond / 5;
+constexpr model::Nanos kLongestPause = 50 * model::kMillisecond;
+
+model::Nanos NextRoutineAfter(model::Nanos now) {
+  return (now + model::kSecond) / kRoutineGrid * kRoutineGrid;
+}
+
+}  // namespace
+
+StreamRecorder::ReadersChunk::ReadersChunk(Repository& repository, const model::Process& process,
+                                           Definitions& definitions)
+    : output([&repository, id = process.stream] { return repository.TakeChunkStart(id); }),
+      series(output, process, definitions) {}
+
+StreamRecorder::StreamRecorder(IngestThreads& threads, Repository& repository,
+                               const StoredStream& stream, bool keeps_journal,
+                               std::shared_ptr<const SharedMemory> memory)
+    : threads_(threads),
+      repository_(repository),
       process_(stream.identity.process),
       memory_(std::move(memory)),
-      definitions_(keeps_journal ? stream.JournalPath() : "",
+      definitions_(keeps_journal && memory_ ? stream.JournalPath() : "",
                    memory_ ? memory_->header().epoch.load() : 0,
                    repository.AccountOf(stream.identity.owner)),
-      series_(repository, process_, definitions_),
-      doorbell_(memory_ ? memory_->header().doorbell : own_doorbell_),
-      doorbell_level_(memory_ ? memory_->layout().doorbell_level() : 1) {
-  series_.contributors = std::move(contributors);
-  definitions_.make_room = [this](uint64_t size) {
+      disk_(repository, process_.stream),
+      backlog_(repository, process_.stream),
+      series_(disk_, process_, definitions_),
+      drained_at_(wire::SteadyNow()),
+      job_(std::make_shared<Job>(threads.pool, [this] { return Run(); })) {
+  definitions_.reserve_journal = [this](uint64_t size) {
     repository_.ReserveJournal(process_.stream, size);
   };
+  definitions_.on_journal_saved = [this](uint64_t size) {
+    repository_.SetJournalSize(process_.stream, size);
+  };
+}
+
+void StreamRecorder::Start(const StoredStream& stream, const Contributors& contributors) {
+  for (const auto& contributor : contributors) series_.AddContributor(contributor);
+  const model::Nanos now = wire::SteadyNow();
+  next_routine_ = NextRoutineAfter(now);
+  rotate_at_ = now + repository_.limits().rotate;
   if (memory_) {
-    repository.ExpectSerial(process_.stream, memory_->header().durable_serial);
-    drainer_.emplace(*memory_, series_, repository, process_.stream, stream.LastSerial());
+    wire::Header& header = memory_->header();
+    repository_.ExpectSerial(process_.stream, header.durable_serial);
+    drainer_.emplace(*memory_, series_, Drainer::Stored{stream.LastSerial(), stream.LastEvent()});
     // In a new epoch the agent announces again what the journal has lost. It begins here, so that
     // no event is without its names once the daemon answers.
-    if (memory_->header().durable_serial != 0 && !definitions_.is_journal_whole()) {
-      drainer_->AdvanceEpoch();
-    }
+    if (header.durable_serial != 0 && !definitions_.is_journal_whole()) drainer_->AdvanceEpoch();
   }
-  thread_ = std::thread([this] { Run(); });
+  // A ring may begin a run at once, which must wait until the bell is in place.
+  const std::lock_guard lock(mutex_);
+  if (memory_) {
+    doorbell_.emplace(threads_.doorbells, memory_->header().doorbell,
+                      memory_->layout().doorbell_level(), [job = job_] { job->Wake(); });
+  }
+  is_done_ = false;
+  job_->WakeAt(std::min(next_routine_, rotate_at_));
 }
 
 StreamRecorder::~StreamRecorder() {
-  {
-    const std::lock_guard lock(mutex_);
-    orders_.stop = true;
-  }
-  Wake();
-  thread_.join();
+  Stop();
+  std::unique_lock lock(mutex_);
+  done_.wait(lock, [&] { return is_done_; });
+  lock.unlock();
+  job_->StopAndWait();
 }
 
 void StreamRecorder::Flush(FlushOrder order) {
   std::unique_lock lock(mutex_);
-  if (has_ended_) {
+  if (is_done_) {
     lock.unlock();
     return order.done({});
   }
   orders_.flushes.push_back(std::move(order));
-  Wake();
+  job_->Wake();
 }
 
-void StreamRecorder::End(model::Nanos time, Moment moment, std::function<void()> done) {
+// The chunk is sealed as the snapshot completes. Otherwise the file, which the snapshot links to,
+// would go on growing with events that are of no concern to it.
+void StreamRecorder::CollectSnapshot(uint64_t number, bool completes, std::function<void()> done) {
+  const std::vector<control::Snapshot> known = repository_.ListSnapshots(number);
+  const auto update = [&repository = repository_, number, completes,
+                       done = std::move(done)](const Flushed& flushed) {
+    if (flushed.stream) {
+      repository.UpdateSnapshot(number, *flushed.stream, flushed.unstored_chunks, completes);
+    }
+    done();
+  };
+  Flush({update, completes, {}, known.empty() ? INT64_MAX : known[0].to()});
+}
+
+void StreamRecorder::End(model::Nanos time, Phase phase, std::function<void()> done) {
   const std::lock_guard lock(mutex_);
+  orders_.phase = phase;
   orders_.end_time = time;
-  orders_.end_moment = moment;
-  orders_.ended = std::move(done);
-  Wake();
+  orders_.on_ended = std::move(done);
+  job_->Wake();
 }
 
-void StreamRecorder::Wake() {
-  doorbell_.store(doorbell_level_);
-  syscall(SYS_futex, &doorbell_, FUTEX_WAKE, 1);
+void StreamRecorder::Stop() {
+  const std::lock_guard lock(mutex_);
+  if (is_done_ || orders_.phase != Phase::kRoutine) return;
+  orders_.phase = Phase::kStop;
+  job_->Wake();
 }
 
-void StreamRecorder::Sleep(model::Nanos duration) {
-  const timespec deadline = wire::ToTimespec(wire::SteadyNow() + duration);
-  for (uint32_t level = 0; (level = doorbell_) < doorbell_level_;) {
-    if (syscall(SYS_futex, &doorbell_, FUTEX_WAIT_BITSET, level, &deadline, nullptr,
-                FUTEX_BITSET_MATCH_ANY) != 0 &&
-        errno == ETIMEDOUT) {
-      break;
-    }
-  }
-  doorbell_ = 0;
+model::Nanos StreamRecorder::lag() const {
+  return std::max<model::Nanos>(wire::SteadyNow() - drained_at_, 0);
 }
 
-void StreamRecorder::Run() {
-  prctl(PR_SET_NAME, fmt::format("drain-{}", process_.pid).c_str());
-  rotate_at_ = wire::SteadyNow() + repository_.limits().rotate;
-  for (;;) {
-    Sleep(std::clamp<model::Nanos>(rotate_at_ - wire::SteadyNow(), 0, model::kSecond));
-    std::unique_lock lock(mutex_);
-    const Orders orders = orders_;
-    orders_.flushes.clear();
-    lock.unlock();
+model::Nanos StreamRecorder::Run() {
+  if (active_ || BeginPass(wire::SteadyNow())) {
+    try {
+      if (!AdvanceOnAnyDisk()) {
+        const model::Nanos now = wire::SteadyNow();
+        return now + std::clamp((now - active_->waits_since) / 8, kShortestPause, kLongestPause);
+      }
+    } catch (const std::exception& error) {
+      Fail(error);
+    }
+    if (!FinishPass()) return Job::kNever;
+  }
+  return ChooseNextRun(wire::SteadyNow());
+}
 
-    const Flushed flushed = CycleWhateverTheDisk(orders);
-    const std::string& problem = flushed.problem;
-    series_.open_calls = {};
-    if (std::exchange(last_problem_, problem) != problem && !problem.empty()) {
-      LogWarning("events cannot be recorded", {{"pid", int64_t{process_.pid}}, {"cause", problem}});
+// False if there is nothing to do yet.
+bool StreamRecorder::BeginPass(model::Nanos now) {
+  std::unique_lock lock(mutex_);
+  if (is_done_) return false;
+  Orders orders{std::exchange(orders_.flushes, {}), orders_.phase, orders_.end_time,
+                orders_.on_ended};
+  lock.unlock();
+
+  Pass pass{orders.phase, EndsStream(orders.phase) ? orders.end_time : model::Now()};
+  if (pass.phase == Phase::kRoutine && !orders.flushes.empty()) pass.phase = Phase::kFlush;
+  for (const FlushOrder& order : orders.flushes) {
+    pass.window_end = std::min(pass.window_end, order.window_end);
+  }
+  const model::Nanos rotate = repository_.limits().rotate;
+  const bool rotates = now >= rotate_at_;
+  const bool is_rung = doorbell_ && doorbell_->needs_answer() && now >= doorbell_paused_until_;
+  if (pass.phase == Phase::kRoutine && now < next_routine_ && !rotates && !is_rung &&
+      !(drainer_ && drainer_->can_free_more())) {
+    return false;
+  }
+  if (now >= next_routine_) next_routine_ = NextRoutineAfter(now);
+  rotate_at_ = rotates ? now + rotate : std::min(rotate_at_, now + rotate);
+  active_ = {std::move(orders), pass, rotates};
+  return true;
+}
+
+model::Nanos StreamRecorder::ChooseNextRun(model::Nanos now) {
+  const std::lock_guard lock(mutex_);
+  if (is_done_) return Job::kNever;
+  if (orders_.phase != Phase::kRoutine || !orders_.flushes.empty()) return now;
+  model::Nanos next = std::min(next_routine_, rotate_at_);
+  if (doorbell_ && doorbell_->needs_answer()) next = std::min(next, doorbell_paused_until_);
+  if (drainer_ && drainer_->can_free_more() && !retry_disk_at_) {
+    next = std::min(next, now + model::kMillisecond);
+  }
+  return next;
+}
+
+// A refusal loses nothing, so the pass begins again: first on a new chunk, since the last one may
+// only have been evicted or deleted, and then without the disk.
+bool StreamRecorder::AdvanceOnAnyDisk() {
+  if (active_->step == ActivePass::Step::kDrain) ReturnToDiskIfItWorks();
+  for (int refusals = 0;; ++refusals) {
+    try {
+      return Advance();
+    } catch (const DiskRefusal& refusal) {
+      series_.Abandon();
+      active_->step = ActivePass::Step::kDrain;
+      if (retry_disk_at_) throw;
+      refusals == 0 ? repository_.Audit(process_.stream) : WaitForDisk(refusal.what());
     }
-    const bool ends = orders.end_time && problem.empty();
-    if (ends) repository_.EndStream(process_.stream, *orders.end_time);
-    for (const FlushOrder& order : orders.flushes) {
-      if (order.visit && !ends) order.visit(definitions_);
-      order.done(flushed);
-    }
-    if (ends) {
-      lock.lock();
-      has_ended_ = true;
-      const std::vector<FlushOrder> late = std::exchange(orders_.flushes, {});
-      lock.unlock();
-      for (const FlushOrder& order : late) order.done({});
-      orders.ended();
-    }
-    if (ends || orders.stop) return;
-    // A full pool keeps the doorbell ringing.
-    if (!problem.empty() || series_.queues)
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
 }
 
-Flushed StreamRecorder::CycleWhateverTheDisk(const Orders& orders) {
-  Flushed flushed;
-  const auto cycle = [&] { return Attempt([&] { flushed = Cycle(orders); }); };
-  if (series_.queues && wire::SteadyNow() >= retry_disk_at_ &&
-      !repository_.IsBehind(process_.stream)) {
-    Attempt([&] { EndQueueing(); });
+bool StreamRecorder::Advance() {
+  using Step = ActivePass::Step;
+  ActivePass& active = *active_;
+  const Limits limits = repository_.limits();
+  if (active.step == Step::kDrain) {
+    DrainAndGather(limits);
+    active.step = Step::kAwaitContributors;
+    active.waits_since = wire::SteadyNow();
+  } else {
+    Drain(limits);
+    (active.step == Step::kAwaitContributors ? series_ : active.readers_chunk->series)
+        .Gather(Phase::kWaiting);
   }
-  std::string problem = cycle();
-  if (!series_.queues && !problem.empty()) {
-    // A chunk that was evicted or deleted fails once, and the next one takes its events.
-    repository_.Audit(process_.stream);
-    problem = cycle();
+
+  if (active.step == Step::kAwaitContributors) {
+    if ((active.rotates || active.pass.phase != Phase::kRoutine) && MustWaitFor(series_)) {
+      return false;
+    }
+    SealIfDue(limits);
+    if (active.orders.flushes.empty() || EndsStream(active.pass.phase)) return true;
+    BeginReadersChunk(limits);
+    active.step = Step::kAwaitReadersChunk;
+    active.waits_since = wire::SteadyNow();
   }
-  if (series_.queues) {
-    flushed.problem = problem;
-  } else if (!problem.empty()) {
-    Attempt([&] { BeginQueueing(problem); });
-    const std::string lasting = cycle();
-    flushed.problem = lasting;
-  } else if (const std::string refusal = series_.refusal(); !refusal.empty()) {
-    series_.Abandon();
-    if (repository_.IsBehind(process_.stream)) Attempt([&] { BeginQueueing(refusal); });
-  } else if (std::exchange(is_refusal_told_, false)) {
+
+  ReadersChunk& readers_chunk = *active.readers_chunk;
+  if (MustWaitFor(readers_chunk.series)) return false;
+  readers_chunk.series.Seal();
+  active.flushed.unstored_chunks = std::move(readers_chunk.output.bytes());
+  return true;
+}
+
+void StreamRecorder::DrainAndGather(const Limits& limits) {
+  const Pass& pass = active_->pass;
+  series_.ForEachContributor([&](Contributor& each) { each.BeginPass(pass); });
+  // No later daemon will continue the stream, so it needs no journal.
+  if (EndsStream(pass.phase) && retry_disk_at_) definitions_.StopJournal();
+  Drain(limits);
+  if (drainer_ && (!retry_disk_at_ || EndsStream(pass.phase))) {
+    series_.ForEachContributor(
+        [&](Contributor& each) { each.ReportProgress(series_, *drainer_, pass); });
+  }
+  if (EndsStream(pass.phase)) DescribeOngoing(series_);
+  series_.Gather(pass.phase);
+}
+
+void StreamRecorder::Drain(const Limits& limits) {
+  job_->RequireRunning("a stream was drained");
+  const bool was_rung = doorbell_ && doorbell_->needs_answer();
+  if (doorbell_) doorbell_->Answer();
+  size_t bytes = 0;
+  // While the disk refuses, shared memory is the safest place for the events of a living process.
+  if (!retry_disk_at_ || EndsStream(active_->pass.phase)) {
+    if (drainer_) bytes = drainer_->Drain(limits);
+    drained_at_ = wire::SteadyNow();
+  }
+  if (!was_rung) return;
+  const bool was_worthwhile = bytes >= doorbell_->level() / 16;
+  doorbell_pause_ =
+      was_worthwhile ? 0 : std::clamp(2 * doorbell_pause_, kShortestPause, kLongestPause);
+  doorbell_paused_until_ = wire::SteadyNow() + doorbell_pause_;
+}
+
+bool StreamRecorder::MustWaitFor(ChunkSeries& series) {
+  return series.IsAnyContributorBusy() && wire::SteadyNow() - active_->waits_since < kLongestWait;
+}
+
+void StreamRecorder::SealIfDue(const Limits& limits) {
+  const Orders& orders = active_->orders;
+  const bool is_last_pass = orders.phase != Phase::kRoutine;
+  // A reader finds a chunk in the backlog only once it is sealed.
+  const bool is_asked_for = retry_disk_at_
+                                ? !orders.flushes.empty()
+                                : std::ranges::any_of(orders.flushes, &FlushOrder::seals);
+  // The daemon's own events were in the block that the disk refused, and are in the backlog now.
+  const std::string refusal = series_.refusal();
+  if (is_last_pass || is_asked_for || active_->rotates || series_.IsFull(limits) ||
+      !refusal.empty()) {
+    if (series_.Seal() && drainer_ && !is_last_pass && !retry_disk_at_) drainer_->AdvanceEpoch();
+  }
+  if (retry_disk_at_) return;
+  if (!refusal.empty()) {
+    if (repository_.IsBehind(process_.stream)) WaitForDisk(refusal);
+  } else if (std::exchange(is_refusal_logged_, false)) {
     LogInfo("the disk takes events again", {{"pid", int64_t{process_.pid}}});
   }
-  return flushed;
 }
 
-void StreamRecorder::BeginQueueing(const std::string& refusal) {
-  series_.queues = true;
+void StreamRecorder::BeginReadersChunk(const Limits& limits) {
+  repository_.Audit(process_.stream);
+  const StoredStream& stream =
+      active_->flushed.stream.emplace(repository_.FindToRead(process_.stream).value());
+  active_->readers_chunk = std::make_unique<ReadersChunk>(repository_, process_, definitions_);
+  auto& [output, series] = *active_->readers_chunk;
+  output.bytes() = stream.UnwrittenChunks();
+  if (!memory_) return;
+  series_.ForEachContributor([&, &series = series](Contributor& each) {
+    if (auto stand_in = each.ForReadersChunk()) series.AddContributor(std::move(stand_in));
+  });
+  if (retry_disk_at_) CopyUndrained(*memory_, stream.LastEvent(), limits, series);
+  DescribeOngoing(series);
+}
+
+void StreamRecorder::DescribeOngoing(ChunkSeries& series) {
+  if (!drainer_) return;
+  TickConverter& clock = drainer_->PrepareLateReading();
+  series.ForEachContributor(
+      [&](Contributor& each) { each.DescribeOngoing(series, clock, active_->pass); });
+}
+
+// The agent's events are still in shared memory, and the next pass tries again. After the last pass
+// there is none, so the recording must say what is missing.
+void StreamRecorder::Fail(const std::exception& error) {
+  series_.Abandon();
+  active_->flushed = {error.what()};
+  if (!EndsStream(active_->pass.phase)) return;
+  try {
+    const model::Nanos end = active_->pass.time;
+    const model::Nanos last_event = repository_.Find(process_.stream).value().LastEvent();
+    StoreLoss(repository_, process_,
+              {{std::min(last_event, end), end}, "the daemon failed: " + active_->flushed.problem});
+  } catch (const std::exception& again) {
+    LogWarning("a gap is not recorded", {{"pid", int64_t{process_.pid}}, {"cause", again.what()}});
+  }
+}
+
+bool StreamRecorder::FinishPass() {
+  const ActivePass active = *std::exchange(active_, std::nullopt);
+  const std::string& problem = active.flushed.problem;
+  if (std::exchange(last_problem_, problem) != problem && !problem.empty()) {
+    LogWarning("events cannot be recorded", {{"pid", int64_t{process_.pid}}, {"cause", problem}});
+  }
+  // Each of these is somebody's only answer, so one that fails must not keep back the next.
+  const auto attempt = [&](const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      LogWarning("a task failed", {{"pid", int64_t{process_.pid}}, {"cause", error.what()}});
+    }
+  };
+  const bool ends = EndsStream(active.pass.phase);
+  if (ends) attempt([&] { repository_.EndStream(process_.stream, active.pass.time); });
+  for (const FlushOrder& order : active.orders.flushes) {
+    if (order.visit && !ends) attempt([&] { order.visit(definitions_); });
+    attempt([&] { order.done(active.flushed); });
+  }
+  if (active.orders.phase == Phase::kRoutine) return true;
+
+  std::unique_lock lock(mutex_);
+  is_done_ = true;
+  const std::vector<FlushOrder> late = std::exchange(orders_.flushes, {});
+  lock.unlock();
+  for (const FlushOrder& order : late) attempt([&] { order.done({}); });
+  if (ends) attempt(active.orders.on_ended);
+  done_.notify_all();
+  return false;
+}
+
+void StreamRecorder::WaitForDisk(const std::string& refusal) {
+  series_.SetOutput(backlog_);
   retry_disk_at_ = wire::SteadyNow() + model::kSecond;
-  if (std::exchange(is_refusal_told_, true)) return;
+  if (std::exchange(is_refusal_logged_, true)) return;
   const std::string message = "events wait in memory, and are dropped once that is full";
   LogWarning(message, {{"pid", int64_t{process_.pid}}, {"cause", refusal}});
-  // The repository tries this chunk every second, which is how we learn that the disk works again.
-  OpenChunk chunk(repository_, process_, nullptr, true);
-  chunk.Table(chunk.AddType(model::NoticeType()))
-      .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone,
-               chunk.AddString(message + ": " + refusal)});
+  // The store tries this chunk every second, which is how we learn that the disk works again.
+  OpenChunk chunk(backlog_, process_);
+  chunk.AddNotice(message + ": " + refusal);
   chunk.Seal();
 }
 
-void StreamRecorder::EndQueueing() {
+void StreamRecorder::ReturnToDiskIfItWorks() {
+  if (!retry_disk_at_ || wire::SteadyNow() < *retry_disk_at_) return;
+  if (repository_.IsBehind(process_.stream)) return;
   series_.Seal();
-  series_.Abandon();
-  series_.queues = false;
-}
-
-std::string StreamRecorder::Attempt(const std::function<void()>& work) {
-  try {
-    work();
-    return "";
-  } catch (const std::exception& error) {
-    series_.Abandon();
-    return error.what();
-  }
-}
-
-void StreamRecorder::AwaitContributors(ChunkSeries& series) {
-  const model::Nanos deadline = wire::SteadyNow() + 30 * model::kSecond;
-  while (series.GatherFromBusy() && wire::SteadyNow() < deadline) {
-    if (drainer_ && !series_.queues) drainer_->Drain();
-  }
-}
-
-// These stay out of the repository, where a later dump would find the open calls beside the ended
-// ones, and count the live objects and the undrained events twice.
-std::string StreamRecorder::ChunksAside(const StoredStream& stream, model::Nanos until,
-                                        model::Nanos live_until) {
-  std::string bytes = stream.UnwrittenChunks();
-  if (!memory_ || (!series_.queues && series_.open_calls.empty() && !HasWatchedObjects(*memory_))) {
-    return bytes;
-  }
-  ChunkSeries series(repository_, process_, definitions_);
-  series.aside = &bytes;
-  series.contributors = {std::make_shared<Namer>(
-      symbols::TargetFiles(static_cast<pid_t>(process_.pid), stream.identity.owner))};
-  if (series_.queues) {
-    std::swap(series.open_calls, series_.open_calls);  // The copy strikes out those that ended.
-    CopyUndrained(*memory_, stream.LastEvent(), repository_.limits(), series);
-    std::swap(series.open_calls, series_.open_calls);
-  }
-  drainer_->WriteOpenCalls(series, until);
-  drainer_->WriteLiveObjects(series, live_until);
-  AwaitContributors(series);
-  series.Seal();
-  return bytes;
-}
-
-Flushed StreamRecorder::Cycle(const Orders& orders) {
-  const Limits limits = repository_.limits();
-  const model::Nanos now = wire::SteadyNow();
-  const bool is_due = now >= rotate_at_;
-  rotate_at_ = is_due ? now + limits.rotate : std::min(rotate_at_, now + limits.rotate);
-
-  if (memory_ && (orders.end_time || !orders.flushes.empty()))
-    series_.open_calls = OpenCalls(*memory_);
-  const model::Nanos open_until = model::Now();
-  const bool drains = drainer_ && (!series_.queues || orders.end_time);
-  if (orders.end_time && series_.queues) definitions_.StopJournal();
-  if (drains) drainer_->Drain();
-  model::Nanos wanted_until = INT64_MAX;
-  for (const FlushOrder& order : orders.flushes) wanted_until = std::min(wanted_until, order.until);
-  if (drains) {
-    drainer_->WriteProfile(orders.end_time.value_or(wanted_until),
-                           orders.end_time || orders.stop || !orders.flushes.empty());
-  }
-  if (drainer_ && orders.end_time) drainer_->WriteOpenCalls(series_, *orders.end_time);
-  if (drainer_ && orders.end_time && orders.end_moment == Moment::kEnd) {
-    drainer_->WriteLiveObjects(series_, *orders.end_time);
-  }
-  series_.Gather(orders.end_time          ? orders.end_moment
-                 : orders.flushes.empty() ? Moment::kRoutine
-                                          : Moment::kFlush);
-  if (is_due || orders.end_time || orders.stop || !orders.flushes.empty())
-    AwaitContributors(series_);
-  if (orders.end_time || orders.stop) {
-    series_.Seal();
-  } else if (series_.queues) {
-    if (is_due || series_.IsFull(limits) || !orders.flushes.empty()) series_.Seal();
-  } else if ((is_due || series_.IsFull(limits) ||
-              std::ranges::any_of(orders.flushes, &FlushOrder::seals)) &&
-             series_.Seal() && drainer_) {
-    drainer_->AdvanceEpoch();
-  }
-  if (orders.flushes.empty() || orders.end_time) return {};
-  repository_.Audit(process_.stream);
-  StoredStream stream = repository_.FindToRead(process_.stream).value();
-  std::string aside = ChunksAside(stream, open_until, std::min(open_until, wanted_until));
-  return {"", std::move(stream), std::move(aside)};
+  series_.SetOutput(disk_);
+  retry_disk_at_.reset();
 }
 
 }  // namespace tailfin::daemon

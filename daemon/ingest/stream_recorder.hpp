@@ -1,92 +1,153 @@
-// The thread that records one stream: it drains by fill level and at least once a second, and
-// rotates. One stream's slow disk write or flood therefore never delays another's.
+// Records one stream, as a Job on the daemon's pool. It makes a pass over the stream when the
+// doorbell rings, when somebody asks, and at least once a second:
+//
+//   drain ──► let contributors add ──► wait for busy ones ──► seal, if due ──► answer the readers
+//
+// Most passes end after the second step. A pass that waits gives its thread back, and drains each
+// time that it looks again. So one stream's slow file or flood of events never delays another's.
 //
 // While the disk refuses, the agent's events stay in shared memory, where they outlive the daemon
 // and the agent counts those that do not fit. The daemon's own events, and those of a process that
-// has ended, go to the repository's queue. A dump gets both.
+// has ended, go to the store's backlog. A dump gets both.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 
+#include "daemon/ingest/doorbells.hpp"
 #include "daemon/ingest/drainer.hpp"
+#include "daemon/runtime/job.hpp"
 
 namespace tailfin::daemon {
 
-struct Flushed {
-  std::string problem = {};  // What keeps events from the reader.
-  // The stream's chunks, and the bytes of those that are not on disk: what the disk has refused,
-  // and the calls and objects that are alive. Neither is there once the stream has ended, whose
-  // last chunk has the calls that never did.
-  std::optional<StoredStream> stream = {};
-  std::string open_calls = {};
+// What all recorders of a daemon share.
+struct IngestThreads {
+  WorkerPool pool{"ingest"};
+  Doorbells doorbells;
 };
 
-// Its functions are called on the stream's thread.
+struct Flushed {
+  std::string problem = {};  // What keeps events from the reader.
+  // The stream's chunks; nothing once it has ended.
+  std::optional<StoredStream> stream = {};
+  // The bytes of chunks that are not on disk: those that it has refused, and one with what is still
+  // going on. The last chunk of a stream that has ended has that already.
+  std::string unstored_chunks = {};
+};
+
+// Its functions are called in the stream's job, or at once if the stream has ended.
 struct FlushOrder {
   std::function<void(const Flushed& flushed)> done;
   bool seals = false;
   std::function<void(Definitions& definitions)> visit = {};  // Before `done`, if the stream lasts.
-  model::Nanos until = INT64_MAX;  // The end of the reader's window; live objects are dated in it.
+  model::Nanos window_end = INT64_MAX;
 };
 
 class StreamRecorder {
  public:
   // The stream is in the repository. `memory` is null for a process that has no agent.
-  StreamRecorder(Repository& repository, const StoredStream& stream, bool keeps_journal,
-                 std::shared_ptr<const SharedMemory> memory,
-                 std::vector<std::shared_ptr<Contributor>> contributors);
-  // Drains once more and seals. The stream stays open for the next daemon.
+  StreamRecorder(IngestThreads& threads, Repository& repository, const StoredStream& stream,
+                 bool keeps_journal, std::shared_ptr<const SharedMemory> memory);
+  StreamRecorder(const StreamRecorder&) = delete;
+  StreamRecorder& operator=(const StreamRecorder&) = delete;
+  // Calls Stop, and waits for that last pass.
   ~StreamRecorder();
 
+  // `stream` is the one that the constructor had.
+  void Start(const StoredStream& stream, const Contributors& contributors);
+
+  // None of these waits.
   // Puts everything that is committed now on disk.
   void Flush(FlushOrder order);
-  // The same for the last time, for a process that will write no more.
-  void End(model::Nanos time, Moment moment, std::function<void()> done);
+  // Brings a snapshot of this stream up to date.
+  void CollectSnapshot(uint64_t number, bool completes, std::function<void()> done);
+  // Makes the last pass, for a process that will write no more. `phase` is kEnd or kReplaced.
+  void End(model::Nanos time, Phase phase, std::function<void()> done);
+  // Makes this daemon's last pass. The stream stays open for the next daemon.
+  void Stop();
+
+  // How long ago the agent's buffer was last emptied.
+  model::Nanos lag() const;
 
  private:
   struct Orders {
     std::vector<FlushOrder> flushes;
-    std::optional<model::Nanos> end_time;
-    Moment end_moment = Moment::kEnd;
-    std::function<void()> ended;
-    bool stop = false;
+    Phase phase = Phase::kRoutine;
+    model::Nanos end_time = 0;
+    std::function<void()> on_ended;
+  };
+  // The chunk that only the readers of one pass get.
+  struct ReadersChunk {
+    ReadersChunk(Repository& repository, const model::Process& process, Definitions& definitions);
+
+    MemoryOutput output;
+    ChunkSeries series;
+  };
+  struct ActivePass {
+    enum class Step { kDrain, kAwaitContributors, kAwaitReadersChunk };
+
+    Orders orders;
+    Pass pass;
+    bool rotates = false;
+    Step step = Step::kDrain;
+    model::Nanos waits_since = 0;
+    Flushed flushed = {};
+    std::unique_ptr<ReadersChunk> readers_chunk = {};
   };
 
-  void Run();
-  void Sleep(model::Nanos duration);
-  void Wake();
-  std::string Attempt(const std::function<void()>& work);
-  Flushed CycleWhateverTheDisk(const Orders& orders);
-  void BeginQueueing(const std::string& refusal);
-  void EndQueueing();
-  Flushed Cycle(const Orders& orders);
-  std::string ChunksAside(const StoredStream& stream, model::Nanos until, model::Nanos live_until);
-  void AwaitContributors(ChunkSeries& series);
+  // One run of the job. It gives the time of the next.
+  model::Nanos Run();
+  bool BeginPass(model::Nanos now);
+  // These give true once the pass is complete.
+  bool AdvanceOnAnyDisk();
+  bool Advance();
+  void DrainAndGather(const Limits& limits);
+  bool MustWaitFor(ChunkSeries& series);
+  void SealIfDue(const Limits& limits);
+  void BeginReadersChunk(const Limits& limits);
+  void DescribeOngoing(ChunkSeries& series);
+  void Fail(const std::exception& error);
+  // False if the recorder is done.
+  bool FinishPass();
+  model::Nanos ChooseNextRun(model::Nanos now);
 
+  void Drain(const Limits& limits);
+  void WaitForDisk(const std::string& refusal);
+  void ReturnToDiskIfItWorks();
+
+  IngestThreads& threads_;
   Repository& repository_;
   const model::Process process_;
   const std::shared_ptr<const SharedMemory> memory_;
+
+  // The job's own.
   Definitions definitions_;
+  DiskOutput disk_;
+  BacklogOutput backlog_;
   ChunkSeries series_;
   std::optional<Drainer> drainer_;
+  std::optional<ActivePass> active_;
+  model::Nanos next_routine_ = 0;
   model::Nanos rotate_at_ = 0;
-  model::Nanos retry_disk_at_ = 0;
-  bool is_refusal_told_ = false;
+  // Set while the disk refuses: when to see whether it works again.
+  std::optional<model::Nanos> retry_disk_at_;
+  bool is_refusal_logged_ = false;
   std::string last_problem_;
+  // A producer that rings and has little to drain is left waiting for a while.
+  model::Nanos doorbell_pause_ = 0;
+  model::Nanos doorbell_paused_until_ = 0;
 
-  // wire::Header::doorbell, or one of our own if there is no shared memory.
-  std::atomic<uint32_t> own_doorbell_{0};
-  std::atomic<uint32_t>& doorbell_;
-  const uint32_t doorbell_level_;
+  std::atomic<model::Nanos> drained_at_;  // The job stores it; lag loads it. It orders nothing.
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards the next two.
   Orders orders_;
-  bool has_ended_ = false;
-  std::thread thread_;
+  bool is_done_ = true;  // Before Start, and after the last pass.
+  std::condition_variable done_;
+
+  const std::shared_ptr<Job> job_;
+  std::optional<Doorbells::Bell> doorbell_;
 };
 
 }  // namespace tailfin::daemon

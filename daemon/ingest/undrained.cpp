@@ -10,18 +10,6 @@ void CopyRecords(const BlockView& block, std::string& copy) {
   copy.append(EventDecoder::kSlack, '\0');
 }
 
-void AddDefinitions(const SharedMemory& memory, Definitions& definitions) {
-  std::string copy;
-  for (const BlockView& block : memory.ListBlocks()) {
-    CopyRecords(block, copy);
-    std::string_view rest = copy;
-    std::string_view record;
-    while (const uint32_t what = TakeRecord(rest, record)) {
-      if (what < wire::kFirstTypeId) definitions.Add(record, block.epoch);
-    }
-  }
-}
-
 void AddLosses(const SharedMemory& memory, model::Nanos since, ChunkSeries& series) {
   const model::Nanos now = model::Now();
   const auto& counters = memory.header().losses;
@@ -39,6 +27,18 @@ void AddLosses(const SharedMemory& memory, model::Nanos since, ChunkSeries& seri
 
 }  // namespace
 
+void AddUndrainedDefinitions(const SharedMemory& memory, Definitions& definitions) {
+  std::string copy;
+  for (const BlockView& block : memory.ListBlocks()) {
+    CopyRecords(block, copy);
+    std::string_view rest = copy;
+    std::string_view record;
+    while (const uint32_t what = TakeRecord(rest, record)) {
+      if (what < wire::kFirstTypeId) definitions.Add(record, block.epoch);
+    }
+  }
+}
+
 void CopyUndrained(const SharedMemory& memory, model::Nanos since, const Limits& limits,
                    ChunkSeries& series) {
   constexpr size_t kBytesPerBlock = 512 << 10;
@@ -46,12 +46,11 @@ void CopyUndrained(const SharedMemory& memory, model::Nanos since, const Limits&
   std::ranges::sort(
       blocks, {}, [](const BlockView& block) { return std::tuple(block.thread, block.sequence); });
   // After the listing, so that it finds all that the listed events name.
-  AddDefinitions(memory, series.definitions());
+  AddUndrainedDefinitions(memory, series.definitions());
   TickConverter clock(memory.clock());
   clock.Update();
   const auto write = [&] {
-    series.decoder().EndBatch(model::Now());
-    series.Gather(Moment::kRoutine);
+    series.Gather(Phase::kWaiting);
     if (series.IsFull(limits)) series.Seal();
   };
   std::string copy;

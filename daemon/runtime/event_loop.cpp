@@ -11,6 +11,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 #include <optional>
+#include <thread>
 
 #include "daemon/runtime/log.hpp"
 #include "format/wire/link.hpp"
@@ -113,6 +114,7 @@ struct EventLoop::State {
   asio::io_context context{1};
   asio::signal_set signals{context, SIGTERM, SIGINT};
   asio::signal_set hang_up{context, SIGHUP};
+  std::thread::id thread = std::this_thread::get_id();
 };
 
 EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
@@ -151,6 +153,12 @@ void EventLoop::Serve(Descriptor listener, Greet greet) {
       state_->context,
       Accept(Local::acceptor(state_->context, Local(), listener.Release()), std::move(greet)),
       asio::detached);
+}
+
+void EventLoop::RequireOwnThread(const char* action) const {
+  if (state_->thread != std::this_thread::get_id()) {
+    throw std::logic_error(std::string(action) + " off the control thread");
+  }
 }
 
 void EventLoop::Run() {

@@ -34,6 +34,9 @@ class EventLoop {
   // Serves messages, each behind its size.
   void Serve(Descriptor listener, Greet greet);
 
+  // Throws unless the caller is on the thread that made the loop. `action` names what needs that.
+  void RequireOwnThread(const char* action) const;
+
   // Until Stop, SIGTERM or SIGINT.
   void Run();
   void Stop();

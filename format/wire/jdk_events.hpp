@@ -8,9 +8,6 @@
 
 namespace tailfin::wire {
 
-inline constexpr std::string_view kJdkEventsWord = "jdk-events";
-inline constexpr std::string_view kJdkEventsOpenWord = "jdk-events-open";
-
 // They hold variables, arguments or properties.
 inline constexpr std::array<std::string_view, 10> kSecretJdkEvents{
     "jdk.InitialEnvironmentVariable",

@@ -36,10 +36,6 @@ struct Done {
 struct Refused {
   std::string_view reason;
 };
-// The agent cannot record something at all.
-struct Lost {
-  std::string_view cause;
-};
 // With one end of a stream socket, on which a PlanRequest follows (patch_plan.hpp).
 struct WantsPlan {};
 // The patterns of --trace go to a JVM, so it is no error if no native function matches them.
@@ -51,7 +47,7 @@ struct JdkEventsStarted {
 };
 struct JdkEventsStopped {};
 
-using Message = std::variant<std::monostate, Hello, PassiveHello, Done, Refused, Lost, WantsPlan,
+using Message = std::variant<std::monostate, Hello, PassiveHello, Done, Refused, WantsPlan,
                              TracesJava, JdkEventsStarted, JdkEventsStopped>;
 
 }  // namespace from_agent
@@ -102,7 +98,6 @@ inline std::string Encode(PassiveHello hello) {
 }
 inline std::string Encode(Done done) { return detail::Join("ok", done.status); }
 inline std::string Encode(Refused refused) { return detail::Join("error", refused.reason); }
-inline std::string Encode(Lost lost) { return detail::Join("lost", lost.cause); }
 inline std::string Encode(WantsPlan /*message*/) { return "plan"; }
 inline std::string Encode(TracesJava /*message*/) { return "traces-java"; }
 inline std::string Encode(JdkEventsStarted started) {
@@ -119,7 +114,6 @@ inline Message Decode(std::string_view text) {
   if (word == "passive") return PassiveHello{first == "launched", rest};
   if (word == "ok") return Done{argument};
   if (word == "error") return Refused{argument};
-  if (word == "lost") return Lost{argument};
   if (word == "plan") return WantsPlan{};
   if (word == "traces-java") return TracesJava{};
   if (word != "jdk-events") return {};

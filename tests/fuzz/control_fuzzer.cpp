@@ -83,9 +83,9 @@ class Session {
   daemon::Home home_{folder_.path(), false};
   daemon::Configuration configuration_{folder_.path(), {}};
   daemon::Repository repository_{folder_.path() + "/repository", {}, true};
-  daemon::Doorkeeper doorkeeper_{repository_};
-  daemon::Registry registry_{loop_, repository_, doorkeeper_, home_.ListenForAgents(), false};
-  daemon::Service service_{{loop_, repository_, registry_, doorkeeper_, configuration_}, true};
+  daemon::UserQuotas quotas_{repository_};
+  daemon::Registry registry_{loop_, repository_, quotas_, home_.ListenForAgents(), {}};
+  daemon::Service service_{{loop_, repository_, registry_, quotas_, configuration_}, true};
 };
 
 }  // namespace

@@ -6,9 +6,13 @@
 //                    span states or the pool. The first step in an area brings it into use.
 #include <future>
 
-#include "daemon/features/triggers/thread_states.hpp"
-#include "daemon/ingest/process_facts.hpp"
+#include "daemon/control/thread_listing.hpp"
+#include "daemon/features/calls/traced_calls.hpp"
+#include "daemon/features/leaks/live_objects.hpp"
+#include "daemon/features/process_facts/process_facts.hpp"
+#include "daemon/features/profile/profile_reader.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
+#include "daemon/runtime/event_loop.hpp"
 #include "format/tfin/reader.hpp"
 #include "proto/control.pb.h"
 #include "tests/fuzz/steps.hpp"
@@ -64,15 +68,17 @@ void MustReadWhole(const File& file) {
 }
 
 void Flush(daemon::StreamRecorder& recorder, const daemon::SharedMemory& memory) {
-  const auto open_calls = std::make_shared<std::promise<std::string>>();
+  const auto unstored = std::make_shared<std::promise<std::string>>();
   daemon::FlushOrder order;
-  order.done = [=](const daemon::Flushed& flushed) { open_calls->set_value(flushed.open_calls); };
+  order.done = [=](const daemon::Flushed& flushed) {
+    unstored->set_value(flushed.unstored_chunks);
+  };
   order.visit = [&](daemon::Definitions& definitions) {
     control::Stream threads;
     DescribeThreads(getpid(), &memory, {}, definitions, threads);
   };
   recorder.Flush(order);
-  MustReadWhole(FileWith(open_calls->get_future().get()));
+  MustReadWhole(FileWith(unstored->get_future().get()));
 }
 
 void Run(const std::vector<Step>& steps) {
@@ -81,13 +87,22 @@ void Run(const std::vector<Step>& steps) {
   repository.AddStream({{static_cast<uint32_t>(getpid()), "fake", "host", kStream}, "boot"});
   FakeAgent agent;
   const auto memory = std::make_shared<const daemon::SharedMemory>(agent.file());
+  daemon::EventLoop loop;
+  daemon::IngestThreads threads;
   std::optional<daemon::StreamRecorder> recorder;
   const auto start = [&] {
     recorder.reset();
-    const auto facts = std::make_shared<daemon::ProcessFacts>(
-        symbols::TargetFiles(getpid()), std::make_shared<Descriptor>(), memory);
-    recorder.emplace(repository, repository.Find(kStream).value(), true, memory,
-                     std::vector<std::shared_ptr<daemon::Contributor>>{facts});
+    const daemon::StoredStream stream = repository.Find(kStream).value();
+    recorder.emplace(threads, repository, stream, true, memory);
+    const daemon::StreamContext context{loop,
+                                        repository,
+                                        *recorder,
+                                        stream,
+                                        symbols::TargetFiles(getpid()),
+                                        std::make_shared<Descriptor>(),
+                                        memory};
+    recorder->Start(stream, {MakeProcessFacts(context), MakeTracedCalls(context),
+                             MakeLiveObjects(context), MakeProfileReader(context)});
   };
   start();
   for (const Step& step : steps) {
@@ -101,7 +116,7 @@ void Run(const std::vector<Step>& steps) {
       Poke(step, agent.layout());
     }
   }
-  recorder->End(model::Now(), daemon::Moment::kEnd, [] {});
+  recorder->End(model::Now(), daemon::Phase::kEnd, [] {});
   recorder.reset();
   for (const daemon::StoredStream& stream : repository.List()) {
     if (stream.ended == 0) throw std::logic_error("the stream cannot end");

@@ -27,7 +27,7 @@ std::unique_ptr<ElfFile> ElfFile::Open(Descriptor descriptor) {
 std::unique_ptr<ElfFile> ElfFile::OpenAnyClass(Descriptor descriptor) {
   if (!descriptor) return nullptr;
   const auto close = [may_hang = MayHang(descriptor.get())](File* file) {
-    if (may_hang) CloseInBackground(std::move(*file));
+    if (may_hang) CloseSlowFile(std::move(*file));
     delete file;
   };
   return ReadHeaders(std::shared_ptr<File>(new File(std::move(descriptor), "a module"), close));

@@ -26,7 +26,7 @@ PerfMap::PerfMap(TargetFiles files)
                         ProcessStatus::Read(files_.pid()).InnerId().value_or(files_.pid()))) {}
 
 PerfMap::~PerfMap() {
-  if (file_ && may_hang_) CloseInBackground(std::move(*file_));
+  if (file_ && may_hang_) CloseSlowFile(std::move(*file_));
 }
 
 void PerfMap::Update() {

@@ -230,10 +230,10 @@ walk::WalkEnd ProcessUnwinder::Walk(walk::Registers& registers, Memory& memory,
                                            : NativeFrame{nullptr, address});
     return true;
   };
-  walk::WalkEnd end = WalkStack(registers, finder, memory, *rules_, visit);
+  walk::WalkEnd end = WalkStack(registers, finder, memory, Rules(), visit);
   if (end == walk::WalkEnd::kLost && InferFramePointer(registers)) {
     stack.frames.pop_back();
-    end = WalkStack(registers, finder, memory, *rules_, visit);
+    end = WalkStack(registers, finder, memory, Rules(), visit);
   }
   stack.truncated = end != walk::WalkEnd::kComplete;
   return end;
@@ -256,7 +256,7 @@ bool ProcessUnwinder::IsFirstOfThread(const NativeFrame& frame) {
     return frame.module && one.module == frame.module && one.Contains(frame.address + one.bias);
   });
   if (code == code_.end()) return false;
-  const Kind kind = rules_->Find(*code, frame.address + code->bias).kind;
+  const Kind kind = Rules().Find(*code, frame.address + code->bias).kind;
   return kind == Kind::kOutermost || kind == Kind::kMissing;
 }
 
@@ -345,6 +345,16 @@ std::optional<NativeStack> ProcessUnwinder::UnwindBlocked(pid_t tid) {
   // A thread that woke meanwhile may have overwritten what was being read.
   if (ReadWholeFile(path) != line || !files_.MayInspect()) return std::nullopt;
   return stack;
+}
+
+walk::RuleCache& ProcessUnwinder::Rules() {
+  if (!rules_) rules_ = std::make_unique<walk::RuleCache>();
+  return *rules_;
+}
+
+void ProcessUnwinder::DropCaches() {
+  rules_.reset();
+  outer_frames_ = {};
 }
 
 }  // namespace tailfin::symbols

@@ -39,6 +39,8 @@ class ProcessUnwinder {
   // Walks go by these mappings from now on; with null, by those in /proc again.
   void UseCode(const std::shared_ptr<const CodeMap>& code);
   bool IsCode(uint64_t address) const;
+  // Frees what only makes walks faster. The modules stay open.
+  void DropCaches();
 
   // `copy` is the stack from `registers.sp` up, as perf_event_open takes it.
   NativeStack UnwindCopy(const walk::Registers& registers, std::string_view copy);
@@ -85,6 +87,7 @@ class ProcessUnwinder {
   bool InferFramePointer(walk::Registers& registers);
   bool IsFirstOfThread(const NativeFrame& frame);
   void RefreshIfStale(uint64_t pc);
+  walk::RuleCache& Rules();
 
   ModuleStore& store_;
   pid_t pid_;
@@ -95,7 +98,7 @@ class ProcessUnwinder {
   Clock::time_point refreshed_;
   bool met_unknown_code_ = false;
   uint64_t last_cache_id_ = 0;
-  std::unique_ptr<walk::RuleCache> rules_ = std::make_unique<walk::RuleCache>();
+  std::unique_ptr<walk::RuleCache> rules_;  // Null until a walk needs it.
 };
 
 }  // namespace tailfin::symbols

@@ -1,6 +1,6 @@
-// A file on FUSE or on a network may never answer, and then even closing it waits forever. Only a
-// thread that works for the file's own process may take that risk. Any thread can be the last to
-// let go of a file, though, so such files are closed on a thread of their own.
+// A file on FUSE or on a network may never answer, and then even closing it waits for ever. Only
+// work for the file's own process may take that risk. Any thread can be the last to let go of a
+// file, though, so the daemon has such files closed in the background.
 #pragma once
 
 #include <linux/magic.h>
@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 
 #include "common/base/file.hpp"
 
@@ -25,11 +24,14 @@ inline bool MayHang(int descriptor) {
   return fstatfs(descriptor, &system) != 0 || std::ranges::count(kLocal, system.f_type) == 0;
 }
 
-inline void CloseInBackground(File file) noexcept {
+// What closes such a file. A program that serves several processes sets it before it opens any.
+inline void (*slow_file_closer)(File file) = [](File /*closed_here*/) {};
+
+inline void CloseSlowFile(File file) noexcept {
   try {
-    std::thread([closed_at_the_end = std::move(file)] {}).detach();
+    slow_file_closer(std::move(file));
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // There was no thread to be had, so this one has closed it.
+    // It could not be handed on, so this thread has closed it.
   }
 }
 

@@ -1,1 +1,1 @@
-target_sources(tailfin_daemon PRIVATE outposts.cpp socket_folder.cpp)
+tailfin_daemon_feature(tailfin_containers tailfin_perf)

@@ -44,7 +44,7 @@ bool ImportedChunks::Append(bool is_first, const std::string& records, bool seal
     repository_.Append(process_.stream, chunk_->start, is_first, records, chunk_->encoder.totals(),
                        seals);
   } catch (const Error&) {
-    return false;  // The stream's own thread meets the same trouble, and reports it.
+    return false;  // The stream's recorder meets the same trouble, and reports it.
   }
   return true;
 }

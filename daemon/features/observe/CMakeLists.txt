@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-target_sources(tailfin_daemon PRIVATE ${sources})
+tailfin_daemon_feature(tailfin_observe tailfin_perf)

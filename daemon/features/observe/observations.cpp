@@ -1,9 +1,8 @@
 #include "daemon/features/observe/observations.hpp"
 
-#include "daemon/features/triggers/thread_states.hpp"
-#include "daemon/ingest/call_rows.hpp"
-#include "daemon/ingest/process_facts.hpp"
-#include "format/model/notice.hpp"
+#include "daemon/ingest/native_frames.hpp"
+#include "daemon/ingest/request_context.hpp"
+#include "daemon/ingest/thread_slots.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -54,7 +53,7 @@ const model::EventType& WallTypeWithContext() {
 model::Id AddThread(ObservedThread& thread, ChunkSeries& series) {
   const wire::TraceId known = series.definitions().FindThread(thread.entry.os_id);
   if (known != 0 && known != thread.entry.trace_id) {
-    thread.id = series.decoder().resolver().Resolve(wire::Artifact::kThread, known);
+    thread.id = series.resolver().Resolve(wire::Artifact::kThread, known);
     thread.entry = series.chunk().constants().threads[thread.id];
     thread.entry.trace_id = known;
   } else if (thread.generation != series.generation()) {
@@ -73,11 +72,6 @@ model::Id AddStack(ObservedStack& stack, ChunkSeries& series) {
     added.frames.push_back(chunk.AddFrame({.method = method, .kind = model::FrameKind::kNative}));
   }
   AppendNativeFrames(stack.native, chunk, added);
-  const symbols::Module* last = nullptr;
-  for (const symbols::NativeFrame& frame : stack.native.frames) {
-    if (std::exchange(last, frame.module.get()) != frame.module.get() && frame.module)
-      series.opened_modules.insert(frame.module);
-  }
   return stack.id = chunk.AddStack(std::move(added));
 }
 
@@ -86,20 +80,6 @@ model::Id AddStack(ObservedStack& stack, ChunkSeries& series) {
 model::Thread DescribeThread(const ProcessThreads& process, pid_t thread) {
   return {kObservedThread | thread, static_cast<uint64_t>(process.InnerId(thread)),
           process.Name(thread)};
-}
-
-void AppendNativeFrames(const symbols::NativeStack& native, OpenChunk& chunk, model::Stack& stack) {
-  const symbols::Module* module = nullptr;
-  model::Id module_id = model::kNone;
-  for (const symbols::NativeFrame& frame : native.frames) {
-    if (std::exchange(module, frame.module.get()) != frame.module.get()) {
-      module_id = module != nullptr ? chunk.AddNativeModule({0, module->path(), module->build_id()})
-                                    : model::kNone;
-      if (module != nullptr) chunk.opened_modules().try_emplace(module_id, frame.module);
-    }
-    stack.frames.push_back(chunk.AddFrame(
-        {.kind = model::FrameKind::kNative, .native_module = module_id, .address = frame.address}));
-  }
 }
 
 void Observations::Add(Observation sample) {
@@ -155,12 +135,7 @@ void WriteObservations(const Observations& observations, std::string_view thread
     WriteFatalSignal(fault->signal, thread, AddStack(*fault->stack, series), chunk);
   }
   const model::Nanos now = model::Now();
-  for (const std::string& notice : observations.notices) {
-    const model::EventType& type = model::NoticeType();
-    chunk.Table(chunk.AddType(type))
-        .AddRow(
-            {static_cast<uint64_t>(now), 0, model::kNone, model::kNone, chunk.AddString(notice)});
-  }
+  for (const std::string& notice : observations.notices) chunk.AddNotice(notice);
   if (observations.lost != 0) {
     chunk.AddLoss({{now, now}, "sampling from outside fell behind", observations.lost});
   }

@@ -1,4 +1,4 @@
-// Samples taken from outside, on their way from the observer's thread into a chunk.
+// Samples taken from outside, on their way from the observer's job into a chunk.
 #pragma once
 
 #include <map>
@@ -8,12 +8,12 @@
 
 #include "common/process/process_threads.hpp"
 #include "common/process/symbols/process_unwinder.hpp"
+#include "daemon/features/observe/fault_memory.hpp"
 #include "daemon/ingest/chunk_series.hpp"
-#include "daemon/ingest/fault_memory.hpp"
 
 namespace tailfin::daemon {
 
-// The samplers make these two, and then only the stream's thread touches them.
+// The samplers make these two, and then only the stream's job touches them.
 struct ObservedThread {
   model::Thread entry;
   uint64_t generation = UINT64_MAX;  // Of the chunk in which it has `id`.
@@ -59,9 +59,6 @@ struct Observations {
 };
 
 model::Thread DescribeThread(const ProcessThreads& process, pid_t thread);
-
-// Adds the frames and their modules to `chunk`, and their ids to `stack`.
-void AppendNativeFrames(const symbols::NativeStack& native, OpenChunk& chunk, model::Stack& stack);
 
 // `threads` is the pattern of --threads.
 void WriteObservations(const Observations& observations, std::string_view threads,

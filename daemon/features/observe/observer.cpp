@@ -6,7 +6,7 @@
 #include "common/base/error.hpp"
 #include "common/process/perf/processor_sampling.hpp"
 #include "common/process/procfs.hpp"
-#include "daemon/ingest/process_facts.hpp"
+#include "common/process/wait_status.hpp"
 #include "format/wire/clock.hpp"
 #include "format/wire/levels.hpp"
 
@@ -26,8 +26,8 @@ Observer::Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject
     : files_(std::move(files)),
       hub_(std::move(hub)),
       subject_(std::move(subject)),
-      thread_(std::make_shared<ObserverThread>(files_, hub_, subject_.program)) {
-  if (!subject_.memory) thread_->Listen();
+      job_(std::make_shared<ObserverJob>(files_, hub_, subject_.program)) {
+  if (!subject_.memory) job_->Listen();
 }
 
 wire::Hazard Observer::Hazard() const {
@@ -71,7 +71,7 @@ void Observer::Configure(const settings::Settings* settings) {
     throw;
   }
   is_detached_ = settings == nullptr;
-  TendFaultArea();
+  UpdateFaultArea();
   RestartAudit();
   ConfigureWall(settings);
   const bool wants_hooks =
@@ -91,7 +91,7 @@ void Observer::ConfigureHub() {
   samples_cpu_ = settings_ && (!subject_.memory || known_hazard_ != wire::Hazard::kNone ||
                                IsBeyondAgent(*settings_));
   OrderSamples();
-  if (samples_cpu_) thread_->Listen();
+  if (samples_cpu_) job_->Listen();
   const bool was_counted_only = std::exchange(is_counted_only_, false);
   if (was_counted_only) program->Push(ClockChange{});
   rule_.settings = settings_;
@@ -120,9 +120,9 @@ void Observer::ConfigureWall(const settings::Settings* settings) {
   wall_interval_ = interval;
   has_within_ = has_within;
   const bool samples = interval != 0 && subject_.program->state == Program::State::kRunning;
-  thread_->SetWall(samples ? std::make_shared<WallSampler>(thread_->process(), interval,
-                                                           subject_.memory, has_within)
-                           : nullptr);
+  job_->SetWall(samples ? std::make_shared<WallSampler>(job_->process(), interval, subject_.memory,
+                                                        has_within)
+                        : nullptr);
   if (samples) Notify(WallSampler::WhyNoStacks(files_));
 }
 
@@ -131,11 +131,11 @@ void Observer::Widen(Reach reach) { rule_.reach = std::max(rule_.reach, reach); 
 void Observer::Notify(const std::string& message) {
   if (message.empty() || std::ranges::count(notices_, message) != 0) return;
   notices_.push_back(message);
-  thread_->AddNotice(message);
+  job_->AddNotice(message);
 }
 
 // A filter that is set up by inline system calls gets past the agent's hooks.
-void Observer::TendFaultArea() {
+void Observer::UpdateFaultArea() {
   const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
   if (!faults || faults->maker() != files_.pid() ||
       subject_.program->state != Program::State::kRunning)
@@ -179,20 +179,19 @@ void Observer::AuditTimers(Observations& found) {
 
 int Observer::FindFatalSignal() const {
   const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
-  return faults ? faults->FindFatalSignal(thread_->process().inner_pid().value_or(files_.pid()))
-                : 0;
+  return faults ? faults->FindFatalSignal(job_->process().inner_pid().value_or(files_.pid())) : 0;
 }
 
-std::optional<Fault> Observer::TakeFault(Moment moment) const {
+std::optional<Fault> Observer::TakeFault(Phase phase) const {
   const std::shared_ptr<FaultMemory> faults = subject_.program->faults();
   const Descriptor& pidfd = *subject_.pidfd;
   const bool has_ended = !pidfd || IsReadable(pidfd);
   // After an exec the id may belong to a later program, which has an area of its own.
   if (!faults || (!has_ended && subject_.program->state != Program::State::kReplaced))
     return std::nullopt;
-  const std::optional<pid_t> inner_pid = thread_->process().inner_pid();
+  const std::optional<pid_t> inner_pid = job_->process().inner_pid();
   std::optional<Fault> fault = faults->Take(inner_pid.value_or(files_.pid()));
-  if (moment != Moment::kEnd || is_detached_) return std::nullopt;
+  if (phase != Phase::kEnd || is_detached_) return std::nullopt;
   const std::optional<int> status = pidfd ? FindWaitStatus(files_.pid(), pidfd) : std::nullopt;
   if (!fault && !inner_pid && status && WIFSIGNALED(*status)) {
     const model::Nanos age = wire::SteadyNow() - subject_.program->birth().time;
@@ -202,39 +201,47 @@ std::optional<Fault> Observer::TakeFault(Moment moment) const {
   return fault && fault->signal.HasEndedProcess(status) ? fault : std::nullopt;
 }
 
-void Observer::Contribute(ChunkSeries& series, Moment moment) {
-  using namespace std::chrono_literals;
-  if (moment == Moment::kSeal) return;  // Too late for new frames to get their names.
-  if (Hazard() != known_hazard_) subject_.on_hazard();
-  if (moment == Moment::kRoutine) {
-    TendFaultArea();
-    if (samples_cpu_) thread_->HoldModules();
-  } else {
-    if (moment != Moment::kReplaced && owes_notice_of_hooks_.exchange(false) &&
-        !subject_.program->faults()) {
-      thread_->AddNotice(kNoHooks);
-    }
-    if (samples_cpu_) hub_->Flush(*subject_.program);
-    // The memory of an agent that has its thread wants draining; what comes late is in the next
-    // dump.
-    const bool is_urgent = moment == Moment::kFlush && subject_.memory &&
-                           subject_.memory->header().level != wire::Level::kSampling;
-    thread_->Settle(is_urgent ? 20ms : 10s, moment != Moment::kFlush,
-                    moment != Moment::kFlush ? TakeFault(moment) : std::nullopt);
+void Observer::BeginSettling(Phase phase) {
+  if (phase != Phase::kReplaced && owes_notice_of_hooks_.exchange(false) &&
+      !subject_.program->faults()) {
+    job_->AddNotice(kNoHooks);
   }
-  Observations taken = thread_->TakeObservations();
-  AuditTimers(taken);
+  if (samples_cpu_) hub_->Flush(*subject_.program);
+  const bool is_final = EndsStream(phase);
+  // A job that has not answered the last request is stuck in a file, and gets less time.
+  const model::Nanos patience = job_->HasSettled() ? 10 * model::kSecond
+                                : is_final         ? model::kSecond
+                                                   : 20 * model::kMillisecond;
+  if (job_->RequestSettling(is_final ? TakeFault(phase) : std::nullopt)) {
+    settling_ = {wire::SteadyNow() + patience, is_final};
+  }
+}
+
+void Observer::CheckSettling() {
+  const bool has_settled = job_->HasSettled();
+  if (!has_settled && wire::SteadyNow() < settling_->deadline) return;
+  if (!has_settled && settling_->is_final) job_->CountUnreadAsLost();
+  settling_.reset();
+}
+
+void Observer::Contribute(ChunkSeries& series, Phase phase) {
+  if (phase == Phase::kSeal) return;
+  if (Hazard() != known_hazard_) subject_.on_hazard();
+  const bool has_run = phase != Phase::kWaiting && run_detector_.HasRun();
+  if (has_run) UpdateFaultArea();
+  if (phase == Phase::kRoutine) {
+    if (samples_cpu_) job_->HoldModules();
+  } else if (phase != Phase::kWaiting) {
+    BeginSettling(phase);
+  }
+  if (settling_) CheckSettling();
+  Observations taken = job_->TakeObservations();
+  if (has_run || EndsStream(phase)) AuditTimers(taken);
   if (taken.empty()) return;
   std::unique_lock lock(mutex_);
   const std::string threads = thread_pattern_;
   lock.unlock();
-  try {
-    WriteObservations(taken, threads, series);
-    series.chunk().Write();
-  } catch (const Error&) {
-    thread_->GiveBack(taken);
-    throw;
-  }
+  WriteObservations(taken, threads, series);
 }
 
 }  // namespace tailfin::daemon

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "daemon/features/observe/hub.hpp"
-#include "daemon/features/observe/observer_thread.hpp"
+#include "daemon/features/observe/observer_job.hpp"
 #include "daemon/features/observe/timer_audit.hpp"
 
 namespace tailfin::daemon {
@@ -20,20 +20,19 @@ class Observer final : public Contributor {
     bool has_timers = false;
     // Somebody waits to hear whether the process can be sampled, so Configure throws if it cannot.
     bool is_asked_for = false;
-    // From the stream's thread: Configure should be called again, since the agent has stepped back.
+    // From the stream's job: Configure should be called again, since the agent has stepped back.
     std::function<void()> on_hazard = {};
+    bool is_resumed = false;  // An earlier daemon sampled it.
   };
 
   Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject);
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
-  ~Observer() override { thread_->Stop(); }
 
-  void Contribute(ChunkSeries& series, Moment moment) override;
+  void Contribute(ChunkSeries& series, Phase phase) override;
+  bool IsBusy() const override { return settling_.has_value(); }
   void Configure(const settings::Settings* settings) override;
   std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
 
-  // These are for the event loop's thread too.
+  // These are for the control thread too.
   // For a passive agent that has spoken after the stream began.
   void Widen(Reach reach);
   bool has_new_hazard() const { return Hazard() != known_hazard_; }
@@ -48,17 +47,27 @@ class Observer final : public Contributor {
   bool IsBeyondAgent(const settings::Settings& settings) const;
   void ConfigureHub();
   void ConfigureWall(const settings::Settings* settings);
-  void TendFaultArea();
+  void UpdateFaultArea();
+  void BeginSettling(Phase phase);
+  void CheckSettling();
   void RestartAudit();
   void AuditTimers(Observations& found);
-  std::optional<Fault> TakeFault(Moment moment) const;
+  std::optional<Fault> TakeFault(Phase phase) const;
 
   const symbols::TargetFiles files_;
   const std::shared_ptr<Hub> hub_;
   const Subject subject_;
-  const std::shared_ptr<ObserverThread> thread_;
+  const std::shared_ptr<ObserverJob> job_;
 
-  // The event loop's own.
+  // The stream's job's own.
+  struct Settling {
+    model::Nanos deadline;
+    bool is_final;
+  };
+  std::optional<Settling> settling_;  // While a pass waits for the samples so far.
+  RunDetector run_detector_{files_.pid()};
+
+  // The control thread's own.
   FollowRule rule_ = subject_.rule;
   std::shared_ptr<const settings::Settings> settings_;  // Null while the process is detached.
   bool has_timers_ = subject_.has_timers;

@@ -1,7 +1,5 @@
 #include "daemon/features/observe/program.hpp"
 
-#include <ctime>
-
 namespace tailfin::daemon {
 namespace {
 
@@ -13,14 +11,6 @@ constexpr size_t kMaxCodeMappings = 8192;
 std::atomic<size_t> bytes_of_all_queues;  // A figure only; it orders nothing.
 
 }  // namespace
-
-std::optional<model::Nanos> ReadCpuTime(pid_t pid) {
-  clockid_t clock = 0;
-  timespec time{};
-  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
-    return std::nullopt;
-  return time.tv_sec * model::kSecond + time.tv_nsec;
-}
 
 Program::Program(Birth birth, Program* parent) : birth_(std::move(birth)) {
   if (parent == nullptr) {

@@ -1,5 +1,5 @@
 // One program of one process, from a fork or an exec to the next exec or the exit. The hub's thread
-// fills its queue, and the thread of its stream's Observer empties it.
+// fills its queue, and its stream's ObserverJob empties it.
 #pragma once
 
 #include <atomic>
@@ -8,10 +8,11 @@
 #include <mutex>
 #include <variant>
 
+#include "common/process/process_clock.hpp"
 #include "common/process/symbols/code_map.hpp"
 #include "common/settings/settings.hpp"
+#include "daemon/features/observe/fault_memory.hpp"
 #include "daemon/features/observe/perf_records.hpp"
-#include "daemon/ingest/fault_memory.hpp"
 #include "format/model/time.hpp"
 
 namespace tailfin::daemon {
@@ -36,9 +37,6 @@ struct ProcessHandle {
   pid_t pid;
   Descriptor pidfd;  // Closed if it had been reaped before it was seen.
 };
-
-// Nothing once the process has been reaped.
-std::optional<model::Nanos> ReadCpuTime(pid_t pid);
 
 struct QueuedSample {
   model::Nanos time;  // On the steady clock.
@@ -130,7 +128,7 @@ class Program {
   // When a stack last went beyond its copy. The reader stores it; the hub loads it, as a hint.
   std::atomic<model::Nanos> last_deep_stack{0};
 
-  // The event loop's own.
+  // The control thread's own.
   uint64_t stream = 0;
   bool is_known = false;  // The news of its beginning has been taken.
   bool is_taken = false;  // It has a stream, or is to have none.

@@ -8,7 +8,7 @@
 
 #include "common/process/process_threads.hpp"
 #include "daemon/features/observe/observations.hpp"
-#include "daemon/features/triggers/thread_states.hpp"
+#include "daemon/ingest/thread_slots.hpp"
 
 namespace tailfin::daemon {
 

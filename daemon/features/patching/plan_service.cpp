@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
-#include <thread>
 
 #include "common/base/text.hpp"
 #include "common/process/symbols/module_store.hpp"
@@ -13,6 +13,7 @@
 #include "daemon/features/patching/matching.hpp"
 #include "daemon/features/patching/planner.hpp"
 #include "daemon/runtime/log.hpp"
+#include "daemon/runtime/worker_pool.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -22,13 +23,13 @@ constexpr size_t kMaxModules = 8192;
 constexpr int kMaxJobs = 2;  // For one process, whose agent may have given up on the first.
 constexpr time_t kPatienceSeconds = 10;
 
-// What became of recent items, in any process.
-class Ledger {
+// Whether the recent items of patterns have matched a function, in any process.
+class MatchHistory {
  public:
   // Never destroyed, since planning may still run as the daemon exits.
-  static Ledger& Shared() {
-    static auto* const ledger = new Ledger;
-    return *ledger;
+  static MatchHistory& Shared() {
+    static auto* const history = new MatchHistory;
+    return *history;
   }
 
   void NoteJvm() {
@@ -142,32 +143,49 @@ void Serve(symbols::TargetFiles files, const Descriptor& socket) {
                        module ? patching::FunctionIndex::Of(module) : nullptr});
   }
   wire::Plan plan = patching::MakePlan(request, modules);
-  Ledger::Shared().Note(pid, plan.outcomes);
-  if (request.has_all_modules != 0) Ledger::Shared().Note(pid, WaitingItems(request, modules));
+  MatchHistory::Shared().Note(pid, plan.outcomes);
+  if (request.has_all_modules != 0)
+    MatchHistory::Shared().Note(pid, WaitingItems(request, modules));
   wire::SendWhole(socket.get(), plan);
 }
 
+class PlanService final : public Contributor {
+ public:
+  explicit PlanService(symbols::TargetFiles files) : files_(std::move(files)) {}
+
+  void Receive(const wire::from_agent::Message& message, const Descriptor& descriptor) override {
+    if (std::holds_alternative<wire::from_agent::TracesJava>(message)) {
+      MatchHistory::Shared().NoteJvm();
+    }
+    if (!std::holds_alternative<wire::from_agent::WantsPlan>(message) || !descriptor) return;
+    // A process that we never saw may have another root than the one that we would use.
+    if (!files_.was_seen() || *jobs_ == kMaxJobs) return;
+    ++*jobs_;
+    const auto socket = std::make_shared<Descriptor>(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, 0));
+    WorkerPool::ForProcessFiles().Post([files = files_, jobs = jobs_, socket] {
+      try {
+        Serve(files, *socket);
+      } catch (const std::exception& error) {
+        LogWarning("patches cannot be planned", {{"pid", files.pid()}, {"cause", error.what()}});
+      }
+      --*jobs;
+    });
+  }
+
+ private:
+  const symbols::TargetFiles files_;
+  // Receive counts up, and each job counts down as it ends.
+  const std::shared_ptr<std::atomic<int>> jobs_ = std::make_shared<std::atomic<int>>(0);
+};
+
 }  // namespace
 
-void PlanService::Receive(std::string_view word, std::string_view /*argument*/,
-                          const Descriptor& descriptor) {
-  if (word == "traces-java") Ledger::Shared().NoteJvm();
-  // Whoever asks for a process that we never saw may have another root than the one we would use.
-  if (word != "plan" || !descriptor || !files_.was_seen() || *jobs_ == kMaxJobs) return;
-  ++*jobs_;
-  std::thread([files = files_, jobs = jobs_,
-               socket = Descriptor(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, 0))] {
-    try {
-      Serve(files, socket);
-    } catch (const std::exception& error) {
-      LogWarning("patches cannot be planned", {{"pid", files.pid()}, {"cause", error.what()}});
-    }
-    --*jobs;
-  }).detach();
+std::shared_ptr<Contributor> MakePlanService(const StreamContext& context) {
+  return context.memory ? std::make_shared<PlanService>(context.files) : nullptr;
 }
 
 std::string FindUnmatchedItem(pid_t pid, model::Nanos since) {
-  return Ledger::Shared().FindUnmatched(pid, since);
+  return MatchHistory::Shared().FindUnmatched(pid, since);
 }
 
 }  // namespace tailfin::daemon

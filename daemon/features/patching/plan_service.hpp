@@ -1,30 +1,12 @@
-// Answers an agent's requests for patches (format/wire/patch_plan.hpp), each on a thread of its
-// own.
+// Answers an agent's requests for patches (format/wire/patch_plan.hpp), in the background.
 #pragma once
 
-#include <sys/types.h>
-
-#include <atomic>
-#include <memory>
-#include <string>
-
-#include "common/process/symbols/target_files.hpp"
-#include "daemon/ingest/chunk_series.hpp"
+#include "daemon/ingest/contributor.hpp"
 
 namespace tailfin::daemon {
 
-class PlanService final : public Contributor {
- public:
-  explicit PlanService(symbols::TargetFiles files) : files_(std::move(files)) {}
-
-  void Contribute(ChunkSeries& /*series*/, Moment /*moment*/) override {}
-  void Receive(std::string_view word, std::string_view argument,
-               const Descriptor& descriptor) override;
-
- private:
-  const symbols::TargetFiles files_;
-  const std::shared_ptr<std::atomic<int>> jobs_ = std::make_shared<std::atomic<int>>(0);
-};
+// Null for a process that has no shared memory.
+std::shared_ptr<Contributor> MakePlanService(const StreamContext& context);
 
 // For `run`, whose pattern may be meant for any of its processes: the error of an item that has
 // matched nothing in process `pid`, nor in any other since `since`. Empty if there is none, or if a

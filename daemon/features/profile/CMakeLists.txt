@@ -1,1 +1,1 @@
-target_sources(tailfin_daemon PRIVATE profile_reader.cpp profile_rows.cpp)
+tailfin_daemon_feature(tailfin_profile)

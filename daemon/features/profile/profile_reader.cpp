@@ -1,5 +1,7 @@
 #include "daemon/features/profile/profile_reader.hpp"
 
+#include "daemon/features/profile/profile_rows.hpp"
+#include "daemon/ingest/chunk_series.hpp"
 #include "format/wire/clock.hpp"
 
 namespace tailfin::daemon {
@@ -18,7 +20,7 @@ struct MethodSums {
   uint64_t loops = 0;
 };
 
-// A bool may hold any byte there.
+// The producer may have put any byte in the place of the bool, which would be undefined behaviour.
 CellMeaning CopyMeaning(const wire::ProfileCell& untrusted) {
   std::array<uint8_t, sizeof(CellMeaning)> bytes{};
   memcpy(bytes.data(), &untrusted.meaning, bytes.size());
@@ -51,16 +53,38 @@ ProfileReading BeginReading(const wire::ProfileArea& area, model::Nanos until, m
   return {until > before ? std::min(until, now) : now, every, area.partial_until > before};
 }
 
-}  // namespace
+class ProfileReader final : public Contributor {
+ public:
+  explicit ProfileReader(std::shared_ptr<const SharedMemory> memory) : memory_(std::move(memory)) {}
+
+  void ForEachProgress(const std::function<void(wire::Progress&)>& visit) const override {
+    for (wire::ProfileCell& cell : cells()) visit(cell.reported);
+  }
+
+  void ReportProgress(ChunkSeries& series, ProgressLog& log, const Pass& pass) override {
+    if (pass.phase == Phase::kRoutine && wire::SteadyNow() < due_at_) return;
+    Read(series, EndsStream(pass.phase) ? pass.time : pass.window_end, log);
+  }
+
+ private:
+  std::span<wire::ProfileCell> cells() const;
+  // The events are dated `until`, if that is neither in the future nor before the last reading.
+  void Read(ChunkSeries& series, model::Nanos until, ProgressLog& log);
+  ProfileRows& Rows(ChunkSeries& series, const wire::ProfileArea& area,
+                    const ProfileReading& reading);
+
+  const std::shared_ptr<const SharedMemory> memory_;
+  model::Nanos due_at_ = 0;  // On the steady clock.
+  std::optional<ProfileRows> rows_;
+  uint64_t generation_ = 0;  // Of the chunk that `rows_` writes to.
+};
 
 std::span<wire::ProfileCell> ProfileReader::cells() const {
-  wire::ProfileArea* const area = FindProfileArea(memory_.layout());
+  wire::ProfileArea* const area = FindProfileArea(memory_->layout());
   if (area == nullptr) return {};
   const uint32_t used = area->used.load(std::memory_order_acquire);
   return std::span(area->cells).first(std::min(used, wire::ProfileArea::kCells));
 }
-
-bool ProfileReader::IsDue() const { return wire::SteadyNow() >= due_at_; }
 
 ProfileRows& ProfileReader::Rows(ChunkSeries& series, const wire::ProfileArea& area,
                                  const ProfileReading& reading) {
@@ -70,11 +94,10 @@ ProfileRows& ProfileReader::Rows(ChunkSeries& series, const wire::ProfileArea& a
   return *rows_;
 }
 
-void ProfileReader::Read(ChunkSeries& series, model::Nanos until, const Stage& stage,
-                         const std::function<void()>& write_block) {
+void ProfileReader::Read(ChunkSeries& series, model::Nanos until, ProgressLog& log) {
   due_at_ = wire::SteadyNow() + kPeriod;
   const std::span<wire::ProfileCell> all = cells();
-  wire::ProfileArea* const area = FindProfileArea(memory_.layout());
+  wire::ProfileArea* const area = FindProfileArea(memory_->layout());
   if (area == nullptr || all.empty()) return;
   const model::Nanos now = model::Now();
   const ProfileReading reading = BeginReading(*area, until, now);
@@ -85,7 +108,7 @@ void ProfileReader::Read(ChunkSeries& series, model::Nanos until, const Stage& s
     if (index == all.size()) return 0;
     const uint64_t count = all[index].count.load(std::memory_order_relaxed);
     const uint64_t gained = count - all[index].reported.settled.load(std::memory_order_relaxed);
-    if (gained != 0) stage(all[index].reported, count);
+    if (gained != 0) log.Stage(all[index].reported, count);
     staged += gained != 0 ? 1 : 0;
     return gained;
   };
@@ -111,11 +134,17 @@ void ProfileReader::Read(ChunkSeries& series, model::Nanos until, const Stage& s
     if (staged < kCellsPerBlock) continue;
     staged = 0;
     add_sums();
-    write_block();
+    log.WriteBlock();
   }
   add_sums();
-  write_block();
+  log.WriteBlock();
   area->read_at = now;
+}
+
+}  // namespace
+
+std::shared_ptr<Contributor> MakeProfileReader(const StreamContext& context) {
+  return context.memory ? std::make_shared<ProfileReader>(context.memory) : nullptr;
 }
 
 }  // namespace tailfin::daemon

@@ -1,37 +1,12 @@
-// Turns what the counters of format/wire/profile.hpp have gained into events.
+// --profile in the daemon: turns what the counters of format/wire/profile.hpp have gained into
+// events, about once a second and whenever somebody looks.
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <span>
-
-#include "daemon/features/profile/profile_rows.hpp"
-#include "daemon/ingest/chunk_series.hpp"
-#include "daemon/ingest/shared_memory.hpp"
+#include "daemon/ingest/contributor.hpp"
 
 namespace tailfin::daemon {
 
-class ProfileReader {
- public:
-  // The value counts as reported once the next block is on disk.
-  using Stage = std::function<void(wire::Progress& progress, uint64_t value)>;
-
-  explicit ProfileReader(const SharedMemory& memory) : memory_(memory) {}
-
-  std::span<wire::ProfileCell> cells() const;
-  bool IsDue() const;
-  // The events are dated `until`, if that is neither in the future nor before the last reading.
-  void Read(ChunkSeries& series, model::Nanos until, const Stage& stage,
-            const std::function<void()>& write_block);
-
- private:
-  ProfileRows& Rows(ChunkSeries& series, const wire::ProfileArea& area,
-                    const ProfileReading& reading);
-
-  const SharedMemory& memory_;
-  model::Nanos due_at_ = 0;  // By the steady clock.
-  std::optional<ProfileRows> rows_;
-  uint64_t generation_ = 0;  // Of their chunk.
-};
+// Null for a process that has no shared memory.
+std::shared_ptr<Contributor> MakeProfileReader(const StreamContext& context);
 
 }  // namespace tailfin::daemon

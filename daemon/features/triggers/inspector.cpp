@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <map>
-#include <thread>
 
 #include "common/process/process_threads.hpp"
 #include "common/process/procfs.hpp"
 #include "common/process/symbols/process_unwinder.hpp"
-#include "daemon/features/observe/observations.hpp"
-#include "daemon/runtime/log.hpp"
+#include "daemon/ingest/native_frames.hpp"
+#include "daemon/runtime/worker_pool.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::daemon {
@@ -18,7 +17,7 @@ namespace {
 using model::FieldKind;
 using model::Unit;
 
-// A trigger with no cooldown must not start threads without bound.
+// A trigger with no cooldown must not queue work without bound.
 constexpr size_t kMostAtOnce = 16;
 
 struct SeenThread {
@@ -80,7 +79,7 @@ void AddThread(ChunkSeries& series, model::Nanos time, const SeenThread& thread)
   const wire::TraceId known = series.definitions().FindThread(thread.os_id);
   const model::Id thread_id =
       known != 0
-          ? series.decoder().resolver().Resolve(wire::Artifact::kThread, known)
+          ? series.resolver().Resolve(wire::Artifact::kThread, known)
           : chunk.constants().threads.Add({0, static_cast<uint64_t>(thread.os_id), thread.name});
   chunk.Table(chunk.AddType(type))
       .AddRow({static_cast<uint64_t>(time), 0, thread_id, stack_id, chunk.AddString(thread.state)});
@@ -132,8 +131,7 @@ void Inspector::NoteFiring(const std::string& condition, wire::TraceId thread) {
       {{"condition", FieldKind::kString}}};
   std::promise<Finding> finding;
   finding.set_value([condition, thread, time = model::Now()](ChunkSeries& series) {
-    const model::Id thread_id =
-        series.decoder().resolver().Resolve(wire::Artifact::kThread, thread);
+    const model::Id thread_id = series.resolver().Resolve(wire::Artifact::kThread, thread);
     OpenChunk& chunk = series.chunk();
     chunk.Table(chunk.AddType(type))
         .AddRow(
@@ -151,7 +149,7 @@ void Inspector::ListThreads(pid_t os_id, wire::TraceId thread) {
     // A stopped JVM cannot answer, and its native frames are better than none.
     const auto stat = ProcessStat::Read(pid);
     const bool is_asked = stat && !stat->IsStopped() && IsJvm(pid) &&
-                          (is_virtual || send(fmt::format("list-threads {}", os_id), -1));
+                          (is_virtual || send(Encode(wire::from_daemon::ListThreads{os_id})));
     if (is_asked || is_virtual) return nullptr;
     return [time, threads = LookAtThreads(files, os_id)](ChunkSeries& series) {
       for (const SeenThread& seen : threads) AddThread(series, time, seen);
@@ -160,7 +158,7 @@ void Inspector::ListThreads(pid_t os_id, wire::TraceId thread) {
 }
 
 void Inspector::ListHeap() {
-  send_to_agent_("list-heap", -1);
+  send_to_agent_(Encode(wire::from_daemon::ListHeap{}));
   Start([files = files_]() -> Finding {
     return [time = model::Now(), regions = LookAtMemory(files)](ChunkSeries& series) {
       for (const auto& [name, region] : regions) AddRegion(series.chunk(), time, name, region);
@@ -174,9 +172,7 @@ void Inspector::Start(std::function<Finding()> look) {
     return finding.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
   };
   if (static_cast<size_t>(std::ranges::count_if(findings_, is_running)) >= kMostAtOnce) return;
-  std::packaged_task<Finding()> task(std::move(look));
-  findings_.push_back(task.get_future());
-  std::thread(std::move(task)).detach();
+  findings_.push_back(WorkerPool::ForProcessFiles().Submit(std::move(look)));
 }
 
 bool Inspector::IsBusy() const {
@@ -184,19 +180,13 @@ bool Inspector::IsBusy() const {
   return !findings_.empty();
 }
 
-void Inspector::Contribute(ChunkSeries& series, Moment moment) {
-  // Frames that came now would be sealed without their names.
-  if (moment == Moment::kSeal) return;
+void Inspector::WriteFindings(ChunkSeries& series) {
   std::unique_lock lock(mutex_);
   while (!findings_.empty() &&
-         findings_.front().wait_for(std::chrono::milliseconds(1)) == std::future_status::ready) {
+         findings_.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     std::future<Finding> next = std::move(findings_.front());
     findings_.pop_front();
-    try {
-      if (const Finding finding = next.get()) finding(series);
-    } catch (const std::exception& error) {
-      LogWarning("a process cannot be inspected", {{"pid", files_.pid()}, {"cause", error.what()}});
-    }
+    if (const Finding finding = next.get()) finding(series);
   }
 }
 

@@ -2,9 +2,9 @@
 // is, and what the memory is used for. A JVM's agent describes its Java threads and objects itself.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <future>
+#include <list>
 #include <memory>
 #include <mutex>
 
@@ -13,20 +13,19 @@
 
 namespace tailfin::daemon {
 
-class Inspector final : public Contributor {
+class Inspector {
  public:
-  using SendToAgent = std::function<bool(std::string_view message, int descriptor)>;
-
   Inspector(symbols::TargetFiles files, SendToAgent send_to_agent);
 
-  // These come on the event loop's thread, and return at once.
+  // These come on the control thread, and return at once.
   void NoteFiring(const std::string& condition, wire::TraceId thread);
   // An OS id and a trace id of 0 mean every thread.
-  void ListThreads(pid_t os_id = 0, wire::TraceId thread = 0);
+  void ListThreads(pid_t os_id, wire::TraceId thread);
   void ListHeap();
 
-  void Contribute(ChunkSeries& series, Moment moment) override;
-  bool IsBusy() const override;
+  // These two come in the stream's job.
+  void WriteFindings(ChunkSeries& series);
+  bool IsBusy() const;
 
  private:
   using Finding = std::function<void(ChunkSeries& series)>;
@@ -36,7 +35,7 @@ class Inspector final : public Contributor {
   const symbols::TargetFiles files_;
   const SendToAgent send_to_agent_;
   mutable std::mutex mutex_;
-  std::deque<std::future<Finding>> findings_;
+  std::list<std::future<Finding>> findings_;
 };
 
 }  // namespace tailfin::daemon

@@ -1,81 +1,79 @@
-// The daemon's half of one process's triggers, on the event loop's thread. It sees what the process
-// cannot say: that a call still hangs, or that CPU or memory are high. And it takes every action
-// that the thread which met the condition has not taken itself.
+// Watches the conditions of one process's triggers. It sees what the process cannot say: that a
+// call still hangs, or that CPU or memory are high. And it takes every action that the thread which
+// met the condition has not taken itself.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
+#include "common/base/clock.hpp"
 #include "common/settings/settings.hpp"
-#include "daemon/features/triggers/inspector.hpp"
-#include "daemon/ingest/stream_recorder.hpp"
-#include "daemon/runtime/event_loop.hpp"
+#include "daemon/ingest/shared_memory.hpp"
+#include "daemon/ingest/tick_converter.hpp"
 
 namespace tailfin::daemon {
 
-class Watcher : public std::enable_shared_from_this<Watcher> {
+class Watcher {
  public:
-  struct Subject {
-    uint64_t stream;
-    pid_t pid;
-    std::shared_ptr<const Descriptor> pidfd;
-    std::shared_ptr<const SharedMemory> memory;  // Null if the process has no agent.
+  class Actions {
+   public:
+    // For a condition that the daemon has seen. `thread` is 0 if it is the whole process's.
+    virtual void NoteFiring(const std::string& condition, wire::TraceId thread) = 0;
+    // An OS id and a trace id of 0 mean every thread.
+    virtual void ListThreads(pid_t os_id, wire::TraceId thread) = 0;
+    virtual void ListHeap() = 0;
+    virtual void TakeSnapshot(const std::string& condition, model::Nanos time,
+                              model::TimeRange window) = 0;
+
+   protected:
+    ~Actions() = default;
   };
 
-  Watcher(EventLoop& loop, Repository& repository, Subject subject, StreamRecorder& recorder,
-          Inspector& inspector);
+  // `memory` is null if the process has no agent.
+  Watcher(pid_t pid, const SharedMemory* memory, Actions& actions,
+          const Clock& clock = Clock::Real());
 
-  // Takes up the snapshots that an earlier daemon began.
-  void Start();
-  // Null while the process is detached.
-  void Configure(const settings::Settings* settings);
-  // Before the stream's last drain. A process that died abnormally gets a snapshot. `noted_signal`,
-  // unless it is 0, stands in where the kernel no longer tells how the process ended.
-  void End(Moment moment, int noted_signal);
-
-  // Brings a snapshot that is still collecting up to date. `done` comes on the loop's thread.
-  void Collect(
-      uint64_t snapshot, bool completes, std::function<void()> done = [] {});
+  // A trigger that was there before keeps its counts.
+  void Configure(const std::vector<settings::Trigger>& triggers);
+  bool has_triggers() const { return !watches_.empty(); }
+  // Counts a firing that an earlier daemon saw, unless shared memory has the count already.
+  void RecallFiring(const std::string& condition, model::Nanos time);
+  void Poll();
+  // For a process that has ended: acts on what it announced last, and drops all triggers.
+  void PollForLastTime();
 
   struct Count {
     settings::Trigger trigger;
     uint64_t fired;
   };
-  std::vector<Count> Counts();
+  std::vector<Count> Counts() const;
 
  private:
   struct Watch {
     settings::Trigger trigger;
     uint64_t key;
+    // For a trigger that has no place in shared memory.
     std::shared_ptr<wire::TriggerState> own_state = std::make_shared<wire::TriggerState>();
-    int64_t next_reading = 0;  // Of what is judged over a second.
+    int64_t next_reading = 0;  // Of a condition that is judged over a second.
     int64_t cpu_time = -1;
     int64_t cpu_time_at = 0;
   };
 
-  // Its place in shared memory; -1 if it has none.
+  // Its index in wire::Header::triggers; -1 if it has none.
   int PlaceOf(const Watch& watch) const;
   wire::TriggerState& StateOf(const Watch& watch) const;
 
-  void Schedule(model::Nanos delay);
-  void Poll();
-  void FindHangingCalls(const Watch& watch, int place, const TickConverter& clock);
+  void FindHangingCalls(const Watch& watch, int place, const TickConverter& ticks);
   bool IsOverThreshold(Watch& watch, int64_t now) const;
-  void Meet(const Watch& watch, wire::ThreadSlot* thread);
+  void OnConditionMet(const Watch& watch, wire::ThreadSlot* thread);
   void Act(const settings::Trigger& trigger, model::Nanos time);
-  void CompleteAt(uint64_t snapshot, model::Nanos time);
 
-  EventLoop& loop_;
-  Repository& repository_;
-  const Subject subject_;
-  StreamRecorder& recorder_;
-  Inspector& inspector_;
+  const pid_t pid_;
+  const SharedMemory* const memory_;
+  Actions& actions_;
+  const Clock& clock_;
   std::vector<Watch> watches_;
-  std::optional<TickConverter> clock_;
-  const model::Nanos began_ = model::Now();
-  bool is_detached_ = false;
-  bool is_scheduled_ = false;
+  std::optional<TickConverter> ticks_;
 };
 
 }  // namespace tailfin::daemon

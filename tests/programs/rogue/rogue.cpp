@@ -10,6 +10,7 @@
 #include <list>
 #include <map>
 #include <random>
+#include <thread>
 
 #include "format/wire/link.hpp"
 #include "proto/control.pb.h"
@@ -78,6 +79,18 @@ int64_t DefineWithoutEnd(const std::string& count) {
   return 0;
 }
 
+// Rings without a pause and with nothing to drain, from now until the process ends.
+int64_t RingWithoutEnd(const std::string& /*nothing*/) {
+  const wire::Mapping& layout = Join().layout();
+  std::thread([&layout] {
+    for (;;) {
+      layout.header().doorbell = layout.doorbell_level();
+      syscall(SYS_futex, &layout.header().doorbell, FUTEX_WAKE, 1);
+    }
+  }).detach();
+  return 0;
+}
+
 int64_t HoldConnections(const std::string& count) {
   for (int left = std::stoi(count); left > 0; --left) {
     Connect(wire::kAgentSocket);
@@ -132,7 +145,8 @@ int main(int argc, char** argv) try {
   if (argc > 2) return RunWithPid(argv);
   const std::map<std::string, std::function<int64_t(const std::string&)>> commands = {
       {"rubbish", WriteRubbish}, {"define", DefineWithoutEnd},  {"hold", HoldConnections},
-      {"open", OpenChunk},       {"keep", KeepSocketOfTheDead}, {"hello", HelloOnLastSocket}};
+      {"open", OpenChunk},       {"keep", KeepSocketOfTheDead}, {"hello", HelloOnLastSocket},
+      {"ring", RingWithoutEnd}};
   for (std::string line; std::getline(std::cin, line);) {
     const auto [command, argument] = tailfin::SplitAt(' ', line);
     std::cout << commands.at(std::string(command))(std::string(argument)) << std::endl;

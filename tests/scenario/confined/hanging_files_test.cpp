@@ -7,6 +7,8 @@
 #include <future>
 
 #include "common/process/symbols/module_store.hpp"
+#include "common/process/symbols/slow_files.hpp"
+#include "daemon/runtime/worker_pool.hpp"
 #include "tests/scenario/containers/users.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
@@ -82,6 +84,7 @@ TEST_F(HangingFiles, AProgramGetsItsNamesLateAndOthersAtOnce) {
 // The kernel asks FUSE even to close a file, and any thread may be the last to use a module.
 TEST_F(HangingFiles, LettingGoOfAModuleDoesNotWait) {
   Mount(folder_);
+  symbols::slow_file_closer = daemon::CloseInBackground;
   auto store = std::make_unique<symbols::ModuleStore>();
   ASSERT_TRUE(store->OpenNamed(symbols::TargetFiles(getpid()), folder_ + "/workload", ""));
   server_->Ask("hang");

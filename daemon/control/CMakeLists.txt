@@ -1,0 +1,1 @@
+tailfin_library(tailfin_daemon PUBLIC tailfin_daemon_features tailfin_retention tailfin_toml)

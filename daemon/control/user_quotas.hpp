@@ -1,0 +1,61 @@
+// Who is at the other end of a socket, and whether they have had their share of the control thread
+// and its descriptors. On the control thread.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "daemon/store/repository.hpp"
+
+namespace tailfin::daemon {
+
+// From the kernel, as of the moment of connecting.
+struct Peer {
+  static Peer Of(int socket);
+
+  pid_t pid = 0;  // 0 if it is in a pid namespace that the daemon cannot see.
+  uid_t user = -1;
+  uid_t owner = -1;  // Another than `user` in a container: whoever made that.
+};
+
+class UserQuotas {
+ public:
+  enum class Channel { kClients, kAgents };
+  using Ticket = std::shared_ptr<const void>;
+
+  // Charges a user for the time until the end of the scope.
+  class Meter {
+   public:
+    explicit Meter(model::Nanos& paid_until);
+    Meter(const Meter&) = delete;
+    Meter& operator=(const Meter&) = delete;
+    ~Meter();
+
+   private:
+    model::Nanos& paid_until_;
+    const model::Nanos start_;
+  };
+
+  explicit UserQuotas(Repository& repository) : repository_(repository) {}
+
+  // To be kept while the connection lasts. Throws if a guest has too many.
+  Ticket AdmitConnection(uid_t owner, Channel channel);
+  Meter Charge(uid_t owner) { return Meter(users_[owner].paid_until); }
+  // How long a guest who has kept the thread busy must now wait.
+  model::Nanos Debt(uid_t owner);
+  // Counts it, and logs no more than one a second for each user.
+  void NoteRefusal(const Peer& peer, const std::string& message, const std::string& cause);
+
+ private:
+  struct User {
+    std::map<Channel, Ticket> tickets;  // Each connection holds a copy.
+    model::Nanos paid_until = 0;
+    model::Nanos quiet_until = 0;
+  };
+
+  Repository& repository_;
+  std::map<uid_t, User> users_;
+};
+
+}  // namespace tailfin::daemon

@@ -1,0 +1,1 @@
+tailfin_daemon_feature(tailfin_calls)

@@ -1,0 +1,128 @@
+#include "daemon/features/process_facts/process_facts.hpp"
+
+#include <sys/wait.h>
+
+#include <atomic>
+
+#include "common/process/memory_watch.hpp"
+#include "common/process/procfs.hpp"
+#include "common/process/wait_status.hpp"
+#include "daemon/features/process_facts/usage_log.hpp"
+#include "daemon/ingest/chunk_series.hpp"
+#include "daemon/ingest/fatal_signal.hpp"
+
+namespace tailfin::daemon {
+namespace {
+
+using model::FieldKind;
+using model::Unit;
+
+// An idle process gets a chunk only once in this many periods of rotation.
+constexpr int kIdleRotations = 4;
+
+class ProcessFacts final : public Contributor {
+ public:
+  explicit ProcessFacts(const StreamContext& context)
+      : repository_(context.repository),
+        files_(context.files),
+        pidfd_(context.pidfd),
+        memory_(context.memory) {
+    WatchMemory();
+  }
+
+  void Contribute(ChunkSeries& series, Phase phase) override;
+  void Configure(const settings::Settings* settings) override { is_on_ = settings != nullptr; }
+
+ private:
+  void WatchMemory();
+  void AddEnd(ChunkSeries& series);
+  void AddOutOfMemoryKill(ChunkSeries& series) const;
+  void AddFatalSignal(ChunkSeries& series, std::optional<int> status);
+
+  Repository& repository_;
+  const symbols::TargetFiles files_;
+  const pid_t pid_ = files_.pid();
+  const std::shared_ptr<const Descriptor> pidfd_;
+  const std::shared_ptr<const SharedMemory> memory_;  // Null without an agent.
+  std::atomic<bool> is_on_{true};                     // Stored by Configure, loaded by Contribute.
+  UsageLog usage_{files_, *pidfd_};
+  MemoryWatch memory_watch_;
+};
+
+void ProcessFacts::WatchMemory() {
+  // Never destroyed, since streams may still end as the daemon exits.
+  static const auto& mounts = *new std::string(ReadWholeFile("/proc/self/mountinfo").value_or(""));
+  memory_watch_.Look(pid_, ReadCgroups(pid_), mounts);
+}
+
+void ProcessFacts::Contribute(ChunkSeries& series, Phase phase) {
+  const model::Nanos now = model::Now();
+  const bool is_routine = phase == Phase::kRoutine || phase == Phase::kWaiting;
+  if (!is_on_) {
+    usage_.Pause();
+  } else if (!EndsStream(phase) && phase != Phase::kSeal && usage_.IsDue(now) && *pidfd_ &&
+             !IsReadable(*pidfd_)) {
+    usage_.Measure(now);
+    WatchMemory();
+  }
+  if (!usage_.empty() &&
+      (!is_routine || usage_.WantsWriting(now, kIdleRotations * repository_.limits().rotate))) {
+    usage_.MoveTo(series.chunk());
+  }
+  if (is_on_ && phase == Phase::kEnd) AddEnd(series);
+}
+
+void ProcessFacts::AddEnd(ChunkSeries& series) {
+  static const model::EventType type{
+      .name = "tailfin.ProcessEnd",
+      .label = "Process End",
+      .fields = {{"cause", FieldKind::kString, Unit::kNone, false, "exit, signal or unknown"},
+                 {"status", FieldKind::kInt, Unit::kNone, false, "Exit Status or Signal Number"}}};
+  if (*pidfd_ && !IsReadable(*pidfd_)) return;  // It lives on, as another program.
+  const std::optional<int> status = *pidfd_ ? FindWaitStatus(pid_, *pidfd_) : std::nullopt;
+  if (memory_) AddFatalSignal(series, status);
+  const bool signalled = status && WIFSIGNALED(*status);
+  const bool may_be_killed = !status || (signalled && WTERMSIG(*status) == SIGKILL);
+  if (may_be_killed && memory_watch_.HasRunOut()) AddOutOfMemoryKill(series);
+  const int64_t number = !status ? -1 : signalled ? WTERMSIG(*status) : WEXITSTATUS(*status);
+  OpenChunk& chunk = series.chunk();
+  const uint32_t cause = chunk.AddString(!status ? "unknown" : signalled ? "signal" : "exit");
+  chunk.Table(chunk.AddType(type))
+      .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, cause,
+               static_cast<uint64_t>(number)});
+}
+
+void ProcessFacts::AddOutOfMemoryKill(ChunkSeries& series) const {
+  static const model::EventType type{
+      .name = std::string(kOutOfMemoryEventName),
+      .label = "Killed for Want of Memory",
+      .fields = {{"cgroup", FieldKind::kString, Unit::kNone, false, "Control Group"},
+                 {"limit", FieldKind::kLong, Unit::kBytes, false, "Memory Limit, or 0"}}};
+  OpenChunk& chunk = series.chunk();
+  const uint32_t cgroup = chunk.AddString(memory_watch_.cgroup());
+  chunk.Table(chunk.AddType(type))
+      .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, cgroup,
+               memory_watch_.limit()});
+}
+
+void ProcessFacts::AddFatalSignal(ChunkSeries& series, std::optional<int> status) {
+  const wire::Fault& fault = memory_->header().fault;
+  const wire::Fault::State state = fault.state;
+  const model::Nanos time = fault.time;
+  const NotedSignal signal{state == wire::Fault::kFatal, fault.signal, fault.code, fault.address,
+                           std::clamp<model::Nanos>(time, 0, model::Now())};
+  if ((!signal.is_fatal && state != wire::Fault::kInHandler) || !signal.HasEndedProcess(status))
+    return;
+  Resolver& resolver = series.resolver();
+  const model::Id thread = resolver.Resolve(wire::Artifact::kThread, fault.thread);
+  const model::Id stack = resolver.Resolve(wire::Artifact::kStack, fault.stack);
+  WriteFatalSignal(signal, thread, stack, series.chunk());
+}
+
+}  // namespace
+
+std::shared_ptr<Contributor> MakeProcessFacts(const StreamContext& context) {
+  return std::make_shared<ProcessFacts>(context);
+}
+
+}  // namespace tailfin::daemon

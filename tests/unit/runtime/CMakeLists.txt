@@ -1,0 +1,1 @@
+tailfin_test(runtime_test SOURCES runtime_test.cpp LIBRARIES tailfin_runtime LABEL core)
