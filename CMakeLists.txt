@@ -4,7 +4,7 @@ project(Tailfin VERSION 0.2.0 LANGUAGES C CXX
 
 include(CMakeDependentOption)
 string(COMPARE EQUAL ${PROJECT_IS_TOP_LEVEL} OFF is_subproject)
-option(TAILFIN_API_ONLY "Build only libtailfin.so, for C and C++; it needs no library or JDK"
+option(TAILFIN_API_ONLY "Build only libtailfin.so, for C and C++; it needs no JDK, and only xxhash.h"
   ${is_subproject})
 cmake_dependent_option(TAILFIN_TESTS "Build the tests and benchmarks" OFF "NOT TAILFIN_API_ONLY" OFF)
 option(TAILFIN_WERROR "Treat warnings as errors" OFF)

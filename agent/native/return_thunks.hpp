@@ -13,23 +13,22 @@ class ReturnThunks {
  public:
   // Call it once, before any of the thunks is on a stack. `real_returns` has an entry for each.
   void Publish(const walk::ReturnThunk* thunks, size_t count, const uint64_t* real_returns) {
+    real_returns_ = real_returns;
     begin_ = reinterpret_cast<uint64_t>(thunks);
-    size_ = count * sizeof *thunks;
-    real_returns_.store(real_returns, std::memory_order_release);
+    end_.store(begin_ + count * sizeof *thunks, std::memory_order_release);
   }
 
   // Gives 0 unless `pc` is in a thunk.
   uint64_t RealReturn(uint64_t pc) const {
-    const uint64_t* const real_returns = real_returns_.load(std::memory_order_acquire);
-    if (real_returns == nullptr || pc - begin_ >= size_) return 0;
-    return real_returns[(pc - begin_) / sizeof(walk::ReturnThunk)];
+    if (pc >= end_.load(std::memory_order_acquire) || pc < begin_) return 0;
+    return real_returns_[(pc - begin_) / sizeof(walk::ReturnThunk)];
   }
 
  private:
+  const uint64_t* real_returns_ = nullptr;
   uint64_t begin_ = 0;
-  uint64_t size_ = 0;
   // The store in Publish releases the two fields above to the load in RealReturn.
-  std::atomic<const uint64_t*> real_returns_{nullptr};
+  std::atomic<uint64_t> end_{0};
 };
 
 inline constinit ReturnThunks return_thunks;

@@ -14,7 +14,7 @@ struct Prologue {
   uint32_t first_entry, entries;
 };
 
-struct Entry {
+struct CounterEntry {
   uint32_t size, name, length;
   uint8_t type, flags, unit, variability;
   uint32_t data;
@@ -33,8 +33,8 @@ std::vector<PerfCounter> PerfCounter::FindAll(std::string_view pattern) {
   const Address start = FindPrologue();
   const Prologue prologue = start != 0 ? Load<Prologue>(start) : Prologue{};
   if (prologue.major != 2) return found;
-  for (size_t at = prologue.first_entry; at + sizeof(Entry) <= prologue.used;) {
-    const auto entry = Load<Entry>(start + at);
+  for (size_t at = prologue.first_entry; at + sizeof(CounterEntry) <= prologue.used;) {
+    const auto entry = Load<CounterEntry>(start + at);
     // The last one may be half made.
     if (entry.size == 0 || at + entry.size > prologue.used || entry.name >= entry.data) break;
     const auto* const name = reinterpret_cast<const char*>(start + at + entry.name);

@@ -11,9 +11,10 @@
 namespace tailfin::jvm {
 namespace {
 
-jfieldID vm_thread_field;
-jfieldID id_field;
-jfieldID name_field;
+// java_threads.cpp has these too, but only in a JVM whose internals the agent knows.
+struct {
+  jfieldID vm_thread, id, name;
+} thread_fields;
 Address id_offset;  // SetMountedThreadFinder publishes it.
 
 // Since JDK 24 the VM keeps the id at hand. Before, it has only a handle of the thread's object.
@@ -46,23 +47,24 @@ void FindMountedThreadsInSamples(JNIEnv* jni) {
 }
 
 void InitializeVirtualThreads(JNIEnv* jni) {
-  vm_thread_field = FindField(jni, "java/lang/Thread", "eetop", "J");
-  id_field = FindField(jni, "java/lang/Thread", "tid", "J");
-  name_field = FindField(jni, "java/lang/Thread", "name", "Ljava/lang/String;");
+  thread_fields.vm_thread = FindField(jni, "java/lang/Thread", "eetop", "J");
+  thread_fields.id = FindField(jni, "java/lang/Thread", "tid", "J");
+  thread_fields.name = FindField(jni, "java/lang/Thread", "name", "Ljava/lang/String;");
 }
 
 // A running thread has no thread of the VM behind it only if it is virtual.
 uint64_t VirtualThreadId(JNIEnv* jni, jthread thread) {
-  const bool is_virtual = thread != nullptr && vm_thread_field != nullptr && id_field != nullptr &&
-                          jni->GetLongField(thread, vm_thread_field) == 0;
-  return is_virtual ? jni->GetLongField(thread, id_field) : 0;
+  const bool is_virtual = thread != nullptr && thread_fields.vm_thread != nullptr &&
+                          thread_fields.id != nullptr &&
+                          jni->GetLongField(thread, thread_fields.vm_thread) == 0;
+  return is_virtual ? jni->GetLongField(thread, thread_fields.id) : 0;
 }
 
 NamedVirtualThread::NamedVirtualThread(JNIEnv* jni, jthread thread)
     : id_(VirtualThreadId(jni, thread)) {
   agent::Stream* const stream = agent::Stream::Live();
   if (id_ != 0 && stream != nullptr && stream->calls().FindVirtual(id_) == nullptr) {
-    name_ = ReadStringField(jni, thread, name_field);
+    name_ = ReadStringField(jni, thread, thread_fields.name);
   }
 }
 

@@ -3,6 +3,7 @@
 #include "common/base/text.hpp"
 #include "common/retention/retention.hpp"
 #include "format/export/json.hpp"
+#include "format/model/time.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/verb.hpp"
 
