@@ -10,6 +10,7 @@ import java.util.List;
 /** Runs classes in loaders that are thrown away, so that later ones reuse their memory. */
 final class Plugins {
   private static final String TEMPLATE = "Plugin0000";
+  private static final int CPU_MILLIS = Integer.getInteger("plugin.millis", 12);
 
   private static final class Loader extends ClassLoader {
     Class<?> define(byte[] bytes) {
@@ -43,7 +44,7 @@ final class Plugins {
   private static WeakReference<Loader> runOne(String name) throws Exception {
     Loader loader = new Loader();
     Class<?> plugin = loader.define(renamed(name));
-    Workloads.run(name, 12, (Runnable) plugin.getConstructor().newInstance());
+    Workloads.run(name, CPU_MILLIS, (Runnable) plugin.getConstructor().newInstance());
     return new WeakReference<>(loader);
   }
 

@@ -10,8 +10,8 @@
 namespace tailfin::testing {
 namespace {
 
-// Each plug-in runs on a thread of its own name, which shows a name that has gone stale. Each
-// runs for three intervals of sampling, so all of the first `plugins` must be there.
+// Each plug-in runs on a thread of its own name, which shows a name that has gone stale. All of
+// the first `plugins` must be there.
 void ExpectTruePluginNames(const Recording& recording, int plugins) {
   std::set<std::string> named;
   for (const Event& sample : SamplesOf(recording, "Plugin")) {
@@ -26,7 +26,18 @@ void ExpectTruePluginNames(const Recording& recording, int plugins) {
   }
 }
 
-class JvmCollector : public JvmTest, public ::testing::WithParamInterface<std::string> {};
+// On a busy machine a brief thread can miss every tick of the scheduler, and so every timer. Perf
+// events, which take over at short intervals, miss none. Without them each plug-in runs for longer.
+class JvmLifetime : public JvmTest {
+ protected:
+  Words PluginOptions() const {
+    const bool has_perf = sandbox_.MustRun({"doctor"}).find("perf_event_open") == std::string::npos;
+    return has_perf ? Words{} : Words{"-Dplugin.millis=100"};
+  }
+  void SampleEveryPlugin() const { sandbox_.MustRun({"set", jvm_->pid_text(), "--cpu", "1ms"}); }
+};
+
+class JvmCollector : public JvmLifetime, public ::testing::WithParamInterface<std::string> {};
 
 TEST_P(JvmCollector, UnloadsSampledClassesAndTheirNamesStayTrue) {
   const Words options{"-XX:+Use" + GetParam() + "GC"};
@@ -34,7 +45,8 @@ TEST_P(JvmCollector, UnloadsSampledClassesAndTheirNamesStayTrue) {
     GTEST_SKIP() << "this JDK lacks the collector";
   }
   const int plugins = Scale("TAILFIN_TEST_PLUGINS", 32);
-  StartWithAgent(options, {"--rotate", "100ms"});
+  StartWithAgent(options + PluginOptions(), {"--rotate", "100ms"});
+  SampleEveryPlugin();
   // No chunk is sealed while the daemon first reads libc's debug data, which may outlast the work.
   jvm_->Ask("plugins 8");
   const size_t chunks_before = Dump().chunks.size();
@@ -49,12 +61,11 @@ INSTANTIATE_TEST_SUITE_P(, JvmCollector,
                          ::testing::Values("Serial", "Parallel", "G1", "Z", "Shenandoah"),
                          [](const auto& info) { return info.param; });
 
-using JvmLifetime = JvmTest;
-
 // Dump has `tailfin verify` check that each chunk defines just what it uses, and once.
 TEST_F(JvmLifetime, ChunksStandAloneWhileClassesAreUnloadedAndRetransformed) {
   const int plugins = Scale("TAILFIN_TEST_PLUGINS", 32);
-  StartWithAgent({"-javaagent:" + BuildPath("tests/programs.jar")}, {"--rotate", "10ms"});
+  StartWithAgent(PluginOptions() + Words{"-javaagent:" + BuildPath("tests/programs.jar")}, {"--rotate", "10ms"});
+  SampleEveryPlugin();
   jvm_->Ask("plugins 8");
   Dump();  // It waits for the daemon's first reading of symbols, during which no chunk is sealed.
   jvm_->Ask("plugins " + std::to_string(plugins));
@@ -71,7 +82,9 @@ TEST_F(JvmLifetime, ChunksStandAloneWhileClassesAreUnloadedAndRetransformed) {
 TEST_F(JvmLifetime, AKilledJvmLeavesItsLastSamplesWithNames) {
   std::mt19937 random(1);
   for (int round = 0; round < Scale("TAILFIN_TEST_JVM_KILLS", 3); ++round) {
-    StartAndAttach().Ask("sort 60");
+    StartAndAttach(PluginOptions());
+    SampleEveryPlugin();
+    jvm_->Ask("sort 60");
     jvm_->WriteLine("churn 0");
     const int finished = static_cast<int>(4 + random() % 12);
     while (std::stoi(jvm_->ReadLine()) < finished) {
