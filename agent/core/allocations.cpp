@@ -88,7 +88,7 @@ wire::TraceId UseNamedClass(Writer& writer, std::string_view name) {
   // Apart from the ids of loaded classes, which lie below, and of traced ones.
   constexpr wire::TraceId kNamed = wire::TraceId{1} << 58;
   const wire::TraceId id = kNamed | std::hash<std::string_view>()(name) % kNamed;
-  writer.UseCached(Mix(id), [&] {
+  writer.UseCached(wire::Artifact::kClass, id, [&] {
     writer.Define(wire::Artifact::kClass, id, {0, 0, 0, 0}, {name});
   });
   return id;
@@ -104,7 +104,7 @@ bool RecordAllocation(Writer& writer, AllocationSettings settings, wire::Sampled
                        : writer.Emit(*sample_type, circumstances, values);
   }
   if (!settings.watches_leaks) return false;
-  if (!writer.Introduce()) {
+  if (!writer.AnnounceThread()) {
     if (!settings.records) current_thread->stream->CountLoss(wire::LossCause::kBufferFull, 0);
     return false;
   }

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "agent/platform/signal_mask.hpp"
 #include "format/wire/records.hpp"
 
 namespace tailfin::agent {
@@ -47,6 +48,8 @@ bool CallStacks::Reserve(CallStack& calls, size_t text_size) {
   const uint32_t depth = calls.depth();
   size_t needed = sizeof(wire::OpenCall) + text_size;
   if (needed + depth * sizeof(wire::OpenCall) + calls.TextBelow(depth) <= calls.size) return true;
+  // A handler that jumped out from here would leave the thread with an area that it has given back.
+  const SignalsBlocked undisturbed;
   for (uint32_t index = 0; index < depth; ++index) {
     if (calls.frames[index].method != 0) {
       needed += sizeof(wire::OpenCall) + calls.TextOf(index).size();

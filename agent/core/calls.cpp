@@ -1,5 +1,6 @@
 #include "agent/core/calls.hpp"
 
+#include "agent/core/abandoned_writes.hpp"
 #include "agent/core/thread_control.hpp"
 #include "agent/core/triggers.hpp"
 #include "agent/platform/signal_mask.hpp"
@@ -18,8 +19,10 @@ static_assert(TracedMethod::kWithin == wire::OpenCall::kWithin);
 static_assert(TracedMethod::kWithValues == wire::OpenCall::kWithValues);
 
 bool IsInsideWrite(const Stream* stream) {
-  return current_thread != nullptr && current_thread->stream == stream &&
-         current_thread->IsWriting();
+  ThreadState* const thread = current_thread;
+  if (thread == nullptr || thread->stream != stream || !thread->IsWriting()) return false;
+  MendAbandonedWrites(*thread);
+  return thread->IsWriting();
 }
 
 void Announce(Writer& writer, TracedMethod& method) {
@@ -58,8 +61,8 @@ void CountWithin(CallStack& calls, uint32_t roles, int change) {
   if (calls.within == (change > 0 ? 1 : 0)) calls.slot->state |= ThreadSlot::kRecheck;
 }
 
-void Record(Writer& writer, CallStack& calls, uint32_t index, wire::Ticks end,
-            const CallExit& exit) {
+void RecordCall(Writer& writer, CallStack& calls, uint32_t index, wire::Ticks end,
+                const CallExit& exit) {
   const wire::OpenCall& call = calls.frames[index];
   const uint32_t state = CurrentState(calls);
   if ((call.roles & TracedMethod::kRecorded) == 0 || (state & ThreadSlot::kOff) != 0 ||
@@ -91,11 +94,11 @@ void Record(Writer& writer, CallStack& calls, uint32_t index, wire::Ticks end,
 }
 
 // `writer` is null while recording is off.
-void End(Writer* writer, CallStack& calls, uint32_t index, const CallExit& exit) {
+void EndCall(Writer* writer, CallStack& calls, uint32_t index, const CallExit& exit) {
   wire::OpenCall& call = calls.frames[index];
   if (writer != nullptr) {
     const wire::Ticks now = writer->Now();
-    Record(*writer, calls, index, now, exit);
+    RecordCall(*writer, calls, index, now, exit);
     if ((call.roles & wire::kTriggerBits) != 0) {
       TestExit(call.roles, {*writer, calls, exit.caller, call.stack}, call, now - call.start,
                exit.thrown.data() != nullptr);
@@ -105,7 +108,8 @@ void End(Writer* writer, CallStack& calls, uint32_t index, const CallExit& exit)
   std::atomic_ref(call.method).store(0, std::memory_order_release);
 }
 
-void Leave(Stream& stream, Writer* writer, const TracedMethod& method, const CallExit& exit) {
+// Finds the open call that this exit belongs to, and ends it.
+void PopCall(Stream& stream, Writer* writer, const TracedMethod& method, const CallExit& exit) {
   const bool is_virtual = exit.virtual_thread != 0;
   CallStack* const calls =
       is_virtual ? stream.calls().FindVirtual(exit.virtual_thread) : &current_thread->calls;
@@ -121,13 +125,13 @@ void Leave(Stream& stream, Writer* writer, const TracedMethod& method, const Cal
     --above;
   }
   if (above == 0) return;
-  // Their exits were skipped, so they ended as this call does, or sooner.
+  // The calls above this one have skipped their exits, so they ended as it does, or sooner.
   for (uint32_t index = depth; exit.cookie == 0 && index-- > above;) {
     if (calls->frames[index].method != 0 && calls->frames[index].cookie == 0) {
-      End(writer, *calls, index, {.thrown = exit.thrown});
+      EndCall(writer, *calls, index, {.thrown = exit.thrown});
     }
   }
-  End(writer, *calls, above - 1, exit);
+  EndCall(writer, *calls, above - 1, exit);
   while (depth != 0 && calls->frames[depth - 1].method == 0) --depth;
   calls->SetDepth(depth);
   if (is_virtual && depth == 0 && (calls->slot->state & ThreadSlot::kHasContext) == 0) {
@@ -139,13 +143,13 @@ void Leave(Stream& stream, Writer* writer, const TracedMethod& method, const Cal
 void AnnounceThread(Writer& writer, CallStack& calls, const VirtualThread& thread) {
   if (calls.epoch == writer.epoch()) return;
   if (thread.id == 0) {
-    if (writer.Introduce()) calls.epoch = writer.epoch();
+    if (writer.AnnounceThread()) calls.epoch = writer.epoch();
     return;
   }
   // The daemon keeps the definition for as long as the thread has its slot.
   const wire::TraceId id = wire::VirtualThreadId(thread.id);
   if (calls.epoch == 0) {
-    writer.UseCached(id * 0x9e3779b97f4a7c15, [&] {
+    writer.UseCached(Artifact::kThread, id, [&] {
       writer.Define(Artifact::kThread, id, {0, thread.id, 1}, {"", thread.name});
     });
   }
@@ -240,14 +244,14 @@ void ExitCall(TracedMethod& method, const CallExit& exit) {
   if (Stream* const stream = Stream::Live()) {
     if (IsInsideWrite(stream)) return;
     Writer writer;
-    if (writer) Leave(*stream, &writer, method, exit);
+    if (writer) PopCall(*stream, &writer, method, exit);
     return;
   }
   // A call that ends during a detachment must not be open when recording resumes.
   Stream* const paused = detail::recent_stream;
   if (paused == nullptr || !paused->IsOfThisProcess() || IsInsideWrite(paused)) return;
   if (exit.virtual_thread != 0 || (current_thread != nullptr && current_thread->stream == paused)) {
-    Leave(*paused, nullptr, method, exit);
+    PopCall(*paused, nullptr, method, exit);
   }
 }
 
@@ -257,7 +261,7 @@ void EndCallsOfThread() {
   CallStack& calls = current_thread->calls;
   for (uint32_t index = calls.depth(); index-- > 0;) {
     if (calls.frames[index].method != 0)
-      End(&writer, calls, index, {.thrown = kThrownAtThreadExit});
+      EndCall(&writer, calls, index, {.thrown = kThrownAtThreadExit});
   }
 }
 

@@ -37,8 +37,8 @@ struct TracedMethod {
   // Follows the settings. A call keeps the roles that its method had at entry.
   std::atomic<uint32_t> roles{0};
   uint32_t number = 0;  // From 1.
-  // A native method's, since an open call has only the number. Overloads share a method, and the
-  // last of them stands here. The link thread stores it before the probe's `method`.
+  // Leads from the number in an open call to the probe of a native method. Overloads share a
+  // method, and this is the last of them. The link thread stores it before the probe's `method`.
   std::atomic<const Probe*> probe{nullptr};
 
   settings::Language language;
@@ -86,17 +86,19 @@ struct CallExit {
   std::string_view returned = {};
 };
 
-// False if the call is not on the stack. Its ExitCall is then harmless without a cookie, and must
-// be left out with one.
+// False if the call could not be put on the stack of open calls. A probe with cookies must then
+// leave out its ExitCall; for one without, that call is harmless.
 bool EnterCall(TracedMethod& method, const CallEntry& entry);
 void ExitCall(TracedMethod& method, const CallExit& exit);
 // For a probe that only counts: a call that has completed the count of these triggers.
 void ReportCountedCall(uint32_t triggers, const CallEntry& entry);
 
-// The common case, for a platform thread: these touch only general registers and call nothing where
+// The fast paths, for a platform thread. They touch only general registers, and call nothing where
 // the clock is the TSC. On false nothing has happened, and the probe calls the function above.
-inline bool TryEnterCall(TracedMethod& method, uint32_t cookie = 0);
-inline bool TryExitCall(TracedMethod& method, uint32_t cookie = 0);
+inline bool TryEnterCall(TracedMethod& method, uint32_t cookie = 0,
+                         ThreadState* thread = ThreadForQuickWrite());
+inline bool TryExitCall(TracedMethod& method, uint32_t cookie = 0,
+                        ThreadState* thread = ThreadForQuickWrite());
 
 // As a thread ends: records the calls that pthread_exit or a cancellation has left open.
 inline constexpr std::string_view kThrownAtThreadExit = "thread exit";
@@ -108,78 +110,63 @@ namespace detail {
 // A full table is replaced by a larger copy, whose store releases it to the load in TracedMethodAt.
 [[gnu::visibility("hidden")]] extern constinit std::atomic<TracedMethod**> traced_methods;
 // --over in ticks; stored by the link thread, and a call that straddles a change gets either value.
-extern constinit std::atomic<wire::Ticks> shortest_call;
+[[gnu::visibility("hidden")]] extern constinit std::atomic<wire::Ticks> shortest_call;
 // The stream that is live, or was until a detachment. Stored by the link thread.
 extern constinit std::atomic<Stream*> recent_stream;
 
 // Gives a virtual thread its slot; null if there is none left.
 CallStack* AdmitVirtualThread(Writer& writer, const VirtualThread& thread);
 
-// Holds lane 0 as a Writer does, if the thread is in no write and has nothing special to observe.
-class QuickWrite {
- public:
-  [[gnu::always_inline]] QuickWrite() : stream_(Stream::Live()), thread_(current_thread) {
-    if (stream_ == nullptr || thread_ == nullptr || thread_->stream != stream_) return;
-    wire::ThreadSlot& slot = *thread_->calls.slot;
-    busy_ = slot.busy[0].load(std::memory_order_relaxed) + 1;
-    if ((busy_ & 1) == 0 || slot.state.load(std::memory_order_relaxed) != 0) return;
-    slot.busy[0].store(busy_, std::memory_order_relaxed);
-    std::atomic_signal_fence(std::memory_order_seq_cst);  // See Header::epoch.
-    slot_ = &slot;
+[[gnu::always_inline]] inline bool TryPushCall(ThreadState& thread, wire::Epoch epoch,
+                                               const TracedMethod& method, uint32_t cookie) {
+  const CallStack& calls = thread.calls;
+  wire::ThreadSlot& slot = *calls.slot;
+  const uint32_t depth = slot.depth.load(std::memory_order_relaxed);
+  if (depth >= calls.quick_depth || calls.epoch != epoch ||
+      method.tag.load(std::memory_order_acquire) != epoch ||
+      method.roles.load(std::memory_order_relaxed) != TracedMethod::kRecorded) {
+    return false;
   }
-  QuickWrite(const QuickWrite&) = delete;
-  QuickWrite& operator=(const QuickWrite&) = delete;
-  [[gnu::always_inline]] ~QuickWrite() {
-    if (slot_ != nullptr) slot_->busy[0].store(busy_ + 1, std::memory_order_release);
-  }
+  calls.frames[depth] = {
+      thread.stream->Now(), method.number, TracedMethod::kRecorded, cookie, 0, 0};
+  slot.depth.store(depth + 1, std::memory_order_release);
+  return true;
+}
 
-  [[gnu::always_inline]] bool Enter(const TracedMethod& method, uint32_t cookie) const {
-    if (slot_ == nullptr) return false;
-    const CallStack& calls = thread_->calls;
-    const wire::Epoch epoch = stream_->header().epoch.load(std::memory_order_relaxed);
-    const uint32_t depth = slot_->depth.load(std::memory_order_relaxed);
-    if (depth >= calls.quick_depth || calls.epoch != epoch ||
-        method.tag.load(std::memory_order_acquire) != epoch ||
-        method.roles.load(std::memory_order_relaxed) != TracedMethod::kRecorded) {
-      return false;
-    }
-    calls.frames[depth] = {stream_->Now(), method.number, TracedMethod::kRecorded, cookie, 0, 0};
-    slot_->depth.store(depth + 1, std::memory_order_release);
-    return true;
+[[gnu::always_inline]] inline bool TryPopCall(ThreadState& thread, wire::Epoch epoch,
+                                              const TracedMethod& method, uint32_t cookie) {
+  const CallStack& calls = thread.calls;
+  wire::ThreadSlot& slot = *calls.slot;
+  const uint32_t top = slot.depth.load(std::memory_order_relaxed) - 1;
+  if (top >= calls.quick_depth) return false;
+  const wire::OpenCall& call = calls.frames[top];
+  Lane& lane = thread.lanes[0];
+  if (call.method != method.number || call.roles != TracedMethod::kRecorded ||
+      call.cookie != cookie || lane.epoch != epoch || lane.room() < sizeof(wire::CallRecord)) {
+    return false;
   }
-
-  [[gnu::always_inline]] bool Exit(const TracedMethod& method, uint32_t cookie) const {
-    if (slot_ == nullptr) return false;
-    const CallStack& calls = thread_->calls;
-    const uint32_t top = slot_->depth.load(std::memory_order_relaxed) - 1;
-    if (top >= calls.quick_depth) return false;
-    const wire::OpenCall& call = calls.frames[top];
-    Lane& lane = thread_->lanes[0];
-    if (call.method != method.number || call.roles != TracedMethod::kRecorded ||
-        call.cookie != cookie ||
-        lane.epoch != stream_->header().epoch.load(std::memory_order_relaxed) ||
-        static_cast<size_t>(lane.end - lane.cursor) < sizeof(wire::CallRecord)) {
-      return false;
-    }
-    const wire::Ticks now = stream_->Now();
-    if (now - call.start >= shortest_call.load(std::memory_order_relaxed)) {
-      *reinterpret_cast<wire::CallRecord*>(lane.cursor) = {
-          {sizeof(wire::CallRecord), wire::kCallRecordId}, call.start, now, call.method, 0};
-      lane.cursor += sizeof(wire::CallRecord);
-      lane.block->committed.store(lane.cursor - reinterpret_cast<char*>(lane.block),
-                                  std::memory_order_release);
-    }
-    // After the commit, so that the call is at every moment on the stack or in a block.
-    slot_->depth.store(top, std::memory_order_release);
-    return true;
+  const wire::Ticks now = thread.stream->Now();
+  if (now - call.start >= shortest_call.load(std::memory_order_relaxed)) {
+    *reinterpret_cast<wire::CallRecord*>(lane.cursor) = {
+        {sizeof(wire::CallRecord), wire::kCallRecordId}, call.start, now, call.method, 0};
+    lane.Commit(lane.cursor + sizeof(wire::CallRecord));
   }
+  // After the commit, so that the call is at every moment on the stack or in a block.
+  slot.depth.store(top, std::memory_order_release);
+  return true;
+}
 
- private:
-  Stream* const stream_;
-  ThreadState* const thread_;
-  wire::ThreadSlot* slot_ = nullptr;
-  uint32_t busy_ = 0;
-};
+// Runs one of those two inside a write in the thread's first lane.
+template <auto kChange>
+[[gnu::always_inline]] inline bool TryChangeCalls(ThreadState* thread, const TracedMethod& method,
+                                                  uint32_t cookie) {
+  FrameMarker marker;
+  if (thread == nullptr || !thread->lanes[0].TryBegin(marker)) return false;
+  Lane& lane = thread->lanes[0];
+  const bool is_done = kChange(*thread, lane.ReadEpoch(*thread->header), method, cookie);
+  lane.End();
+  return is_done;
+}
 
 }  // namespace detail
 
@@ -187,11 +174,13 @@ class QuickWrite {
   return *detail::traced_methods.load(std::memory_order_acquire)[number];
 }
 
-[[gnu::always_inline]] inline bool TryEnterCall(TracedMethod& method, uint32_t cookie) {
-  return detail::QuickWrite().Enter(method, cookie);
+[[gnu::always_inline]] inline bool TryEnterCall(TracedMethod& method, uint32_t cookie,
+                                                ThreadState* thread) {
+  return detail::TryChangeCalls<detail::TryPushCall>(thread, method, cookie);
 }
-[[gnu::always_inline]] inline bool TryExitCall(TracedMethod& method, uint32_t cookie) {
-  return detail::QuickWrite().Exit(method, cookie);
+[[gnu::always_inline]] inline bool TryExitCall(TracedMethod& method, uint32_t cookie,
+                                               ThreadState* thread) {
+  return detail::TryChangeCalls<detail::TryPopCall>(thread, method, cookie);
 }
 
 }  // namespace tailfin::agent

@@ -1,5 +1,5 @@
-// The common case of an application's event, compiled once for each small shape of type. It is what
-// Writer does, without loops or calls, and it leaves everything unusual to Writer.
+// The fast path of an application's event, compiled once for each small shape of type so that it
+// has no loop or call. It leaves everything unusual to Writer.
 #pragma once
 
 #include "agent/core/event_type.hpp"

@@ -12,8 +12,8 @@ constinit std::atomic<SampleWalker> sample_walker{nullptr};
 constinit std::atomic<CallerWalker> caller_walker{nullptr};
 
 struct alignas(64) PooledBuffer {
-  // Taking it acquires, giving it back releases.
-  std::atomic<bool> taken{false};
+  // The lane of the write that has it, or null. Taking it acquires, and giving it back releases.
+  std::atomic<const Lane*> user{nullptr};
   StackBuffer* buffer = nullptr;
 };
 
@@ -26,10 +26,14 @@ template <class Walk>
 TakenStack TakeStack(Writer& writer, const Walk& walk) {
   std::atomic<uint8_t>& hint = last_used[current_thread->slot % last_used.size()];
   for (size_t tries = 0; tries <= buffers.size(); ++tries) {
-    // Then from the first, or each clash with the thread's own sampler would make a new one.
+    // After the hint, the search starts at the first buffer. If it went on from the hint, each
+    // clash with the thread's own sampler would map a new one.
     const uint8_t index = tries == 0 ? hint.load(std::memory_order_relaxed) : tries - 1;
     PooledBuffer& pooled = buffers[index];
-    if (pooled.taken.exchange(true, std::memory_order_acquire)) continue;
+    const Lane* nobody = nullptr;
+    if (!pooled.user.compare_exchange_strong(nobody, &writer.lane(), std::memory_order_acquire)) {
+      continue;
+    }
     if (tries != 0) hint.store(index, std::memory_order_relaxed);
     if (pooled.buffer == nullptr) {
       pooled.buffer = static_cast<StackBuffer*>(MapPrivate(sizeof(StackBuffer)));
@@ -41,7 +45,8 @@ TakenStack TakeStack(Writer& writer, const Walk& walk) {
       taken.id = writer.UseStack(stack->frames(), stack->truncated);
       if (!stack->mode.empty()) taken.mode = stack->mode;
     }
-    pooled.taken.store(false, std::memory_order_release);
+    TAILFIN_AGENT_ASSERT(pooled.user == &writer.lane(), "a stack buffer was taken from its walk");
+    pooled.user.store(nullptr, std::memory_order_release);
     return taken;
   }
   return {};
@@ -81,6 +86,12 @@ wire::TraceId TakeHostStack(Writer& writer, const void* frame_address) {
 
 wire::TraceId TakeStackWith(Writer& writer, CallerWalker walk, const void* argument) {
   return TakeStack(writer, [&](StackBuffer& stack) { walk(writer, argument, stack); }).id;
+}
+
+void ReleaseStackBuffers(const Lane& lane) {
+  for (PooledBuffer& pooled : buffers) {
+    if (pooled.user == &lane) pooled.user.store(nullptr, std::memory_order_release);
+  }
 }
 
 }  // namespace tailfin::agent

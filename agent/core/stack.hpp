@@ -23,7 +23,7 @@ class StackBuffer {
     frames_[size_++] = frame;
     return true;
   }
-  // Takes back the frames from this place on.
+  // Keeps only the first `size` frames.
   void Shorten(size_t size) { size_ = size; }
   void Clear() {
     size_ = 0;
@@ -61,5 +61,8 @@ wire::TraceId TakeCallerStack(Writer& writer, const void* frame_address);
 wire::TraceId TakeHostStack(Writer& writer, const void* frame_address);
 // The same with a walker of the caller's own, which is passed `argument`.
 wire::TraceId TakeStackWith(Writer& writer, CallerWalker walk, const void* argument);
+
+// Gives back the buffers of a write that was abandoned in the middle of a walk.
+void ReleaseStackBuffers(const Lane& lane);
 
 }  // namespace tailfin::agent

@@ -11,6 +11,7 @@
 
 #include "agent/core/tag_cache.hpp"
 #include "agent/platform/signal_mask.hpp"
+#include "format/wire/pinned_layout.hpp"
 
 #ifdef __SANITIZE_THREAD__
 extern "C" void AnnotateBenignRaceSized(const char*, int, const volatile void*, size_t,
@@ -32,7 +33,7 @@ std::string_view ReadFirstLine(const char* path, char (&buffer)[kSize]) {
   return text.substr(0, text.find('\n'));
 }
 
-// The first answer stands, so a child that has lost sight of /proc has it too.
+// The answer is cached, so that a forked child which can no longer read /proc has it too.
 bool MustReserve() {
   static constinit std::atomic<int> must{-1};  // Guards no data.
   if (must < 0) must = !wire::DoesKernelOvercommit();
@@ -51,13 +52,14 @@ void ReadProcessName(pid_t pid, char (&name)[16]) {
   ReadFirstLine("/proc/self/comm", line).copy(name, sizeof name - 1);
 }
 
-// Tags outlive a stream, in a forked child for one, so each stream has epochs of its own.
+// Tags outlive their stream, as in a forked child. Each stream has its own range of epochs, so that
+// an old tag never looks current.
 wire::Epoch FirstEpoch() {
   static wire::Epoch streams = 0;
   return ++streams << 40;
 }
 
-// Where the kernel keeps no exit status for the daemon, this tells an ordinary end.
+// Tells the daemon that the process has ended normally, for kernels that give it no exit status.
 [[gnu::destructor]] void NoteExit() {
   const Stream* const stream = Stream::Live();
   if (stream == nullptr) return;
@@ -156,13 +158,9 @@ wire::Ticks Stream::TicksIn(int64_t nanoseconds) const {
       std::min(static_cast<double>(nanoseconds) * ticks_per_nanosecond, 0x1p63));
 }
 
-// A Mapping begins with the address of the Header. The class has no base, so offsetof is sound.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Winvalid-offsetof"
-size_t Stream::HeaderPlace() { return offsetof(Stream, layout_); }
-#pragma GCC diagnostic pop
-
 void Stream::SetLive(Stream* stream) {
+  TAILFIN_AGENT_ASSERT(stream == nullptr || !stream->is_retired(),
+                       "a retired stream was made live");
   live_.load()->store(stream, std::memory_order_release);
   __atomic_store_n(&tailfin_recording_hint, stream != nullptr, __ATOMIC_RELAXED);
 }
@@ -186,6 +184,7 @@ ptrdiff_t Stream::Claim(size_t size) {
   return -1;
 }
 
+// Takes adjacent spans one by one, and gives them back when it meets one that is in use.
 ptrdiff_t Stream::ClaimSpans(size_t count) {
   size_t held = 0;
   for (size_t span = 0; span < layout_.span_count(); ++span) {
@@ -204,9 +203,24 @@ ptrdiff_t Stream::ClaimSpans(size_t count) {
 }
 
 void Stream::Publish(size_t unit, size_t size) {
-  layout_.span(unit / wire::kUnitsPerSpan)
-      .fetch_or(wire::PublishedBit(unit % wire::kUnitsPerSpan), std::memory_order_release);
+  wire::SpanState& state = layout_.span(unit / wire::kUnitsPerSpan);
+  const size_t first = unit % wire::kUnitsPerSpan;
+  TAILFIN_AGENT_ASSERT((state & (wire::ClaimedBits(first, 1) | wire::PublishedBit(first))) ==
+                               wire::ClaimedBits(first, 1) ||
+                           is_retired(),
+                       "a block was published twice, or without a claim");
+  state.fetch_or(wire::PublishedBit(first), std::memory_order_release);
   layout_.AddToDoorbell(size);
+}
+
+void Stream::Unclaim(size_t unit, size_t size) {
+  const size_t span = unit / wire::kUnitsPerSpan;
+  const size_t first = unit % wire::kUnitsPerSpan;
+  if ((layout_.span(span) & wire::PublishedBit(first)) != 0) return;
+  const uint64_t bits = wire::ClaimedBits(first, std::min(size, wire::kSpanSize) / wire::kUnitSize);
+  for (size_t index = 0; index * wire::kSpanSize < size; ++index) {
+    layout_.span(span + index).fetch_and(~bits, std::memory_order_release);
+  }
 }
 
 void Stream::CountLoss(wire::LossCause cause, size_t bytes) {

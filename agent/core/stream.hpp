@@ -38,13 +38,12 @@ class Stream {
   [[gnu::always_inline]] static Stream* Live() {
     return live_.load(std::memory_order_relaxed)->load(std::memory_order_acquire);
   }
-  // For Java code, which makes the loads of Live and header itself.
-  static const void* LivePlace() { return &live_; }
-  static size_t HeaderPlace();
+  // For Java code, which does what Live does by itself.
+  static const void* AddressOfLive() { return &live_; }
   // Its release store pairs with Live.
   static void SetLive(Stream* stream);
 
-  // The same for every stream of a process.
+  // The clock of timestamps. It is the same for every stream of a process.
   static wire::ClockKind Clock();
 
   int descriptor() const { return descriptor_; }  // -1 once it is closed.
@@ -63,7 +62,10 @@ class Stream {
   // Claims a block of `size` bytes: a power of two from a unit to a span, or whole spans. The
   // lowest free one comes first, since it is the likeliest to be warm. Gives its first unit, or -1.
   ptrdiff_t Claim(size_t size);
+  // Shows a claimed block, whose header has been filled in, to the daemon.
   void Publish(size_t unit, size_t size);
+  // Gives a claimed block back, unless it has been published.
+  void Unclaim(size_t unit, size_t size);
   void CountLoss(wire::LossCause cause, size_t bytes);
 
   std::atomic<bool> wait_when_full{false};  // Link::Configure stores it; a Writer loads it.
@@ -88,7 +90,7 @@ class Stream {
 
   // Points into a page that the kernel wipes in a child, which also covers forks that skip
   // pthread_atfork. Set once, before any stream is live.
-  static std::atomic<std::atomic<Stream*>*> live_;
+  [[gnu::visibility("hidden")]] static std::atomic<std::atomic<Stream*>*> live_;
 
   // All that have not been destroyed. Callers of Create and Retire take turns, and a forked child
   // finds the list whole because each change is one store.

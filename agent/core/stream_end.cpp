@@ -97,7 +97,7 @@ void Stream::UnmapPool() {
 void Stream::UnmapAbandonedPools() {
   for (Stream* stream = newest_; stream != nullptr; stream = stream->older_) {
     if (!stream->awaits_writers_ || stream->is_interrupted_) continue;
-    stream->awaits_writers_ = stream->threads_.HasStalledWriter();
+    stream->awaits_writers_ = stream->threads_.HasWriter();
     if (!stream->awaits_writers_) stream->UnmapPool();
   }
 }
@@ -112,7 +112,6 @@ void Stream::CoverForOtherThreads() {
     UnmapPool();
   } else {
     CoverShared(parts.pool);
-    threads_.NoteStalledWriters();
     awaits_writers_ = has_no_epoch && !is_interrupted_;
   }
   CoverShared(parts.anchors);

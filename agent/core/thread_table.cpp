@@ -4,7 +4,9 @@
 
 #include <cerrno>
 #include <csignal>
+#include <memory>
 
+#include "agent/core/abandoned_writes.hpp"
 #include "agent/core/calls.hpp"
 #include "agent/core/stream.hpp"
 #include "agent/core/writer.hpp"
@@ -37,8 +39,8 @@ ThreadState* ThreadTable::TakeState() {
     ThreadState* const state = slot != nullptr ? states_.Ensure(index) : nullptr;
     if (state == nullptr) return nullptr;
     if (!used_.compare_exchange_weak(index, index + 1)) continue;
-    std::atomic<uint32_t>& told = stream_.header().slots_used;
-    for (uint32_t seen = told; seen <= index && !told.compare_exchange_weak(seen, index + 1);) {
+    std::atomic<uint32_t>& shared = stream_.header().slots_used;
+    for (uint32_t seen = shared; seen <= index && !shared.compare_exchange_weak(seen, index + 1);) {
     }
     state->slot = index;
     state->calls.slot = slot;
@@ -55,12 +57,14 @@ ThreadState* ThreadTable::Enter(bool in_signal_handler) {
   ThreadState& state = *taken;
   wire::ThreadSlot& slot = *state.calls.slot;
   state.stream = &stream_;
+  state.header = &stream_.header();
   state.trace_id = NewTraceId();
   state.names_hash = 0;
   state.blocks_taken = 0;
   for (size_t lane = 0; lane < wire::kLanes; ++lane) {
-    state.lanes[lane] = {};
-    state.lanes[lane].busy = &slot.busy[lane];
+    TAILFIN_AGENT_ASSERT(slot.busy[lane] % 2 == 0 || stream_.is_retired(),
+                         "a slot was freed while one of its lanes was busy");
+    std::construct_at(&state.lanes[lane])->busy = &slot.busy[lane];
   }
   state.calls = {.slot = &slot};
   slot.os_id = state.os_id = gettid();
@@ -79,6 +83,7 @@ void ThreadTable::Leave() {
   ThreadState* const state = current_thread;
   if (state == nullptr || state->stream != Stream::Live()) return;
   const SignalsBlocked no_writes;
+  MendAllWrites(*state);  // It may have been cancelled, or ended by a signal handler.
   if (state->calls.depth() != 0) EndCallsOfThread();
   Writer().CloseBlock();
   Writer(Context::kSignalHandler).CloseBlock();
@@ -105,28 +110,6 @@ bool ThreadTable::HasWriter() const {
   return false;
 }
 
-void ThreadTable::NoteStalledWriters() {
-  for (size_t slot = 0, used = used_; slot < used; ++slot) {
-    ThreadState& state = states_[slot];
-    for (size_t lane = 0; state.os_id != 0 && lane < wire::kLanes; ++lane) {
-      state.stalled_lanes |= (*state.lanes[lane].busy & 1) << lane;
-    }
-  }
-}
-
-// A write ends with the store of an even count, which stands out in the zeroed page.
-bool ThreadTable::HasStalledWriter() const {
-  for (size_t slot = 0, used = used_; slot < used; ++slot) {
-    const ThreadState& state = states_[slot];
-    for (size_t lane = 0; lane < wire::kLanes; ++lane) {
-      if ((state.stalled_lanes >> lane & 1) == 0) continue;
-      const uint32_t count = *state.lanes[lane].busy;
-      if (count == 0 || count % 2 != 0) return true;
-    }
-  }
-  return false;
-}
-
 void ThreadTable::Unmap(const ThreadState* spared) {
   used_ = 0;
   states_.Unmap(spared != nullptr ? spared->slot : wire::kMaxThreads);
@@ -134,8 +117,7 @@ void ThreadTable::Unmap(const ThreadState* spared) {
 
 void ThreadTable::Free(ThreadState& state, pid_t os_id) {
   if (!state.os_id.compare_exchange_strong(os_id, 0)) return;
-  // A thread can end inside a write, if it is cancelled or jumps out of a handler.
-  for (std::atomic<uint32_t>& busy : state.calls.slot->busy) busy += busy & 1;
+  MendAllWrites(state);
   stream_.calls().Release(state.calls);
   state.calls.slot->thread = 0;
   --count_;

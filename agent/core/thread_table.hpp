@@ -3,12 +3,12 @@
 
 #include <sys/types.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
 
 #include "agent/core/call_stack.hpp"
+#include "agent/core/lane.hpp"
 #include "agent/platform/growing.hpp"
 #include "format/wire/layout.hpp"
 #include "format/wire/records.hpp"
@@ -17,37 +17,24 @@ namespace tailfin::agent {
 
 class Stream;
 
-// A thread's place in its current block. Only a Writer that has the lane busy touches it.
-struct Lane {
-  char* cursor;
-  char* end;
-  wire::BlockHeader* block;  // Null until the first write of an epoch.
-  wire::Epoch epoch;
-  std::atomic<uint32_t>* busy;
-  int64_t block_taken_at;
-  wire::TraceId thread;  // As the lane introduced it in this epoch.
-  uint64_t os_name_hash;
-  size_t full_for_size;      // The pool had no room for this many bytes...
-  uint32_t full_at_release;  // ...when Header::releases had this value.
-};
-
 struct alignas(64) ThreadState {
   Stream* stream;
+  const wire::Header* header;  // That of `stream`, which saves the fast paths a load.
   std::array<Lane, wire::kLanes> lanes;
   CallStack calls;
   wire::TraceId trace_id;
-  uint64_t names_hash;
-  uint32_t slot;
+  uint64_t names_hash;                 // Of the names under which `trace_id` was last defined.
+  uint32_t slot;                       // The index of its wire::ThreadSlot.
   std::atomic<uint32_t> blocks_taken;  // Atomic only against the thread's own signal handlers.
   // Whoever swaps it to 0, the ending thread or Reap, frees the slot.
   std::atomic<pid_t> os_id;
   std::atomic<uint32_t> next_free;  // The link of ThreadTable's FreeList.
-  uint8_t stalled_lanes;            // A bit for each lane; see NoteStalledWriters.
   bool was_writing_at_fork;
 
-  bool IsWriting() const { return (lanes[0].busy->load(std::memory_order_relaxed) & 1) != 0; }
-  bool IsWritingInAnyLane() const {
-    return std::ranges::any_of(lanes, [](const Lane& lane) { return (*lane.busy & 1) != 0; });
+  bool IsWriting() const { return lanes[0].IsHeld(); }
+  [[gnu::always_inline]] bool IsWritingInAnyLane() const {
+    static_assert(wire::kLanes == 4);
+    return lanes[0].IsHeld() || lanes[1].IsHeld() || lanes[2].IsHeld() || lanes[3].IsHeld();
   }
 };
 
@@ -64,14 +51,10 @@ class ThreadTable {
   // Frees the calling thread's slot. If it writes again, it does so as a new thread.
   static void Leave();
   // Frees the slots of threads that ended without Leave: those that entered in a signal handler,
-  // where no exit hook can be set. It seldom looks, and Enter calls it before the table grows.
+  // where no exit hook can be set. It does nothing until the number of threads has doubled.
   void Reap();
-  // Whether a thread is inside a write.
+  // Whether a thread is inside a write. It does not look at shared memory.
   bool HasWriter() const;
-  // For a stream that has ended, just before zeroed pages take the place of its slots.
-  void NoteStalledWriters();
-  // Whether one of those has not yet been seen to finish.
-  bool HasStalledWriter() const;
   // Keeps only what `spared` needs, which may be null. No other thread may be using the table.
   void Unmap(const ThreadState* spared);
 

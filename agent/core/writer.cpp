@@ -3,10 +3,11 @@
 #include <sys/prctl.h>
 
 #include <bit>
+#include <optional>
 #include <utility>
 
+#include "agent/core/abandoned_writes.hpp"
 #include "agent/core/stack.hpp"
-#include "agent/core/tag_cache.hpp"
 #include "agent/core/thread_control.hpp"
 #include "agent/core/triggers.hpp"
 #include "agent/platform/signal_mask.hpp"
@@ -36,6 +37,13 @@ OsName ReadOsName() {
 
 uint64_t Hash(const OsName& name) { return XXH3_64bits(name.data(), strlen(name.data())); }
 
+int64_t CoarseNow() {
+  if constexpr (kIsChecked) {
+    if (test_hooks.now != nullptr) return test_hooks.now();
+  }
+  return wire::ReadNanos(CLOCK_MONOTONIC_COARSE);
+}
+
 // A thread that fills blocks quickly gets larger ones, so many quiet threads hold little memory.
 size_t NextBlockSize(const Lane& lane, int64_t now) {
   if (lane.block == nullptr) return wire::kUnitSize;
@@ -49,13 +57,22 @@ size_t RoundUpToBlock(size_t size) {
   return std::bit_ceil(std::max(size, wire::kUnitSize));
 }
 
+size_t LargestBlock(const Stream& stream) {
+  return std::min(wire::kMaxBlockSize, stream.layout().pool_size() / 2);
+}
+
+// Searching a full pool for every dropped event would slow the host down.
+bool IsKnownFull(const Lane& lane, size_t size, uint32_t releases) {
+  return lane.full_for_size != 0 && size >= lane.full_for_size && releases == lane.full_at_release;
+}
+
 // Waits for the daemon to release memory. False once it has done nothing for a second.
 bool AwaitRelease(Stream& stream, uint32_t releases) {
   if (stream.gave_up_at.load(std::memory_order_relaxed) == releases) return false;
-  const int64_t deadline = wire::SteadyNow() + kLongestWait;
+  const int64_t deadline = CoarseNow() + kLongestWait;
   stream.layout().AddToDoorbell(stream.layout().doorbell_level());
   while (stream.header().releases.load(std::memory_order_acquire) == releases) {
-    const int64_t left = deadline - wire::SteadyNow();
+    const int64_t left = deadline - CoarseNow();
     if (left <= 0) {
       stream.gave_up_at.store(releases, std::memory_order_relaxed);
       return false;
@@ -66,22 +83,80 @@ bool AwaitRelease(Stream& stream, uint32_t releases) {
   return true;
 }
 
-// Claims `size` bytes, or failing that `least`, which then becomes `size`.
-ptrdiff_t ClaimOrWait(Stream& stream, Lane& lane, bool may_wait, size_t& size, size_t least) {
+// Leaves all zeros if the lane's epoch has ended: the daemon may then have looked at the counts
+// before they had these values.
+void NoteBusyCounts(const ThreadState& thread, Lane& lane) {
+  for (size_t index = 0; index < wire::kLanes; ++index) {
+    lane.busy_when_taken[index] = *thread.lanes[index].busy;
+  }
+  if (thread.stream->header().epoch != lane.epoch) lane.busy_when_taken = {};
+}
+
+// Whether some write of this thread has lasted from the taking of the lane's block until now.
+bool HasLastingWrite(const ThreadState& thread, const Lane& lane) {
+  for (size_t index = 0; index < wire::kLanes; ++index) {
+    const uint32_t count = lane.busy_when_taken[index];
+    if (count % 2 != 0 && count == *thread.lanes[index].busy) return true;
+  }
+  return false;
+}
+
+// Gives the lane a new block of at least `least` bytes, and closes its old one. False if the pool
+// has no room.
+bool TryReplaceBlock(ThreadState& thread, Lane& lane, size_t least) {
+  Stream& stream = *thread.stream;
+  const int64_t now = CoarseNow();
+  size_t size = std::max(NextBlockSize(lane, now), least);
+  if (size <= wire::kSpanSize) size = std::bit_floor(size);
+
+  // A write that is abandoned just after a claim, before the lane has noted it, loses the block for
+  // good. Blocking signals prevents that, but is too slow to do for hosts that never abandon one.
+  std::optional<SignalsBlocked> undisturbed;
+  if (HasAbandonedWrites()) undisturbed.emplace();
+  ptrdiff_t unit = stream.Claim(size);
+  while (unit < 0 && size > least) unit = stream.Claim(size = std::max(size / 4, least));
+  if (unit < 0) return false;
+  lane.claimed_unit = unit;
+  CompilerFence();
+  lane.claimed_size = size;
+  CompilerFence();
+  Reach(Step::kClaimed);
+
+  lane.CloseBlock();
+  wire::BlockHeader& block = *stream.layout().block(unit);
+  block.committed.store(sizeof block, std::memory_order_relaxed);
+  block.size = size;
+  block.slot = thread.slot;
+  block.sequence = thread.blocks_taken.load(std::memory_order_relaxed);
+  thread.blocks_taken.store(block.sequence + 1, std::memory_order_relaxed);
+  block.thread = lane.thread;
+  block.epoch = lane.epoch;
+  block.drained.settled.store(sizeof block, std::memory_order_relaxed);
+  block.drained.staged_serial.store(0, std::memory_order_relaxed);
+  stream.Publish(unit, size);
+  Reach(Step::kPublished);
+
+  lane.claimed_size = 0;
+  NoteBusyCounts(thread, lane);
+  lane.block = &block;
+  lane.cursor = reinterpret_cast<char*>(&block + 1);
+  lane.end = reinterpret_cast<char*>(&block) + size;
+  lane.block_taken_at = now;
+  lane.full_for_size = 0;
+  return true;
+}
+
+bool ReplaceBlock(ThreadState& thread, Lane& lane, size_t least, bool may_wait) {
+  Stream& stream = *thread.stream;
   uint32_t releases = 0;
   do {
     releases = stream.header().releases.load(std::memory_order_acquire);
-    // Searching a full pool for every dropped event would slow the host down.
-    if (lane.full_for_size == 0 || least < lane.full_for_size || releases != lane.full_at_release) {
-      for (;; size = std::max(size / 4, least)) {
-        if (const ptrdiff_t unit = stream.Claim(size); unit >= 0) return unit;
-        if (size == least) break;
-      }
-      lane.full_for_size = least;
-      lane.full_at_release = releases;
-    }
+    if (IsKnownFull(lane, least, releases)) continue;
+    if (TryReplaceBlock(thread, lane, least)) return true;
+    lane.full_for_size = least;
+    lane.full_at_release = releases;
   } while (may_wait && AwaitRelease(stream, releases));
-  return -1;
+  return false;
 }
 
 }  // namespace
@@ -94,49 +169,64 @@ void DescribeJavaThread(JavaThread& thread) {
   if (const auto describe = thread_describer.load(std::memory_order_acquire)) describe(thread);
 }
 
-Tag& Writer::CachedTag(uint64_t key) { return tag_cache.For(key); }
-
-Lane* Writer::FindLane(Stream& stream, Context context) {
+Lane* Writer::BeginInFreeLane() {
+  const bool in_handler = context_ == Context::kSignalHandler;
   ThreadState* thread = current_thread;
-  if (thread == nullptr || thread->stream != &stream) {
-    thread = stream.threads().Enter(context == Context::kSignalHandler);
+  if (thread == nullptr || thread->stream != stream_) thread = stream_->threads().Enter(in_handler);
+  if (thread == nullptr) {
+    stream_->CountLoss(wire::LossCause::kTooManyThreads, 0);
+    return nullptr;
   }
-  if (thread != nullptr) {
-    // Samples have blocks of their own, so one that comes before a thread has named itself does
-    // not give that name to the thread's events.
-    for (Lane& lane : std::span(thread->lanes).subspan(context == Context::kSignalHandler)) {
-      if ((lane.busy->load(std::memory_order_relaxed) & 1) == 0) return &lane;
-    }
+  marker_.Clear();  // An abandoned write may have had its marker at this very address.
+  if (thread->IsWritingInAnyLane()) MendAbandonedWrites(*thread, in_handler);
+  // Samples have blocks of their own, so one that comes before a thread has named itself does not
+  // give that name to the thread's events.
+  for (Lane& lane : std::span(thread->lanes).subspan(in_handler ? 1 : 0)) {
+    if (!lane.TryBegin(marker_)) continue;
+    TAILFIN_AGENT_ASSERT(*lane.busy % 2 != 0 || stream_->is_retired(),
+                         "a lane was marked busy although no write held it");
+    JoinEpoch(lane, stream_->header());
+    return &lane;
   }
-  stream.CountLoss(
-      thread == nullptr ? wire::LossCause::kTooManyThreads : wire::LossCause::kNestedTooDeep, 0);
+  stream_->CountLoss(wire::LossCause::kNestedTooDeep, 0);
   return nullptr;
 }
 
+// The lane's block is of an earlier epoch, so the daemon may have taken it back, and it must not be
+// touched. But the daemon takes none from a thread that has a write in progress. If one has lasted
+// all this time, as on a suspended coroutine, the block is still ours, and would leak unless
+// closed.
+void Writer::EnterEpoch(Lane& lane, wire::Epoch epoch) {
+  const ThreadState& thread = *current_thread;
+  if (lane.block != nullptr && thread.stream == stream_ && HasLastingWrite(thread, lane)) {
+    const SignalsBlocked other_write_stays_suspended;
+    if (HasLastingWrite(thread, lane) && !stream_->is_retired()) lane.CloseBlock();
+  }
+  lane.ForgetBlock();
+  lane.epoch = epoch;
+  lane.full_for_size = 0;
+}
+
 void Writer::NoticeRename() {
-  if (lane_->block != nullptr && lane_->os_name_hash != Hash(ReadOsName())) Close(*lane_);
+  if (lane_->block != nullptr && lane_->os_name_hash != Hash(ReadOsName())) lane_->CloseBlock();
 }
 
-void Writer::Close(Lane& lane) {
-  if (lane.block == nullptr) return;
-  const uint32_t committed = lane.cursor - reinterpret_cast<char*>(lane.block);
-  lane.block->committed.store(committed | wire::BlockHeader::kClosed, std::memory_order_release);
-  lane.cursor = lane.end = nullptr;
-  lane.block = nullptr;
-}
-
-bool Writer::TakeBlock(Lane& lane, Context context, size_t record_size) {
+bool Writer::TakeBlock(size_t record_size) {
   const ErrnoKept errno_kept;
+  Lane& lane = *lane_;
   ThreadState& thread = *current_thread;
-  Stream& stream = *thread.stream;
-  const bool may_wait = context == Context::kThread && &lane == thread.lanes.data() &&
-                        stream.wait_when_full.load(std::memory_order_relaxed);
-  if (lane.full_for_size == wire::kUnitSize && !may_wait &&
-      lane.full_at_release == stream.header().releases.load(std::memory_order_relaxed)) {
+  // A signal handler that has interrupted this write may have moved the thread to a new stream.
+  if (thread.stream != stream_) return false;
+  TAILFIN_AGENT_ASSERT(&lane >= thread.lanes.data() && &lane <= &thread.lanes.back(),
+                       "a Writer was used on another thread than its own");
+  const bool is_own_lane = &lane == thread.lanes.data();
+  const bool may_wait = is_own_lane && stream_->wait_when_full.load(std::memory_order_relaxed);
+  if (!may_wait && IsKnownFull(lane, wire::kUnitSize,
+                               stream_->header().releases.load(std::memory_order_relaxed))) {
     return false;
   }
 
-  // A thread's first block in an epoch starts with the thread's own definition.
+  // A lane's first block in an epoch starts with the definition of its thread.
   const bool is_first = lane.block == nullptr;
   OsName os_name{};
   JavaThread java;
@@ -146,43 +236,19 @@ bool Writer::TakeBlock(Lane& lane, Context context, size_t record_size) {
     // A chunk defines a thread once, so under a new name it needs a new id.
     const uint64_t hash = XXH3_64bits_withSeed(java.name, java.name_size, Hash(os_name));
     const uint64_t earlier = std::exchange(thread.names_hash, hash);
-    if (earlier != 0 && earlier != hash) thread.trace_id = stream.threads().NewTraceId();
+    if (earlier != 0 && earlier != hash) thread.trace_id = stream_->threads().NewTraceId();
     lane.thread = thread.trace_id;
     lane.os_name_hash = Hash(os_name);
   }
   const uint64_t numbers[] = {static_cast<uint64_t>(thread.os_id.load()), java.id, 0};
   const std::string_view names[] = {os_name.data(), {java.name, java.name_size}};
-  const Definition introduction{wire::Artifact::kThread, lane.thread, numbers, names};
+  const Definition of_thread{wire::Artifact::kThread, lane.thread, numbers, names};
 
-  const size_t least = RoundUpToBlock(sizeof(wire::BlockHeader) + record_size +
-                                      (is_first ? introduction.Size() : 0));
-  if (least > std::min(wire::kMaxBlockSize, stream.layout().pool_size() / 2)) return false;
-  const int64_t now = wire::ReadNanos(CLOCK_MONOTONIC_COARSE);
-  size_t size = std::max(NextBlockSize(lane, now), least);
-  if (size <= wire::kSpanSize) size = std::bit_floor(size);
-  const ptrdiff_t unit = ClaimOrWait(stream, lane, may_wait, size, least);
-  if (unit < 0) return false;
-
-  Close(lane);
-  wire::BlockHeader& block = *stream.layout().block(unit);
-  block.committed.store(sizeof block, std::memory_order_relaxed);
-  block.size = size;
-  block.slot = thread.slot;
-  block.sequence = thread.blocks_taken.load(std::memory_order_relaxed);
-  thread.blocks_taken.store(block.sequence + 1, std::memory_order_relaxed);
-  block.thread = lane.thread;
-  block.epoch = lane.epoch;
-  block.drained.settled.store(sizeof block, std::memory_order_relaxed);
-  block.drained.staged_serial.store(0, std::memory_order_relaxed);
-  stream.Publish(unit, size);
-
-  lane.block = &block;
-  lane.cursor = reinterpret_cast<char*>(&block + 1);
-  lane.end = reinterpret_cast<char*>(&block) + size;
-  lane.block_taken_at = now;
-  lane.full_for_size = 0;
-  if (is_first) introduction.Put(lane);
-  if (is_first && &lane == thread.lanes.data()) thread.calls.slot->thread = lane.thread;
+  const size_t least =
+      RoundUpToBlock(sizeof(wire::BlockHeader) + record_size + (is_first ? of_thread.Size() : 0));
+  if (least > LargestBlock(*stream_) || !ReplaceBlock(thread, lane, least, may_wait)) return false;
+  if (is_first) of_thread.CommitTo(lane);
+  if (is_first && is_own_lane) thread.calls.slot->thread = lane.thread;
   return true;
 }
 
@@ -192,61 +258,65 @@ size_t Writer::Definition::Size() const {
   return wire::RoundUpToWord(size);
 }
 
-void Writer::Definition::Put(Lane& lane) const {
+void Writer::Definition::CommitTo(Lane& lane) const {
   const auto size = static_cast<uint32_t>(Size());
   char* const end = lane.cursor + size;
-  Writer::Put(end - sizeof(uint64_t), uint64_t{0});  // Equal definitions get equal padding.
-  char* at = Writer::Put(lane.cursor, wire::RecordHeader{size, static_cast<uint32_t>(kind)});
-  at = Writer::Put(at, wire::DefinitionHeader{id, static_cast<uint32_t>(numbers.size()),
-                                              static_cast<uint32_t>(texts.size())});
-  for (const uint64_t number : numbers) at = Writer::Put(at, number);
+  PutBytes(end - sizeof(uint64_t), uint64_t{0});  // Equal definitions get equal padding.
+  char* at = PutBytes(lane.cursor, wire::RecordHeader{size, static_cast<uint32_t>(kind)});
+  at = PutBytes(at, wire::DefinitionHeader{id, static_cast<uint32_t>(numbers.size()),
+                                           static_cast<uint32_t>(texts.size())});
+  for (const uint64_t number : numbers) at = PutBytes(at, number);
   for (const std::string_view text : texts) {
-    at = std::copy(text.begin(), text.end(), Writer::Put(at, static_cast<uint32_t>(text.size())));
+    at = std::copy(text.begin(), text.end(), PutBytes(at, static_cast<uint32_t>(text.size())));
   }
-  Commit(lane, end);
+  lane.Commit(end);
 }
 
-bool Writer::Append(Lane& lane, Context context, const Definition& definition) {
-  if (!Reserve(lane, context, definition.Size())) return false;
-  definition.Put(lane);
+bool Writer::Append(const Definition& definition) {
+  TAILFIN_AGENT_ASSERT(lane_ != nullptr, "a definition was given to a Writer that holds no lane");
+  if (!Reserve(definition.Size())) return false;
+  definition.CommitTo(*lane_);
   return true;
 }
 
-bool Writer::Announce(Lane& lane, Context context, EventType& type) {
-  if (!Append(lane, context, {wire::Artifact::kEventType, type.id, type.numbers, type.texts})) {
-    return false;
-  }
-  type.tag.store(lane.epoch, std::memory_order_release);
+// False also if an earlier definition of this write has failed, since the event may name it.
+bool Writer::AnnounceType(EventType& type) {
+  if (failed_) return false;
+  if (type.tag.load(std::memory_order_acquire) == epoch()) return true;
+  if (!Append({wire::Artifact::kEventType, type.id, type.numbers, type.texts})) return false;
+  type.tag.store(epoch(), std::memory_order_release);
+  Reach(Step::kTagged);
   return true;
 }
 
 wire::TraceId Writer::UseStack(std::span<const wire::Frame> frames, bool truncated) {
   if (frames.empty()) return 0;
   const std::string_view bytes(reinterpret_cast<const char*>(frames.data()), frames.size_bytes());
+  // The id is never 0, and differs between the whole and the truncated form of the same frames.
   const wire::TraceId id = (XXH3_64bits(bytes.data(), bytes.size()) + 2 * uint64_t{truncated}) | 1;
-  UseCached(id, [&] { Define(wire::Artifact::kStack, id, {truncated}, {bytes}); });
+  UseCached(wire::Artifact::kStack, id,
+            [&] { Define(wire::Artifact::kStack, id, {truncated}, {bytes}); });
   return id;
 }
 
-// Long text gets an id when it comes a second time, so text that never repeats is never kept.
-uint64_t Writer::StringWord(Lane& lane, Context context, std::string_view text) {
+// Gives the word that stands for long text in a record: its id, or its length if it goes inline.
+// Text gets an id only when it comes a second time, so the daemon never keeps text that does not
+// repeat. The inverse of the usual tag says that it has come once.
+uint64_t Writer::StringWord(std::string_view text) {
   const wire::TraceId id = XXH3_64bits(text.data(), text.size()) | wire::kStringIdBit;
-  Tag& tag = CachedTag(id);
-  const uint64_t announced = id ^ lane.epoch;
+  const auto [tag, announced] = tag_cache.Find(wire::Artifact::kString, id, epoch());
   const uint64_t state = tag.load(std::memory_order_acquire);
   if (state == announced) return id;
-  const bool defined =
-      state == ~announced && Append(lane, context, {wire::Artifact::kString, id, {}, {&text, 1}});
+  const bool defined = state == ~announced && Append({wire::Artifact::kString, id, {}, {&text, 1}});
   tag.store(defined ? announced : ~announced, std::memory_order_release);
+  if (defined) Reach(Step::kTagged);
   return defined ? id : text.size();
 }
 
 template <bool kHasTrailer>
-[[gnu::always_inline]] inline bool Writer::PutEvent(Lane& lane, Context context,
-                                                    const EventType& type,
+[[gnu::always_inline]] inline bool Writer::PutEvent(const EventType& type,
                                                     const Circumstances& circumstances,
                                                     const Value* values, const Trailer* trailer) {
-  Stream& stream = *current_thread->stream;
   uint64_t words[wire::kMaxFields];
   size_t size = type.fixed_size;
   bool too_large = false;
@@ -256,68 +326,65 @@ template <bool kHasTrailer>
     uint64_t& word = words[index] = data == nullptr ? wire::kNullString : length;
     if (data != nullptr && length >= kLongString) [[unlikely]] {
       too_large |= length > wire::kMaxStringSize;
-      if (!too_large) word = StringWord(lane, context, {data, length});
+      if (!too_large) word = StringWord({data, length});
     }
     if (word < wire::kNullString) size += word;
   }
   size = wire::RoundUpToWord(size);
   if constexpr (kHasTrailer) size += trailer->size;
-  if (too_large || !Reserve(lane, context, size)) [[unlikely]] {
-    too_large |= size > std::min(wire::kMaxBlockSize, stream.layout().pool_size() / 2);
-    stream.CountLoss(too_large ? wire::LossCause::kTooLarge : wire::LossCause::kBufferFull, size);
+  if (too_large || !Reserve(size)) [[unlikely]] {
+    too_large |= size > LargestBlock(*stream_);
+    stream_->CountLoss(too_large ? wire::LossCause::kTooLarge : wire::LossCause::kBufferFull, size);
     return false;
   }
+  Lane& lane = *lane_;
   char* const record = lane.cursor;
-  char* at = PutTimes(Put(record, wire::RecordHeader{static_cast<uint32_t>(size), type.id}), type,
-                      circumstances);
+  char* at = PutTimes(PutBytes(record, wire::RecordHeader{static_cast<uint32_t>(size), type.id}),
+                      type, circumstances);
   char* text = record + type.fixed_size;
   for (size_t index = 0, count = type.field_count; index < count; ++index) {
     if ((type.string_fields >> index & 1) == 0) {
-      at = Put(at, values[index].integer);
+      at = PutBytes(at, values[index].integer);
       continue;
     }
-    at = Put(at, words[index]);
+    at = PutBytes(at, words[index]);
     if (words[index] < wire::kNullString) {
       text = static_cast<char*>(mempcpy(text, values[index].string.data, words[index]));
     }
   }
   if constexpr (kHasTrailer) {
-    Put(record, wire::RecordHeader{static_cast<uint32_t>(size), type.id | trailer->bits});
+    PutBytes(record, wire::RecordHeader{static_cast<uint32_t>(size), type.id | trailer->bits});
     memcpy(record + size - trailer->size, trailer->words, trailer->size);
   }
-  Commit(lane, record + size);
+  lane.Commit(record + size);
   return true;
 }
 
-bool Writer::EmitAnySize(Lane& lane, Context context, const EventType& type,
-                         const Circumstances& circumstances, const Value* values) {
-  return PutEvent<false>(lane, context, type, circumstances, values, nullptr);
+bool Writer::EmitAnySize(const EventType& type, const Circumstances& circumstances,
+                         const Value* values) {
+  return PutEvent<false>(type, circumstances, values, nullptr);
 }
 
-bool Writer::EmitWithCare(Lane& lane, Context context, EventType& type,
-                          const Circumstances& circumstances, const Value* values) {
-  Writer writer(lane, context);
+// For a type that a trigger watches, and for a thread that is switched off or has a request
+// context.
+bool Writer::EmitAndTestTriggers(EventType& type, const Circumstances& circumstances,
+                                 const Value* values) {
   CallStack& calls = current_thread->calls;
   // An event that resumes its thread is recorded, and so is one that suspends it.
-  const bool was_on = writer.IsThreadOn() || !type.follows_thread;
-  bool committed = was_on && writer.EmitFor(calls, type, circumstances, values);
+  const bool was_on = IsThreadOn() || !type.follows_thread;
+  bool committed = was_on && EmitFor(calls, type, circumstances, values);
   if (const uint32_t triggers = type.triggers) {
     const Caller caller{TakeHostStack,
-                        context == Context::kThread ? __builtin_frame_address(0) : nullptr};
-    TestEvent(triggers, {writer, calls, caller, circumstances.stack});
-    if (!was_on && writer.IsThreadOn())
-      committed = writer.EmitFor(calls, type, circumstances, values);
+                        context_ == Context::kThread ? __builtin_frame_address(0) : nullptr};
+    TestEvent(triggers, {*this, calls, caller, circumstances.stack});
+    if (!was_on && IsThreadOn()) committed = EmitFor(calls, type, circumstances, values);
   }
-  writer.lane_ = nullptr;  // The write is the caller's to end.
   return committed;
 }
 
 bool Writer::EmitFor(CallStack& calls, EventType& type, const Circumstances& circumstances,
                      const Value* values) {
-  if (failed_ ||
-      (type.tag.load(std::memory_order_acquire) != epoch_ && !Announce(*lane_, context_, type))) {
-    return Drop(*stream_, type.fixed_size);
-  }
+  if (!AnnounceType(type)) return Drop(type.fixed_size);
   const wire::ThreadSlot& owner = *calls.slot;
   Trailer trailer{};
   const auto append = [&](uint32_t bit, const auto& value) {
@@ -327,15 +394,15 @@ bool Writer::EmitFor(CallStack& calls, EventType& type, const Circumstances& cir
   };
   if (&calls != &current_thread->calls) append(wire::kWithThread, owner.thread.load());
   if ((owner.state & wire::ThreadSlot::kHasContext) != 0) append(wire::kWithContext, owner.context);
-  return PutEvent<true>(*lane_, context_, type, circumstances, values, &trailer);
+  return PutEvent<true>(type, circumstances, values, &trailer);
 }
 
 bool Writer::IsThreadOn() const {
   return (CurrentState(current_thread->calls) & wire::ThreadSlot::kOff) == 0;
 }
 
-bool Writer::Drop(Stream& stream, size_t size) {
-  stream.CountLoss(wire::LossCause::kBufferFull, size);
+bool Writer::Drop(size_t size) {
+  stream_->CountLoss(wire::LossCause::kBufferFull, size);
   return false;
 }
 

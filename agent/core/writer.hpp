@@ -15,18 +15,20 @@
 // A definition is committed first and tagged second, so a current tag proves that it can be read
 // even if the process dies now. Two threads may both define; nobody waits. A Writer holds one
 // epoch from start to end, and the daemon forgets nothing of that epoch until it has ended. So keep
-// it short, and make one for each event.
+// it short, and make one for each event. It must be a local variable, since it holds a FrameMarker.
 #pragma once
 
 #include <tailfin/tailfin.h>
 
-#include <cstring>
 #include <initializer_list>
 #include <span>
 #include <string_view>
 
 #include "agent/core/event_type.hpp"
+#include "agent/core/lane.hpp"
+#include "agent/core/record_bytes.hpp"
 #include "agent/core/stream.hpp"
+#include "agent/core/tag_cache.hpp"
 #include "agent/platform/processor.hpp"
 
 namespace tailfin::agent {
@@ -35,8 +37,7 @@ using Value = tailfin_value;
 inline Value Number(uint64_t number) { return tailfin_int(static_cast<int64_t>(number)); }
 inline Value Text(std::string_view text) { return tailfin_text(text.data(), text.size()); }
 
-inline constexpr size_t kPrefetchDistance = 1024;
-
+// A write in the second context leaves the thread's first lane alone, and never waits for room.
 enum class Context : bool { kThread, kSignalHandler };
 
 // What an event holds besides its fields. `end` and `stack` count only if the type has them.
@@ -57,32 +58,35 @@ using ThreadDescriber = void (*)(JavaThread& thread);
 void SetThreadDescriber(ThreadDescriber describer);
 void DescribeJavaThread(JavaThread& thread);
 
+// For the fast paths, which use the first lane without a Writer. Null unless the calling thread has
+// a slot in the live stream, with no state bit set, and there are no `triggers` to test.
+[[gnu::always_inline]] inline ThreadState* ThreadForQuickWrite(uint32_t triggers = 0) {
+  ThreadState* const thread = current_thread;
+  if (thread == nullptr) [[unlikely]]
+    return nullptr;
+  if (thread->stream != Stream::Live()) [[unlikely]]
+    return nullptr;
+  if ((triggers | thread->calls.slot->state.load(std::memory_order_relaxed)) != 0) [[unlikely]]
+    return nullptr;
+  return thread;
+}
+
 class Writer {
  public:
   [[gnu::always_inline]] explicit Writer(Context context = Context::kThread)
       : stream_(Stream::Live()), context_(context) {
-    if (stream_ == nullptr) return;
     ThreadState* const thread = current_thread;
-    if (context == Context::kThread && thread != nullptr && thread->stream == stream_ &&
-        !thread->IsWriting()) [[likely]] {
-      lane_ = thread->lanes.data();
-    } else if (lane_ = FindLane(*stream_, context); lane_ == nullptr) {
+    if (!TryFirstLane(thread, context)) [[unlikely]] {
+      lane_ = stream_ != nullptr ? BeginInFreeLane() : nullptr;
       return;
     }
-    busy_ = lane_->busy->load(std::memory_order_relaxed) + 1;
-    lane_->busy->store(busy_, std::memory_order_relaxed);
-    // The daemon's membarrier makes this a full fence when it matters; see Header::epoch.
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    epoch_ = stream_->header().epoch.load(std::memory_order_relaxed);
-    if (epoch_ != lane_->epoch) [[unlikely]] {
-      // The daemon may have taken the old block back.
-      *lane_ = {nullptr, nullptr, nullptr, epoch_, lane_->busy, 0, 0, 0, 0, 0};
-    }
+    JoinEpoch(thread->lanes[0], *thread->header);
+    lane_ = thread->lanes.data();
   }
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   [[gnu::always_inline]] ~Writer() {
-    if (lane_ != nullptr) lane_->busy->store(busy_ + 1, std::memory_order_release);
+    if (lane_ != nullptr) lane_->End();
   }
 
   // False if recording is off, or the thread cannot write and a loss has been counted. Nothing
@@ -95,35 +99,30 @@ class Writer {
     const wire::Ticks now = Now();
     return {start != 0 && (type.flags & wire::kHasDuration) != 0 ? start : now, now};
   }
-  wire::Epoch epoch() const { return epoch_; }
+  wire::Epoch epoch() const { return lane_->epoch; }
   wire::TraceId thread() const { return current_thread->trace_id; }
+  const Lane& lane() const { return *lane_; }
 
   // Calls `define` unless the artifact has been announced in this epoch. Once a definition fails
   // for want of room, no tag is set and the event is dropped and counted.
   template <class DefineArtifact>
   [[gnu::always_inline]] void Use(Tag& tag, const DefineArtifact& define) {
-    if (tag.load(std::memory_order_acquire) == epoch_ || failed_) [[likely]] {
-      return;
-    }
-    define();
-    if (!failed_) tag.store(epoch_, std::memory_order_release);
+    DefineUnlessTagged(tag, epoch(), define);
   }
 
-  // The same for an artifact that has no place for a tag. Its tag lives in a fixed cache under
-  // `key`, a well-mixed hash, where eviction only repeats the definition.
+  // The same for an artifact that has no place for a tag. Its tag lives in a fixed cache, where
+  // eviction only repeats the definition.
   template <class DefineArtifact>
-  void UseCached(uint64_t key, const DefineArtifact& define) {
-    Tag& tag = CachedTag(key);
-    if (tag.load(std::memory_order_acquire) == (key ^ epoch_) || failed_) return;
-    define();
-    if (!failed_) tag.store(key ^ epoch_, std::memory_order_release);
+  void UseCached(wire::Artifact kind, wire::TraceId id, const DefineArtifact& define) {
+    const TagCache::Entry entry = tag_cache.Find(kind, id, epoch());
+    DefineUnlessTagged(entry.tag, entry.announced, define);
   }
 
   // wire::Artifact lists the numbers and texts of each kind. Names may be in the JVM's own form:
   // modified UTF-8, and classes and packages with slashes.
   void Define(wire::Artifact kind, wire::TraceId id, std::initializer_list<uint64_t> numbers,
               std::initializer_list<std::string_view> texts) {
-    failed_ = failed_ || !Append(*lane_, context_, {kind, id, numbers, texts});
+    failed_ = failed_ || !Append({kind, id, numbers, texts});
   }
 
   // Announces a stack, leaf first, whose methods and modules have been. An empty one gives 0.
@@ -132,23 +131,24 @@ class Writer {
   // Takes a value for each field. True means committed.
   [[gnu::always_inline]] bool Emit(EventType& type, const Circumstances& circumstances,
                                    const Value* values) {
-    if (type.tag.load(std::memory_order_acquire) != epoch_ || failed_) [[unlikely]] {
-      if (failed_ || !Announce(*lane_, context_, type)) return Drop(*stream_, type.fixed_size);
+    TAILFIN_AGENT_ASSERT(lane_ != nullptr, "an event was given to a Writer that holds no lane");
+    Lane& lane = *lane_;
+    if (type.tag.load(std::memory_order_acquire) != lane.epoch || failed_) [[unlikely]] {
+      if (!AnnounceType(type)) return Drop(type.fixed_size);
     }
     if ((type.triggers.load(std::memory_order_relaxed) |
-         slot().state.load(std::memory_order_relaxed)) != 0) [[unlikely]] {
-      return EmitWithCare(*lane_, context_, type, Circumstances(circumstances), values);
+         SlotOf(lane).state.load(std::memory_order_relaxed)) != 0) [[unlikely]] {
+      return EmitAndTestTriggers(type, Circumstances(circumstances), values);
     }
-    char* const record = lane_->cursor;
-    char* const limit = lane_->end;
+    char* const record = lane.cursor;
+    char* const limit = lane.end;
     const size_t fixed_size = type.fixed_size;
     if (fixed_size <= static_cast<size_t>(limit - record)) [[likely]] {
-      // The daemon's core read these lines last, and fetching them back takes several events' time.
       PrefetchForWrite(record + kPrefetchDistance);
       char* end = record + fixed_size;
       char* const words = PutTimes(record + sizeof(wire::RecordHeader), type, circumstances);
       const Value* value = values;
-      for (char* at = words; at != end; ++value) at = Put(at, value->integer);
+      for (char* at = words; at != end; ++value) at = PutBytes(at, value->integer);
       uint64_t strings = type.string_fields;
       for (; strings != 0; strings &= strings - 1) {
         const size_t index = __builtin_ctzll(strings);
@@ -156,29 +156,22 @@ class Writer {
         if (data == nullptr || limit - end < ptrdiff_t{kShortText} ||
             !PutShortText(end, data, size))
           break;
-        Put(words + index * sizeof(uint64_t), uint64_t{size});
+        PutBytes(words + index * sizeof(uint64_t), uint64_t{size});
         end += size;
       }
       if (strings == 0) [[likely]] {
         const auto size = static_cast<uint32_t>(wire::RoundUpToWord(end - record));
-        Put(record, wire::RecordHeader{size, type.id});
-        Commit(*lane_, record + size);
+        PutBytes(record, wire::RecordHeader{size, type.id});
+        lane.Commit(record + size);
         return true;
       }
     }
-    return EmitAnySize(*lane_, context_, type, Circumstances(circumstances), values);
+    return EmitAnySize(type, Circumstances(circumstances), values);
   }
   // An instant event without a stack.
   bool Emit(EventType& type, std::initializer_list<Value> values) {
     return Emit(type, {Now()}, values.begin());
   }
-
-  // See quick_emit.hpp.
-  template <bool kHasDuration, size_t kFields, size_t kStrings>
-  static bool EmitQuickly(EventType& type, const Value* values, wire::Ticks start);
-
-  // Costs a system call. Without it, a new name shows from the next epoch on.
-  void NoticeRename();
 
   // An event of the thread that `calls` belongs to, which may be a virtual one. No trigger sees it.
   bool EmitFor(CallStack& calls, EventType& type, const Circumstances& circumstances,
@@ -186,29 +179,30 @@ class Writer {
   // A record of another kind: `fill` gets the address of its `size` bytes.
   template <class Fill>
   bool EmitRecord(size_t size, const Fill& fill) {
-    if (failed_ || !Reserve(*lane_, context_, size)) return Drop(*stream_, size);
+    if (failed_ || !Reserve(size)) return Drop(size);
     fill(lane_->cursor);
-    Commit(*lane_, lane_->cursor + size);
+    lane_->Commit(lane_->cursor + size);
     return true;
   }
 
+  // Has the thread defined anew if its name has changed. It costs a system call; without it, a new
+  // name shows from the next epoch on.
+  void NoticeRename();
   // False if the thread is switched off. Ask before costly work; Emit asks too.
   bool IsThreadOn() const;
   // Makes sure that the thread has been announced in this epoch.
-  bool Introduce() {
-    failed_ = failed_ || (lane_->block == nullptr && !TakeBlock(*lane_, context_, 0));
+  bool AnnounceThread() {
+    failed_ = failed_ || (lane_->block == nullptr && !TakeBlock(0));
     return !failed_;
   }
   bool has_failed() const { return failed_; }
 
   // Lets the daemon free the thread's block without waiting for the next epoch.
   void CloseBlock() {
-    if (lane_ != nullptr) Close(*lane_);
+    if (lane_ != nullptr) lane_->CloseBlock();
   }
 
  private:
-  static constexpr size_t kShortText = 64;
-
   struct Definition {
     wire::Artifact kind;
     wire::TraceId id;
@@ -216,7 +210,7 @@ class Writer {
     std::span<const std::string_view> texts;
 
     size_t Size() const;
-    void Put(Lane& lane) const;
+    void CommitTo(Lane& lane) const;
   };
 
   // Words that follow an event's own.
@@ -226,80 +220,64 @@ class Writer {
     uint64_t words[4];
   };
 
-  // Goes on with a write that another Writer holds open.
-  Writer(Lane& lane, Context context)
-      : stream_(current_thread->stream), lane_(&lane), epoch_(lane.epoch), context_(context) {}
-
-  // The one that holds the lane's busy word.
-  [[gnu::always_inline]] const wire::ThreadSlot& slot() const {
-    return *reinterpret_cast<const wire::ThreadSlot*>(reinterpret_cast<uintptr_t>(lane_->busy) &
+  // A slot is aligned to its size, and holds the lane's busy count.
+  [[gnu::always_inline]] static const wire::ThreadSlot& SlotOf(const Lane& lane) {
+    return *reinterpret_cast<const wire::ThreadSlot*>(reinterpret_cast<uintptr_t>(lane.busy) &
                                                       ~(sizeof(wire::ThreadSlot) - 1));
-  }
-
-  // The slow paths are static, so that a Writer's address is not taken and it stays in registers.
-  static Lane* FindLane(Stream& stream, Context context);
-  static bool TakeBlock(Lane& lane, Context context, size_t size);
-  static void Close(Lane& lane);
-  static bool Append(Lane& lane, Context context, const Definition& definition);
-  static bool Announce(Lane& lane, Context context, EventType& type);
-  static bool EmitAnySize(Lane& lane, Context context, const EventType& type,
-                          const Circumstances& circumstances, const Value* values);
-  template <bool kHasTrailer>
-  static bool PutEvent(Lane& lane, Context context, const EventType& type,
-                       const Circumstances& circumstances, const Value* values,
-                       const Trailer* trailer);
-  static bool EmitWithCare(Lane& lane, Context context, EventType& type,
-                           const Circumstances& circumstances, const Value* values);
-  static uint64_t StringWord(Lane& lane, Context context, std::string_view text);
-  static bool Drop(Stream& stream, size_t size);
-  static Tag& CachedTag(uint64_t key);
-
-  [[gnu::always_inline]] static bool Reserve(Lane& lane, Context context, size_t size) {
-    return size <= static_cast<size_t>(lane.end - lane.cursor) || TakeBlock(lane, context, size);
-  }
-  template <class T>
-  [[gnu::always_inline]] static char* Put(char* at, T value) {
-    memcpy(at, &value, sizeof value);
-    return at + sizeof value;
   }
   [[gnu::always_inline]] static char* PutTimes(char* at, const EventType& type,
                                                const Circumstances& circumstances) {
     const uint32_t flags = type.flags;
-    at = Put(at, circumstances.start);
-    if ((flags & wire::kHasDuration) != 0) at = Put(at, circumstances.end);
-    if ((flags & wire::kHasStack) != 0) at = Put(at, circumstances.stack);
+    at = PutBytes(at, circumstances.start);
+    if ((flags & wire::kHasDuration) != 0) at = PutBytes(at, circumstances.end);
+    if ((flags & wire::kHasStack) != 0) at = PutBytes(at, circumstances.stack);
     return at;
   }
-  // Two moves that overlap, where a call of memcpy would cost a third of the event. False if the
-  // text is longer than kShortText.
-  [[gnu::always_inline]] static bool PutShortText(char* at, const char* data, size_t size) {
-    const auto put_ends = [=](size_t width) __attribute__((always_inline)) {
-      memcpy(at, data, width);
-      memcpy(at + size - width, data + size - width, width);
-    };
-    if (size - 8 <= 8) [[likely]] {
-      put_ends(8);
-    } else if (size > 16) {
-      if (size > kShortText) return false;
-      size > 32 ? put_ends(32) : put_ends(16);
-    } else if (size >= 4) {
-      put_ends(4);
-    } else if (size != 0) {
-      put_ends(1);
-      at[size / 2] = data[size / 2];
-    }
-    return true;
+
+  [[gnu::always_inline]] bool TryFirstLane(ThreadState* thread, Context context) {
+    if (context != Context::kThread) return false;
+    if (thread == nullptr) [[unlikely]]
+      return false;
+    if (thread->stream != stream_) [[unlikely]]
+      return false;
+    return thread->lanes[0].TryBegin(marker_);
   }
-  [[gnu::always_inline]] static void Commit(Lane& lane, char* end) {
-    lane.cursor = end;
-    lane.block->committed.store(end - reinterpret_cast<char*>(lane.block),
-                                std::memory_order_release);
+  [[gnu::always_inline]] void JoinEpoch(Lane& lane, const wire::Header& header) {
+    if (const wire::Epoch epoch = lane.ReadEpoch(header); epoch != lane.epoch) [[unlikely]]
+      EnterEpoch(lane, epoch);
+  }
+  template <class DefineArtifact>
+  [[gnu::always_inline]] void DefineUnlessTagged(Tag& tag, uint64_t announced,
+                                                 const DefineArtifact& define) {
+    if (tag.load(std::memory_order_acquire) == announced || failed_) [[likely]] {
+      return;
+    }
+    define();
+    if (failed_) return;
+    tag.store(announced, std::memory_order_release);
+    Reach(Step::kTagged);
+  }
+  [[gnu::always_inline]] bool Reserve(size_t size) {
+    return size <= lane_->room() || TakeBlock(size);
   }
 
+  Lane* BeginInFreeLane();
+  void EnterEpoch(Lane& lane, wire::Epoch epoch);
+  bool TakeBlock(size_t record_size);
+  bool Append(const Definition& definition);
+  bool AnnounceType(EventType& type);
+  uint64_t StringWord(std::string_view text);
+  template <bool kHasTrailer>
+  bool PutEvent(const EventType& type, const Circumstances& circumstances, const Value* values,
+                const Trailer* trailer);
+  bool EmitAnySize(const EventType& type, const Circumstances& circumstances, const Value* values);
+  bool EmitAndTestTriggers(EventType& type, const Circumstances& circumstances,
+                           const Value* values);
+  bool Drop(size_t size);
+
+  FrameMarker marker_;
   Stream* const stream_;
-  Lane* lane_ = nullptr;
-  wire::Epoch epoch_ = 0;
-  uint32_t busy_ = 0;
+  Lane* lane_;
   const Context context_;
   bool failed_ = false;
 };

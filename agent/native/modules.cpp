@@ -157,7 +157,7 @@ std::array<char, 2 * kMaxBuildIdSize + 1> NativeModule::BuildIdText() const {
 }
 
 void NativeModule::Announce(Writer& writer) const {
-  writer.UseCached(id() * 0xd6e8feb86659fd93, [&] {
+  writer.UseCached(wire::Artifact::kNativeModule, id(), [&] {
     writer.Define(wire::Artifact::kNativeModule, id(), {}, {path, BuildIdText().data()});
     if (!is_permanent) has_news.store(true, std::memory_order_relaxed);
   });

@@ -1,5 +1,7 @@
 #include "agent/native/native_stack.hpp"
 
+#include "agent/core/abandoned_writes.hpp"
+#include "agent/native/left_frames.hpp"
 #include "agent/native/modules.hpp"
 #include "agent/platform/live_stack.hpp"
 
@@ -33,6 +35,9 @@ walk::WalkEnd Walk(Writer& writer, walk::Registers& registers, StackBuffer& stac
 }  // namespace
 
 void InstallNativeWalkers() {
+  SetLeftFrameTest([](uintptr_t address, uintptr_t jump_target) {
+    return ProveFrameLeft(address, jump_target, rules);
+  });
   SetSampleWalker([](Writer& writer, const ucontext_t& context, StackBuffer& stack) {
     WalkNativeStack(writer, walk::Registers::Of(context), stack);
   });

@@ -1,6 +1,8 @@
 // The full hooks: every call that the quick ones decline, and every way out but a return.
 #include <csignal>
+#include <utility>
 
+#include "agent/core/abandoned_writes.hpp"
 #include "agent/patch/hooks.hpp"
 #include "agent/patch/probe.hpp"
 #include "agent/patch/return_sites.hpp"
@@ -22,8 +24,8 @@ constexpr size_t kMaxShownArguments = 16;
 
 class HookScope {
  public:
-  explicit HookScope(uint64_t place) : outer_(running_hook) {
-    if (outer_ == 0) running_hook = place;
+  HookScope() : outer_(running_hook) {
+    if (outer_ == 0) running_hook = marker_.Set();
   }
   HookScope(const HookScope&) = delete;
   HookScope& operator=(const HookScope&) = delete;
@@ -33,8 +35,27 @@ class HookScope {
 
  private:
   const ErrnoKept errno_kept_;
+  FrameMarker marker_;
   const uint64_t outer_;
 };
+
+// The host's code reaches a hook while another hook or a write is in progress only from a signal
+// handler, or after such a handler has left that work for good. This hook's own frames are large
+// and mostly unwritten, so a marker in them may be intact although its work is gone.
+[[gnu::noinline]] void ClearAbandonedWork(const HookFrame& frame) {
+  if (running_hook != 0 && running_hook != kAgentThread) {
+    const ErrnoKept errno_kept;
+    const SignalsBlocked undisturbed;
+    // The test may itself call traced functions.
+    const uint64_t marker = std::exchange(running_hook, kAgentThread);
+    const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
+    const bool is_gone = (here <= marker && marker < frame.slot()) || IsAbandoned(marker);
+    running_hook = is_gone ? 0 : marker;
+  }
+  if (current_thread == nullptr || !current_thread->IsWriting()) return;
+  MendWritesBelow(frame.slot());
+  MendAbandonedWrites(*current_thread);
+}
 
 struct CallInProgress {
   const HookFrame& frame;
@@ -105,7 +126,7 @@ void FollowLongJump(const HookFrame& frame) {
   };
   // A handler may leave the hook that it interrupted.
   if (running_hook != kAgentThread && running_hook < to) running_hook = 0;
-  const HookScope scope(from);
+  HookScope scope;
   const CallStack* const calls = OpenCalls();
   if (calls == nullptr || calls->depth() == 0) return;
   stack_t alternate;
@@ -154,13 +175,15 @@ void tailfin_enter(HookFrame& frame) {
   Stream* const stream = Stream::Live();
   if (stream == nullptr || running_hook == kAgentThread) return;
   if (probe.role == wire::ProbeRole::kLongJump) return FollowLongJump(frame);
-  const HookScope scope(frame.slot());
+  const bool is_hosts_call = !IsInAgent(frame.return_address);
+  if (is_hosts_call) ClearAbandonedWork(frame);
+  HookScope scope;
   if (probe.role == wire::ProbeRole::kLoader) return AwaitNewProbes();
 
   const CallStack* const calls = OpenCalls();
   if (scope.is_nested() || (calls != nullptr && current_thread->IsWriting())) {
     // Unless the agent itself calls, a signal handler of the host has interrupted it.
-    if (!IsInAgent(frame.return_address)) stream->CountLoss(wire::LossCause::kNestedTooDeep, 0);
+    if (is_hosts_call) stream->CountLoss(wire::LossCause::kNestedTooDeep, 0);
     return;
   }
   const uint32_t cookie = CookieOf(frame.slot());
@@ -178,7 +201,8 @@ void tailfin_enter(HookFrame& frame) {
 
 // The quick function has put the real return address back.
 void tailfin_exit(HookFrame& frame) {
-  const HookScope scope(frame.slot());
+  ClearAbandonedWork(frame);
+  HookScope scope;
   EndCallsAt(CookieOf(frame.slot()), &frame);
 }
 
@@ -191,7 +215,7 @@ _Unwind_Reason_Code tailfin_unwind(int /*version*/, _Unwind_Action actions,
   const bool is_forced = (actions & _UA_FORCE_UNWIND) != 0;
   if (!is_forced && (actions & _UA_SEARCH_PHASE) == 0) return _URC_CONTINUE_UNWIND;
   const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
-  const HookScope scope(here);
+  HookScope scope;
   const uint64_t slot = _Unwind_GetCFA(context) - sizeof slot;
   uint64_t thunk = 0;
   uint32_t cookie = 0;

@@ -53,7 +53,4 @@ const char* ObstacleToHooks();
 // Fills in what a stack walk needs to begin at the first instruction of `function`.
 void DescribeCall(const HookFrame& frame, uint64_t function, ucontext_t& context);
 
-// The stack pointer that longjmp will restore from this jmp_buf.
-uint64_t TargetOfLongJump(uint64_t buffer);
-
 }  // namespace tailfin::agent

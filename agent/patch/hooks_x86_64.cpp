@@ -163,12 +163,4 @@ void DescribeCall(const HookFrame& frame, uint64_t function, ucontext_t& context
   registers[REG_RBX] = walk::Registers::kUnknown;
 }
 
-// glibc rotates the saved pointer and mixes it with a guard from the thread's control block.
-uint64_t TargetOfLongJump(uint64_t buffer) {
-  constexpr size_t kStackPointer = 6;
-  uint64_t pointer = reinterpret_cast<const uint64_t*>(buffer)[kStackPointer];
-  asm("ror $17, %0; xor %%fs:0x30, %0" : "+r"(pointer));
-  return pointer;
-}
-
 }  // namespace tailfin::agent

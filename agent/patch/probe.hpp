@@ -20,7 +20,7 @@ struct Probe {
   uint64_t function = 0;
 };
 
-// `running_hook` is the stack address of the hook that this thread is in, or kAgentThread, or 0.
+// `running_hook` is the FrameMarker of the hook that this thread is in, or kAgentThread, or 0.
 // While it is not 0, calls are the agent's own and are not traced.
 inline constexpr uint64_t kAgentThread = 1;
 [[gnu::visibility("hidden")]] extern constinit thread_local uint64_t running_hook;

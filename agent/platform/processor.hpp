@@ -3,6 +3,7 @@
 
 #include <ucontext.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +24,43 @@ namespace tailfin::agent {
 #else
   __builtin_prefetch(address, 1);
 #endif
+}
+
+// The next two are for a word that only the calling thread and its signal handlers change. Each is
+// one instruction, so no signal can come in the middle, but without the costly lock prefix.
+// ThreadSanitizer cannot see into assembly, and gets the portable form.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+// Stores `value` if the word is 0, and says whether it was. It acquires.
+[[gnu::always_inline]] inline bool ReplaceZero(std::atomic<uintptr_t>& word, uintptr_t value) {
+  // It declares no output, since GCC 12 can miscompile an `asm goto` that has one.
+  asm goto("xor %%eax, %%eax; cmpxchg %1, %0; jne %l[was_not_zero]"
+           :
+           : "m"(word), "r"(value)
+           : "rax", "cc", "memory"
+           : was_not_zero);
+  return true;
+was_not_zero:
+  return false;
+}
+// It releases.
+[[gnu::always_inline]] inline void Increment(std::atomic<uint32_t>& word) {
+  asm volatile("addl $1, %0" : "+m"(word) : : "memory");
+}
+#else
+inline bool ReplaceZero(std::atomic<uintptr_t>& word, uintptr_t value) {
+  uintptr_t zero = 0;
+  return word.compare_exchange_strong(zero, value);
+}
+inline void Increment(std::atomic<uint32_t>& word) { ++word; }
+#endif
+
+// The stack pointer that longjmp will restore from this jmp_buf. glibc rotates the saved pointer
+// and mixes it with a guard from the thread's control block.
+inline uint64_t TargetOfLongJump(uint64_t buffer) {
+  constexpr size_t kStackPointer = 6;
+  uint64_t pointer = reinterpret_cast<const uint64_t*>(buffer)[kStackPointer];
+  asm("ror $17, %0; xor %%fs:0x30, %0" : "+r"(pointer));
+  return pointer;
 }
 
 // Makes a system call without libc, so it bypasses the agent's own hook on `syscall` and leaves

@@ -343,7 +343,7 @@ TraceId UseClass(Writer& writer, VmClass klass) {
   ClassRecord* const record = FindClass(klass);
   if (record == nullptr) {
     const TraceId id = DerivedId(klass);
-    writer.UseCached(Mix(id), [&] { define(id, 0, 0); });
+    writer.UseCached(Artifact::kClass, id, [&] { define(id, 0, 0); });
     return id;
   }
   writer.Use(record->tag, [&] {
@@ -359,7 +359,7 @@ TraceId UseMethod(Writer& writer, VmMethod method) {
   const VmClass holder = method.holder();
   const TraceId class_id = UseClass(writer, holder);
   const TraceId id = class_id << 16 | method.number();
-  writer.UseCached(Mix(id), [&] {
+  writer.UseCached(Artifact::kMethod, id, [&] {
     writer.Define(Artifact::kMethod, id, {class_id, method.modifiers(), holder.is_hidden()},
                   {method.name(), method.descriptor()});
   });

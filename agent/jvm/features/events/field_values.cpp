@@ -150,8 +150,8 @@ FieldValues::Artifact FieldValues::DescribeThread(JNIEnv* jni, jthread thread, s
 wire::TraceId FieldValues::Announce(agent::Writer& writer, const Artifact& artifact) {
   if (artifact.klass.address() != 0) return UseClass(writer, artifact.klass);
   if (artifact.kind == wire::Artifact::kClass) return UseNamedClass(writer, artifact.name);
-  if (artifact.id == 0) return writer.Introduce() ? writer.thread() : 0;
-  writer.UseCached(artifact.id * kSpread, [&] {
+  if (artifact.id == 0) return writer.AnnounceThread() ? writer.thread() : 0;
+  writer.UseCached(artifact.kind, artifact.id, [&] {
     writer.Define(artifact.kind, artifact.id, {0, artifact.java_id, artifact.is_virtual},
                   {"", artifact.name});
   });

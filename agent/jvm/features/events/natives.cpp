@@ -90,6 +90,20 @@ std::vector<std::string> TextsOf(JNIEnv* jni, jobjectArray strings) {
   return texts;
 }
 
+// Java code gets every offset from Constant. These are the widths with which it reads and writes,
+// and the order in which it packs a record's header into one word.
+template <size_t kWidth, class... Types>
+constexpr bool kAllHaveWidth = ((sizeof(Types) == kWidth) && ...);
+static_assert(
+    kAllHaveWidth<8, decltype(Lane::holder), decltype(Lane::cursor), decltype(Lane::epoch),
+                  decltype(wire::Header::epoch), decltype(EventType::tag), wire::Ticks>);
+static_assert(
+    kAllHaveWidth<4, decltype(wire::ThreadSlot::busy)::value_type,
+                  decltype(wire::ThreadSlot::state), decltype(wire::BlockHeader::committed),
+                  decltype(EventType::id), decltype(EventType::triggers)>);
+static_assert(kAllHaveWidth<1, decltype(EventType::enabled)>);
+static_assert(std::bit_cast<uint64_t>(wire::RecordHeader{1, 2}) == 0x2'0000'0001);
+
 // What TailfinEventStream must know so that Java code can write records. A member gives its offset.
 jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   constexpr size_t kLane = offsetof(ThreadState, lanes);
@@ -102,8 +116,12 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
       {"JfrClock::scale", std::bit_cast<uint64_t>(jfr_clock.scale())},
       {"ticks in a second", static_cast<uint64_t>(jfr_clock.ticks_in_nanosecond() * 1e9)},
       {"kNullString", wire::kNullString},
-      {"Stream::live", reinterpret_cast<Address>(agent::Stream::LivePlace())},
-      {"Stream::header", agent::Stream::HeaderPlace()},
+      {"kHeldByJava", Lane::kHeldByJava},
+      {"event::start", sizeof(wire::RecordHeader)},
+      {"event::end", sizeof(wire::RecordHeader) + sizeof(wire::Ticks)},
+      {"event::fields", sizeof(wire::RecordHeader) + 2 * sizeof(wire::Ticks)},
+      {"Stream::live", reinterpret_cast<Address>(agent::Stream::AddressOfLive())},
+      {"ThreadState::header", offsetof(ThreadState, header)},
       {"Header::epoch", offsetof(wire::Header, epoch)},
       {"JavaThread::osthread", vm.thread.os_thread},
       {"OSThread::pthread_id", vm.thread.pthread},
@@ -111,6 +129,7 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
        reinterpret_cast<Address>(&agent::current_thread) - pthread_self()},
       {"ThreadState::stream", offsetof(ThreadState, stream)},
       {"ThreadState::slot", offsetof(ThreadState, calls) + offsetof(agent::CallStack, slot)},
+      {"ThreadState::holder", kLane + offsetof(Lane, holder)},
       {"ThreadState::cursor", kLane + offsetof(Lane, cursor)},
       {"ThreadState::end", kLane + offsetof(Lane, end)},
       {"ThreadState::block", kLane + offsetof(Lane, block)},
@@ -132,8 +151,7 @@ jlong JNICALL Constant(JNIEnv* jni, jclass /*hooks*/, jstring name) {
   return 0;
 }
 
-// Java code has no way to prefetch. Yet each call of a native method waits for the stores before
-// it, and the daemon's core read these lines last.
+// Java code has no way to prefetch, so the native methods that it calls do so for it.
 void PrefetchAhead(const Lane& lane, size_t distance) {
   if (lane.end - lane.cursor > static_cast<ptrdiff_t>(distance)) {
     agent::PrefetchForWrite(lane.cursor + distance);

@@ -5,7 +5,16 @@ import static java.lang.TailfinEvents.constant;
 import jdk.internal.misc.Unsafe;
 import jdk.internal.vm.annotation.ForceInline;
 
-/** Shared memory, as Java code sees it. The class is initialized when the first event is used. */
+/**
+ * Shared memory, as Java code sees it. The class is initialized when the first event is used, and
+ * gets every offset from the agent.
+ *
+ * <p>The methods from {@link #mayBegin} to {@link #end} are the write protocol, and the twins of
+ * those in agent/core/lane.hpp. The protocol needs the thread to be marked busy before the epoch is
+ * read. No fence but a full one promises that order of a store and a load, and that one is slow.
+ * Opaque accesses are promised to stay in program order, and cost nothing in optimized code. The
+ * processor may still let the load pass the store, which the daemon's membarrier makes harmless.
+ */
 final class TailfinEventStream {
   static {
     if (!TailfinEvents.connect()) throw new LinkageError("this JVM has no JFR clock");
@@ -16,24 +25,28 @@ final class TailfinEventStream {
   static final boolean NEEDS_TEXTS = constant("needs texts") != 0;
   static final long TYPE = constant("JavaType::type");
   static final long TYPE_ID = constant("EventType::id");
-  static final long SLOT = constant("ThreadState::slot");
-  static final long CURSOR = constant("ThreadState::cursor");
-  static final long END = constant("ThreadState::end");
-  static final long BUSY = constant("ThreadSlot::busy");
   static final long NULL_STRING = constant("kNullString");
-  static final int FIRST_FIELD = 24;
+  static final long FIRST_FIELD = constant("event::fields");
 
   private static final long LIVE = constant("Stream::live");
-  private static final long HEADER = constant("Stream::header");
+  private static final long HEADER = constant("ThreadState::header");
   private static final long EPOCH = constant("Header::epoch");
   private static final long OS_THREAD = constant("JavaThread::osthread");
   private static final long PTHREAD = constant("OSThread::pthread_id");
   private static final long CURRENT_THREAD = constant("pthread::current_thread");
   private static final long STREAM = constant("ThreadState::stream");
+  private static final long SLOT = constant("ThreadState::slot");
+  private static final long HOLDER = constant("ThreadState::holder");
+  private static final long HELD_BY_JAVA = constant("kHeldByJava");
+  private static final long CURSOR = constant("ThreadState::cursor");
+  private static final long END = constant("ThreadState::end");
   private static final long BLOCK = constant("ThreadState::block");
   private static final long LANE_EPOCH = constant("ThreadState::epoch");
+  private static final long BUSY = constant("ThreadSlot::busy");
   private static final long STATE = constant("ThreadSlot::state");
   private static final long COMMITTED = constant("BlockHeader::committed");
+  private static final long START_TIME = constant("event::start");
+  private static final long END_TIME = constant("event::end");
   private static final long TAG = constant("EventType::tag");
   private static final long ENABLED = constant("EventType::enabled");
   private static final long TRIGGERS = constant("EventType::triggers");
@@ -58,7 +71,7 @@ final class TailfinEventStream {
     return UNSAFE.getByteVolatile(null, type + ENABLED) != 0;
   }
 
-  /** The way for any event. One that is null is counted as lost. */
+  /** Has the agent write an event, which it can for any. One that is null is counted as lost. */
   static void emit(TailfinEventType type, Object event, long start, long end) {
     Thread thread = Thread.currentThread();
     TailfinEvents.emit(type.handle, event, start, end, vmThreadOf(thread) == 0 ? thread : null);
@@ -82,17 +95,67 @@ final class TailfinEventStream {
     return thread != 0 && getLong(thread + STREAM) == liveStream() ? thread : 0;
   }
 
-  /** Zero unless the thread is in a special state, or a trigger waits for the type. */
+  /** The address of the thread's ThreadSlot. */
   @ForceInline
-  static int watchers(long slot, long type) {
-    return getInt(slot + STATE) | getInt(type + TRIGGERS);
+  static long slotOf(long thread) {
+    return getLong(thread + SLOT);
   }
 
-  /** Whether the thread and the type have been, in this epoch. The thread is marked as busy. */
+  /** Whether the lane is free, the thread in no special state, and the type without a trigger. */
   @ForceInline
-  static boolean isAnnounced(long thread, long type) {
-    long epoch = getLong(getLong(getLong(thread + STREAM) + HEADER) + EPOCH);
-    return epoch == getLong(thread + LANE_EPOCH) && epoch == getLong(type + TAG);
+  static boolean mayBegin(long thread, long slot, long type) {
+    return (getLong(thread + HOLDER) | (getInt(slot + STATE) | getInt(type + TRIGGERS))) == 0;
+  }
+
+  /** Holds the thread's first lane and marks it busy. Call {@link #end} even if this throws. */
+  @ForceInline
+  static void begin(long thread, long slot) {
+    int idle = getInt(slot + BUSY);
+    UNSAFE.putLong(null, thread + HOLDER, HELD_BY_JAVA);
+    UNSAFE.storeFence();
+    UNSAFE.putIntOpaque(null, slot + BUSY, idle + 1);
+  }
+
+  /** Reads the epoch, and says whether the lane's block and the type's definition belong to it. */
+  @ForceInline
+  static boolean isCurrent(long thread, long type) {
+    long epoch = UNSAFE.getLongOpaque(null, getLong(thread + HEADER) + EPOCH);
+    return epoch == UNSAFE.getLongOpaque(null, thread + LANE_EPOCH)
+        && epoch == UNSAFE.getLongAcquire(null, type + TAG);
+  }
+
+  /** Where the next record goes. */
+  @ForceInline
+  static long cursorOf(long thread) {
+    return getLong(thread + CURSOR);
+  }
+
+  /** The end of the lane's block. */
+  @ForceInline
+  static long limitOf(long thread) {
+    return getLong(thread + END);
+  }
+
+  /** The record has its fields, and ends at `next`. */
+  @ForceInline
+  static void commit(long thread, long header, long record, long next, long start, long end) {
+    UNSAFE.putLong(null, record, next - record | header);
+    UNSAFE.putLong(null, record + START_TIME, start);
+    UNSAFE.putLong(null, record + END_TIME, end);
+    UNSAFE.putLong(null, thread + CURSOR, next);
+    long block = getLong(thread + BLOCK);
+    UNSAFE.storeFence();
+    UNSAFE.putInt(null, block + COMMITTED, (int) (next - block));
+  }
+
+  /** Marks the lane idle and frees it. */
+  @ForceInline
+  static void end(long thread, long slot) {
+    UNSAFE.storeFence();
+    // The count is rounded up, since an exception may have ended begin before it was made odd.
+    UNSAFE.putInt(null, slot + BUSY, getInt(slot + BUSY) + 1 & -2);
+    UNSAFE.storeFence();
+    UNSAFE.putLong(null, thread + HOLDER, 0);
   }
 
   /** Gives the length of short ASCII text; -1 for any other, or for want of room. */
@@ -115,19 +178,6 @@ final class TailfinEventStream {
     long last = UNSAFE.getLong(bytes, FIRST_BYTE + size - 8) >>> 8 * (done + 8 - size);
     UNSAFE.putLong(null, at + done, last);
     return ((seen | last) & BEYOND_ASCII) == 0 ? size : -1;
-  }
-
-  /** The record has its fields, and ends at `next`. */
-  @ForceInline
-  static void commit(long thread, long header, long record, long next, long start, long end) {
-    UNSAFE.putLong(null, record, next - record | header);
-    UNSAFE.putLong(null, record + 8, start);
-    UNSAFE.putLong(null, record + 16, end);
-    UNSAFE.putLong(null, thread + CURSOR, next);
-    long block = getLong(thread + BLOCK);
-    UNSAFE.storeFence();
-    UNSAFE.putInt(null, block + COMMITTED, (int) (next - block));
-    UNSAFE.storeFence();
   }
 
   @ForceInline

@@ -3,15 +3,9 @@ package java.lang;
 import static java.lang.TailfinEventClock.jfrNow;
 import static java.lang.TailfinEventClock.streamNow;
 import static java.lang.TailfinEventClock.toStream;
-import static java.lang.TailfinEventStream.BUSY;
-import static java.lang.TailfinEventStream.CURSOR;
-import static java.lang.TailfinEventStream.END;
 import static java.lang.TailfinEventStream.FIRST_FIELD;
 import static java.lang.TailfinEventStream.NULL_STRING;
-import static java.lang.TailfinEventStream.SLOT;
 import static java.lang.TailfinEventStream.UNSAFE;
-import static java.lang.TailfinEventStream.getInt;
-import static java.lang.TailfinEventStream.getLong;
 
 import jdk.internal.event.Event;
 import jdk.internal.vm.annotation.ForceInline;
@@ -91,27 +85,25 @@ final class TailfinEventWriter extends TailfinEventHandler {
     return ((Event) event).isEnabled() ? toStream(JVM.counterTime()) : streamNow();
   }
 
-  // The twin of Writer::EmitQuickly, for the same usual case: all is announced, the block has room
-  // and nothing watches the event. The fences only hold the compiler back, as they do there.
+  // The twin of EmitQuickly in agent/core/quick_emit.cpp, for the same usual case: everything is
+  // announced, the block has room and nothing watches the event.
   @ForceInline
   private boolean tryWrite(Object event, long start, long end) {
     long thread = TailfinEventStream.currentThread();
     if (thread == 0) return false;
-    long slot = getLong(thread + SLOT);
+    long slot = TailfinEventStream.slotOf(thread);
     long address = type.address;
-    int idle = getInt(slot + BUSY);
-    if ((idle & 1 | TailfinEventStream.watchers(slot, address)) != 0) return false;
-    UNSAFE.putInt(null, slot + BUSY, idle + 1);
+    if (!TailfinEventStream.mayBegin(thread, slot, address)) return false;
     try {
-      UNSAFE.storeFence();
-      if (!TailfinEventStream.isAnnounced(thread, address)) return false;
-      long record = getLong(thread + CURSOR);
-      long next = putFields(event, record + FIRST_FIELD, getLong(thread + END));
+      TailfinEventStream.begin(thread, slot);
+      if (!TailfinEventStream.isCurrent(thread, address)) return false;
+      long record = TailfinEventStream.cursorOf(thread);
+      long next = putFields(event, record + FIRST_FIELD, TailfinEventStream.limitOf(thread));
       if (next == 0) return false;
       TailfinEventStream.commit(thread, type.header, record, next + 7 & -8, start, end);
       return true;
     } finally {
-      UNSAFE.putInt(null, slot + BUSY, idle + 2);
+      TailfinEventStream.end(thread, slot);
     }
   }
 
