@@ -171,6 +171,7 @@ control::Status Service::Status(uid_t caller) const {
   status.set_started(started_);
   status.set_repository(repository_.folder());
   status.set_bytes(repository_.bytes());
+  status.set_has_evicted_no_process(repository_.HasEvictedNoStream());
   const Limits limits = repository_.limits();
   control::Retention& retention = *status.mutable_retention();
   retention.set_budget(static_cast<int64_t>(limits.budget));

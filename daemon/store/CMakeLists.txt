@@ -1,3 +1,3 @@
 tailfin_library(tailfin_store
   PUBLIC tailfin_runtime tailfin_tfin tailfin_process tailfin_proto_control
-  PRIVATE PkgConfig::XXHASH)
+  PRIVATE tailfin_proto_store PkgConfig::XXHASH)

@@ -2,22 +2,28 @@
 
 #include <fmt/core.h>
 #include <sys/file.h>
-#include <sys/statvfs.h>
 
 #include <filesystem>
 
 #include "common/base/error.hpp"
-#include "common/base/file.hpp"
-#include "common/retention/min_free.hpp"
 #include "daemon/runtime/log.hpp"
+#include "daemon/store/maintenance.hpp"
+#include "proto/control.pb.h"
 
 namespace tailfin::daemon {
 namespace {
 
+using store::StreamEdit;
+using store::StreamHandle;
+using store::StreamIndex;
+
+// A repository that is not durable writes no records, which makes a short process cheaper. Beyond
+// this many ended streams it does, so that they can leave memory.
+constexpr size_t kMostEndedStreamsWithoutRecord = 1024;
+
 // The folder itself, which no cleaner takes away, whatever home it is reached from. A network file
 // system may have no such lock, and then the home's has to do.
 File LockFolder(const std::string& path) {
-  std::filesystem::create_directories(path);
   File folder = File::Open(path, O_RDONLY | O_DIRECTORY);
   if (flock(folder.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error(fmt::format(
@@ -29,316 +35,244 @@ File LockFolder(const std::string& path) {
 
 }  // namespace
 
-Repository::Repository(std::string folder, const Limits& limits, bool durable)
-    : folder_(std::move(folder)), durable_(durable), lock_(LockFolder(folder_)), limits_(limits) {
-  for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
-    try {
-      Load(entry.path());
-    } catch (const std::exception& error) {
-      LogWarning("a folder is left alone",
-                 {{"path", entry.path().native()}, {"cause", error.what()}});
-    }
-  }
-  LoadSnapshots();
-  AuditSnapshots();
-  maintenance_ = std::thread([this] { Maintain(); });
+// Each part uses only those above it.
+struct Repository::Parts {
+  Parts(const std::string& folder, const Limits& limits, bool durable, const Clock& clock)
+      : is_new(std::filesystem::create_directories(folder)),
+        root(LockFolder(folder)),
+        site{folder, durable, store::BlockSizeOf(root), clock},
+        accounts(limits.budget),
+        budget(site, root, limits) {}
+
+  const bool is_new;
+  const File root;
+  const store::Site site;
+  store::Accounts accounts;
+  store::Budget budget;
+  store::ChunkFeed feed;
+  store::Catalog catalog{site, budget};
+  store::Snapshots snapshots{site, budget};
+  store::Reserve reserve{site, budget, catalog};
+  store::Evictor evictor{site, budget, catalog, snapshots};
+  store::Auditor auditor{site, catalog, snapshots};
+  store::Appender appender{{site, catalog, evictor, auditor, accounts, feed}};
+  store::Backlog backlog{{catalog, evictor, snapshots, appender}};
+  store::Compactor compactor{site, budget, catalog, evictor, snapshots};
+  store::Maintenance maintenance{
+      {site, budget, catalog, snapshots, evictor, auditor, backlog, reserve, compactor, feed}};
+};
+
+Repository::Repository(const std::string& folder, const Limits& limits, bool durable,
+                       const Clock& clock, Upkeep upkeep)
+    : parts_(std::make_unique<Parts>(folder, limits, durable, clock)) {
+  parts_->catalog.Load(parts_->reserve.Read(), [&](const StreamHandle& stream) {
+    parts_->maintenance.ScheduleMerge(stream);
+  });
+  parts_->snapshots.Load(parts_->catalog);
+  parts_->budget.BeginGraceIfExceeded();
+  parts_->reserve.Update();
+  if (upkeep == Upkeep::kOwnThread) parts_->maintenance.Start();
 }
 
 Repository::~Repository() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  stop_signal_.notify_one();
-  maintenance_.join();
-  std::unique_lock lock(mutex_);
-  WriteUnwritten(lock);
-  for (auto& [id, stream] : streams_) {
-    if (stream.ended == 0) Save(stream);
-    GiveUpUnwritten(stream);
+  parts_->maintenance.Stop();
+  try {
+    parts_->backlog.Retry();
+    parts_->backlog.GiveUpAll();
+    // With their present counts, the next daemon can tell if a chunk is deleted meanwhile.
+    for (const uint64_t id : parts_->catalog.Ask(&StreamIndex::SelectUnended)) {
+      const StreamHandle handle = parts_->catalog.Acquire(id);
+      if (const StreamEdit stream(handle); stream) stream->MarkChanged();
+    }
+    parts_->reserve.Update();
+    parts_->reserve.Sync();
+  } catch (const std::exception& error) {
+    LogWarning("the repository is not closed in order", {{"cause", error.what()}});
   }
 }
 
-Limits Repository::limits() const {
-  const std::lock_guard lock(mutex_);
-  return limits_;
-}
+const std::string& Repository::folder() const { return parts_->site.root; }
+
+Limits Repository::limits() const { return parts_->budget.limits(); }
 
 void Repository::SetLimits(const Limits& limits) {
-  const std::lock_guard lock(mutex_);
-  limits_ = limits;
-  for (const auto& [owner, account] : accounts_) LimitDefinitions(owner);
-  Expire();
+  parts_->budget.SetLimits(limits);
+  parts_->accounts.SetBudget(limits.budget);
+  parts_->maintenance.Wake();
 }
 
-uint64_t Repository::bytes() const {
-  const std::lock_guard lock(mutex_);
-  return bytes_;
-}
+uint64_t Repository::bytes() const { return parts_->budget.used(); }
+
+void Repository::Maintain() { parts_->maintenance.RunToCompletion(); }
 
 void Repository::AddStream(const StreamIdentity& identity, const std::string& settings,
                            bool is_sampled) {
-  const model::Process& process = identity.process;
-  StoredStream stream{identity, fmt::format("{}/{}-{:016x}", folder_, process.pid, process.stream)};
-  stream.other_bytes = kStreamFileSize;
-  stream.settings = settings;
-  stream.is_sampled = is_sampled;
-  const std::lock_guard lock(mutex_);
-  bytes_ += stream.other_bytes;
-  EvictUntilRoomFor(0);
-  Save(streams_.emplace(process.stream, std::move(stream)).first->second);
+  const store::Site& site = parts_->site;
+  const auto room = parts_->evictor.MakeLittleRoom(site.is_durable ? 2 * site.block_size : 0);
+  parts_->catalog.Add(identity, settings, is_sampled);
+  parts_->budget.MeasureRoot();
 }
 
 void Repository::ReopenStream(uint64_t id) {
-  const std::lock_guard lock(mutex_);
-  StoredStream& stream = streams_.at(id);
-  if (std::exchange(stream.ended, 0) != 0) Save(stream);
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  const StreamEdit stream(handle);
+  if (!stream) throw Error("its recording has just been evicted");
+  stream->SetEnd(0);
 }
 
 void Repository::SetSettings(uint64_t id, const std::string& settings, bool is_sampled) {
-  const std::lock_guard lock(mutex_);
-  StoredStream& stream = streams_.at(id);
-  if (stream.settings == settings && stream.is_sampled == is_sampled) return;
-  stream.settings = settings;
-  stream.is_sampled = is_sampled;
-  Save(stream);
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  if (const StreamEdit stream(handle); stream) stream->SetSettings(settings, is_sampled);
 }
 
 void Repository::ReserveJournal(uint64_t id, uint64_t size) {
-  const std::lock_guard lock(mutex_);
-  StoredStream& stream = streams_.at(id);
-  const uint64_t growth = std::max(kStreamFileSize + size, stream.other_bytes) - stream.other_bytes;
-  MakeRoom(growth);
-  stream.other_bytes += growth;
-  bytes_ += growth;
-  if (!stream.is_saved) Save(stream);  // Its folder may be missing.
+  parts_->appender.ReserveJournal(id, size);
 }
 
 void Repository::SetJournalSize(uint64_t id, uint64_t size) {
-  const std::lock_guard lock(mutex_);
-  StoredStream& stream = streams_.at(id);
-  bytes_ += kStreamFileSize + size - std::exchange(stream.other_bytes, kStreamFileSize + size);
-  EvictUntilRoomFor(0);
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  if (const StreamEdit stream(handle); stream) stream->EndJournalWrite(size);
+}
+
+void Repository::WriteNote(uint64_t id, const std::string& name, std::string_view bytes) {
+  parts_->appender.WriteNote(id, name, bytes);
 }
 
 void Repository::EndStream(uint64_t id, model::Nanos time) {
-  const std::lock_guard lock(mutex_);
-  StoredStream& stream = streams_.at(id);
-  stream.ended = time;
-  unlink(stream.JournalPath().c_str());
-  bytes_ -= std::exchange(stream.other_bytes, kStreamFileSize) - kStreamFileSize;
-  if (!stream.chunks.empty() || stream.is_behind()) Save(stream);
-  if (!stream.is_behind()) CollectPending(stream);
-  RemoveIfSpent(stream);
+  const store::Site& site = parts_->site;
+  const bool begins_record = !site.is_durable && parts_->catalog.Ask(&StreamIndex::ended_count) >=
+                                                     kMostEndedStreamsWithoutRecord;
+  const auto room = parts_->evictor.MakeLittleRoom(begins_record ? site.block_size : 0);
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  const StreamEdit stream(handle);
+  if (!stream) return;
+  stream->SetEnd(time);
+  if (begins_record) stream->KeepRecord();
+  if (!stream->state().is_behind()) parts_->snapshots.CompleteAll(*stream);
 }
 
 std::optional<StoredStream> Repository::Find(uint64_t id) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = streams_.find(id);
-  return found == streams_.end() ? std::nullopt : std::optional(found->second);
+  const StreamHandle stream = parts_->catalog.Acquire(id);
+  return stream ? std::optional(stream->Copy()) : std::nullopt;
 }
 
 std::optional<StoredStream> Repository::FindToRead(uint64_t id) {
-  const std::lock_guard lock(mutex_);
-  const auto found = streams_.find(id);
-  if (found == streams_.end()) return std::nullopt;
-  StoredStream& stream = found->second;
-  if (!stream.chunks.empty()) stream.last_read_chunk = stream.chunks.rbegin()->first;
-  return stream;
+  const StreamHandle stream = parts_->catalog.Acquire(id);
+  return stream ? std::optional(stream->CopyToRead()) : std::nullopt;
+}
+
+void Repository::ForEach(uint32_t pid, uid_t caller,
+                         const std::function<void(StoredStream)>& visit) const {
+  for (const uint64_t id : parts_->catalog.Ask(&StreamIndex::Select, pid, caller)) {
+    if (std::optional<StoredStream> stream = Find(id)) visit(std::move(*stream));
+  }
 }
 
 std::vector<StoredStream> Repository::List(uint32_t pid, uid_t caller) const {
   std::vector<StoredStream> list;
-  const std::lock_guard lock(mutex_);
-  for (const auto& [id, stream] : streams_) {
-    const StreamIdentity& who = stream.identity;
-    if ((pid == 0 || who.process.pid == pid) && MayUse(caller, who.owner)) list.push_back(stream);
-  }
-  std::ranges::sort(list, {}, [](const StoredStream& stream) { return stream.identity.began; });
+  ForEach(pid, caller, [&](StoredStream stream) { list.push_back(std::move(stream)); });
   return list;
 }
 
-Account& Repository::AccountOf(uid_t owner) {
-  const std::lock_guard lock(mutex_);
-  LimitDefinitions(owner);
-  return accounts_[owner];
-}
-
-// A journal grows to twice its definitions, so a guest's take at most a quarter of the budget.
-void Repository::LimitDefinitions(uid_t owner) {
-  if (!IsGuest(owner)) return;
-  accounts_[owner].definition_limit = std::min<int64_t>(limits_.budget / 8, 1 << 30);
-}
-
-std::vector<uid_t> Repository::ListAccounts() const {
-  std::vector<uid_t> owners;
-  const std::lock_guard lock(mutex_);
-  owners.reserve(accounts_.size());
-  for (const auto& [owner, account] : accounts_) owners.push_back(owner);
-  return owners;
-}
-
-model::Nanos StoredStream::TakeChunkStart() {
-  return last_chunk_start = std::max(model::Now(), last_chunk_start + 1);
-}
-
-model::Nanos Repository::TakeChunkStart(uint64_t id) {
-  const std::lock_guard lock(mutex_);
-  const auto found = streams_.find(id);
-  return found == streams_.end() ? model::Now() : found->second.TakeChunkStart();
-}
-
-void Repository::WriteChunk(const std::string& path, uint64_t size_before,
-                            std::string_view records) {
-  if (size_before == 0) {
-    std::error_code reported_by_open;
-    std::filesystem::create_directories(std::filesystem::path(path).parent_path(),
-                                        reported_by_open);
+std::vector<StoredStream> Repository::ListUnended() const {
+  std::vector<StoredStream> list;
+  for (const uint64_t id : parts_->catalog.Ask(&StreamIndex::SelectUnended)) {
+    if (std::optional<StoredStream> stream = Find(id)) list.push_back(std::move(*stream));
   }
-  File file = File::Open(path, O_WRONLY | O_APPEND | (size_before == 0 ? O_CREAT | O_EXCL : 0));
-  if (file.Size() != size_before) throw SystemError(path + " has been changed", ESTALE);
-  file.Write(records);
+  return list;
 }
+
+bool Repository::HasEvictedNoStream() const {
+  return parts_->is_new && !parts_->catalog.has_evicted_stream();
+}
+
+// The path is a client's, so it only ever selects what is compared with it.
+std::optional<uid_t> Repository::OwnerOfChunk(const std::string& path) const {
+  const std::filesystem::path parsed(path);
+  const std::string name = parsed.filename();
+  if (!store::StartInName(name)) return std::nullopt;
+  const std::string folder = parsed.parent_path().filename();
+  const auto number_after = [&](char mark, int base) {
+    return strtoull(folder.substr(folder.find(mark) + 1).c_str(), nullptr, base);
+  };
+  const auto lies_in = [&](const std::string& known) { return known + '/' + name == path; };
+  const uint64_t id = number_after('-', 16);
+  const std::optional<StreamIndex::Known> stream = parts_->catalog.Ask(&StreamIndex::Find, id);
+  if (stream && lies_in(parts_->site.FolderOf(stream->pid, id))) return stream->owner;
+  const uint64_t number = number_after('s', 10);
+  if (lies_in(parts_->snapshots.FolderOf(number))) return parts_->snapshots.OwnerOf(number);
+  return std::nullopt;
+}
+
+Account& Repository::AccountOf(uid_t owner) { return parts_->accounts.Of(owner); }
+
+std::vector<uid_t> Repository::ListAccounts() const { return parts_->accounts.List(); }
 
 void Repository::Append(uint64_t id, model::Nanos start, bool is_first, std::string_view records,
                         const tfin::ChunkTotals& totals, bool seals) {
-  std::unique_lock lock(mutex_);
-  MakeRoom(records.size());
-  const auto find_chunk = [&]() -> StoredChunk* {
-    const auto stream = streams_.find(id);
-    if (stream == streams_.end()) return nullptr;
-    const auto chunk = stream->second.chunks.find(start);
-    return chunk == stream->second.chunks.end() ? nullptr : &chunk->second;
-  };
-  if (is_first) streams_.at(id).chunks[start] = {};
-  if (find_chunk() == nullptr) throw Error("the open chunk was evicted");
-  const std::string path = streams_.at(id).ChunkPath(start);
-  const uint64_t size_before = find_chunk()->size;
-  bytes_ += records.size();
-
-  // One stream's slow write must not hold up the others.
-  lock.unlock();
-  std::optional<SystemError> failure;
-  try {
-    WriteChunk(path, size_before, records);
-  } catch (const SystemError& error) {
-    failure = error;
-  }
-  // A torn record that cannot be cut off lies beyond the size that readers are given.
-  const bool is_gone = failure && (size_before == 0 ||
-                                   (truncate(path.c_str(), size_before) != 0 && errno == ENOENT));
-  lock.lock();
-
-  StoredChunk* const chunk = find_chunk();
-  if (chunk == nullptr || failure) {
-    bytes_ -= records.size();
-    if (chunk == nullptr) unlink(path.c_str());
-    if (chunk != nullptr) chunk->is_sealed = true;
-    if (chunk != nullptr && is_gone) Lose(streams_.at(id), start);
-    throw Error(failure ? failure->what() : "the open chunk was evicted");
-  }
-  Account& account = accounts_[streams_.at(id).identity.owner];
-  account.events += totals.events() - chunk->events;
-  account.dropped += totals.dropped - chunk->dropped;
-  account.written_bytes += records.size();
-  *chunk = {size_before + records.size(), totals.range, totals.events(),   totals.dropped,
-            totals.last_serial,           seals,        chunk->appends + 1};
-  streams_.at(id).chunk_bytes += records.size();
-  if (!seals || !durable_) return;
-  unsynced_.push_back(path);
-  if (chunk->IsWorthRepacking()) to_repack_.emplace_back(id, start);
+  parts_->appender.Append(id, start, is_first, records, totals, seals);
 }
 
-// How much the disk lacks, to take `size` more and leave the others theirs.
-uint64_t Repository::Shortfall(uint64_t size) const {
-  struct statvfs disk {};
-  if (statvfs(folder_.c_str(), &disk) != 0 || disk.f_blocks == 0) return 0;
-  const uint64_t usual = UsualMinFree(disk.f_blocks * disk.f_frsize);
-  // The last block of a file is taken whole.
-  const uint64_t wanted = limits_.min_free.value_or(usual) + size + disk.f_frsize;
-  return wanted - std::min<uint64_t>(wanted, disk.f_bavail * disk.f_frsize);
+model::Nanos Repository::TakeChunkStart(uint64_t id) {
+  const StreamHandle stream = parts_->catalog.Acquire(id);
+  return stream ? stream->TakeChunkStart() : parts_->site.clock.Now();
 }
 
-void Repository::MakeRoom(uint64_t size) {
-  EvictUntilRoomFor(size);
-  uint64_t history = bytes_;
-  for (const auto& [owner, bytes] : snapshot_bytes_) history -= bytes;
-  most_history_ = std::max(most_history_, history);
-  const uint64_t shortfall = Shortfall(size);
-  if (shortfall == 0) return;
-  // On a disk smaller than the budget, the old makes way for the new. But when something else fills
-  // the disk, the history of it is wanted, so half of that stays.
-  if (shortfall + most_history_ / 2 <= history) {
-    EvictUntilRoomFor(limits_.budget + shortfall - std::min(bytes_, limits_.budget));
+ChunkSubscription Repository::Subscribe(OnFinalChunk on_final) {
+  return parts_->feed.Subscribe(std::move(on_final));
+}
+
+void Repository::Queue(uint64_t id, std::string chunk, const tfin::ChunkTotals& totals) {
+  parts_->backlog.Queue(id, std::move(chunk), totals);
+}
+
+void Repository::QueueBatch(model::Chunk chunk, const model::Batch& batch) {
+  parts_->backlog.QueueBatch(std::move(chunk), batch);
+}
+
+bool Repository::IsBehind(uint64_t id) const { return parts_->catalog.IsBehind(id); }
+
+void Repository::Audit(uint64_t id) { parts_->auditor.Audit(id); }
+
+void Repository::ExpectSerial(uint64_t id, uint64_t serial) {
+  parts_->auditor.ExpectSerial(id, serial);
+}
+
+uint64_t Repository::BeginSnapshot(uint64_t id, const std::string& reason, model::Nanos time,
+                                   model::TimeRange window) {
+  if (!parts_->site.is_durable) return 0;
+  const auto room = parts_->evictor.MakeLittleRoom(2 * parts_->site.block_size);
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  uint64_t number = 0;
+  uid_t owner = 0;
+  if (const StreamEdit stream(handle); stream) {
+    number = parts_->snapshots.Begin(*stream, reason, time, window);
+    owner = stream->state().identity.owner;
   }
-  if (Shortfall(size) != 0) {
-    throw Error(
-        fmt::format("the disk of {} is full; free some space or lower --min-free", folder_));
+  if (const auto surplus = parts_->snapshots.FindSurplus(owner)) parts_->snapshots.Remove(*surplus);
+  return number;
+}
+
+void Repository::UpdateSnapshot(uint64_t number, const StoredStream& stream,
+                                const std::string& open_calls, bool completes) {
+  const auto room = parts_->evictor.MakeLittleRoom(parts_->site.RoomFor(open_calls.size()));
+  const StreamHandle handle = parts_->catalog.Acquire(stream.identity.process.stream);
+  if (const StreamEdit current(handle); current) {
+    parts_->snapshots.Update(number, *current, stream, open_calls, completes);
   }
 }
 
-StoredChunk Repository::Remove(StoredStream& stream, model::Nanos start) {
-  CollectPending(stream);
-  const StoredChunk chunk = stream.chunks.extract(start).mapped();
-  unlink(stream.ChunkPath(start).c_str());
-  bytes_ -= chunk.size;
-  stream.chunk_bytes -= chunk.size;
-  if (held_chunks_.contains({stream.identity.process.stream, start})) CountSnapshotBytes();
-  return chunk;
+std::vector<control::Snapshot> Repository::ListSnapshots(uint64_t only, uid_t caller) const {
+  return parts_->snapshots.List(only, caller);
 }
 
-void Repository::Forget(StoredStream& stream, model::Nanos start) {
-  const StoredChunk chunk = Remove(stream, start);
-  stream.evicted_events += chunk.events + chunk.dropped;
-  stream.evicted_until = std::max(stream.evicted_until, chunk.range.to);
-  stream.is_saved = false;
+std::vector<control::Snapshot> Repository::ListPendingSnapshots(uint64_t stream) const {
+  return parts_->snapshots.ListPending(stream);
 }
 
-// The one reader of a repository that is not durable must learn what was evicted.
-void Repository::RemoveIfSpent(StoredStream& stream) {
-  if (stream.ended == 0 || !stream.chunks.empty() || stream.is_behind()) return;
-  std::error_code ignored;
-  std::filesystem::remove_all(stream.folder, ignored);
-  bytes_ -= std::exchange(stream.other_bytes, 0);
-  if (durable_ || stream.evicted_events == 0)
-    streams_.erase(uint64_t{stream.identity.process.stream});
-}
-
-void Repository::Expire() {
-  const model::Nanos horizon = model::Now() - limits_.keep;
-  for (auto next = streams_.begin(); next != streams_.end();) {
-    StoredStream& stream = next++->second;
-    while (!stream.chunks.empty()) {
-      const auto& [start, chunk] = *stream.chunks.begin();
-      if (std::max(start, chunk.range.to) >= horizon) break;
-      Forget(stream, start);
-    }
-    RemoveIfSpent(stream);
-  }
-  EvictSurplusStreams();
-  EvictUntilRoomFor(0);
-  SaveChanged();
-}
-
-// Syncing takes too long for a thread that drains.
-void Repository::Maintain() {
-  std::unique_lock lock(mutex_);
-  while (!stop_signal_.wait_for(lock, std::chrono::seconds(1), [&] { return stopping_; })) {
-    AuditNextStreams();
-    Expire();
-    WriteUnwritten(lock);
-    const std::vector<std::string> paths = std::exchange(unsynced_, {});
-    for (size_t index = 0; index < paths.size() && !stopping_; ++index) {
-      lock.unlock();
-      try {
-        File::Open(paths[index]).Sync();
-      } catch (const SystemError& error) {
-        if (error.code() != ENOENT) LogWarning("a file is not synced", {{"cause", error.what()}});
-      }
-      lock.lock();
-    }
-    RepackSealed(lock);
-  }
+bool Repository::RemoveSnapshot(uint64_t number, uid_t caller) {
+  const std::optional<uid_t> owner = parts_->snapshots.OwnerOf(number);
+  return owner && MayUse(caller, *owner) && parts_->snapshots.Remove(number);
 }
 
 }  // namespace tailfin::daemon

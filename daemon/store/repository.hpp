@@ -1,140 +1,88 @@
-// The files of every stream, under one budget. Thread-safe.
+// The files of every stream, under one budget. This is the store's only door, and it is
+// thread-safe.
 //
-//   repository/PID-STREAM/stream        who it is: a control.Stream message, with a checksum
+//   repository/PID-STREAM/stream        its record: who it is, and what it has lost
 //                         definitions   the journal, while the stream lasts
-//                         START.tfin    a chunk
+//                         START.tfin    a chunk, and the small ones that were merged behind it
 //   snapshots/sNUMBER/snapshot          a control.Snapshot message
 //                     START.tfin        a link to a chunk
+//   reserve                             the records that a full disk has refused
+//
+// No call waits for the disk on behalf of another stream, except to evict from it. lock.hpp has the
+// rules that ensure this, and Parts in repository.cpp lists the classes that do the work.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
-#include <list>
-#include <map>
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <set>
 #include <string>
-#include <thread>
 #include <vector>
 
+#include "common/base/clock.hpp"
 #include "common/base/file.hpp"
 #include "common/process/guests.hpp"
 #include "daemon/store/account.hpp"
-#include "format/model/loss.hpp"
-#include "format/model/sink.hpp"
+#include "daemon/store/chunk_feed.hpp"
+#include "daemon/store/limits.hpp"
+#include "daemon/store/stored_stream.hpp"
 #include "format/tfin/chunk_encoder.hpp"
 
 namespace tailfin::control {
 class Snapshot;
-class Stream;
-}  // namespace tailfin::control
+}
 
 namespace tailfin::daemon {
 
-struct Limits {
-  uint64_t budget = 1 << 30;
-  model::Nanos keep = 24 * 3600 * model::kSecond;
-  std::optional<uint64_t> min_free;
-  model::Nanos rotate = 30 * model::kSecond;
-  uint64_t chunk_size = 16 << 20;
+enum class Upkeep {
+  kOwnThread,
+  kByCaller,  // Only Repository::Maintain does it, so a test can say when.
 };
-
-struct StreamIdentity {
-  model::Process process;
-  std::string boot;
-  uint64_t process_start = 0;
-  model::Nanos began = 0;
-  bool is_outside = false;
-  uid_t owner = geteuid();
-};
-
-struct StoredChunk {
-  uint64_t size = 0;
-  model::TimeRange range = model::TimeRange::Empty();
-  uint64_t events = 0;
-  uint64_t dropped = 0;
-  uint64_t last_serial = 0;
-  bool is_sealed = false;
-  uint64_t appends = 0;
-
-  bool IsWorthRepacking() const;
-};
-
-// A sealed chunk that the disk has refused.
-struct QueuedChunk {
-  StoredChunk facts;
-  std::shared_ptr<const std::string> bytes;
-};
-
-// No `stream` file is larger.
-inline constexpr uint64_t kStreamFileSize = 2048;
-// For all streams together.
-inline constexpr uint64_t kMaxQueuedBytes = 32 << 20;
-inline constexpr std::string_view kChunkIsMissing = "a chunk was deleted or cut short";
-
-struct StoredStream {
-  StreamIdentity identity;
-  std::string folder;
-  std::string settings = {};
-  model::Nanos ended = 0;
-  uint64_t evicted_events = 0;
-  model::Nanos evicted_until = 0;
-  bool is_sampled = false;  // From outside, at present.
-  uint64_t chunk_bytes = 0;
-  uint64_t other_bytes = 0;
-  std::map<model::Nanos, StoredChunk> chunks = {};  // By start.
-  model::Nanos last_chunk_start = 0;
-  model::Nanos last_read_chunk = 0;  // A reader has been told of it, and of those before it.
-  bool is_saved = false;             // Its file `stream` is up to date.
-  // What is not on disk yet. The losses have a cause each, which is a literal.
-  std::list<QueuedChunk> queued = {};
-  uint64_t queued_bytes = 0;
-  std::vector<model::Loss> losses = {};
-
-  bool is_behind() const { return !queued.empty() || !losses.empty(); }
-  std::string UnwrittenChunks() const;
-  void AddLoss(const model::Loss& loss);
-  // The present, unless the clock has been set back: eviction goes by this order.
-  model::Nanos TakeChunkStart();
-  std::string IdentityPath() const { return folder + "/stream"; }
-  std::string ChunkPath(model::Nanos start) const;
-  std::string JournalPath() const { return folder + "/definitions"; }
-  uint64_t LastSerial() const;
-  model::Nanos LastEvent() const;
-  void Describe(control::Stream& message, bool with_chunks) const;
-};
-
-uid_t OwnerOf(const control::Stream& message);
 
 class Repository {
  public:
   // Takes over what an earlier daemon left, sealing its open chunks; throws if that one still runs.
-  // Chunks of a repository that is not `durable` are never synced.
-  Repository(std::string folder, const Limits& limits, bool durable);
+  // Chunks of a repository that is not `durable` are never synced. `clock` outlives it.
+  Repository(const std::string& folder, const Limits& limits, bool durable,
+             const Clock& clock = Clock::Real(), Upkeep upkeep = Upkeep::kOwnThread);
+  // What still waits for the disk becomes a loss, which the next daemon finds.
   ~Repository();
 
-  const std::string& folder() const { return folder_; }
+  const std::string& folder() const;
   Limits limits() const;
+  // Returns at once. Maintenance evicts what the new limits do not allow.
   void SetLimits(const Limits& limits);
+  // The room that streams and snapshots take, in whole blocks and with their folders.
   uint64_t bytes() const;
+  // Does all maintenance that is due.
+  void Maintain();
 
   void AddStream(const StreamIdentity& identity, const std::string& settings = "",
                  bool is_sampled = false);
   // For a stream that was given up, and whose agent has come back after all.
   void ReopenStream(uint64_t id);
   void SetSettings(uint64_t id, const std::string& settings, bool is_sampled);
-  // Before the journal grows to `size`. Throws if the disk is full.
+  // Before each write that takes the journal to `size`. Throws if the disk is full.
   void ReserveJournal(uint64_t id, uint64_t size);
+  // After each such write.
   void SetJournalSize(uint64_t id, uint64_t size);
-  // A stream that has no chunk is forgotten.
+  // Replaces a small file of a feature's own in the stream's folder. Throws if that fails.
+  void WriteNote(uint64_t id, const std::string& name, std::string_view bytes);
+  // A stream that has no chunk is forgotten. Another leaves memory, and is read when it is wanted.
   void EndStream(uint64_t id, model::Nanos time);
+
   std::optional<StoredStream> Find(uint64_t id) const;
-  // The same for one who will open its chunks: their files then only grow, or go.
+  // The same for one who will open its chunks: their files then only grow, or go. One that has gone
+  // may have been merged, and tfin::ChunkLocator finds it.
   std::optional<StoredStream> FindToRead(uint64_t id);
-  // Those that `caller` may use, oldest first; for a pid of 0, those of every process.
+  // Visits those that `caller` may use, oldest first; for a pid of 0, those of every process. Only
+  // one is in memory at a time, and `visit` may call the repository.
+  void ForEach(uint32_t pid, uid_t caller, const std::function<void(StoredStream)>& visit) const;
+  // The same, all at once.
   std::vector<StoredStream> List(uint32_t pid = 0, uid_t caller = 0) const;
+  std::vector<StoredStream> ListUnended() const;
+  // True if a process that is not listed cannot have been recorded here.
+  bool HasEvictedNoStream() const;
   // Nothing unless the path is that of a chunk in a stream or a snapshot.
   std::optional<uid_t> OwnerOfChunk(const std::string& path) const;
 
@@ -146,7 +94,11 @@ class Repository {
   // throws, the records are not in the repository, and the chunk takes no more.
   void Append(uint64_t id, model::Nanos start, bool is_first, std::string_view records,
               const tfin::ChunkTotals& totals, bool seals);
+  // No two chunks of a stream get the same, so it names the chunk.
   model::Nanos TakeChunkStart(uint64_t id);
+  // `on_final` is called by the thread that wrote the chunk, and must be quick. It may call the
+  // repository, but not subscribe. The subscription ends before the repository does.
+  ChunkSubscription Subscribe(OnFinalChunk on_final);
 
   // Takes a sealed chunk, and writes it as soon as the disk lets it. Beyond kMaxQueuedBytes, chunks
   // are discarded and counted.
@@ -163,83 +115,19 @@ class Repository {
 
   // Gives its number; 0 in a repository that is not durable. Until it is complete, it keeps every
   // chunk that touches the window from being lost. The end of the stream completes it.
-  uint64_t BeginSnapshot(uint64_t stream, const std::string& reason, model::Nanos time,
+  uint64_t BeginSnapshot(uint64_t id, const std::string& reason, model::Nanos time,
                          model::TimeRange window);
   void UpdateSnapshot(uint64_t number, const StoredStream& stream, const std::string& open_calls,
                       bool completes);
   // Those that `caller` may use, oldest first; for a number of 0, all.
   std::vector<control::Snapshot> ListSnapshots(uint64_t only = 0, uid_t caller = 0) const;
+  // Those of this stream that are not complete.
+  std::vector<control::Snapshot> ListPendingSnapshots(uint64_t stream) const;
   bool RemoveSnapshot(uint64_t number, uid_t caller);
 
  private:
-  using ChunkKey = std::pair<uint64_t, model::Nanos>;  // Stream and start.
-
-  std::string SnapshotFolder(uint64_t number) const;
-  void LoadSnapshots();
-  void Collect(control::Snapshot& snapshot, const StoredStream& stream,
-               const std::string& open_calls = "");
-  void CollectPending(const StoredStream& stream);
-  void CountSnapshotBytes();
-  std::vector<uint64_t> SnapshotsOf(uid_t owner) const;
-  void DropSnapshot(uint64_t number);
-
-  void EvictUntilRoomFor(uint64_t size);
-  bool EvictFrom(uid_t owner, uint64_t share);
-  StoredStream* ChooseVictim(uid_t owner);
-  void EvictSurplusStreams();
-
-  void LimitDefinitions(uid_t owner);
-  void Load(const std::string& folder);
-  void LoadChunk(StoredStream& stream, model::Nanos start);
-  void Save(StoredStream& stream) const;
-  void SaveChanged();
-
-  bool WriteOldestUnwritten(StoredStream& stream);
-  void WriteUnwritten(std::unique_lock<std::mutex>& lock);
-  StoredChunk Dequeue(StoredStream& stream);
-  void DiscardQueuedChunk();
-  void GiveUpUnwritten(StoredStream& stream);
-
-  void Audit(StoredStream& stream);
-  void AuditNextStreams();
-  void AuditSnapshots();
-  void Lose(StoredStream& stream, model::Nanos start);
-
-  StoredChunk* FindUnread(const ChunkKey& key);
-  bool MakeRoomForDraft(uint64_t size);
-  void Repack(const ChunkKey& key, std::unique_lock<std::mutex>& lock);
-  void RepackSealed(std::unique_lock<std::mutex>& lock);
-
-  static void WriteChunk(const std::string& path, uint64_t size_before, std::string_view records);
-  uint64_t Shortfall(uint64_t size) const;
-  StoredChunk Remove(StoredStream& stream, model::Nanos start);
-  void MakeRoom(uint64_t size);
-  void Forget(StoredStream& stream, model::Nanos start);
-  void RemoveIfSpent(StoredStream& stream);
-  void Expire();
-  void Maintain();
-
-  const std::string folder_;
-  const bool durable_;
-  const File lock_;
-  mutable std::mutex mutex_;
-  Limits limits_;
-  std::map<uint64_t, StoredStream> streams_;
-  uint64_t bytes_ = 0;         // With the writes that are under way.
-  uint64_t most_history_ = 0;  // The most that `bytes_` has been, without the snapshots' part.
-  uint64_t queued_bytes_ = 0;
-  uint64_t last_audited_ = 0;
-  std::map<uint64_t, std::shared_ptr<control::Snapshot>> snapshots_;
-  uint64_t last_snapshot_ = 0;
-  // For each user who has snapshots, the part of `bytes_` that only those hold.
-  std::map<uid_t, uint64_t> snapshot_bytes_;
-  std::map<uid_t, Account> accounts_;
-  std::set<ChunkKey> held_chunks_;  // By snapshots.
-  std::vector<ChunkKey> to_repack_;
-  std::vector<std::string> unsynced_;
-  bool stopping_ = false;
-  std::condition_variable stop_signal_;
-  std::thread maintenance_;
+  struct Parts;
+  const std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace tailfin::daemon

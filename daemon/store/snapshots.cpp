@@ -1,17 +1,18 @@
-// A snapshot is a folder of hard links to its stream's chunks, so taking one copies nothing, and a
-// chunk that it shares counts once against the budget.
+#include "daemon/store/snapshots.hpp"
+
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "common/base/error.hpp"
-#include "common/base/file.hpp"
 #include "common/base/text.hpp"
+#include "common/process/guests.hpp"
 #include "daemon/runtime/log.hpp"
-#include "daemon/store/repository.hpp"
+#include "format/tfin/chunk_spans.hpp"
 #include "proto/control.pb.h"
 
-namespace tailfin::daemon {
+namespace tailfin::daemon::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -20,175 +21,385 @@ namespace fs = std::filesystem;
 constexpr size_t kMaxSnapshotsOfUser = 1000;
 
 model::Nanos StartOf(const control::Chunk& chunk) {
-  return atoll(fs::path(chunk.path()).stem().c_str());
+  return atoll(chunk.path().c_str() + (chunk.path().rfind('/') + 1));
 }
 
-// The chunk is linked under the same name, so a snapshot can be collected again and again.
-void LinkOrCopy(const std::string& from, const std::string& to) {
-  if (link(from.c_str(), to.c_str()) == 0) return;
-  std::error_code error;
-  if (!fs::equivalent(from, to, error))
-    fs::copy_file(from, to, fs::copy_options::overwrite_existing);
+// How much of this chunk the snapshot has; 0 if none.
+uint64_t SizeIn(const control::Snapshot& snapshot, model::Nanos start) {
+  const auto& chunks = snapshot.stream().chunks();
+  const auto found = std::partition_point(
+      chunks.begin(), chunks.end(), [&](const auto& chunk) { return StartOf(chunk) < start; });
+  return found != chunks.end() && StartOf(*found) == start ? found->size() : 0;
+}
+
+bool Wants(const control::Snapshot& snapshot, const StoredChunk& chunk) {
+  return chunk.range.Overlaps({snapshot.from(), snapshot.to()});
+}
+
+bool IsSameFile(const std::string& one, const std::string& other) {
+  Mutex::AssertMayUseDisk();
+  std::error_code missing;
+  return fs::equivalent(one, other, missing);
+}
+
+// True if the file takes no room of its own. A chunk that was deleted by hand stays missing, and a
+// dump then marks its time as lost.
+bool LinkOrCopy(const std::string& from, const std::string& to) {
+  if (LinkFile(from, to) || IsSameFile(from, to) || !SizeOf(from)) return true;
+  fs::copy_file(from, to, fs::copy_options::overwrite_existing);
+  return false;
+}
+
+// A chunk that was open has grown through the stream's own link. What an interrupted merge has put
+// behind it is not the snapshot's.
+uint64_t GrownSize(const control::Chunk& chunk) {
+  const File file = OpenFile(chunk.path());
+  const std::vector<tfin::ChunkSpan> spans = tfin::ListChunks(file, 0, file.Size());
+  return std::max(chunk.size(), spans.empty() ? 0 : spans.front().end);
 }
 
 }  // namespace
 
-std::string Repository::SnapshotFolder(uint64_t number) const {
-  return fs::path(folder_).replace_filename("snapshots") / fmt::format("s{}", number);
-}
-
-void Repository::LoadSnapshots() {
+void Snapshots::Load(Catalog& catalog) {
   std::error_code none_yet;
-  for (const auto& entry :
-       fs::directory_iterator(fs::path(SnapshotFolder(0)).parent_path(), none_yet)) {
-    auto snapshot = std::make_shared<control::Snapshot>();
-    const auto bytes = ReadWholeFile(entry.path() / "snapshot");
-    if (!bytes || !snapshot->ParseFromString(*bytes) ||
-        entry.path() != SnapshotFolder(snapshot->number())) {
+  for (const auto& entry : fs::directory_iterator(root_, none_yet)) {
+    const uint64_t number = strtoull(entry.path().filename().c_str() + 1, nullptr, 10);
+    try {
+      if (entry.path() != FolderOf(number)) throw Error("it is no snapshot");
+      last_number_ = std::max(last_number_, number);
+      LoadOne(number, catalog);
+    } catch (const std::exception& error) {
       LogWarning("a folder is left alone",
-                 {{"path", entry.path().native()}, {"cause", "it is no snapshot"}});
-      continue;
+                 {{"path", entry.path().native()}, {"cause", error.what()}});
     }
-    // The home may have moved.
-    for (control::Chunk& chunk : *snapshot->mutable_stream()->mutable_chunks()) {
-      chunk.set_path(entry.path() / fs::path(chunk.path()).filename());
-    }
-    const auto stream = streams_.find(snapshot->stream().id());
-    if (stream == streams_.end() || stream->second.ended != 0) snapshot->set_is_complete(true);
-    last_snapshot_ = std::max(last_snapshot_, snapshot->number());
-    snapshots_[snapshot->number()] = std::move(snapshot);
   }
-  CountSnapshotBytes();
 }
 
-uint64_t Repository::BeginSnapshot(uint64_t stream, const std::string& reason, model::Nanos time,
-                                   model::TimeRange window) {
-  const std::lock_guard lock(mutex_);
-  if (!durable_) return 0;
-  const std::vector<uint64_t> earlier = SnapshotsOf(streams_.at(stream).identity.owner);
-  if (earlier.size() >= kMaxSnapshotsOfUser) DropSnapshot(earlier.front());
-  control::Snapshot& snapshot =
-      *(snapshots_[++last_snapshot_] = std::make_shared<control::Snapshot>());
-  snapshot.set_number(last_snapshot_);
+// A full disk takes a snapshot's links, which need no room, but not the file that lists them. Links
+// that nothing lists would stay for ever, outside the budget.
+void Snapshots::LoadOne(uint64_t number, Catalog& catalog) {
+  const std::string folder = FolderOf(number);
+  const std::vector<std::string> names = ListFolder(folder);
+  if (std::ranges::count(names, "snapshot") == 0) {
+    LogWarning("a snapshot is lost, since the disk never took it",
+               {{"snapshot", static_cast<int64_t>(number)}});
+    return RemoveTree(folder);
+  }
+  control::Snapshot snapshot;
+  const std::optional<std::string> bytes = ReadSmallFile(folder + "/snapshot");
+  if (!bytes || !snapshot.ParseFromString(*bytes) || snapshot.number() != number) {
+    throw Error("it is no snapshot");
+  }
+  const uint64_t id = snapshot.stream().id();
+  const std::optional<StreamIndex::Known> stream = catalog.Ask(&StreamIndex::Find, id);
+  if (!stream || stream->has_ended) snapshot.set_is_complete(true);
+
+  std::vector<Link> links;
+  for (control::Chunk& chunk : *snapshot.mutable_stream()->mutable_chunks()) {
+    const std::string name = fs::path(chunk.path()).filename();
+    chunk.set_path(fmt::format("{}/{}", folder, name));  // The home may have moved.
+    const uint64_t size = SizeOf(chunk.path()).value_or(0);
+    if (size > chunk.size()) chunk.set_size(GrownSize(chunk));
+    const bool is_shared =
+        stream &&
+        IsSameFile(chunk.path(), fmt::format("{}/{}", site_.FolderOf(stream->pid, id), name));
+    links.push_back({StartOf(chunk), true, is_shared ? 0 : site_.RoomFor(size)});
+  }
+  for (const std::string& name : names) {
+    const std::optional<model::Nanos> start = StartInName(name);
+    const bool is_unlisted = start && SizeIn(snapshot, *start) == 0;
+    if (is_unlisted) snapshot.mutable_stream()->set_problem("the disk was full as it was taken");
+    if (is_unlisted || name.ends_with(".new")) RemoveFile(fmt::format("{}/{}", folder, name));
+  }
+  Install(std::move(snapshot), RoomOfFolder(site_, folder) + site_.RoomFor(bytes->size()), links,
+          true);
+}
+
+uint64_t Snapshots::Begin(const Stream& stream, const std::string& reason, model::Nanos time,
+                          model::TimeRange window) {
+  std::unique_lock lock(mutex_);
+  const uint64_t number = ++last_number_;
+  lock.unlock();
+  control::Snapshot snapshot;
+  snapshot.set_number(number);
   snapshot.set_reason(reason);
   snapshot.set_time(time);
   snapshot.set_from(window.from);
   snapshot.set_to(window.to);
-  Collect(snapshot, streams_.at(stream));
-  return last_snapshot_;
+  Collect(std::move(snapshot), stream, stream.state(), "");
+  return number;
 }
 
-void Repository::UpdateSnapshot(uint64_t number, const StoredStream& stream,
-                                const std::string& open_calls, bool completes) {
-  const std::lock_guard lock(mutex_);
-  const auto found = snapshots_.find(number);
-  if (found == snapshots_.end() || found->second->is_complete()) return;
-  found->second->set_is_complete(completes);
-  Collect(*found->second, stream, open_calls);
+void Snapshots::Update(uint64_t number, const Stream& stream, const StoredStream& seen,
+                       const std::string& open_calls, bool completes) {
+  const Message known = Find(number);
+  if (!known || known->is_complete() || known->stream().id() != stream.id()) return;
+  control::Snapshot snapshot = *known;
+  snapshot.set_is_complete(completes);
+  Collect(std::move(snapshot), stream, seen, open_calls);
 }
 
-void Repository::CollectPending(const StoredStream& stream) {
-  for (const auto& [number, snapshot] : snapshots_) {
-    if (snapshot->is_complete() || snapshot->stream().id() != stream.identity.process.stream) {
-      continue;
-    }
-    // The last chunk of a stream that has ended has its open calls.
-    snapshot->set_is_complete(stream.ended != 0);
-    Collect(*snapshot, stream);
+void Snapshots::CompleteAll(const Stream& stream) {
+  for (const Message& pending : FindPending(stream.id())) {
+    Update(pending->number(), stream, stream.state(), "", true);
   }
 }
 
-// `open_calls` fit only this state of the stream: in a later one they may have ended.
-void Repository::Collect(control::Snapshot& snapshot, const StoredStream& stream,
-                         const std::string& open_calls) {
-  const std::string folder = SnapshotFolder(snapshot.number());
+void Snapshots::TakeOver(const Stream& stream, model::Nanos start) {
+  const StoredChunk& chunk = *stream.FindChunk(start);
+  for (const Message& pending : FindPending(stream.id())) {
+    if (Wants(*pending, chunk) && SizeIn(*pending, start) != chunk.size) {
+      Update(pending->number(), stream, stream.state(), "", false);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  const auto hold = holds_.find({stream.id(), start});
+  if (hold == holds_.end()) return;
+  const uint64_t room = site_.RoomFor(chunk.size);
+  Recount(hold->second.payer, std::exchange(hold->second.room, room), room);
+}
+
+// A chunk is linked under its own name, so a snapshot can be collected again and again.
+void Snapshots::Collect(control::Snapshot snapshot, const Stream& stream, const StoredStream& seen,
+                        const std::string& open_calls) {
+  const std::string folder = FolderOf(snapshot.number());
+  const bool is_new = !snapshot.has_stream();
+  control::Stream present;
+  seen.Describe(present, false);
   std::map<model::Nanos, control::Chunk> chunks;
   for (const control::Chunk& chunk : snapshot.stream().chunks()) chunks[StartOf(chunk)] = chunk;
-  control::Stream present;
-  stream.Describe(present, true);
+  std::vector<Link> links;
   try {
     fs::create_directories(folder);
-    for (control::Chunk chunk : present.chunks()) {
-      if (chunk.last_event() < snapshot.from() || chunk.first_event() > snapshot.to()) continue;
-      const std::string path = folder / fs::path(chunk.path()).filename();
-      if (fs::exists(chunk.path())) LinkOrCopy(chunk.path(), path);
-      chunk.set_path(path);
-      chunks[StartOf(chunk)] = chunk;
+    for (const auto& [start, current] : stream.state().chunks) {
+      const auto as_seen = seen.chunks.find(start);
+      if (as_seen == seen.chunks.end()) continue;
+      // A file that has been merged or repacked since it was seen is taken as it is now.
+      const bool was_rewritten = current.merged_chunks != 0 || current.size < as_seen->second.size;
+      const StoredChunk& chunk = was_rewritten ? current : as_seen->second;
+      const uint64_t size_before = SizeIn(snapshot, start);
+      if (!Wants(snapshot, chunk) || chunk.size <= size_before) continue;
+      const std::string path = fmt::format("{}/{}.tfin", folder, start);
+      const bool is_shared = LinkOrCopy(stream.state().ChunkPath(start), path);
+      links.push_back(
+          {start, !chunks.contains(start), is_shared ? 0 : site_.RoomFor(current.size)});
+      control::Chunk& entry = chunks[start];
+      entry.set_path(path);
+      entry.set_size(chunk.size);
+      entry.set_first_event(chunk.range.from);
+      entry.set_last_event(chunk.range.to);
     }
   } catch (const fs::filesystem_error& error) {
     present.set_problem(ValidUtf8(error.what()));
   }
-  // What was evicted after the snapshot began is in it all the same.
-  if (snapshot.has_stream()) {
+  if (!is_new) {
+    // Its room is counted under these two, which a stream with a damaged record may have lost.
+    present.set_owner(daemon::OwnerOf(snapshot.stream()));
+    present.set_name(snapshot.stream().name());
+    // What was evicted after the snapshot began is in it all the same.
     present.set_evicted_events(snapshot.stream().evicted_events());
     present.set_evicted_until(snapshot.stream().evicted_until());
   }
-  present.clear_chunks();
   present.set_bytes(open_calls.size());
-  for (const auto& [start, chunk] : chunks) {
-    *present.add_chunks() = chunk;
+  for (auto& [start, chunk] : chunks) {
     present.set_bytes(present.bytes() + chunk.size());
+    *present.add_chunks() = std::move(chunk);
   }
   present.set_open_calls(open_calls);
   *snapshot.mutable_stream() = std::move(present);
+  const uint64_t room = Save(snapshot);
+  if (!Install(std::move(snapshot), room, links, is_new)) RemoveTree(folder);
+}
+
+// Gives the room of its folder and its file.
+uint64_t Snapshots::Save(const control::Snapshot& snapshot) {
+  const std::string folder = FolderOf(snapshot.number());
+  const std::string path = folder + "/snapshot";
   try {
-    ReplaceFile(folder + "/snapshot", snapshot.SerializeAsString());
-    unsynced_.push_back(folder + "/snapshot");
+    ReplaceSmallFile(path, snapshot.SerializeAsString());
+    const std::lock_guard lock(mutex_);
+    unsynced_.push_back(path);
   } catch (const Error& error) {
     LogWarning("a snapshot is not saved", {{"path", folder}, {"cause", error.what()}});
   }
-  CountSnapshotBytes();
+  return RoomOfFolder(site_, folder) + site_.RoomFor(SizeOf(path).value_or(0));
 }
 
-void Repository::CountSnapshotBytes() {
-  held_chunks_.clear();
-  for (const auto& [owner, bytes] : std::exchange(snapshot_bytes_, {})) bytes_ -= bytes;
-  for (const auto& [number, snapshot] : snapshots_) {
-    uint64_t& bytes = snapshot_bytes_[OwnerOf(snapshot->stream())];
-    bytes += snapshot->ByteSizeLong();
-    const auto stream = streams_.find(snapshot->stream().id());
-    for (const control::Chunk& chunk : snapshot->stream().chunks()) {
-      const model::Nanos start = StartOf(chunk);
-      const bool is_shared = stream != streams_.end() && stream->second.chunks.contains(start);
-      if (held_chunks_.emplace(snapshot->stream().id(), start).second && !is_shared) {
-        bytes += chunk.size();
-      }
-    }
-  }
-  for (const auto& [owner, bytes] : snapshot_bytes_) bytes_ += bytes;
-}
-
-std::vector<uint64_t> Repository::SnapshotsOf(uid_t owner) const {
-  std::vector<uint64_t> numbers;
-  for (const auto& [number, snapshot] : snapshots_) {
-    if (OwnerOf(snapshot->stream()) == owner) numbers.push_back(number);
-  }
-  return numbers;
-}
-
-void Repository::DropSnapshot(uint64_t number) {
-  std::error_code ignored;
-  fs::remove_all(SnapshotFolder(number), ignored);
-  snapshots_.erase(number);
-  CountSnapshotBytes();
-}
-
-bool Repository::RemoveSnapshot(uint64_t number, uid_t caller) {
+bool Snapshots::Install(control::Snapshot snapshot, uint64_t room, const std::vector<Link>& links,
+                        bool is_new) {
+  Message message = std::make_shared<const control::Snapshot>(std::move(snapshot));
+  const uint64_t number = message->number();
+  const uint64_t stream = message->stream().id();
+  const ProgramKey payer{daemon::OwnerOf(message->stream()), message->stream().name()};
   const std::lock_guard lock(mutex_);
-  const auto found = snapshots_.find(number);
-  if (found == snapshots_.end() || !MayUse(caller, OwnerOf(found->second->stream()))) return false;
-  DropSnapshot(number);
+  if (!is_new && !entries_.contains(number)) return false;
+  if (is_new) {
+    Owner& owner = owners_[payer.first];
+    ++owner.count;
+    owner.programs[payer.second].numbers.insert(number);
+  }
+  Entry& entry = entries_[number];
+  Recount(payer, std::exchange(entry.room, room), room);
+  for (const Link& link : links) {
+    Hold& hold = holds_.try_emplace({stream, link.start}, Hold{0, 0, payer}).first->second;
+    if (link.is_new) ++hold.holders;
+    if (link.room > hold.room) Recount(hold.payer, std::exchange(hold.room, link.room), link.room);
+  }
+  if (message->is_complete()) {
+    pending_.erase({stream, number});
+  } else {
+    pending_.emplace(stream, number);
+  }
+  entry.message = std::move(message);
   return true;
 }
 
-std::vector<control::Snapshot> Repository::ListSnapshots(uint64_t only, uid_t caller) const {
-  std::vector<control::Snapshot> list;
+std::optional<uint64_t> Snapshots::Remove(uint64_t number) {
+  std::unique_lock lock(mutex_);
+  const auto node = entries_.extract(number);
+  if (node.empty()) return std::nullopt;
+  const control::Stream& stream = node.mapped().message->stream();
+  const ProgramKey payer{daemon::OwnerOf(stream), stream.name()};
+  std::vector<std::pair<ProgramKey, uint64_t>> refunds{{payer, node.mapped().room}};
+  uint64_t freed = node.mapped().room;
+  for (const control::Chunk& chunk : stream.chunks()) {
+    const auto hold = holds_.find({stream.id(), StartOf(chunk)});
+    if (--hold->second.holders != 0) continue;
+    freed += hold->second.room;
+    refunds.emplace_back(std::move(hold->second.payer), hold->second.room);
+    holds_.erase(hold);
+  }
+  const Budget::Reservation until_removed(budget_, freed);
+  pending_.erase({stream.id(), number});
+  Owner& owner = owners_.at(payer.first);
+  --owner.count;
+  owner.programs.at(payer.second).numbers.erase(number);
+  for (const auto& [program, room] : refunds) Recount(program, room, 0);
+  lock.unlock();
+
+  // Without this file first, a daemon that ends now would leave a snapshot with holes in it.
+  RemoveFile(FolderOf(number) + "/snapshot");
+  RemoveTree(FolderOf(number));
+  return freed;
+}
+
+void Snapshots::Recount(const ProgramKey& payer, uint64_t before, uint64_t after) {
+  mutex_.AssertHeld();
+  budget_.Recount(before, after);
+  Owner& owner = owners_[payer.first];
+  Program& program = owner.programs[payer.second];
+  owner.room += after - before;
+  program.room += after - before;
+  if (program.room == 0 && program.numbers.empty()) owner.programs.erase(payer.second);
+  if (owner.programs.empty()) owners_.erase(payer.first);
+}
+
+std::optional<uint64_t> Snapshots::ChooseVictim(uid_t user, uint64_t owner_room,
+                                                std::optional<uint64_t> history_weight) const {
   const std::lock_guard lock(mutex_);
-  for (const auto& [number, snapshot] : snapshots_) {
-    if (only != 0 && number != only) continue;
-    if (MayUse(caller, OwnerOf(snapshot->stream()))) list.push_back(*snapshot);
+  const auto found = owners_.find(user);
+  if (found == owners_.end() || found->second.count == 0) return std::nullopt;
+  const Owner& owner = found->second;
+  // Up to half of a user's room is safe from the flood of ordinary events.
+  if (history_weight && owner.room <= owner_room / 2) return std::nullopt;
+  const auto weight = [](const auto& entry) {
+    return std::pair(!entry.second.numbers.empty(), entry.second.room);
+  };
+  const Program& program = std::ranges::max_element(owner.programs, {}, weight)->second;
+  // Beyond that, the larger of the two pays. A program's only snapshot is worth more than one of a
+  // series, so it goes only when the history has become small beside all snapshots.
+  const uint64_t snapshot_weight =
+      std::max(program.numbers.size() > 1 ? program.room : 0, owner.room / 4);
+  if (history_weight && snapshot_weight <= *history_weight) return std::nullopt;
+
+  // The oldest goes, unless it is far smaller than the others: it would free little, and may be of
+  // a quiet process that merely has the same name.
+  const auto size_of = [&](uint64_t number) {
+    const Entry& entry = entries_.at(number);
+    return entry.room + entry.message->stream().bytes();
+  };
+  uint64_t total = 0;
+  for (const uint64_t number : program.numbers) total += size_of(number);
+  return *std::ranges::find_if(program.numbers, [&](uint64_t number) {
+    return size_of(number) >= total / program.numbers.size() / 2;
+  });
+}
+
+std::optional<uint64_t> Snapshots::FindSurplus(uid_t user) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = owners_.find(user);
+  if (found == owners_.end() || found->second.count <= kMaxSnapshotsOfUser) return std::nullopt;
+  // The oldest of the program that has most.
+  const auto weight = [](const auto& entry) {
+    const std::set<uint64_t>& numbers = entry.second.numbers;
+    return std::pair(numbers.size(), numbers.empty() ? 0 : UINT64_MAX - *numbers.begin());
+  };
+  return *std::ranges::max_element(found->second.programs, {}, weight)->second.numbers.begin();
+}
+
+bool Snapshots::Holds(uint64_t stream, model::Nanos start) const {
+  const std::lock_guard lock(mutex_);
+  return holds_.contains({stream, start});
+}
+
+std::vector<control::Snapshot> Snapshots::List(uint64_t only, uid_t caller) const {
+  std::vector<Message> messages;
+  if (only != 0) {
+    messages.push_back(Find(only));
+  } else {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [number, entry] : entries_) messages.push_back(entry.message);
+  }
+  std::vector<control::Snapshot> list;
+  for (const Message& message : messages) {
+    if (message && MayUse(caller, daemon::OwnerOf(message->stream()))) list.push_back(*message);
   }
   return list;
 }
 
-}  // namespace tailfin::daemon
+std::vector<control::Snapshot> Snapshots::ListPending(uint64_t stream) const {
+  const std::vector<Message> messages = FindPending(stream);
+  std::vector<control::Snapshot> list;
+  list.reserve(messages.size());
+  for (const Message& message : messages) list.push_back(*message);
+  return list;
+}
+
+std::optional<uid_t> Snapshots::OwnerOf(uint64_t number) const {
+  const Message message = Find(number);
+  return message ? std::optional(daemon::OwnerOf(message->stream())) : std::nullopt;
+}
+
+std::string Snapshots::FolderOf(uint64_t number) const {
+  return fmt::format("{}/s{}", root_, number);
+}
+
+std::map<uid_t, uint64_t> Snapshots::RoomByOwner() const {
+  std::map<uid_t, uint64_t> rooms;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [user, owner] : owners_) rooms[user] = owner.room;
+  return rooms;
+}
+
+std::vector<std::string> Snapshots::TakeUnsynced() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(unsynced_, {});
+}
+
+Snapshots::Message Snapshots::Find(uint64_t number) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(number);
+  return found == entries_.end() ? nullptr : found->second.message;
+}
+
+std::vector<Snapshots::Message> Snapshots::FindPending(uint64_t stream) const {
+  std::vector<Message> messages;
+  const std::lock_guard lock(mutex_);
+  for (auto next = pending_.lower_bound({stream, 0});
+       next != pending_.end() && next->first == stream; ++next) {
+    messages.push_back(entries_.at(next->second).message);
+  }
+  return messages;
+}
+
+}  // namespace tailfin::daemon::store

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "format/model/loss.hpp"
+#include "format/tfin/chunk_spans.hpp"
 #include "format/tfin/compression.hpp"
 #include "format/tfin/record.hpp"
 #include "format/tfin/type_messages.hpp"
@@ -20,12 +21,12 @@ recording::ChunkHeader MakeHeader(const model::Process& process, model::Nanos st
   return header;
 }
 
+}  // namespace
+
 uint64_t ChunkId(const model::Process& process, model::Nanos start) {
   const uint64_t identity[] = {process.stream, process.pid, static_cast<uint64_t>(start)};
   return XXH3_64bits(identity, sizeof identity);
 }
-
-}  // namespace
 
 uint64_t ChunkTotals::events() const {
   return std::accumulate(events_by_type.begin(), events_by_type.end(), uint64_t{0});

@@ -8,6 +8,7 @@
 #include "format/model/usage.hpp"
 #include "format/tfin/bounded_parser.hpp"
 #include "format/tfin/checkpoint.hpp"
+#include "format/tfin/chunk_spans.hpp"
 #include "format/tfin/columns.hpp"
 #include "format/tfin/compression.hpp"
 #include "format/tfin/record.hpp"
@@ -145,6 +146,13 @@ class ChunkReader {
     }
     if (on_cost && index_ && !IsIntact()) ReportCost(accounted, on_cost);
     sink.EndChunk(chunk_);
+  }
+
+  // Reads the blocks only if the index is missing or damaged.
+  ChunkSummary Summarize() {
+    if (index_) return {index_->header().start(), TotalsOf(*index_)};
+    ReadConstants();
+    return {header_.start(), totals_};
   }
 
   const ChunkTotals& totals() const { return totals_; }
@@ -308,7 +316,12 @@ void ReadWithCost(const File& file, uint64_t size, const model::ReadOptions& opt
 
 void ReadNew(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
              uint64_t first_offset, const OnCost& on_cost) {
-  Scanner scanner(file, size, options);
+  ReadBetween(file, 0, size, options, sink, first_offset, on_cost);
+}
+
+void ReadBetween(const File& file, uint64_t begin, uint64_t end, const model::ReadOptions& options,
+                 model::Sink& sink, uint64_t first_offset, const OnCost& on_cost) {
+  Scanner scanner(file, end, options, begin);
   while (const std::optional<ChunkLayout> layout = scanner.Next()) {
     ChunkReader reader(file, *layout, options);
     if (reader.IsOutsideWindow()) continue;
@@ -319,17 +332,26 @@ void ReadNew(const File& file, uint64_t size, const model::ReadOptions& options,
 }
 
 std::optional<ChunkTotals> ReadTotals(const File& file) {
-  const uint64_t size = file.Size();
-  if (size < sizeof(RecordHeader)) return std::nullopt;
+  const std::optional<Record> index = FindLastIndex(file, file.Size());
   try {
-    const std::string tail = ReadWhatIsSound(file, size - sizeof(uint32_t), sizeof(uint32_t));
-    std::string_view tail_view = tail;
-    const auto index_size = Take<uint32_t>(tail_view);
-    const auto record = index_size <= size ? RecordAt(file, size - index_size) : std::nullopt;
-    if (!record || record->header.kind != RecordKind::kIndex || record->end() != size) {
-      return std::nullopt;
-    }
-    return TotalsOf(ParseIndex(ReadPayload(file, *record)));
+    if (index) return TotalsOf(ParseIndex(ReadPayload(file, *index)));
+  } catch (const Malformed&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+ChunkSummary Summarize(const File& file, const ChunkSpan& span) {
+  const model::ReadOptions options;
+  const std::optional<ChunkLayout> layout = Scanner(file, span.end, options, span.begin).Next();
+  return layout ? ChunkReader(file, *layout, options).Summarize() : ChunkSummary();
+}
+
+std::optional<model::Nanos> StartOfChunk(std::string_view bytes) {
+  try {
+    const auto header = Take<RecordHeader>(bytes);
+    if (header.kind != RecordKind::kChunkHeader) return std::nullopt;
+    return Parse<recording::ChunkHeader>(Take(bytes, header.payload_size)).start();
   } catch (const Malformed&) {
     return std::nullopt;
   }

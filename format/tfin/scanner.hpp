@@ -18,9 +18,10 @@ struct ChunkLayout {
 
 class Scanner {
  public:
-  // Looks at the first `size` bytes, and tells `options.on_damage` of those that it skips.
-  Scanner(const File& file, uint64_t size, const model::ReadOptions& options)
-      : file_(file), size_(size), options_(options) {}
+  // Looks at the bytes from `begin` up to `size`, and tells `options.on_damage` of those that it
+  // skips.
+  Scanner(const File& file, uint64_t size, const model::ReadOptions& options, uint64_t begin = 0)
+      : file_(file), size_(size), options_(options), offset_(begin) {}
 
   // Has at least one record. A newer format version throws.
   std::optional<ChunkLayout> Next();
@@ -33,7 +34,7 @@ class Scanner {
   const File& file_;
   uint64_t size_;
   const model::ReadOptions& options_;
-  uint64_t offset_ = 0;
+  uint64_t offset_;
 };
 
 }  // namespace tailfin::tfin

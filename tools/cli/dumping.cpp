@@ -1,7 +1,6 @@
 #include "tools/cli/dumping.hpp"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <map>
@@ -9,12 +8,12 @@
 
 #include "common/base/error.hpp"
 #include "common/base/text.hpp"
-#include "common/process/procfs.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/model/filter.hpp"
 #include "format/model/notice.hpp"
 #include "format/tfin/loss_chunk.hpp"
 #include "format/tfin/reader.hpp"
+#include "tools/cli/listed_chunks.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -60,21 +59,24 @@ class Tally final : public model::Sink {
   std::set<uint32_t> pids_;
 };
 
-struct OpenedChunk {
-  File file;
-  uint64_t size;
-  model::TimeRange range = model::TimeRange::Empty();
+constexpr std::string_view kEvicted = "evicted from the repository";
+
+struct WantedChunk {
+  int index;  // Among its stream's chunks.
+  FilePins::Pin pin;
 };
 
 struct Part {
   const control::Stream* stream;
   model::TimeRange window;
-  std::vector<OpenedChunk> chunks = {};
-  model::Loss missing = {model::TimeRange::Empty(), "evicted from the repository"};
+  std::vector<WantedChunk> chunks = {};
+  model::Loss missing = {model::TimeRange::Empty(), kEvicted};
+
+  bool is_empty() const { return chunks.empty() && stream->open_calls().empty(); }
 };
 
-model::Process ProcessOf(const control::Stream& stream) {
-  return {stream.pid(), stream.name(), stream.host(), stream.id(), stream.container()};
+model::TimeRange RangeOf(const control::Chunk& chunk) {
+  return {chunk.first_event(), chunk.last_event()};
 }
 
 // With no chunk, a file would be no recording, and readers would not know of a stream.
@@ -90,17 +92,10 @@ void NoteEmptiness(const model::Process& process, model::Sink& sink) {
   sink.EndChunk(chunk);
 }
 
-// Not in TMPDIR, which may be on the very disk that is full.
-File InMemory(std::string_view bytes) {
-  File file(Descriptor(memfd_create("unwritten", MFD_CLOEXEC)), "what the daemon holds in memory");
-  file.Write(bytes);
-  return file;
-}
-
-// Every chunk is opened before any is read, so that eviction cannot overtake a long dump.
+// Every chunk is pinned before any is read, so that eviction cannot overtake a long dump.
 std::vector<Part> OpenParts(DaemonClient& daemon, const control::Reply& reply,
                             const DumpWindow& window, DumpResult& result) {
-  RaiseDescriptorLimit();
+  FilePins pins;
   std::map<std::pair<uint32_t, uint64_t>, model::Nanos> end_of_process;
   for (const control::Stream& stream : reply.streams()) {
     end_of_process[{stream.pid(), stream.process_start()}] = stream.ended();
@@ -124,71 +119,130 @@ std::vector<Part> OpenParts(DaemonClient& daemon, const control::Reply& reply,
                         stream.pid(), FormatTime(stream.evicted_until())));
       }
     }
-    for (const control::Chunk& chunk : stream.chunks()) {
-      const model::TimeRange range{chunk.first_event(), chunk.last_event()};
+    tfin::ChunkLocator locator = MakeLocator(daemon, stream);
+    for (int index = 0; index < stream.chunks_size(); ++index) {
+      const model::TimeRange range = RangeOf(stream.chunks(index));
       result.held.Extend(range);
       if (!range.Overlaps(part.window)) continue;
-      if (std::optional<File> file = daemon.OpenChunk(chunk)) {
-        part.chunks.push_back({std::move(*file), chunk.size(), range});
+      if (const auto located = locator.Locate(index)) {
+        part.chunks.push_back({index, pins.Hold(*located, stream.chunks(index).size())});
       } else {
         part.missing.range.Extend(range);
       }
     }
-    if (!stream.open_calls().empty()) {
-      part.chunks.push_back({InMemory(stream.open_calls()), stream.open_calls().size()});
-    }
   }
   return parts;
 }
+
+uint64_t BytesIn(const std::vector<Part>& parts) {
+  uint64_t bytes = 0;
+  for (const Part& part : parts) {
+    bytes += part.stream->open_calls().size();
+    for (const WantedChunk& chunk : part.chunks) bytes += part.stream->chunks(chunk.index).size();
+  }
+  return bytes;
+}
+
+class PartReader {
+ public:
+  PartReader(DaemonClient& daemon, uint64_t total_bytes, model::Sink& sink, DumpResult& result)
+      : daemon_(daemon), progress_("Dumping", total_bytes), tally_(sink, result), result_(result) {}
+
+  void Read(Part& part) {
+    const control::Stream& stream = *part.stream;
+    const model::Process process = ProcessOf(stream);
+    if (!part.missing.range.empty()) tfin::WriteLossChunk(process, part.missing, tally_);
+    tfin::ChunkLocator locator = MakeLocator(daemon_, stream);
+    model::Loss overtaken{model::TimeRange::Empty(), kEvicted};
+    for (WantedChunk& wanted : part.chunks) {
+      const control::Chunk& chunk = stream.chunks(wanted.index);
+      const FilePins::Pin pin = std::exchange(wanted.pin, nullptr);  // The disk gets its room back.
+      if (const auto located = pin ? std::optional(pin()) : locator.Locate(wanted.index)) {
+        ReadFile(part, *located->file, located->begin, chunk.size(), RangeOf(chunk));
+      } else {
+        overtaken.range.Extend(RangeOf(chunk));
+      }
+    }
+    if (!overtaken.range.empty()) tfin::WriteLossChunk(process, overtaken, tally_);
+    if (stream.open_calls().empty()) return;
+    File unwritten = MakeFileInMemory("what the daemon holds in memory");
+    unwritten.Write(stream.open_calls());
+    ReadFile(part, unwritten, 0, stream.open_calls().size(), model::TimeRange::Empty());
+  }
+
+ private:
+  void ReadFile(const Part& part, const File& file, uint64_t begin, uint64_t size,
+                model::TimeRange range) {
+    model::FilterSink filter({.window = part.window}, tally_);
+    DamageMarker marker(filter, ProcessOf(*part.stream), range);
+    model::ReadOptions options;
+    options.window = part.window;
+    options.on_progress = [&](uint64_t offset) { progress_.Update(done_ + offset - begin); };
+    options.on_damage = [&](const model::Damage& damage) {
+      progress_.Clear();
+      Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, file.path(), damage.reason));
+      result_.is_damaged = true;
+      marker.Note(damage);
+    };
+    tfin::ReadBetween(file, begin, begin + size, options, marker, 0, marker.OnCost());
+    marker.WriteLosses();
+    done_ += size;
+  }
+
+  DaemonClient& daemon_;
+  Progress progress_;
+  Tally tally_;
+  DumpResult& result_;
+  uint64_t done_ = 0;
+};
 
 }  // namespace
 
 DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const DumpWindow& window,
                        model::Sink& sink) {
   DumpResult result;
-  const std::vector<Part> parts = OpenParts(daemon, reply, window, result);
-  uint64_t total = 0;
-  for (const Part& part : parts) {
-    for (const OpenedChunk& chunk : part.chunks) total += chunk.size;
-  }
-  Progress progress("Dumping", total);
-  Tally tally(sink, result);
-  uint64_t done = 0;
-  for (const Part& part : parts) {
-    if (!part.stream->problem().empty()) {
-      Tell(fmt::format("the latest events of process {} are missing: {}", part.stream->pid(),
-                       part.stream->problem()));
+  std::vector<Part> parts = OpenParts(daemon, reply, window, result);
+  PartReader reader(daemon, BytesIn(parts), sink, result);
+  for (Part& part : parts) {
+    const control::Stream& stream = *part.stream;
+    if (!stream.problem().empty()) {
+      Tell(fmt::format("the latest events of process {} are missing: {}", stream.pid(),
+                       stream.problem()));
       result.is_incomplete = true;
     }
-    const model::Process process = ProcessOf(*part.stream);
-    if (!part.missing.range.empty()) tfin::WriteLossChunk(process, part.missing, tally);
+    reader.Read(part);
     // What an earlier stream says of live objects is out of date once there is a later one.
     const bool follows_another = &part != parts.data() &&
-                                 (&part)[-1].stream->pid() == process.pid &&
-                                 !(&part)[-1].chunks.empty();
-    if (follows_another && part.chunks.empty() && part.stream->ended() == 0 &&
+                                 (&part)[-1].stream->pid() == stream.pid() &&
+                                 !(&part)[-1].is_empty();
+    if (follows_another && part.is_empty() && stream.ended() == 0 &&
         part.window.to == model::TimeRange().to) {
-      NoteEmptiness(process, sink);
-    }
-    model::FilterSink filter({.window = part.window}, tally);
-    for (const auto& [file, size, range] : part.chunks) {
-      DamageMarker marker(filter, process, range);
-      model::ReadOptions options;
-      options.window = part.window;
-      options.on_progress = [&](uint64_t offset) { progress.Update(done + offset); };
-      options.on_damage = [&, &path = file.path()](const model::Damage& damage) {
-        progress.Clear();
-        Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, path, damage.reason));
-        result.is_damaged = true;
-        marker.Note(damage);
-      };
-      tfin::ReadWithCost(file, size, options, marker, marker.OnCost());
-      marker.WriteLosses();
-      done += size;
+      NoteEmptiness(ProcessOf(stream), sink);
     }
   }
   if (!parts.empty()) result.process = ProcessOf(*parts.back().stream);
   return result;
+}
+
+std::string ExplainMissingRecording(DaemonClient& daemon, pid_t pid) {
+  control::Request request;
+  request.mutable_status();
+  if (daemon.Call(request).status().has_evicted_no_process()) {
+    return pid == 0 ? "nothing has been recorded; `tailfin attach PID` begins"
+                    : fmt::format("process {} has not been recorded; `tailfin ls` shows which have",
+                                  pid);
+  }
+  const control::Reply list = daemon.List();
+  for (const control::Snapshot& snapshot : list.snapshots()) {
+    if (pid == 0 || snapshot.stream().pid() != static_cast<uint32_t>(pid)) continue;
+    return fmt::format(
+        "the recording of process {} has been evicted; `tailfin dump s{}` saves its snapshot", pid,
+        snapshot.number());
+  }
+  return fmt::format(
+      "the daemon holds no recording{}; if there was one, --budget or --keep has evicted it, and "
+      "`tailfin ls` shows what is left",
+      pid == 0 ? "" : fmt::format(" of process {}", pid));
 }
 
 int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result) {

@@ -34,6 +34,9 @@ struct DumpResult {
 DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const DumpWindow& window,
                        model::Sink& sink);
 
+// For a reply to Flush that has no stream; a pid of 0 stands for all processes.
+std::string ExplainMissingRecording(DaemonClient& daemon, pid_t pid);
+
 // Commits the file and says what is in it. Gives the exit status.
 int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result);
 

@@ -63,6 +63,8 @@ TEST_F(Survival, SigkillAtRandomMomentsLosesNoCommittedEvent) {
     events += ExpectEveryCommittedEvent(*emitter);
   }
   RecordProperty("events", std::to_string(events));
+  TearDown();  // Or it might merge a file away.
+  daemon_.reset();
   for (const std::string& chunk : ChunkFiles()) {
     if (random_() % 8 == 0) MustRun({"verify", chunk});
   }
@@ -128,6 +130,8 @@ TEST_F(Survival, KillingTheDaemonLosesAndRepeatsNothing) {
     StartDaemon(flags);
   }
   ExpectEveryCommittedEvent(*emitter);
+  TearDown();  // Or it might merge a file away.
+  daemon_.reset();
   for (const std::string& chunk : ChunkFiles()) {
     if (random_() % 8 == 0) MustRun({"verify", chunk});
   }

@@ -134,6 +134,43 @@ TEST_F(FullDisk, ADaemonThatStartsOnItHasTheHistoryAndWhatWaited) {
   ExpectAllTicks(*emitter, 200);
 }
 
+TEST_F(FullDisk, ADaemonThatStopsOnItLeavesEachLossWithItsCountCauseAndWindow) {
+  StartDaemon();
+  const auto earlier = StartEmitter();
+  EmitAndFlush(*earlier, 100);
+  disk_->Fill();
+  const auto later = StartEmitter();
+  earlier->Ask("ticks 1000");
+  later->Ask("ticks 2000");
+  const model::Nanos to = model::Now();
+  std::map<const Child*, Recording> whole;
+  for (Child* const emitter : {earlier.get(), later.get()}) {
+    emitter->Finish();
+    whole[emitter] = Dump({emitter->pid_text()});
+  }
+  const model::Nanos ended = model::Now();
+
+  const auto expect_loss = [&](const Child& emitter, size_t ticks_on_disk) {
+    const Recording recording = Dump({emitter.pid_text()});
+    EXPECT_EQ(recording.OfType("app.Tick").size(), ticks_on_disk);
+    const std::vector<Event> losses = recording.OfType("jdk.DataLoss");
+    ASSERT_EQ(losses.size(), 1);
+    EXPECT_EQ(recording.events.size() - 1 + recording.dropped, whole.at(&emitter).events.size());
+    EXPECT_THAT(losses[0].fields.at("cause"), HasSubstr("the disk took no more"));
+    EXPECT_LE(losses[0].start, whole.at(&emitter).OfType("app.Tick").at(ticks_on_disk).start);
+    EXPECT_THAT(losses[0].start + losses[0].duration,
+                ::testing::AllOf(::testing::Ge(to), ::testing::Le(ended)));
+    EXPECT_EQ(StateOf(emitter), "exited");
+  };
+  for (const bool is_freed : {false, true}) {
+    StopDaemon();
+    if (is_freed) disk_->Free();
+    StartDaemon();
+    expect_loss(*earlier, 100);
+    expect_loss(*later, 0);
+  }
+}
+
 TEST_F(FullDisk, ASnapshotThatItNeverTookLeavesNothingOutsideTheBudget) {
   StartDaemon();
   const auto emitter = StartEmitter();

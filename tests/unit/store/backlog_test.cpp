@@ -1,74 +1,78 @@
-// The repository on a disk that fails, through the seam under File.
-#include <gmock/gmock.h>
+// The repository on a disk that fails or is full, through the seam under File.
+#include <sys/stat.h>
 
-#include <atomic>
-#include <random>
-
-#include "common/base/disk.hpp"
-#include "common/base/error.hpp"
-#include "format/tfin/reader.hpp"
-#include "tests/support/events.hpp"
-#include "tests/support/sandbox.hpp"
-#include "tests/unit/store/test_chunk.hpp"
+#include "proto/control.pb.h"
+#include "tests/unit/store/store_test.hpp"
 
 namespace tailfin::testing {
 namespace {
 
-class FailingDisk : public ::testing::Test, public Disk {
+class FailingDisk : public StoreTest {
  protected:
   FailingDisk() {
-    UseDisk(this);
-    repository_.emplace(sandbox_.Path("repository"), daemon::Limits{}, true);
-    repository_->AddStream({process_, "boot"});
+    Open();
+    process_ = Start();
   }
-  ~FailingDisk() override {
-    repository_.reset();
-    UseDisk(nullptr);
-  }
+  ~FailingDisk() override { repository_.reset(); }
 
+  // A full disk still takes what fits in the blocks of a file that is no chunk.
   ssize_t Write(int fd, const void* bytes, size_t size) override {
-    if (room_ == 0) {
-      errno = EIO;
+    struct stat status {};
+    fstat(fd, &status);
+    const bool has_blocks = size <= static_cast<size_t>(status.st_blocks) * 512;
+    if (room_ == 0 || (is_full_ && (!has_blocks || PathOf(fd).ends_with(".tfin")))) {
+      errno = room_ == 0 ? EIO : ENOSPC;
       return -1;
     }
-    size = std::min({size, room_.load(), longest_write_.load()});
+    size = std::min({size, room_, longest_write_});
     room_ -= size;
     return Disk::Write(fd, bytes, size);
   }
+  using StoreTest::Write;
 
-  void AddEvents(TestChunk& chunk, int count, std::string_view text = "") {
-    while (count-- > 0) chunk.Add(model::Now(), emitted_++, text);
+  void Queue(const model::Process& process, size_t text_size = 0) {
+    TestChunk chunk(*repository_, process);
+    AddEvent(chunk, process, text_size);
+    chunk.Queue();
   }
 
-  // As a dump reads it.
-  Recording Dump() {
-    const daemon::StoredStream stream = repository_->Find(process_.stream).value();
-    std::string bytes;
-    for (const auto& [start, chunk] : stream.chunks)
-      bytes += *ReadWholeFile(stream.ChunkPath(start));
-    const File file = FileWith("");
-    bytes += stream.UnwrittenChunks();
-    Disk::Write(file.fd(), bytes.data(), bytes.size());
-    Recording recording = Recording::Load("/proc/self/fd/" + std::to_string(file.fd()));
-    EXPECT_EQ(recording.damage.size(), 0);
-    std::set<int64_t> numbers;
-    for (const Event& event : recording.OfType("app.Step")) {
-      EXPECT_TRUE(numbers.insert(event.Number("number")).second);
-    }
-    EXPECT_EQ(numbers.size() + recording.dropped, emitted_);
+  // Each event is there once, or counted.
+  Recording Dump(const model::Process& process) {
+    Recording recording = Read(Stored(process));
+    const std::vector<int64_t> numbers = NumbersIn(recording);
+    EXPECT_EQ(std::set(numbers.begin(), numbers.end()).size(), numbers.size());
+    EXPECT_EQ(numbers.size() + recording.dropped, emitted_[process.stream]);
     return recording;
   }
 
   void Recover() {
     room_ = SIZE_MAX;
-    WaitUntil("the queue is written", [&] { return !repository_->IsBehind(process_.stream); });
+    is_full_ = false;
+    repository_->Maintain();
+    EXPECT_FALSE(repository_->IsBehind(process_.stream));
   }
 
-  const Sandbox sandbox_;
-  const model::Process process_{7, "app", "host", 7};
-  std::atomic<size_t> room_ = SIZE_MAX, longest_write_ = SIZE_MAX;
-  std::optional<daemon::Repository> repository_;
-  uint64_t emitted_ = 0;
+  void ExpectOneLoss(const model::Process& process, int64_t count, model::TimeRange window) {
+    const std::vector<Event> losses = Dump(process).OfType("jdk.DataLoss");
+    ASSERT_EQ(losses.size(), 1);
+    EXPECT_EQ(losses[0].Number("count"), count);
+    EXPECT_EQ(losses[0].fields.at("cause"), daemon::kDiskTookNoMoreUntilEnd);
+    EXPECT_EQ(losses[0].start, window.from);
+    EXPECT_EQ(losses[0].start + losses[0].duration, window.to);
+  }
+
+  // Gives the times of the first and the last event.
+  model::TimeRange WriteOverAMinute(const model::Process& process, int chunks) {
+    Write(process);
+    const model::Nanos first = clock_.Now();
+    Pass(kMinute);
+    Write(process, chunks - 1);
+    return {first, clock_.Now()};
+  }
+
+  model::Process process_;
+  size_t room_ = SIZE_MAX, longest_write_ = SIZE_MAX;
+  bool is_full_ = false;
 };
 
 TEST_F(FailingDisk, ShortWritesAndAnErrorAfterAnyByteLoseNothing) {
@@ -77,35 +81,121 @@ TEST_F(FailingDisk, ShortWritesAndAnErrorAfterAnyByteLoseNothing) {
     room_ = room;
     TestChunk chunk(*repository_, process_);
     for (int block = 0; block < 2; ++block) {
-      AddEvents(chunk, 2);
+      AddEvent(chunk, process_);
+      AddEvent(chunk, process_);
       chunk.Write();
     }
     chunk.Seal();
   }
   room_ = 0;
-  EXPECT_EQ(Dump().dropped, 0);
+  EXPECT_EQ(Dump(process_).dropped, 0);
   Recover();
-  EXPECT_EQ(Dump().dropped, 0);
+  EXPECT_EQ(Dump(process_).dropped, 0);
+  Pass(kHour);
+  EXPECT_EQ(Dump(process_).dropped, 0);
 }
 
-TEST_F(FailingDisk, TheQueueIsBoundedAndCountsWhatItDiscards) {
-  std::string noise(1 << 20, '\0');
-  std::mt19937_64 random(8);  // NOLINT(cert-msc51-cpp): seeded on purpose.
-  for (size_t at = 0; at < noise.size(); at += 8) {
-    const uint64_t word = random();
-    memcpy(&noise[at], &word, sizeof word);
-  }
+TEST_F(FailingDisk, TheQueueIsBoundedAndTheNoisiestPaysWithItsOldest) {
+  const model::Process quiet = Start();
   room_ = 0;
+  Queue(quiet);
   for (int count = 0; count < 40; ++count) {
-    TestChunk chunk(*repository_, process_);
-    AddEvents(chunk, 1, noise);
-    chunk.Queue();
-    ASSERT_LE(repository_->Find(process_.stream)->queued_bytes, daemon::kMaxQueuedBytes);
+    Queue(process_, 1 << 20);
+    ASSERT_LE(Stored(process_).queued_bytes, daemon::kMaxQueuedBytes);
   }
-  // The newest are kept.
-  EXPECT_EQ(Dump().OfType("app.Step").at(0).Number("number"), 9);
+  EXPECT_TRUE(repository_->IsBehind(process_.stream));
+  EXPECT_EQ(NumbersIn(Dump(process_)), Sequence(9, 40));
   Recover();
-  EXPECT_EQ(Dump().dropped, 9);
+  EXPECT_EQ(Dump(process_).dropped, 9);
+  EXPECT_EQ(Dump(quiet).dropped, 0);
+}
+
+TEST_F(FailingDisk, StoppedWhileFullItLeavesEachLossWithItsCountCauseAndWindow) {
+  const model::Process ending = Start();
+  Write(process_, 2);
+  Write(ending, 2);
+  is_full_ = true;
+  const model::Process beginning = Start(), brief = Start("brief");
+  const std::vector<std::pair<model::Process, model::TimeRange>> windows{
+      {process_, WriteOverAMinute(process_, 5)},
+      {ending, WriteOverAMinute(ending, 5)},
+      {beginning, WriteOverAMinute(beginning, 5)},
+      {brief, WriteOverAMinute(brief, 5)}};
+  End(ending);
+  End(brief);
+  const model::Nanos end = clock_.Now();
+  clock_.Advance(kHour);
+
+  const auto expect_losses = [&] {
+    for (const auto& [process, window] : windows) ExpectOneLoss(process, 5, window);
+    // The next daemon marks a gap only for a stream that has not ended.
+    EXPECT_EQ(repository_->ListUnended().size(), 2);
+    EXPECT_EQ(Stored(brief).ended, end);
+    EXPECT_EQ(Stored(brief).identity.process, brief);
+    EXPECT_EQ(Stored(process_).LastKnownTime(), windows[0].second.to);
+  };
+  for (int restart = 0; restart < 2; ++restart) {
+    Open();
+    repository_->Maintain();
+    expect_losses();
+  }
+  Recover();
+  expect_losses();
+  Open();
+  expect_losses();
+  EXPECT_FALSE(Stored(brief).is_behind());
+}
+
+TEST_F(FailingDisk, KilledWhileFullItLeavesTheLossesOfProcessesThatHadEnded) {
+  is_full_ = true;
+  const model::Process brief = Start("brief");
+  const model::TimeRange window = WriteOverAMinute(process_, 3);
+  const model::TimeRange brief_window = WriteOverAMinute(brief, 4);
+  End(process_);
+  End(brief);
+  repository_->Maintain();
+  SaveCrashImage();
+  OpenCrashImage();
+  ExpectOneLoss(process_, 3, window);
+  ExpectOneLoss(brief, 4, brief_window);
+}
+
+TEST_F(FailingDisk, WhatItTakesAfterAllIsNoLossAndCompletesTheSnapshot) {
+  is_full_ = true;
+  const model::Process brief = Start("brief");
+  Write(brief, 3);
+  repository_->Maintain();
+  const uint64_t number = repository_->BeginSnapshot(brief.stream, "crash", clock_.Now(), {});
+  End(brief);
+  repository_->Maintain();
+  Recover();
+  SaveCrashImage();
+  OpenCrashImage();
+  EXPECT_EQ(Dump(brief).dropped, 0);
+  EXPECT_EQ(NumbersIn(Read(repository_->ListSnapshots(number).at(0))), Sequence(0, 3));
+}
+
+TEST_F(FailingDisk, BeyondFourThousandEndedProcessesTheOldestAreOnlyCounted) {
+  const model::Process second = Start();
+  limits_.min_free = uint64_t{1} << 60;
+  repository_->SetLimits(limits_);
+  Write(process_, 3);
+  End(process_);
+  Write(second, 3);
+  End(second);
+  is_full_ = true;
+  for (int count = 0; count < 4095; ++count) {
+    const model::Process process = Start();
+    Queue(process);
+    End(process);
+  }
+  repository_->Maintain();
+  EXPECT_EQ(Dump(process_).dropped, 3);
+  EXPECT_FALSE(repository_->IsBehind(process_.stream));
+  EXPECT_EQ(Dump(second).dropped, 0);
+  Open(limits_);
+  EXPECT_EQ(repository_->List().size(), 4097);
+  EXPECT_EQ(Dump(process_).dropped, 3);
 }
 
 }  // namespace

@@ -1,109 +1,85 @@
 // A sealed chunk of small blocks is repacked, unless that could harm someone.
-#include <gmock/gmock.h>
-
-#include <atomic>
 #include <filesystem>
 
-#include "common/base/disk.hpp"
-#include "format/tfin/reader.hpp"
-#include "tests/support/events.hpp"
-#include "tests/support/sandbox.hpp"
-#include "tests/unit/store/test_chunk.hpp"
+#include "format/tfin/chunk_spans.hpp"
+#include "tests/unit/store/store_test.hpp"
 
 namespace tailfin::testing {
 namespace {
 
-namespace fs = std::filesystem;
-
-class Repacking : public ::testing::Test, public Disk {
+class Repacking : public StoreTest {
  protected:
   struct Sealed {
+    model::Nanos start;
     std::string path;
     std::string bytes;
-    std::vector<Event> events;
+    Recording recording;
   };
 
   Repacking() {
-    UseDisk(this);
     Open();
-    repository_->AddStream({process_, "boot"});
-  }
-  ~Repacking() override {
-    repository_.reset();
-    UseDisk(nullptr);
-  }
-
-  void Open() {
-    repository_.reset();
-    repository_.emplace(sandbox_.Path("repository"), daemon::Limits{}, true);
+    process_ = Start();
   }
 
   int Sync(int fd) override {
-    const fs::path path = fs::read_symlink("/proc/self/fd/" + std::to_string(fd));
-    if (path.extension() != ".new" || !fails_a_draft_.exchange(false)) return Disk::Sync(fd);
     errno = EIO;
-    return -1;
+    return PathOf(fd).ends_with(".new") && fails_drafts_ ? -1 : 0;
   }
 
   // What it gives is the chunk as it was before it was sealed.
   Sealed SealSmallBlocks(const std::function<void(const Sealed&)>& before_sealing = {}) {
     TestChunk chunk(*repository_, process_);
-    const model::Nanos start = model::Now();
     for (uint64_t block = 0; block < 30; ++block) {
       const std::string type = "app.Step" + std::to_string(block % 3);
-      const model::Nanos time = start + static_cast<model::Nanos>(block) * model::kSecond;
-      chunk.Add(time, block, "step " + std::to_string(block), type);
-      chunk.Add(time, block, std::nullopt, type);
+      clock_.Advance(model::kSecond);
+      chunk.Add(clock_.Now(), block, "step " + std::to_string(block), type);
+      chunk.Add(clock_.Now(), block, std::nullopt, type);
       chunk.Write(++serial_);
     }
-    const daemon::StoredStream stream = repository_->Find(process_.stream).value();
-    const std::string path = stream.ChunkPath(stream.chunks.rbegin()->first);
-    const Sealed sealed{path, *ReadWholeFile(path), Recording::Load(path).events};
+    const std::string path = Stored(process_).ChunkPath(chunk.start());
+    Sealed sealed{chunk.start(), path, *ReadWholeFile(path), Recording::Load(path)};
     if (before_sealing) before_sealing(sealed);
     chunk.Seal();
     return sealed;
   }
 
-  // Chunks take their turns, so all earlier ones have then had theirs.
-  Sealed AwaitRepackedChunk() {
-    const Sealed sealed = SealSmallBlocks();
-    WaitUntil("it is repacked", [&] { return fs::file_size(sealed.path) < sealed.bytes.size(); });
-    return sealed;
-  }
-
   void ExpectLeftAlone(const Sealed& sealed) {
-    AwaitRepackedChunk();
+    repository_->Maintain();
     EXPECT_THAT(*ReadWholeFile(sealed.path), ::testing::StartsWith(sealed.bytes));
-    EXPECT_FALSE(fs::exists(sealed.path + ".new"));
+    EXPECT_FALSE(std::filesystem::exists(sealed.path + ".new"));
     const uint64_t counted = repository_->bytes();
     Open();
     EXPECT_EQ(repository_->bytes(), counted);
   }
 
-  const Sandbox sandbox_;
-  const model::Process process_{7, "app", "host", 7};
-  std::atomic<bool> fails_a_draft_ = false;
-  std::optional<daemon::Repository> repository_;
+  model::Process process_;
+  bool fails_drafts_ = false;
   uint64_t serial_ = 0;
 };
 
-TEST_F(Repacking, KeepsEveryEventAndTheSerialInAThirdOfTheRoom) {
-  const Sealed sealed = AwaitRepackedChunk();
-  EXPECT_LT(fs::file_size(sealed.path), sealed.bytes.size() / 3);
-  EXPECT_THAT(Recording::Load(sealed.path).events,
-              ::testing::UnorderedElementsAreArray(sealed.events));
+// An event is known by its chunk's start, its type, and its position among those of that type.
+TEST_F(Repacking, KeepsEveryEventsIdentityAndTheSerialInAThirdOfTheRoom) {
+  const Sealed sealed = SealSmallBlocks();
+  End(process_);
+  repository_->Maintain();
   const File file = File::Open(sealed.path);
-  const auto fail = [](const model::Damage& damage) { ADD_FAILURE() << damage.reason; };
-  Recording verified;
-  tfin::Read(file, file.Size(), {.on_damage = fail, .strict = true}, verified);
-  EXPECT_EQ(repository_->Find(process_.stream)->chunk_bytes, fs::file_size(sealed.path));
+  EXPECT_LT(file.Size(), sealed.bytes.size() / 3);
+  EXPECT_EQ(tfin::IdOfOnlyChunk(file), tfin::ChunkId(process_, sealed.start));
+  const Recording repacked = Read(Stored(process_));
+  EXPECT_EQ(repacked.events.size(), 60);
+  for (const char* const type : {"app.Step0", "app.Step1", "app.Step2"}) {
+    EXPECT_EQ(repacked.OfType(type), sealed.recording.OfType(type));
+  }
+  EXPECT_EQ(Stored(process_).chunk_bytes, file.Size());
   Open();
-  EXPECT_EQ(repository_->Find(process_.stream)->LastSerial(), serial_);
+  EXPECT_EQ(Stored(process_).LastSerial(), serial_);
   EXPECT_FALSE(repository_->IsBehind(process_.stream));
 }
 
 TEST_F(Repacking, AFlippedByteThenCostsTenSeconds) {
-  std::string bytes = *ReadWholeFile(AwaitRepackedChunk().path);
+  const Sealed sealed = SealSmallBlocks();
+  repository_->Maintain();
+  std::string bytes = *ReadWholeFile(sealed.path);
   uint32_t index_size = 0;
   memcpy(&index_size, &bytes[bytes.size() - sizeof index_size], sizeof index_size);
   bytes[bytes.size() - index_size - 1] ^= 1;
@@ -115,13 +91,20 @@ TEST_F(Repacking, LeavesAChunkThatAReaderKnowsOf) {
   ExpectLeftAlone(SealSmallBlocks([&](auto&) { repository_->FindToRead(process_.stream); }));
 }
 
+TEST_F(Repacking, LeavesAChunkThatAReaderLearnsOfAfterTheStreamsEnd) {
+  const Sealed sealed = SealSmallBlocks();
+  End(process_);
+  repository_->FindToRead(process_.stream);
+  ExpectLeftAlone(sealed);
+}
+
 TEST_F(Repacking, LeavesAChunkThatASnapshotHolds) {
   ExpectLeftAlone(SealSmallBlocks(
-      [&](auto&) { repository_->BeginSnapshot(process_.stream, "asked", model::Now(), {}); }));
+      [&](auto&) { repository_->BeginSnapshot(process_.stream, "asked", clock_.Now(), {}); }));
 }
 
 TEST_F(Repacking, LeavesAChunkWhenTheDiskFails) {
-  fails_a_draft_ = true;
+  fails_drafts_ = true;
   ExpectLeftAlone(SealSmallBlocks());
 }
 
@@ -131,7 +114,7 @@ TEST_F(Repacking, LeavesDamageToBeReported) {
     const auto last = static_cast<off_t>(open.bytes.size() - 1);
     ASSERT_EQ(pwrite(File::Open(open.path, O_WRONLY).fd(), &flipped, 1, last), 1);
   });
-  AwaitRepackedChunk();
+  repository_->Maintain();
   EXPECT_EQ(Recording::Load(sealed.path).damage.size(), 1);
 }
 

@@ -45,16 +45,16 @@ class Dump final : public Verb {
     ExportFile file(output_);
     DaemonClient daemon = ConnectToHolderOf(pid_);
     const control::Reply reply = snapshot_ ? OpenSnapshot(daemon) : daemon.Flush(pid_);
-    if (reply.streams().empty()) {
-      throw Error(
-          all_ ? "nothing has been recorded; `tailfin attach PID` begins"
-               : fmt::format("process {} has not been recorded; `tailfin ls` shows which have",
-                             pid_));
-    }
+    if (reply.streams().empty()) throw Error(ExplainMissingRecording(daemon, pid_));
     const DumpResult result = ReadStreams(daemon, reply, window_, file.sink());
     if (result.events == 0 && result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);
     if (result.events == 0 && result.held.empty()) {
-      throw Error("no event has been recorded yet; try again when the process has done some work");
+      const auto has_evicted = [](const auto& stream) { return stream.evicted_events() != 0; };
+      throw Error(
+          std::ranges::any_of(reply.streams(), has_evicted)
+              ? "all events have been evicted; a larger --budget or --keep for `tailfin "
+                "daemon start` keeps more"
+              : "no event has been recorded yet; try again when the process has done some work");
     }
     if (result.events == 0) {
       throw Error(fmt::format("the window holds no event; choose one between {} and {}",

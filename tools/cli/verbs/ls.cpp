@@ -107,7 +107,8 @@ void PrintJson(const std::vector<control::Stream>& processes, const Snapshots& s
 }
 
 void PrintTable(const std::vector<control::Stream>& processes) {
-  if (processes.empty()) return Tell("nothing has been recorded; `tailfin attach PID` begins");
+  if (processes.empty())
+    return Tell("the daemon holds no recording; `tailfin attach PID` begins one");
   constexpr const char* kRow = "{:>8}  {:<16}{:<10}{:<9}{:>12}{:>10}{:>11}  {}\n";
   fmt::print(kRow, "PID", "NAME", "STATE", "LEVEL", "EVENTS", "DROPPED", "ON DISK", "HELD SINCE");
   for (const control::Stream& process : processes) {

@@ -6,12 +6,12 @@
 
 #include "common/base/text.hpp"
 #include "format/export/exports.hpp"
-#include "format/tfin/reader.hpp"
 #include "tools/analysis/hot_methods.hpp"
 #include "tools/analysis/losses.hpp"
 #include "tools/analysis/tee.hpp"
 #include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/input.hpp"
+#include "tools/cli/listed_chunks.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/signals.hpp"
 #include "tools/cli/verb.hpp"
@@ -23,38 +23,39 @@ constexpr size_t kStackDepth = 5;
 constexpr size_t kRowsInLog = 15;
 constexpr model::Nanos kShortestInterval = 10 * model::kMillisecond;
 
-// False if the chunk has been evicted since the daemon listed it.
-bool ReadChunk(DaemonClient& daemon, const control::Chunk& chunk, uint64_t first_offset,
-               model::TimeRange window, model::Sink& sink) {
+void ReadChunks(const File& file, uint64_t begin, uint64_t end, uint64_t first_offset,
+                model::TimeRange window, model::Sink& sink) {
   model::ReadOptions options;
   options.window = window;
   options.on_damage = [&](const model::Damage& damage) {
     if (damage.offset < first_offset) return;
-    Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, chunk.path(), damage.reason));
+    Tell(fmt::format("{} bytes of {} are left out: {}", damage.size, file.path(), damage.reason));
   };
-  const std::optional<File> file = daemon.OpenChunk(chunk);
-  if (file) tfin::ReadNew(*file, chunk.size(), options, sink, first_offset);
-  return file.has_value();
+  tfin::ReadBetween(file, begin, end, options, sink, first_offset);
 }
 
-// Chunks only grow, so a position in each tells what is new. Times could not: an event is written
-// when it ends, which may be long after it began.
+// Files only grow, and a merge keeps their bytes, so a position in each tells what is new. Times
+// could not: an event is written when it ends, which may be long after it began.
 class Follower {
  public:
   // With no sink, only notes how far the chunks reach.
   void Advance(DaemonClient& daemon, const control::Reply& reply, model::Sink* sink) {
-    std::map<std::string, uint64_t> positions;
+    std::map<uint64_t, uint64_t> positions;
     bool has_missed = false;
     for (const control::Stream& stream : reply.streams()) {
       model::Nanos& seen_until = seen_until_[stream.id()];
       has_missed |= stream.evicted_events() > 0 && stream.evicted_until() > seen_until;
       seen_until = std::max(seen_until, stream.evicted_until());
-      for (const control::Chunk& chunk : stream.chunks()) {
-        const uint64_t position = positions_[chunk.path()];
-        positions[chunk.path()] = chunk.size();
+      tfin::ChunkLocator locator = MakeLocator(daemon, stream);
+      for (int index = 0; index < stream.chunks_size(); ++index) {
+        const control::Chunk& chunk = stream.chunks(index);
+        const uint64_t id = locator.IdOf(index);
+        positions[id] = chunk.size();
         seen_until = std::max(seen_until, chunk.last_event());
-        if (sink == nullptr || chunk.size() <= position) continue;
-        has_missed |= !ReadChunk(daemon, chunk, position, {}, *sink);
+        if (sink == nullptr || chunk.size() <= positions_[id]) continue;
+        const auto located = locator.Locate(index);
+        if (located) ReadNew(*located, chunk.size(), id, *sink);
+        has_missed |= !located;
       }
     }
     positions_ = std::move(positions);
@@ -64,7 +65,25 @@ class Follower {
   }
 
  private:
-  std::map<std::string, uint64_t> positions_;    // By path.
+  // Behind what has been read of the file may lie chunks that were seen while they had files of
+  // their own.
+  void ReadNew(const tfin::ChunkLocator::Located& located, uint64_t size, uint64_t first_id,
+               model::Sink& sink) {
+    const File& file = *located.file;
+    const uint64_t end = located.begin + size;
+    uint64_t begin = located.begin;
+    uint64_t first_new = begin + positions_[first_id];
+    for (const tfin::ChunkSpan& span : tfin::ListChunks(file, first_new, end)) {
+      const auto seen = positions_.find(span.id);
+      if (seen == positions_.end() || span.id == first_id) continue;
+      if (first_new < span.begin) ReadChunks(file, begin, span.begin, first_new, {}, sink);
+      begin = span.begin;
+      first_new = begin + seen->second;
+    }
+    if (first_new < end) ReadChunks(file, begin, end, first_new, {}, sink);
+  }
+
+  std::map<uint64_t, uint64_t> positions_;       // By the id of a file's first chunk.
   std::map<uint64_t, model::Nanos> seen_until_;  // By stream.
 };
 
@@ -144,8 +163,14 @@ class Watch final : public Verb {
     analysis::Tee both({&profile, &losses});
     model::FilterSink recent({.window = window}, both);
     for (const control::Stream& stream : reply.streams()) {
-      for (const control::Chunk& chunk : stream.chunks()) {
-        if (chunk.last_event() >= window.from) ReadChunk(daemon, chunk, 0, window, recent);
+      tfin::ChunkLocator locator = MakeLocator(daemon, stream);
+      for (int index = 0; index < stream.chunks_size(); ++index) {
+        const control::Chunk& chunk = stream.chunks(index);
+        const auto located =
+            chunk.last_event() >= window.from ? locator.Locate(index) : std::nullopt;
+        if (!located) continue;
+        ReadChunks(*located->file, located->begin, located->begin + chunk.size(), 0, window,
+                   recent);
       }
     }
     recent.Finish();

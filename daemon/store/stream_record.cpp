@@ -1,0 +1,151 @@
+#include "daemon/store/stream_record.hpp"
+
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "format/tfin/record.hpp"
+#include "proto/store.pb.h"
+
+namespace tailfin::daemon::store {
+namespace {
+
+using namespace std::string_view_literals;
+
+// The checksum is the message's last field: number 2047, fixed64.
+constexpr std::string_view kChecksumTag = "\xf9\x7f";
+constexpr size_t kChecksumSize = kChecksumTag.size() + sizeof(uint64_t);
+// The field `padding` with the value 0, in two bytes and in three.
+constexpr std::string_view kShortPadding = "\x40\x00"sv;
+constexpr std::string_view kLongPadding = "\x40\x80\x00"sv;
+
+std::string ChecksumOf(std::string_view bytes) {
+  std::string field(kChecksumTag);
+  tfin::Append(field, uint64_t{XXH3_64bits(bytes.data(), bytes.size())});
+  return field;
+}
+
+// Both wrap, since an empty range has the most extreme times.
+model::Nanos Since(model::Nanos start, model::Nanos time) {
+  return static_cast<model::Nanos>(static_cast<uint64_t>(time) - static_cast<uint64_t>(start));
+}
+model::Nanos After(model::Nanos start, model::Nanos offset) {
+  return static_cast<model::Nanos>(static_cast<uint64_t>(start) + static_cast<uint64_t>(offset));
+}
+
+void EncodeChunk(model::Nanos start, const StoredChunk& chunk, stored::ChunkFile& message) {
+  message.set_start(start);
+  message.set_size(chunk.size);
+  message.set_first_event(Since(start, chunk.range.from));
+  message.set_last_event(Since(start, chunk.range.to));
+  message.set_events(chunk.events);
+  message.set_dropped(chunk.dropped);
+  message.set_last_serial(chunk.last_serial);
+  message.set_is_open(!chunk.is_sealed);
+  message.set_merged_chunks(chunk.merged_chunks);
+  if (chunk.merged_chunks != 0) message.set_last_start(Since(start, chunk.last_merged_start));
+}
+
+StoredChunk DecodeChunk(const stored::ChunkFile& message) {
+  const model::Nanos start = message.start();
+  return {
+      .size = message.size(),
+      .range = {After(start, message.first_event()), After(start, message.last_event())},
+      .events = message.events(),
+      .dropped = message.dropped(),
+      .last_serial = message.last_serial(),
+      .is_sealed = !message.is_open(),
+      .merged_chunks = message.merged_chunks(),
+      .last_merged_start = message.merged_chunks() != 0 ? After(start, message.last_start()) : 0};
+}
+
+void EncodeLoss(const model::Loss& loss, stored::Loss& message) {
+  message.set_from(loss.range.from);
+  message.set_to(loss.range.to);
+  message.set_cause(std::ranges::find(kLossCauses, loss.cause) - kLossCauses.begin());
+  message.set_events(loss.events);
+  message.set_bytes(loss.bytes);
+}
+
+}  // namespace
+
+std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes, size_t least_size) {
+  const StreamIdentity& identity = stream.identity;
+  stored::Stream message;
+  message.set_id(identity.process.stream);
+  message.set_pid(identity.process.pid);
+  message.set_name(identity.process.name);
+  message.set_host(identity.process.host);
+  message.set_container(identity.process.container);
+  message.set_process_start(identity.process_start);
+  message.set_boot(identity.boot);
+  message.set_began(identity.began);
+  message.set_is_outside(identity.is_outside);
+  message.set_owner(identity.owner);
+  message.set_is_sampled(stream.is_sampled);
+  message.set_ended(stream.ended);
+  message.set_settings(stream.settings);
+  message.set_evicted_events(stream.evicted_events);
+  message.set_evicted_until(stream.evicted_until);
+  message.set_revision(notes.revision);
+  message.set_events(notes.events);
+  message.set_lists_files(notes.lists_chunks);
+  message.set_folder_room(notes.folder_room);
+  message.set_note_room(notes.note_room);
+  if (notes.lists_chunks) {
+    for (const auto& [start, chunk] : stream.chunks)
+      EncodeChunk(start, chunk, *message.add_files());
+  }
+  for (const model::Loss& loss : stream.losses) EncodeLoss(loss, *message.add_losses());
+  if (stream.ended != 0) {
+    StoredChunk queue;
+    for (const QueuedChunk& chunk : stream.queued) queue.Absorb(0, chunk.facts);
+    if (!queue.range.empty()) {
+      EncodeLoss(LossOf(queue, kDiskTookNoMoreUntilEnd), *message.add_losses());
+    }
+  }
+
+  std::string bytes = message.SerializeAsString();
+  while (bytes.size() + kChecksumSize < least_size) {
+    const size_t missing = least_size - kChecksumSize - bytes.size();
+    bytes += missing == kLongPadding.size() ? kLongPadding : kShortPadding;
+  }
+  return bytes + ChecksumOf(bytes);
+}
+
+std::optional<StreamRecord> DecodeRecord(std::string_view bytes) {
+  if (bytes.size() < kChecksumSize) return std::nullopt;
+  const std::string_view content = bytes.substr(0, bytes.size() - kChecksumSize);
+  stored::Stream message;
+  if (!bytes.ends_with(ChecksumOf(content)) ||
+      !message.ParseFromArray(content.data(), static_cast<int>(content.size()))) {
+    return std::nullopt;
+  }
+  StreamRecord record{{.identity = {{message.pid(), message.name(), message.host(), message.id(),
+                                     message.container()},
+                                    message.boot(),
+                                    message.process_start(),
+                                    message.began(),
+                                    message.is_outside(),
+                                    message.has_owner() ? message.owner() : geteuid()},
+                       .folder = {},
+                       .settings = message.settings(),
+                       .ended = message.ended(),
+                       .evicted_events = message.evicted_events(),
+                       .evicted_until = message.evicted_until(),
+                       .is_sampled = message.is_sampled()},
+                      {message.revision(), message.events() + message.dropped(),
+                       message.lists_files(), message.folder_room(), message.note_room()}};
+  for (const stored::ChunkFile& file : message.files()) {
+    record.stream.chunks[file.start()] = DecodeChunk(file);
+    record.stream.chunk_bytes += file.size();
+  }
+  for (const stored::Loss& loss : message.losses()) {
+    const size_t cause = loss.cause() < kLossCauses.size() ? loss.cause() : 0;
+    record.stream.AddLoss(
+        {{loss.from(), loss.to()}, kLossCauses[cause], loss.events(), loss.bytes()});
+  }
+  return record;
+}
+
+}  // namespace tailfin::daemon::store
