@@ -91,7 +91,7 @@ void Serve(const Places& places, const Flags& flags) {
   UserQuotas quotas(repository);
   Registry registry(loop, repository, quotas, std::move(agents),
                     {is_private, places.sockets, std::move(service_manager)});
-  registry.container_sockets().ListenForMounts(std::move(contained_agents));
+  registry.listener().container_sockets().ListenForMounts(std::move(contained_agents));
   Service service({loop, repository, registry, quotas, configuration}, flags.is_host_wide);
   const auto greet = [&](int socket) { return service.Greet(Peer::Of(socket)); };
   loop.Serve(std::move(clients), greet);
@@ -100,8 +100,8 @@ void Serve(const Places& places, const Flags& flags) {
   loop.Every(model::kSecond, [&] {
     if (!home.KeepLock() || (state && !state->KeepLock())) return loop.Stop();
     home.KeepPassiveMarks();
-    registry.container_sockets().ListenForMounts(home.KeepAgentsFolder());
-    if (!home.Has(wire::kAgentSocket)) registry.ListenOn(home.ListenForAgents());
+    registry.listener().container_sockets().ListenForMounts(home.KeepAgentsFolder());
+    if (!home.Has(wire::kAgentSocket)) registry.listener().ListenOn(home.ListenForAgents());
     if (!home.Has(wire::kControlSocket)) loop.Serve(home.ListenForClients(), greet);
   });
   // Otherwise malloc would keep the most memory that a burst of processes ever needed.

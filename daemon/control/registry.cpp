@@ -18,7 +18,6 @@ namespace tailfin::daemon {
 namespace {
 
 constexpr size_t kMaxLiveStreams = 4096;
-constexpr const char* kNotRecorded = "a process is not recorded";
 
 std::string HostName() {
   utsname system{};
@@ -42,10 +41,6 @@ Descriptor PeerPidfd(const Descriptor& socket, pid_t pid) {
   if (getsockopt(socket.get(), SOL_SOCKET, kPeerPidfd, &pidfd, &size) == 0)
     return Descriptor(pidfd);
   return errno == ENOPROTOOPT ? OpenPidfd(pid) : Descriptor();
-}
-
-Descriptor Duplicate(const Descriptor& original) {
-  return Descriptor(fcntl(original.get(), F_DUPFD_CLOEXEC, 0));
 }
 
 // A socket can outlive the process that connected it, whose pid then names a stranger.
@@ -72,11 +67,13 @@ Registry::Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, 
       is_private_(options.is_private),
       service_manager_(std::move(options.service_manager)),
       boot_(Trim(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or(""))),
-      listener_(std::move(listener)),
-      listener_watch_(loop.Watch(listener_.get(), [this] { AcceptAgents(); })),
-      hub_(std::make_shared<Hub>([this] { loop_.Post([this] { ReviewProgramsSoon(); }); })) {
-  if (!is_private_ && !options.home.empty() && !CanReopenMappings()) keeper_.emplace(options.home);
-  ResumeAll(options.home);
+      home_(std::move(options.home)),
+      hub_(std::make_shared<Hub>([this] { loop_.Post([this] { ReviewProgramsSoon(); }); })),
+      listener_(loop, quotas, std::move(listener),
+                {[this](AgentListener::Call call) { TakeCall(std::move(call)); },
+                 [this](model::Nanos since) { FindUnheardAgentsSoon(since); }}) {
+  if (!is_private_ && !home_.empty() && !CanReopenMappings()) keeper_.emplace(home_);
+  ResumeAll();
   loop_.Every(model::kSecond, [this] { PollStreams(); });
 }
 
@@ -90,96 +87,41 @@ Registry::~Registry() {
 
 void Registry::CatchUp() { ReviewPrograms(wire::SteadyNow()); }
 
-void Registry::AcceptAgents() {
-  // No more than can have been waiting, so that a flood of callers cannot hold the thread.
-  errno = 0;
-  for (int count = 0; count <= SOMAXCONN; ++count) {
-    Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (!socket) break;
-    AddCaller(std::move(socket));
+void Registry::TakeCall(AgentListener::Call call) {
+  const wire::from_agent::Message message = wire::from_agent::Decode(call.message);
+  if (const auto* refused = std::get_if<wire::from_agent::Refused>(&message)) {
+    throw Error(std::string(refused->reason.substr(0, 200)));
   }
-  if (errno == EMFILE || errno == ENFILE) {
-    listener_watch_.reset();
-    loop_.After(model::kSecond, [this] {
-      if (!listener_watch_)
-        listener_watch_ = loop_.Watch(listener_.get(), [this] { AcceptAgents(); });
-    });
-  }
-  for (Descriptor& socket : container_sockets_.Accept()) AddCaller(std::move(socket));
-  for (auto next = callers_.begin(); next != callers_.end();) ReadHello(next++->first);
-}
-
-void Registry::ListenOn(Descriptor listener) {
-  AcceptAgents();
-  listener_watch_.reset();
-  listener_ = std::move(listener);
-  listener_watch_ = loop_.Watch(listener_.get(), [this] { AcceptAgents(); });
-}
-
-void Registry::AddCaller(Descriptor socket) {
-  const Peer peer = Peer::Of(socket.get());
-  try {
-    if (quotas_.Debt(peer.owner) > 0) throw Error("its user starts too many a second");
-    UserQuotas::Ticket ticket = quotas_.AdmitConnection(peer.owner, UserQuotas::Channel::kAgents);
-    const uint64_t caller = ++last_caller_;
-    auto watch = loop_.Watch(socket.get(), [this, caller] { ReadHello(caller); });
-    callers_[caller] = {std::move(socket), peer, std::move(ticket), std::move(watch)};
-    // Only one who says nothing should count against the limit. Two programs of a process say
-    // hello in order, and the first may have connected a moment ago.
-    for (auto next = callers_.begin(); next != callers_.end();) {
-      const auto& [number, waiting] = *next++;
-      if (waiting.peer.pid == peer.pid) ReadHello(uint64_t{number});
-    }
-  } catch (const Error& error) {
-    quotas_.NoteRefusal(peer, kNotRecorded, error.what());
+  const auto* const hello = std::get_if<wire::from_agent::Hello>(&message);
+  const auto* const passive = std::get_if<wire::from_agent::PassiveHello>(&message);
+  if (hello == nullptr && passive == nullptr) return;
+  // Identity comes from the kernel, never from the agent.
+  Descriptor pidfd = PeerPidfd(call.socket, call.peer.pid);
+  CheckPid(call.peer, pidfd);
+  if (passive != nullptr) {
+    AdmitPassive(call.peer, std::move(pidfd), call.enclosure, *passive);
+  } else if (IsOfOlderVersion(call.enclosure)) {
+    AdmitOutdated(call, std::move(pidfd), hello->status);
+  } else {
+    Admit(call, std::move(pidfd), hello->status);
   }
 }
 
-void Registry::ReadHello(uint64_t caller) {
-  const wire::Message message = wire::ReceiveMessage(callers_.at(caller).socket.get());
-  const Descriptor memory_file(message.descriptor);
-  if (message.text.empty() && !message.hung_up) return;
-  callers_.at(caller).watch.reset();
-  Caller heard = std::move(callers_.extract(caller).mapped());
-  const Peer peer = heard.peer;
-  const UserQuotas::Meter meter = quotas_.Charge(peer.owner);
-  const wire::from_agent::Message decoded = wire::from_agent::Decode(message.text);
-  const auto* const hello = std::get_if<wire::from_agent::Hello>(&decoded);
-  const auto* const passive = std::get_if<wire::from_agent::PassiveHello>(&decoded);
-  try {
-    if (const auto* refused = std::get_if<wire::from_agent::Refused>(&decoded)) {
-      throw Error(std::string(refused->reason.substr(0, 200)));
-    }
-    if (hello == nullptr && passive == nullptr) return;
-    // Identity comes from the kernel, never from the agent.
-    Descriptor pidfd = PeerPidfd(heard.socket, peer.pid);
-    CheckPid(peer, pidfd);
-    if (passive != nullptr) {
-      AdmitPassive(peer, std::move(pidfd), memory_file, *passive);
-    } else if (IsOfOlderVersion(memory_file)) {
-      AdmitOutdated(heard, std::move(pidfd), hello->status);
-    } else {
-      Admit(std::move(heard), std::move(pidfd), memory_file, hello->status);
-    }
-  } catch (const std::exception& error) {
-    quotas_.NoteRefusal(peer, kNotRecorded, error.what());
-  }
-}
-
-void Registry::Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_file,
-                     std::string_view status) {
-  const Peer& peer = caller.peer;
+void Registry::Admit(AgentListener::Call& call, Descriptor pidfd, std::string_view status) {
+  const Peer& peer = call.peer;
+  const Descriptor& memory_file = call.enclosure;
   auto memory = std::make_shared<const SharedMemory>(memory_file);
   const auto known = FindByPid(peer.pid);
   if (known && known->memory() != nullptr && known->memory()->inode() == memory->inode()) {
-    return known->Connect(std::move(caller.socket), status);
+    return known->Connect(std::move(call.socket), status);
   }
 
   wire::Header& header = memory->header();
   Observer::Subject subject{.rule = {peer.owner, Reach::kForks}};
   subject.program = FindProgramOfAgent(peer.pid, header.began, memory->inode());
   if (!subject.program)
-    subject.program = MakeProgram(peer.pid, Duplicate(pidfd), memory->ProcessName(), subject.rule);
+    subject.program =
+        MakeProgram(peer.pid, std::exchange(pidfd, {}), memory->ProcessName(), subject.rule);
   subject.program = TakeOver(subject.program);
   // What has been sampled from outside so far is dropped, since the agent has sampled it too.
   if (header.hazard == wire::Hazard::kNone) subject.program = hub_->Renew(subject.program);
@@ -198,7 +140,7 @@ void Registry::Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_f
   const std::shared_ptr<LiveStream> live = Open(stream.value(), std::move(subject));
   service_manager_.StoreBuffer(stream->identity.process.stream, memory_file);
   KeepWhenThreadless(*live, memory_file);
-  live->Connect(std::move(caller.socket), status);
+  live->Connect(std::move(call.socket), status);
   if (is_new && live->is_threadless() && !live->is_ending()) InheritSettings(*live);
 }
 
@@ -214,9 +156,10 @@ void Registry::InheritSettings(LiveStream& child) {
 }
 
 // Nobody will read its buffer. Every version takes a request to detach, and then stops calling.
-void Registry::AdmitOutdated(const Caller& caller, Descriptor pidfd, std::string_view status) {
-  const Peer& peer = caller.peer;
-  wire::SendMessage(caller.socket.get(), Encode(wire::from_daemon::Detach{}));
+void Registry::AdmitOutdated(const AgentListener::Call& call, Descriptor pidfd,
+                             std::string_view status) {
+  const Peer& peer = call.peer;
+  wire::SendMessage(call.socket.get(), Encode(wire::from_daemon::Detach{}));
   const auto stat = ProcessStat::Read(peer.pid);
   if (!stat) return;
   std::shared_ptr<LiveStream> stream = FindByPid(peer.pid);
@@ -316,6 +259,7 @@ std::optional<Registry::RecentStream> Registry::FindRecentStream(pid_t pid) cons
 }
 
 void Registry::PollStreams() {
+  recent_processes_.Forget();
   std::erase_if(recent_streams_, [&](const auto& entry) { return !FindRecentStream(entry.first); });
   for (const auto& [id, stream] : streams_) {
     try {
@@ -389,7 +333,7 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
     });
   };
   repository_.ReopenStream(id);
-  container_sockets_.Follow(stream);
+  listener_.container_sockets().Follow(stream);
   auto live = std::make_shared<LiveStream>(
       LiveStream::Parts{loop_, repository_, threads_, hub_, !is_private_}, stream, subject);
   live->Start([this, id] { Forget(id); });

@@ -5,11 +5,12 @@
 #include <map>
 #include <memory>
 
+#include "daemon/control/agent_listener.hpp"
 #include "daemon/control/keeper.hpp"
 #include "daemon/control/live_stream.hpp"
+#include "daemon/control/recent_processes.hpp"
 #include "daemon/control/service_manager.hpp"
 #include "daemon/control/user_quotas.hpp"
-#include "daemon/features/containers/container_sockets.hpp"
 
 namespace tailfin::daemon {
 
@@ -31,8 +32,6 @@ class Registry {
   // Gives a stream to every agent that has already said hello, and to every program that has begun
   // in a followed tree. Requests begin with it, so they see a process however short its life was.
   void CatchUp();
-  // Takes the place of a listener whose name has been deleted.
-  void ListenOn(Descriptor listener);
   // Begins a stream for a process that has no agent. The stream refuses settings under which it
   // could only count the process's CPU time.
   std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller);
@@ -44,7 +43,7 @@ class Registry {
   // A line for each cause that has kept programs of a followed tree from being recorded.
   std::vector<std::string> ReportMissed(pid_t launched, uid_t caller);
 
-  ContainerSockets& container_sockets() { return container_sockets_; }
+  AgentListener& listener() { return listener_; }
   std::shared_ptr<LiveStream> FindByStream(uint64_t id) const;
   // The one that is not ending, if any.
   std::shared_ptr<LiveStream> FindByPid(pid_t pid) const;
@@ -53,12 +52,6 @@ class Registry {
   const std::map<uint64_t, std::shared_ptr<LiveStream>>& streams() const { return streams_; }
 
  private:
-  struct Caller {
-    Descriptor socket;
-    Peer peer;
-    UserQuotas::Ticket ticket;
-    std::shared_ptr<void> watch;
-  };
   // The last stream of a process, until a second after its end.
   struct RecentStream {
     uint64_t id;
@@ -73,12 +66,9 @@ class Registry {
   };
 
   // In registry.cpp: what agents say, and the streams.
-  void AcceptAgents();
-  void AddCaller(Descriptor socket);
-  void ReadHello(uint64_t caller);
-  void Admit(Caller caller, Descriptor pidfd, const Descriptor& memory_file,
-             std::string_view status);
-  void AdmitOutdated(const Caller& caller, Descriptor pidfd, std::string_view status);
+  void TakeCall(AgentListener::Call call);
+  void Admit(AgentListener::Call& call, Descriptor pidfd, std::string_view status);
+  void AdmitOutdated(const AgentListener::Call& call, Descriptor pidfd, std::string_view status);
   void InheritSettings(LiveStream& child);
   bool Continues(const StoredStream& stream, const Peer& peer) const;
   void CheckRoom(uid_t owner, size_t buffer_size) const;
@@ -107,19 +97,21 @@ class Registry {
   void NoteMissed(const Program& program, const std::string& name, const std::string& cause);
   void LookForSetId(Program& program);
   void Discover(pid_t pid, const FollowRule& rule, const std::shared_ptr<FaultMemory>& faults);
-  void DiscoverEarlyForks(pid_t pid, const FollowRule& rule,
-                          const std::shared_ptr<FaultMemory>& faults);
   void AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor& area,
                     const wire::from_agent::PassiveHello& hello);
 
   // In registry_restart.cpp: the processes of an earlier daemon.
-  void ResumeAll(const std::string& home);
+  void ResumeAll();
   void Resume(const StoredStream& stream, std::multimap<pid_t, Descriptor>& kept,
               const Descriptor& stored_buffer);
   // For a stream whose program has gone. False if the buffer is not that stream's.
   bool DrainLeftBuffer(const StoredStream& stream, const Descriptor& file, Phase phase);
   void ResumeOutside(const StoredStream& stream, Descriptor pidfd, const std::string& name);
-  void ResumeUnknown(pid_t pid, const symbols::Mapping& area);
+  // Gives a stream to each process that began after `since` with a passive agent, and has none.
+  // `cause` says why the recording lacks its time so far.
+  void FindUnheardAgents(model::Nanos since, const char* cause);
+  void FindUnheardAgentsSoon(model::Nanos since);
+  void AdmitUnheard(pid_t pid, const symbols::Mapping& area, const char* cause);
   // The gap lasts until now if the process is still there.
   void MarkGap(const StoredStream& stream, const char* cause, bool lasts_until_now);
   void KeepWhenThreadless(LiveStream& stream, const Descriptor& memory_file);
@@ -131,10 +123,7 @@ class Registry {
   const bool is_private_;
   ServiceManager service_manager_;
   const std::string boot_;
-  Descriptor listener_;
-  std::shared_ptr<void> listener_watch_;
-  std::map<uint64_t, Caller> callers_;  // Connected, and yet to say hello; in order of arrival.
-  uint64_t last_caller_ = 0;
+  const std::string home_;
 
   const std::shared_ptr<Hub> hub_;
   std::vector<std::shared_ptr<Program>> waiting_;  // Their agents, if they have any, may yet speak.
@@ -149,7 +138,9 @@ class Registry {
   std::map<uint64_t, std::shared_ptr<LiveStream>> streams_;
   std::multimap<pid_t, uint64_t> streams_by_pid_;
   std::map<pid_t, RecentStream> recent_streams_;
-  ContainerSockets container_sockets_{loop_, [this] { AcceptAgents(); }};
+  RecentProcesses recent_processes_;
+  std::optional<model::Nanos> overflow_since_;  // While a search for passive agents is due.
+  AgentListener listener_;
 };
 
 }  // namespace tailfin::daemon

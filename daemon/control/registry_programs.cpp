@@ -1,8 +1,6 @@
 // The Registry's part that gives streams to the programs which the hub follows.
 #include <fmt/core.h>
 
-#include <set>
-
 #include "common/base/error.hpp"
 #include "common/base/text.hpp"
 #include "common/process/perf/processor_sampling.hpp"
@@ -23,16 +21,6 @@ bool IsExiting(const ProcessStat& stat) {
   constexpr size_t kFlags = 9;      // In proc(5).
   constexpr uint64_t kExiting = 4;  // PF_EXITING
   return (stat.Field(kFlags) & kExiting) != 0;
-}
-
-// Those that have been given out since `pid`, as far as they are recent.
-std::vector<pid_t> ListLaterPids(pid_t pid) {
-  const std::string load = ReadWholeFile("/proc/loadavg").value_or("");
-  const auto last = static_cast<pid_t>(strtol(load.c_str() + load.rfind(' ') + 1, nullptr, 10));
-  std::vector<pid_t> pids;
-  for (pid_t next = std::max(last < pid ? 1 : pid, last - 1024) + 1; next <= last; ++next)
-    pids.push_back(next);
-  return pids;
 }
 
 }  // namespace
@@ -80,7 +68,7 @@ std::vector<std::string> Registry::ReportMissed(pid_t launched, uid_t caller) {
 void Registry::NoteMissed(const Program& program, const std::string& name,
                           const std::string& cause) {
   const FollowRule& rule = program.birth().rule;
-  quotas_.NoteRefusal({program.pid(), rule.owner, rule.owner}, "a process is not recorded", cause);
+  quotas_.NoteRefusal({program.pid(), rule.owner, rule.owner}, kNotRecorded, cause);
   const auto report = reports_.find(rule.launched);
   if (report == reports_.end()) return;
   std::map<std::string, size_t>& counts = report->second.missed[cause];
@@ -167,7 +155,7 @@ void Registry::ReviewPrograms(model::Nanos begun_by) {
     if (program->state != Program::State::kRunning || program->birth().time <= begun_by)
       due.push_back(program);
   }
-  AcceptAgents();
+  listener_.CatchUp();
   for (const std::shared_ptr<Program>& program : ended) {
     if (const auto stream = FindByStream(program->stream)) stream->CatchUp();
   }
@@ -229,21 +217,6 @@ void Registry::Discover(pid_t pid, const FollowRule& rule,
   ReviewProgramsSoon();
 }
 
-// A program does not wait for the daemon, and a server may well have left its parent already.
-void Registry::DiscoverEarlyForks(pid_t pid, const FollowRule& rule,
-                                  const std::shared_ptr<FaultMemory>& faults) {
-  std::set<pid_t> family{pid};
-  for (const pid_t later : ListLaterPids(pid)) {
-    const auto stat = OpenPidfd(later) ? ProcessStat::Read(later) : std::nullopt;
-    if (!stat || stat->state() == 'Z') continue;
-    const bool is_fork =
-        std::ranges::count(FindMemories(later, ""), faults->inode(), &symbols::Mapping::inode) != 0;
-    if (!is_fork && !family.contains(stat->parent())) continue;
-    family.insert(later);
-    Discover(later, rule, is_fork ? faults : nullptr);
-  }
-}
-
 void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor& area,
                             const wire::from_agent::PassiveHello& hello) {
   const bool is_launched = hello.is_launched;
@@ -253,17 +226,21 @@ void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor
                   ParseSettings(SplitAt('\n', status).first)};
   std::shared_ptr<Program> program = FindProgramOfAgent(peer.pid, faults->began(), faults->inode());
   const bool was_followed = program != nullptr;
-  const auto own_pidfd = std::make_shared<const Descriptor>(std::move(pidfd));
   if (!was_followed) {
     EndEarlierStream(peer.pid);
-    program = MakeProgram(peer.pid, Descriptor(fcntl(own_pidfd->get(), F_DUPFD_CLOEXEC, 0)),
-                          faults->ProcessName(), rule);
+    program = MakeProgram(peer.pid, std::move(pidfd), faults->ProcessName(), rule);
     if (!MayMapMemory(peer.pid, faults->inode())) program->state = Program::State::kReplaced;
   } else if (is_launched && program->birth().is_skipped) {
     return;
   } else if (program->state != Program::State::kRunning || !MayInspect(peer.owner, peer.pid)) {
     rule.owner =
         program->birth().rule.owner;  // Its samples may be from before it changed its user.
+  }
+
+  // The hub has no pidfd of a process that had been reaped before it saw the fork.
+  std::shared_ptr<const Descriptor> own_pidfd;
+  if (was_followed && !program->birth().process->pidfd) {
+    own_pidfd = std::make_shared<const Descriptor>(std::move(pidfd));
   }
 
   // A program that was slow to speak has a stream already, which goes on.
@@ -280,7 +257,9 @@ void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor
   stream->Join(rule, SplitAt('\n', status).second);
   if (was_followed || !is_launched) return;
   if (program->state == Program::State::kReplaced) Discover(peer.pid, rule, nullptr);
-  DiscoverEarlyForks(peer.pid, rule, faults);
+  for (const auto& [pid, has_area] : recent_processes_.FindDescendants(peer.pid, faults->inode())) {
+    Discover(pid, rule, has_area ? faults : nullptr);
+  }
 }
 
 }  // namespace tailfin::daemon

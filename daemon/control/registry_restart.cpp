@@ -1,4 +1,5 @@
-// The Registry's part that takes up the processes of an earlier daemon.
+// The Registry's part that takes up the processes of an earlier daemon, and finds those whose hello
+// no daemon has heard.
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -50,43 +51,60 @@ model::Nanos StartOf(const ProcessStat& stat) {
   return model::Now() - wire::ReadNanos(CLOCK_BOOTTIME) + since_boot;
 }
 
+void TryToResume(pid_t pid, const std::function<void()>& resume) {
+  try {
+    resume();
+  } catch (const std::exception& error) {
+    LogWarning("a process is not resumed", {{"pid", pid}, {"cause", error.what()}});
+  }
+}
+
 }  // namespace
 
-void Registry::ResumeAll(const std::string& home) {
+void Registry::ResumeAll() {
   std::multimap<pid_t, Descriptor> kept;
   if (keeper_) kept = keeper_->Connect();
-  const auto attempt = [](pid_t pid, const std::function<void()>& resume) {
-    try {
-      resume();
-    } catch (const std::exception& error) {
-      LogWarning("a process is not resumed", {{"pid", pid}, {"cause", error.what()}});
-    }
-  };
   std::map<uint64_t, Descriptor> buffers = service_manager_.TakeStoredBuffers();
   for (const StoredStream& stream : repository_.List()) {
     if (stream.ended != 0) continue;
     const auto buffer = buffers.find(stream.identity.process.stream);
     const Descriptor file = buffer != buffers.end() ? std::move(buffer->second) : Descriptor();
-    attempt(static_cast<pid_t>(stream.identity.process.pid), [&] { Resume(stream, kept, file); });
+    TryToResume(static_cast<pid_t>(stream.identity.process.pid),
+                [&] { Resume(stream, kept, file); });
   }
   for (const auto& [id, file] : buffers) {
     if (!FindByStream(id)) service_manager_.RemoveBuffer(id);
   }
   LeaveKeeperSoon();
-  if (is_private_ || home.empty()) return;
+  FindUnheardAgents(0, "no daemon ran");
+}
+
+void Registry::FindUnheardAgentsSoon(model::Nanos since) {
+  if (overflow_since_) return;
+  overflow_since_ = since - model::kSecond;  // A program takes a moment to get to its hello.
+  loop_.After(model::kSecond, [this] {
+    FindUnheardAgents(*std::exchange(overflow_since_, std::nullopt), "the daemon was too busy");
+  });
+}
+
+void Registry::FindUnheardAgents(model::Nanos since, const char* cause) {
+  if (is_private_ || home_.empty()) return;
   std::error_code absent;
   std::set<std::string> paths;
-  for (const std::string& folder : {home, std::filesystem::canonical(home, absent).string()}) {
+  for (const std::string& folder : {home_, std::filesystem::canonical(home_, absent).string()}) {
     paths.insert("/memfd:" + wire::FaultAreaName(folder));
     paths.insert("/memfd:" + wire::FaultAreaName(folder + '/' + wire::kAgentsFolder));
   }
   // Those that have just begun are about to say so.
-  AcceptAgents();
+  listener_.CatchUp();
   for (const pid_t pid : ListNumbers("/proc")) {
-    for (const symbols::Mapping& area :
-         pid == getpid() ? std::vector<symbols::Mapping>() : FindMemories(pid, kAnyFaultArea)) {
-      if (paths.contains(area.path) && !FindByPid(pid))
-        attempt(pid, [&] { ResumeUnknown(pid, area); });
+    const auto stat = pid == getpid() || FindByPid(pid) ? std::nullopt : ProcessStat::Read(pid);
+    if (!stat || StartOf(*stat) < since) continue;
+    for (const symbols::Mapping& area : FindMemories(pid, kAnyFaultArea)) {
+      if (!paths.contains(area.path)) continue;
+      // This also keeps the backlog from filling during a long search.
+      listener_.CatchUp();
+      if (!FindByPid(pid)) TryToResume(pid, [&] { AdmitUnheard(pid, area, cause); });
     }
   }
 }
@@ -181,8 +199,7 @@ void Registry::ResumeOutside(const StoredStream& stream, Descriptor pidfd,
   if (IsOfOlderVersion(ReopenSharedMemory(pid))) live->NoteOutdatedAgent();
 }
 
-// It was started or forked while no daemon ran.
-void Registry::ResumeUnknown(pid_t pid, const symbols::Mapping& area) {
+void Registry::AdmitUnheard(pid_t pid, const symbols::Mapping& area, const char* cause) {
   Descriptor pidfd = OpenPidfd(pid);
   const auto stat = ProcessStat::Read(pid);
   const std::optional<uid_t> user = tailfin::OwnerOf(pid);
@@ -199,7 +216,7 @@ void Registry::ResumeUnknown(pid_t pid, const symbols::Mapping& area) {
   live->Begin(is_fork ? parent->settings() : *rule.settings, is_fork && parent->is_detached());
   if (live->is_detached()) return;
   StoreLoss(repository_, repository_.Find(program->stream).value().identity.process,
-            {{std::min(StartOf(*stat), model::Now()), model::Now()}, "no daemon ran"});
+            {{std::min(StartOf(*stat), model::Now()), model::Now()}, cause});
 }
 
 void Registry::MarkGap(const StoredStream& stream, const char* cause, bool lasts_until_now) {

@@ -218,7 +218,7 @@ void Service::Invite(uid_t caller, pid_t pid, const std::string& options) {
         fmt::format("process {} is another user's, or keeps itself private; attach as root", pid));
   }
   const uid_t owner = IsGuest(caller) ? caller : tailfin::OwnerOf(pid).value_or(caller);
-  registry_.container_sockets().Open(pid, owner, options);
+  registry_.listener().container_sockets().Open(pid, owner, options);
 }
 
 std::optional<control::Reply> Service::ConfigureWithoutStream(uid_t caller,

@@ -19,6 +19,9 @@ struct Peer {
   uid_t owner = -1;  // Another than `user` in a container: whoever made that.
 };
 
+// The message of a refusal in the log.
+inline constexpr const char* kNotRecorded = "a process is not recorded";
+
 class UserQuotas {
  public:
   enum class Channel { kClients, kAgents };

@@ -11,6 +11,8 @@
 #include <sys/syscall.h>
 
 #include <filesystem>
+#include <map>
+#include <mutex>
 
 #include "common/process/guests.hpp"
 #include "common/process/process_owner.hpp"
@@ -61,6 +63,21 @@ bool ReadsEverything(const ProcessStatus& status) {
 
 Descriptor OpenPlace(int folder, const std::string& path) {
   return Descriptor(openat(folder, path.c_str(), O_PATH | O_CLOEXEC));
+}
+
+// Most processes have the same root, and one descriptor serves them all. While it is open, the
+// kernel gives its mount's id to no other. Before Linux 5.8 that id is not known.
+std::shared_ptr<const Descriptor> ShareRoot(Descriptor root, uint64_t mount, uint64_t inode) {
+  auto own = std::make_shared<const Descriptor>(std::move(root));
+  if (mount == 0) return own;
+  // Never destroyed, since other threads may still be at work as the program exits.
+  static auto& mutex = *new std::mutex;
+  static auto& open = *new std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<const Descriptor>>;
+  const std::lock_guard lock(mutex);
+  if (auto known = open[{mount, inode}].lock()) return known;
+  std::erase_if(open, [](const auto& entry) { return entry.second.expired(); });
+  open[{mount, inode}] = own;
+  return own;
 }
 
 }  // namespace
@@ -164,7 +181,7 @@ void TargetFiles::SetRoot(Descriptor root) {
   if (root_ && status.stx_mnt_id == view_.root_mount && status.stx_ino == view_.root_inode) return;
   view_.root_mount = status.stx_mnt_id;
   view_.root_inode = status.stx_ino;
-  root_ = std::make_shared<Descriptor>(std::move(root));
+  root_ = ShareRoot(std::move(root), view_.root_mount, view_.root_inode);
 }
 
 Descriptor TargetFiles::Locate(const std::string& path, int flags) const {

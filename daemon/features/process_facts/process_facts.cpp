@@ -47,12 +47,16 @@ class ProcessFacts final : public Contributor {
   std::atomic<bool> is_on_{true};                     // Stored by Configure, loaded by Contribute.
   UsageLog usage_{files_, *pidfd_};
   MemoryWatch memory_watch_;
+  std::string cgroups_;
+  unsigned idle_looks_ = 0;
 };
 
 void ProcessFacts::WatchMemory() {
   // Never destroyed, since streams may still end as the daemon exits.
   static const auto& mounts = *new std::string(ReadWholeFile("/proc/self/mountinfo").value_or(""));
-  memory_watch_.Look(pid_, ReadCgroups(pid_), mounts);
+  // A process is seldom moved to another group, and an idle one is not about to run out of memory.
+  if (!usage_.is_idle() || ++idle_looks_ % 8 == 0) cgroups_ = ReadCgroups(pid_);
+  memory_watch_.Look(pid_, cgroups_, mounts);
 }
 
 void ProcessFacts::Contribute(ChunkSeries& series, Phase phase) {

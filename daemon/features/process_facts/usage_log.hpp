@@ -27,6 +27,7 @@ class UsageLog {
 
   // Whether the events should be written now. Those of an idle process may wait `patience`.
   bool WantsWriting(model::Nanos now, model::Nanos patience) const;
+  bool is_idle() const { return is_idle_; }
   bool empty() const { return runs_.empty(); }
   void MoveTo(OpenChunk& chunk);
 

@@ -1,4 +1,5 @@
 // Many processes at once. tests/bench/crowd has the full numbers, and measures the cost.
+#include <csignal>
 #include <thread>
 
 #include "common/process/process_clock.hpp"
@@ -10,7 +11,10 @@ namespace {
 
 using namespace ::testing;
 
-using Crowd = Recorder;
+class Crowd : public Recorder {
+ protected:
+  Crowd() { RaiseDescriptorLimit(); }
+};
 
 TEST_F(Crowd, ThreeHundredProcessesShareAFewThreadsAndTheOldestStillRings) {
   StartDaemon();
@@ -26,6 +30,29 @@ TEST_F(Crowd, ThreeHundredProcessesShareAFewThreadsAndTheOldestStillRings) {
     return ProcessStat::Read(daemon_->pid())->threads() <=
            8 + 2 * std::max(std::thread::hardware_concurrency(), 2U);
   });
+}
+
+TEST_F(Crowd, ProcessesThatFoundTheBacklogFullAreRecordedAfterAll) {
+  StartDaemon();
+  if (access(Path("home/passive").c_str(), F_OK) != 0) {
+    GTEST_SKIP() << "the daemon may not sample whole processors here";
+  }
+  daemon_->Stop();
+  std::vector<std::unique_ptr<Child>> crowd;
+  while (crowd.size() < 300) {
+    crowd.push_back(std::make_unique<Child>(
+        Words{"cat"}, Environment() + Words{"LD_PRELOAD=" + BuildPath("lib/libtailfin.so")}));
+    crowd.back()->Ask("started");
+  }
+  daemon_->Signal(SIGCONT);
+  WaitUntil("all are recorded", [&] {
+    return MustRun({"daemon", "status", "--json"}).find(R"("processes":300)") != std::string::npos;
+  });
+  WaitUntil("the first has an event", [&] {
+    return Tailfin({"dump", crowd.front()->pid_text(), "-o", Path("dump.tfin")}).status == 0;
+  });
+  EXPECT_EQ(DumpNumbers({crowd.front()->pid_text()}).loss_causes, "");
+  EXPECT_EQ(DumpNumbers({crowd.back()->pid_text()}).loss_causes, "the daemon was too busy;");
 }
 
 TEST_F(Crowd, AnIdleProcessHasItsUsageForEverySecondInADump) {
