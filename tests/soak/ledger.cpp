@@ -28,6 +28,11 @@ struct Contents final : model::Sink {
         // A dump also marks a chunk that is evicted as it begins, which the daemon has counted.
         has_gap |= field("count") == 0 && cause != "evicted from the repository";
         if (causes.find(cause) == std::string::npos) causes.append(cause).append("; ");
+        // A daemon that stops on the full disk loses its own events, and none of the worker's.
+        if (cause.starts_with("the disk took no more, and the daemon ended")) {
+          dropped -= field("count");
+          continue;
+        }
         has_other_cause |= cause != "buffer full" && field("count") != 0;
       }
     }

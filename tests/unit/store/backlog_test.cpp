@@ -176,6 +176,9 @@ TEST_F(FailingDisk, WhatItTakesAfterAllIsNoLossAndCompletesTheSnapshot) {
 }
 
 TEST_F(FailingDisk, BeyondFourThousandEndedProcessesTheOldestAreOnlyCounted) {
+  MoveToMemory();
+  Open();
+  process_ = Start();
   const model::Process second = Start();
   limits_.min_free = uint64_t{1} << 60;
   repository_->SetLimits(limits_);

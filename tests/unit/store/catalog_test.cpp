@@ -23,6 +23,7 @@ class Catalog : public StoreTest {
 };
 
 TEST_F(Catalog, AnEndedStreamTakesAboutAHundredBytesAlsoWhileListedOrLoaded) {
+  MoveToMemory();
   for (const bool durable : {true, false}) {
     repository_.reset();
     std::filesystem::remove_all(state_);

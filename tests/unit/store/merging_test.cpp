@@ -55,6 +55,7 @@ TEST_F(Merging, ADayIsTensOfFilesEachByteIsCopiedOnceAndKeepStaysExact) {
     Pass(kRotation);
   }
   const daemon::StoredStream stream = Stored(process);
+  RecordProperty("files", static_cast<int>(stream.chunks.size()));
   EXPECT_LT(stream.chunks.size(), 80);
   EXPECT_LE(written_, 2 * repository_->AccountOf(geteuid()).written_bytes);
   const auto evicted = static_cast<int64_t>(stream.evicted_events);
@@ -117,6 +118,7 @@ TEST_F(Merging, AKillAtAnyPointLosesAndDoublesNothing) {
   ASSERT_EQ(Stored(process).chunks.size(), 1);
 
   std::vector<std::string> paths;
+  paths.reserve(before.chunks.size());
   for (const auto& [start, chunk] : before.chunks) paths.push_back(before.ChunkPath(start));
   const auto expect_whole = [&](const std::function<void()>& turn_back_or_go_on) {
     repository_.reset();

@@ -46,6 +46,15 @@ std::vector<int64_t> NumbersIn(const Recording& recording) {
 StoreTest::~StoreTest() {
   repository_.reset();
   UseDisk(nullptr);
+  std::error_code none;
+  std::filesystem::remove_all(folder_in_memory_, none);
+}
+
+void StoreTest::MoveToMemory() {
+  std::string folder = "/dev/shm/tailfin-test-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) return;  // The test is then only slower.
+  folder_in_memory_ = folder;
+  state_ = folder + "/state";
 }
 
 void StoreTest::Open(const daemon::Limits& limits, bool durable) {

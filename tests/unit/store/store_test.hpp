@@ -33,6 +33,9 @@ class StoreTest : public ::testing::Test, public Disk {
 
   // Closes the repository first, if it is open.
   void Open(const daemon::Limits& limits = {}, bool durable = true);
+  // For a test with thousands of folders, each of which a disk may take milliseconds to remove.
+  // The next Open begins a repository in memory.
+  void MoveToMemory();
   // Leaves the files as they are at this moment for the next Open, as a SIGKILL would.
   void SaveCrashImage(const std::string& name = "image");
   void OpenCrashImage(const std::string& name = "image");
@@ -60,7 +63,7 @@ class StoreTest : public ::testing::Test, public Disk {
   static std::string PathOf(int fd);
 
   const Sandbox sandbox_;
-  const std::string state_ = sandbox_.Path("state");
+  std::string state_ = sandbox_.Path("state");
   ManualClock clock_;
   daemon::Limits limits_;
   std::optional<daemon::Repository> repository_;
@@ -69,6 +72,7 @@ class StoreTest : public ::testing::Test, public Disk {
  private:
   std::mt19937_64 random_{14};  // NOLINT(cert-msc51-cpp): seeded on purpose.
   uint32_t last_pid_ = 0;
+  std::string folder_in_memory_;
 };
 
 }  // namespace tailfin::testing
