@@ -11,6 +11,7 @@
 // has ended, go to the store's backlog. A dump gets both.
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <mutex>
