@@ -333,7 +333,7 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
     });
   };
   repository_.ReopenStream(id);
-  listener_.container_sockets().Follow(stream);
+  listener_.container_sockets().Follow(repository_, stream);
   auto live = std::make_shared<LiveStream>(
       LiveStream::Parts{loop_, repository_, threads_, hub_, !is_private_}, stream, subject);
   live->Start([this, id] { Forget(id); });

@@ -65,8 +65,7 @@ void Registry::ResumeAll() {
   std::multimap<pid_t, Descriptor> kept;
   if (keeper_) kept = keeper_->Connect();
   std::map<uint64_t, Descriptor> buffers = service_manager_.TakeStoredBuffers();
-  for (const StoredStream& stream : repository_.List()) {
-    if (stream.ended != 0) continue;
+  for (const StoredStream& stream : repository_.ListUnended()) {
     const auto buffer = buffers.find(stream.identity.process.stream);
     const Descriptor file = buffer != buffers.end() ? std::move(buffer->second) : Descriptor();
     TryToResume(static_cast<pid_t>(stream.identity.process.pid),
@@ -222,7 +221,7 @@ void Registry::AdmitUnheard(pid_t pid, const symbols::Mapping& area, const char*
 void Registry::MarkGap(const StoredStream& stream, const char* cause, bool lasts_until_now) {
   // Events reach the disk within a second, so this is where the ones that did not would begin.
   const model::Nanos from = stream.LastEvent();
-  const model::Nanos end = lasts_until_now ? INT64_MAX : from + model::kSecond;
+  const model::Nanos end = lasts_until_now ? INT64_MAX : stream.LastKnownTime() + model::kSecond;
   const model::Nanos to = std::max(from, std::min(end, model::Now()));
   try {
     StoreLoss(repository_, stream.identity.process, {{from, to}, cause});

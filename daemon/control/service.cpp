@@ -55,14 +55,19 @@ void PassToStream(LiveStream& stream, const control::Configure& request,
   });
 }
 
-// Of the processes that have had one pid, keeps the last.
-void KeepNewestProcess(std::vector<StoredStream>& streams) {
-  if (streams.empty()) return;
-  const StreamIdentity newest = streams.back().identity;
-  std::erase_if(streams, [&](const StoredStream& stream) {
-    return stream.identity.process_start != newest.process_start ||
-           stream.identity.boot != newest.boot;
+// Of the processes that have had one pid, only the last counts. A pid of 0 means all processes.
+std::vector<uint64_t> ListStreamsToFlush(const Repository& repository, uint32_t pid, uid_t caller) {
+  std::vector<uint64_t> ids;
+  StreamIdentity last;
+  repository.ForEach(pid, caller, [&](StoredStream stream) {
+    const StreamIdentity& next = stream.identity;
+    if (pid != 0 && (next.process_start != last.process_start || next.boot != last.boot)) {
+      ids.clear();
+    }
+    ids.push_back(next.process.stream);
+    last = std::move(stream.identity);
   });
+  return ids;
 }
 
 }  // namespace
@@ -193,8 +198,9 @@ control::Status Service::Status(uid_t caller) const {
 
 control::Reply Service::List(uid_t caller) {
   control::Reply reply;
-  for (const StoredStream& stream : repository_.List(0, caller))
+  repository_.ForEach(0, caller, [&](const StoredStream& stream) {
     Describe(stream, false, *reply.add_streams());
+  });
   for (control::Snapshot& snapshot : repository_.ListSnapshots(0, caller)) {
     snapshot.mutable_stream()->clear_chunks();
     snapshot.mutable_stream()->clear_open_calls();
@@ -314,16 +320,14 @@ control::Reply Service::ReplyToFlush(Gathering& gathering) {
 }
 
 void Service::Flush(uid_t caller, const control::Flush& request, const Respond& respond) {
-  std::vector<StoredStream> streams = repository_.List(request.pid(), caller);
-  if (request.pid() != 0) KeepNewestProcess(streams);
   const auto gathering = std::make_shared<Gathering>();
   const auto count_down = [this, gathering, respond] {
     if (--gathering->outstanding == 0) respond(ReplyToFlush(*gathering));
   };
-  for (const StoredStream& stream : streams) {
+  for (const uint64_t id : ListStreamsToFlush(repository_, request.pid(), caller)) {
     const size_t index = gathering->parts.size();
-    gathering->parts.push_back({stream.identity.process.stream});
-    const auto live = registry_.FindByStream(stream.identity.process.stream);
+    gathering->parts.push_back({id});
+    const auto live = registry_.FindByStream(id);
     if (!live) continue;
     live->CatchUp();
     if (request.finish() && !live->is_ending()) {

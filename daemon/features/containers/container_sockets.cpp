@@ -14,6 +14,8 @@
 namespace tailfin::daemon {
 namespace {
 
+// A file in a stream's folder, with the path of the folder that its process finds the socket in.
+constexpr const char* kNoteName = "outpost";
 constexpr ptrdiff_t kMostForUser = 1024;
 constexpr int kMostCallsAtOnce = 256;
 
@@ -76,15 +78,14 @@ void ContainerSockets::Adopt(Socket& entry, SocketFolder::Listener listener) {
   entry.id = listener.folder;
 }
 
-void ContainerSockets::Follow(const StoredStream& stream) {
+void ContainerSockets::Follow(Repository& repository, const StoredStream& stream) {
   const auto pid = static_cast<pid_t>(stream.identity.process.pid);
-  const std::string note = stream.folder + "/outpost";
   const auto entry = std::ranges::find_if(
       sockets_, [&](const Socket& known) { return known.users.contains(pid); });
   try {
     if (entry != sockets_.end()) {
-      ReplaceFile(note, entry->folder.path());
-    } else if (const auto folder = ReadWholeFile(note)) {
+      repository.WriteNote(stream.identity.process.stream, kNoteName, entry->folder.path());
+    } else if (const auto folder = ReadWholeFile(stream.folder + '/' + kNoteName)) {
       Open(pid, stream.identity.owner, *folder);
     }
   } catch (const std::exception& error) {

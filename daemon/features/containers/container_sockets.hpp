@@ -28,7 +28,7 @@ class ContainerSockets {
   void Open(pid_t pid, uid_t owner, const std::string& path);
   // For each stream that becomes live. Notes which socket its process came through, or opens the
   // one that an earlier daemon has noted.
-  void Follow(const StoredStream& stream);
+  void Follow(Repository& repository, const StoredStream& stream);
   // Takes the listener in the daemon's own folder for agents, which containers mount, in place of
   // the last one. A closed descriptor changes nothing.
   void ListenForMounts(Descriptor listener);

@@ -50,11 +50,8 @@ class Triggers final : public Contributor,
 
   // Takes up the snapshots that an earlier daemon began.
   void Start() override {
-    if (!is_resumed_) return;
-    for (const control::Snapshot& snapshot : repository_.ListSnapshots()) {
-      if (!snapshot.is_complete() && snapshot.stream().id() == stream_) {
-        CompleteSnapshotAt(snapshot.number(), snapshot.to());
-      }
+    for (const control::Snapshot& snapshot : repository_.ListPendingSnapshots(stream_)) {
+      CompleteSnapshotAt(snapshot.number(), snapshot.to());
     }
   }
 
