@@ -26,10 +26,28 @@ bool HasLeftFrame(uintptr_t marker, uintptr_t jump_target) {
   return test != nullptr && test(marker, jump_target);
 }
 
-// A write may be abandoned between two changes to the stack of open calls.
-void RepairOpenCalls(CallStack& calls) {
+bool HasRecordOf(const wire::BlockHeader& block, const wire::OpenCall& call) {
+  const char* const end = reinterpret_cast<const char*>(&block) + block.committed;
+  for (const char* at = reinterpret_cast<const char*>(&block + 1); at < end;) {
+    const auto& record = *reinterpret_cast<const wire::CallRecord*>(at);
+    if (record.header.what == wire::kCallRecordId && record.start == call.start &&
+        record.method == call.method) {
+      return true;
+    }
+    if (record.header.size == 0) break;  // The stream has been retired, and its pool zeroed.
+    at += record.header.size;
+  }
+  return false;
+}
+
+// A write may be abandoned between two changes to the stack of open calls, or after it has
+// committed the record of a call that is still on that stack. `block` may be null.
+void RepairOpenCalls(CallStack& calls, const wire::BlockHeader* block) {
+  const auto has_ended = [&](const wire::OpenCall& call) {
+    return call.method == 0 || (block != nullptr && HasRecordOf(*block, call));
+  };
   uint32_t depth = calls.depth();
-  while (depth != 0 && calls.frames[depth - 1].method == 0) --depth;
+  while (depth != 0 && has_ended(calls.frames[depth - 1])) --depth;
   calls.SetDepth(depth);
   calls.within = std::count_if(calls.frames, calls.frames + depth, [](const wire::OpenCall& call) {
     return call.method != 0 && (call.roles & wire::OpenCall::kWithin) != 0;
@@ -42,12 +60,13 @@ void RepairOpenCalls(CallStack& calls) {
 void MendLane(ThreadState& thread, Lane& lane) {
   has_abandoned_writes = true;
   if (*lane.busy % 2 == 0) Increment(*lane.busy);
-  if (lane.ReadEpoch(thread.stream->header()) == lane.epoch) lane.CloseBlock();
+  if (lane.ReadEpoch(*thread.header) != lane.epoch) lane.ForgetBlock();
+  if (&lane == thread.lanes.data()) RepairOpenCalls(thread.calls, lane.block);
+  lane.CloseBlock();
   lane.ForgetBlock();
   if (lane.claimed_size != 0) thread.stream->Unclaim(lane.claimed_unit, lane.claimed_size);
   lane.claimed_size = 0;
   ReleaseStackBuffers(lane);
-  if (&lane == thread.lanes.data()) RepairOpenCalls(thread.calls);
   lane.End();
 }
 

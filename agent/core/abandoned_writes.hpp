@@ -8,7 +8,7 @@
 // counts as abandoned only on one of these proofs that its stack frame is gone:
 //   - A longjmp is about to go to one of its callers.
 //   - Its FrameMarker has been overwritten or unmapped, or lies in a frame that has just been made.
-//   - The thread's frames, from the present one to its first, leave no place for it.
+//   - The thread's present frames leave no place for it.
 //   - Its thread ends.
 // Without a proof, the thread writes in its next lane and looks again from time to time.
 //

@@ -16,19 +16,14 @@ template <class Action, size_t... kIndex>
   return (action(kIndex) && ...);
 }
 
-// kStrings has a bit for each string field. False if anything must be announced first, the block
-// has too little room, or a string is null or long.
+// What TryAppendEvent does, without its loops. kStrings has a bit for each string field.
 template <bool kHasDuration, size_t kFields, size_t kStrings>
-[[gnu::always_inline]] inline bool TryAppend(Lane& lane, wire::Epoch epoch, const EventType& type,
-                                             const Value* values, wire::Ticks start) {
+[[gnu::always_inline]] inline bool TryAppendShape(Lane& lane, const EventType& type,
+                                                  const Value* values, wire::Ticks start) {
   constexpr size_t kWordsOffset =
       sizeof(wire::RecordHeader) + (1 + kHasDuration) * sizeof(uint64_t);
   constexpr size_t kFixedSize = kWordsOffset + kFields * sizeof(uint64_t);
   constexpr size_t kMostBytes = kFixedSize + __builtin_popcount(kStrings) * kShortText;
-  if (epoch != lane.epoch) [[unlikely]]
-    return false;
-  if (epoch != type.tag.load(std::memory_order_acquire)) [[unlikely]]
-    return false;
   char* const record = lane.cursor;
   if (lane.room() < kMostBytes) [[unlikely]]
     return false;
@@ -60,23 +55,38 @@ template <bool kHasDuration, size_t kFields, size_t kStrings>
   return true;
 }
 
+[[gnu::always_inline]] inline bool TryAppendAnyShape(Lane& lane, const EventType& type,
+                                                     const Value* values, wire::Ticks start) {
+  const wire::Ticks now = wire::ReadTicks(wire::ClockKind::kCycleCounter);
+  const bool has_start = start != 0 && (type.flags & wire::kHasDuration) != 0;
+  return TryAppendEvent(lane, type, {has_start ? start : now, now}, values);
+}
+
+[[gnu::always_inline]] inline bool IsAnnounced(const Lane& lane, const EventType& type,
+                                               wire::Epoch epoch) {
+  if (epoch != lane.epoch) [[unlikely]]
+    return false;
+  return __builtin_expect(epoch == type.tag.load(std::memory_order_acquire), true);
+}
+
 // Where a core is shared, the time goes by instructions and by branches taken. So in the usual case
 // each test falls through.
-template <bool kHasDuration, size_t kFields, size_t kStrings>
+template <auto kTryAppend>
 bool EmitQuickly(EventType& type, const Value* values, wire::Ticks start) {
   ThreadState* const thread = ThreadForQuickWrite(type.triggers.load(std::memory_order_relaxed));
   if (thread != nullptr) [[likely]] {
     Lane& lane = thread->lanes[0];
     if (FrameMarker marker; lane.TryBegin(marker)) [[likely]] {
-      const wire::Epoch epoch = lane.ReadEpoch(*thread->header);
-      if (TryAppend<kHasDuration, kFields, kStrings>(lane, epoch, type, values, start)) [[likely]] {
-        lane.End();
-        return true;
+      if (IsAnnounced(lane, type, lane.ReadEpoch(*thread->header))) [[likely]] {
+        if (kTryAppend(lane, type, values, start)) [[likely]] {
+          lane.End();
+          return true;
+        }
       }
       lane.End();
     }
   }
-  return EmitThroughWriter(type, values, kHasDuration ? start : 0);
+  return EmitThroughWriter(type, values, start);
 }
 
 }  // namespace
@@ -92,13 +102,12 @@ EventType::EmitFunction ChooseEmitFunction(const EventType& type) {
   static constexpr auto kFunctions = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
     constexpr auto shape = [](size_t index) { return std::max<size_t>(index % kShapes, 1); };
     return std::array<EventType::EmitFunction, sizeof...(kIndex)>{
-        &EmitQuickly<(kIndex >= kShapes), std::bit_width(shape(kIndex)) - 1,
-                     shape(kIndex) - std::bit_floor(shape(kIndex))>...};
+        &EmitQuickly<TryAppendShape<(kIndex >= kShapes), std::bit_width(shape(kIndex)) - 1,
+                                    shape(kIndex) - std::bit_floor(shape(kIndex))>>...};
   }
   (std::make_index_sequence<2 * kShapes>());
-  if (type.field_count > kMostFields || Stream::Clock() != wire::ClockKind::kCycleCounter) {
-    return EmitThroughWriter;
-  }
+  if (Stream::Clock() != wire::ClockKind::kCycleCounter) return EmitThroughWriter;
+  if (type.field_count > kMostFields) return EmitQuickly<TryAppendAnyShape>;
   const size_t shape = size_t{1} << type.field_count | type.string_fields;
   return kFunctions[(type.flags & wire::kHasDuration) != 0 ? kShapes + shape : shape];
 }

@@ -1,5 +1,6 @@
-// The fast path of an application's event, compiled once for each small shape of type so that it
-// has no loop or call. It leaves everything unusual to Writer.
+// The fast path of an application's event. It is compiled once for each small shape of type, so
+// that it has no loop or call, and once for all larger ones. It leaves everything unusual to
+// Writer.
 #pragma once
 
 #include "agent/core/event_type.hpp"

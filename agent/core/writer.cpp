@@ -279,10 +279,7 @@ bool Writer::Append(const Definition& definition) {
   return true;
 }
 
-// False also if an earlier definition of this write has failed, since the event may name it.
 bool Writer::AnnounceType(EventType& type) {
-  if (failed_) return false;
-  if (type.tag.load(std::memory_order_acquire) == epoch()) return true;
   if (!Append({wire::Artifact::kEventType, type.id, type.numbers, type.texts})) return false;
   type.tag.store(epoch(), std::memory_order_release);
   Reach(Step::kTagged);
@@ -384,7 +381,7 @@ bool Writer::EmitAndTestTriggers(EventType& type, const Circumstances& circumsta
 
 bool Writer::EmitFor(CallStack& calls, EventType& type, const Circumstances& circumstances,
                      const Value* values) {
-  if (!AnnounceType(type)) return Drop(type.fixed_size);
+  if (!UseType(type)) return Drop(type.fixed_size);
   const wire::ThreadSlot& owner = *calls.slot;
   Trailer trailer{};
   const auto append = [&](uint32_t bit, const auto& value) {

@@ -71,6 +71,45 @@ void DescribeJavaThread(JavaThread& thread);
   return thread;
 }
 
+[[gnu::always_inline]] inline char* PutTimes(char* at, const EventType& type,
+                                             const Circumstances& circumstances) {
+  const uint32_t flags = type.flags;
+  at = PutBytes(at, circumstances.start);
+  if ((flags & wire::kHasDuration) != 0) at = PutBytes(at, circumstances.end);
+  if ((flags & wire::kHasStack) != 0) at = PutBytes(at, circumstances.stack);
+  return at;
+}
+
+// Commits an event whose type has been announced. False if the block has too little room, or a
+// string is null or long.
+[[gnu::always_inline]] inline bool TryAppendEvent(Lane& lane, const EventType& type,
+                                                  const Circumstances& circumstances,
+                                                  const Value* values) {
+  char* const record = lane.cursor;
+  char* const limit = lane.end;
+  const size_t fixed_size = type.fixed_size;
+  if (fixed_size > static_cast<size_t>(limit - record)) [[unlikely]]
+    return false;
+  PrefetchForWrite(record + kPrefetchDistance);
+  char* end = record + fixed_size;
+  char* const words = PutTimes(record + sizeof(wire::RecordHeader), type, circumstances);
+  const Value* value = values;
+  for (char* at = words; at != end; ++value) at = PutBytes(at, value->integer);
+  for (uint64_t strings = type.string_fields; strings != 0; strings &= strings - 1) {
+    const size_t index = __builtin_ctzll(strings);
+    const auto [data, size] = values[index].string;
+    if (data == nullptr || limit - end < ptrdiff_t{kShortText} || !PutShortText(end, data, size))
+        [[unlikely]]
+      return false;
+    PutBytes(words + index * sizeof(uint64_t), uint64_t{size});
+    end += size;
+  }
+  const auto size = static_cast<uint32_t>(wire::RoundUpToWord(end - record));
+  PutBytes(record, wire::RecordHeader{size, type.id});
+  lane.Commit(record + size);
+  return true;
+}
+
 class Writer {
  public:
   [[gnu::always_inline]] explicit Writer(Context context = Context::kThread)
@@ -133,39 +172,14 @@ class Writer {
                                    const Value* values) {
     TAILFIN_AGENT_ASSERT(lane_ != nullptr, "an event was given to a Writer that holds no lane");
     Lane& lane = *lane_;
-    if (type.tag.load(std::memory_order_acquire) != lane.epoch || failed_) [[unlikely]] {
-      if (!AnnounceType(type)) return Drop(type.fixed_size);
-    }
+    if (!UseType(type)) [[unlikely]]
+      return Drop(type.fixed_size);
     if ((type.triggers.load(std::memory_order_relaxed) |
          SlotOf(lane).state.load(std::memory_order_relaxed)) != 0) [[unlikely]] {
       return EmitAndTestTriggers(type, Circumstances(circumstances), values);
     }
-    char* const record = lane.cursor;
-    char* const limit = lane.end;
-    const size_t fixed_size = type.fixed_size;
-    if (fixed_size <= static_cast<size_t>(limit - record)) [[likely]] {
-      PrefetchForWrite(record + kPrefetchDistance);
-      char* end = record + fixed_size;
-      char* const words = PutTimes(record + sizeof(wire::RecordHeader), type, circumstances);
-      const Value* value = values;
-      for (char* at = words; at != end; ++value) at = PutBytes(at, value->integer);
-      uint64_t strings = type.string_fields;
-      for (; strings != 0; strings &= strings - 1) {
-        const size_t index = __builtin_ctzll(strings);
-        const auto [data, size] = values[index].string;
-        if (data == nullptr || limit - end < ptrdiff_t{kShortText} ||
-            !PutShortText(end, data, size))
-          break;
-        PutBytes(words + index * sizeof(uint64_t), uint64_t{size});
-        end += size;
-      }
-      if (strings == 0) [[likely]] {
-        const auto size = static_cast<uint32_t>(wire::RoundUpToWord(end - record));
-        PutBytes(record, wire::RecordHeader{size, type.id});
-        lane.Commit(record + size);
-        return true;
-      }
-    }
+    if (TryAppendEvent(lane, type, circumstances, values)) [[likely]]
+      return true;
     return EmitAnySize(type, Circumstances(circumstances), values);
   }
   // An instant event without a stack.
@@ -225,14 +239,6 @@ class Writer {
     return *reinterpret_cast<const wire::ThreadSlot*>(reinterpret_cast<uintptr_t>(lane.busy) &
                                                       ~(sizeof(wire::ThreadSlot) - 1));
   }
-  [[gnu::always_inline]] static char* PutTimes(char* at, const EventType& type,
-                                               const Circumstances& circumstances) {
-    const uint32_t flags = type.flags;
-    at = PutBytes(at, circumstances.start);
-    if ((flags & wire::kHasDuration) != 0) at = PutBytes(at, circumstances.end);
-    if ((flags & wire::kHasStack) != 0) at = PutBytes(at, circumstances.stack);
-    return at;
-  }
 
   [[gnu::always_inline]] bool TryFirstLane(ThreadState* thread, Context context) {
     if (context != Context::kThread) return false;
@@ -256,6 +262,14 @@ class Writer {
     if (failed_) return;
     tag.store(announced, std::memory_order_release);
     Reach(Step::kTagged);
+  }
+  // False also if an earlier definition of this write has failed, since the event may name it.
+  [[gnu::always_inline]] bool UseType(EventType& type) {
+    if (failed_) [[unlikely]]
+      return false;
+    if (type.tag.load(std::memory_order_acquire) == epoch()) [[likely]]
+      return true;
+    return AnnounceType(type);
   }
   [[gnu::always_inline]] bool Reserve(size_t size) {
     return size <= lane_->room() || TakeBlock(size);

@@ -16,6 +16,8 @@ constexpr int kMostFramesToWalk = 1 << 14;
 // A function may keep data this far below its stack pointer, and may have pushed about as much
 // since it called setjmp.
 constexpr uint64_t kRedZone = 128;
+// No stack that a write could run on fits into a smaller frame. This is the kernel's MINSIGSTKSZ.
+constexpr uint64_t kSmallestStack = 2048;
 
 // The first thread's stack has no fixed size, but the kernel keeps an unmapped gap below it.
 bool IsOnFirstStack(uint64_t address, uint64_t known_sp) {
@@ -71,7 +73,14 @@ bool IsOnSignalStack(uint64_t address) {
     uint64_t bottom = frame.sp;
     if (!walk::StepToCaller(rule, frame, memory)) return false;
     if (rule.kind == Kind::kSignal) lowest = bottom = frame.sp - kRedZone;
-    is_in_a_frame = is_in_a_frame || (bottom <= address && address < frame.sp);
+    if (address < bottom || address >= frame.sp) continue;
+    // A live write is in a frame of the agent's, or on a stack that lies in a large frame. What
+    // follows a signal frame is the red zone of the function that was interrupted.
+    const NativeModule* const owner = rule.kind == Kind::kSignal ? modules.Find(frame.pc) : module;
+    const bool is_hosts =
+        owner != nullptr && !owner->Contains(reinterpret_cast<uint64_t>(&ProveFrameLeft));
+    if (is_hosts && frame.sp - bottom < kSmallestStack) return true;
+    is_in_a_frame = true;
   }
   if (is_in_a_frame) return false;
 

@@ -28,9 +28,18 @@ std::ostream& operator<<(std::ostream& stream, const Implementation& implementat
 
 constexpr Implementation kNative[] = {{"SmallEvent", "small", nullptr},
                                       {"LargeEvent", "large", nullptr},
+                                      {"ThroughWriter", "context", nullptr},
                                       {"TracedCall", "call", nullptr}};
 constexpr Implementation kJava[] = {{"JavaUnderC2", nullptr, "-XX:-TieredCompilation"},
                                     {"JavaUnderC1", nullptr, "-XX:TieredStopAtLevel=1"}};
+
+// A place in a write. Counting instructions would not find it again, since Java code does more on
+// its way there whenever it has to renew its clock.
+struct Place {
+  uint64_t instruction;
+  int visit;  // How often the thread has been at that instruction before.
+  bool is_busy;
+};
 
 class WriteProtocol : public ::testing::TestWithParam<Implementation> {
  protected:
@@ -84,7 +93,8 @@ class WriteProtocol : public ::testing::TestWithParam<Implementation> {
 
   bool IsBusy() const { return slot_->busy[0] % 2 != 0; }
 
-  // Has the child write until its next event will take the fast path, and gives that event's block.
+  // Has the child write until its next event will find its block ready, and gives that event's
+  // block.
   const wire::BlockHeader& WarmUp() {
     for (;;) {
       child_->Ask("...");
@@ -105,6 +115,7 @@ class WriteProtocol : public ::testing::TestWithParam<Implementation> {
     const std::vector<PoolEvent> events = TakeEvents();
     ASSERT_THAT(events, SizeIs(1));
     EXPECT_EQ(events[0].numbers.at(0), next_number_);
+    EXPECT_EQ(events[0].span, GetParam().name == std::string_view("ThroughWriter") ? 3 : 0);
     EXPECT_LE(events[0].start, events[0].end);
     EXPECT_EQ(events[0].texts, IsCall() ? Words{} : Words{"some text"});
   }
@@ -120,20 +131,21 @@ class WriteProtocol : public ::testing::TestWithParam<Implementation> {
   }
 
   // Steps through a whole write. Shared memory may change only while the lane is marked busy, and
-  // the event must appear at one instruction. Gives whether the lane was busy before each.
-  std::vector<bool> StepThroughWrite() {
+  // the event must appear at one instruction.
+  std::vector<Place> StepThroughWrite() {
     const wire::BlockHeader& block = WarmUp();
     const std::string_view bytes(reinterpret_cast<const char*>(&block), block.size);
     const uint32_t count = slot_->busy[0];
-    std::vector<bool> was_busy;
+    std::vector<Place> places;
+    std::map<uint64_t, int> visits;
     {
       Stepper stepper(slot_->os_id);
       child_->WriteLine("");
       std::string before(bytes);
       for (size_t step = 0; !stepper.HasWritten() && !HasFailure(); ++step) {
         const uint32_t committed = block.committed, depth = slot_->depth;
-        was_busy.push_back(IsBusy());
         const uint64_t instruction = stepper.NextInstruction();
+        places.push_back({instruction, visits[instruction]++, IsBusy()});
         stepper.Step();
         EXPECT_TRUE(IsBusy() || (bytes == before && slot_->depth == depth))
             << "instruction " << step << " writes while the lane is marked idle";
@@ -147,17 +159,18 @@ class WriteProtocol : public ::testing::TestWithParam<Implementation> {
     child_->ReadLine();
     EXPECT_EQ(slot_->busy[0], count + (IsCall() ? 4 : 2));
     EXPECT_THAT(TakeEvents(), SizeIs(0));
-    return was_busy;
+    return places;
   }
 
-  // Runs `action` once the child has run this many instructions of a write, and waits for its
-  // answer.
-  void ActAfter(size_t steps, const std::function<void()>& action) {
+  // Runs `action` once the child has come to this place in a write, and waits for its answer.
+  void ActAt(const Place& place, const std::function<void()>& action) {
     WarmUp();
     {
       Stepper stepper(slot_->os_id);
       child_->WriteLine("");
-      for (size_t step = 0; step < steps; ++step) stepper.Step();
+      for (int visit = 0; !stepper.HasWritten(); stepper.Step()) {
+        if (stepper.NextInstruction() == place.instruction && visit++ == place.visit) break;
+      }
       action();
     }
     child_->ReadLine();
@@ -173,14 +186,15 @@ class WriteProtocol : public ::testing::TestWithParam<Implementation> {
 
 // The instructions from a little before the lane is marked busy until `reach` after, and from
 // `reach` before it is marked idle until a little after.
-std::set<size_t> AroundBusyMark(const std::vector<bool>& was_busy, size_t reach) {
+std::vector<Place> AroundBusyMark(const std::vector<Place>& places, size_t reach) {
   constexpr size_t kBefore = 25, kAfter = 3;
-  std::set<size_t> chosen;
-  for (size_t step = 1; step < was_busy.size(); ++step) {
-    if (was_busy[step] == was_busy[step - 1]) continue;
-    const size_t from = step - std::min(step, was_busy[step] ? kBefore : reach);
-    const size_t to = std::min(was_busy.size() - kAfter, step + (was_busy[step] ? reach : kAfter));
-    for (size_t near = from; near < to; ++near) chosen.insert(near);
+  std::vector<Place> chosen;
+  for (size_t step = 1, next = 0; step < places.size(); ++step) {
+    const bool begins = places[step].is_busy;
+    if (begins == places[step - 1].is_busy) continue;
+    next = std::max(next, step - std::min(step, begins ? kBefore : reach));
+    const size_t end = std::min(places.size() - kAfter, step + (begins ? reach : kAfter));
+    while (next < end) chosen.push_back(places[next++]);
   }
   return chosen;
 }
@@ -189,9 +203,9 @@ std::set<size_t> AroundBusyMark(const std::vector<bool>& was_busy, size_t reach)
 // catches an epoch that is read before the lane is marked busy.
 TEST_P(WriteProtocol, HoldsIfTheEpochAdvancesAroundTheBusyMark) {
   size_t times_busy = 0, times_idle = 0;
-  for (const size_t steps : AroundBusyMark(StepThroughWrite(), 15)) {
-    SCOPED_TRACE(steps);
-    ActAfter(steps, [&] {
+  for (const Place& place : AroundBusyMark(StepThroughWrite(), 15)) {
+    SCOPED_TRACE(::testing::Message() << std::hex << place.instruction);
+    ActAt(place, [&] {
       ++(IsBusy() ? times_busy : times_idle);
       reader_->AdvanceEpoch();
       reader_->Drain();
@@ -213,17 +227,18 @@ INSTANTIATE_TEST_SUITE_P(Java, WriteProtocol, ::testing::ValuesIn(kJava),
 class LeftWrite : public WriteProtocol {
  protected:
   // The lane must be in use again, and nothing may have been lost or leaked.
-  void ExpectRecovery(const std::set<size_t>& instructions, int signal) {
-    for (const size_t steps : instructions) {
-      SCOPED_TRACE(steps);
-      ActAfter(steps, [&] { child_->Signal(signal); });
+  void ExpectRecovery(const std::vector<Place>& places, int signal) {
+    for (const Place& place : places) {
+      SCOPED_TRACE(::testing::Message() << std::hex << place.instruction);
+      ActAt(place, [&] { child_->Signal(signal); });
       if (signal == SIGUSR1) {
         EXPECT_FALSE(IsBusy()) << "the hook on siglongjmp mends the lane, even if no write follows";
       }
       child_->Ask("");
       EXPECT_FALSE(IsBusy());
-      // The abandoned write may have committed, and a call that was left is ended for it.
-      EXPECT_THAT(TakeEvents(), SizeIs(::testing::AnyOf(1, 2, IsCall() ? 3 : 2)));
+      child_->Ask("");
+      // The abandoned write has left one event or none.
+      EXPECT_THAT(TakeEvents(), SizeIs(::testing::AnyOf(2, 3)));
       if (HasFailure()) return;
     }
     reader_->Rotate();
@@ -235,9 +250,9 @@ class LeftWrite : public WriteProtocol {
 };
 
 TEST_P(LeftWrite, IsMendedWhereverTheHandlerCame) {
-  const std::set<size_t> instructions = AroundBusyMark(StepThroughWrite(), 60);
-  ExpectRecovery(instructions, SIGUSR1);
-  ExpectRecovery(instructions, SIGUSR2);
+  const std::vector<Place> places = AroundBusyMark(StepThroughWrite(), 60);
+  ExpectRecovery(places, SIGUSR1);
+  ExpectRecovery(places, SIGUSR2);
 }
 
 INSTANTIATE_TEST_SUITE_P(Native, LeftWrite, ::testing::ValuesIn(kNative),
