@@ -127,7 +127,7 @@ void Service::Dispatch(uid_t caller, const control::Request& request, const Resp
     case control::Request::kStop:
       return respond(Administer(caller, request));
     case control::Request::kList:
-      return respond(List(caller));
+      return respond(List(caller, request.list().pid()));
     case control::Request::kConfigure:
       return Configure(caller, request.configure(), model::Now() + 5 * model::kSecond, respond);
     case control::Request::kFlush:
@@ -196,9 +196,9 @@ control::Status Service::Status(uid_t caller) const {
   return status;
 }
 
-control::Reply Service::List(uid_t caller) {
+control::Reply Service::List(uid_t caller, uint32_t pid) {
   control::Reply reply;
-  repository_.ForEach(0, caller, [&](const StoredStream& stream) {
+  repository_.ForEach(pid, caller, [&](const StoredStream& stream) {
     Describe(stream, false, *reply.add_streams());
   });
   for (control::Snapshot& snapshot : repository_.ListSnapshots(0, caller)) {

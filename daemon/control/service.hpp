@@ -32,7 +32,7 @@ class Service {
   void Handle(const Peer& peer, const std::string& bytes, const EventLoop::Send& send);
   void Dispatch(uid_t caller, const control::Request& request, const Respond& respond);
   control::Reply Administer(uid_t caller, const control::Request& request);
-  control::Reply List(uid_t caller);
+  control::Reply List(uid_t caller, uint32_t pid);
   void Invite(uid_t caller, pid_t pid, const std::string& options);
   // Nothing if the request is for the stream of the process.
   std::optional<control::Reply> ConfigureWithoutStream(uid_t caller,

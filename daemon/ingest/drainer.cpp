@@ -188,7 +188,10 @@ void Drainer::WriteBlock() {
 void Drainer::ReclaimIfNeeded(size_t idle_bytes) {
   const bool is_pinned = idle_bytes > memory_.layout().pool_size() / 4;
   const bool was_waiting = can_free_more_ && epochs_.awaits_barrier();
-  if ((is_pinned && !was_waiting) || (series_.definitions().IsCrowded() && series_.Seal())) {
+  // Until the last advance has taken effect, another would only cut the chunks short.
+  const bool may_forget =
+      series_.definitions().IsCrowded() && !epochs_.awaits_barrier() && !epochs_.has_stragglers();
+  if ((is_pinned && !was_waiting) || (may_forget && series_.Seal())) {
     AdvanceEpoch();
   }
   // If stalled writers still hold the blocks after one try, trying again at once would spin.

@@ -27,6 +27,7 @@ class Epochs {
   wire::Epoch current() const { return current_; }
   // Whether an advance has had no effect on the answers below yet.
   bool awaits_barrier() const { return request_.has_value(); }
+  bool has_stragglers() const { return !stragglers_.empty(); }
   // Whether the block's thread will never touch it again.
   bool IsAbandoned(const BlockView& block) const;
   // No record of an earlier epoch can still be committed.

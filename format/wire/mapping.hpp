@@ -127,7 +127,7 @@ class Mapping {
   }
 
  private:
-  char* base_ = nullptr;  // First, where Java code finds it.
+  char* base_ = nullptr;
   Geometry geometry_{};
   MappingPolicy policy_;
   mutable std::array<AreaViews, kAreaCount> views_;

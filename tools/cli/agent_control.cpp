@@ -85,7 +85,7 @@ void Raise(DaemonClient& daemon, pid_t pid, wire::Level level, settings::Setting
 control::Stream FindStream(DaemonClient& daemon, pid_t pid) {
   control::Stream known;
   known.set_state(control::Stream::EXITED);
-  const control::Reply list = daemon.List();
+  const control::Reply list = daemon.List(pid);
   for (const control::Stream& stream : list.streams()) {
     if (stream.pid() == static_cast<uint32_t>(pid)) known = stream;
   }

@@ -15,7 +15,7 @@ struct Holding {
 
 Holding HoldingOf(DaemonClient& daemon, pid_t pid) {
   Holding best;
-  const control::Reply list = daemon.List();
+  const control::Reply list = daemon.List(pid);
   for (const control::Stream& stream : list.streams()) {
     if (stream.pid() != static_cast<uint32_t>(pid)) continue;
     const bool is_live =

@@ -188,9 +188,9 @@ std::string DaemonClient::Receive(size_t size) {
   return bytes;
 }
 
-control::Reply DaemonClient::List() {
+control::Reply DaemonClient::List(pid_t pid) {
   control::Request request;
-  request.mutable_list();
+  request.mutable_list()->set_pid(pid);
   return Call(request);
 }
 

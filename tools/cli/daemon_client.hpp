@@ -32,7 +32,8 @@ class DaemonClient {
   // Throws the daemon's error, and tells the user its notices.
   control::Reply Call(control::Request request);
 
-  control::Reply List();
+  // With every snapshot. A pid of 0 lists the streams of all processes, which may be many.
+  control::Reply List(pid_t pid = 0);
   // Everything committed so far is then in the chunks of the reply. A pid of 0 means all.
   control::Reply Flush(pid_t pid, bool finish = false);
   void Configure(pid_t pid, control::Configure::Action action, const std::string& options = "");

@@ -232,7 +232,7 @@ std::string ExplainMissingRecording(DaemonClient& daemon, pid_t pid) {
                     : fmt::format("process {} has not been recorded; `tailfin ls` shows which have",
                                   pid);
   }
-  const control::Reply list = daemon.List();
+  const control::Reply list = daemon.List(pid);
   for (const control::Snapshot& snapshot : list.snapshots()) {
     if (pid == 0 || snapshot.stream().pid() != static_cast<uint32_t>(pid)) continue;
     return fmt::format(

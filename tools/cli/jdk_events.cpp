@@ -33,7 +33,7 @@ void StartJfr(pid_t pid, const std::string& configuration) {
 void ConfigureWithJfr(DaemonClient& daemon, pid_t pid, Configure::Action action,
                       const std::string& options) {
   control::Stream known;
-  const control::Reply list = daemon.List();
+  const control::Reply list = daemon.List(pid);
   for (const control::Stream& stream : list.streams()) {
     if (stream.pid() == static_cast<uint32_t>(pid)) known = stream;
   }

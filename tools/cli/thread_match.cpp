@@ -61,7 +61,7 @@ void CheckThreadsFromOutside(DaemonClient& daemon, pid_t pid, const std::string&
     const auto stat = ProcessStat::Read(pid, thread);
     return stat && settings::MatchesOsThread(pattern, stat->name());
   };
-  const control::Reply list = daemon.List();
+  const control::Reply list = daemon.List(pid);
   if (std::ranges::none_of(list.streams(), is_observed) ||
       std::ranges::any_of(ListNumbers(fmt::format("/proc/{}/task", pid)), fits)) {
     return;

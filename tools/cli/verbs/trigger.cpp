@@ -75,7 +75,7 @@ class Trigger final : public Verb {
   }
 
   control::Stream Find() const {
-    const control::Reply reply = ConnectToHolderOf(pid_).List();
+    const control::Reply reply = ConnectToHolderOf(pid_).List(pid_);
     for (const control::Stream& stream : reply.streams()) {
       if (stream.pid() == static_cast<uint32_t>(pid_) &&
           stream.state() != control::Stream::EXITED) {
