@@ -12,7 +12,7 @@
 #include "daemon/control/home.hpp"
 #include "daemon/control/metrics_file.hpp"
 #include "daemon/control/service.hpp"
-#include "daemon/control/service_manager.hpp"
+#include "daemon/control/systemd.hpp"
 #include "daemon/runtime/log.hpp"
 #include "format/wire/agents_folder.hpp"
 #include "format/wire/link.hpp"
@@ -72,7 +72,7 @@ void Reload(Configuration& configuration, Repository& repository) {
 
 void Serve(const Places& places, const Flags& flags) {
   const bool is_private = !flags.private_home.empty();
-  ServiceManager service_manager = ServiceManager::FromEnvironment(flags.is_host_wide);
+  Systemd systemd = Systemd::FromEnvironment(flags.is_host_wide);
   EventLoop loop;  // Early, so that a signal during a long start waits its turn.
   Home home(places.sockets, flags.is_host_wide);
   std::optional<Home> state;
@@ -84,13 +84,14 @@ void Serve(const Places& places, const Flags& flags) {
   Descriptor agents = home.ListenForAgents();
   Descriptor clients = home.ListenForClients();
   if (flags.is_background) LeaveCaller(places.state);
-  service_manager.TellReady();
+  systemd.TellReady();
   LogInfo("the daemon starts",
           {{"version", TAILFIN_VERSION}, {"pid", getpid()}, {"repository", repository.folder()}});
 
   UserQuotas quotas(repository);
   Registry registry(loop, repository, quotas, std::move(agents),
-                    {is_private, places.sockets, std::move(service_manager)});
+                    {is_private, places.sockets, std::move(systemd),
+                     (state ? *state : home).last_daemon_ended()});
   registry.listener().container_sockets().ListenForMounts(std::move(contained_agents));
   Service service({loop, repository, registry, quotas, configuration}, flags.is_host_wide);
   const auto greet = [&](int socket) { return service.Greet(Peer::Of(socket)); };

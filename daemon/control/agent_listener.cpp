@@ -8,14 +8,14 @@ namespace tailfin::daemon {
 namespace {
 
 // Each holds two descriptors. Beyond this many, callers wait in the backlog.
-constexpr size_t kMostHeard = 2048;
-constexpr size_t kCallsBetweenLooks = 8;
+constexpr size_t kMostQueued = 2048;
+constexpr size_t kGreetingsBetweenAccepts = 8;
 
 // False if the agent has neither spoken nor hung up.
-bool Hear(AgentListener::Call& call) {
-  const wire::Message message = wire::ReceiveMessage(call.socket.get());
-  call.enclosure = Descriptor(message.descriptor);
-  call.message = message.text;  // A copy is no larger than its text.
+bool ReadGreeting(AgentListener::Greeting& greeting) {
+  const wire::Message message = wire::ReceiveMessage(greeting.socket.get());
+  greeting.enclosure = Descriptor(message.descriptor);
+  greeting.message = message.text;  // A copy is no larger than its text.
   return !message.text.empty() || message.hung_up;
 }
 
@@ -41,13 +41,13 @@ void AgentListener::ListenOn(Descriptor listener) {
 // Those that arrive meanwhile get a later turn, so that a flood cannot hold the thread.
 void AgentListener::CatchUp() {
   EmptyBacklogs();
-  for (size_t left = heard_.size(); left-- > 0 && !heard_.empty();) {
-    Call call = std::move(heard_.front());
-    heard_.pop_front();
-    Handle(std::move(call));
-    if (left % kCallsBetweenLooks == kCallsBetweenLooks - 1) EmptyBacklogs();
+  for (size_t left = queue_.size(); left-- > 0 && !queue_.empty();) {
+    Greeting greeting = std::move(queue_.front());
+    queue_.pop_front();
+    Handle(std::move(greeting));
+    if (left % kGreetingsBetweenAccepts == kGreetingsBetweenAccepts - 1) EmptyBacklogs();
   }
-  if (heard_.empty() || std::exchange(will_catch_up_, true)) return;
+  if (queue_.empty() || std::exchange(will_catch_up_, true)) return;
   loop_.Post([this] {
     will_catch_up_ = false;
     CatchUp();
@@ -55,7 +55,7 @@ void AgentListener::CatchUp() {
 }
 
 void AgentListener::EmptyBacklogs() {
-  if (heard_.size() >= kMostHeard) return;
+  if (queue_.size() >= kMostQueued) return;
   const model::Nanos now = model::Now();
   std::vector<Descriptor> sockets;
   while (std::cmp_less_equal(sockets.size(), kAgentBacklog)) {
@@ -71,39 +71,40 @@ void AgentListener::EmptyBacklogs() {
   if (std::cmp_greater_equal(sockets.size(), kAgentBacklog)) handlers_.on_overflow(emptied_at_);
   emptied_at_ = now;
   for (Descriptor& socket : sockets) Add(std::move(socket));
-  HearSilentCallers(std::nullopt);
+  ReadFromSilentCallers(std::nullopt);
 }
 
 void AgentListener::Add(Descriptor socket) {
   const Peer peer = Peer::Of(socket.get());
   // Two programs of one process speak in order, and the first may have connected a moment ago.
-  HearSilentCallers(peer.pid);
-  Call call{std::move(socket), peer};
-  if (Hear(call)) return heard_.push_back(std::move(call));
+  ReadFromSilentCallers(peer.pid);
+  Greeting greeting{std::move(socket), peer};
   try {
-    UserQuotas::Ticket ticket = quotas_.AdmitConnection(peer.owner, UserQuotas::Channel::kAgents);
-    auto watch = loop_.Watch(call.socket.get(), [this] { CatchUp(); });
-    silent_.push_back({std::move(call), std::move(ticket), std::move(watch)});
+    if (quotas_.Debt(peer.owner) > 0) throw Error(kTooManyStarts);
+    greeting.ticket = quotas_.AdmitConnection(peer.owner, UserQuotas::Channel::kAgents);
+    if (ReadGreeting(greeting)) return queue_.push_back(std::move(greeting));
+    auto watch = loop_.Watch(greeting.socket.get(), [this] { CatchUp(); });
+    silent_.push_back({std::move(greeting), std::move(watch)});
   } catch (const Error& error) {
     quotas_.NoteRefusal(peer, kNotRecorded, error.what());
   }
 }
 
-void AgentListener::HearSilentCallers(std::optional<pid_t> pid) {
+void AgentListener::ReadFromSilentCallers(std::optional<pid_t> pid) {
   silent_.remove_if([&](SilentCaller& caller) {
-    if ((pid && caller.call.peer.pid != pid) || !Hear(caller.call)) return false;
+    if ((pid && caller.greeting.peer.pid != pid) || !ReadGreeting(caller.greeting)) return false;
     caller.watch.reset();
-    heard_.push_back(std::move(caller.call));
+    queue_.push_back(std::move(caller.greeting));
     return true;
   });
 }
 
-void AgentListener::Handle(Call call) {
-  const Peer peer = call.peer;
+void AgentListener::Handle(Greeting greeting) {
+  const Peer peer = greeting.peer;
   try {
-    if (quotas_.Debt(peer.owner) > 0) throw Error("its user starts too many a second");
+    if (quotas_.Debt(peer.owner) > 0) throw Error(kTooManyStarts);
     const UserQuotas::Meter meter = quotas_.Charge(peer.owner);
-    handlers_.on_call(std::move(call));
+    handlers_.on_greeting(std::move(greeting));
   } catch (const std::exception& error) {
     quotas_.NoteRefusal(peer, kNotRecorded, error.what());
   }

@@ -15,22 +15,23 @@ namespace tailfin::daemon {
 
 class AgentListener {
  public:
-  struct Call {
+  struct Greeting {
     Descriptor socket;
     Peer peer;
     std::string message = {};
     Descriptor enclosure = {};
+    UserQuotas::Ticket ticket = {};  // So that one guest cannot fill the queue.
   };
   struct Handlers {
     // In order of arrival. An exception counts as a refusal of that process.
-    std::function<void(Call call)> on_call;
+    std::function<void(Greeting greeting)> on_greeting;
     // The backlog may have been full, so agents that began after `since` may have been turned away.
     std::function<void(model::Nanos since)> on_overflow;
   };
 
   AgentListener(EventLoop& loop, UserQuotas& quotas, Descriptor listener, Handlers handlers);
 
-  // Passes on the call of every agent that has spoken by now.
+  // Passes on the greeting of every agent that has spoken by now.
   void CatchUp();
   // Takes the place of a listener whose name has been deleted.
   void ListenOn(Descriptor listener);
@@ -39,8 +40,7 @@ class AgentListener {
  private:
   // One that has connected, and has yet to speak.
   struct SilentCaller {
-    Call call;
-    UserQuotas::Ticket ticket;
+    Greeting greeting;
     std::shared_ptr<void> watch;
   };
 
@@ -48,8 +48,8 @@ class AgentListener {
   void EmptyBacklogs();
   void Add(Descriptor socket);
   // With a pid, only the callers of that process.
-  void HearSilentCallers(std::optional<pid_t> pid);
-  void Handle(Call call);
+  void ReadFromSilentCallers(std::optional<pid_t> pid);
+  void Handle(Greeting greeting);
 
   EventLoop& loop_;
   UserQuotas& quotas_;
@@ -57,7 +57,7 @@ class AgentListener {
   Descriptor listener_;
   std::shared_ptr<void> watch_;
   std::list<SilentCaller> silent_;  // In order of arrival, as are the next.
-  std::deque<Call> heard_;
+  std::deque<Greeting> queue_;
   model::Nanos emptied_at_ = model::Now();
   bool will_catch_up_ = false;
   ContainerSockets container_sockets_{loop_, [this] { CatchUp(); }};

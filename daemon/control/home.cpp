@@ -40,6 +40,9 @@ Home::Home(std::string path, bool is_public)
     : path_(std::move(path)), agents_folder_(PathOf(wire::kAgentsFolder)), is_public_(is_public) {
   RefuseAgentsFolder();
   Make(path_);
+  if (struct stat lock{}; stat(PathOf(kLockFile).c_str(), &lock) == 0) {
+    last_daemon_ended_ = lock.st_mtim.tv_sec * 1'000'000'000 + lock.st_mtim.tv_nsec;
+  }
   Lock();
 }
 
@@ -85,6 +88,7 @@ bool Home::HoldsLock() const {
 
 bool Home::KeepLock() {
   try {
+    futimens(lock_.get(), nullptr);  // For the next daemon's last_daemon_ended.
     if (HoldsLock()) return true;
     if (is_public_) Make(path_);
     Lock();

@@ -22,6 +22,9 @@ class Home {
   // Locks again if the lock's file has gone. False if another daemon has taken it meanwhile, or if
   // the folder has gone too and is not public.
   bool KeepLock();
+  // When the last daemon in this folder last called KeepLock, as each does every second; 0 if there
+  // was none.
+  int64_t last_daemon_ended() const { return last_daemon_ended_; }
 
   bool Has(const char* name) const;
   Descriptor ListenForAgents() const;
@@ -47,6 +50,7 @@ class Home {
   const std::string agents_folder_;
   const bool is_public_;
   Descriptor lock_;
+  int64_t last_daemon_ended_ = 0;
   ino_t agents_folder_socket_ = 0;
   bool is_agents_folder_failing_ = false;
 };

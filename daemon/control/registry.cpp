@@ -65,12 +65,13 @@ Registry::Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, 
       repository_(repository),
       quotas_(quotas),
       is_private_(options.is_private),
-      service_manager_(std::move(options.service_manager)),
+      systemd_(std::move(options.systemd)),
+      last_daemon_ended_(options.last_daemon_ended),
       boot_(Trim(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or(""))),
       home_(std::move(options.home)),
       hub_(std::make_shared<Hub>([this] { loop_.Post([this] { ReviewProgramsSoon(); }); })),
       listener_(loop, quotas, std::move(listener),
-                {[this](AgentListener::Call call) { TakeCall(std::move(call)); },
+                {[this](AgentListener::Greeting greeting) { TakeGreeting(std::move(greeting)); },
                  [this](model::Nanos since) { FindUnheardAgentsSoon(since); }}) {
   if (!is_private_ && !home_.empty() && !CanReopenMappings()) keeper_.emplace(home_);
   ResumeAll();
@@ -87,8 +88,8 @@ Registry::~Registry() {
 
 void Registry::CatchUp() { ReviewPrograms(wire::SteadyNow()); }
 
-void Registry::TakeCall(AgentListener::Call call) {
-  const wire::from_agent::Message message = wire::from_agent::Decode(call.message);
+void Registry::TakeGreeting(AgentListener::Greeting greeting) {
+  const wire::from_agent::Message message = wire::from_agent::Decode(greeting.message);
   if (const auto* refused = std::get_if<wire::from_agent::Refused>(&message)) {
     throw Error(std::string(refused->reason.substr(0, 200)));
   }
@@ -96,24 +97,24 @@ void Registry::TakeCall(AgentListener::Call call) {
   const auto* const passive = std::get_if<wire::from_agent::PassiveHello>(&message);
   if (hello == nullptr && passive == nullptr) return;
   // Identity comes from the kernel, never from the agent.
-  Descriptor pidfd = PeerPidfd(call.socket, call.peer.pid);
-  CheckPid(call.peer, pidfd);
+  Descriptor pidfd = PeerPidfd(greeting.socket, greeting.peer.pid);
+  CheckPid(greeting.peer, pidfd);
   if (passive != nullptr) {
-    AdmitPassive(call.peer, std::move(pidfd), call.enclosure, *passive);
-  } else if (IsOfOlderVersion(call.enclosure)) {
-    AdmitOutdated(call, std::move(pidfd), hello->status);
+    AdmitPassive(greeting.peer, std::move(pidfd), greeting.enclosure, *passive);
+  } else if (IsOfOlderVersion(greeting.enclosure)) {
+    AdmitOutdated(greeting, std::move(pidfd), hello->status);
   } else {
-    Admit(call, std::move(pidfd), hello->status);
+    Admit(greeting, std::move(pidfd), hello->status);
   }
 }
 
-void Registry::Admit(AgentListener::Call& call, Descriptor pidfd, std::string_view status) {
-  const Peer& peer = call.peer;
-  const Descriptor& memory_file = call.enclosure;
+void Registry::Admit(AgentListener::Greeting& greeting, Descriptor pidfd, std::string_view status) {
+  const Peer& peer = greeting.peer;
+  const Descriptor& memory_file = greeting.enclosure;
   auto memory = std::make_shared<const SharedMemory>(memory_file);
   const auto known = FindByPid(peer.pid);
   if (known && known->memory() != nullptr && known->memory()->inode() == memory->inode()) {
-    return known->Connect(std::move(call.socket), status);
+    return known->Connect(std::move(greeting.socket), status);
   }
 
   wire::Header& header = memory->header();
@@ -138,9 +139,9 @@ void Registry::Admit(AgentListener::Call& call, Descriptor pidfd, std::string_vi
   subject.pidfd = std::make_shared<Descriptor>(std::move(pidfd));
   subject.memory = std::move(memory);
   const std::shared_ptr<LiveStream> live = Open(stream.value(), std::move(subject));
-  service_manager_.StoreBuffer(stream->identity.process.stream, memory_file);
+  systemd_.StoreBuffer(stream->identity.process.stream, memory_file);
   KeepWhenThreadless(*live, memory_file);
-  live->Connect(std::move(call.socket), status);
+  live->Connect(std::move(greeting.socket), status);
   if (is_new && live->is_threadless() && !live->is_ending()) InheritSettings(*live);
 }
 
@@ -156,10 +157,10 @@ void Registry::InheritSettings(LiveStream& child) {
 }
 
 // Nobody will read its buffer. Every version takes a request to detach, and then stops calling.
-void Registry::AdmitOutdated(const AgentListener::Call& call, Descriptor pidfd,
+void Registry::AdmitOutdated(const AgentListener::Greeting& greeting, Descriptor pidfd,
                              std::string_view status) {
-  const Peer& peer = call.peer;
-  wire::SendMessage(call.socket.get(), Encode(wire::from_daemon::Detach{}));
+  const Peer& peer = greeting.peer;
+  wire::SendMessage(greeting.socket.get(), Encode(wire::from_daemon::Detach{}));
   const auto stat = ProcessStat::Read(peer.pid);
   if (!stat) return;
   std::shared_ptr<LiveStream> stream = FindByPid(peer.pid);
@@ -282,7 +283,7 @@ void Registry::Forget(uint64_t id) {
   }
   if (stream->memory() == nullptr) return;
   if (keeper_) keeper_->Drop(stream->memory()->inode());
-  service_manager_.RemoveBuffer(id);
+  systemd_.RemoveBuffer(id);
 }
 
 void Registry::EndEarlierStream(pid_t pid) {

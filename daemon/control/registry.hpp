@@ -9,7 +9,7 @@
 #include "daemon/control/keeper.hpp"
 #include "daemon/control/live_stream.hpp"
 #include "daemon/control/recent_processes.hpp"
-#include "daemon/control/service_manager.hpp"
+#include "daemon/control/systemd.hpp"
 #include "daemon/control/user_quotas.hpp"
 
 namespace tailfin::daemon {
@@ -19,7 +19,8 @@ class Registry {
   struct Options {
     bool is_private = false;
     std::string home = {};  // The folder of the listener.
-    ServiceManager service_manager = {};
+    Systemd systemd = {};
+    model::Nanos last_daemon_ended = 0;  // To within a second; 0 if it is not known.
   };
 
   // Resumes the streams that an earlier daemon left open.
@@ -66,9 +67,10 @@ class Registry {
   };
 
   // In registry.cpp: what agents say, and the streams.
-  void TakeCall(AgentListener::Call call);
-  void Admit(AgentListener::Call& call, Descriptor pidfd, std::string_view status);
-  void AdmitOutdated(const AgentListener::Call& call, Descriptor pidfd, std::string_view status);
+  void TakeGreeting(AgentListener::Greeting greeting);
+  void Admit(AgentListener::Greeting& greeting, Descriptor pidfd, std::string_view status);
+  void AdmitOutdated(const AgentListener::Greeting& greeting, Descriptor pidfd,
+                     std::string_view status);
   void InheritSettings(LiveStream& child);
   bool Continues(const StoredStream& stream, const Peer& peer) const;
   void CheckRoom(uid_t owner, size_t buffer_size) const;
@@ -109,9 +111,9 @@ class Registry {
   void ResumeOutside(const StoredStream& stream, Descriptor pidfd, const std::string& name);
   // Gives a stream to each process that began after `since` with a passive agent, and has none.
   // `cause` says why the recording lacks its time so far.
-  void FindUnheardAgents(model::Nanos since, const char* cause);
+  void FindUnheardAgents(model::Nanos since, std::string_view cause);
   void FindUnheardAgentsSoon(model::Nanos since);
-  void AdmitUnheard(pid_t pid, const symbols::Mapping& area, const char* cause);
+  void AdmitUnheard(pid_t pid, const symbols::Mapping& area, std::string_view cause);
   // The gap lasts until now if the process is still there.
   void MarkGap(const StoredStream& stream, const char* cause, bool lasts_until_now);
   void KeepWhenThreadless(LiveStream& stream, const Descriptor& memory_file);
@@ -121,7 +123,8 @@ class Registry {
   Repository& repository_;
   UserQuotas& quotas_;
   const bool is_private_;
-  ServiceManager service_manager_;
+  Systemd systemd_;
+  const model::Nanos last_daemon_ended_;
   const std::string boot_;
   const std::string home_;
 

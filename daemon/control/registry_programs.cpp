@@ -172,7 +172,7 @@ void Registry::Record(const std::shared_ptr<Program>& program) {
     return;
   const uid_t owner = birth.rule.owner;
   try {
-    if (quotas_.Debt(owner) > 0) throw Error("its user starts too many a second");
+    if (quotas_.Debt(owner) > 0) throw Error(kTooManyStarts);
     const UserQuotas::Meter meter = quotas_.Charge(owner);
     if (program->state == Program::State::kRunning) EndEarlierStream(program->pid());
     OpenOutside(birth.name, {.program = program, .rule = birth.rule})->Begin(*birth.settings);

@@ -20,6 +20,7 @@ namespace {
 
 constexpr const char* kAnyFaultArea = "tailfin-faults-";
 constexpr const char* kDaemonEnded = "the daemon ended";
+constexpr std::string_view kDaemonWasBusy = "the daemon was too busy";
 constexpr const char* kProcessEnded = "the process ended while no daemon ran";
 
 // A process that was started with the agent passes it on, and one that was attached to does not.
@@ -64,7 +65,7 @@ void TryToResume(pid_t pid, const std::function<void()>& resume) {
 void Registry::ResumeAll() {
   std::multimap<pid_t, Descriptor> kept;
   if (keeper_) kept = keeper_->Connect();
-  std::map<uint64_t, Descriptor> buffers = service_manager_.TakeStoredBuffers();
+  std::map<uint64_t, Descriptor> buffers = systemd_.TakeStoredBuffers();
   for (const StoredStream& stream : repository_.ListUnended()) {
     const auto buffer = buffers.find(stream.identity.process.stream);
     const Descriptor file = buffer != buffers.end() ? std::move(buffer->second) : Descriptor();
@@ -72,7 +73,7 @@ void Registry::ResumeAll() {
                 [&] { Resume(stream, kept, file); });
   }
   for (const auto& [id, file] : buffers) {
-    if (!FindByStream(id)) service_manager_.RemoveBuffer(id);
+    if (!FindByStream(id)) systemd_.RemoveBuffer(id);
   }
   LeaveKeeperSoon();
   FindUnheardAgents(0, "no daemon ran");
@@ -82,11 +83,11 @@ void Registry::FindUnheardAgentsSoon(model::Nanos since) {
   if (overflow_since_) return;
   overflow_since_ = since - model::kSecond;  // A program takes a moment to get to its hello.
   loop_.After(model::kSecond, [this] {
-    FindUnheardAgents(*std::exchange(overflow_since_, std::nullopt), "the daemon was too busy");
+    FindUnheardAgents(*std::exchange(overflow_since_, std::nullopt), kDaemonWasBusy);
   });
 }
 
-void Registry::FindUnheardAgents(model::Nanos since, const char* cause) {
+void Registry::FindUnheardAgents(model::Nanos since, std::string_view cause) {
   if (is_private_ || home_.empty()) return;
   std::error_code absent;
   std::set<std::string> paths;
@@ -114,7 +115,7 @@ bool Registry::DrainLeftBuffer(const StoredStream& stream, const Descriptor& fil
   if (memory->header().stream != stream.identity.process.stream) return false;
   const model::Process& process = stream.identity.process;
   const FollowRule rule{stream.identity.owner};
-  // Without a pidfd, nothing is asked of whatever has its pid now.
+  // It gets no pidfd, so it counts as ended, and another process with its pid is never sampled.
   const auto program = MakeProgram(static_cast<pid_t>(process.pid), {}, process.name, rule);
   program->state = Program::State::kLeft;
   Open(stream, {.program = program, .memory = std::move(memory), .rule = rule})->End(phase);
@@ -165,7 +166,7 @@ void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descripto
                       .memory = std::move(memory),
                       .rule = rule,
                       .has_timers = has_timers});
-    if (!stored_buffer) service_manager_.StoreBuffer(id, file);
+    if (!stored_buffer) systemd_.StoreBuffer(id, file);
     KeepWhenThreadless(*live, file);
     return live->CheckProgram();
   }
@@ -198,7 +199,7 @@ void Registry::ResumeOutside(const StoredStream& stream, Descriptor pidfd,
   if (IsOfOlderVersion(ReopenSharedMemory(pid))) live->NoteOutdatedAgent();
 }
 
-void Registry::AdmitUnheard(pid_t pid, const symbols::Mapping& area, const char* cause) {
+void Registry::AdmitUnheard(pid_t pid, const symbols::Mapping& area, std::string_view cause) {
   Descriptor pidfd = OpenPidfd(pid);
   const auto stat = ProcessStat::Read(pid);
   const std::optional<uid_t> user = tailfin::OwnerOf(pid);
@@ -208,6 +209,13 @@ void Registry::AdmitUnheard(pid_t pid, const symbols::Mapping& area, const char*
   const std::shared_ptr<FaultMemory> inherited = parent ? parent->program().faults() : nullptr;
   const bool is_fork = inherited && inherited->inode() == area.inode;
   const uid_t owner = is_fork ? parent->owner() : MayInspect(*user, pid) ? *user : geteuid();
+  // A guest who has filled the backlog gains nothing by it. After a restart there is no such doubt.
+  std::optional<UserQuotas::Meter> meter;
+  if (cause == kDaemonWasBusy) {
+    if (quotas_.Debt(owner) > 0)
+      return quotas_.NoteRefusal({pid, owner, owner}, kNotRecorded, kTooManyStarts);
+    meter.emplace(quotas_, owner);
+  }
   const FollowRule rule = RuleOfEnvironment(pid, owner, Reach::kForks);
   const std::shared_ptr<Program> program = MakeProgram(pid, std::move(pidfd), stat->name(), rule);
   program->SetFaults(is_fork ? inherited : OpenFaults(pid, area), true);
@@ -219,9 +227,10 @@ void Registry::AdmitUnheard(pid_t pid, const symbols::Mapping& area, const char*
 }
 
 void Registry::MarkGap(const StoredStream& stream, const char* cause, bool lasts_until_now) {
-  // Events reach the disk within a second, so this is where the ones that did not would begin.
+  // The process was alive until the last daemon ended, or that one would have ended the stream.
+  const model::Nanos last_alive = std::max(stream.LastKnownTime(), last_daemon_ended_);
   const model::Nanos from = stream.LastEvent();
-  const model::Nanos end = lasts_until_now ? INT64_MAX : stream.LastKnownTime() + model::kSecond;
+  const model::Nanos end = lasts_until_now ? INT64_MAX : last_alive + model::kSecond;
   const model::Nanos to = std::max(from, std::min(end, model::Now()));
   try {
     StoreLoss(repository_, stream.identity.process, {{from, to}, cause});

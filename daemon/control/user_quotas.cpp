@@ -35,8 +35,8 @@ Peer Peer::Of(int socket) {
   return peer;
 }
 
-UserQuotas::Meter::Meter(model::Nanos& paid_until)
-    : paid_until_(paid_until), start_(ThreadTime()) {}
+UserQuotas::Meter::Meter(UserQuotas& quotas, uid_t owner)
+    : paid_until_(quotas.users_[owner].paid_until), start_(ThreadTime()) {}
 
 UserQuotas::Meter::~Meter() {
   paid_until_ = std::max(paid_until_, wire::SteadyNow()) + kPriceOfTime * (ThreadTime() - start_);

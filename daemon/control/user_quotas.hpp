@@ -21,6 +21,8 @@ struct Peer {
 
 // The message of a refusal in the log.
 inline constexpr const char* kNotRecorded = "a process is not recorded";
+// Its cause while the user is in debt.
+inline constexpr const char* kTooManyStarts = "its user starts too many a second";
 
 class UserQuotas {
  public:
@@ -30,7 +32,7 @@ class UserQuotas {
   // Charges a user for the time until the end of the scope.
   class Meter {
    public:
-    explicit Meter(model::Nanos& paid_until);
+    Meter(UserQuotas& quotas, uid_t owner);
     Meter(const Meter&) = delete;
     Meter& operator=(const Meter&) = delete;
     ~Meter();
@@ -44,7 +46,7 @@ class UserQuotas {
 
   // To be kept while the connection lasts. Throws if a guest has too many.
   Ticket AdmitConnection(uid_t owner, Channel channel);
-  Meter Charge(uid_t owner) { return Meter(users_[owner].paid_until); }
+  Meter Charge(uid_t owner) { return {*this, owner}; }
   // How long a guest who has kept the thread busy must now wait.
   model::Nanos Debt(uid_t owner);
   // Counts it, and logs no more than one a second for each user.

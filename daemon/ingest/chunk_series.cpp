@@ -43,12 +43,15 @@ void ChunkSeries::ForEachContributor(const std::function<void(Contributor&)>& ca
 }
 
 void ChunkSeries::NoteFailure(Member& member, const std::exception& error) {
+  chunk().DropTornRows();
+  const uint64_t passes_since = pass_ - std::exchange(member.last_failed_pass, pass_);
+  if (passes_since == 0) return;
+  if (passes_since > kPassesToForgive) member.failures = 0;
   const bool is_last = ++member.failures == kMostFailures;
   const std::string message =
       is_last ? "a feature of the daemon has been turned off" : "a feature of the daemon failed";
   LogWarning(message, {{"pid", int64_t{process_.pid}}, {"cause", error.what()}});
   const model::Nanos now = model::Now();
-  chunk().DropTornRows();
   chunk().AddLoss({{now, now}, message + ": " + error.what()});
 }
 

@@ -32,6 +32,8 @@ class ChunkSeries {
   // cause, and the others go on. One that keeps throwing is not called again. A DiskRefusal is no
   // fault of the contributor's, and is passed on.
   void ForEachContributor(const std::function<void(Contributor&)>& call);
+  // Failures are counted once for each pass of the recorder.
+  void BeginPass() { ++pass_; }
   // Lets the contributors add, and writes what they did.
   void Gather(Phase phase);
   bool IsAnyContributorBusy() const;
@@ -48,10 +50,13 @@ class ChunkSeries {
 
  private:
   static constexpr int kMostFailures = 10;
+  // After this many passes without a failure, the earlier ones no longer count.
+  static constexpr uint64_t kPassesToForgive = 100;
 
   struct Member {
     std::shared_ptr<Contributor> contributor;
     int failures = 0;
+    uint64_t last_failed_pass = 0;
   };
 
   void NoteFailure(Member& member, const std::exception& error);
@@ -64,6 +69,7 @@ class ChunkSeries {
   std::unique_ptr<Resolver> resolver_;
   std::unique_ptr<EventDecoder> decoder_;
   uint64_t generation_ = 0;
+  uint64_t pass_ = 1;
 };
 
 }  // namespace tailfin::daemon

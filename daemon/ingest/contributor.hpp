@@ -96,7 +96,7 @@ class Contributor {
   virtual void DescribeOngoing(ChunkSeries& /*series*/, TickConverter& /*clock*/,
                                const Pass& /*pass*/) {}
   // What takes this one's place in the chunk that only a reader gets; null for nothing.
-  virtual std::shared_ptr<Contributor> ForReadersChunk() { return nullptr; }
+  virtual std::shared_ptr<Contributor> ForDumpOnlyChunk() { return nullptr; }
 
   // The calls of this group come on the control thread, and may overlap with those above.
 

@@ -20,8 +20,8 @@ model::Nanos NextRoutineAfter(model::Nanos now) {
 
 }  // namespace
 
-StreamRecorder::ReadersChunk::ReadersChunk(Repository& repository, const model::Process& process,
-                                           Definitions& definitions)
+StreamRecorder::DumpOnlyChunk::DumpOnlyChunk(Repository& repository, const model::Process& process,
+                                             Definitions& definitions)
     : output([&repository, id = process.stream] { return repository.TakeChunkStart(id); }),
       series(output, process, definitions) {}
 
@@ -123,11 +123,17 @@ model::Nanos StreamRecorder::lag() const {
 }
 
 model::Nanos StreamRecorder::Run() {
-  if (active_ || BeginPass(wire::SteadyNow())) {
+  const model::Nanos began = wire::SteadyNow();
+  if (active_ && began < std::min(active_->looks_again_at, doorbell_paused_until_)) {
+    return std::min(active_->looks_again_at, doorbell_paused_until_);
+  }
+  if (active_ || BeginPass(began)) {
     try {
-      if (!AdvanceOnAnyDisk()) {
+      if (!AdvanceWithRetries()) {
         const model::Nanos now = wire::SteadyNow();
-        return now + std::clamp((now - active_->waits_since) / 8, kShortestPause, kLongestPause);
+        const model::Nanos waited = now - active_->waits_since;
+        return active_->looks_again_at =
+                   now + std::clamp(waited / 8, kShortestPause, kLongestPause);
       }
     } catch (const std::exception& error) {
       Fail(error);
@@ -152,14 +158,14 @@ bool StreamRecorder::BeginPass(model::Nanos now) {
   }
   const model::Nanos rotate = repository_.limits().rotate;
   const bool rotates = now >= rotate_at_;
-  const bool is_rung = doorbell_ && doorbell_->needs_answer() && now >= doorbell_paused_until_;
-  if (pass.phase == Phase::kRoutine && now < next_routine_ && !rotates && !is_rung &&
-      !(drainer_ && drainer_->can_free_more())) {
+  const bool wants_drain = now >= doorbell_paused_until_ && doorbell_ &&
+                           (doorbell_->needs_answer() || drainer_->can_free_more());
+  if (pass.phase == Phase::kRoutine && now < next_routine_ && !rotates && !wants_drain)
     return false;
-  }
   if (now >= next_routine_) next_routine_ = NextRoutineAfter(now);
   rotate_at_ = rotates ? now + rotate : std::min(rotate_at_, now + rotate);
   active_ = {std::move(orders), pass, rotates};
+  series_.BeginPass();
   return true;
 }
 
@@ -170,14 +176,14 @@ model::Nanos StreamRecorder::ChooseNextRun(model::Nanos now) {
   model::Nanos next = std::min(next_routine_, rotate_at_);
   if (doorbell_ && doorbell_->needs_answer()) next = std::min(next, doorbell_paused_until_);
   if (drainer_ && drainer_->can_free_more() && !retry_disk_at_) {
-    next = std::min(next, now + model::kMillisecond);
+    next = std::min(next, std::max(now + model::kMillisecond, doorbell_paused_until_));
   }
   return next;
 }
 
 // A refusal loses nothing, so the pass begins again: first on a new chunk, since the last one may
 // only have been evicted or deleted, and then without the disk.
-bool StreamRecorder::AdvanceOnAnyDisk() {
+bool StreamRecorder::AdvanceWithRetries() {
   if (active_->step == ActivePass::Step::kDrain) ReturnToDiskIfItWorks();
   for (int refusals = 0;; ++refusals) {
     try {
@@ -200,8 +206,9 @@ bool StreamRecorder::Advance() {
     active.step = Step::kAwaitContributors;
     active.waits_since = wire::SteadyNow();
   } else {
-    Drain(limits);
-    (active.step == Step::kAwaitContributors ? series_ : active.readers_chunk->series)
+    // The last pass must not begin again after a refusal, or it would write its open calls twice.
+    if (!EndsStream(active.pass.phase)) Drain(limits);
+    (active.step == Step::kAwaitContributors ? series_ : active.dump_only_chunk->series)
         .Gather(Phase::kWaiting);
   }
 
@@ -211,15 +218,15 @@ bool StreamRecorder::Advance() {
     }
     SealIfDue(limits);
     if (active.orders.flushes.empty() || EndsStream(active.pass.phase)) return true;
-    BeginReadersChunk(limits);
-    active.step = Step::kAwaitReadersChunk;
+    BeginDumpOnlyChunk(limits);
+    active.step = Step::kAwaitDumpOnlyChunk;
     active.waits_since = wire::SteadyNow();
   }
 
-  ReadersChunk& readers_chunk = *active.readers_chunk;
-  if (MustWaitFor(readers_chunk.series)) return false;
-  readers_chunk.series.Seal();
-  active.flushed.unstored_chunks = std::move(readers_chunk.output.bytes());
+  DumpOnlyChunk& dump_only_chunk = *active.dump_only_chunk;
+  if (MustWaitFor(dump_only_chunk.series)) return false;
+  dump_only_chunk.series.Seal();
+  active.flushed.unstored_chunks = std::move(dump_only_chunk.output.bytes());
   return true;
 }
 
@@ -248,9 +255,12 @@ void StreamRecorder::Drain(const Limits& limits) {
     drained_at_ = wire::SteadyNow();
   }
   if (!was_rung) return;
-  const bool was_worthwhile = bytes >= doorbell_->level() / 16;
-  doorbell_pause_ =
-      was_worthwhile ? 0 : std::clamp(2 * doorbell_pause_, kShortestPause, kLongestPause);
+  if (bytes < doorbell_->level() / 16) return PauseDoorbell();
+  doorbell_pause_ = doorbell_paused_until_ = 0;
+}
+
+void StreamRecorder::PauseDoorbell() {
+  doorbell_pause_ = std::clamp(2 * doorbell_pause_, kShortestPause, kLongestPause);
   doorbell_paused_until_ = wire::SteadyNow() + doorbell_pause_;
 }
 
@@ -279,16 +289,16 @@ void StreamRecorder::SealIfDue(const Limits& limits) {
   }
 }
 
-void StreamRecorder::BeginReadersChunk(const Limits& limits) {
+void StreamRecorder::BeginDumpOnlyChunk(const Limits& limits) {
   repository_.Audit(process_.stream);
   const StoredStream& stream =
       active_->flushed.stream.emplace(repository_.FindToRead(process_.stream).value());
-  active_->readers_chunk = std::make_unique<ReadersChunk>(repository_, process_, definitions_);
-  auto& [output, series] = *active_->readers_chunk;
+  active_->dump_only_chunk = std::make_unique<DumpOnlyChunk>(repository_, process_, definitions_);
+  auto& [output, series] = *active_->dump_only_chunk;
   output.bytes() = stream.UnwrittenChunks();
   if (!memory_) return;
   series_.ForEachContributor([&, &series = series](Contributor& each) {
-    if (auto stand_in = each.ForReadersChunk()) series.AddContributor(std::move(stand_in));
+    if (auto stand_in = each.ForDumpOnlyChunk()) series.AddContributor(std::move(stand_in));
   });
   if (retry_disk_at_) CopyUndrained(*memory_, stream.LastEvent(), limits, series);
   DescribeOngoing(series);
@@ -305,6 +315,7 @@ void StreamRecorder::DescribeOngoing(ChunkSeries& series) {
 // there is none, so the recording must say what is missing.
 void StreamRecorder::Fail(const std::exception& error) {
   series_.Abandon();
+  PauseDoorbell();
   active_->flushed = {error.what()};
   if (!EndsStream(active_->pass.phase)) return;
   try {

@@ -25,7 +25,8 @@ namespace tailfin::daemon {
 
 // What all recorders of a daemon share.
 struct IngestThreads {
-  WorkerPool pool{"ingest"};
+  // All streams write to one disk, so more threads would not help if that is slow.
+  WorkerPool pool{"ingest", WorkerPool::CountProcessors(), 4 + 4 * WorkerPool::CountProcessors()};
   Doorbells doorbells;
 };
 
@@ -38,7 +39,7 @@ struct Flushed {
   std::string unstored_chunks = {};
 };
 
-// Its functions are called in the stream's job, or at once if the stream has ended.
+// Its functions are called in the stream's job. If the stream has ended, `done` is called at once.
 struct FlushOrder {
   std::function<void(const Flushed& flushed)> done;
   bool seals = false;
@@ -80,34 +81,35 @@ class StreamRecorder {
     std::function<void()> on_ended;
   };
   // The chunk that only the readers of one pass get.
-  struct ReadersChunk {
-    ReadersChunk(Repository& repository, const model::Process& process, Definitions& definitions);
+  struct DumpOnlyChunk {
+    DumpOnlyChunk(Repository& repository, const model::Process& process, Definitions& definitions);
 
     MemoryOutput output;
     ChunkSeries series;
   };
   struct ActivePass {
-    enum class Step { kDrain, kAwaitContributors, kAwaitReadersChunk };
+    enum class Step { kDrain, kAwaitContributors, kAwaitDumpOnlyChunk };
 
     Orders orders;
     Pass pass;
     bool rotates = false;
     Step step = Step::kDrain;
     model::Nanos waits_since = 0;
+    model::Nanos looks_again_at = 0;
     Flushed flushed = {};
-    std::unique_ptr<ReadersChunk> readers_chunk = {};
+    std::unique_ptr<DumpOnlyChunk> dump_only_chunk = {};
   };
 
   // One run of the job. It gives the time of the next.
   model::Nanos Run();
   bool BeginPass(model::Nanos now);
   // These give true once the pass is complete.
-  bool AdvanceOnAnyDisk();
+  bool AdvanceWithRetries();
   bool Advance();
   void DrainAndGather(const Limits& limits);
   bool MustWaitFor(ChunkSeries& series);
   void SealIfDue(const Limits& limits);
-  void BeginReadersChunk(const Limits& limits);
+  void BeginDumpOnlyChunk(const Limits& limits);
   void DescribeOngoing(ChunkSeries& series);
   void Fail(const std::exception& error);
   // False if the recorder is done.
@@ -115,6 +117,7 @@ class StreamRecorder {
   model::Nanos ChooseNextRun(model::Nanos now);
 
   void Drain(const Limits& limits);
+  void PauseDoorbell();
   void WaitForDisk(const std::string& refusal);
   void ReturnToDiskIfItWorks();
 

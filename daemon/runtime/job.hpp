@@ -24,7 +24,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   // From any thread: a run will begin after this call, as soon as the pool has room.
   void Wake();
-  // The same for a time on the steady clock, unless a run begins sooner.
+  // Sets the time of the first run, on the steady clock. Each run gives the time of the next.
   void WakeAt(model::Nanos time);
   // Waits for the present run, if any. No other run follows.
   void StopAndWait();

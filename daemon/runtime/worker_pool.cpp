@@ -12,13 +12,16 @@
 
 #include "common/process/procfs.hpp"
 #include "daemon/runtime/log.hpp"
+#include "format/wire/clock.hpp"
 
 namespace tailfin::daemon {
 
 class WorkerPool::State {
  public:
-  State(std::string name, size_t usual_threads)
-      : name_(std::move(name)), usual_threads_(std::max(usual_threads, kFewestThreads)) {
+  State(std::string name, size_t usual_threads, size_t most_threads)
+      : name_(std::move(name)),
+        usual_threads_(std::max(usual_threads, kFewestThreads)),
+        most_threads_(most_threads) {
     const std::lock_guard lock(mutex_);
     AddWorker();
     supervisor_ = std::thread([this] { Supervise(); });
@@ -58,7 +61,8 @@ class WorkerPool::State {
     }
     const std::lock_guard lock(mutex_);
     worker.task_began.reset();
-    worker.is_blocked = false;
+    worker.is_stuck = false;
+    worker.first_cpu_time.reset();
     --busy_;
   }
 
@@ -68,6 +72,8 @@ class WorkerPool::State {
   static constexpr size_t kFewestThreads = 2;
   // A task that has run this long no longer counts as short.
   static constexpr std::chrono::milliseconds kLongTask{4};
+  // A task that has used this much CPU time counts as stuck.
+  static constexpr model::Nanos kHeavyTask = 100 * model::kMillisecond;
   // Extra workers leave once the pool has had a thread to spare for this long.
   static constexpr std::chrono::seconds kLinger{2};
 
@@ -75,7 +81,8 @@ class WorkerPool::State {
     std::thread thread;
     pid_t id = 0;
     std::optional<SteadyClock::time_point> task_began;  // Nothing between tasks.
-    bool is_blocked = false;                            // Its present task has been seen asleep.
+    std::optional<int64_t> first_cpu_time;  // As the supervisor first looked at its present task.
+    bool is_stuck = false;  // That task has been seen asleep, or has computed for long.
     bool has_left = false;
   };
 
@@ -109,21 +116,42 @@ class WorkerPool::State {
     }
   }
 
-  // How many workers do not count towards `usual_threads_`, since their tasks are not short. Only a
-  // few that compute are replaced: more threads would only take turns on the same processors.
-  size_t CountStuckWorkers() {
-    const SteadyClock::time_point now = SteadyClock::now();
-    size_t blocked = 0;
-    size_t computing = 0;
-    for (Worker& worker : workers_) {
-      if (!worker.task_began || now - *worker.task_began < kLongTask) continue;
-      if (!worker.is_blocked) {
-        const std::optional<ProcessStat> stat = ProcessStat::Read(getpid(), worker.id);
-        worker.is_blocked = !stat || stat->state() != 'R';
-      }
-      ++(worker.is_blocked ? blocked : computing);
+  // Marks the workers that have become stuck. /proc is read without the lock, which every task
+  // takes.
+  void ExamineWorkers(std::unique_lock<std::mutex>& lock) {
+    for (Worker& worker : workers_) {  // Only this thread changes the list.
+      const std::optional<SteadyClock::time_point> began = worker.task_began;
+      if (worker.is_stuck || !began || SteadyClock::now() - *began < kLongTask) continue;
+      const pid_t id = worker.id;
+      lock.unlock();
+      const std::optional<ProcessStat> stat = ProcessStat::Read(getpid(), id);
+      lock.lock();
+      if (worker.task_began != began) continue;
+      clockid_t clock = 0;
+      pthread_getcpuclockid(worker.thread.native_handle(), &clock);
+      const int64_t cpu_time = wire::ReadNanos(clock);
+      if (!worker.first_cpu_time) worker.first_cpu_time = cpu_time;
+      worker.is_stuck =
+          !stat || stat->state() != 'R' || cpu_time - *worker.first_cpu_time > kHeavyTask;
     }
-    return blocked + std::min(computing, 2 * usual_threads_);
+  }
+
+  size_t CountMissingWorkers() const {
+    const SteadyClock::time_point now = SteadyClock::now();
+    size_t stuck = 0;
+    size_t computing = 0;
+    for (const Worker& worker : workers_) {
+      if (worker.is_stuck) {
+        ++stuck;
+      } else if (worker.task_began && now - *worker.task_began >= kLongTask) {
+        ++computing;
+      }
+    }
+    // Only a few that compute are replaced: more threads would take turns on the same processors.
+    const size_t available = working_ - stuck - std::min(computing, 2 * usual_threads_);
+    if (busy_ != working_ || available >= usual_threads_) return 0;
+    // If many have got stuck, many more that will may be in the queue.
+    return std::min(1 + stuck / 16, most_threads_ - working_);
   }
 
   void JoinWorkersThatLeft() {
@@ -146,12 +174,14 @@ class WorkerPool::State {
       }
       std::chrono::milliseconds pause = kLongTask / 2;
       try {
-        if (working_ - CountStuckWorkers() < usual_threads_) AddWorker();
+        ExamineWorkers(lock);
+        for (size_t count = CountMissingWorkers(); count > 0; --count) AddWorker();
       } catch (const std::exception& error) {
+        if (!lock) lock.lock();
         LogWarning("some work must wait for a thread", {{"cause", error.what()}});
         pause = kLinger;
       }
-      supervisor_needed_.wait_for(lock, pause);
+      if (!is_stopping_) supervisor_needed_.wait_for(lock, pause);
     }
   }
 
@@ -159,6 +189,7 @@ class WorkerPool::State {
 
   const std::string name_;
   const size_t usual_threads_;
+  const size_t most_threads_;
   boost::asio::io_context context_;
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> keeps_running_{
       context_.get_executor()};
@@ -181,8 +212,8 @@ WorkerPool& WorkerPool::ForProcessFiles() {
 
 size_t WorkerPool::CountProcessors() { return std::thread::hardware_concurrency(); }
 
-WorkerPool::WorkerPool(std::string name, size_t usual_threads)
-    : state_(std::make_unique<State>(std::move(name), usual_threads)) {}
+WorkerPool::WorkerPool(std::string name, size_t usual_threads, size_t most_threads)
+    : state_(std::make_unique<State>(std::move(name), usual_threads, most_threads)) {}
 
 WorkerPool::~WorkerPool() = default;
 

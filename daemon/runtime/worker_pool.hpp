@@ -1,9 +1,9 @@
 // Threads that run tasks from one queue of Boost.Asio. That slow header stays in the source file.
 //
-// A pool has about one thread for each processor. But a task may get stuck: a disk is slow, or a
-// file on FUSE never answers. A supervisor thread notices that and starts another worker in its
-// place, so no task waits behind a stuck one for more than a few milliseconds. The extra workers
-// leave once they are no longer needed.
+// A pool has about one thread for each processor. But a task may get stuck: a disk is slow, a file
+// on FUSE never answers, or debug data takes seconds to read. A supervisor thread notices that
+// within milliseconds, and starts another worker in its place. The extra workers leave once they
+// are no longer needed.
 #pragma once
 
 #include <functional>
@@ -21,11 +21,15 @@ class WorkerPool {
   using Task = std::function<void()>;
 
   // The pool for all work on the files and memory of recorded processes, which may hang for ever.
-  // It is never destroyed, since the daemon must be able to exit meanwhile.
+  // Its threads have no limit, or one user could hang them all. Each feature limits the tasks of a
+  // stream instead. It is never destroyed, since the daemon must be able to exit meanwhile.
   static WorkerPool& ForProcessFiles();
 
+  static size_t CountProcessors();
+
   // `name` is that of its threads. `usual_threads` is how many may work at once on short tasks.
-  explicit WorkerPool(std::string name, size_t usual_threads = CountProcessors());
+  explicit WorkerPool(std::string name, size_t usual_threads = CountProcessors(),
+                      size_t most_threads = SIZE_MAX);
   // Waits for the tasks that are running, and drops the others.
   ~WorkerPool();
 
@@ -44,8 +48,6 @@ class WorkerPool {
   size_t CountThreads() const;
 
  private:
-  static size_t CountProcessors();
-
   class State;
   std::unique_ptr<State> state_;
 };

@@ -66,7 +66,7 @@ class TracedCalls final : public Contributor, public std::enable_shared_from_thi
     }
   }
 
-  std::shared_ptr<Contributor> ForReadersChunk() override { return shared_from_this(); }
+  std::shared_ptr<Contributor> ForDumpOnlyChunk() override { return shared_from_this(); }
 
  private:
   const std::shared_ptr<const SharedMemory> memory_;

@@ -25,7 +25,7 @@ bool ImportedChunks::Write(const model::Constants& source, const model::Batch& b
 
 bool ImportedChunks::TryWrite(const model::Constants& source, model::Batch batch) {
   const bool is_first = !chunk_;
-  if (is_first) chunk_.emplace(source, process_);
+  if (is_first) chunk_.emplace(source, process_, repository_.TakeChunkStart(process_.stream));
   chunk_->copier.Translate(batch);
   model::Constants& constants = chunk_->constants;
   EraseTraceIds(constants.threads, constants.class_loaders, constants.modules, constants.packages,

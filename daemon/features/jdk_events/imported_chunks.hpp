@@ -19,10 +19,10 @@ class ImportedChunks {
 
  private:
   struct Chunk {
-    Chunk(const model::Constants& source, const model::Process& process)
-        : copier(source, constants), encoder(process, start) {}
+    Chunk(const model::Constants& source, const model::Process& process, model::Nanos begins)
+        : start(begins), copier(source, constants), encoder(process, start) {}
 
-    model::Nanos start = model::Now();
+    model::Nanos start;
     model::Constants constants;
     model::ConstantCopier copier;
     tfin::ChunkEncoder encoder;

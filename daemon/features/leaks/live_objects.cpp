@@ -162,7 +162,7 @@ class LiveObjects final : public Contributor, public std::enable_shared_from_thi
                      series);
   }
 
-  std::shared_ptr<Contributor> ForReadersChunk() override { return shared_from_this(); }
+  std::shared_ptr<Contributor> ForDumpOnlyChunk() override { return shared_from_this(); }
 
  private:
   const std::shared_ptr<const SharedMemory> memory_;

@@ -20,7 +20,7 @@ class Namer final : public Contributor {
 
   void Contribute(ChunkSeries& series, Phase phase) override;
   bool IsBusy() const override;
-  std::shared_ptr<Contributor> ForReadersChunk() override {
+  std::shared_ptr<Contributor> ForDumpOnlyChunk() override {
     return std::make_shared<Namer>(files_);
   }
 
@@ -36,16 +36,16 @@ class Namer final : public Contributor {
 
   Questions CollectQuestions(OpenChunk& chunk);
   void HoldNewModules(const model::Constants& constants);
-  void StartJob(Questions questions);
-  void FinishJob(ChunkSeries& series, std::chrono::steady_clock::time_point deadline);
+  void StartLookup(Questions questions);
+  void FinishLookup(ChunkSeries& series, std::chrono::steady_clock::time_point deadline);
   void AddSymbol(OpenChunk& chunk, model::Id frame, const std::vector<symbols::SourceFrame>& names);
 
   const symbols::TargetFiles files_;
   std::shared_ptr<symbols::ProcessSymbols> symbols_;
-  std::future<Questions> job_;
+  std::future<Questions> lookup_;
   std::future<void> holding_;
-  std::chrono::steady_clock::time_point job_start_;
-  uint64_t job_generation_ = 0;
+  std::chrono::steady_clock::time_point lookup_start_;
+  uint64_t lookup_generation_ = 0;
   bool holds_modules_ = false;
 
   // About the open chunk.
@@ -60,8 +60,8 @@ Namer::Namer(symbols::TargetFiles files)
       symbols_(std::make_shared<symbols::ProcessSymbols>(symbols::ModuleStore::Shared(), files_)) {}
 
 bool Namer::IsBusy() const {
-  return job_.valid() &&
-         std::chrono::steady_clock::now() < job_start_ + symbols::kPatienceWithFiles;
+  return lookup_.valid() &&
+         std::chrono::steady_clock::now() < lookup_start_ + symbols::kPatienceWithFiles;
 }
 
 void Namer::Contribute(ChunkSeries& series, Phase phase) {
@@ -70,17 +70,17 @@ void Namer::Contribute(ChunkSeries& series, Phase phase) {
     methods_.clear();
   }
   // A chunk that is full waits a little for its names, but not for a module to load.
-  FinishJob(series, job_start_ + (phase == Phase::kSeal ? 10ms : 0ms));
+  FinishLookup(series, lookup_start_ + (phase == Phase::kSeal ? 10ms : 0ms));
   if (series.has_chunk()) HoldNewModules(series.chunk().constants());
-  if (job_.valid()) return;
+  if (lookup_.valid()) return;
   Questions questions;
   if (series.has_chunk()) questions = CollectQuestions(series.chunk());
   // A process that is gone within its first second, with no frames, costs nothing.
   if (questions.empty() && (holds_modules_ || phase != Phase::kRoutine)) return;
   const bool has_questions = !questions.empty();
-  StartJob(std::move(questions));
-  // Most jobs take microseconds, and their names then go into the same block as their frames.
-  if (has_questions) FinishJob(series, job_start_ + (phase == Phase::kSeal ? 10ms : 1ms));
+  StartLookup(std::move(questions));
+  // Most lookups take microseconds, and their names then go into the same block as their frames.
+  if (has_questions) FinishLookup(series, lookup_start_ + (phase == Phase::kSeal ? 10ms : 1ms));
 }
 
 Namer::Questions Namer::CollectQuestions(OpenChunk& chunk) {
@@ -100,7 +100,7 @@ Namer::Questions Namer::CollectQuestions(OpenChunk& chunk) {
   return questions;
 }
 
-// A plug-in may be unloaded and deleted before a slow job has ended.
+// A plug-in may be unloaded and deleted before a slow lookup has ended.
 void Namer::HoldNewModules(const model::Constants& constants) {
   // One at a time, or threads would pile up behind a file that never answers.
   if (holding_.valid() && holding_.wait_for(0s) != std::future_status::ready) return;
@@ -109,15 +109,15 @@ void Namer::HoldNewModules(const model::Constants& constants) {
     const model::NativeModule& module = constants.native_modules[++modules_held_];
     names.push_back({module.path, module.build_id});
   }
-  if (names.empty() || !job_.valid()) return;
+  if (names.empty() || !lookup_.valid()) return;
   holding_ = WorkerPool::ForProcessFiles().Submit([symbols = symbols_, names = std::move(names)] {
     for (const symbols::ModuleName& name : names) symbols->Hold(name);
   });
 }
 
-void Namer::StartJob(Questions questions) {
-  job_start_ = std::chrono::steady_clock::now();
-  job_ = WorkerPool::ForProcessFiles().Submit(
+void Namer::StartLookup(Questions questions) {
+  lookup_start_ = std::chrono::steady_clock::now();
+  lookup_ = WorkerPool::ForProcessFiles().Submit(
       [symbols = symbols_, questions = std::move(questions), is_first = !holds_modules_]() mutable {
         if (is_first) symbols->HoldModules();
         for (const auto& [module, question] : questions) {
@@ -130,18 +130,18 @@ void Namer::StartJob(Questions questions) {
         return std::move(questions);
       });
   holds_modules_ = true;
-  job_generation_ = generation_;
+  lookup_generation_ = generation_;
 }
 
-void Namer::FinishJob(ChunkSeries& series, std::chrono::steady_clock::time_point deadline) {
-  if (!job_.valid() || job_.wait_until(deadline) != std::future_status::ready) return;
+void Namer::FinishLookup(ChunkSeries& series, std::chrono::steady_clock::time_point deadline) {
+  if (!lookup_.valid() || lookup_.wait_until(deadline) != std::future_status::ready) return;
   Questions questions;
   try {
-    questions = job_.get();
+    questions = lookup_.get();
   } catch (const std::exception& error) {
     LogWarning("some native frames stay without names", {{"cause", error.what()}});
   }
-  if (job_generation_ != generation_) return;
+  if (lookup_generation_ != generation_) return;
   for (const auto& [module, question] : questions) {
     for (size_t index = 0; index < question.frames.size(); ++index) {
       AddSymbol(series.chunk(), question.frames[index], question.answers[index]);

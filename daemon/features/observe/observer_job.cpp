@@ -126,13 +126,14 @@ model::Nanos ObserverJob::Run() {
   return next;
 }
 
-// An idle process is asked less and less often. Its first sample brings the usual pace back.
+// An idle process is asked less and less often, provided that its first sample will wake this job.
 void ObserverJob::PollCpuTime() {
   const model::Nanos now = wire::SteadyNow();
   const bool is_due = now >= next_poll_;
   if (!is_due && poll_interval_ == kCpuTimePollInterval) return;
+  const bool may_slow_down = !run_detector_.HasRun() && reader_->gets_samples();
   poll_interval_ =
-      run_detector_.HasRun() ? kCpuTimePollInterval : std::min(2 * poll_interval_, model::kSecond);
+      may_slow_down ? std::min(2 * poll_interval_, model::kSecond) : kCpuTimePollInterval;
   next_poll_ = now + poll_interval_;
   hub_->Flush(*program_);  // Samples that are still in a ring would seem to be missing.
 }

@@ -20,6 +20,7 @@ class SampleReader {
   void Read(bool settles, Observations& out);
   // Whether Read has work even when nothing arrives.
   bool NeedsPolling() const;
+  bool gets_samples() const { return clock_.kind != ClockChange::Kind::kDenied; }
 
  private:
   struct Thread {

@@ -20,7 +20,7 @@ namespace {
 
 constexpr size_t kMaxRequestSize = 4 << 20;
 constexpr size_t kMaxModules = 8192;
-constexpr int kMaxJobs = 2;  // For one process, whose agent may have given up on the first.
+constexpr int kMaxPlansAtOnce = 2;  // For one process, whose agent may have given up on the first.
 constexpr time_t kPatienceSeconds = 10;
 
 // Whether the recent items of patterns have matched a function, in any process.
@@ -159,23 +159,23 @@ class PlanService final : public Contributor {
     }
     if (!std::holds_alternative<wire::from_agent::WantsPlan>(message) || !descriptor) return;
     // A process that we never saw may have another root than the one that we would use.
-    if (!files_.was_seen() || *jobs_ == kMaxJobs) return;
-    ++*jobs_;
+    if (!files_.was_seen() || *plans_ == kMaxPlansAtOnce) return;
+    ++*plans_;
     const auto socket = std::make_shared<Descriptor>(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, 0));
-    WorkerPool::ForProcessFiles().Post([files = files_, jobs = jobs_, socket] {
+    WorkerPool::ForProcessFiles().Post([files = files_, plans = plans_, socket] {
       try {
         Serve(files, *socket);
       } catch (const std::exception& error) {
         LogWarning("patches cannot be planned", {{"pid", files.pid()}, {"cause", error.what()}});
       }
-      --*jobs;
+      --*plans;
     });
   }
 
  private:
   const symbols::TargetFiles files_;
-  // Receive counts up, and each job counts down as it ends.
-  const std::shared_ptr<std::atomic<int>> jobs_ = std::make_shared<std::atomic<int>>(0);
+  // Receive counts up, and each plan counts down as it ends.
+  const std::shared_ptr<std::atomic<int>> plans_ = std::make_shared<std::atomic<int>>(0);
 };
 
 }  // namespace

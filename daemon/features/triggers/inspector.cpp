@@ -19,6 +19,8 @@ using model::Unit;
 
 // A trigger with no cooldown must not queue work without bound.
 constexpr size_t kMostAtOnce = 16;
+// Findings pile up behind one that hangs.
+constexpr size_t kMostWaiting = 1 << 16;
 
 struct SeenThread {
   pid_t os_id;
@@ -138,7 +140,7 @@ void Inspector::NoteFiring(const std::string& condition, wire::TraceId thread) {
             {static_cast<uint64_t>(time), 0, thread_id, model::kNone, chunk.AddString(condition)});
   });
   const std::lock_guard lock(mutex_);
-  findings_.push_back(finding.get_future());
+  if (findings_.size() < kMostWaiting) findings_.push_back(finding.get_future());
 }
 
 void Inspector::ListThreads(pid_t os_id, wire::TraceId thread) {
@@ -171,7 +173,9 @@ void Inspector::Start(std::function<Finding()> look) {
   const auto is_running = [](const std::future<Finding>& finding) {
     return finding.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
   };
-  if (static_cast<size_t>(std::ranges::count_if(findings_, is_running)) >= kMostAtOnce) return;
+  if (static_cast<size_t>(std::ranges::count_if(findings_, is_running)) >= kMostAtOnce ||
+      findings_.size() >= kMostWaiting)
+    return;
   findings_.push_back(WorkerPool::ForProcessFiles().Submit(std::move(look)));
 }
 

@@ -74,12 +74,15 @@ class Triggers final : public Contributor,
   void End(Phase phase) override {
     has_ended_ = true;
     watcher_.PollForLastTime();
-    if (phase != Phase::kEnd || is_detached_ || !*pidfd_ || !IsReadable(*pidfd_)) return;
+    if (phase != Phase::kEnd || is_detached_ || (*pidfd_ && !IsReadable(*pidfd_))) return;
     const std::string reason = DescribeAbnormalEnd();
     if (reason.empty()) return;
+    // The process may have died long ago, while no daemon ran.
     const model::Nanos now = model::Now();
-    repository_.BeginSnapshot(stream_, reason, now,
-                              {now - settings::Trigger().before, now + 60 * model::kSecond});
+    const model::Nanos died = FatalSignalInBuffer() != 0 ? memory_->header().fault.time : now;
+    const model::Nanos time = std::clamp<model::Nanos>(died, 0, now);
+    repository_.BeginSnapshot(stream_, reason, time,
+                              {time - settings::Trigger().before, now + 60 * model::kSecond});
   }
 
  private:
@@ -133,12 +136,18 @@ class Triggers final : public Contributor,
     });
   }
 
+  // 0 unless an agent with shared memory has noted one.
+  int FatalSignalInBuffer() const {
+    if (!memory_ || memory_->header().fault.state != wire::Fault::kFatal) return 0;
+    const int untrusted = memory_->header().fault.signal;
+    return std::clamp(untrusted, 0, SIGRTMAX);
+  }
+
   // Empty if the process has ended in an ordinary way.
   std::string DescribeAbnormalEnd() const {
-    std::optional<int> status = FindWaitStatus(pid_, *pidfd_);
-    if (const int noted = status ? 0 : find_fatal_signal_(); noted != 0) {
-      status = W_EXITCODE(0, noted);
-    }
+    std::optional<int> status = *pidfd_ ? FindWaitStatus(pid_, *pidfd_) : std::nullopt;
+    const int noted = status ? 0 : std::max(find_fatal_signal_(), FatalSignalInBuffer());
+    if (noted != 0) status = W_EXITCODE(0, noted);
     if (status) {
       if (!WIFSIGNALED(*status) || IsOrdinaryEnd(WTERMSIG(*status))) return "";
       const char* const name = sigabbrev_np(WTERMSIG(*status));

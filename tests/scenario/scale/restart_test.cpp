@@ -1,6 +1,8 @@
 // What the next daemon makes of the processes of one that was killed.
 #include <fmt/core.h>
 
+#include <csignal>
+
 #include "common/base/error.hpp"
 #include "common/process/procfs.hpp"
 #include "format/wire/link.hpp"
@@ -26,6 +28,20 @@ TEST_F(Restart, BesideAnIdleProcessNothingIsLost) {
     EXPECT_EQ(numbers.count, 10);
     EXPECT_EQ(numbers.loss_causes, "");
   }
+}
+
+TEST_F(Restart, TheGapOfAnIdleProcessReachesToTheDaemonsDeath) {
+  StartDaemon();
+  const auto emitter = StartEmitter();
+  const std::string pid = emitter->pid_text();
+  const model::Nanos began = model::Now();
+  WaitUntil("it has idled for a while", [&] { return model::Now() - began > 7 * model::kSecond; });
+  const model::Nanos killed_at = model::Now();
+  KillDaemon();
+  emitter->Kill();
+  StartDaemon();
+  const Event gap = Dump({pid}).OfType("jdk.DataLoss").at(0);
+  EXPECT_GT(gap.start + gap.duration, killed_at - 2 * model::kSecond);
 }
 
 TEST_F(Restart, ATriggerOnAProcessWithoutAnAgentKeepsItsLimit) {
@@ -111,6 +127,21 @@ TEST_F(DescriptorStore, TheDeathOfBothLosesNothing) {
   AwaitStored(1);
   lives->Finish();
   AwaitStored(0);
+}
+
+TEST_F(DescriptorStore, ACrashWhileNoDaemonRunsGetsItsSnapshot) {
+  StartService();
+  const auto emitter = StartEmitter("", {"prlimit", "--core=0"});
+  AwaitStored(1);
+  KillDaemon();
+  emitter->Ask("ticks 10");
+  emitter->Signal(SIGSEGV);
+  EXPECT_EQ(emitter->Finish().status, 128 + SIGSEGV);
+  StartService();
+  EXPECT_THAT(MustRun({"ls"}), HasSubstr("killed by SIGSEGV"));
+  const Recording snapshot = Dump({"s1"});
+  EXPECT_THAT(snapshot.OfType("app.Tick"), SizeIs(10));
+  EXPECT_THAT(snapshot.OfType("tailfin.FatalSignal"), SizeIs(1));
 }
 
 }  // namespace

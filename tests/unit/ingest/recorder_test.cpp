@@ -93,6 +93,21 @@ TEST_F(RecorderTest, AFlushWaitsForABusyFeatureWhileDrainingGoesOn) {
   EXPECT_EQ(TickNumbers(Stored()), FirstNumbers(40));
 }
 
+TEST_F(RecorderTest, RingingForNothingDoesNotHurryAPassThatWaits) {
+  std::atomic<int> looks = 0;
+  feature_->script = [&](daemon::ChunkSeries& /*series*/, Phase /*phase*/) { ++looks; };
+  feature_->is_busy = true;
+  Start({feature_});
+  const model::Nanos began = wire::SteadyNow();
+  std::future<daemon::Flushed> flushed = Flush();
+  while (looks < 70) producer_.layout().AddToDoorbell(producer_.layout().doorbell_level() / 64);
+  // The pauses between that many looks add up to more, however fast the machine is.
+  EXPECT_GT(wire::SteadyNow() - began, 200 * model::kMillisecond);
+  feature_->is_busy = false;
+  flushed.get();
+  recorder_.reset();
+}
+
 TEST_F(RecorderTest, TheLastPassStoresEverythingAndLaterFlushesAreAnswered) {
   Start({});
   producer_.OpenBlock(0, Producer::Definitions() + producer_.Ticks(3));

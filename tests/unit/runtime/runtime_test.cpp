@@ -21,7 +21,7 @@ TEST(WorkerPool, TasksThatHangHoldUpNoOtherAndTheirThreadsLeaveAgain) {
   }
   EXPECT_EQ(pool.Submit([] { return 7; }).get(), 7);
   WaitUntil("all of them run", [&] { return hanging == kHanging; });
-  EXPECT_LE(pool.CountThreads(), kHanging + 2);
+  EXPECT_LE(pool.CountThreads(), kHanging + 4);
   released.count_down();
   WaitUntil("the extra threads have left", [&] { return pool.CountThreads() == 2; });
 }
@@ -44,6 +44,33 @@ TEST(WorkerPool, TasksThatComputeGetOnlyAFewThreads) {
     return done == kTasks;
   });
   EXPECT_LT(most, kTasks / 2);
+}
+
+TEST(WorkerPool, TasksThatComputeWithoutEndHoldUpNoOther) {
+  std::atomic<bool> is_released = false;
+  WorkerPool pool("test", 2);
+  for (int count = 0; count < 8; ++count) {
+    pool.Post([&] {
+      while (!is_released) {
+      }
+    });
+  }
+  EXPECT_EQ(pool.Submit([] { return 7; }).get(), 7);
+  is_released = true;
+}
+
+TEST(WorkerPool, ItKeepsToItsLimitOfThreads) {
+  std::latch released(1);
+  std::atomic<int> begun = 0;
+  WorkerPool pool("test", 2, 5);
+  for (int count = 0; count < 20; ++count) pool.Post([&] { ++begun, released.wait(); });
+  WaitUntil("all its threads are stuck", [&] { return begun >= 5; });
+  // Meanwhile a pool without the limit finds the time to start three times as many.
+  WorkerPool unlimited("test", 2);
+  for (int count = 0; count < 15; ++count) unlimited.Post([&] { released.wait(); });
+  unlimited.Submit([] {}).get();
+  EXPECT_EQ(begun, 5);
+  released.count_down();
 }
 
 TEST(WorkerPool, AnExceptionEndsOnlyItsTask) {

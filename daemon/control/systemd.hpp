@@ -6,33 +6,34 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 
 #include "common/base/file.hpp"
 
 namespace tailfin::daemon {
 
-class ServiceManager {
+class Systemd {
  public:
   // For a daemon that no service manager has started.
-  ServiceManager() = default;
+  Systemd() = default;
   // Takes over the descriptors that systemd has passed. Call it before any thread is started.
-  static ServiceManager FromEnvironment(bool uses_store);
+  static Systemd FromEnvironment(bool uses_store);
 
   // Lets `systemctl start` return.
   void TellReady() const;
 
   // The buffers that earlier daemons have stored, by stream.
   std::map<uint64_t, Descriptor> TakeStoredBuffers() { return std::move(stored_); }
+  // These two do not wait for systemd.
   void StoreBuffer(uint64_t stream, const Descriptor& memory) const;
   void RemoveBuffer(uint64_t stream) const;
 
  private:
-  // Gives false and sets errno on failure. A descriptor of -1 is none.
-  bool Notify(const std::string& message, int descriptor = -1) const;
+  class Outbox;
 
   std::string socket_path_;
-  bool uses_store_ = false;
+  std::shared_ptr<Outbox> outbox_;  // Null unless the descriptor store is used.
   std::map<uint64_t, Descriptor> stored_;
 };
 
