@@ -18,13 +18,18 @@ void Appender::Append(uint64_t id, model::Nanos start, bool is_first, std::strin
                       const tfin::ChunkTotals& totals, bool seals) {
   const StreamHandle handle = parts_.catalog.Acquire(id);
   if (!handle) throw Error(kStreamWasEvicted);
+  if (is_first) CloseAbandonedChunks(handle, start);
   uid_t owner = 0;
   StoredChunk before;
   std::optional<StoredChunk> after;
   std::string failure;
   {
-    const Budget::Reservation room =
-        MakeRoomOrThrow(handle->GrowthFor(start, records.size()), records.size());
+    const std::optional<Budget::Reservation> room =
+        parts_.evictor.MakeRoom(handle->GrowthFor(start, records.size()), records.size());
+    if (!room) {
+      CloseChunks(handle, {start, start});
+      ThrowDiskIsFull();
+    }
     const StreamEdit stream(handle);
     if (!stream) throw Error(kStreamWasEvicted);
     const StoredChunk* const known = stream->FindChunk(start);
@@ -49,6 +54,27 @@ void Appender::Append(uint64_t id, model::Nanos start, bool is_first, std::strin
   }
   if (after) Announce(owner, {id, start, *after}, before);
   if (!failure.empty()) throw Error(failure);
+}
+
+// A stream may have several writers, so a new chunk does not show that an earlier one was given up.
+// Age does, since every writer rotates.
+void Appender::CloseAbandonedChunks(const StreamHandle& handle, model::Nanos now) {
+  const model::Nanos rotate = std::min(parts_.budget.limits().rotate, now / 2);
+  CloseChunks(handle, {0, now - 2 * rotate - 60 * model::kSecond});
+}
+
+void Appender::CloseChunks(const StreamHandle& handle, model::TimeRange starts) {
+  std::vector<FinalChunk> closed;
+  if (const StreamEdit stream(handle); stream) {
+    const std::set<model::Nanos> open = stream->open_chunks();
+    for (const model::Nanos start : open) {
+      if (start < starts.from || start > starts.to) continue;
+      if (const std::optional<StoredChunk> chunk = CloseAfterFailure(*stream, start)) {
+        closed.push_back({stream->id(), start, *chunk});
+      }
+    }
+  }
+  for (const FinalChunk& chunk : closed) parts_.feed.Publish(chunk);
 }
 
 std::optional<StoredChunk> Appender::CloseAfterFailure(Stream& stream, model::Nanos start) {
@@ -96,11 +122,13 @@ void Appender::WriteNote(uint64_t id, const std::string& name, std::string_view 
 
 Budget::Reservation Appender::MakeRoomOrThrow(uint64_t room, uint64_t size) {
   std::optional<Budget::Reservation> reservation = parts_.evictor.MakeRoom(room, size);
-  if (!reservation) {
-    throw Error(fmt::format("the disk of {} is full; free some space or lower --min-free",
-                            parts_.site.root));
-  }
+  if (!reservation) ThrowDiskIsFull();
   return std::move(*reservation);
+}
+
+void Appender::ThrowDiskIsFull() const {
+  throw Error(
+      fmt::format("the disk of {} is full; free some space or lower --min-free", parts_.site.root));
 }
 
 }  // namespace tailfin::daemon::store

@@ -16,6 +16,7 @@ class Appender {
  public:
   struct Parts {
     const Site& site;
+    const Budget& budget;
     Catalog& catalog;
     Evictor& evictor;
     Auditor& auditor;
@@ -31,11 +32,15 @@ class Appender {
   void ReserveJournal(uint64_t id, uint64_t size);
   void WriteNote(uint64_t id, const std::string& name, std::string_view bytes);
 
+  // Makes final the open chunks that have a start in this range. They get no index.
+  void CloseChunks(const StreamHandle& handle, model::TimeRange starts);
   // Adds to the user's account what a chunk has gained, and announces it if it is final.
   void Announce(uid_t owner, const FinalChunk& chunk, const StoredChunk& before = {});
 
  private:
   Budget::Reservation MakeRoomOrThrow(uint64_t room, uint64_t size);
+  [[noreturn]] void ThrowDiskIsFull() const;
+  void CloseAbandonedChunks(const StreamHandle& handle, model::Nanos now);
   // Gives the chunk as it stays, if any of it does.
   std::optional<StoredChunk> CloseAfterFailure(Stream& stream, model::Nanos start);
 

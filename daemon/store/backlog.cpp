@@ -126,7 +126,7 @@ std::optional<Backlog::Outcome> Backlog::WriteOldest(const StreamHandle& handle)
         is_loss ? MakeLossChunk(state.identity.process, written.start, state.losses.front())
                 : state.queued.front();
     try {
-      stream->WriteChunk(written.start, 0, *chunk.bytes);
+      stream->WriteNextOfBacklog(written.start, *chunk.bytes);
     } catch (const SystemError&) {
       RemoveFile(state.ChunkPath(written.start));
       return Outcome::kRefused;

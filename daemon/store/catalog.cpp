@@ -12,6 +12,8 @@
 namespace tailfin::daemon::store {
 namespace {
 
+constexpr size_t kMostEmptiedStreams = 1024;
+
 struct FolderName {
   uint32_t pid = 0;
   uint64_t id = 0;
@@ -122,13 +124,43 @@ StreamHandle Catalog::Acquire(uint64_t id) {
   if (resident.is_loaded) return handle;
   const std::lock_guard loading(resident.stream.folder_lock());
   if (!resident.is_loaded) {
-    resident.stream.Reload(known->owner);
+    if (!resident.stream.Reload(known->owner) && on_recovered_) on_recovered_(resident.stream);
     resident.stream.Settle();
     Publish(resident.stream);
     resident.is_loaded = true;
   }
   if (resident.stream.is_removed()) return {};
   return handle;
+}
+
+void Catalog::SumUpEmptied() {
+  if (site_.is_durable) return;
+  Mutex::AssertNoneHeld();
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    if (emptied_.size() <= kMostEmptiedStreams) return;
+    const uint64_t id = emptied_.front();
+    emptied_.pop_front();
+    lock.unlock();
+    const StreamHandle handle = Acquire(id);
+    std::optional<StoredStream> forgotten;
+    if (const StreamEdit stream(handle); stream && stream->IsEmptied()) {
+      forgotten = stream->state();
+      stream->Forget();
+    }
+    if (!forgotten) continue;
+
+    StreamIdentity identity = forgotten->identity;
+    const uint64_t sum_id = ~uint64_t{identity.owner};
+    identity.process = {0, "evicted processes", identity.process.host, sum_id};
+    const std::lock_guard summing(summing_mutex_);
+    StreamHandle sum = Acquire(sum_id);
+    const bool is_new = !sum;
+    if (is_new) sum = AddResident(0, sum_id);
+    const StreamEdit stream(sum);
+    if (is_new) stream->Begin(identity, "", false);
+    stream->InheritEvicted(*forgotten);
+  }
 }
 
 bool Catalog::IsBehind(uint64_t id) const {
@@ -168,6 +200,8 @@ void Catalog::Publish(const Stream& stream) {
 
   Resident& resident = *residents_.at(id);
   resident.may_leave = stream.MayLeaveMemory();
+  const bool is_emptied = stream.IsEmptied() && standing.pid != 0;
+  if (!std::exchange(resident.is_emptied, is_emptied) && is_emptied) emptied_.push_back(id);
   if (stream.state().is_behind() && !stream.is_parked()) {
     behind_.insert(id);
   } else {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -74,6 +75,15 @@ class Catalog {
   // Empty if there is no such stream.
   StreamHandle Acquire(uint64_t id);
 
+  // `on_recovered` is called, under the folder lock, for a stream that had left memory and whose
+  // record or whole folder has gone since. It is set before any other thread runs.
+  void OnRecovered(std::function<void(const Stream&)> on_recovered) {
+    on_recovered_ = std::move(on_recovered);
+  }
+  // A repository that is not durable keeps streams of which only a count of evicted events is left.
+  // This replaces all but the latest by one stream for each user, with pid 0 and their sum.
+  void SumUpEmptied();
+
   // Calls a function of StreamIndex under the catalog's lock.
   template <class Function, class... Arguments>
   auto Ask(Function function, Arguments... arguments) {
@@ -105,6 +115,7 @@ class Catalog {
     // Under the catalog's lock.
     size_t handles = 0;
     bool may_leave = true;
+    bool is_emptied = false;
     uint64_t unsaved_revision = 0;
   };
 
@@ -115,11 +126,14 @@ class Catalog {
 
   const Site& site_;
   Budget& budget_;
+  std::function<void(const Stream&)> on_recovered_;
+  std::mutex summing_mutex_;  // Taken before any other, so that only one thread begins a sum.
   mutable Mutex mutex_{LockRank::kShared};
   StreamIndex index_;
   std::unordered_map<uint64_t, std::unique_ptr<Resident>> residents_;
   std::unordered_set<uint64_t> behind_;
   std::unordered_set<uint64_t> unsaved_;
+  std::deque<uint64_t> emptied_;  // Oldest first.
   uint64_t unsaved_version_ = 0;
   bool has_evicted_stream_ = false;
   // Publish stores it under the lock, and IsBehind loads it first to avoid the lock. A stream's own

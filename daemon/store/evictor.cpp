@@ -41,6 +41,7 @@ void Evictor::EvictForBudget(uint64_t room, size_t most_steps) {
     const std::optional<uint64_t> step = EvictOne();
     if (!step) return;
     freed += *step;
+    catalog_.SumUpEmptied();
   }
 }
 
@@ -59,6 +60,7 @@ uint64_t Evictor::HistoryRoom() const {
 
 bool Evictor::EvictExcess() {
   for (size_t step = 0; step < kEvictionsInRound; ++step) {
+    catalog_.SumUpEmptied();
     if (is_short_of_disk_) {
       const uint64_t shortfall = budget_.Shortfall(0);
       if (shortfall == 0 || !MayEvictForDisk(shortfall)) is_short_of_disk_ = false;
@@ -112,7 +114,7 @@ std::optional<uint64_t> Evictor::EvictFrom(uid_t owner, uint64_t owner_room) {
 }
 
 // The record is saved before the file goes, or the next daemon might take the chunk for a deleted
-// one.
+// one. ShrinkFolder takes the file away too.
 std::optional<uint64_t> Evictor::EvictOldest(uint64_t id, std::optional<model::Nanos> horizon) {
   const StreamHandle handle = catalog_.Acquire(id);
   std::optional<StreamEdit> edit(std::in_place, handle);
@@ -134,8 +136,8 @@ std::optional<uint64_t> Evictor::EvictOldest(uint64_t id, std::optional<model::N
   snapshots_.TakeOver(stream, start);
   const uint64_t kept_by_snapshots = snapshots_.Holds(id, start) ? chunk_room : 0;
   stream.CountAsEvicted(start);
+  stream.Save();
   if (state.chunks.empty()) {
-    stream.Save();
     RemoveFile(path);
     if (!horizon && !stream.is_parked()) stream.GiveUpFolder();
     return room_before - std::min(room_before, stream.Room() + kept_by_snapshots);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <chrono>
@@ -71,6 +72,23 @@ void Maintenance::ScheduleMerge(const StreamHandle& handle) {
   if (scheduled_merges_.insert(handle->id()).second) to_merge_.push_back({handle->id(), now});
 }
 
+void Maintenance::ScheduleSyncOfRecovered(const StreamHandle& handle) {
+  const StreamEdit stream(handle);
+  if (!stream || !parts_.site.is_durable) return;
+  for (const model::Nanos start : stream->TakeNewlySealed()) {
+    recovered_paths_.push_back(stream->state().ChunkPath(start));
+  }
+}
+
+void Maintenance::SyncAll() {
+  std::vector<std::string> paths = std::exchange(recovered_paths_, {});
+  for (std::string& path : parts_.snapshots.TakeUnsynced()) paths.push_back(std::move(path));
+  while (const std::optional<Sealed> sealed = TakeUnsynced()) {
+    if (const std::optional<std::string> path = PathOf(*sealed)) paths.push_back(*path);
+  }
+  SyncFiles(paths);
+}
+
 // The thread sleeps by the system's clock. Only what it decides goes by the repository's.
 void Maintenance::Run() {
   using std::chrono::steady_clock;
@@ -118,14 +136,12 @@ bool Maintenance::RunRound(bool is_new_second) {
 }
 
 bool Maintenance::SyncChunks() {
+  SyncFiles(std::exchange(recovered_paths_, {}));
   for (const std::string& path : parts_.snapshots.TakeUnsynced()) Sync(path);
   for (int count = 0; count < kSyncsInRound; ++count) {
     std::optional<Sealed> sealed = TakeUnsynced();
     if (!sealed) return false;
-    if (const auto stream = parts_.catalog.Ask(&StreamIndex::Find, sealed->stream)) {
-      Sync(fmt::format("{}/{}.tfin", parts_.site.FolderOf(stream->pid, sealed->stream),
-                       sealed->start));
-    }
+    if (const std::optional<std::string> path = PathOf(*sealed)) Sync(*path);
     if (sealed->handle) to_repack_.push_back(std::move(*sealed));
   }
   return true;
@@ -168,6 +184,20 @@ bool Maintenance::MergeChunks() {
     }
   }
   return true;
+}
+
+// Each sync waits for the disk, so for many files one syncfs is quicker. For a few it is not, since
+// it also waits for what other programs have written.
+void Maintenance::SyncFiles(const std::vector<std::string>& paths) const {
+  constexpr size_t kMostSingleSyncs = 64;
+  if (paths.size() > kMostSingleSyncs && syncfs(OpenFile(parts_.site.root).fd()) == 0) return;
+  for (const std::string& path : paths) Sync(path);
+}
+
+std::optional<std::string> Maintenance::PathOf(const Sealed& sealed) const {
+  const auto stream = parts_.catalog.Ask(&StreamIndex::Find, sealed.stream);
+  if (!stream) return std::nullopt;
+  return fmt::format("{}/{}.tfin", parts_.site.FolderOf(stream->pid, sealed.stream), sealed.start);
 }
 
 void Maintenance::Sync(const std::string& path) {

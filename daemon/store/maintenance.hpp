@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 #include <unordered_set>
+#include <vector>
 
 #include "daemon/store/backlog.hpp"
 #include "daemon/store/compactor.hpp"
@@ -42,6 +43,10 @@ class Maintenance {
   void RunToCompletion();
   // Has the stream's small chunks merged once they have aged.
   void ScheduleMerge(const StreamHandle& handle);
+  // Before Start: has the first round sync the chunks that recovery has sealed.
+  void ScheduleSyncOfRecovered(const StreamHandle& handle);
+  // After Stop: syncs all that waits for that.
+  void SyncAll();
 
  private:
   struct Sealed {
@@ -63,6 +68,8 @@ class Maintenance {
   bool SyncChunks();
   bool RepackChunks();
   bool MergeChunks();
+  void SyncFiles(const std::vector<std::string>& paths) const;
+  std::optional<std::string> PathOf(const Sealed& sealed) const;
   static void Sync(const std::string& path);
   std::optional<Sealed> TakeUnsynced();
 
@@ -70,6 +77,7 @@ class Maintenance {
   // Held for a round, over its file operations. No stream ever waits for it.
   std::mutex round_mutex_;
   std::deque<Sealed> to_repack_;
+  std::vector<std::string> recovered_paths_;
   std::string last_trouble_;
 
   Mutex mutex_{LockRank::kShared};

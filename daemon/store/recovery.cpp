@@ -34,7 +34,8 @@ class ChunkRecovery {
     }
   }
 
-  void Run() {
+  // Gives the starts of the chunks that it has sealed.
+  std::vector<model::Nanos> Run() {
     while (!unread_.empty()) {
       const model::Nanos start = unread_.extract(unread_.begin()).value();
       const std::string path = stream_.ChunkPath(start);
@@ -54,6 +55,7 @@ class ChunkRecovery {
       stream_.chunks[start] = chunk;
       stream_.chunk_bytes += chunk.size;
     }
+    return std::move(newly_sealed_);
   }
 
  private:
@@ -108,6 +110,7 @@ class ChunkRecovery {
 
   StoredChunk SealOnlyChunk(model::Nanos start, File& file) {
     const tfin::Sealed sealed = tfin::Seal(file);
+    newly_sealed_.push_back(start);
     // What a killed daemon was writing is still in shared memory, or else the registry marks the
     // gap.
     if (sealed.torn_bytes != 0 && (stream_.ended != 0 || !IsOfThisBoot(stream_.identity))) {
@@ -121,6 +124,7 @@ class ChunkRecovery {
   const std::map<model::Nanos, StoredChunk> listed_;
   std::set<model::Nanos> unread_;
   std::unordered_map<uint64_t, model::Nanos> start_by_id_;
+  std::vector<model::Nanos> newly_sealed_;
 };
 
 // For a stream whose own file is lost: every chunk says whose it is.
@@ -142,6 +146,24 @@ void CompleteIdentity(const Site& site, StoredStream& stream) {
     process = namer.process;
     return;
   }
+}
+
+// A record and a file cannot change in one step. So the record first says what is about to happen,
+// and the file then shows whether it did.
+void SettleAnnouncedFiles(StoredStream& stream, RecordNotes& notes,
+                          std::set<model::Nanos>& starts) {
+  for (const model::Nanos start : notes.evicted_files) {
+    if (starts.erase(start) != 0) RemoveFile(stream.ChunkPath(start));
+  }
+  const NextFile next = std::exchange(notes.next_file, {});
+  if (next.size == 0 || !starts.contains(next.start)) return;
+  if (SizeOf(stream.ChunkPath(next.start)).value_or(0) < next.size) {
+    RemoveFile(stream.ChunkPath(next.start));
+    starts.erase(next.start);
+    return;
+  }
+  stream.losses.clear();
+  for (const model::Loss& loss : next.losses) stream.AddLoss(loss);
 }
 
 void NoteMissingEvents(StoredStream& stream, RecordNotes& notes) {
@@ -196,7 +218,8 @@ std::optional<Recovered> RecoverStream(const Site& site, uint32_t pid, uint64_t 
     return std::nullopt;
   }
   notes.folder_room = SizeOf(folder) ? RoomOfFolder(site, folder) : 0;
-  ChunkRecovery(stream, std::move(starts)).Run();
+  SettleAnnouncedFiles(stream, notes, starts);
+  result.newly_sealed = ChunkRecovery(stream, std::move(starts)).Run();
   if (!is_known) {
     LogWarning("a stream's file is damaged, and is made anew from its chunks",
                {{"folder", folder}});

@@ -55,7 +55,7 @@ struct Repository::Parts {
   store::Reserve reserve{site, budget, catalog};
   store::Evictor evictor{site, budget, catalog, snapshots};
   store::Auditor auditor{site, catalog, snapshots};
-  store::Appender appender{{site, catalog, evictor, auditor, accounts, feed}};
+  store::Appender appender{{site, budget, catalog, evictor, auditor, accounts, feed}};
   store::Backlog backlog{{catalog, evictor, snapshots, appender}};
   store::Compactor compactor{site, budget, catalog, evictor, snapshots};
   store::Maintenance maintenance{
@@ -67,6 +67,7 @@ Repository::Repository(const std::string& folder, const Limits& limits, bool dur
     : parts_(std::make_unique<Parts>(folder, limits, durable, clock)) {
   parts_->catalog.Load(parts_->reserve.Read(), [&](const StreamHandle& stream) {
     parts_->maintenance.ScheduleMerge(stream);
+    parts_->maintenance.ScheduleSyncOfRecovered(stream);
   });
   parts_->snapshots.Load(parts_->catalog);
   parts_->budget.BeginGraceIfExceeded();
@@ -86,6 +87,7 @@ Repository::~Repository() {
     }
     parts_->reserve.Update();
     parts_->reserve.Sync();
+    parts_->maintenance.SyncAll();
   } catch (const std::exception& error) {
     LogWarning("the repository is not closed in order", {{"cause", error.what()}});
   }
@@ -144,6 +146,7 @@ void Repository::EndStream(uint64_t id, model::Nanos time) {
                                                      kMostEndedStreamsWithoutRecord;
   const auto room = parts_->evictor.MakeLittleRoom(begins_record ? site.block_size : 0);
   const StreamHandle handle = parts_->catalog.Acquire(id);
+  parts_->appender.CloseChunks(handle, {INT64_MIN, INT64_MAX});
   const StreamEdit stream(handle);
   if (!stream) return;
   stream->SetEnd(time);

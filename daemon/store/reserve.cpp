@@ -1,5 +1,6 @@
 #include "daemon/store/reserve.hpp"
 
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -10,20 +11,44 @@
 #include "format/tfin/record.hpp"
 
 namespace tailfin::daemon::store {
+namespace {
 
-std::vector<StreamRecord> Reserve::Read() const {
+struct ReserveHalf {
+  uint64_t sequence;
+  std::string_view frame;
+};
+
+// Nothing if it is torn, or was never written.
+std::optional<ReserveHalf> ParseHalf(std::string_view rest) {
+  try {
+    const auto hash = tfin::Take<uint64_t>(rest);
+    const std::string_view hashed = rest;
+    const auto sequence = tfin::Take<uint64_t>(rest);
+    const auto size = tfin::Take<uint32_t>(rest);
+    const std::string_view frame = tfin::Take(rest, size);
+    if (hash != XXH3_64bits(hashed.data(), hashed.size() - rest.size())) return std::nullopt;
+    return ReserveHalf{sequence, frame};
+  } catch (const tfin::Malformed&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::vector<StreamRecord> Reserve::Read() {
   std::vector<StreamRecord> records;
   const std::string bytes = site_.is_durable ? ReadSmallFile(path_).value_or("") : "";
-  if (bytes.empty()) return records;
+  size_ = bytes.size();
+  if (bytes.find_first_not_of('\0') == std::string::npos) return records;
+  std::optional<ReserveHalf> newest = ParseHalf(bytes);
+  const std::optional<ReserveHalf> second = ParseHalf(std::string_view(bytes).substr(size_ / 2));
+  if (second && (!newest || second->sequence > newest->sequence)) newest = second;
   try {
-    std::string_view rest = bytes;
-    const auto size = tfin::Take<uint32_t>(rest);
-    const auto hash = tfin::Take<uint64_t>(rest);
-    const std::string_view frame = tfin::Take(rest, size);
-    if (frame.empty()) return records;
-    if (hash != XXH3_64bits(frame.data(), size)) throw tfin::Malformed("its checksum differs");
-    const std::string content = tfin::Decompress(frame);
-    for (rest = content; !rest.empty();) {
+    if (!newest) throw tfin::Malformed("its checksums differ");
+    sequence_ = newest->sequence + 1;
+    if (newest->frame.empty()) return records;
+    const std::string content = tfin::Decompress(newest->frame);
+    for (std::string_view rest = content; !rest.empty();) {
       const auto record_size = tfin::Take<uint32_t>(rest);
       if (auto record = DecodeRecord(tfin::Take(rest, record_size))) {
         records.push_back(std::move(*record));
@@ -38,10 +63,16 @@ std::vector<StreamRecord> Reserve::Read() const {
 void Reserve::Update() {
   if (!site_.is_durable) return;
   SaveStreams();
-  if (size_ != budget_.ReserveSize()) Allocate();
-  const uint64_t version = catalog_.unsaved_version();
-  if (size_ == 0 || written_version_ == version) return;
+  if (size_ != budget_.ReserveSize()) {
+    // The second half moves with the size, so the latest records must be in the first.
+    if (size_ != 0 && sequence_ % 2 == 0) WriteNextHalf();
+    Allocate();
+  }
+  if (size_ != 0 && written_version_ != catalog_.unsaved_version()) WriteNextHalf();
+}
 
+void Reserve::WriteNextHalf() {
+  const uint64_t version = catalog_.unsaved_version();
   std::vector<std::pair<model::Nanos, std::string>> by_beginning;
   for (const uint64_t id : catalog_.ListUnsaved()) {
     const StreamHandle handle = catalog_.Acquire(id);
@@ -59,7 +90,11 @@ void Reserve::Update() {
                {{"processes", static_cast<int64_t>(left_out)}});
   }
   try {
-    OpenFile(path_, O_WRONLY).Write(bytes);
+    File file = OpenFile(path_, O_WRONLY);
+    const auto offset = static_cast<off_t>(sequence_ % 2 * (size_ / 2));
+    if (lseek(file.fd(), offset, SEEK_SET) < 0) throw SystemError("cannot write " + path_, errno);
+    file.Write(bytes);
+    ++sequence_;
     written_version_ = version;
   } catch (const SystemError&) {
     size_ = 0;  // It may have been deleted. The streams meet any other trouble too, and tell it.
@@ -114,11 +149,14 @@ std::pair<std::string, size_t> Reserve::Pack(const std::vector<std::string>& rec
     }
     std::string frame;
     if (!content.empty()) tfin::Compress(content, {}, frame);
+    std::string hashed;
+    tfin::Append(hashed, sequence_);
+    tfin::Append(hashed, static_cast<uint32_t>(frame.size()));
+    hashed += frame;
     std::string bytes;
-    tfin::Append(bytes, static_cast<uint32_t>(frame.size()));
-    tfin::Append(bytes, uint64_t{XXH3_64bits(frame.data(), frame.size())});
-    bytes += frame;
-    if (bytes.size() <= size_ || content.empty()) return {std::move(bytes), left_out};
+    tfin::Append(bytes, uint64_t{XXH3_64bits(hashed.data(), hashed.size())});
+    bytes += hashed;
+    if (bytes.size() <= size_ / 2 || content.empty()) return {std::move(bytes), left_out};
   }
 }
 

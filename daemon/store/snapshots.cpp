@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 
 // A process that crashes in a loop must not fill the list.
 constexpr size_t kMaxSnapshotsOfUser = 1000;
+constexpr const char* kDiskWasFull = "the disk was full as it was taken";
 
 model::Nanos StartOf(const control::Chunk& chunk) {
   return atoll(chunk.path().c_str() + (chunk.path().rfind('/') + 1));
@@ -61,6 +62,7 @@ uint64_t GrownSize(const control::Chunk& chunk) {
 }  // namespace
 
 void Snapshots::Load(Catalog& catalog) {
+  catalog.OnRecovered([this](const Stream& stream) { TakeOverMissing(stream); });
   std::error_code none_yet;
   for (const auto& entry : fs::directory_iterator(root_, none_yet)) {
     const uint64_t number = strtoull(entry.path().filename().c_str() + 1, nullptr, 10);
@@ -92,7 +94,12 @@ void Snapshots::LoadOne(uint64_t number, Catalog& catalog) {
   }
   const uint64_t id = snapshot.stream().id();
   const std::optional<StreamIndex::Known> stream = catalog.Ask(&StreamIndex::Find, id);
-  if (!stream || stream->has_ended) snapshot.set_is_complete(true);
+  if (!stream) snapshot.set_is_complete(true);
+  const bool is_pending = !snapshot.is_complete();
+  const auto is_in_stream = [&](const std::string& name) {
+    return stream && IsSameFile(fmt::format("{}/{}", folder, name),
+                                fmt::format("{}/{}", site_.FolderOf(stream->pid, id), name));
+  };
 
   std::vector<Link> links;
   for (control::Chunk& chunk : *snapshot.mutable_stream()->mutable_chunks()) {
@@ -100,19 +107,27 @@ void Snapshots::LoadOne(uint64_t number, Catalog& catalog) {
     chunk.set_path(fmt::format("{}/{}", folder, name));  // The home may have moved.
     const uint64_t size = SizeOf(chunk.path()).value_or(0);
     if (size > chunk.size()) chunk.set_size(GrownSize(chunk));
-    const bool is_shared =
-        stream &&
-        IsSameFile(chunk.path(), fmt::format("{}/{}", site_.FolderOf(stream->pid, id), name));
-    links.push_back({StartOf(chunk), true, is_shared ? 0 : site_.RoomFor(size)});
+    links.push_back({StartOf(chunk), true, is_in_stream(name) ? 0 : site_.RoomFor(size)});
   }
   for (const std::string& name : names) {
     const std::optional<model::Nanos> start = StartInName(name);
     const bool is_unlisted = start && SizeIn(snapshot, *start) == 0;
-    if (is_unlisted) snapshot.mutable_stream()->set_problem("the disk was full as it was taken");
+    const bool is_lost = is_unlisted && !(is_pending && is_in_stream(name));
+    if (is_lost) snapshot.mutable_stream()->set_problem(kDiskWasFull);
     if (is_unlisted || name.ends_with(".new")) RemoveFile(fmt::format("{}/{}", folder, name));
   }
   Install(std::move(snapshot), RoomOfFolder(site_, folder) + site_.RoomFor(bytes->size()), links,
           true);
+  if (is_pending && stream && stream->has_ended) CatchUp(number, catalog.Acquire(id));
+}
+
+// The stream has ended, but the earlier daemon did not get to complete the snapshot. If the stream
+// is behind, the backlog does that once it has written the losses.
+void Snapshots::CatchUp(uint64_t number, const StreamHandle& handle) {
+  const StreamEdit stream(handle);
+  if (!stream) return;
+  const StoredStream& state = stream->state();
+  Update(number, *stream, state, state.UnwrittenChunks(), !state.is_behind());
 }
 
 uint64_t Snapshots::Begin(const Stream& stream, const std::string& reason, model::Nanos time,
@@ -141,7 +156,7 @@ void Snapshots::Update(uint64_t number, const Stream& stream, const StoredStream
 
 void Snapshots::CompleteAll(const Stream& stream) {
   for (const Message& pending : FindPending(stream.id())) {
-    Update(pending->number(), stream, stream.state(), "", true);
+    Update(pending->number(), stream, stream.state(), stream.state().UnwrittenChunks(), true);
   }
 }
 
@@ -157,6 +172,28 @@ void Snapshots::TakeOver(const Stream& stream, model::Nanos start) {
   if (hold == holds_.end()) return;
   const uint64_t room = site_.RoomFor(chunk.size);
   Recount(hold->second.payer, std::exchange(hold->second.room, room), room);
+}
+
+void Snapshots::TakeOverMissing(const Stream& stream) {
+  std::vector<Message> messages;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto first = holds_.lower_bound({stream.id(), INT64_MIN});
+    if (first == holds_.end() || first->first.first != stream.id()) return;
+    for (const auto& [number, entry] : entries_) {
+      if (entry.message->stream().id() == stream.id()) messages.push_back(entry.message);
+    }
+  }
+  for (const Message& message : messages) {
+    for (const control::Chunk& chunk : message->stream().chunks()) {
+      if (stream.FindChunk(StartOf(chunk)) != nullptr) continue;
+      const uint64_t room = site_.RoomFor(SizeOf(chunk.path()).value_or(0));
+      const std::lock_guard lock(mutex_);
+      const auto hold = holds_.find({stream.id(), StartOf(chunk)});
+      if (hold == holds_.end() || hold->second.room >= room) continue;
+      Recount(hold->second.payer, std::exchange(hold->second.room, room), room);
+    }
+  }
 }
 
 // A chunk is linked under its own name, so a snapshot can be collected again and again.
@@ -192,6 +229,7 @@ void Snapshots::Collect(control::Snapshot snapshot, const Stream& stream, const 
   } catch (const fs::filesystem_error& error) {
     present.set_problem(ValidUtf8(error.what()));
   }
+  if (snapshot.stream().problem() == kDiskWasFull) present.set_problem(kDiskWasFull);
   if (!is_new) {
     // Its room is counted under these two, which a stream with a damaged record may have lost.
     present.set_owner(daemon::OwnerOf(snapshot.stream()));

@@ -36,10 +36,13 @@ class Snapshots {
   // `open_calls` fit the stream as `seen` shows it: in a later state they may have ended.
   void Update(uint64_t number, const Stream& stream, const StoredStream& seen,
               const std::string& open_calls, bool completes);
-  // For a stream that has ended, and whose last chunk therefore has its open calls.
+  // For a stream that has ended, and whose last chunk therefore has its open calls. What the disk
+  // has not taken goes into the snapshot's own file.
   void CompleteAll(const Stream& stream);
   // Before the stream loses a chunk: the snapshots that want it take it, and its room is theirs.
   void TakeOver(const Stream& stream, model::Nanos start);
+  // The same for the chunks that a stream has lost while it was not in memory.
+  void TakeOverMissing(const Stream& stream);
 
   // ---- These need no lock.
 
@@ -96,6 +99,7 @@ class Snapshots {
   };
 
   void LoadOne(uint64_t number, Catalog& catalog);
+  void CatchUp(uint64_t number, const StreamHandle& handle);
   Message Find(uint64_t number) const;
   std::vector<Message> FindPending(uint64_t stream) const;
   void Collect(control::Snapshot snapshot, const Stream& stream, const StoredStream& seen,

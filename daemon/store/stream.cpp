@@ -99,6 +99,8 @@ void Stream::Adopt(Recovered recovered) {
   StoredStream& stream = recovered.record.stream;
   notes_ = recovered.record.notes;
   notes_.events = 0;  // Insert counts them.
+  notes_.next_file = {};
+  newly_sealed_ = std::move(recovered.newly_sealed);
   record_size_ = recovered.record_size;
   journal_room_ = recovered.journal_room;
   keeps_record_ = true;
@@ -115,17 +117,20 @@ void Stream::Adopt(Recovered recovered) {
   state_.is_sampled = stream.is_sampled;
   state_.losses = std::move(stream.losses);
   for (const auto& [start, chunk] : stream.chunks) Insert(start, chunk);
+  for (const model::Nanos start : notes_.evicted_files) {
+    last_chunk_start_ = std::max(last_chunk_start_, start);
+  }
   // A reader may have been told of these before the stream left memory.
   last_read_chunk_ = last_chunk_start_;
 }
 
-void Stream::Reload(uid_t owner) {
+bool Stream::Reload(uid_t owner) {
   const std::string bytes = ReadSmallFile(state().IdentityPath()).value_or("");
   std::optional<StreamRecord> record = DecodeRecord(bytes);
   if (record && record->notes.lists_chunks) {
     Adopt({std::move(*record), bytes.size(), 0, true});
     is_parked_ = !state_.losses.empty();
-    return;
+    return true;
   }
   // Only a stream that has ended leaves memory, though a damaged record no longer says so.
   std::optional<Recovered> recovered;
@@ -138,9 +143,10 @@ void Stream::Reload(uid_t owner) {
     LogWarning("a folder is left alone", {{"path", folder()}, {"cause", error.what()}});
   }
   is_removed_ = !recovered;
-  if (is_removed_) return;
+  if (is_removed_) return false;
   Adopt(std::move(*recovered));
   if (state_.ended == 0) SetEnd(state_.LastEvent());
+  return false;
 }
 
 void Stream::SetSettings(const std::string& settings, bool is_sampled) {
@@ -207,6 +213,10 @@ bool Stream::ReplaceUnreadChunk(model::Nanos start, const std::string& draft, ui
 
 void Stream::CountAsEvicted(model::Nanos start) {
   MarkChanged();
+  // Files are removed without the lock, so those of other threads may still be there.
+  std::erase_if(notes_.evicted_files,
+                [&](model::Nanos earlier) { return !SizeOf(state_.ChunkPath(earlier)); });
+  notes_.evicted_files.push_back(start);
   const std::lock_guard lock(state_lock_);
   const StoredChunk chunk = Extract(start);
   state_.evicted_events += chunk.events + chunk.dropped;
@@ -249,6 +259,23 @@ void Stream::DiscardOldestQueued(std::string_view cause) {
   state_.AddLoss(LossOf(PopQueued(), cause));
 }
 
+// The record counts these events as lost. It must name their file before that exists, or a kill
+// would leave them both there and lost.
+void Stream::WriteNextOfBacklog(model::Nanos start, std::string_view bytes) {
+  if (site_.is_durable && (state().ended != 0 || !state_.losses.empty())) {
+    notes_.next_file = NextFile{start, bytes.size(), LossesToRecord(state_, true)};
+    MarkChanged();
+    if (has_folder_) Save();  // Otherwise WriteChunk does that.
+  }
+  try {
+    WriteChunk(start, 0, bytes);
+  } catch (const SystemError&) {
+    notes_.next_file = {};
+    throw;
+  }
+  notes_.next_file = {};
+}
+
 void Stream::CountAsWritten(model::Nanos start, const StoredChunk& chunk) {
   const bool is_loss = !state().losses.empty();
   is_loss ? MarkChanged() : MarkChunksChanged();
@@ -273,6 +300,19 @@ void Stream::ForgetLosses() {
   for (const model::Loss& loss : std::exchange(state_.losses, {})) {
     state_.evicted_events += loss.events;
   }
+}
+
+bool Stream::IsEmptied() const {
+  return !is_removed_ && state().ended != 0 && state_.chunks.empty() && !state_.is_behind();
+}
+
+void Stream::InheritEvicted(const StoredStream& other) {
+  MarkChanged();
+  const std::lock_guard lock(state_lock_);
+  state_.identity.began = std::min(state_.identity.began, other.identity.began);
+  state_.ended = std::max(state_.ended, other.ended);
+  state_.evicted_events += other.evicted_events;
+  state_.evicted_until = std::max(state_.evicted_until, other.evicted_until);
 }
 
 void Stream::BeginJournalWrite(uint64_t size) {
@@ -383,14 +423,17 @@ void Stream::WriteRecord(bool lists_chunks) {
 
 void Stream::Settle() {
   if (is_removed_) return;
-  if (state().ended == 0 || !state_.chunks.empty() || state_.is_behind()) return Save();
+  if (!IsEmptied()) return Save();
   RemoveFolder();
   // The one reader of a repository that is not durable must learn what was evicted.
+  // Catalog::SumUpEmptied bounds the number of such streams.
   is_removed_ = site_.is_durable || state_.evicted_events == 0;
 }
 
 std::string Stream::ShortRecord() const {
-  return EncodeRecord(state(), {.revision = notes_.revision, .events = notes_.events});
+  return EncodeRecord(state(), {.revision = notes_.revision,
+                                .events = notes_.events,
+                                .evicted_files = notes_.evicted_files});
 }
 
 bool Stream::MayLeaveMemory() const {
@@ -455,6 +498,11 @@ void Stream::RemoveFolder() {
 void Stream::Insert(model::Nanos start, const StoredChunk& chunk) {
   state_lock_.AssertHeld();
   const StoredChunk before = std::exchange(state_.chunks[start], chunk);
+  if (chunk.is_sealed) {
+    open_chunks_.erase(start);
+  } else {
+    open_chunks_.insert(start);
+  }
   state_.chunk_bytes += chunk.size - before.size;
   chunk_room_ += site_.RoomFor(chunk.size) - site_.RoomFor(before.size);
   notes_.events += chunk.events + chunk.dropped - before.events - before.dropped;
@@ -466,6 +514,7 @@ StoredChunk Stream::Extract(model::Nanos start) {
   const auto node = state_.chunks.extract(start);
   Assert(!node.empty(), "a chunk is removed twice");
   const StoredChunk chunk = node.mapped();
+  open_chunks_.erase(start);
   state_.chunk_bytes -= chunk.size;
   chunk_room_ -= site_.RoomFor(chunk.size);
   notes_.events -= chunk.events + chunk.dropped;

@@ -5,8 +5,11 @@
 // StoredStream changes, so a reader who takes that lock alone never waits for the disk.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "daemon/store/lock.hpp"
 #include "daemon/store/recovery.hpp"
@@ -46,13 +49,17 @@ class Stream {
     return state_;
   }
   const StoredChunk* FindChunk(model::Nanos start) const;
+  const std::set<model::Nanos>& open_chunks() const { return open_chunks_; }
   bool is_removed() const { return is_removed_; }
 
   // One of these three comes first.
   void Begin(const StreamIdentity& identity, const std::string& settings, bool is_sampled);
   void Adopt(Recovered recovered);
-  // For a stream that has left memory. One whose folder has gone meanwhile is removed.
-  void Reload(uid_t owner);
+  // For a stream that has left memory. One whose folder has gone meanwhile is removed. False if its
+  // record was of no use, so that chunks may have gone unnoticed.
+  bool Reload(uid_t owner);
+  // The starts of the chunks that recovery has sealed.
+  std::vector<model::Nanos> TakeNewlySealed() { return std::exchange(newly_sealed_, {}); }
 
   void SetSettings(const std::string& settings, bool is_sampled);
   // A time of 0 takes the end back.
@@ -75,6 +82,8 @@ class Stream {
   void AddLoss(const model::Loss& loss);
   void Enqueue(QueuedChunk chunk);
   void DiscardOldestQueued(std::string_view cause);
+  // As WriteChunk, for the file that takes the first loss, or else the first queued chunk.
+  void WriteNextOfBacklog(model::Nanos start, std::string_view bytes);
   // In one step for readers: the first loss, or else the first queued chunk, is now this file.
   void CountAsWritten(model::Nanos start, const StoredChunk& chunk);
   // Leaves the losses in the stream's record instead of a chunk, so that it can leave memory.
@@ -82,6 +91,12 @@ class Stream {
   bool Park();
   bool is_parked() const { return is_parked_; }
   void ForgetLosses();
+
+  // It has ended, and nothing of it is left but the count of its evicted events.
+  bool IsEmptied() const;
+  // Takes over that count from another stream, which has been forgotten.
+  void InheritEvicted(const StoredStream& other);
+  void Forget() { is_removed_ = true; }
 
   void BeginJournalWrite(uint64_t size);
   void EndJournalWrite(uint64_t size);
@@ -138,6 +153,8 @@ class Stream {
 
   // Under the folder lock.
   RecordNotes notes_;
+  std::set<model::Nanos> open_chunks_;
+  std::vector<model::Nanos> newly_sealed_;
   uint64_t record_size_ = 0;
   uint64_t chunk_room_ = 0;
   uint64_t journal_room_ = 0;

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "format/tfin/record.hpp"
 #include "proto/store.pb.h"
@@ -42,6 +43,7 @@ void EncodeChunk(model::Nanos start, const StoredChunk& chunk, stored::ChunkFile
   message.set_dropped(chunk.dropped);
   message.set_last_serial(chunk.last_serial);
   message.set_is_open(!chunk.is_sealed);
+  message.set_is_unmergeable(chunk.is_unmergeable);
   message.set_merged_chunks(chunk.merged_chunks);
   if (chunk.merged_chunks != 0) message.set_last_start(Since(start, chunk.last_merged_start));
 }
@@ -55,6 +57,7 @@ StoredChunk DecodeChunk(const stored::ChunkFile& message) {
       .dropped = message.dropped(),
       .last_serial = message.last_serial(),
       .is_sealed = !message.is_open(),
+      .is_unmergeable = message.is_unmergeable(),
       .merged_chunks = message.merged_chunks(),
       .last_merged_start = message.merged_chunks() != 0 ? After(start, message.last_start()) : 0};
 }
@@ -67,7 +70,24 @@ void EncodeLoss(const model::Loss& loss, stored::Loss& message) {
   message.set_bytes(loss.bytes);
 }
 
+model::Loss DecodeLoss(const stored::Loss& loss) {
+  const size_t cause = loss.cause() < kLossCauses.size() ? loss.cause() : 0;
+  return {{loss.from(), loss.to()}, kLossCauses[cause], loss.events(), loss.bytes()};
+}
+
 }  // namespace
+
+std::vector<model::Loss> LossesToRecord(const StoredStream& stream, bool without_next) {
+  std::vector<model::Loss> losses = stream.losses;
+  if (!losses.empty() && std::exchange(without_next, false)) losses.erase(losses.begin());
+  if (stream.ended == 0) return losses;
+  StoredChunk queue;
+  for (const QueuedChunk& chunk : stream.queued) {
+    if (!std::exchange(without_next, false)) queue.Absorb(0, chunk.facts);
+  }
+  if (!queue.range.empty()) losses.push_back(LossOf(queue, kDiskTookNoMoreUntilEnd));
+  return losses;
+}
 
 std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes, size_t least_size) {
   const StreamIdentity& identity = stream.identity;
@@ -96,13 +116,15 @@ std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes, s
     for (const auto& [start, chunk] : stream.chunks)
       EncodeChunk(start, chunk, *message.add_files());
   }
-  for (const model::Loss& loss : stream.losses) EncodeLoss(loss, *message.add_losses());
-  if (stream.ended != 0) {
-    StoredChunk queue;
-    for (const QueuedChunk& chunk : stream.queued) queue.Absorb(0, chunk.facts);
-    if (!queue.range.empty()) {
-      EncodeLoss(LossOf(queue, kDiskTookNoMoreUntilEnd), *message.add_losses());
-    }
+  for (const model::Loss& loss : LossesToRecord(stream, false)) {
+    EncodeLoss(loss, *message.add_losses());
+  }
+  for (const model::Nanos start : notes.evicted_files) message.add_evicted_files(start);
+  if (notes.next_file.size != 0) {
+    stored::NextFile& file = *message.mutable_next_file();
+    file.set_start(notes.next_file.start);
+    file.set_size(notes.next_file.size);
+    for (const model::Loss& loss : notes.next_file.losses) EncodeLoss(loss, *file.add_losses());
   }
 
   std::string bytes = message.SerializeAsString();
@@ -140,10 +162,14 @@ std::optional<StreamRecord> DecodeRecord(std::string_view bytes) {
     record.stream.chunks[file.start()] = DecodeChunk(file);
     record.stream.chunk_bytes += file.size();
   }
-  for (const stored::Loss& loss : message.losses()) {
-    const size_t cause = loss.cause() < kLossCauses.size() ? loss.cause() : 0;
-    record.stream.AddLoss(
-        {{loss.from(), loss.to()}, kLossCauses[cause], loss.events(), loss.bytes()});
+  for (const stored::Loss& loss : message.losses()) record.stream.AddLoss(DecodeLoss(loss));
+  record.notes.evicted_files.assign(message.evicted_files().begin(), message.evicted_files().end());
+  if (message.has_next_file()) {
+    NextFile file{message.next_file().start(), message.next_file().size()};
+    for (const stored::Loss& loss : message.next_file().losses()) {
+      file.losses.push_back(DecodeLoss(loss));
+    }
+    record.notes.next_file = std::move(file);
   }
   return record;
 }

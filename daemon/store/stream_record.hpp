@@ -4,10 +4,18 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "daemon/store/stored_stream.hpp"
 
 namespace tailfin::daemon::store {
+
+// A file that is about to take the first loss, or else the first queued chunk.
+struct NextFile {
+  model::Nanos start = 0;
+  uint64_t size = 0;                     // 0 if there is no such file.
+  std::vector<model::Loss> losses = {};  // What the record's losses become if the file is whole.
+};
 
 // What a record says besides the StoredStream.
 struct RecordNotes {
@@ -17,6 +25,9 @@ struct RecordNotes {
   bool lists_chunks = false;
   uint64_t folder_room = 0;
   uint64_t note_room = 0;
+  // The starts of chunks that count as evicted, and whose files may still be there.
+  std::vector<model::Nanos> evicted_files = {};
+  NextFile next_file = {};
 };
 
 struct StreamRecord {
@@ -24,9 +35,11 @@ struct StreamRecord {
   RecordNotes notes = {};
 };
 
+// The losses in the stream's record. The queue of a stream that has ended is among them, as the
+// loss that it will be if the daemon ends first. `without_next` leaves out what is written next.
+std::vector<model::Loss> LossesToRecord(const StoredStream& stream, bool without_next);
 // The result has at least `least_size` bytes, so that it can take the place of a longer record with
-// one write. The queue of a stream that has ended is recorded as the loss that it will be if the
-// daemon ends first.
+// one write.
 std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes,
                          size_t least_size = 0);
 // Nothing if the bytes are damaged.

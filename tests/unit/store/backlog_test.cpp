@@ -183,6 +183,7 @@ TEST_F(FailingDisk, BeyondFourThousandEndedProcessesTheOldestAreOnlyCounted) {
   limits_.min_free = uint64_t{1} << 60;
   repository_->SetLimits(limits_);
   Write(process_, 3);
+  const uint64_t number = repository_->BeginSnapshot(process_.stream, "crash", clock_.Now(), {});
   End(process_);
   Write(second, 3);
   End(second);
@@ -195,6 +196,8 @@ TEST_F(FailingDisk, BeyondFourThousandEndedProcessesTheOldestAreOnlyCounted) {
   repository_->Maintain();
   EXPECT_EQ(Dump(process_).dropped, 3);
   EXPECT_FALSE(repository_->IsBehind(process_.stream));
+  EXPECT_EQ(repository_->ListSnapshots(number).at(0).stream().open_calls(),
+            Stored(process_).UnwrittenChunks());
   EXPECT_EQ(Dump(second).dropped, 0);
   Open(limits_);
   EXPECT_EQ(repository_->List().size(), 4097);

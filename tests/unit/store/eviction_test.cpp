@@ -119,5 +119,18 @@ TEST_F(Eviction, TheReaderOfAPrivateRepositoryLearnsOfProcessesThatWentAltogethe
   EXPECT_LE(DiskUsage(), limits_.budget);
 }
 
+TEST_F(Eviction, APrivateRepositorySumsUpAllButTheLastThousandThatWentAltogether) {
+  MoveToMemory();
+  Open({.budget = 256 << 10}, false);
+  for (int run = 0; run < 1500; ++run) RunBriefly("true");
+  const std::vector<daemon::StoredStream> list = repository_->List();
+  uint64_t events = 0;
+  for (const daemon::StoredStream& stream : list) {
+    events += Read(stream).events.size() + stream.evicted_events;
+  }
+  EXPECT_EQ(events, 1500);
+  EXPECT_LT(list.size(), 1024 + 64);
+}
+
 }  // namespace
 }  // namespace tailfin::testing
