@@ -13,6 +13,7 @@ Import::Import(Repository& repository, const model::Process& process, symbols::T
 void Import::CatchUp(const JdkEventSelection& selection, model::Nanos until) {
   selection_ = &selection;
   until_ = until;
+  chunks_.SealIfDue();
   if (!is_chunk_finished_) ReadChunk();
   while (is_chunk_finished_) {
     std::optional<File> next = source_.NextChunk(start_.since);

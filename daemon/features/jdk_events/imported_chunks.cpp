@@ -17,7 +17,7 @@ void EraseTraceIds(Tables&... tables) {
 }  // namespace
 
 bool ImportedChunks::Write(const model::Constants& source, const model::Batch& batch) {
-  if (chunk_ && IsDue()) Seal();
+  SealIfDue();
   // A chunk that was evicted or deleted fails once, and the next one takes its events.
   const bool was_open = chunk_.has_value();
   return TryWrite(source, batch) || (was_open && TryWrite(source, batch));
@@ -37,6 +37,10 @@ bool ImportedChunks::TryWrite(const model::Constants& source, model::Batch batch
 void ImportedChunks::Seal() {
   if (chunk_) Append(false, chunk_->encoder.Index(chunk_->constants), true);
   chunk_.reset();
+}
+
+void ImportedChunks::SealIfDue() {
+  if (chunk_ && IsDue()) Seal();
 }
 
 bool ImportedChunks::Append(bool is_first, const std::string& records, bool seals) {

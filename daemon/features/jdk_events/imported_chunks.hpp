@@ -16,6 +16,8 @@ class ImportedChunks {
   // `source` is the same, and only grows, until Seal. False if the disk did not take the events.
   bool Write(const model::Constants& source, const model::Batch& batch);
   void Seal();
+  // Also needed while no events come, or the repository takes the open chunk for an abandoned one.
+  void SealIfDue();
 
  private:
   struct Chunk {
