@@ -1,7 +1,9 @@
 #include "agent/core/abandoned_writes.hpp"
 
+#include <algorithm>
 #include <bit>
-#include <utility>
+#include <cstring>
+#include <string_view>
 
 #include "agent/core/stack.hpp"
 #include "agent/core/stream.hpp"
@@ -26,25 +28,37 @@ bool HasLeftFrame(uintptr_t marker, uintptr_t jump_target) {
   return test != nullptr && test(marker, jump_target);
 }
 
-bool HasRecordOf(const wire::BlockHeader& block, const wire::OpenCall& call) {
-  const char* const end = reinterpret_cast<const char*>(&block) + block.committed;
-  for (const char* at = reinterpret_cast<const char*>(&block + 1); at < end;) {
-    const auto& record = *reinterpret_cast<const wire::CallRecord*>(at);
+// What the lane's block has committed. If its epoch has ended, the daemon may have taken the block
+// back and another thread may be filling it, so nothing that is read there can be trusted.
+std::string_view CommittedRecords(const ThreadState& thread, const Lane& lane) {
+  const wire::BlockHeader* const block = lane.block;
+  if (block == nullptr || lane.end == nullptr) return {};
+  if (block->slot != thread.slot || block->epoch != lane.epoch) return {};
+  const size_t size = std::min<size_t>(block->committed & ~wire::BlockHeader::kClosed,
+                                       lane.end - reinterpret_cast<const char*>(block));
+  if (size < sizeof *block) return {};
+  return {reinterpret_cast<const char*>(block + 1), size - sizeof *block};
+}
+
+bool HasRecordOf(std::string_view records, const wire::OpenCall& call) {
+  while (records.size() >= sizeof(wire::CallRecord)) {
+    wire::CallRecord record{};
+    memcpy(&record, records.data(), sizeof record);
+    if (record.header.size == 0 || record.header.size > records.size()) break;
     if (record.header.what == wire::kCallRecordId && record.start == call.start &&
         record.method == call.method) {
       return true;
     }
-    if (record.header.size == 0) break;  // The stream has been retired, and its pool zeroed.
-    at += record.header.size;
+    records.remove_prefix(record.header.size);
   }
   return false;
 }
 
 // A write may be abandoned between two changes to the stack of open calls, or after it has
-// committed the record of a call that is still on that stack. `block` may be null.
-void RepairOpenCalls(CallStack& calls, const wire::BlockHeader* block) {
+// committed the record of a call that is still on that stack.
+void RepairOpenCalls(CallStack& calls, std::string_view records) {
   const auto has_ended = [&](const wire::OpenCall& call) {
-    return call.method == 0 || (block != nullptr && HasRecordOf(*block, call));
+    return call.method == 0 || HasRecordOf(records, call);
   };
   uint32_t depth = calls.depth();
   while (depth != 0 && has_ended(calls.frames[depth - 1])) --depth;
@@ -60,8 +74,8 @@ void RepairOpenCalls(CallStack& calls, const wire::BlockHeader* block) {
 void MendLane(ThreadState& thread, Lane& lane) {
   has_abandoned_writes = true;
   if (*lane.busy % 2 == 0) Increment(*lane.busy);
+  if (&lane == thread.lanes.data()) RepairOpenCalls(thread.calls, CommittedRecords(thread, lane));
   if (lane.ReadEpoch(*thread.header) != lane.epoch) lane.ForgetBlock();
-  if (&lane == thread.lanes.data()) RepairOpenCalls(thread.calls, lane.block);
   lane.CloseBlock();
   lane.ForgetBlock();
   if (lane.claimed_size != 0) thread.stream->Unclaim(lane.claimed_unit, lane.claimed_size);
@@ -80,13 +94,11 @@ void MendLaneIf(ThreadState& thread, Lane& lane, const IsGone& is_gone) {
   if (lane.holder == marker && *lane.busy == count) MendLane(thread, lane);
 }
 
-// A look costs a system call and a walk, and a suspended write may hold its lane for long.
-bool IsTimeToLook(Lane& lane, bool is_sample) {
-  constexpr uint32_t kLongestGap = 256;
+// Gives how often the lane's present write has now been met.
+uint32_t CountSighting(const Lane& lane, Lane::Sightings& sightings) {
   const uint32_t count = *lane.busy;
-  if (std::exchange(lane.found_held_at, count) != count) lane.times_found_held = 0;
-  const uint32_t times = ++lane.times_found_held;
-  return times == 1 ? !is_sample : std::has_single_bit(times) || times % kLongestGap == 0;
+  if (sightings.busy_count != count) sightings = {count, 0};
+  return ++sightings.times;
 }
 
 }  // namespace
@@ -95,12 +107,18 @@ void SetLeftFrameTest(LeftFrameTest test) { left_frame_test = test; }
 
 bool IsAbandoned(uintptr_t marker) { return !IsMarkerIntact(marker) || HasLeftFrame(marker, 0); }
 
+bool IsTimeToLook(uint32_t times) {
+  constexpr uint32_t kLongestGap = 256;
+  return std::has_single_bit(times) || times % kLongestGap == 0;
+}
+
 void MendAbandonedWrites(ThreadState& thread, bool is_sample) {
   TAILFIN_AGENT_ASSERT(&thread == current_thread, "a thread tried to mend another thread's lanes");
   if (thread.stream != Stream::Live()) return;
   for (Lane& lane : thread.lanes) {
     MendLaneIf(thread, lane, [&](uintptr_t marker) {
-      return IsTimeToLook(lane, is_sample) && IsAbandoned(marker);
+      const uint32_t times = CountSighting(lane, lane.by_writes);
+      return (times > 1 || !is_sample) && IsTimeToLook(times) && IsAbandoned(marker);
     });
   }
 }
@@ -121,7 +139,8 @@ void MendWritesBeforeJump(uintptr_t target) {
   for (Lane& lane : thread->lanes) {
     MendLaneIf(*thread, lane, [&](uintptr_t marker) {
       const bool stays_below_write = here < target && target <= marker;
-      return !stays_below_write && HasLeftFrame(marker, target);
+      return !stays_below_write && IsTimeToLook(CountSighting(lane, lane.by_jumps)) &&
+             HasLeftFrame(marker, target);
     });
   }
 }

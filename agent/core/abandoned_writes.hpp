@@ -28,6 +28,9 @@ void SetLeftFrameTest(LeftFrameTest test);
 
 // Takes what FrameMarker::Set gave on the calling thread.
 bool IsAbandoned(uintptr_t marker);
+// Such a look costs system calls and a walk of the stack, and suspended work may stay for long. So
+// whoever has met the same work this many times, counting from 1, looks ever more rarely.
+bool IsTimeToLook(uint32_t times);
 
 // For the calling thread, which is about to write and has found a lane held. A sample often
 // interrupts a write, so one that `is_sample` looks only when it meets the same write again.

@@ -133,9 +133,13 @@ struct Lane {
   // The rest is for abandoned_writes.cpp. First, a block between its claim and its publication.
   uint32_t claimed_unit = 0;
   uint32_t claimed_size = 0;  // 0 if there is none.
-  // How many other writes have found the lane held while it had this busy count.
-  uint32_t times_found_held = 0;
-  uint32_t found_held_at = 0;
+  // How often the lane has been found held while it had one busy count, and so by one write.
+  struct Sightings {
+    uint32_t busy_count = 0;
+    uint32_t times = 0;
+  };
+  Sightings by_writes;
+  Sightings by_jumps;
 };
 
 }  // namespace tailfin::agent

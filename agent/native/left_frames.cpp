@@ -61,7 +61,7 @@ bool IsOnSignalStack(uint64_t address) {
   bool is_in_a_frame = false;  // Whether `address` is in one of the frames walked so far.
   uint64_t lowest = frame.sp;  // Of the frames since the last signal frame, which share a stack.
   for (int count = 0;; ++count) {
-    if (is_in_a_frame && jump_target != 0 && jump_target - frame.sp <= kRedZone) return true;
+    if (is_in_a_frame && jump_target - frame.sp <= kRedZone) return true;
     if (const uint64_t real = ModuleFinder::RealReturn(frame.pc)) {
       frame.pc = real;
       frame.after_call = true;
@@ -80,6 +80,7 @@ bool IsOnSignalStack(uint64_t address) {
     const bool is_hosts =
         owner != nullptr && !owner->Contains(reinterpret_cast<uint64_t>(&ProveFrameLeft));
     if (is_hosts && frame.sp - bottom < kSmallestStack) return true;
+    if (jump_target == 0) return false;  // Only a jump could still leave this frame.
     is_in_a_frame = true;
   }
   if (is_in_a_frame) return false;

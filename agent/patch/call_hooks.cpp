@@ -22,10 +22,15 @@ namespace {
 constexpr uint64_t kLargestStack = 1 << 30;
 constexpr size_t kMaxShownArguments = 16;
 
+// How many calls have found the present `running_hook` in their way.
+constinit thread_local uint32_t times_found_running = 0;
+
 class HookScope {
  public:
   HookScope() : outer_(running_hook) {
-    if (outer_ == 0) running_hook = marker_.Set();
+    if (outer_ != 0) return;
+    times_found_running = 0;
+    running_hook = marker_.Set();
   }
   HookScope(const HookScope&) = delete;
   HookScope& operator=(const HookScope&) = delete;
@@ -43,14 +48,16 @@ class HookScope {
 // handler, or after such a handler has left that work for good. This hook's own frames are large
 // and mostly unwritten, so a marker in them may be intact although its work is gone.
 [[gnu::noinline]] void ClearAbandonedWork(const HookFrame& frame) {
-  if (running_hook != 0 && running_hook != kAgentThread) {
+  const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
+  const uint64_t found = running_hook;
+  if (here <= found && found < frame.slot()) {
+    running_hook = 0;
+  } else if (found != 0 && found != kAgentThread && IsTimeToLook(++times_found_running)) {
     const ErrnoKept errno_kept;
     const SignalsBlocked undisturbed;
     // The test may itself call traced functions.
     const uint64_t marker = std::exchange(running_hook, kAgentThread);
-    const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
-    const bool is_gone = (here <= marker && marker < frame.slot()) || IsAbandoned(marker);
-    running_hook = is_gone ? 0 : marker;
+    running_hook = IsAbandoned(marker) ? 0 : marker;
   }
   if (current_thread == nullptr || !current_thread->IsWriting()) return;
   MendWritesBelow(frame.slot());

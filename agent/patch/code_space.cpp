@@ -1,6 +1,5 @@
 #include "agent/patch/code_space.hpp"
 
-#include <link.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,32 +24,9 @@ constexpr int kProtection = PROT_READ | PROT_EXEC;
 
 uint64_t PageOf(uint64_t address) { return address & ~(kCodePageSize - 1); }
 
-// Whether the program imports `brk` or `sbrk`, and so may have no other source of memory. Libraries
-// that do are allocators such as tcmalloc and jemalloc, which turn to mmap as malloc does.
-bool ProgramMovesItsBreak() {
-  const link_map* const program = _r_debug.r_map;
-  if (program == nullptr) return true;
-  uint64_t names = 0, size = 0;
-  for (const ElfW(Dyn)* entry = program->l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
-    if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
-  }
-  if (names < program->l_addr) names += program->l_addr;  // The loader has mostly done so.
-  return memmem(reinterpret_cast<const void*>(names), size, "brk", sizeof "brk") != nullptr;
-}
-
-uint64_t RoomForHeap(CodeSpace::Heap heap) {
-  if (heap == CodeSpace::Heap::kKeepClear) return 4 * kGiB;
-  // The kernel puts the heap of a program with a fixed address anywhere in the first gigabyte,
-  // which is also where its jumps land. In one start of eight a landing is closer than 128 MiB.
-  return heap == CodeSpace::Heap::kMayCap || ProgramMovesItsBreak() ? 128 * kMiB : 0;
-}
-
-bool IsInTheWay(uint64_t address, CodeSpace::Heap heap) {
+bool IsInTheWay(uint64_t address) {
   // A null pointer with an offset must still fault.
   if (address < kMiB || address >> 47 != 0) return true;
-  const uint64_t above_heap = address - PageOf(syscall(SYS_brk, 0));
-  if (above_heap < RoomForHeap(heap)) return true;
   rlimit stack{};
   getrlimit(RLIMIT_STACK, &stack);
   const uint64_t below_stack = reinterpret_cast<uint64_t>(__libc_stack_end) - address;
@@ -64,14 +40,34 @@ bool Protect(uint64_t address, size_t size, int protection) {
   return mprotect(reinterpret_cast<void*>(first), address + size - first, protection) == 0;
 }
 
+bool HeapRoom::Admits(uint64_t address) {
+  const uint64_t room = address < break_ ? kAmple : std::min(address - break_, kAmple);
+  if (least_ <= room && room < wanted_) next_best_ = std::max(next_best_.value_or(0), room);
+  return room == wanted_;
+}
+
+bool HeapRoom::BeginNextRound() {
+  if (!next_best_) return false;
+  wanted_ = *next_best_;
+  next_best_.reset();
+  return true;
+}
+
+HeapRoom CodeSpace::BeginSearch() const {
+  // The kernel puts the heap of a program with a fixed address anywhere in the first gigabyte,
+  // which is also where its jumps land. In one start of eight a landing is closer than 128 MiB.
+  return {PageOf(syscall(SYS_brk, 0)), host_moves_break_ ? 128 * kMiB : 0};
+}
+
 bool CodeSpace::Write(uint64_t address, std::string_view bytes) {
   return WhileWritable(address, bytes.size(), kProtection, [&] {
     memcpy(reinterpret_cast<void*>(address), bytes.data(), bytes.size());
   });
 }
 
-bool CodeSpace::MapAt(uint64_t address, size_t size, Heap heap) {
-  if (arenas_.size() + pages_.size() >= kMaxMappings || IsInTheWay(address, heap)) return false;
+bool CodeSpace::MapAt(uint64_t address, size_t size, HeapRoom& room) {
+  if (arenas_.size() + pages_.size() >= kMaxMappings) return false;
+  if (!room.Admits(address) || IsInTheWay(address)) return false;
   void* const code = mmap(reinterpret_cast<void*>(address), size, PROT_NONE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
   if (code == MAP_FAILED) return false;
@@ -90,20 +86,21 @@ uint64_t CodeSpace::TakeNear(uint64_t address, size_t size) {
     if (size <= arena.end - arena.next) return (arena.next += size) - size;
   }
   const uint64_t base = address & ~(kArenaSize - 1);
-  for (const Heap heap : kHeapChoices) {
+  HeapRoom room = BeginSearch();
+  do {
     for (uint64_t distance = kArenaSize; distance < kGiB - 2 * kArenaSize;
          distance += std::max(kArenaSize, distance / 16 & ~(kArenaSize - 1))) {
       for (const uint64_t begin : {base - distance, base + distance}) {
-        if (!MapAt(begin, kArenaSize, heap)) continue;
+        if (!MapAt(begin, kArenaSize, room)) continue;
         arenas_[begin] = {begin + size, begin + kArenaSize};
         return begin;
       }
     }
-  }
+  } while (room.BeginNextRound());
   return 0;
 }
 
-uint64_t CodeSpace::TakeWithin(uint64_t first, uint64_t last, size_t size, Heap heap) {
+uint64_t CodeSpace::TakeWithin(uint64_t first, uint64_t last, size_t size, HeapRoom& room) {
   const auto take = [&](uint64_t page, UsedBytes& used) -> uint64_t {
     size_t run = 0;
     for (uint64_t at = std::max(first, page); at < page + kCodePageSize && at - run <= last; ++at) {
@@ -122,7 +119,7 @@ uint64_t CodeSpace::TakeWithin(uint64_t first, uint64_t last, size_t size, Heap 
   for (uint64_t page = PageOf(last); page - PageOf(first) <= PageOf(last) - PageOf(first);
        page -= step) {
     const bool fits = std::max(first, page) + size <= page + kCodePageSize;
-    if (fits && MapAt(page, kCodePageSize, heap)) return take(page, pages_[page]);
+    if (fits && MapAt(page, kCodePageSize, room)) return take(page, pages_[page]);
   }
   return 0;
 }

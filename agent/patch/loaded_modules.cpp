@@ -1,11 +1,13 @@
 #include "agent/patch/loaded_modules.hpp"
 
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <sys/mman.h>
 
 #include <span>
 
 #include "agent/native/modules.hpp"
+#include "agent/platform/imports.hpp"
 
 namespace tailfin::agent {
 
@@ -36,6 +38,24 @@ void ForEachModule(const ForkLock& /*held*/,
     return 0;
   };
   dl_iterate_phdr(describe, const_cast<void*>(static_cast<const void*>(&visit)));
+}
+
+bool AnyModuleMovesBreak(const ForkLock& /*held*/) {
+  const auto moves_break = [](dl_phdr_info* info, size_t, void*) {
+    const NativeModule module = DescribeModule(*info);
+    if (module.Contains(reinterpret_cast<uint64_t>(gnu_get_libc_version())) ||
+        module.Contains(_r_debug.r_brk) ||
+        module.Contains(reinterpret_cast<uint64_t>(&CountModuleChanges))) {
+      return 0;
+    }
+    const DynamicSection section(*info);
+    bool moves = section.FindFunction("brk") != nullptr || section.FindFunction("sbrk") != nullptr;
+    section.ForEachImport([&](std::string_view name, Import /*import*/) {
+      moves = moves || name == "brk" || name == "sbrk" || name == "__sbrk";
+    });
+    return moves ? 1 : 0;
+  };
+  return dl_iterate_phdr(moves_break, nullptr) != 0;
 }
 
 }  // namespace tailfin::agent

@@ -17,4 +17,7 @@ uint64_t CountModuleChanges(const ForkLock& held);
 void ForEachModule(const ForkLock& held,
                    const std::function<void(const wire::LoadedModule&, int protection)>& visit);
 
+// Whether a module imports or defines `brk` or `sbrk`, other than libc, the loader and the agent.
+bool AnyModuleMovesBreak(const ForkLock& held);
+
 }  // namespace tailfin::agent

@@ -61,7 +61,7 @@ std::string AssembleStub(const wire::PatchPlace& place, uint64_t function, uint6
 // The bytes to write at `site` so that it leads to `entry`; empty if there is no room to land.
 // `bytes` are those at the site, of which the first `free_size` may change.
 std::string Route(uint64_t site, std::string_view bytes, size_t free_size, uint64_t entry,
-                  CodeSpace& space, CodeSpace::Heap heap) {
+                  CodeSpace& space, HeapRoom& room) {
   free_size = std::min(free_size, kWordSize - site % kWordSize);
   if (free_size >= kJumpSize) return kJump + BytesOf<int32_t>(entry - (site + kJumpSize));
 
@@ -78,7 +78,7 @@ std::string Route(uint64_t site, std::string_view bytes, size_t free_size, uint6
     if (!Fits32(entry - (first + kJumpSize)) || !Fits32(entry - (last + kJumpSize))) {
       continue;
     }
-    const uint64_t landing = space.TakeWithin(first, last, kJumpSize, heap);
+    const uint64_t landing = space.TakeWithin(first, last, kJumpSize, room);
     if (landing != 0 &&
         CodeSpace::Write(landing, kJump + BytesOf<int32_t>(entry - (landing + kJumpSize)))) {
       return std::string(prefixes, kIdlePrefix) + kJump +
@@ -100,14 +100,15 @@ std::optional<Patch> Patch::Prepare(const wire::FunctionPlan& function, uint64_t
   const uint64_t stub = space.TakeNear(address, size);
   if (stub == 0) return std::nullopt;
 
-  for (const CodeSpace::Heap heap : CodeSpace::kHeapChoices) {
+  HeapRoom room = space.BeginSearch();
+  do {
     for (const wire::PatchPlace& place : function.places) {
       const std::string code = AssembleStub(place, address, stub, hook, context);
       if (code.empty()) continue;
       Patch patch;
       patch.jump_ =
           Route(address + place.offset, std::string_view(function.head).substr(place.offset),
-                place.free_size, stub + kStubDataSize, space, heap);
+                place.free_size, stub + kStubDataSize, space, room);
       if (patch.jump_.empty()) continue;
       if (!CodeSpace::Write(stub, code)) return std::nullopt;
       patch.function_ = address;
@@ -116,7 +117,7 @@ std::optional<Patch> Patch::Prepare(const wire::FunctionPlan& function, uint64_t
       patch.head_ = function.head;
       return patch;
     }
-  }
+  } while (room.BeginNextRound());
   return std::nullopt;
 }
 

@@ -24,7 +24,8 @@ void ProbeTable::ForgetPlans(const ForkLock& /*held*/) {
 }
 
 void ProbeTable::Adopt(const std::vector<wire::LoadedModule>& modules, wire::Plan& plan,
-                       const ForkLock& /*held*/) {
+                       const ForkLock& held) {
+  if (!plan.functions.empty()) space_.SetHostMovesBreak(AnyModuleMovesBreak(held));
   for (const wire::LoadedModule& identity : modules) {
     Module& module = modules_[identity];
     module.has_plan = true;

@@ -1,6 +1,7 @@
 // Traces a plain program through the command line, and checks both its answers and the recording.
 #include <fcntl.h>
 
+#include <functional>
 #include <set>
 #include <sstream>
 
@@ -241,23 +242,52 @@ TEST_P(NativeTrace, APatternThatMatchesNothingChangesNothing) {
 INSTANTIATE_TEST_SUITE_P(Programs, NativeTrace, Values("subject", "subject_fixed"),
                          [](const auto& info) { return info.param; });
 
+struct Heap {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t next_mapping = 0;
+};
+
+Heap HeapOf(const Child& child) {
+  const std::string maps = ReadWholeFile("/proc/" + child.pid_text() + "/maps").value();
+  const std::string rest = maps.substr(maps.rfind('\n', maps.find("[heap]")));
+  return {std::stoull(rest, nullptr, 16), std::stoull(rest.substr(rest.find('-') + 1), nullptr, 16),
+          std::stoull(rest.substr(rest.find('\n', rest.rfind("[heap]"))), nullptr, 16)};
+}
+
 // The kernel puts the heap of a program with a fixed address anywhere in the first gigabyte, or in
-// its first 32 MiB before Linux 5.18. The jumps of these functions land in the first 256 MiB, so of
-// many starts this traces one for each 16 MiB of that range.
-TEST(NativeTraceAtAFixedAddress, WorksWhereverTheHeapBeginsAndTheHeapStillGrows) {
-  if (!MayAttach()) GTEST_SKIP() << "Yama forbids attaching";
+// its first 32 MiB before Linux 5.18. The jumps of the functions below land in the first 256 MiB,
+// so of many starts this visits one for each 16 MiB of that range.
+void ForEachPlaceOfHeap(const Words& environment, const std::function<void(Child&)>& visit) {
   constexpr uint64_t kSliceSize = 16 << 20;
   constexpr uint64_t kSlices = 16;
-  const Sandbox sandbox;
-  std::set<uint64_t> traced;
-  for (int start = 0; start < 1000 && traced.size() < kSlices; ++start) {
-    Child subject({Program("subject_fixed")});
-    const std::string answer = subject.Ask("call 5");
-    const std::string maps = ReadWholeFile("/proc/" + subject.pid_text() + "/maps").value();
-    const uint64_t heap = std::stoull(maps.substr(maps.rfind('\n', maps.find("[heap]"))), {}, 16);
-    if (heap / kSliceSize >= kSlices || !traced.insert(heap / kSliceSize).second) continue;
+  std::set<uint64_t> visited;
+  for (int start = 0; start < 1000 && visited.size() < kSlices; ++start) {
+    Child subject({Program("subject_fixed")}, environment);
+    subject.Ask("call 1");
+    const uint64_t heap = HeapOf(subject).begin;
+    if (heap / kSliceSize >= kSlices || !visited.insert(heap / kSliceSize).second) continue;
+    SCOPED_TRACE(Message() << "the heap begins at " << std::hex << heap);
+    visit(subject);
+  }
+  EXPECT_THAT(visited, Not(IsEmpty()));
+}
 
-    SCOPED_TRACE(maps);
+TEST(NativeTraceAtAFixedAddress, LeavesRoomForALibraryThatMovesTheBreak) {
+  if (!MayAttach()) GTEST_SKIP() << "Yama forbids attaching";
+  const Sandbox sandbox;
+  ForEachPlaceOfHeap({"LD_PRELOAD=" + Program("libbreak_mover.so")}, [&](Child& subject) {
+    const uint64_t end = HeapOf(subject).end;
+    sandbox.MustRun({"attach", subject.pid_text(), "--trace", "outer,ping,pong,describe"});
+    EXPECT_GE(HeapOf(subject).next_mapping - end, 128 << 20);
+  });
+}
+
+TEST(NativeTraceAtAFixedAddress, WorksWhereverTheHeapBeginsAndTheHeapStillGrows) {
+  if (!MayAttach()) GTEST_SKIP() << "Yama forbids attaching";
+  const Sandbox sandbox;
+  ForEachPlaceOfHeap({}, [&](Child& subject) {
+    const std::string answer = subject.Ask("call 5");
     const Outcome attach =
         sandbox.Tailfin({"attach", subject.pid_text(), "--trace", "outer,ping,pong,describe"});
     EXPECT_THAT(attach.err, Not(HasSubstr("not traced")));
@@ -268,8 +298,7 @@ TEST(NativeTraceAtAFixedAddress, WorksWhereverTheHeapBeginsAndTheHeapStillGrows)
     subject.Ask("describe 1");
     EXPECT_EQ(CountCalls(Dump(sandbox, subject)),
               (Counts{{"outer", 5}, {"ping", 2}, {"pong", 2}, {"describe", 1}}));
-  }
-  EXPECT_THAT(traced, Not(IsEmpty()));
+  });
 }
 
 TEST(NativeTraceAtLaunch, IsInPlaceBeforeMainInEveryProcess) {

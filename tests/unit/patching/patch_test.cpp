@@ -4,7 +4,10 @@
 #include <atomic>
 #include <thread>
 
+#include "agent/core/abandoned_writes.hpp"
+#include "agent/patch/hooks.hpp"
 #include "agent/patch/patch.hpp"
+#include "agent/patch/probe.hpp"
 #include "daemon/features/patching/places.hpp"
 
 // Each takes a number and gives one more. The hook counts the call, and notes where it returns to.
@@ -171,6 +174,40 @@ TEST_P(Patched, IsSwitchedWhileThreadsRunIt) {
 #define LIST(name) Shape{#name, shape_##name, shape_##name##_end},
 INSTANTIATE_TEST_SUITE_P(Shapes, Patched, ValuesIn(std::vector<Shape>{SHAPES(LIST)}),
                          PrintToStringParamName());
+
+TEST(HeapRoom, AdmitsTheAddressThatLeavesMostRoomFirst) {
+  constexpr uint64_t kBreak = 1000, kFar = kBreak + agent::HeapRoom::kAmple + 1;
+  const auto order = [](uint64_t least) {
+    std::vector<uint64_t> admitted;
+    agent::HeapRoom room(kBreak, least);
+    do {
+      for (const uint64_t address : {kBreak + 5, kBreak, kBreak + 200, kFar, kBreak + 128, 7UL}) {
+        if (room.Admits(address)) admitted.push_back(address);
+      }
+    } while (room.BeginNextRound());
+    return admitted;
+  };
+  EXPECT_THAT(order(0), ElementsAre(kFar, 7, 1200, 1128, 1005, 1000));
+  EXPECT_THAT(order(128), ElementsAre(kFar, 7, 1200, 1128));
+}
+
+TEST(SuspendedHook, IsLookedAtEverMoreRarelyButGivesWayToAFrameInItsPlace) {
+  static int looks;
+  static agent::FrameMarker on_another_stack;
+  looks = 0;
+  agent::SetLeftFrameTest([](uintptr_t /*address*/, uintptr_t /*target*/) { return ++looks < 0; });
+  agent::HookFrame frame{};
+  agent::tailfin_exit(frame);  // A hook that runs undisturbed begins the count anew.
+  const uint64_t marker = agent::running_hook = on_another_stack.Set();
+  for (int call = 0; call < 1000; ++call) agent::tailfin_exit(frame);
+  EXPECT_EQ(agent::running_hook, marker);
+  EXPECT_EQ(looks, 11);  // At the powers of two up to 512, and at 768.
+
+  agent::running_hook = frame.slot() - sizeof(uint64_t);
+  agent::tailfin_exit(frame);
+  EXPECT_EQ(agent::running_hook, 0);
+  agent::SetLeftFrameTest(nullptr);
+}
 
 patching::Placement PlaceBytes(std::string_view body, std::string_view gap = {}) {
   return patching::FindPlaces({0x1000, body, gap});

@@ -220,6 +220,37 @@ TEST_P(Interrupted, AndLeftItIsMendedBySamples) {
   });
 }
 
+// The rotation also frees and overwrites the block of a lane that was held but not yet marked busy.
+TEST_P(Interrupted, AndLeftBeforeARotationItsCallIsEitherOpenOrRecorded) {
+  ForEachStep([](size_t step, bool is_committed) {
+    LiveStream live;
+    Prepare(live);
+    LeaveByJump(step, [] { RunDeep(GetParam().run); });
+    const uint32_t depth = agent::current_thread->calls.depth();
+    live.reader.Rotate();
+    EXPECT_TRUE(Tick(0));
+    EXPECT_FALSE(agent::current_thread->IsWriting());
+    EXPECT_EQ(agent::current_thread->calls.depth(), is_committed ? 0 : depth);
+  });
+}
+
+TEST_P(Interrupted, ByManyJumpsItIsLookedAtEverMoreRarely) {
+  static int looks;
+  agent::SetLeftFrameTest([](uintptr_t /*address*/, uintptr_t /*target*/) { return ++looks < 0; });
+  LiveStream live;
+  Prepare(live);
+  for (int write = 0; write < 2; ++write) {
+    looks = 0;
+    InHandlerAtStep(1, [] {
+      constexpr uintptr_t kOnAnotherStack = 1 << 20;
+      for (int jump = 0; jump < 1000; ++jump) agent::MendWritesBeforeJump(kOnAnotherStack);
+    });
+    GetParam().run();
+    EXPECT_EQ(looks, 11);  // At the powers of two up to 512, and at 768.
+  }
+  agent::InstallNativeWalkers();
+}
+
 TEST_P(Interrupted, ByTheEndOfItsThreadItLeavesNothingBehind) {
   const Action exit = [] { pthread_exit(nullptr); };
   const Action cancel = [] {

@@ -110,9 +110,10 @@ final class TailfinEventStream {
   /** Holds the thread's first lane and marks it busy. Call {@link #end} even if this throws. */
   @ForceInline
   static void begin(long thread, long slot) {
-    int idle = getInt(slot + BUSY);
     UNSAFE.putLong(null, thread + HOLDER, HELD_BY_JAVA);
     UNSAFE.storeFence();
+    // Until the lane is held, a native signal handler may write in it and raise the count.
+    int idle = UNSAFE.getIntOpaque(null, slot + BUSY);
     UNSAFE.putIntOpaque(null, slot + BUSY, idle + 1);
   }
 
