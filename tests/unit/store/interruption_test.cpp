@@ -231,7 +231,7 @@ TEST_F(Interruption, ChunksThatAStopOrRecoverySealsAreSynced) {
   Open();
   EXPECT_EQ(synced_, std::vector{stream.ChunkPath(stream.chunks.begin()->first)});
   repository_->Maintain();
-  EXPECT_EQ(synced_.back(), stream.ChunkPath(open));
+  EXPECT_THAT(synced_, ::testing::ElementsAre(::testing::_, stream.ChunkPath(open)));
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ class StoreTest : public ::testing::Test, public Disk {
   // Each chunk has one event with this much text that does not compress. A process's events are
   // numbered from 0.
   void Write(const model::Process& process, int chunks = 1, size_t text_size = 0);
+  using Disk::Write;
   void AddEvent(TestChunk& chunk, const model::Process& process, size_t text_size = 0);
   // Starts a process, writes and ends it.
   model::Process RunBriefly(const std::string& name, int chunks = 1, size_t text_size = 0);
