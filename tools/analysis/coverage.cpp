@@ -1,0 +1,148 @@
+#include "tools/analysis/coverage.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/base/text.hpp"
+
+namespace tailfin::analysis {
+namespace {
+
+// In the order of model::CpuSampler.
+constexpr std::array<std::string_view, model::kCpuSamplerNames.size()> kWhyNotSampled{
+    "Processes that end within one sampling interval seldom get a sample; record with a shorter "
+    "one, such as --cpu 1ms.",
+    "A thread's clock takes no sample of the thread's last interval, so short threads and "
+    "processes get none; record as root, or with --cpu 1ms.",
+    "The agent's timers miss threads and processes that end within milliseconds, and the agent's "
+    "own work; record as root, or for longer.",
+    "Perf events are denied, and no agent could sample; allow perf_event_open in "
+    "kernel.perf_event_paranoid (2 or less) and seccomp.",
+    "The time was used while no daemon ran, or before the daemon had heard of the process; keep "
+    "the daemon running, or record as root.",
+    "Programs ended before they could be recorded; record as root, or with `run --outside --cpu "
+    "1ms`."};
+constexpr std::string_view kWhyInKernel =
+    "Without privilege, perf events take no sample in the kernel; record as root, or let the agent "
+    "sample by starting the program with `tailfin run`.";
+
+// A damaged file must not make a sum overflow.
+void AddCpuTime(model::Nanos& sum, uint64_t cell) {
+  constexpr model::Nanos kMost = INT64_MAX / 4;
+  sum = std::min(sum + std::clamp<model::Nanos>(static_cast<model::Nanos>(cell), 0, kMost), kMost);
+}
+
+void AddCpuCounts(const model::EventType& type, const model::EventTable& table,
+                  const model::Strings& strings, CpuCoverage& cpu) {
+  const auto counted = type.FindField("cpuTime"), not_sampled = type.FindField("notSampled"),
+             excluded = type.FindField("excluded"), sampler = type.FindField("sampler");
+  if (!counted || !not_sampled || !excluded || !sampler ||
+      type.fields[*sampler].kind != model::FieldKind::kString) {
+    return;
+  }
+  const auto& names = model::kCpuSamplerNames;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    cpu.is_known = true;
+    AddCpuTime(cpu.counted, table.field(*counted, row));
+    AddCpuTime(cpu.excluded, table.field(*excluded, row));
+    const auto* const name = std::ranges::find(names, strings[table.field(*sampler, row)]);
+    if (name == names.end()) continue;
+    AddCpuTime(cpu.not_sampled_by_sampler[name - names.begin()], table.field(*not_sampled, row));
+  }
+}
+
+void AddCpuSamples(const model::EventType& type, const model::EventTable& table,
+                   const model::Constants& constants, CpuCoverage& cpu) {
+  const auto weight = type.FindField("cpuTime");
+  for (size_t row = 0; weight && row < table.rows(); ++row) {
+    const uint64_t time = table.field(*weight, row);
+    AddCpuTime(cpu.total, time);
+    const auto& frames = constants.stacks[table.stack(row)].frames;
+    if (frames.size() > 1) continue;
+    const std::string_view name = frames.empty()
+                                      ? model::kNotSampledFrame
+                                      : constants.methods[constants.frames[frames[0]].method].name;
+    if (name == model::kNotSampledFrame) AddCpuTime(cpu.not_sampled, time);
+    if (name == model::kKernelFrame) AddCpuTime(cpu.in_kernel, time);
+  }
+}
+
+}  // namespace
+
+void CpuCoverage::Add(const CpuCoverage& other) {
+  is_known |= other.is_known;
+  for (const auto sum : {&CpuCoverage::counted, &CpuCoverage::excluded, &CpuCoverage::total,
+                         &CpuCoverage::not_sampled, &CpuCoverage::in_kernel}) {
+    AddCpuTime(this->*sum, other.*sum);
+  }
+  for (size_t index = 0; index < not_sampled_by_sampler.size(); ++index) {
+    AddCpuTime(not_sampled_by_sampler[index], other.not_sampled_by_sampler[index]);
+  }
+}
+
+double CpuCoverage::Share() const {
+  if (total == 0) return 1;
+  return std::max(1 - static_cast<double>(not_sampled + in_kernel) / static_cast<double>(total),
+                  0.0);
+}
+
+// It is rounded down, so that 100% means all.
+std::string CpuCoverage::Describe() const {
+  return fmt::format("{:g}% of {}", std::floor(Share() * 1000) / 10, model::FormatDuration(total));
+}
+
+std::string CpuCoverage::Explain() const {
+  if (in_kernel > not_sampled) return std::string(kWhyInKernel);
+  const auto& times = not_sampled_by_sampler;
+  return std::string(kWhyNotSampled[std::ranges::max_element(times) - times.begin()]);
+}
+
+bool Coverage::Reads(const model::EventType& type) {
+  return type.name == model::CpuCountType().name ||
+         (type.name == model::CpuSampleType().name && type.FindField("cpuTime"));
+}
+
+void Coverage::Write(const model::Chunk& chunk, const model::Batch& batch) {
+  const model::Process& process = chunk.process;
+  for (const model::EventTable& table : batch.tables) {
+    const model::EventType& type = chunk.constants.types[table.type];
+    if (table.rows() == 0 || !Reads(type)) continue;
+    const Key key{process.host, process.pid, process.stream};
+    CpuCoverage& cpu = processes_.try_emplace(key, Entry{process}).first->second.cpu;
+    type.name == model::CpuCountType().name ? AddCpuCounts(type, table, batch.strings, cpu)
+                                            : AddCpuSamples(type, table, chunk.constants, cpu);
+  }
+}
+
+CpuCoverage Coverage::Of(const model::Process& process) const {
+  const auto found = processes_.find({process.host, process.pid, process.stream});
+  return found != processes_.end() ? found->second.cpu : CpuCoverage();
+}
+
+CpuCoverage Coverage::All() const {
+  CpuCoverage all;
+  for (const auto& [key, entry] : processes_) {
+    if (entry.cpu.is_known) all.Add(entry.cpu);
+  }
+  return all;
+}
+
+std::string Coverage::Warning() const {
+  if (const CpuCoverage all = All(); all.IsLow()) {
+    return fmt::format("Coverage is low: only {} of CPU time has a stack. {}", all.Describe(),
+                       all.Explain());
+  }
+  const auto missing = [](const auto& item) {
+    const CpuCoverage& cpu = item.second.cpu;
+    return cpu.IsLow() ? cpu.not_sampled + cpu.in_kernel : 0;
+  };
+  const auto worst = std::ranges::max_element(processes_, {}, missing);
+  if (worst == processes_.end() || missing(*worst) == 0) return "";
+  const auto& [process, cpu] = worst->second;
+  return fmt::format("Coverage is low in process {} {}: only {} of CPU time has a stack. {}",
+                     process.pid, Printable(process.name), cpu.Describe(), cpu.Explain());
+}
+
+}  // namespace tailfin::analysis
