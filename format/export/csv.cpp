@@ -28,7 +28,7 @@ void AppendText(std::string_view bytes, std::string& out) {
   out += '"';
 }
 
-struct Spool final : Output {
+struct RowFile final : Output {
   void Write(std::string_view bytes) override { file.Write(bytes); }
   File file = File::Temporary();
 };
@@ -37,7 +37,7 @@ struct Spool final : Output {
 // temporary file until the heading is known.
 class Csv final : public OrderedSink {
  public:
-  Csv(Output& output, std::unique_ptr<Spool> spool)
+  Csv(Output& output, std::unique_ptr<RowFile> spool)
       : OrderedSink(*spool), output_(output), spool_(std::move(spool)) {}
 
   void BeginChunk(const model::Chunk& chunk) override {
@@ -120,7 +120,7 @@ class Csv final : public OrderedSink {
   static constexpr size_t kFixed = SIZE_MAX;
 
   Output& output_;
-  std::unique_ptr<Spool> spool_;
+  std::unique_ptr<RowFile> spool_;
   std::string heading_ = "type,time,duration,pid,tid,thread,stack";
   std::map<std::string, size_t> columns_{{"type", kFixed}, {"time", kFixed}, {"duration", kFixed},
                                          {"pid", kFixed},  {"tid", kFixed},  {"thread", kFixed},
@@ -133,7 +133,7 @@ class Csv final : public OrderedSink {
 }  // namespace
 
 std::unique_ptr<model::Sink> MakeCsv(Output& output) {
-  return std::make_unique<Csv>(output, std::make_unique<Spool>());
+  return std::make_unique<Csv>(output, std::make_unique<RowFile>());
 }
 
 }  // namespace tailfin::exports

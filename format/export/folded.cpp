@@ -9,6 +9,7 @@
 #include "format/export/exports.hpp"
 #include "format/export/measure.hpp"
 #include "format/export/ordered_sink.hpp"
+#include "format/model/sample_period.hpp"
 
 namespace tailfin::exports {
 namespace {
@@ -20,6 +21,12 @@ std::string FoldedName(std::string_view name) {
   std::string text = name.empty() ? "[unknown]" : Printable(name);
   std::replace(text.begin(), text.end(), ';', ':');
   return text;
+}
+
+// Samples whose file states no interval are bare counts. They are all written, whatever they
+// sample, as async-profiler's converter does, and rank after CPU time.
+int FoldedRank(const Measure& measure) {
+  return measure.is_sampled_time && !measure.has_weight() ? 3 : 2 * measure.rank;
 }
 
 // A folded file has room for one measure, so this keeps the best that it has met.
@@ -37,7 +44,7 @@ class Folded final : public model::Sink {
       const model::EventType& type = chunk.constants.types[table.type];
       if (!type.has_stack) continue;
       for (const Measure& measure : MeasuresOf(type)) {
-        if (!rank_ || measure.rank <= *rank_) Add(chunk.constants, table, measure);
+        if (!rank_ || FoldedRank(measure) <= *rank_) Add(chunk, batch.strings, table, measure);
       }
     }
   }
@@ -50,23 +57,47 @@ class Folded final : public model::Sink {
 
   void Finish() override {
     if (!rank_) throw Error(fmt::format(kNoStacksMessage, ".folded"));
-    for (const auto& [line, weight] : lines_) output_.Write(fmt::format("{} {}\n", line, weight));
+    live_.ForEach([&](const Lines& list) {
+      for (const auto& [line, weight] : list) AddWeight(weight, lines_[line]);
+    });
+    const model::Nanos period = period_ ? period_->Choose() : 1;
+    uint64_t before = 0;
+    for (const auto& [line, weight] : lines_) {
+      const uint64_t number = model::PeriodsIn(before, weight, period);
+      before += weight;
+      if (number != 0) output_.Write(fmt::format("{} {}\n", line, number));
+    }
   }
 
  private:
-  void Add(const model::Constants& constants, const model::EventTable& table,
+  using Lines = std::map<std::string, int64_t>;
+
+  void Add(const model::Chunk& chunk, const model::Strings& strings, const model::EventTable& table,
            const Measure& measure) {
-    // Readers call the number "samples". Unknown types share a rank but not a unit.
-    const bool counts = measure.is_sampled_time || !measure.is_known;
+    const bool is_live = measure.is_known && measure.name == "live";
     for (size_t row = 0; row < table.rows(); ++row) {
-      if (!measure.Includes(constants, table, row)) continue;
-      if (measure.rank != rank_) {
-        rank_ = measure.rank;
-        lines_.clear();
-        std::fill(weights_.begin(), weights_.end(), 0);
+      if (!measure.Includes(chunk.constants, strings, table, row)) continue;
+      if (FoldedRank(measure) != rank_) ChangeTo(measure);
+      // Unknown types share a rank but not a unit.
+      const int64_t weight = measure.is_known ? measure.Weight(table, row) : 1;
+      if (period_)
+        period_->Add(weight / measure.Count(table, row), chunk.constants, table.stack(row));
+      if (!is_live) {
+        AddWeight(weight, weights_[table.stack(row)]);
+      } else if (Lines* const list = live_.For(chunk.process, measure.ListedAt(table, row))) {
+        AddWeight(weight, (*list)[Line(chunk.constants, table.stack(row))]);
       }
-      AddWeight(counts ? 1 : measure.Weight(table, row), weights_[table.stack(row)]);
     }
+  }
+
+  void ChangeTo(const Measure& measure) {
+    rank_ = FoldedRank(measure);
+    lines_.clear();
+    live_ = {};
+    std::fill(weights_.begin(), weights_.end(), 0);
+    period_.reset();
+    // Flame graph tools call the number "samples".
+    if (measure.is_sampled_time && measure.has_weight()) period_.emplace();
   }
 
   std::string Line(const model::Constants& constants, Id id) {
@@ -85,7 +116,9 @@ class Folded final : public model::Sink {
   std::optional<int> rank_;
   std::vector<int64_t> weights_;  // By stack of the chunk.
   TextCache names_;
-  std::map<std::string, int64_t> lines_;
+  Lines lines_;
+  LastLists<Lines> live_;
+  std::optional<model::PeriodChooser> period_;  // If the weights are sampled time.
 };
 
 }  // namespace

@@ -1,14 +1,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <unordered_map>
 
+#include "common/base/spool.hpp"
 #include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
 #include "format/export/lane.hpp"
 #include "format/export/measure.hpp"
 #include "format/export/ordered_sink.hpp"
+#include "format/model/sample_period.hpp"
 #include "proto/perfetto.pb.h"
 
 namespace tailfin::exports {
@@ -36,13 +39,20 @@ bool IsCounter(const model::EventType& type) {
 }
 
 // The names and stacks that one chunk's packets refer to. Each goes into the first that needs it.
+// Their ids lie above `base`, so that they stay valid beside those of other chunks.
 class Interner {
  public:
-  explicit Interner(const model::Constants& constants)
+  Interner(const model::Constants& constants, uint64_t base)
       : constants_(constants),
+        base_(base),
         has_method_(constants.methods.count() + 3),
         has_module_(constants.native_modules.count() + 1),
         has_stack_(constants.stacks.count() + 1) {}
+
+  uint64_t next_base() const {
+    return base_ + std::max({has_method_.size(), has_module_.size(), has_stack_.size(),
+                             event_names_.size(), field_names_.size()});
+  }
 
   uint64_t EventName(const std::string& name, TracePacket& packet) {
     return Name(name, event_names_,
@@ -55,11 +65,11 @@ class Interner {
   }
 
   uint64_t Stack(Id id, TracePacket& packet) {
-    if (has_stack_[id]) return id + 1;
+    if (has_stack_[id]) return Iid(id);
     has_stack_[id] = true;
     perfetto::InternedData& data = *packet.mutable_interned_data();
     perfetto::Callstack& callstack = *data.add_callstacks();
-    callstack.set_iid(id + 1);
+    callstack.set_iid(Iid(id));
     const model::Stack& stack = constants_.stacks[id];
     if (stack.truncated || stack.frames.empty()) {
       callstack.add_frame_ids(Frame(constants_.methods.count() + (stack.truncated ? 1 : 2), data));
@@ -67,11 +77,13 @@ class Interner {
     for (auto frame = stack.frames.rbegin(); frame != stack.frames.rend(); ++frame) {
       callstack.add_frame_ids(Frame(constants_.frames[*frame].method, data));
     }
-    return id + 1;
+    return Iid(id);
   }
 
  private:
   using Names = std::unordered_map<std::string, uint64_t>;
+
+  uint64_t Iid(uint64_t index) const { return base_ + index + 1; }
 
   static void Fill(uint64_t iid, std::string_view text, perfetto::InternedString* entry) {
     entry->set_iid(iid);
@@ -79,61 +91,66 @@ class Interner {
   }
 
   template <class AddEntry>
-  static uint64_t Name(const std::string& name, Names& names, AddEntry add_entry) {
-    const auto [entry, is_new] = names.try_emplace(name, names.size() + 1);
+  uint64_t Name(const std::string& name, Names& names, AddEntry add_entry) const {
+    const auto [entry, is_new] = names.try_emplace(name, Iid(names.size()));
     if (is_new) Fill(entry->second, name, add_entry());
     return entry->second;
   }
 
   // The two ids after the last method stand for a missing root and a missing stack.
   uint64_t Frame(Id method, perfetto::InternedData& data) {
-    if (has_method_[method]) return method + 1;
+    if (has_method_[method]) return Iid(method);
     has_method_[method] = true;
     const Id last = constants_.methods.count();
     const std::string name =
         method <= last ? constants_.MethodName(method)
                        : std::string(method == last + 1 ? kTruncatedFrame : kNoStackFrame);
-    Fill(method + 1, name, data.add_function_names());
+    Fill(Iid(method), name, data.add_function_names());
     perfetto::Frame& frame = *data.add_frames();
-    frame.set_iid(method + 1);
-    frame.set_function_name_id(method + 1);
+    frame.set_iid(Iid(method));
+    frame.set_function_name_id(Iid(method));
     frame.set_mapping_id(
         Mapping(method <= last ? constants_.methods[method].native_module : model::kNone, data));
-    return method + 1;
+    return Iid(method);
   }
 
   uint64_t Mapping(Id module, perfetto::InternedData& data) {
-    if (has_module_[module]) return module + 1;
+    if (has_module_[module]) return Iid(module);
     has_module_[module] = true;
     // Perfetto puts a slash before each part of a path.
     std::string_view path = constants_.native_modules[module].path;
     if (path.starts_with('/')) path.remove_prefix(1);
-    Fill(module + 1, module == model::kNone ? "[code]" : path, data.add_mapping_paths());
+    Fill(Iid(module), module == model::kNone ? "[code]" : path, data.add_mapping_paths());
     perfetto::Mapping& mapping = *data.add_mappings();
-    mapping.set_iid(module + 1);
-    mapping.add_path_string_ids(module + 1);
-    return module + 1;
+    mapping.set_iid(Iid(module));
+    mapping.add_path_string_ids(Iid(module));
+    return Iid(module);
   }
 
   const model::Constants& constants_;
+  uint64_t base_;
   Names event_names_, field_names_;
   std::vector<bool> has_method_, has_module_, has_stack_;
 };
 
-// Each chunk is a sequence of packets of its own. Tracks last from chunk to chunk.
+// All packets are one sequence, since Perfetto shows the samples of each sequence on tracks of
+// their own. Tracks last from chunk to chunk.
 class Perfetto final : public OrderedSink {
  public:
-  using OrderedSink::OrderedSink;
+  explicit Perfetto(Output& output) : OrderedSink(output), trace_file_(output) {}
 
   void BeginChunk(const model::Chunk& chunk) override {
     const model::Constants& constants = chunk.constants;
-    interner_ = std::make_unique<Interner>(constants);
+    interner_ = std::make_unique<Interner>(constants, interner_ ? interner_->next_base() : 0);
     thread_tracks_.assign(constants.threads.count() + 1, nullptr);
     plans_.assign(constants.types.count() + 1, {});
     for (Id id = 1; id <= constants.types.count(); ++id) {
       const model::EventType& type = constants.types[id];
-      const auto measure = MeasureOf(type);
-      plans_[id] = {IsCounter(type), measure && measure->rank == 0,
+      const std::vector<Measure> measures = MeasuresOf(type);
+      const auto cpu = std::ranges::find_if(measures, [](const Measure& measure) {
+        return measure.is_known && (measure.name == "cpu" || measure.name == "cpu_wall");
+      });
+      plans_[id] = {IsCounter(type), cpu != measures.end() ? std::optional(*cpu) : std::nullopt,
                     type.name == "jdk.MethodTrace" ? type.FindField("method") : std::nullopt};
     }
     process_key_ =
@@ -141,26 +158,56 @@ class Perfetto final : public OrderedSink {
     process_track_ = 0;
   }
 
+  void EndChunk(const model::Chunk& chunk) override {
+    OrderedSink::EndChunk(chunk);
+    SpoolSamples();
+  }
+
+  // Perfetto counts samples, so each is written once for each period that it weighs. It sorts the
+  // packets itself.
+  void Finish() override {
+    const Nanos period = period_.Choose();
+    uint64_t before = 0;
+    for (const Spool::Place place : spooled_) {
+      samples_.resize(place.size / sizeof(CpuSample));
+      std::memcpy(samples_.data(), spool_.Read(place).data(), place.size);
+      for (const CpuSample& sample : samples_) {
+        perfetto::PerfSample& message = *AddPacket(sample.time).mutable_perf_sample();
+        message.set_pid(sample.pid);
+        message.set_tid(sample.tid);
+        message.set_callstack_iid(sample.stack);
+        const std::string bytes = trace_.SerializeAsString();
+        trace_.Clear();
+        uint64_t copies = model::PeriodsIn(before, sample.weight, period);
+        before += sample.weight;
+        for (; copies > 0; --copies) trace_file_.Write(bytes);
+      }
+    }
+  }
+
  private:
+  struct CpuSample {
+    Nanos time;
+    Nanos weight;
+    uint64_t stack;
+    uint32_t pid;
+    uint32_t tid;
+  };
+
   struct Plan {
     bool is_counter = false;
-    bool is_cpu_sample = false;
+    std::optional<Measure> cpu;
     std::optional<size_t> name_field;
   };
 
   void Append(const Event& event, std::string& out) override {
-    if (process_track_ == 0) BeginSequence(event);
+    if (process_track_ == 0) BeginProcess(event);
     const Plan& plan = plans_[event.table.type];
-    const model::Thread& thread = event.chunk.constants.threads[event.table.thread(event.row)];
     if (plan.is_counter) {
       AddCounters(event);
-    } else if (plan.is_cpu_sample && thread.os_id != 0) {
-      TrackOf(event);
-      TracePacket& packet = AddPacket(event.table.start(event.row));
-      perfetto::PerfSample& sample = *packet.mutable_perf_sample();
-      sample.set_pid(event.chunk.process.pid);
-      sample.set_tid(thread.os_id);
-      sample.set_callstack_iid(interner_->Stack(event.table.stack(event.row), packet));
+    } else if (plan.cpu &&
+               plan.cpu->Includes(event.chunk.constants, event.strings, event.table, event.row)) {
+      HoldSample(event, *plan.cpu);
     } else {
       AddSlice(event, plan);
     }
@@ -168,9 +215,35 @@ class Perfetto final : public OrderedSink {
     trace_.Clear();
   }
 
+  // The sample itself waits until all are known, and the period with them.
+  void HoldSample(const Event& event, const Measure& cpu) {
+    constexpr Nanos kUnstatedInterval = 10 * model::kMillisecond;
+    constexpr size_t kMostHeld = 64 << 10;
+    const auto& [chunk, type, strings, table, row] = event;
+    TrackOf(event);
+    // A sample needs a thread of the kernel's. Those without one go to the process's first.
+    const uint64_t os_id = chunk.constants.threads[table.thread(row)].os_id;
+    const uint64_t tid = os_id != 0 ? os_id : chunk.process.pid;
+    TracePacket& packet = AddPacket(table.start(row));
+    const uint64_t stack = interner_->Stack(table.stack(row), packet);
+    if (!packet.has_interned_data()) trace_.mutable_packet()->RemoveLast();
+    const Nanos weight = cpu.Weight(table, row) * (cpu.has_weight() ? 1 : kUnstatedInterval);
+    period_.Add(weight, chunk.constants, table.stack(row));
+    samples_.push_back(
+        {table.start(row), weight, stack, chunk.process.pid, static_cast<uint32_t>(tid)});
+    if (samples_.size() == kMostHeld) SpoolSamples();
+  }
+
+  void SpoolSamples() {
+    if (samples_.empty()) return;
+    spooled_.push_back(spool_.Write(
+        {reinterpret_cast<const char*>(samples_.data()), samples_.size() * sizeof(CpuSample)}));
+    samples_.clear();
+  }
+
   TracePacket& AddPacket(std::optional<Nanos> time = std::nullopt) {
     TracePacket& packet = *trace_.add_packet();
-    packet.set_trusted_packet_sequence_id(sequence_);
+    packet.set_trusted_packet_sequence_id(kSequence);
     if (time) {
       packet.set_timestamp(std::max<Nanos>(*time, 0));
       packet.set_sequence_flags(TracePacket::SEQ_NEEDS_INCREMENTAL_STATE);
@@ -191,10 +264,9 @@ class Perfetto final : public OrderedSink {
     return descriptor;
   }
 
-  void BeginSequence(const Event& event) {
-    ++sequence_;
-    AddPacket().set_sequence_flags(TracePacket::SEQ_INCREMENTAL_STATE_CLEARED);
-    if (sequence_ == kFirstSequence) {
+  void BeginProcess(const Event& event) {
+    if (tracks_.empty()) {
+      AddPacket().set_sequence_flags(TracePacket::SEQ_INCREMENTAL_STATE_CLEARED);
       // Perfetto counts in boot time. This says that ours is the time of day.
       using Clock = perfetto::ClockSnapshot::Clock;
       perfetto::ClockSnapshot& snapshot = *AddPacket().mutable_clock_snapshot();
@@ -313,10 +385,14 @@ class Perfetto final : public OrderedSink {
     }
   }
 
-  static constexpr uint32_t kFirstSequence = 2;  // Perfetto's own service has 1.
+  static constexpr uint32_t kSequence = 2;  // Perfetto's own service has 1.
 
   perfetto::Trace trace_;  // The packets of one event.
-  uint32_t sequence_ = kFirstSequence - 1;
+  Output& trace_file_;
+  model::PeriodChooser period_;
+  std::vector<CpuSample> samples_;
+  Spool spool_;
+  std::vector<Spool::Place> spooled_;
   uint64_t last_uuid_ = 0;
   std::unordered_map<std::string, Track> tracks_;
 

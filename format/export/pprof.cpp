@@ -108,32 +108,34 @@ class Pprof final : public model::Sink {
     for (const model::EventTable& table : batch.tables) {
       for (const Measure& measure : MeasuresOf(chunk.constants.types[table.type])) {
         std::optional<uint32_t> number;
+        const bool is_live = measure.is_known && measure.name == "live";
         for (size_t row = 0; row < table.rows(); ++row) {
-          if (!measure.Includes(chunk.constants, table, row)) continue;
+          if (!measure.Includes(chunk.constants, batch.strings, table, row)) continue;
           if (!number) number = Number(measure);
-          Sum& sum = chunk_sums_[{table.stack(row), table.thread(row), *number}];
-          ++sum.count;
-          if (measure.weight_column) AddWeight(measure.Weight(table, row), sum.weight);
+          const Sum event{measure.Count(table, row),
+                          measure.has_weight() ? measure.Weight(table, row) : 0};
+          const ChunkKey key{table.stack(row), table.thread(row), *number};
+          if (!is_live) {
+            chunk_sums_[key].Add(event);
+          } else if (Sums* const list = live_.For(chunk.process, measure.ListedAt(table, row))) {
+            (*list)[KeyOf(chunk, key)].Add(event);
+          }
         }
       }
     }
   }
 
   void EndChunk(const model::Chunk& chunk) override {
-    const int64_t pid = dictionary_.String(std::to_string(chunk.process.pid));
-    for (const auto& [key, sum] : chunk_sums_) {
-      const auto [stack, thread, measure] = key;
-      const int64_t name = dictionary_.String(chunk.constants.threads[thread].name());
-      Sum& total = sums_[{StackNumber(chunk.constants, stack), pid, name, measure}];
-      total.count += sum.count;
-      AddWeight(sum.weight, total.weight);
-    }
+    for (const auto& [key, sum] : chunk_sums_) sums_[KeyOf(chunk, key)].Add(sum);
     chunk_sums_.clear();
   }
 
   // Messages that follow each other merge, so the samples need not be in memory all at once.
   void Finish() override {
     if (measures_.empty()) throw Error(fmt::format(kNoStacksMessage, ".pb.gz"));
+    live_.ForEach([&](const Sums& list) {
+      for (const auto& [key, sum] : list) sums_[key].Add(sum);
+    });
     const std::vector<int> first_value = DescribeProfile();
     const int64_t pid_key = dictionary_.String("pid");
     const int64_t thread_key = dictionary_.String("thread");
@@ -147,7 +149,7 @@ class Pprof final : public model::Sink {
       sample.mutable_location_id()->Add(stacks_[stack - 1]->begin(), stacks_[stack - 1]->end());
       sample.mutable_value()->Resize(profile_.sample_type_size(), 0);
       sample.set_value(first_value[measure], sum.count);
-      if (measures_[measure].weight_column) sample.set_value(first_value[measure] + 1, sum.weight);
+      if (measures_[measure].has_weight()) sample.set_value(first_value[measure] + 1, sum.weight);
       for (const auto& [label_key, text] :
            {std::pair(pid_key, pid), std::pair(thread_key, thread)}) {
         if (text == 0) continue;
@@ -164,14 +166,29 @@ class Pprof final : public model::Sink {
   struct Sum {
     int64_t count = 0;
     int64_t weight = 0;
+
+    void Add(const Sum& other) {
+      AddWeight(other.count, count);
+      AddWeight(other.weight, weight);
+    }
   };
+  using ChunkKey = std::tuple<Id, Id, uint32_t>;                 // Stack, thread, measure.
+  using Key = std::tuple<uint32_t, int64_t, int64_t, uint32_t>;  // Stack, pid, thread, measure.
+  using Sums = std::map<Key, Sum>;
+
+  Key KeyOf(const model::Chunk& chunk, const ChunkKey& key) {
+    const auto [stack, thread, measure] = key;
+    return {StackNumber(chunk.constants, stack),
+            dictionary_.String(std::to_string(chunk.process.pid)),
+            dictionary_.String(chunk.constants.threads[thread].name()), measure};
+  }
 
   uint32_t Number(const Measure& measure) {
     const auto found = std::find_if(measures_.begin(), measures_.end(), [&](const Measure& other) {
       return other.name == measure.name;
     });
     if (found != measures_.end()) {
-      if (!found->weight_column) *found = measure;
+      if (!found->has_weight()) *found = measure;
       return found - measures_.begin();
     }
     if (measures_.size() == kMaxMeasures) {
@@ -216,7 +233,7 @@ class Pprof final : public model::Sink {
       const Measure& measure = measures_[index];
       first_value[index] = profile_.sample_type_size();
       add_type(measure.rank == 0 ? "samples" : measure.name + "_events", "count");
-      if (measure.weight_column) add_type(measure.name, measure.weight_unit);
+      if (measure.has_weight()) add_type(measure.name, measure.weight_unit);
       if (index == order.front())
         profile_.set_default_sample_type(profile_.sample_type().rbegin()->type());
     }
@@ -234,14 +251,14 @@ class Pprof final : public model::Sink {
   std::vector<Measure> measures_;
   std::unordered_map<std::u32string, uint32_t> number_of_stack_;  // By its locations; from 1.
   std::vector<const std::u32string*> stacks_;
-  std::map<std::tuple<uint32_t, int64_t, int64_t, uint32_t>, Sum>
-      sums_;  // Stack, pid, thread, measure.
+  Sums sums_;
+  LastLists<Sums> live_;
   model::TimeRange range_ = model::TimeRange::Empty();
   uint64_t dropped_ = 0;
 
   // By the ids of the chunk.
   std::vector<uint32_t> locations_, stack_numbers_;
-  std::map<std::tuple<Id, Id, uint32_t>, Sum> chunk_sums_;  // Stack, thread, measure.
+  std::map<ChunkKey, Sum> chunk_sums_;
 };
 
 }  // namespace

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 #include "common/base/text.hpp"
 #include "common/settings/units.hpp"
+#include "format/export/sample_types.hpp"
 #include "tools/analysis/name_pattern.hpp"
 
 namespace tailfin::analysis {
@@ -31,8 +33,13 @@ std::optional<MeasureId> Profile::Find(std::string_view name) const {
   std::optional<MeasureId> best;
   for (const auto& [id, sums] : sums_) {
     const Measure& measure = measures[id];
-    const bool fits =
-        pattern.Matches(Lowercase(measure.name)) || pattern.Matches(Lowercase(measure.type));
+    const auto is_named_type_of_it = [&](const exports::SampleType& row) {
+      return row.measure == measure.name && !row.type.starts_with("jdk.") &&
+             pattern.Matches(Lowercase(row.type));
+    };
+    const bool fits = pattern.Matches(Lowercase(measure.name)) ||
+                      pattern.Matches(Lowercase(measure.type)) ||
+                      std::ranges::any_of(exports::kSampleTypes, is_named_type_of_it);
     const auto order = [&](MeasureId of) {
       return std::pair(-measures[of].rank, sums_.at(of).total.samples);
     };
@@ -55,7 +62,8 @@ const Sums& Profile::sums(MeasureId measure) const {
 
 void Profile::Add(const Sample& sample) {
   const auto weight = static_cast<double>(sample.weight);
-  const Tally tally{1, weight, weight * weight};
+  const Tally tally{static_cast<uint64_t>(sample.count), weight,
+                    weight * weight / static_cast<double>(sample.count)};
   Sums& sums = sums_[sample.measure];
   sums.total += tally;
   sums.by_stack[sample.stack] += tally;

@@ -9,9 +9,13 @@ namespace tailfin::analysis {
 
 void SampledCalls::Write(const model::Chunk& chunk, const model::Batch& batch) {
   for (const model::EventTable& table : batch.tables) {
-    const auto measure = exports::MeasureOf(chunk.constants.types[table.type]);
-    if (!measure || !measure->is_known || measure->name != "cpu") continue;
-    for (size_t row = 0; row < table.rows(); ++row) ++by_stack_[table.stack(row)];
+    for (const exports::Measure& measure : exports::MeasuresOf(chunk.constants.types[table.type])) {
+      if (!measure.is_known || measure.name != "cpu") continue;
+      for (size_t row = 0; row < table.rows(); ++row) {
+        if (measure.Includes(chunk.constants, batch.strings, table, row))
+          by_stack_[table.stack(row)] += measure.Count(table, row);
+      }
+    }
   }
 }
 

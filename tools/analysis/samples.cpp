@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "common/settings/units.hpp"
 #include "format/model/loss.hpp"
 
 namespace tailfin::analysis {
@@ -21,7 +20,7 @@ std::optional<size_t> FieldOfKind(const model::EventType& type, std::string_view
 
 // As exports::MeasuresOf, and also for the events of a thread that come without stacks.
 std::vector<exports::Measure> WeighingsOf(const model::EventType& type) {
-  if (type.name == model::kLossTypeName) return {};
+  if (type.name == model::kLossTypeName || type.name == "jdk.ActiveSetting") return {};
   std::vector<exports::Measure> measures = exports::MeasuresOf(type);
   if (!measures.empty() || type.thread_field.empty()) return measures;
   exports::Measure weighing{kStacklessRank, type.name};
@@ -41,6 +40,8 @@ Measure Describe(const model::EventType& type, const exports::Measure& weighing)
   static const std::map<std::string, std::pair<std::string, std::string>> kNames{
       {"cpu", {"cpu", "CPU time"}},
       {"cpu_time", {"cpu", "CPU time (JDK timer)"}},
+      {"cpu_wall", {"cpu", "CPU time (from wall samples)"}},
+      {"malloc", {"malloc", "Native allocation"}},
       {"wall", {"wall", "Wall time"}},
       {"alloc", {"alloc", "Allocation"}},
       {"alloc_tlab", {"alloc", "Allocation (TLAB)"}},
@@ -50,7 +51,14 @@ Measure Describe(const model::EventType& type, const exports::Measure& weighing)
   if (const auto known = kNames.find(weighing.name); known != kNames.end()) {
     std::tie(measure.name, measure.label) = known->second;
   }
-  if (weighing.name == "cpu" && !weighing.weight_column) measure.label = "CPU samples";
+  if (weighing.name == "cpu" && !weighing.has_weight()) measure.label = "CPU samples";
+  if (weighing.name == "wall" && !weighing.has_weight()) measure.label = "Wall samples";
+  if (!weighing.counter.empty()) measure.name = measure.label = weighing.counter;
+  // The same measure adds up, whichever recorder's type it comes in.
+  if (weighing.name == "cpu") measure.type = "jdk.ExecutionSample";
+  if (weighing.name == "wall") measure.type = "tailfin.WallSample";
+  if (weighing.name == "alloc") measure.type = "jdk.ObjectAllocationSample";
+  if (weighing.name == "live") measure.type = "jdk.OldObjectSample";
   if (weighing.name == "alloc_tlab" || weighing.name == "lock") measure.type.clear();
   return measure;
 }
@@ -74,11 +82,8 @@ void SampleSink::BeginChunk(const model::Chunk& chunk) {
 void SampleSink::Write(const model::Chunk& chunk, const model::Batch& batch) {
   for (const model::EventTable& table : batch.tables) {
     const model::EventType& type = chunk.constants.types[table.type];
-    if (type.name == "jdk.ActiveSetting") {
-      NotePeriod(chunk, batch, table);
-    } else if (table.rows() > 0) {
-      for (const auto& weighing : WeighingsOf(type)) WriteTable(chunk, batch, table, weighing);
-    }
+    if (table.rows() == 0) continue;
+    for (const auto& weighing : WeighingsOf(type)) WriteTable(chunk, batch, table, weighing);
   }
 }
 
@@ -90,21 +95,23 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
   const auto counter = FieldOfKind(type, "counter", FieldKind::kString);
   const model::Column* const counters =
       weighing.is_known && counter ? &table.columns[model::kFirstField + *counter] : nullptr;
-  const bool awaits_period = weighing.is_known && weighing.name == "cpu" && !weighing.weight_column;
   const bool is_census = weighing.is_known && weighing.name == "live";
   std::optional<MeasureId> id;
   for (size_t row = 0; row < table.rows(); ++row) {
-    if (!weighing.Includes(chunk.constants, table, row)) continue;
+    if (!weighing.Includes(chunk.constants, batch.strings, table, row)) continue;
     if (counters != nullptr && batch.strings[(*counters)[row]] != measure.name) {
       measure.name = measure.label = batch.strings[(*counters)[row]];
       id.reset();
     }
     if (!id) id = dictionary_.measures.Add(measure);
     const auto leaf = static_cast<model::Id>(method ? table.field(*method, row) : model::kNone);
-    const Sample sample{*id, ResolveThread(chunk, table.thread(row)),
-                        stacks_->Resolve(table.stack(row), leaf), table.start(row),
-                        weighing.Weight(table, row)};
-    awaits_period ? unweighed_.push_back(sample) : is_census ? HoldLive(sample) : Add(sample);
+    const Sample sample{*id,
+                        ResolveThread(chunk, table.thread(row)),
+                        stacks_->Resolve(table.stack(row), leaf),
+                        weighing.ListedAt(table, row),
+                        weighing.Weight(table, row),
+                        weighing.Count(table, row)};
+    is_census ? HoldLive(sample) : Add(sample);
   }
 }
 
@@ -115,50 +122,13 @@ void SampleSink::HoldLive(const Sample& sample) {
   if (held.empty() || held[0].time == sample.time) held.push_back(sample);
 }
 
-void SampleSink::NotePeriod(const model::Chunk& chunk, const model::Batch& batch,
-                            const model::EventTable& settings) {
-  const model::Table<model::EventType>& types = chunk.constants.types;
-  const auto id = FieldOfKind(types[settings.type], "id", FieldKind::kLong);
-  const auto name = FieldOfKind(types[settings.type], "name", FieldKind::kString);
-  const auto value = FieldOfKind(types[settings.type], "value", FieldKind::kString);
-  for (model::Id type = 1; id && name && value && type <= types.count(); ++type) {
-    if (types[type].name != "jdk.ExecutionSample") continue;
-    for (size_t row = 0; row < settings.rows(); ++row) {
-      if (settings.field(*id, row) != types[type].trace_id ||
-          batch.strings[settings.field(*name, row)] != "period") {
-        continue;
-      }
-      const auto period = settings::ParseDuration(batch.strings[settings.field(*value, row)]);
-      if (period > 0) period_ = period;
-    }
-  }
-}
-
-void SampleSink::EndChunk(const model::Chunk& /*chunk*/) {
-  if (period_) AddUnweighed();
-  stacks_.reset();
-}
+void SampleSink::EndChunk(const model::Chunk& /*chunk*/) { stacks_.reset(); }
 
 void SampleSink::Finish() {
-  AddUnweighed();
   held_ = nullptr;
   std::exchange(live_, {}).ForEach([&](const std::vector<Sample>& samples) {
     for (const Sample& sample : samples) Add(sample);
   });
-}
-
-void SampleSink::AddUnweighed() {
-  if (unweighed_.empty()) return;
-  Measure measure = dictionary_.measures[unweighed_.front().measure];
-  if (period_) {
-    measure.label = "CPU time";
-    measure.unit = Unit::kNanoseconds;
-  }
-  const MeasureId id = dictionary_.measures.Add(measure);
-  for (const Sample& sample : unweighed_) {
-    Add({id, sample.thread, sample.stack, sample.time, period_.value_or(1)});
-  }
-  unweighed_.clear();
 }
 
 ThreadId SampleSink::ResolveThread(const model::Chunk& chunk, model::Id thread) {

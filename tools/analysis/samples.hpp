@@ -23,7 +23,7 @@ struct Measure {
   int rank = 0;      // The lowest is the one that most people came for.
   std::string name;  // "cpu", "wall", "alloc", "lock", a counter, or else the event type.
   std::string label;
-  std::string type;  // The event type, or "" if several make up the measure.
+  std::string type;  // The event type that Tailfin uses for it, or "" if there are several.
   model::Unit unit = model::Unit::kNone;
   bool is_sampled = false;
   auto operator<=>(const Measure&) const = default;
@@ -60,6 +60,7 @@ struct Sample {
   NodeId stack = kRoot;
   model::Nanos time = 0;
   int64_t weight = 0;
+  int64_t count = 1;  // More if it is a batch of samples, which together have that weight.
 };
 
 // The field that names the method which an event times, as in jdk.MethodTrace.
@@ -83,9 +84,6 @@ class SampleSink : public model::Sink {
  private:
   void WriteTable(const model::Chunk& chunk, const model::Batch& batch,
                   const model::EventTable& table, const exports::Measure& weighing);
-  void NotePeriod(const model::Chunk& chunk, const model::Batch& batch,
-                  const model::EventTable& settings);
-  void AddUnweighed();
   void HoldLive(const Sample& sample);
   ThreadId ResolveThread(const model::Chunk& chunk, model::Id thread);
 
@@ -93,9 +91,6 @@ class SampleSink : public model::Sink {
   std::optional<StackResolver> stacks_;
   uint32_t process_ = 0;
   std::vector<std::optional<ThreadId>> threads_;
-  // The JDK's CPU samples weigh the sampling period, which an event of its own may give later.
-  std::vector<Sample> unweighed_;
-  std::optional<model::Nanos> period_;
   // By process: its last list of live objects, since each repeats the one before.
   Censuses<std::vector<Sample>> live_;
   std::vector<Sample>* held_ = nullptr;  // Of the present chunk.

@@ -62,13 +62,13 @@ void Sites::BeginChunk(const model::Chunk& chunk) {
 void Sites::Write(const model::Chunk& chunk, const model::Batch& batch) {
   for (const model::EventTable& table : batch.tables) {
     for (const exports::Measure& measure : exports::MeasuresOf(chunk.constants.types[table.type])) {
-      if (measure.is_known) WriteTable(chunk, table, measure);
+      if (measure.is_known) WriteTable(chunk, batch.strings, table, measure);
     }
   }
 }
 
-void Sites::WriteTable(const model::Chunk& chunk, const model::EventTable& table,
-                       const exports::Measure& measure) {
+void Sites::WriteTable(const model::Chunk& chunk, const model::Strings& strings,
+                       const model::EventTable& table, const exports::Measure& measure) {
   Census* const census = measure.name == "live" ? census_ : nullptr;
   Sums* const sums = census != nullptr              ? &census->sums
                      : measure.name == "alloc"      ? &allocations_
@@ -80,17 +80,20 @@ void Sites::WriteTable(const model::Chunk& chunk, const model::EventTable& table
   const auto class_field = FindClassField(type);
   const auto born_field = type.FindField("allocationTime");
   for (size_t row = 0; row < table.rows(); ++row) {
-    if (!measure.Includes(chunk.constants, table, row)) continue;
+    if (!measure.Includes(chunk.constants, strings, table, row)) continue;
     int64_t time = table.duration(row);
     if (census != nullptr) {
-      if (table.start(row) < census->time) continue;
-      if (table.start(row) > census->time) *census = {table.start(row), {}};
-      time = born_field ? static_cast<int64_t>(table.end(row) - table.field(*born_field, row)) : 0;
+      const model::Nanos listed = measure.ListedAt(table, row);
+      if (listed < census->time) continue;
+      if (listed > census->time) *census = {listed, {}};
+      // Datadog dates a live object by its allocation.
+      time = static_cast<int64_t>(listed - (born_field ? table.field(*born_field, row)
+                                                       : static_cast<uint64_t>(table.start(row))));
     }
     const ClassId klass = class_field ? ResolveClass(chunk.constants, type.fields[*class_field],
                                                      table.field(*class_field, row))
                                       : classes_.Add(SourceName(""));
-    const int64_t weight = measure.weight_column ? measure.Weight(table, row) : 0;
+    const int64_t weight = measure.has_weight() ? measure.Weight(table, row) : 0;
     (*sums)[{stacks_->Resolve(table.stack(row)), klass}].Add(
         {1, static_cast<double>(weight), time, time});
   }

@@ -42,8 +42,8 @@ class Sites final : public model::Sink {
     Sums sums;
   };
 
-  void WriteTable(const model::Chunk& chunk, const model::EventTable& table,
-                  const exports::Measure& measure);
+  void WriteTable(const model::Chunk& chunk, const model::Strings& strings,
+                  const model::EventTable& table, const exports::Measure& measure);
   ClassId ResolveClass(const model::Constants& constants, const model::Field& field, uint64_t cell);
   MethodId SiteOf(NodeId stack) const;
   // A row is a weight, its share and a count; what `more` gives; a class and a site.

@@ -8,6 +8,7 @@
 
 #include "common/base/error.hpp"
 #include "common/base/text.hpp"
+#include "format/export/sample_facts.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/model/filter.hpp"
 #include "format/model/notice.hpp"
@@ -202,7 +203,8 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
                        model::Sink& sink) {
   DumpResult result;
   std::vector<Part> parts = OpenParts(daemon, reply, window, result);
-  PartReader reader(daemon, BytesIn(parts), sink, result);
+  exports::SampleFacts facts(sink);
+  PartReader reader(daemon, BytesIn(parts), facts, result);
   for (Part& part : parts) {
     const control::Stream& stream = *part.stream;
     if (!stream.problem().empty()) {

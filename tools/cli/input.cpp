@@ -7,6 +7,7 @@
 
 #include "common/base/text.hpp"
 #include "common/settings/pattern.hpp"
+#include "format/export/sample_facts.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/input/recording_file.hpp"
 #include "tools/cli/progress.hpp"
@@ -135,7 +136,8 @@ void Input::Read(const std::string& path, model::Sink& sink) {
   model::FilterSink filtered(MakeFilter(), sink);
   const RecordingFile file(path);
   Progress progress("Reading", shows_progress_ ? file.size() : 0);
-  DamageMarker marker(filtered);
+  exports::SampleFacts facts(filtered);
+  DamageMarker marker(facts);
   const auto on_damage = [&](const model::Damage& damage) {
     marker.Note(damage);
     progress.Clear();

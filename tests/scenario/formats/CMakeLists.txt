@@ -6,6 +6,6 @@ add_custom_command(OUTPUT ${pprof}
 add_custom_target(pprof_tool DEPENDS ${pprof})
 
 tailfin_test(formats_scenarios
-  SOURCES exports_test.cpp jdk_test.cpp verbs_test.cpp
+  SOURCES exports_test.cpp foreign_test.cpp jdk_test.cpp verbs_test.cpp
   LIBRARIES tailfin_format_samples Boost::json
   DEPENDS tailfin jfr_programs pprof_tool)
