@@ -24,8 +24,17 @@ std::string FollowLinks(const std::string& path) {
 
 void StandardOutput::Write(std::string_view bytes) {
   if (fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size()) {
-    throw SystemError("cannot write the output", errno);
+    throw SystemError("cannot write standard output", errno);
   }
+}
+
+void FlushStandardOutput() {
+  if (fflush(stdout) != 0) throw SystemError("cannot write standard output", errno);
+  if (ferror(stdout) != 0) throw Error("cannot write standard output; some of it is missing");
+}
+
+bool NamesStandardOutput(std::string_view path) {
+  return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1";
 }
 
 OutputFile::OutputFile(const std::string& path)
@@ -36,11 +45,24 @@ OutputFile::~OutputFile() {
 }
 
 File OutputFile::OpenDraft(const std::string& path) {
+  if (NamesStandardOutput(path)) {
+    is_stream_ = true;
+    Descriptor copy(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+    if (!copy || (fcntl(copy.get(), F_GETFL) & O_ACCMODE) == O_RDONLY) {
+      throw SystemError("cannot write standard output", copy ? EBADF : errno);
+    }
+    return {std::move(copy), "standard output"};
+  }
   struct stat existing {};
   const bool exists = stat(target_.c_str(), &existing) == 0;
   if (!exists && errno != ENOENT) throw SystemError("cannot write " + path, errno);
+  if (exists && (S_ISFIFO(existing.st_mode) || S_ISCHR(existing.st_mode))) {
+    is_stream_ = true;
+    return File::Open(path, O_WRONLY | O_NOCTTY);
+  }
   if (exists && !S_ISREG(existing.st_mode)) {
-    throw Error(fmt::format("cannot write {}: it is not a regular file; name another", path));
+    throw Error(
+        fmt::format("cannot write {}: it is not a regular file or a pipe; name another", path));
   }
   if (exists && access(target_.c_str(), W_OK) != 0)
     throw SystemError("cannot write " + path, errno);
@@ -74,6 +96,10 @@ void OutputFile::Write(std::string_view bytes) {
 void OutputFile::Commit() {
   draft_.Write(buffer_);
   buffer_.clear();
+  if (is_stream_) {
+    draft_ = File(Descriptor(), draft_.path());  // The reader of a pipe now sees its end.
+    return;
+  }
   if (!draft_has_name_) {
     const std::string self = fmt::format("/proc/self/fd/{}", draft_.fd());
     if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {

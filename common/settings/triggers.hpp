@@ -115,10 +115,18 @@ inline std::string ParseComparison(std::string_view left, std::string_view right
     trigger.subject = Trim(left.substr(6, left.size() - 7));
     threshold = ParseCount(right);
     hint = "give a number of calls, as in 10000, or 10000/s for a rate";
+  } else if (name == "heap" || name == "gc") {
+    return "no trigger watches the Java heap or its collections; 'rss > 2G' watches all memory, "
+           "and "
+           "a method of this name needs its class or library before it";
+  } else if (const bool is_size = ParseSize(right) && !ParseCount(right);
+             is_size && (!ParseDuration(right) || Trim(right).ends_with('M') || name == "memory" ||
+                         name == "mem")) {
+    return "only rss takes a size, as in 'rss > 2G'; for a call that takes minutes, write 5min";
   } else {
     trigger.subject = left;
     threshold = ParseDuration(right);
-    // As for "memory > 2G" or "Svc.handle >= 5ms", more is wrong than the unit.
+    // As for "Svc.handle >= 5ms", more is wrong than the unit.
     hint = ParseCount(right) ? kDurationHint : kConditionHint;
   }
   trigger.threshold = threshold.value_or(0);

@@ -76,22 +76,34 @@ void RecordingFile::Unpack() {
   file_ = File(Descriptor(dup(unpacked.fd())), name_);
 }
 
+std::vector<uint64_t> RecordingFile::FindSeams() const {
+  return Recognize() == Format::kJfr ? jfr::FindSeams(file_, size_) : tfin::FindSeams(file_, size_);
+}
+
 void RecordingFile::Read(const model::ReadOptions& options, model::Sink& sink,
                          const tfin::OnCost& on_cost) const {
   if (packing_damage_) options.on_damage(*packing_damage_);
+  if (Recognize() == Format::kJfr) return jfr::Read(file_, size_, options, sink);
+  tfin::ReadWithCost(file_, size_, options, sink, on_cost);
+}
+
+RecordingFile::Format RecordingFile::Recognize() const {
+  if (size_ == 0 && packing_damage_) {
+    throw NotARecording(
+        fmt::format("nothing of {} can be read: {}", name_, packing_damage_->reason));
+  }
   if (size_ == 0) throw NotARecording(name_ + " is empty; name a .tfin or .jfr file");
   const std::string start = tfin::ReadWhatIsSound(file_, 0, jfr::kMagic.size());
-  if (start == tfin::kMarker) return tfin::ReadWithCost(file_, size_, options, sink, on_cost);
-  if (start == jfr::kMagic) return jfr::Read(file_, size_, options, sink);
+  if (start == tfin::kMarker) return Format::kTfin;
+  if (start == jfr::kMagic) return Format::kJfr;
   for (const auto& [magic, packer] : kOtherPackers) {
     if (start == magic)
       throw NotARecording(fmt::format("{} is packed with {}; unpack it first", name_, packer));
   }
   // The beginning may be what is damaged.
   const uint64_t first_record = tfin::FindRecord(file_, 0, size_);
-  if (jfr::FindChunk(file_, 0, first_record) != first_record)
-    return jfr::Read(file_, size_, options, sink);
-  if (first_record != size_) return tfin::ReadWithCost(file_, size_, options, sink, on_cost);
+  if (jfr::FindChunk(file_, 0, first_record) != first_record) return Format::kJfr;
+  if (first_record != size_) return Format::kTfin;
   throw NotARecording(name_ + " is not a recording; name a .tfin or .jfr file");
 }
 

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/base/error.hpp"
 #include "common/base/file.hpp"
@@ -27,12 +28,19 @@ class RecordingFile {
   // What ReadOptions::on_progress counts up to.
   uint64_t size() const { return size_; }
 
+  // The offsets, in order, at which recordings that repeat each other may have been joined.
+  std::vector<uint64_t> FindSeams() const;
+
   // Does not call Finish.
   void Read(const model::ReadOptions& options, model::Sink& sink,
             const tfin::OnCost& on_cost = {}) const;
 
  private:
+  enum class Format { kTfin, kJfr };
+
   void Unpack();
+  // Throws NotARecording.
+  Format Recognize() const;
 
   std::string name_;
   File file_;

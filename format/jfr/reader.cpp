@@ -1,6 +1,7 @@
 #include "format/jfr/reader.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "common/base/error.hpp"
 #include "format/jfr/chunk_reader.hpp"
@@ -27,7 +28,47 @@ uint64_t EndOfChunk(const File& file, uint64_t size, uint64_t offset, const Chun
   return FindChunk(file, offset + ChunkHeader::kSize, stated);
 }
 
+// 0 if it cannot be read.
+uint64_t MetadataIdOf(const File& file, uint64_t offset, const ChunkHeader& header) {
+  constexpr size_t kNumbersBefore = 4;  // The record's size, type, time and duration.
+  if (header.metadata >= header.size) return 0;
+  const std::string bytes =
+      file.Read(offset + header.metadata, (kNumbersBefore + 1) * kMaxVarintSize);
+  try {
+    Cursor in(bytes);
+    for (size_t skipped = 0; skipped < kNumbersBefore; ++skipped) in.Varint();
+    return in.Varint();
+  } catch (const Malformed&) {
+    return 0;
+  }
+}
+
 }  // namespace
+
+// Tailfin numbers its chunks, since they overlap in time. Those of other recorders follow each
+// other.
+std::vector<uint64_t> FindSeams(const File& file, uint64_t size) {
+  std::vector<uint64_t> seams;
+  std::optional<uint64_t> last_id;
+  model::Nanos latest = INT64_MIN;
+  for (uint64_t offset = FindChunk(file, 0, size); offset < size;) {
+    const std::optional<ChunkHeader> header = HeaderAt(file, offset);
+    if (!header) break;
+    const uint64_t end = EndOfChunk(file, size, offset, *header);
+    const uint64_t id = header->size <= end - offset ? MetadataIdOf(file, offset, *header) : 0;
+    if (last_id && (std::max(id, *last_id) >= kFirstMetadataId ? id != *last_id + 1
+                                                               : header->start_nanos < latest)) {
+      seams.push_back(offset);
+      latest = INT64_MIN;
+    }
+    last_id = id;
+    // A chunk that was never finished does not say how long it is.
+    const uint64_t length = std::max<model::Nanos>(header->duration_nanos, 1);
+    latest = std::max(latest, static_cast<model::Nanos>(header->start_nanos + length));
+    offset = end;
+  }
+  return seams;
+}
 
 void Read(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink) {
   if (FindChunk(file, 0, size) == size) CheckVersion(file);
@@ -36,6 +77,7 @@ void Read(const File& file, uint64_t size, const model::ReadOptions& options, mo
     const std::optional<ChunkHeader> header = HeaderAt(file, offset);
     if (header && size - offset >= ChunkHeader::kSize) {
       const uint64_t end = EndOfChunk(file, size, offset, *header);
+      options.on_chunk(offset);
       offset = ChunkReader(file, *header, offset, end, options).Read(heritage, sink);
     } else {
       const uint64_t next = FindChunk(file, offset + 1, size);

@@ -101,8 +101,12 @@ Schema::Schema(std::string_view record) {
   AddTypes(*metadata[0]);
   for (const Element* region : ChildrenNamed(root, "region")) {
     if (region->Find("pid") == nullptr) continue;
-    process_ = {static_cast<uint32_t>(Number(region->Get("pid"))), region->Get("process"),
-                region->Get("host"), Number(region->Get("stream")), region->Get("container")};
+    process_ = {static_cast<uint32_t>(Number(region->Get("pid"))),
+                region->Get("process"),
+                region->Get("host"),
+                Number(region->Get("stream")),
+                region->Get("container"),
+                region->Get("settings")};
   }
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "common/base/file.hpp"
+#include "format/jfr/reader.hpp"
 #include "format/jfr/type_preview.hpp"
 #include "format/jfr/value_writer.hpp"
 
@@ -31,6 +32,7 @@ Element DescribeRegion(const model::Process& process, Nanos time) {
            {"process", process.name},
            {"host", process.host},
            {"container", process.container},
+           {"settings", process.settings},
            {"stream", std::to_string(process.stream)}}};
 }
 
@@ -87,7 +89,7 @@ class Writer final : public model::Sink {
         "root", {}, {open_->catalog.Describe(), DescribeRegion(chunk.process, range.from)}};
     if (first_) {
       AddLaterTypes(root.children[0], first_->root.children[0]);
-      later_.Write(Front(root, header, checkpoint.size(), events_.size()));
+      later_.Write(Front(++later_chunks_, root, header, checkpoint.size(), events_.size()));
       later_.Write(checkpoint.bytes());
       later_.Write(events_.bytes());
     } else {
@@ -100,9 +102,8 @@ class Writer final : public model::Sink {
 
   void Finish() override {
     if (!first_) return;
-    last_metadata_.clear();
     output_.Write(
-        Front(first_->root, first_->header, first_->checkpoint.size(), first_->events.size()));
+        Front(0, first_->root, first_->header, first_->checkpoint.size(), first_->events.size()));
     output_.Write(first_->checkpoint);
     output_.Write(first_->events);
     later_.CopyTo(output_);
@@ -162,23 +163,21 @@ class Writer final : public model::Sink {
     record_.Varint(0);  // Its duration.
   }
 
-  void WriteMetadata(const Element& root, const ChunkHeader& header, Encoder& out) {
-    Encoder tree;
-    WriteElements(root, tree);
-    // The JDK reads a chunk's metadata only if its id differs from that of the chunk before.
-    if (tree.bytes() != last_metadata_) ++metadata_id_;
-    last_metadata_ = tree.bytes();
+  // The JDK reads a chunk's metadata only if its id differs from that of the chunk before.
+  void WriteMetadata(uint64_t position, const Element& root, const ChunkHeader& header,
+                     Encoder& out) {
     BeginRecord(kMetadataRecord, header);
-    record_.Varint(metadata_id_);
-    record_.Bytes(tree.bytes());
+    record_.Varint(kFirstMetadataId + position);
+    WriteElements(root, record_);
     out.Record(record_.bytes());
   }
 
   // The header and the metadata. With the definitions first, what is left of a cut file is still
   // readable.
-  std::string Front(const Element& root, ChunkHeader header, size_t checkpoint, size_t events) {
+  std::string Front(uint64_t position, const Element& root, ChunkHeader header, size_t checkpoint,
+                    size_t events) {
     Encoder metadata;
-    WriteMetadata(root, header, metadata);
+    WriteMetadata(position, root, header, metadata);
     header.metadata = ChunkHeader::kSize;
     header.last_checkpoint = ChunkHeader::kSize + metadata.size();
     header.size = header.last_checkpoint + checkpoint + events;
@@ -205,8 +204,7 @@ class Writer final : public model::Sink {
   FileIds ids_;
   std::optional<Nanos> tick_origin_;  // One for the file: the JDK keeps the first chunk's clock.
   std::unordered_set<Nanos> starts_;
-  std::string last_metadata_;
-  uint64_t metadata_id_ = 1 << 20;  // Unlike a JVM's, whose chunks may be joined to ours.
+  uint64_t later_chunks_ = 0;
   std::optional<OpenChunk> open_;
   std::optional<FirstChunk> first_;
   Spool later_;

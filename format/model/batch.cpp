@@ -44,4 +44,22 @@ TimeRange Batch::Range() const {
   return range;
 }
 
+void BatchExcerpt::Add(const EventType& type, const EventTable& table,
+                       const std::vector<uint32_t>& rows) {
+  if (rows.empty()) return;
+  EventTable& copy = batch_.tables.emplace_back(table.type, type.fields.size());
+  for (size_t index = 0; index < table.columns.size(); ++index) {
+    Column& column = copy.columns[index];
+    column.reserve(rows.size());
+    for (const uint32_t row : rows) column.push_back(table.columns[index][row]);
+    if (KindOfColumn(type, index) != FieldKind::kString) continue;
+    for (uint64_t& cell : column) {
+      if (cell != 0 && copied_strings_[cell] == 0) {
+        copied_strings_[cell] = batch_.strings.Add(source_.strings[cell]);
+      }
+      cell = copied_strings_[cell];
+    }
+  }
+}
+
 }  // namespace tailfin::model

@@ -76,4 +76,21 @@ struct Batch {
   TimeRange Range() const;
 };
 
+// Some rows of a batch. It has only their strings, so the text of the others does not travel on.
+class BatchExcerpt {
+ public:
+  explicit BatchExcerpt(const Batch& source)
+      : source_(source), copied_strings_(source.strings.count() + 1) {}
+
+  // `table` is one of the source's, and has this type.
+  void Add(const EventType& type, const EventTable& table, const std::vector<uint32_t>& rows);
+
+  Batch& batch() { return batch_; }
+
+ private:
+  const Batch& source_;
+  std::vector<uint32_t> copied_strings_;  // By the source's index; 0 until it is used.
+  Batch batch_;
+};
+
 }  // namespace tailfin::model

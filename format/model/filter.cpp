@@ -6,29 +6,6 @@
 #include "format/model/loss.hpp"
 
 namespace tailfin::model {
-namespace {
-
-// Strings are copied on use, so that a rejected event's text does not travel on in a dump.
-void CopyRows(const EventType& type, const Batch& source, const EventTable& table,
-              const std::vector<uint32_t>& rows, std::vector<uint32_t>& copied_strings,
-              Batch& target) {
-  EventTable& copy = target.tables.emplace_back(table.type, type.fields.size());
-  for (size_t index = 0; index < table.columns.size(); ++index) {
-    Column& column = copy.columns[index];
-    column.reserve(rows.size());
-    for (const uint32_t row : rows) column.push_back(table.columns[index][row]);
-    if (KindOfColumn(type, index) != FieldKind::kString) continue;
-    for (uint64_t& cell : column) {
-      if (cell != 0 && copied_strings[cell] == 0) {
-        copied_strings[cell] = target.strings.Add(source.strings[cell]);
-      }
-      cell = copied_strings[cell];
-    }
-  }
-}
-
-}  // namespace
-
 bool FilterSink::PassesWhole(const Chunk& chunk) const {
   return !filter_.type && !filter_.thread && filter_.trace_id.empty() &&
          filter_.window.Contains(chunk.range);
@@ -57,15 +34,13 @@ void FilterSink::Write(const Chunk& chunk, const Batch& batch) {
     Pass(chunk, batch);
     return;
   }
-  Batch passed;
-  std::vector<uint32_t> copied_strings(batch.strings.count() + 1);
+  BatchExcerpt passed(batch);
   for (const EventTable& table : batch.tables) {
     const EventType& type = chunk.constants.types[table.type];
     if (filter_.type && !filter_.type(type)) continue;
-    const std::vector<uint32_t> rows = SelectRows(type, table, batch.strings);
-    if (!rows.empty()) CopyRows(type, batch, table, rows, copied_strings, passed);
+    passed.Add(type, table, SelectRows(type, table, batch.strings));
   }
-  Pass(chunk, passed);
+  Pass(chunk, passed.batch());
 }
 
 void FilterSink::EndChunk(const Chunk& chunk) {

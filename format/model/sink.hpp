@@ -18,6 +18,9 @@ struct Process {
   std::string host = {};
   uint64_t stream = 0;  // Tells apart processes that share a pid, and the programs of one process.
   std::string container = {};  // The id that its runtime gave it; empty outside of one.
+  // Those of its settings that were not the defaults when it was dumped, as `tailfin set` takes
+  // them.
+  std::string settings = {};
   bool operator==(const Process&) const = default;
 };
 
@@ -62,6 +65,10 @@ struct ReadOptions {
   std::function<void(uint64_t offset)> on_progress = [](uint64_t) {};
   // Also report, as damage of no size, a .tfin chunk that defines a constant twice or for nothing.
   bool strict = false;
+  // Told where in the file a chunk begins, before the sink sees it.
+  std::function<void(uint64_t offset)> on_chunk = [](uint64_t) {};
+  // For the daemon's own chunks, which do not hold Process::settings.
+  std::string settings = {};
 };
 
 }  // namespace tailfin::model

@@ -106,10 +106,12 @@ void Save(const model::Process& process, recording::Process& message) {
   message.set_host(process.host);
   message.set_stream(process.stream);
   message.set_container(process.container);
+  message.set_settings(process.settings);
 }
 
 model::Process Load(const recording::Process& message) {
-  return {message.pid(), message.name(), message.host(), message.stream(), message.container()};
+  return {message.pid(),    message.name(),      message.host(),
+          message.stream(), message.container(), message.settings()};
 }
 
 std::string CheckpointWriter::Next(const model::Constants& constants) {

@@ -37,8 +37,8 @@ void ChunkTotals::Count(model::Id type, uint64_t rows) {
   events_by_type[type - 1] += rows;
 }
 
-ChunkEncoder::ChunkEncoder(model::Process process, model::Nanos start)
-    : process_(std::move(process)), start_(start) {}
+ChunkEncoder::ChunkEncoder(model::Process process, model::Nanos start, uint64_t position)
+    : process_(std::move(process)), start_(start), position_(position) {}
 
 std::string ChunkEncoder::Block(const model::Constants& constants, const model::Batch& batch,
                                 uint64_t serial) {
@@ -74,8 +74,9 @@ std::string ChunkEncoder::Block(const model::Constants& constants, const model::
   const uint64_t id = ChunkId(process_, start_);
   std::string records = MakeRecord(RecordKind::kBlock, id, payload);
   if (size_ == 0) {
-    records.insert(0, MakeRecord(RecordKind::kChunkHeader, id,
-                                 MakeHeader(process_, start_).SerializeAsString()));
+    recording::ChunkHeader header = MakeHeader(process_, start_);
+    header.set_position(position_);
+    records.insert(0, MakeRecord(RecordKind::kChunkHeader, id, header.SerializeAsString()));
   }
   size_ += records.size();
   return records;

@@ -24,7 +24,8 @@ struct ChunkTotals {
 // Turns one chunk into records, for the caller to append to a file in the order they are made.
 class ChunkEncoder {
  public:
-  ChunkEncoder(model::Process process, model::Nanos start);
+  // `position` is that of ChunkHeader in recording.proto.
+  ChunkEncoder(model::Process process, model::Nanos start, uint64_t position = 0);
 
   // A block with the batch and all that `constants` has gained. The first has the header before it.
   std::string Block(const model::Constants& constants, const model::Batch& batch,
@@ -42,6 +43,7 @@ class ChunkEncoder {
  private:
   model::Process process_;
   model::Nanos start_;
+  uint64_t position_;
   CheckpointWriter checkpoints_;
   ColumnHabits habits_;
   ChunkTotals totals_;

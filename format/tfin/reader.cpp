@@ -50,6 +50,16 @@ bool HasSoundPayload(const File& file, const Record& record) {
   }
 }
 
+// 0 if the chunk has none, or its header is lost.
+uint64_t PositionOf(const File& file, const Record& first) {
+  try {
+    if (first.header.kind != RecordKind::kChunkHeader) return 0;
+    return Parse<recording::ChunkHeader>(ReadPayload(file, first)).position();
+  } catch (const Malformed&) {
+    return 0;
+  }
+}
+
 // Their stand-ins would otherwise pass for native code at address 0.
 void NameLostFrames(model::Constants& constants) {
   model::Id lost = model::kNone;
@@ -117,6 +127,7 @@ class ChunkReader {
     }
     if (!header_.has_process() && index_) header_ = index_->header();
     chunk_.process = Load(header_.process());
+    if (chunk_.process.settings.empty()) chunk_.process.settings = options_.settings;
     for (const Record& record : layout_.records) {
       if (record.header.kind != RecordKind::kBlock) continue;
       Attempt(record,
@@ -323,12 +334,27 @@ void ReadBetween(const File& file, uint64_t begin, uint64_t end, const model::Re
                  model::Sink& sink, uint64_t first_offset, const OnCost& on_cost) {
   Scanner scanner(file, end, options, begin);
   while (const std::optional<ChunkLayout> layout = scanner.Next()) {
+    options.on_chunk(layout->records.front().offset);
     ChunkReader reader(file, *layout, options);
     if (reader.IsOutsideWindow()) continue;
     reader.ReadConstants();
     reader.SkipBlocksBefore(first_offset);
     reader.ReadEvents(sink, on_cost);
   }
+}
+
+std::vector<uint64_t> FindSeams(const File& file, uint64_t size) {
+  const model::ReadOptions options;
+  Scanner scanner(file, size, options);
+  std::vector<uint64_t> seams;
+  std::optional<uint64_t> last;
+  while (const std::optional<ChunkLayout> layout = scanner.Next()) {
+    const uint64_t position = PositionOf(file, layout->records.front());
+    if (last && (*last == 0 || position != *last + 1))
+      seams.push_back(layout->records.front().offset);
+    last = position;
+  }
+  return seams;
 }
 
 std::optional<ChunkTotals> ReadTotals(const File& file) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "common/base/file.hpp"
 #include "format/model/sink.hpp"
@@ -22,6 +23,10 @@ void ReadWithCost(const File& file, uint64_t size, const model::ReadOptions& opt
 // To follow a file that grows: as Read, without the events of the blocks before `first_offset`.
 void ReadNew(const File& file, uint64_t size, const model::ReadOptions& options, model::Sink& sink,
              uint64_t first_offset, const OnCost& on_cost = {});
+
+// The offsets at which files may have been joined: those of the chunks that are not known to have
+// been written behind the chunk before.
+std::vector<uint64_t> FindSeams(const File& file, uint64_t size);
 
 // The totals of a file that holds one chunk, from its index alone; nothing if it is not sealed.
 std::optional<ChunkTotals> ReadTotals(const File& file);

@@ -47,8 +47,8 @@ void Join(model::Batch& joined, model::Batch more, const model::Constants& const
 class Writer final : public model::Sink {
  public:
   struct Options {
-    size_t block_bytes = 0;  // Batches share a block up to this.
-    std::optional<model::Nanos> start = {};
+    size_t block_bytes = 0;                  // Batches share a block up to this.
+    std::optional<model::Nanos> start = {};  // Of a chunk of the repository, which stays one.
     uint64_t serial = 0;
   };
 
@@ -60,7 +60,9 @@ class Writer final : public model::Sink {
     const model::TimeRange range = batch.Range();
     if (open_ && !HasRoomFor(bytes, range.to)) WriteBlock();
     if (open_ && open_->encoder.IsCrowded(open_->constants)) EndChunk(chunk);
-    if (!open_) open_.emplace(chunk, options_.start.value_or(range.from));
+    if (!open_) {
+      open_.emplace(chunk, options_.start.value_or(range.from), options_.start ? 0 : chunks_ + 1);
+    }
     model::Batch translated = batch;
     std::erase_if(translated.tables, [](const auto& table) { return table.rows() == 0; });
     open_->copier.Translate(translated);
@@ -82,8 +84,8 @@ class Writer final : public model::Sink {
 
  private:
   struct OpenChunk {
-    OpenChunk(const model::Chunk& source, model::Nanos start)
-        : copier(source.constants, constants), encoder(source.process, start) {}
+    OpenChunk(const model::Chunk& source, model::Nanos start, uint64_t position)
+        : copier(source.constants, constants), encoder(source.process, start, position) {}
 
     model::Constants constants;
     model::ConstantCopier copier;

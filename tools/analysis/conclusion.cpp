@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "tools/analysis/noise.hpp"
+
 namespace tailfin::analysis {
 namespace {
 
@@ -27,6 +29,11 @@ Outcome Decide(const Rule& rule, const Reading& reading) {
 
 }  // namespace
 
+Reading Figures::Read(model::Unit unit, double noise_of_pair, double resolution) const {
+  return {Mean(base), Mean(now),
+          has_several_runs() ? NoiseOfRuns(base, now, resolution) : noise_of_pair, unit};
+}
+
 std::string DescribeChange(const Reading& reading) {
   const auto [base, now, noise, unit] = reading;
   std::string text = FormatQuantity(base, unit) + " -> " + FormatQuantity(now, unit);
@@ -41,7 +48,7 @@ Verdict Conclude(const Rule& rule, const Reading& reading) {
   verdict.detail =
       rule.is_relative() ? DescribeChange(reading) : FormatQuantity(reading.now, reading.unit);
   if (verdict.outcome == Outcome::kUndecided) {
-    verdict.detail += "; too little data to judge, so record more";
+    verdict.detail += "; too little data to judge, so record more runs a side or longer ones";
   }
   return verdict;
 }
@@ -50,11 +57,12 @@ Verdict NothingMatches(const Rule& rule, bool has_base, std::string_view what,
                        std::string_view next_step) {
   return {rule.text, Outcome::kError,
           fmt::format("the rule matches nothing: {} no {}; {}",
-                      has_base ? "both recordings have" : "the recording has", what, next_step)};
+                      has_base ? "both sides have" : "the recording has", what, next_step)};
 }
 
-Verdict NoneHappened(const Rule& rule, std::string_view what) {
-  return {rule.text, Outcome::kUndecided, fmt::format("nothing to judge: {}", what)};
+Verdict NoneHappened(const Rule& rule, std::string_view what, bool was_watched) {
+  return {
+      rule.text, Outcome::kUndecided, fmt::format("nothing to judge: {}", what), {}, was_watched};
 }
 
 }  // namespace tailfin::analysis

@@ -3,7 +3,9 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
+#include "tools/analysis/advice.hpp"
 #include "tools/analysis/code_counts.hpp"
 #include "tools/analysis/collections.hpp"
 #include "tools/analysis/durations.hpp"
@@ -36,7 +38,11 @@ struct Evidence {
   Losses losses;
   Collections collections;
   CodeCounts code;
-  Tee sink{{&profile, &durations, &counts, &losses, &collections, &code}};
+  Advice advice;
+  Tee sink{{&profile, &durations, &counts, &losses, &collections, &code, &advice}};
 };
+
+// Recordings of the same work, which differ only by chance.
+using Runs = std::vector<const Evidence*>;
 
 }  // namespace tailfin::analysis

@@ -1,7 +1,9 @@
 #include "tools/analysis/noise.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace tailfin::analysis {
 namespace {
@@ -10,13 +12,42 @@ constexpr double kDeviations = 2.326;  // The normal distribution's 99th percent
 constexpr double kUnknown = std::numeric_limits<double>::infinity();
 constexpr uint64_t kFewestValues = 10;
 
-// The weight of a typical sample; 0 if there is none.
+// The 98th percentile of Student's t distribution. Past the table, a series gives it to 0.1%.
+double StudentQuantile(size_t freedom) {
+  constexpr std::array kFew{15.895, 4.849, 3.482, 2.999, 2.757, 2.612, 2.517, 2.449, 2.398, 2.359};
+  if (freedom <= kFew.size()) return kFew.at(freedom - 1);
+  const auto degrees = static_cast<double>(freedom);
+  return 2.054 + 2.679 / degrees + 3.414 / (degrees * degrees);
+}
+
+double SumOfSquaredDeviations(const std::vector<double>& values) {
+  const double mean = Mean(values);
+  double sum = 0;
+  for (const double value : values) sum += (value - mean) * (value - mean);
+  return sum;
+}
+
+}  // namespace
+
 double Grain(const Portion& portion) {
   const Tally& tally = portion.part.weight > 0 ? portion.part : portion.whole;
   return tally.weight > 0 ? tally.squares / tally.weight : 0;
 }
 
-}  // namespace
+double Mean(const std::vector<double>& values) {
+  if (values.empty()) return 0;
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+// The two sides are taken to vary alike, which lets one of them be a single run.
+double NoiseOfRuns(const std::vector<double>& base, const std::vector<double>& now,
+                   double resolution) {
+  const size_t freedom = base.size() + now.size() - 2;
+  const double variance =
+      (SumOfSquaredDeviations(base) + SumOfSquaredDeviations(now)) / static_cast<double>(freedom);
+  return StudentQuantile(freedom) * std::max(std::sqrt(variance), resolution) *
+         std::sqrt(1 / static_cast<double>(base.size()) + 1 / static_cast<double>(now.size()));
+}
 
 // Samples arrive as a Poisson process at worst, so a sum has the variance mean × grain. The mean is
 // pooled over both runs, which keeps a run with no sample from looking certain.

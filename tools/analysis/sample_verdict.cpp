@@ -18,30 +18,71 @@ using Metric = Rule::Metric;
 constexpr size_t kNamedMethods = 3;
 constexpr size_t kOverviewRows = 15;
 
-// The samples of one recording that a rule is about.
+// The samples of one side that a rule is about.
 struct Selection {
-  Selection(const Evidence* evidence, std::string_view measure_name,
-            const std::vector<bool>& matching_stacks) {
-    if (evidence != nullptr) measure = evidence->profile.Find(measure_name);
-    if (!measure) return;
-    sums = &evidence->profile.sums(*measure);
-    portion.whole = sums->total;
-    for (const auto& [stack, tally] : sums->by_stack) {
-      if (matching_stacks[stack]) portion.part += tally;
+  struct Run {
+    const Sums* sums;
+    Portion portion;
+  };
+
+  // `find` gives the measure of a run, if it has one.
+  Selection(const Runs& evidence, const auto& find, const std::vector<bool>& matching_stacks) {
+    static const Sums kNoSums;
+    for (const Evidence* one : evidence) {
+      const std::optional<MeasureId> id = find(one->profile);
+      if (id) {
+        measure = &one->profile.dictionary().measures[*id];
+        units.insert(measure->unit);
+      }
+      Run& run = runs.emplace_back(Run{id ? &one->profile.sums(*id) : &kNoSums, {}});
+      run.portion.whole = run.sums->total;
+      for (const auto& [stack, tally] : run.sums->by_stack) {
+        if (matching_stacks[stack]) run.portion.part += tally;
+      }
+      pooled.part += run.portion.part;
+      pooled.whole += run.portion.whole;
     }
   }
 
-  double share() const {
-    return portion.whole.weight > 0 ? portion.part.weight / portion.whole.weight : 0;
-  }
-  std::vector<MethodSums> Methods(const CallTree& tree, const std::vector<bool>& stacks) const {
-    return SumByMethod(tree, sums != nullptr ? *sums : Sums(), &stacks);
+  // For each run.
+  std::vector<double> Weights(bool as_shares) const {
+    std::vector<double> weights;
+    for (const auto& [sums, portion] : runs) {
+      const double whole = as_shares ? portion.whole.weight : 1;
+      weights.push_back(whole > 0 ? portion.part.weight / whole : 0);
+    }
+    return weights;
   }
 
-  std::optional<MeasureId> measure;
-  const Sums* sums = nullptr;
-  Portion portion;
+  // With the weights of an average run.
+  std::vector<MethodSums> Methods(const CallTree& tree, const std::vector<bool>& stacks) const {
+    std::vector<MethodSums> mean(tree.method_count());
+    const auto count = static_cast<double>(runs.size());
+    for (const Run& run : runs) {
+      const std::vector<MethodSums> methods = SumByMethod(tree, *run.sums, &stacks);
+      for (size_t id = 0; id < mean.size(); ++id) {
+        mean[id].self.weight += methods[id].self.weight / count;
+        mean[id].total.weight += methods[id].total.weight / count;
+      }
+    }
+    return mean;
+  }
+
+  std::vector<Run> runs;
+  Portion pooled;
+  const Measure* measure = nullptr;
+  std::set<Unit> units;
 };
+
+// However alike some runs come out, each is known only to about half a sample.
+Reading Compare(const Selection& base, const Selection& now, bool as_shares, Unit unit) {
+  const Figures figures{base.Weights(as_shares), now.Weights(as_shares)};
+  const double resolution = std::max(Grain(base.pooled), Grain(now.pooled)) / 2;
+  if (!as_shares) return figures.Read(unit, NoiseOfWeight(base.pooled, now.pooled), resolution);
+  const double whole = now.pooled.whole.weight / static_cast<double>(now.runs.size());
+  return figures.Read(Unit::kFraction, NoiseOfShare(base.pooled, now.pooled),
+                      whole > 0 ? resolution / whole : 0);
+}
 
 // Keeps the `count` methods with the highest positive scores.
 template <class Score>
@@ -103,90 +144,83 @@ Table FindCulprits(const Rule& rule, const CallTree& tree, Unit unit,
 }
 
 // The verdict, if the samples that the rule is about are missing.
-std::optional<Verdict> JudgeAbsence(const Rule& rule, bool has_base, const Selection& base,
+std::optional<Verdict> JudgeAbsence(const Rule& rule, const Advice& advice, const Selection& base,
                                     const Selection& now) {
-  const bool none_matches = base.portion.part.samples + now.portion.part.samples == 0;
+  const bool has_base = !base.runs.empty();
+  const bool none_matches = base.pooled.part.samples + now.pooled.part.samples == 0;
+  const std::string next_step = advice.For(SettingOf(rule.measure));
   if (none_matches) {
-    if (rule.measure == "lock") return NoneHappened(rule, "no such wait, or no --lock");
-    if (rule.measure == "live") return NoneHappened(rule, "no such live object, or no --leaks");
+    if (rule.measure == "lock")
+      return NoneHappened(rule, "no such wait; " + next_step, advice.WasOn("lock"));
+    if (rule.measure == "live")
+      return NoneHappened(rule, "no such live object; " + next_step, advice.WasOn("leaks"));
     if (rule.measure == "gc") return NoneHappened(rule, kNoCollection);
+    const bool has_samples = now.measure != nullptr || base.measure != nullptr;
+    return NothingMatches(rule, has_base,
+                          rule.measure + (has_samples ? " sample in such a method" : " samples"),
+                          next_step);
   }
-  if (!now.measure && !base.measure) {
-    return NothingMatches(rule, has_base, rule.measure + " samples",
-                          "record with --" + rule.measure);
-  }
-  if (none_matches) {
-    return NothingMatches(rule, has_base, rule.measure + " sample in such a method",
-                          "`tailfin view hot-methods FILE` shows the names");
-  }
-  if (now.measure) return std::nullopt;
+  if (now.measure != nullptr) return std::nullopt;
   return Verdict{
       rule.text, Outcome::kUndecided,
       fmt::format("too little data to judge: the new recording has no {} samples", rule.measure)};
 }
 
 // A percentage needs only that the recordings agree on the unit; any other limit has its own.
-bool CanCompareWeights(const Rule& rule, Unit base, Unit now) {
-  if (rule.limit_kind == Rule::Limit::kRatio && base == now) return true;
-  return now == rule.unit && (!rule.is_relative() || base == now);
+bool CanCompareWeights(const Rule& rule, const Selection& base, const Selection& now) {
+  std::set<Unit> units = now.units;
+  if (rule.is_relative()) units.insert(base.units.begin(), base.units.end());
+  return units.size() == 1 && (rule.limit_kind == Rule::Limit::kRatio || units.contains(rule.unit));
 }
 
 }  // namespace
 
-Verdict JudgeSamples(const Rule& rule, const Evidence* base_evidence, const Evidence& evidence) {
-  const Dictionary& dictionary = evidence.profile.dictionary();
-  const std::vector<bool> stacks = NamePattern(rule.pattern).MatchStacks(dictionary.tree);
-  const Selection base(base_evidence, rule.measure, stacks);
-  const Selection now(&evidence, rule.measure, stacks);
-  if (auto absence = JudgeAbsence(rule, base_evidence != nullptr, base, now)) return *absence;
+Verdict JudgeSamples(const Rule& rule, const Runs& base_runs, const Runs& new_runs) {
+  const CallTree& tree = new_runs[0]->profile.dictionary().tree;
+  const std::vector<bool> stacks = NamePattern(rule.pattern).MatchStacks(tree);
+  const auto find = [&](const Profile& profile) { return profile.Find(rule.measure); };
+  const Selection base(base_runs, find, stacks);
+  const Selection now(new_runs, find, stacks);
+  if (auto absence = JudgeAbsence(rule, new_runs[0]->advice, base, now)) return *absence;
 
-  const Measure& measure = dictionary.measures[*now.measure];
-  const Unit unit = measure.unit;
-  const Unit base_unit = base.measure ? dictionary.measures[*base.measure].unit : unit;
-  if (rule.metric == Metric::kWeight && !CanCompareWeights(rule, base_unit, unit)) {
+  const Unit unit = now.measure->unit;
+  if (rule.metric == Metric::kWeight && !CanCompareWeights(rule, base, now)) {
     return {rule.text, Outcome::kError,
             "a recording does not say how much each of its samples stands for; use share(METHOD), "
             "or a percentage between two recordings of one kind"};
   }
 
-  Verdict verdict =
-      Conclude(rule, rule.metric == Metric::kShare
-                         ? Reading{base.share(), now.share(),
-                                   NoiseOfShare(base.portion, now.portion), Unit::kFraction}
-                         : Reading{base.portion.part.weight, now.portion.part.weight,
-                                   NoiseOfWeight(base.portion, now.portion), unit});
-  if (verdict.outcome == Outcome::kUndecided && measure.is_sampled)
-    verdict.detail += " or sample more often";
+  Verdict verdict = Conclude(rule, Compare(base, now, rule.metric == Metric::kShare, unit));
   if (verdict.outcome == Outcome::kFailed && rule.measure != "gc") {
     verdict.culprits =
-        FindCulprits(rule, dictionary.tree, unit, base.Methods(dictionary.tree, stacks),
-                     now.Methods(dictionary.tree, stacks));
+        FindCulprits(rule, tree, unit, base.Methods(tree, stacks), now.Methods(tree, stacks));
   }
   return verdict;
 }
 
-std::optional<Verdict> Overview(const Evidence& base, const Evidence& now) {
-  const Dictionary& dictionary = now.profile.dictionary();
+std::optional<Verdict> Overview(const Runs& base_runs, const Runs& new_runs) {
+  const Dictionary& dictionary = new_runs[0]->profile.dictionary();
   const CallTree& tree = dictionary.tree;
   std::optional<MeasureId> common;
-  for (const auto& [id, sums] : now.profile.all_sums()) {
-    if (!base.profile.all_sums().contains(id)) continue;
+  for (const auto& [id, sums] : new_runs[0]->profile.all_sums()) {
+    if (!base_runs[0]->profile.all_sums().contains(id)) continue;
     if (!common || dictionary.measures[id] < dictionary.measures[*common]) common = id;
   }
   if (!common) return std::nullopt;
 
   const Measure& measure = dictionary.measures[*common];
-  const Sums& before = base.profile.sums(*common);
-  const Sums& after = now.profile.sums(*common);
-  const std::vector<MethodSums> old_methods = SumByMethod(tree, before);
-  const std::vector<MethodSums> new_methods = SumByMethod(tree, after);
+  const std::vector<bool> stacks(tree.node_count(), true);
+  const auto find = [&](const Profile& /*profile*/) { return common; };
+  const Selection base(base_runs, find, stacks);
+  const Selection now(new_runs, find, stacks);
+  const std::vector<MethodSums> old_methods = base.Methods(tree, stacks);
+  const std::vector<MethodSums> new_methods = now.Methods(tree, stacks);
   const std::vector<MethodId> ids = Highest(tree, kOverviewRows, [&](MethodId id) {
     return std::abs(new_methods[id].self.weight - old_methods[id].self.weight);
   });
-  const double noise =
-      measure.is_sampled ? NoiseOfWeight({before.total, {}}, {after.total, {}}) : 0;
-  return Verdict{measure.name, Outcome::kPassed,
-                 DescribeChange({before.total.weight, after.total.weight, noise, measure.unit}),
+  Reading reading = Compare(base, now, false, measure.unit);
+  if (!measure.is_sampled && base_runs.size() + new_runs.size() == 2) reading.noise = 0;
+  return Verdict{measure.name, Outcome::kPassed, DescribeChange(reading),
                  ListMethods(tree, ids, measure.unit, &old_methods, new_methods)};
 }
 

@@ -6,6 +6,6 @@
 namespace tailfin::analysis {
 
 // As Judge, for a rule about a weight or a share.
-Verdict JudgeSamples(const Rule& rule, const Evidence* base_evidence, const Evidence& evidence);
+Verdict JudgeSamples(const Rule& rule, const Runs& base_runs, const Runs& new_runs);
 
 }  // namespace tailfin::analysis

@@ -1,5 +1,10 @@
 #include "tools/analysis/verdict.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
 #include "common/base/text.hpp"
 #include "common/settings/units.hpp"
 #include "tools/analysis/conclusion.hpp"
@@ -11,8 +16,6 @@ namespace tailfin::analysis {
 namespace {
 
 using Metric = Rule::Metric;
-
-using Side = double Reading::*;
 
 // The largest of some pairs of a name and a Reading. `what` heads the names.
 template <class Readings>
@@ -31,25 +34,35 @@ Table ListCulprits(const Rule& rule, const char* what, const Readings& readings)
   return list;
 }
 
-// A total, and the named parts that it is made of.
+// A total for each run, and the mean of each named part that the totals are made of.
 struct Breakdown {
-  void Add(const std::string& name, Side side, double amount) {
-    parts[name].*side += amount;
-    total.*side += amount;
+  using Parts = std::map<std::string, double>;
+
+  // `split` gives the Parts of a run. The base counts only for a rule on a change.
+  Breakdown(const Rule& rule, const Runs& base, const Runs& now, const auto& split) {
+    const auto add = [&](const Runs& runs, std::vector<double>& sums, double Reading::*side) {
+      for (const Evidence* run : runs) {
+        sums.push_back(0);
+        for (const auto& [name, amount] : split(*run)) {
+          parts[name].*side += amount / static_cast<double>(runs.size());
+          sums.back() += amount;
+        }
+      }
+    };
+    add(now, totals.now, &Reading::now);
+    if (rule.is_relative()) add(base, totals.base, &Reading::base);
+  }
+
+  // The rule judges the total, and a failure lists the parts.
+  Verdict Judge(const Rule& rule, const char* what, double noise_of_pair) const {
+    Verdict verdict = Conclude(rule, totals.Read(model::Unit::kNone, noise_of_pair));
+    if (verdict.outcome == Outcome::kFailed) verdict.culprits = ListCulprits(rule, what, parts);
+    return verdict;
   }
 
   std::map<std::string, Reading> parts;
-  Reading total;
+  Figures totals;
 };
-
-// The rule judges the total, and a failure lists the parts.
-Verdict ConcludeTotal(const Rule& rule, const char* what, const Breakdown& breakdown) {
-  Verdict verdict = Conclude(rule, breakdown.total);
-  if (verdict.outcome == Outcome::kFailed) {
-    verdict.culprits = ListCulprits(rule, what, breakdown.parts);
-  }
-  return verdict;
-}
 
 // The traced methods and the event types that a rule names. Types go in any case, as for --events.
 class Subjects {
@@ -66,49 +79,64 @@ class Subjects {
   NamePattern methods_, types_;
 };
 
-Reading ReadDurations(const Rule& rule, const Distribution* base, const Distribution& now) {
+// By name: a Distribution for each run that has such calls or events.
+using Timings = std::map<std::string, std::vector<const Distribution*>>;
+
+Timings FindTimings(const Subjects& named, const Runs& runs) {
+  Timings timings;
+  for (const Evidence* run : runs) {
+    for (const auto& [subject, times] : run->durations.subjects()) {
+      if (named.Has(subject)) timings[subject.name()].push_back(&times);
+    }
+  }
+  return timings;
+}
+
+Reading ReadDurations(const Rule& rule, const Timings::mapped_type& base,
+                      const Timings::mapped_type& now) {
   const bool is_mean = rule.metric == Metric::kMean;
-  const auto value = [&](const Distribution& times) {
-    return is_mean ? times.mean() : static_cast<double>(times.Quantile(rule.quantile));
+  const auto value = [&](const Distribution* times) {
+    return is_mean ? times->mean() : static_cast<double>(times->Quantile(rule.quantile));
   };
-  if (base == nullptr) return {0, value(now), 0, rule.unit};
-  return {value(*base), value(now),
-          is_mean ? NoiseOfMean(*base, now) : NoiseOfQuantile(*base, now, rule.quantile),
-          rule.unit};
+  Figures figures;
+  std::ranges::transform(now, std::back_inserter(figures.now), value);
+  // Several of one run are functions that share a name.
+  if (!rule.is_relative()) {
+    const auto [least, most] = std::ranges::minmax(figures.now);
+    return {0, rule.looks_upwards() ? most : least, 0, rule.unit};
+  }
+  std::ranges::transform(base, std::back_inserter(figures.base), value);
+  return figures.Read(rule.unit, is_mean ? NoiseOfMean(*base[0], *now[0])
+                                         : NoiseOfQuantile(*base[0], *now[0], rule.quantile));
 }
 
 // Each method or event is judged alone: in one heap, a frequent fast one would hide a slow one.
-Verdict JudgeDurations(const Rule& rule, const Evidence* base, const Evidence& now) {
+Verdict JudgeDurations(const Rule& rule, const Runs& base, const Runs& now) {
   const Subjects named(rule);
-  const auto has_match = [&](const Evidence& evidence) {
-    const auto& subjects = evidence.durations.subjects();
-    return std::any_of(subjects.begin(), subjects.end(),
-                       [&](const auto& entry) { return named.Has(entry.first); });
-  };
-  if (!has_match(now) && (base == nullptr || !has_match(*base))) {
+  Timings before = FindTimings(named, base);
+  const Timings after = FindTimings(named, now);
+  if (before.empty() && after.empty()) {
     if (rule.pattern == kPauseType) return NoneHappened(rule, kNoCollection);
-    return NothingMatches(rule, base != nullptr, "such call or event with a duration",
-                          "record with --trace, and see `tailfin view latency FILE`");
-  }
-  std::map<std::string, const Distribution*> before;
-  if (rule.is_relative()) {
-    for (const auto& [subject, times] : base->durations.subjects()) before[subject.name()] = &times;
+    return NothingMatches(rule, !base.empty(), "such call or event with a duration",
+                          now[0]->advice.For("trace"));
   }
 
   Verdict worst{rule.text, Outcome::kUndecided,
-                "too little data to judge: only one of the recordings has such a call or event"};
+                "too little data to judge: only one side has such a call or event"};
   std::optional<std::pair<Outcome, double>> gravest;
   std::vector<std::pair<std::string, Reading>> failures;
-  for (const auto& [subject, times] : now.durations.subjects()) {
-    if (!named.Has(subject) || (rule.is_relative() && !before.contains(subject.name()))) continue;
-    const Reading reading = ReadDurations(rule, before[subject.name()], times);
+  for (const auto& [name, runs] : after) {
+    if (rule.is_relative() && !before.contains(name)) continue;
+    const Reading reading = ReadDurations(rule, before[name], runs);
     Verdict verdict = Conclude(rule, reading);
-    if (verdict.outcome == Outcome::kFailed) failures.emplace_back(subject.name(), reading);
+    if (verdict.outcome == Outcome::kFailed) failures.emplace_back(name, reading);
     const std::pair gravity(verdict.outcome,
                             (rule.looks_upwards() ? 1 : -1) * (reading.now - reading.base));
     if (gravity <= gravest) continue;
     gravest = gravity;
-    verdict.detail = Counted(times.count(), "event") + ": " + verdict.detail;
+    uint64_t events = 0;
+    for (const Distribution* times : runs) events += times->count();
+    verdict.detail = Counted(events, "event") + ": " + verdict.detail;
     worst = std::move(verdict);
   }
   worst.culprits = ListCulprits(rule, "name", failures);
@@ -116,109 +144,102 @@ Verdict JudgeDurations(const Rule& rule, const Evidence* base, const Evidence& n
 }
 
 // Events by type, and traced calls by method.
-std::map<std::string, uint64_t> CountMatches(const Subjects& named, const Evidence& evidence) {
-  std::map<std::string, uint64_t> counts;
+Breakdown::Parts CountMatches(const Subjects& named, const Evidence& evidence) {
+  Breakdown::Parts counts;
   for (const auto& [type, count] : evidence.counts.by_type) {
-    if (named.HasType(type)) counts[type] = count;
+    if (named.HasType(type)) counts[type] = static_cast<double>(count);
   }
   for (const auto& [subject, times] : evidence.durations.subjects()) {
     if (!subject.method.empty() && !named.HasType(subject.type) && named.Has(subject)) {
-      counts[subject.method] += times.count();
+      counts[subject.method] += static_cast<double>(times.count());
     }
   }
   return counts;
 }
 
-Verdict JudgeCount(const Rule& rule, const Evidence* base, const Evidence& now) {
+Verdict JudgeCount(const Rule& rule, const Runs& base, const Runs& now) {
   const Subjects named(rule);
-  Breakdown events;
-  double sampled = 0;
-  const auto add = [&](const Evidence& evidence, Side side) {
-    for (const auto& [name, count] : CountMatches(named, evidence)) {
-      events.Add(name, side, static_cast<double>(count));
-    }
-    for (const auto& [id, sums] : evidence.profile.all_sums()) {
-      const Measure& measure = evidence.profile.dictionary().measures[id];
+  double sampled = 0;  // Other events are counted exactly.
+  const Breakdown events(rule, base, now, [&](const Evidence& run) {
+    for (const auto& [id, sums] : run.profile.all_sums()) {
+      const Measure& measure = run.profile.dictionary().measures[id];
       if (measure.is_sampled && named.HasType(measure.type)) {
         sampled += static_cast<double>(sums.total.samples);
       }
     }
-  };
-  add(now, &Reading::now);
-  if (rule.is_relative()) add(*base, &Reading::base);
-  // Other events are counted exactly.
-  events.total.noise = NoiseOfWeight({{0, sampled, sampled}, {}}, {});
-
-  Verdict verdict = ConcludeTotal(rule, "name", events);
+    return CountMatches(named, run);
+  });
+  Verdict verdict = events.Judge(rule, "name", NoiseOfWeight({{0, sampled, sampled}, {}}, {}));
   if (events.parts.empty()) verdict.detail += "; no event or traced call has such a name";
   return verdict;
 }
 
-Verdict JudgeCounters(const Rule& rule, const Evidence* base, const Evidence& now) {
+Verdict JudgeCounters(const Rule& rule, const Runs& base, const Runs& now) {
   const NamePattern pattern(rule.pattern);
-  Breakdown methods;
-  Count both;
-  const auto add = [&](const CodeCounts& code, Side side) {
-    for (const auto& [key, counts] : code.methods) {
-      if (!pattern.Matches(code.names[key.first])) continue;
+  Count all;
+  bool has_run_without_counts = false;
+  bool is_counted_now = false;
+  const Breakdown methods(rule, base, now, [&](const Evidence& run) {
+    Breakdown::Parts parts;
+    for (const auto& [key, counts] : run.code.methods) {
+      if (!pattern.Matches(run.code.names[key.first])) continue;
       const Count& count = rule.metric == Metric::kCalls ? counts.invocations : counts.loops;
-      methods.Add(code.names[key.first], side, count.value);
-      both += count;
+      parts[run.code.names[key.first]] += count.value;
+      all += count;
     }
-  };
-  add(now.code, &Reading::now);
-  const bool is_counted_now = !methods.parts.empty();
-  if (rule.is_relative()) add(base->code, &Reading::base);
+    has_run_without_counts |= run.code.methods.empty();
+    is_counted_now |= !parts.empty() && std::ranges::count(now, &run) != 0;
+    return parts;
+  });
   if (methods.parts.empty()) {
     return NothingMatches(rule, rule.is_relative(), "count of such a method",
-                          "record with --profile, name a whole class as Parser.*, and see "
-                          "`tailfin view invocations FILE`");
+                          now[0]->advice.For("profile"));
   }
-  if (rule.is_relative() && (now.code.methods.empty() || base->code.methods.empty())) {
+  if (has_run_without_counts) {
     return {rule.text, Outcome::kError,
-            "only one recording has counts; record both with --profile"};
+            "not every recording has counts; record all with the same --profile"};
   }
   if (!is_counted_now) {
     return {rule.text, Outcome::kError,
             "only the base has counts of such a method; check its name and --profile"};
   }
-  if (both.basis == Basis::kPartial) {
+  if (all.basis == Basis::kPartial) {
     return {rule.text, Outcome::kError,
             "--profile hot counts only for a while; record with --profile PATTERN"};
   }
-  methods.total.noise = NoiseOfVariance(both.variance);
-
-  Verdict verdict = ConcludeTotal(rule, "method", methods);
-  if (both.basis == Basis::kEstimated) verdict.detail += " (estimated)";
+  Verdict verdict = methods.Judge(rule, "method", NoiseOfVariance(all.variance));
+  if (all.basis == Basis::kEstimated) verdict.detail += " (estimated)";
   return verdict;
 }
 
-Verdict JudgeDropped(const Rule& rule, const Evidence* base, const Evidence& now) {
-  Breakdown causes;
-  const auto add = [&](const Evidence& evidence, Side side) {
-    for (const Loss& loss : evidence.losses.all()) {
+Verdict JudgeDropped(const Rule& rule, const Runs& base, const Runs& now) {
+  bool has_gaps = false;
+  const Breakdown causes(rule, base, now, [&](const Evidence& run) {
+    Breakdown::Parts parts;
+    for (const Loss& loss : run.losses.all()) {
       // A gap of unknown size must not pass for no loss.
-      causes.Add(loss.cause, side, static_cast<double>(std::max<uint64_t>(loss.events, 1)));
+      parts[loss.cause] += static_cast<double>(std::max<uint64_t>(loss.events, 1));
     }
-  };
-  add(now, &Reading::now);
-  if (rule.is_relative()) add(*base, &Reading::base);
-
-  Verdict verdict = ConcludeTotal(rule, "cause", causes);
-  if (now.losses.gaps() > 0) verdict.detail += "; each gap of unknown size counts as one";
+    has_gaps |= run.losses.gaps() > 0;
+    return parts;
+  });
+  Verdict verdict = causes.Judge(rule, "cause", 0);
+  if (has_gaps) verdict.detail += "; each gap of unknown size counts as one";
   return verdict;
 }
 
-Verdict JudgeHeap(const Rule& rule, const Evidence* base, const Evidence& now) {
-  const auto after = now.collections.HeapAfterLast();
-  const auto before = rule.is_relative() ? base->collections.HeapAfterLast() : 0;
-  if (!before || !after) return NoneHappened(rule, kNoCollection);
-  return Conclude(rule, {static_cast<double>(*before), static_cast<double>(*after), 0, rule.unit});
+Verdict JudgeHeap(const Rule& rule, const Runs& base, const Runs& now) {
+  bool has_run_without_collection = false;
+  const Breakdown heaps(rule, base, now, [&](const Evidence& run) {
+    const auto heap = run.collections.HeapAfterLast();
+    has_run_without_collection |= !heap;
+    return Breakdown::Parts{{"", static_cast<double>(heap.value_or(0))}};
+  });
+  if (has_run_without_collection) return NoneHappened(rule, kNoCollection);
+  return Conclude(rule, heaps.totals.Read(rule.unit, 0));
 }
 
-}  // namespace
-
-Verdict Judge(const Rule& rule, const Evidence* base, const Evidence& now) {
+Verdict JudgeMetric(const Rule& rule, const Runs& base, const Runs& now) {
   switch (rule.metric) {
     case Metric::kWeight:
     case Metric::kShare:
@@ -236,6 +257,26 @@ Verdict Judge(const Rule& rule, const Evidence* base, const Evidence& now) {
     default:
       return JudgeDropped(rule, base, now);
   }
+}
+
+}  // namespace
+
+// A mean would hide the one run that stalls or loses events.
+Verdict Judge(const Rule& rule, const Runs& base, const Runs& now) {
+  if (rule.is_relative() || now.size() == 1) return JudgeMetric(rule, base, now);
+  // One run that has the method or a collection shows that the rule is not misspelt or idle.
+  const auto gravity = [](const Verdict& verdict) {
+    constexpr std::array kGravities{2, 1, 3, 0};
+    return kGravities.at(static_cast<size_t>(verdict.outcome));
+  };
+  Verdict gravest{rule.text, Outcome::kError};
+  for (size_t run = 0; run < now.size(); ++run) {
+    Verdict verdict = JudgeMetric(rule, base, {now[run]});
+    if (run > 0 && gravity(verdict) <= gravity(gravest)) continue;
+    gravest = std::move(verdict);
+    gravest.detail.insert(0, fmt::format("run {} of {}: ", run + 1, now.size()));
+  }
+  return gravest;
 }
 
 }  // namespace tailfin::analysis

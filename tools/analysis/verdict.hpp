@@ -18,13 +18,16 @@ struct Verdict {
   Outcome outcome = Outcome::kPassed;
   std::string detail = {};  // The figures, in a sentence that holds no recorded text.
   Table culprits = {};      // Its last column names the methods or events behind a failure.
+  // It is undecided because what the rule is about was watched for and did not happen.
+  bool had_nothing_to_judge = false;
 };
 
-// `base` is null for `check`, and otherwise shares its Dictionary with `now`.
-Verdict Judge(const Rule& rule, const Evidence* base, const Evidence& now);
+// `base` is empty for `check`, and all runs share one Dictionary. A rule on a change compares the
+// means of the sides, and any other has to hold for each new run.
+Verdict Judge(const Rule& rule, const Runs& base, const Runs& now);
 
-// What changed most in the first measure of two recordings, if they have one in common. `rule` is
+// What changed most in the first measure of two sides, if they have one in common. `rule` is
 // the measure's name.
-std::optional<Verdict> Overview(const Evidence& base, const Evidence& now);
+std::optional<Verdict> Overview(const Runs& base, const Runs& now);
 
 }  // namespace tailfin::analysis

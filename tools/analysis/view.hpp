@@ -29,8 +29,10 @@ class View {
 struct ViewInfo {
   const char* name;
   const char* summary;
-  // Shown when there are no rows: what the view needs, and how to record it.
+  // Shown when there are no rows.
   const char* if_empty;
+  // The setting that records what the view needs, as Advice knows it; empty if there is none.
+  std::string_view setting;
   // Those of ViewOptions that it heeds. Another is refused.
   std::string_view options = "--method";
   std::unique_ptr<View> (*make)(const ViewOptions& options) = nullptr;

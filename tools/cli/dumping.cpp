@@ -178,6 +178,7 @@ class PartReader {
     DamageMarker marker(filter, ProcessOf(*part.stream), range);
     model::ReadOptions options;
     options.window = part.window;
+    options.settings = ProcessOf(*part.stream).settings;
     options.on_progress = [&](uint64_t offset) { progress_.Update(done_ + offset - begin); };
     options.on_damage = [&](const model::Damage& damage) {
       progress_.Clear();
@@ -247,11 +248,11 @@ std::string ExplainMissingRecording(DaemonClient& daemon, pid_t pid) {
       pid == 0 ? "" : fmt::format(" of process {}", pid));
 }
 
-int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result) {
+int CommitDump(ExportFile& file, const DumpResult& result) {
   if (result.events == 0) NoteEmptiness(result.process, file.sink());
   file.Commit();
   Tell(fmt::format(
-      "wrote {}: {}{}, {}{}", path, Counted(result.events, "event"),
+      "wrote {}: {}{}, {}{}", file.name(), Counted(result.events, "event"),
       result.processes > 1 ? fmt::format(" of {} processes", result.processes) : "",
       FormatBytes(file.size()),
       result.dropped == 0

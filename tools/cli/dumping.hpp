@@ -38,6 +38,6 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
 std::string ExplainMissingRecording(DaemonClient& daemon, pid_t pid);
 
 // Commits the file and says what is in it. Gives the exit status.
-int CommitDump(ExportFile& file, const std::string& path, const DumpResult& result);
+int CommitDump(ExportFile& file, const DumpResult& result);
 
 }  // namespace tailfin::cli

@@ -18,31 +18,8 @@ std::map<std::string, ExportFormat>& Formats() {
   return formats;
 }
 
-const ExportFormat& FormatOf(const std::string& path) {
-  const std::string lower = Lowercase(path);
-  for (const auto& [extension, format] : Formats()) {
-    if (lower.ends_with(extension)) return format;
-  }
-  throw Error(fmt::format("the name '{}' does not tell the format; end it with {}", path,
-                          ExportExtensions()),
-              ExitStatus::kUsage);
-}
-
-const FormatRegistration kTfin({".tfin", tfin::MakePackingWriter});
-const FormatRegistration kJfr({".jfr", jfr::MakeWriter});
-const FormatRegistration kJsonLines({".jsonl", exports::MakeJsonLines});
-const FormatRegistration kFolded({".folded", exports::MakeFolded});
-const FormatRegistration kCsv({".csv", exports::MakeCsv});
-const FormatRegistration kPprof({".pb.gz", exports::MakePprof});
-const FormatRegistration kPerfetto({".pftrace", exports::MakePerfetto});
-
-}  // namespace
-
-FormatRegistration::FormatRegistration(const ExportFormat& format) noexcept {
-  Formats().emplace(format.extension, format);
-}
-
-std::string ExportExtensions() {
+// ".csv, .folded or .jfr"
+std::string ListExtensions() {
   std::string list;
   size_t left = Formats().size();
   for (const auto& [extension, format] : Formats()) {
@@ -52,8 +29,80 @@ std::string ExportExtensions() {
   return list;
 }
 
-ExportFile::ExportFile(const std::string& path)
-    : format_(FormatOf(path)), file_(path), sink_(format_.make(file_)) {}
+// "csv|folded|jfr"
+std::string ListFormatNames() {
+  std::string list;
+  for (const auto& [extension, format] : Formats()) {
+    list += (list.empty() ? "" : "|") + extension.substr(1);
+  }
+  return list;
+}
+
+const ExportFormat& FormatNamed(const std::string& typed) {
+  const std::string name = Lowercase(Trim(typed));
+  for (const auto& [extension, format] : Formats()) {
+    if (name == extension || name == extension.substr(1) ||
+        (name == format.alias && !name.empty())) {
+      return format;
+    }
+  }
+  throw Error("give one of " + ListFormatNames());
+}
+
+const ExportFormat& FormatOf(const ExportTarget& target) {
+  if (target.format != nullptr) return *target.format;
+  const std::string lower = Lowercase(target.path);
+  for (const auto& [extension, format] : Formats()) {
+    if (lower.ends_with(extension)) return format;
+  }
+  if (NamesStandardOutput(target.path)) {
+    throw Error(
+        "standard output has no name that tells the format; add --format " + ListFormatNames(),
+        ExitStatus::kUsage);
+  }
+  throw Error(fmt::format("the name '{}' does not tell the format; end it with {}, or add --format",
+                          target.path, ListExtensions()),
+              ExitStatus::kUsage);
+}
+
+const FormatRegistration kTfin({".tfin", tfin::MakePackingWriter});
+const FormatRegistration kJfr({".jfr", jfr::MakeWriter});
+const FormatRegistration kJsonLines({".jsonl", exports::MakeJsonLines, true});
+const FormatRegistration kFolded({".folded", exports::MakeFolded, true});
+const FormatRegistration kCsv({".csv", exports::MakeCsv, true});
+const FormatRegistration kPprof({".pb.gz", exports::MakePprof, false, "pprof"});
+const FormatRegistration kPerfetto({".pftrace", exports::MakePerfetto, false, "perfetto"});
+
+}  // namespace
+
+FormatRegistration::FormatRegistration(const ExportFormat& format) noexcept {
+  Formats().emplace(format.extension, format);
+}
+
+void ExportTarget::Declare(Options options, const std::string& help, bool is_required) {
+  options.Add(
+      {"-o,--output", "FILE",
+       fmt::format("{}: a {} file, or - for standard output", help, ListExtensions()), is_required},
+      path);
+  options.Add({"--format", ListFormatNames(), "The format of -o, if its name does not tell"},
+              [this](const std::string& name) { format = &FormatNamed(name); });
+}
+
+bool ExportTarget::IsGiven() const {
+  if (path.empty() && format != nullptr) {
+    throw Error("--format is the format of -o; add -o FILE, or -o - for standard output",
+                ExitStatus::kUsage);
+  }
+  return !path.empty();
+}
+
+ExportFile::ExportFile(const ExportTarget& target)
+    : format_(FormatOf(target)), file_(target.path), sink_(format_.make(file_)) {
+  if (format_.is_text || !file_.is_terminal()) return;
+  throw Error(fmt::format("{} is a terminal, and {} is not text; redirect it to a file or a pipe",
+                          name(), format_.extension),
+              ExitStatus::kUsage);
+}
 
 void ExportFile::Commit() {
   sink_->Finish();

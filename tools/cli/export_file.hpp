@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "common/base/command_line/command_line.hpp"
 #include "common/base/output_file.hpp"
 #include "format/model/sink.hpp"
 
@@ -13,6 +14,8 @@ struct ExportFormat {
   const char* extension;  // ".pb.gz", in lower case.
   // The output outlives the sink.
   std::unique_ptr<model::Sink> (*make)(Output& output);
+  bool is_text = false;
+  const char* alias = "";  // Another name for --format.
 };
 
 // A format is a constant of this type in any source file of the CLI.
@@ -20,14 +23,21 @@ struct FormatRegistration {
   explicit FormatRegistration(const ExportFormat& format) noexcept;
 };
 
-// ".csv, .folded or .jfr", for help texts.
-std::string ExportExtensions();
+// What -o and --format say.
+struct ExportTarget {
+  // `help` is followed by the extensions.
+  void Declare(Options options, const std::string& help, bool is_required);
+  // False without -o. Throws if there is a --format for nothing.
+  bool IsGiven() const;
+
+  std::string path;
+  const ExportFormat* format = nullptr;  // If it is null, the extension tells.
+};
 
 class ExportFile {
  public:
-  // The extension picks the format. Fails at once if `path` cannot be written, so call it before
-  // long work.
-  explicit ExportFile(const std::string& path);
+  // Fails at once if the file cannot be written, so call it before long work.
+  explicit ExportFile(const ExportTarget& target);
 
   model::Sink& sink() { return *sink_; }
 
@@ -35,6 +45,7 @@ class ExportFile {
   void Commit();
 
   uint64_t size() const { return file_.size(); }
+  const std::string& name() const { return file_.name(); }
 
  private:
   const ExportFormat& format_;

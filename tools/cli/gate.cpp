@@ -2,20 +2,34 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
+#include "common/base/string_output.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
 
 using analysis::Outcome;
 
+namespace {
+
+std::string NameOfSide(const analysis::Runs& runs) {
+  return runs[0]->name + (runs.size() == 1 ? "" : fmt::format(" and {} more", runs.size() - 1));
+}
+
+}  // namespace
+
 void Gate::Declare(Options options) {
   options.Add({"--fail-if", "RULE...", "Exit with 1 if this holds; see below", !has_base_}, texts_);
   options.Add({"RULE", "", "Further rules after the first --fail-if"}, more_texts_);
+  options.AddFlag("--strict", "Also fail if there is too little data to judge a rule", is_strict_);
   options.Add({"--junit", "FILE", "Write JUnit XML, with a test case for each rule"}, junit_path_);
   options.Add({"--markdown", "FILE", "Write a summary for a pull request"}, markdown_path_);
 }
 
-void Gate::Prepare() {
+void Gate::Prepare(const std::vector<std::string>& stray_rules, const std::string& page_path) {
+  more_texts_.insert(more_texts_.begin(), stray_rules.begin(), stray_rules.end());
   if (texts_.empty() && !more_texts_.empty()) {
     throw Error(
         fmt::format("'{}' is one argument too many; put --fail-if before a rule", more_texts_[0]),
@@ -24,22 +38,30 @@ void Gate::Prepare() {
   for (const auto* texts : {&texts_, &more_texts_}) {
     for (const std::string& text : *texts) rules_.push_back(analysis::ParseRule(text, has_base_));
   }
-  if (junit_path_ == "-" || markdown_path_ == "-") {
-    throw Error("--junit and --markdown write a file, and not standard output; give its name",
+  const auto takers = std::ranges::count_if(std::array{junit_path_, markdown_path_, page_path},
+                                            NamesStandardOutput);
+  if (takers > 1) {
+    throw Error("only one file can go to standard output; give the other a name",
                 ExitStatus::kUsage);
   }
+  is_output_taken_ = takers == 1;
   if (!junit_path_.empty()) junit_.emplace(junit_path_);
   if (!markdown_path_.empty()) markdown_.emplace(markdown_path_);
 }
 
-analysis::Findings Gate::Judge(const analysis::Evidence* base, const analysis::Evidence& now,
+analysis::Findings Gate::Judge(const analysis::Runs& base, const analysis::Runs& now,
                                const Input& input) const {
-  analysis::Findings findings{"check", now.name};
-  if (base != nullptr) {
-    findings = {"diff", base->name + " -> " + now.name, {}, analysis::Overview(*base, now)};
+  analysis::Findings findings{"check", NameOfSide(now)};
+  if (!base.empty()) {
+    findings = {
+        "diff", NameOfSide(base) + " -> " + NameOfSide(now), {}, analysis::Overview(base, now)};
   }
   for (const analysis::Rule& rule : rules_) {
-    findings.verdicts.push_back(analysis::Judge(rule, base, now));
+    analysis::Verdict& verdict = findings.verdicts.emplace_back(analysis::Judge(rule, base, now));
+    if (!is_strict_ || verdict.outcome != Outcome::kUndecided || verdict.had_nothing_to_judge)
+      continue;
+    verdict.outcome = Outcome::kFailed;
+    verdict.detail += "; --strict fails on that";
   }
   const auto warn = [&](const analysis::Evidence& evidence, std::string_view which) {
     if (evidence.counts.by_type.empty()) {
@@ -50,9 +72,15 @@ analysis::Findings Gate::Judge(const analysis::Evidence* base, const analysis::E
           fmt::format("{} {}, so its figures may be too low", which, evidence.losses.Describe()));
     }
   };
-  if (base != nullptr) warn(*base, "the base");
-  warn(now, base != nullptr ? "the new recording" : "the recording");
-  if (base != nullptr && !findings.overview && rules_.empty()) {
+  const auto warn_of_each = [&](const analysis::Runs& runs, const char* one,
+                                const char* of_several) {
+    for (size_t run = 0; run < runs.size(); ++run) {
+      warn(*runs[run], runs.size() == 1 ? one : fmt::format("{} {}", of_several, run + 1));
+    }
+  };
+  warn_of_each(base, "the base", "base run");
+  warn_of_each(now, base.empty() ? "the recording" : "the new recording", "new run");
+  if (!base.empty() && !findings.overview && rules_.empty()) {
     findings.warnings.emplace_back(
         "the recordings have no kind of sample in common; record both with the same settings");
   }
@@ -70,9 +98,14 @@ int Gate::Publish(const analysis::Findings& findings) {
     WriteMarkdown(findings, *markdown_);
     markdown_->Commit();
   }
-  StandardOutput output;
-  WriteText(findings, output);
-  fflush(stdout);
+  StringOutput text;
+  WriteText(findings, text);
+  if (is_output_taken_) {
+    fputs(text.bytes.c_str(), stderr);
+  } else {
+    StandardOutput().Write(text.bytes);
+    FlushStandardOutput();
+  }
   for (const std::string& warning : findings.warnings) Tell(warning);
   for (const analysis::Verdict& verdict : findings.verdicts) {
     if (verdict.outcome != Outcome::kError) continue;

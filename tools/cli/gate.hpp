@@ -1,4 +1,4 @@
-// What `check` and `diff` share: --fail-if, --junit and --markdown.
+// What `check` and `diff` share: --fail-if, --strict, --junit and --markdown.
 #pragma once
 
 #include <optional>
@@ -17,14 +17,17 @@ class Gate {
 
   void Declare(Options options);
   // Parses the rules and opens the files, so that a mistake shows before the long work.
-  void Prepare();
-  analysis::Findings Judge(const analysis::Evidence* base, const analysis::Evidence& now,
+  // `stray_rules` are further ones that the parser took for something else.
+  void Prepare(const std::vector<std::string>& stray_rules = {}, const std::string& page_path = {});
+  analysis::Findings Judge(const analysis::Runs& base, const analysis::Runs& now,
                            const Input& input) const;
   // Prints, writes the files, and gives the exit status.
   int Publish(const analysis::Findings& findings);
 
  private:
   bool has_base_;
+  bool is_strict_ = false;
+  bool is_output_taken_ = false;  // By one of the files.
   std::vector<std::string> texts_, more_texts_;
   std::vector<analysis::Rule> rules_;
   std::string junit_path_, markdown_path_;

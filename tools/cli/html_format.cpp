@@ -4,7 +4,7 @@
 namespace tailfin::cli {
 namespace {
 
-const FormatRegistration kHtml({".html", report::MakeWriter});
+const FormatRegistration kHtml({".html", report::MakeWriter, true});
 
 }  // namespace
 }  // namespace tailfin::cli

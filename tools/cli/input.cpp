@@ -10,6 +10,7 @@
 #include "format/export/sample_facts.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/input/recording_file.hpp"
+#include "format/input/repeat_filter.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -132,9 +133,27 @@ model::Filter Input::MakeFilter() const {
   return filter;
 }
 
-void Input::Read(const std::string& path, model::Sink& sink) {
+void Input::Read(const std::vector<std::string>& paths, model::Sink& sink) {
+  MakeFilter();  // A mistake in the options is told before one in a file.
+  RepeatFilter once(sink);
+  for (const std::string& path : paths) {
+    const RecordingFile file(path);
+    const std::vector<uint64_t> seams = strict_ ? std::vector<uint64_t>() : file.FindSeams();
+    auto seam = seams.begin();
+    const auto on_chunk = [&](uint64_t offset) {
+      for (; seam != seams.end() && *seam <= offset; ++seam) once.BeginPart();
+    };
+    once.BeginPart();
+    ReadFile(path, file, on_chunk, paths.size() > 1 || !seams.empty() ? once : sink);
+  }
+  once.Finish();
+  repeats_ += once.repeats();
+  events_ -= std::min(events_, once.repeats());
+}
+
+void Input::ReadFile(const std::string& path, const RecordingFile& file,
+                     const std::function<void(uint64_t offset)>& on_chunk, model::Sink& sink) {
   model::FilterSink filtered(MakeFilter(), sink);
-  const RecordingFile file(path);
   Progress progress("Reading", shows_progress_ ? file.size() : 0);
   exports::SampleFacts facts(filtered);
   DamageMarker marker(facts);
@@ -144,7 +163,7 @@ void Input::Read(const std::string& path, model::Sink& sink) {
     Report(path == "-" ? "standard input" : path, damage);
   };
   const auto on_progress = [&](uint64_t offset) { progress.Update(offset); };
-  file.Read({window_, on_damage, on_progress, strict_}, marker, marker.OnCost());
+  file.Read({window_, on_damage, on_progress, strict_, on_chunk}, marker, marker.OnCost());
   events_ += filtered.events_passed();
   if (!strict_) marker.WriteLosses();
 }

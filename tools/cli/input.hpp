@@ -7,6 +7,10 @@
 #include "common/base/command_line/command_line.hpp"
 #include "format/model/filter.hpp"
 
+namespace tailfin {
+class RecordingFile;
+}
+
 namespace tailfin::cli {
 
 class Input {
@@ -20,18 +24,20 @@ class Input {
 
   // Feeds `sink` what passes the filters. The user is told of damage, and `sink` gets it as loss
   // events, which events() does not count. The caller calls Finish.
-  void Read(model::Sink& sink) { Read(path_, sink); }
-  void Read(const std::string& path, model::Sink& sink);
+  void Read(model::Sink& sink) { Read({path_}, sink); }
+  // An event that several of the files hold comes once, and so it does in files joined with `cat`.
+  void Read(const std::vector<std::string>& paths, model::Sink& sink);
 
   // For a verb that prints as it reads: progress must not mix with its output.
   void HideProgress() { shows_progress_ = false; }
-  // As ReadOptions::strict, and without those loss events.
+  // As ReadOptions::strict, and without those loss events. Repeats are passed on.
   void BeStrict() { strict_ = true; }
 
   const std::string& path() const { return path_; }
 
   // These cover all files read so far.
   uint64_t events() const { return events_; }
+  uint64_t repeats() const { return repeats_; }
   uint64_t damaged_places() const { return damaged_places_; }
   uint64_t damaged_bytes() const { return damaged_bytes_; }
   // The verb's exit status if all else went well: 1 after damage.
@@ -43,6 +49,8 @@ class Input {
   model::Filter MakeFilter() const;
 
  private:
+  void ReadFile(const std::string& path, const RecordingFile& file,
+                const std::function<void(uint64_t offset)>& on_chunk, model::Sink& sink);
   void Report(const std::string& path, const model::Damage& damage);
 
   std::string path_;
@@ -52,6 +60,7 @@ class Input {
   bool shows_progress_ = true;
   bool strict_ = false;
   uint64_t events_ = 0;
+  uint64_t repeats_ = 0;
   uint64_t damaged_places_ = 0;
   uint64_t damaged_bytes_ = 0;
 };

@@ -8,6 +8,7 @@
 
 #include "common/base/error.hpp"
 #include "common/process/procfs.hpp"
+#include "common/settings/settings.hpp"
 
 namespace tailfin::cli {
 namespace {
@@ -27,10 +28,26 @@ File CopyOfMapping(const char* bytes, size_t size, const std::string& path) {
   return copy;
 }
 
+// The processes of a dump mostly have the same settings, so the last answer is kept.
+const std::string& WithoutDefaults(const std::string& options) {
+  static std::string last_options, changed;
+  if (options == last_options) return changed;
+  last_options = options;
+  settings::Settings parsed;
+  settings::ApplyOptions(options, parsed);
+  changed.clear();
+  for (const settings::Setting& setting : settings::kSettings) {
+    if (setting.help.empty() || setting.get(parsed) == setting.get({})) continue;
+    changed += settings::FormatOption(setting.name, setting.get(parsed));
+  }
+  return changed = std::string(Trim(changed));
+}
+
 }  // namespace
 
 model::Process ProcessOf(const control::Stream& stream) {
-  return {stream.pid(), stream.name(), stream.host(), stream.id(), stream.container()};
+  return {stream.pid(), stream.name(),      stream.host(),
+          stream.id(),  stream.container(), WithoutDefaults(stream.settings())};
 }
 
 tfin::ChunkLocator MakeLocator(DaemonClient& daemon, const control::Stream& stream) {

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <sstream>
 
 #include "common/base/command_line/completion.hpp"
 #include "common/base/command_line/manual.hpp"
+#include "common/base/output_file.hpp"
 #include "common/settings/units.hpp"
 
 namespace tailfin {
@@ -80,6 +82,21 @@ int ReportUsageError(const CLI::App& root, const CLI::ParseError& error) {
   return static_cast<int>(ExitStatus::kUsage);
 }
 
+int ParseAndRun(CLI::App& app, int argc, char** argv, const std::function<int()>& run) {
+  if (AnswerAboutUsage(app, {argv, argv + argc})) return 0;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    std::ostringstream text;
+    const int status = app.exit(help, text);
+    StandardOutput().Write(text.str());
+    return status;
+  } catch (const CLI::ParseError& error) {
+    return ReportUsageError(app, error);
+  }
+  return run();
+}
+
 }  // namespace
 
 void Options::Add(const OptionSpec& spec, const std::function<void(const std::string&)>& take) {
@@ -108,6 +125,11 @@ void Options::Add(const OptionSpec& spec, std::vector<std::string>& values) {
   // CLI11's own way to take many words splits "[a,b]". A minimum that TakeAll never enforces
   // makes a positional argument take them all as they are.
   if (!spec.name.starts_with('-')) option->expected(CLI::detail::expected_max_vector_size - 1, -1);
+}
+
+void Options::AddList(const OptionSpec& spec, std::vector<std::string>& values) {
+  Add(spec, values);
+  app_.get_option(spec.name)->allow_extra_args(true);
 }
 
 void Options::AddDuration(const OptionSpec& spec, std::optional<int64_t>& nanoseconds) {
@@ -158,16 +180,8 @@ int RunProgram(const std::string& name, const std::string& description, int argc
     app.set_version_flag("--version", name + " " TAILFIN_VERSION, "Print the version and exit");
     app.get_formatter()->label("SUBCOMMAND", "COMMAND");
     declare(Options(app));
-    if (AnswerAboutUsage(app, {argv, argv + argc})) return 0;
-    try {
-      app.parse(argc, argv);
-    } catch (const CLI::Success& help) {
-      return app.exit(help);
-    } catch (const CLI::ParseError& error) {
-      return ReportUsageError(app, error);
-    }
-    const int status = run();
-    if (fflush(stdout) != 0) throw SystemError("cannot write the output", errno);
+    const int status = ParseAndRun(app, argc, argv, run);
+    FlushStandardOutput();
     return status;
   } catch (const std::exception& exception) {
     // fmt::print would throw if this cannot be written.

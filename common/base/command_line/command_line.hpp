@@ -31,6 +31,8 @@ class Options {
   void Add(const OptionSpec& spec, std::string& value);
   // Repeatable; as a positional argument it takes all the rest.
   void Add(const OptionSpec& spec, std::vector<std::string>& values);
+  // The same, and each time it takes all words up to the next option.
+  void AddList(const OptionSpec& spec, std::vector<std::string>& values);
   void AddDuration(const OptionSpec& spec, std::optional<int64_t>& nanoseconds);
   void AddSize(const OptionSpec& spec, std::optional<int64_t>& bytes);
   void AddFlag(const std::string& name, const std::string& help, bool& value);

@@ -57,16 +57,6 @@ double MedianMillis(const Words& command) {
   return Median(times);
 }
 
-std::string Repeated(const std::string& path) {
-  const File source = File::Open(path);
-  File copy = File::Open(path + ".long", O_WRONLY | O_CREAT);
-  constexpr size_t kBlock = 1 << 20;
-  for (int count = 0; count < kGrowth; ++count) {
-    for (uint64_t at = 0; at < source.Size(); at += kBlock) copy.Write(source.Read(at, kBlock));
-  }
-  return copy.path();
-}
-
 void Main() {
   const testing::Sandbox box;
   const int events = testing::Scale("TAILFIN_BENCH_EVENTS", 5'000'000);
@@ -74,9 +64,12 @@ void Main() {
   const std::string peer = testing::JdkTool("jfr");
   const std::string jfr = box.Path("x.jfr");
   const std::string tfin = box.Path("x.tfin");
-  MustRun({testing::JdkTool("java"), "-cp", testing::BuildPath("tests/jfr-programs.jar"),
-           "JdkRecorder", "requests", jfr, std::to_string(events)});
-  MustRun({tailfin, "convert", jfr, "-o", tfin});
+  const auto record = [&](const std::string& name, int count) {
+    MustRun({testing::JdkTool("java"), "-cp", testing::BuildPath("tests/jfr-programs.jar"),
+             "JdkRecorder", "requests", box.Path(name + ".jfr"), std::to_string(count)});
+    MustRun({tailfin, "convert", box.Path(name + ".jfr"), "-o", box.Path(name + ".tfin")});
+  };
+  record("x", events);
 
   PrintHeading(fmt::format("Reading {} events", events));
   const double their_summary = MedianMillis({peer, "summary", jfr});
@@ -91,10 +84,17 @@ void Main() {
                their_print, 0.1);
   }
 
-  PrintHeading(fmt::format("The same, {} times over", kGrowth));
+  const Cost alone = Run({tailfin, "convert", tfin, "-o", box.Path("y.tfin")});
+  const Cost joined = Run({tailfin, "convert", tfin, tfin, "-o", box.Path("y.tfin")});
+  PrintRatio("convert of two dumps that are the same", joined.cpu_seconds, "s", "one",
+             alone.cpu_seconds, 4);
+  PrintRatio("the same, memory", joined.peak_mib, "MiB", "limit", kMemoryLimitMiB, 1);
+
+  PrintHeading(fmt::format("Reading {} times as many", kGrowth));
+  record("long", kGrowth * events);
   for (const auto& [name, file, other] :
        {std::tuple(".jfr", jfr, "y.tfin"), std::tuple(".tfin", tfin, "y.jfr")}) {
-    const std::string long_file = Repeated(file);
+    const std::string long_file = box.Path(std::string("long") + name);
     for (const Words& verb :
          {Words{"summary"}, Words{"print", "--json"}, Words{"convert", "-o", box.Path(other)}}) {
       const Cost small = Run(Words{tailfin} + verb + Words{file});

@@ -168,7 +168,8 @@ TEST_F(Answers, CheckJudgesEachKindOfRule) {
            {"cpu", 2, "quotes"}}) {
     ExpectStatus(check + Words{rule}, status, text);
   }
-  ExpectStatus(check + Words{"cpu > 1h", "--markdown", "-"}, 2, "standard output");
+  ExpectStatus(check + Words{"cpu > 1h", "--markdown", "-"}, 0, "## Tailfin: 1 rule passed");
+  ExpectStatus(check + Words{"cpu > 1h", "--markdown", "-", "--junit", "-"}, 2, "standard output");
   ExpectStatus(check + Words{"cpu > 1h", "dropped > 0"}, 1, "FAILED  dropped");
   ExpectStatus({"check", Save(Builder().Lose(0, "killed")), "--fail-if", "dropped > 0"}, 1, "gap");
 }
@@ -205,6 +206,83 @@ TEST_F(Answers, SamplingNoiseRarelyFailsARule) {
     failures += Tailfin({"diff", run(60), run(60), "--fail-if", "cpu(parse) > +10%"}).status;
   }
   EXPECT_LE(failures, 2);
+}
+
+TEST_F(Answers, SeveralRunsShowTheNoiseOfTheMachine) {
+  std::mt19937 random(1);
+  // Each run is slower or faster as a whole, by far more than its 1,000 samples explain.
+  const auto side = [&](const char* option, double cost, double spread) {
+    Words words{option};
+    for (int run = 0; run < 5; ++run) {
+      const double speed = std::normal_distribution<double>(1, spread)(random);
+      Builder builder;
+      builder.Cpu({"main", "print"}, 300)
+          .Cpu({"main", "parse"}, static_cast<int>(1000 * cost * speed));
+      words.push_back(Save(builder));
+    }
+    return words;
+  };
+  const auto compare = [&](double cost, double spread) {
+    return Tailfin(Words{"diff"} + side("--base", 1, spread) + side("--new", cost, spread) +
+                   Words{"--fail-if", "cpu(parse) > +5%", "dropped > 0"});
+  };
+  int false_alarms = 0;
+  int caught = 0;
+  for (int trial = 0; trial < 50; ++trial) {
+    false_alarms += compare(1, 0.06).status;
+    caught += compare(1.1, 0.03).status;
+  }
+  EXPECT_LE(false_alarms, 1);
+  EXPECT_GE(caught, 45);
+  EXPECT_THAT(compare(2, 0).out, HasSubstr("10 s -> 20 s (+100.0%"));
+}
+
+TEST_F(Answers, SidesOfUnequalSizeCompareTheirAverageRuns) {
+  const Words sides{"diff",    "--base", Shop(99),  Shop(100),
+                    Shop(101), "--new",  Shop(129), Shop(131)};
+  ExpectStatus(sides, 0, "+1.8 s  a.Util.hash");
+  for (const std::string rule : {"cpu > +10%", "share(Parser.*) > +5%", "p99(Svc.handle) > +10%",
+                                 "count(ExecutionSample) > +10%", "alloc > +20%"}) {
+    ExpectStatus(sides + Words{"--fail-if", rule}, 1, "FAILED");
+  }
+  ExpectStatus(sides + Words{"--fail-if", "count(app.Retry) > +0", "cpu > +20%"}, 0, "+18.0%");
+  ExpectStatus(sides + Words{"--fail-if", "max(Svc.handle) > 130ms"}, 1, "run 2 of 2");
+  ExpectStatus(sides + Words{"-o", "-", "--format", "html"}, 0, "<script");
+  ExpectStatus({"diff", "--base", sides[2], sides[2], "--new", sides[3]}, 2, "named twice");
+  ExpectStatus({"diff", "--base", sides[2], sides[3]}, 2, "--new FILE");
+}
+
+TEST_F(Answers, StrictFailsOnTooLittleData) {
+  const std::string few = Save(Builder().Cpu({"main", "parse"}, 4));
+  const std::string more = Save(Builder().Cpu({"main", "parse"}, 7));
+  ExpectStatus({"diff", few, more, "--strict", "--fail-if", "cpu > +10%"}, 1, "too little data");
+  ExpectStatus({"diff", Shop(), Shop(), "--strict", "--fail-if", "cpu > +20%"}, 0, "ok");
+  ExpectStatus({"check", few, "--strict", "--fail-if", "lock > 1s"}, 1, "record with --lock");
+}
+
+TEST_F(Answers, NoHintAdvisesASettingThatTheRecordingHas) {
+  const Words questions[] = {{"view", "locks"},
+                             {"view", "leaks"},
+                             {"view", "allocations"},
+                             {"check", "--fail-if", "lock > 1s"},
+                             {"check", "--fail-if", "leaks > 1M"},
+                             {"check", "--fail-if", "alloc > 1M"}};
+  const auto record = [&](const std::string& name, const Words& settings) {
+    MustRun(Words{"run", "-o", Path(name)} + settings + Words{"--", "true"});
+    return Path(name);
+  };
+  const std::string without = record("without.tfin", {});
+  const Words settings{"--lock", "1s", "--leaks", "--alloc", "1G"};
+  for (const std::string& with : {record("with.tfin", settings), record("with.jfr", settings)}) {
+    for (const Words& question : questions) {
+      const Outcome lacking = Tailfin(question + Words{without});
+      EXPECT_THAT(lacking.out + lacking.err, HasSubstr("record with --")) << question.back();
+      const Outcome having = Tailfin(question + Words{with});
+      EXPECT_THAT(having.out + having.err, Not(HasSubstr("record with --"))) << question.back();
+    }
+    ExpectStatus({"check", with, "--strict", "--fail-if", "lock > 1s"}, 0, "locks were watched");
+  }
+  ExpectStatus({"view", "latency", Shop(), "--method", "absent"}, 0, "shows the names");
 }
 
 TEST_F(Answers, DeepStacksStayWhole) {

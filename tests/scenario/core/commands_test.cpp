@@ -127,26 +127,6 @@ TEST_F(Commands, RunGivesItsCommandsStatusAfterTheDaemonWasRestarted) {
   EXPECT_THAT(outcome.err, HasSubstr("recorded process"));
 }
 
-TEST_F(Commands, JoiningDumpsThatOverlapSaysSo) {
-  StartDaemon();
-  const auto emitter = StartEmitter();
-  emitter->Ask("ticks 1");
-  const std::string cut = std::to_string(model::Now());
-  MustRun({"dump", emitter->pid_text(), "--to", cut, "-o", Path("early.tfin")});
-  const std::string resumed = std::to_string(model::Now());
-  emitter->Ask("ticks 1");
-  MustRun({"dump", emitter->pid_text(), "--from", resumed, "-o", Path("late.tfin")});
-  MustRun({"dump", emitter->pid_text(), "-o", Path("all.tfin")});
-  const auto join_early_with = [&](const std::string& name) {
-    const Outcome outcome = Tailfin({"convert", Path("early.tfin"), Path(name), "--events",
-                                     "app.Tick", "-o", Path("joined.tfin")});
-    EXPECT_EQ(outcome.status, 0) << outcome;
-    return outcome.err;
-  };
-  EXPECT_THAT(join_early_with("all.tfin"), HasSubstr("count twice"));
-  EXPECT_THAT(join_early_with("late.tfin"), ::testing::Not(HasSubstr("count twice")));
-}
-
 TEST_F(Commands, DoctorSaysThatTheDiskCountsAsFull) {
   StartDaemon({"--min-free", "1000T"});
   const Outcome doctor = Tailfin({"doctor"});

@@ -1,4 +1,6 @@
 // summary, print, verify, convert and repair, as a user runs them.
+#include <sys/stat.h>
+
 #include "format/jfr/writer.hpp"
 #include "format/tfin/chunk_encoder.hpp"
 #include "tests/scenario/formats/fixture.hpp"
@@ -84,19 +86,77 @@ TEST_F(ReadingVerbs, AFailureNamesItsCauseAndLeavesTheOldFile) {
   EXPECT_EQ(Content(old), "old");
 }
 
+TEST_F(ReadingVerbs, EveryFormatGoesToStandardOutputAndThroughAFifo) {
+  const std::string file = Tfin(FeedProfile);
+  const std::string fifo = box_.Path("fifo");
+  ASSERT_EQ(mkfifo(fifo.c_str(), 0600), 0);
+  for (const std::string format :
+       {"tfin", "jfr", "html", "jsonl", "csv", "folded", "pb.gz", "pftrace"}) {
+    const std::string expected = Content(Convert(file, "plain." + format));
+    EXPECT_TRUE(box_.MustRun({"convert", file, "-o", "-", "--format", format}) == expected)
+        << format;
+    Child writer({BuildPath("bin/tailfin"), "convert", file, "-o", fifo, "--format", format});
+    EXPECT_TRUE(Content(fifo) == expected) << format;
+    EXPECT_EQ(writer.Finish().status, 0);
+  }
+  EXPECT_EQ(Content(Convert(file, "named.jfr", {"--format", ".CSV"})),
+            Content(box_.Path("plain.csv")));
+  ExpectFailure({"convert", file, "-o", "-"}, 2, "add --format");
+  ExpectFailure({"convert", file, "-o", "-", "--format", "doc"}, 2, "pftrace");
+
+  const std::string log = Put("log", "before\n");
+  Tool({"sh", "-c", R"("$0" convert "$1" -o /dev/stdout --format folded >> "$2")",
+        BuildPath("bin/tailfin"), file, log});
+  EXPECT_EQ(Content(log), "before\n" + Content(box_.Path("plain.folded")));
+}
+
+TEST_F(ReadingVerbs, RunKeepsTheCommandsOutputOutOfARecordingOnStandardOutput) {
+  const Outcome outcome =
+      box_.Tailfin({"run", "-o", "-", "--format", "tfin", "--", "echo", "hello"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("hello\n"));
+  EXPECT_THAT(box_.MustRun({"verify", Put("run.tfin", outcome.out)}), HasSubstr("OK"));
+}
+
+TEST_F(ReadingVerbs, AFailedWriteToStandardOutputIsStatusThree) {
+  const std::string file = Tfin(FeedProfile);
+  for (const Words& arguments :
+       std::vector<Words>{{"--help"},
+                          {"--version"},
+                          {"view", "--help"},
+                          {"summary", file},
+                          {"summary", file, "--json"},
+                          {"print", file},
+                          {"verify", file},
+                          {"view", "hot-methods", file},
+                          {"query", file, "SELECT 1"},
+                          {"check", file, "--fail-if", "cpu > 1h"},
+                          {"check", file, "--fail-if", "cpu > 1ms"},
+                          {"diff", file, file},
+                          {"check", file, "--fail-if", "cpu > 1h", "--markdown", "-"},
+                          {"convert", file, "-o", "-", "--format", "jfr"}}) {
+    for (const char* script : {R"(exec "$@" > /dev/full)", R"(exec "$@" >&-)"}) {
+      const Outcome outcome =
+          RunCommand(Words{"sh", "-c", script, "-", BuildPath("bin/tailfin")} + arguments);
+      EXPECT_EQ(outcome.status, 3) << script << ' ' << arguments[0] << ' ' << arguments.back();
+      EXPECT_THAT(outcome.err, HasSubstr("cannot write standard output")) << arguments[0];
+    }
+  }
+}
+
 TEST_F(ReadingVerbs, RepairKeepsTheGoodChunksOfADamagedFile) {
   for (const auto& [make, name] :
        {std::pair(&tfin::MakeWriter, "saved.tfin"), std::pair(&jfr::MakeWriter, "saved.jfr")}) {
     const std::string good = Encode(make, FeedProfile);
-    const std::string file =
-        Put("damaged",
-            ("junk" + good).append(Encode(make, FeedDeepStacks).substr(0, 150)).append(good));
+    const std::string file = Put("damaged", ("junk" + good)
+                                                .append(Encode(make, FeedDeepStacks).substr(0, 150))
+                                                .append(Encode(make, FeedDeepStacks)));
     ExpectFailure({"verify", file}, 1, "is damaged at byte 0");
     ExpectFailure({"summary", file}, 1, "is damaged");
     box_.MustRun({"repair", file, "-o", box_.Path(name)});
     box_.MustRun({"verify", box_.Path(name)});
     EXPECT_EQ(Printed(box_.Path(name), {}) - Printed(box_.Path(name), {"--events", "DataLoss"}),
-              2 * Printed(Tfin(FeedProfile), {"--events", "!DataLoss"}));
+              Printed(Tfin(FeedProfile), {"--events", "!DataLoss"}) + 4);
     EXPECT_THAT(box_.MustRun({"view", "losses", box_.Path(name)}), HasSubstr("file is damaged"));
   }
 }

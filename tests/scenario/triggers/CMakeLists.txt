@@ -1,5 +1,5 @@
 tailfin_test(triggers_test
-  SOURCES rotation_test.cpp snapshots_test.cpp threads_test.cpp triggers_test.cpp
+  SOURCES joining_test.cpp rotation_test.cpp snapshots_test.cpp threads_test.cpp triggers_test.cpp
   LIBRARIES Boost::json
   DEPENDS tailfin tailfind tailfin_agent shop_programs host
   LABEL jvm)

@@ -33,24 +33,24 @@ class CallGraphView final : public View {
   Tee both_{{&counts_, &sampled_}};
 };
 
-constexpr const char* kNoCounts =
-    "nothing of this kind was counted in a matching method; record a JVM with --profile PATTERN, "
-    "and name a whole class as 'Parser.*'";
+constexpr const char* kNoCounts = "nothing of this kind was counted in a matching method";
 
 const ViewRegistration<CodeView<InvocationTable>> kInvocations(
-    {"invocations", "How often each profiled method was called", kNoCounts});
+    {"invocations", "How often each profiled method was called", kNoCounts, "profile"});
 const ViewRegistration<CodeView<BranchTable>> kBranches(
-    {"branches", "Which way branches went, from the most divided", kNoCounts});
+    {"branches", "Which way branches went, from the most divided", kNoCounts, "profile"});
 const ViewRegistration<CodeView<SwitchTable>> kSwitches(
-    {"switches", "How often each case of a switch was chosen", kNoCounts});
+    {"switches", "How often each case of a switch was chosen", kNoCounts, "profile"});
 const ViewRegistration<CodeView<LoopTable>> kLoops({"loops", "How often each loop went round",
-                                                    kNoCounts});
+                                                    kNoCounts, "profile"});
 const ViewRegistration<CodeView<CallSiteTable>> kCallSites(
-    {"call-sites", "The receivers of virtual calls, from the most megamorphic", kNoCounts});
+    {"call-sites", "The receivers of virtual calls, from the most megamorphic", kNoCounts,
+     "profile"});
 const ViewRegistration<CodeView<TypeCheckTable>> kTypeChecks(
-    {"type-checks", "The classes seen at casts and instanceof", kNoCounts});
+    {"type-checks", "The classes seen at casts and instanceof", kNoCounts, "profile"});
 const ViewRegistration<CallGraphView> kCallGraph(
-    {"call-graph", "Calls between Java methods by line, counted and sampled", kNoCounts});
+    {"call-graph", "Calls between Java methods by line, counted and sampled", kNoCounts,
+     "profile"});
 
 }  // namespace
 }  // namespace tailfin::analysis

@@ -34,7 +34,7 @@ class LatencyView final : public View {
 
 const ViewRegistration<LatencyView> kLatency(
     {"latency", "Percentiles of traced calls and of events that have a duration",
-     "no matching event has a duration; record calls with --trace PATTERN"});
+     "no matching event has a duration", "trace"});
 
 }  // namespace
 }  // namespace tailfin::analysis

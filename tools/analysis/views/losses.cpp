@@ -44,7 +44,7 @@ class LossesView final : public View {
 };
 
 const ViewRegistration<LossesView> kLosses({"losses", "What could not be kept, when and why",
-                                            "nothing was lost", ""});
+                                            "nothing was lost", "", ""});
 
 }  // namespace
 }  // namespace tailfin::analysis

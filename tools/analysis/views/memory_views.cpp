@@ -31,18 +31,15 @@ class CollectionsView final : public View {
 };
 
 const ViewRegistration<SitesView<&Sites::Allocations>> kAllocations(
-    {"allocations", "Who allocates, and what",
-     "no allocation matches; record with --alloc 512k, or with less for a short run"});
+    {"allocations", "Who allocates, and what", "no allocation matches", "alloc"});
 const ViewRegistration<SitesView<&Sites::Leaks>> kLeaks(
-    {"leaks", "Who allocated what is still alive, and how long ago",
-     "no live object matches; record with --leaks, in a JVM until after a collection, and let the "
-     "window reach the end of the recording"});
-const ViewRegistration<SitesView<&Sites::Locks>> kLocks(
-    {"locks", "Who waits for which lock",
-     "no wait for a lock matches; record with --lock 10ms, or with less to see shorter waits"});
+    {"leaks", "Who allocated what is still alive, and how long ago", "no live object matches",
+     "leaks"});
+const ViewRegistration<SitesView<&Sites::Locks>> kLocks({"locks", "Who waits for which lock",
+                                                         "no wait for a lock matches", "lock"});
 const ViewRegistration<CollectionsView> kCollections(
     {"gc", "Pauses of the garbage collector, and the heap that it left",
-     "the recording has no garbage collection", ""});
+     "the recording has no garbage collection", "", ""});
 
 }  // namespace
 }  // namespace tailfin::analysis

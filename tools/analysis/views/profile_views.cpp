@@ -132,19 +132,16 @@ class ThreadsView final : public ProfileView {
   }
 };
 
-constexpr const char* kNoSamples =
-    "no sample matches; check --method, or record for longer or with a shorter --cpu interval";
+constexpr const char* kNoSamples = "no sample matches";
 
 const ViewRegistration<HotMethodsView> kHotMethods({"hot-methods", "Where the time goes, by method",
-                                                    kNoSamples, "--method --by"});
-const ViewRegistration<CallsView<Neighbour::kCaller>> kCallers({"callers",
-                                                                "Who calls the methods of --method",
-                                                                kNoSamples, "--method --by"});
-const ViewRegistration<CallsView<Neighbour::kCallee>> kCallees({"callees",
-                                                                "What the methods of --method call",
-                                                                kNoSamples, "--method --by"});
+                                                    kNoSamples, "cpu", "--method --by"});
+const ViewRegistration<CallsView<Neighbour::kCaller>> kCallers(
+    {"callers", "Who calls the methods of --method", kNoSamples, "cpu", "--method --by"});
+const ViewRegistration<CallsView<Neighbour::kCallee>> kCallees(
+    {"callees", "What the methods of --method call", kNoSamples, "cpu", "--method --by"});
 const ViewRegistration<ThreadsView> kThreads({"threads", "Where the time goes, by thread",
-                                              "no event in the recording belongs to a thread",
+                                              "no event in the recording belongs to a thread", "",
                                               "--by"});
 
 }  // namespace

@@ -44,7 +44,7 @@ class SlowestCallsView final : public View {
 
 const ViewRegistration<SlowestCallsView> kSlowestCalls(
     {"slowest-calls", "The 1,000 longest traced calls, with those that have not returned",
-     "no matching call was traced; record calls with --trace PATTERN"});
+     "no matching call was traced", "trace"});
 
 }  // namespace
 }  // namespace tailfin::analysis

@@ -43,9 +43,7 @@ class Attach final : public Verb {
     options.AddFlag("--outside", "Load nothing into the process; sample it with perf events",
                     outside_);
     options.AddDuration({"--duration", "DURATION", "Record this long, then detach"}, duration_);
-    options.Add({"-o,--output", "FILE",
-                 "Save what was recorded, after --duration or at Ctrl-C: " + ExportExtensions()},
-                output_);
+    output_.Declare(options, "Save what was recorded, after --duration or at Ctrl-C", false);
     options.SetExamples(
         "  tailfin attach 4242                            record until detached\n"
         "  tailfin attach 4242 --duration 30s -o cpu.jfr  profile for half a minute");
@@ -61,7 +59,7 @@ class Attach final : public Verb {
       throw Error(fmt::format("{} is a thread; give its process's id, the Tgid in /proc/{}/status",
                               pid_, pid_));
     std::optional<ExportFile> file;
-    if (!output_.empty()) file.emplace(output_);
+    if (output_.IsGiven()) file.emplace(output_);
 
     DaemonClient daemon = ConnectToRecorderOf(pid_);
     const model::Nanos start = model::Now();
@@ -76,12 +74,18 @@ class Attach final : public Verb {
 
     const bool lives = Wait(pidfd);
     DaemonClient later = Reconnect(daemon.home());
+    const std::string used = FindStream(later, pid_).settings();
     const bool has_ended_ours = !lives || End(later, was_recording, undo);
     const DumpWindow window{.range = {.from = start}, .counts_evicted = false};
-    const int status = file
-                           ? CommitDump(*file, output_,
-                                        ReadStreams(later, later.Flush(pid_), window, file->sink()))
-                           : 0;
+    int status = 0;
+    if (file) {
+      control::Reply reply = later.Flush(pid_);
+      // The file tells the settings that it was made with, and not those that were put back.
+      for (control::Stream& stream : *reply.mutable_streams()) {
+        if (!used.empty()) stream.set_settings(used);
+      }
+      status = CommitDump(*file, ReadStreams(later, reply, window, file->sink()));
+    }
     return has_ended_ours ? status : static_cast<int>(ExitStatus::kFailed);
   }
 
@@ -233,7 +237,7 @@ class Attach final : public Verb {
   std::string settings_;
   bool outside_ = false;
   std::optional<model::Nanos> duration_;
-  std::string output_;
+  ExportTarget output_;
 };
 
 const Registration<Attach> kAttach({"attach", Group::kRecording, 10,

@@ -25,7 +25,7 @@ class Check final : public Verb {
     analysis::Evidence evidence(input_.path(), dictionary);
     input_.Read(evidence.sink);
     evidence.sink.Finish();
-    return gate_.Publish(gate_.Judge(nullptr, evidence, input_));
+    return gate_.Publish(gate_.Judge({}, {&evidence}, input_));
   }
 
  private:

@@ -25,9 +25,7 @@ class Dump final : public Verb {
                 [this](const std::string& text) { window_.range.from = ParseTime(text); });
     options.Add({"--to", "TIME", "Only up to this time"},
                 [this](const std::string& text) { window_.range.to = ParseTime(text); });
-    options.Add(
-        {"-o,--output", "FILE", "Its extension picks the format: " + ExportExtensions(), true},
-        output_);
+    output_.Declare(options, "Where to write", true);
     options.SetExamples(
         "  tailfin dump 4242 --last 2m -o incident.jfr\n"
         "  tailfin dump s1 -o hang.html\n"
@@ -60,7 +58,7 @@ class Dump final : public Verb {
       throw Error(fmt::format("the window holds no event; choose one between {} and {}",
                               FormatTime(result.held.from), FormatTime(result.held.to)));
     }
-    return CommitDump(file, output_, result);
+    return CommitDump(file, result);
   }
 
  private:
@@ -88,7 +86,7 @@ class Dump final : public Verb {
   pid_t pid_ = 0;
   bool all_ = false;
   DumpWindow window_;
-  std::string output_;
+  ExportTarget output_;
 };
 
 const Registration<Dump> kDump({"dump", Group::kRecording, 20,

@@ -12,7 +12,7 @@ class Repair final : public Verb {
  public:
   void Declare(Options options) override {
     input_.Declare(options);
-    options.Add({"-o,--output", "FILE", "Ends with " + ExportExtensions(), true}, output_);
+    output_.Declare(options, "Where to write", true);
   }
 
   int Run() override {
@@ -24,7 +24,7 @@ class Repair final : public Verb {
     }
     file.Commit();
     const uint64_t unread = input_.damaged_bytes();
-    Tell(fmt::format("saved {} in {}; {}", Counted(input_.events(), "event"), output_,
+    Tell(fmt::format("saved {} in {}; {}", Counted(input_.events(), "event"), file.name(),
                      unread == 0 ? "all that the file holds could be read"
                                  : FormatBytes(unread) + " could not be read"));
     return 0;
@@ -32,7 +32,7 @@ class Repair final : public Verb {
 
  private:
   Input input_;
-  std::string output_;
+  ExportTarget output_;
 };
 
 const Registration<Repair> kRepair({"repair", Group::kReading, 90,

@@ -41,10 +41,7 @@ class RunCommand final : public Verb {
                   if (!hint.empty()) throw Error(hint);
                   settings_ += settings::FormatOption("skip", pattern);
                 });
-    options.Add(
-        {"-o,--output", "FILE",
-         "Save the recording here, in the place of the daemon's repository: " + ExportExtensions()},
-        output_);
+    output_.Declare(options, "Save the recording here, and not in the daemon's repository", false);
     options.AddSize(
         {"--budget", "SIZE", "With -o: temporary disk space for the recording (default 1G)"},
         budget_);
@@ -82,7 +79,7 @@ class RunCommand final : public Verb {
  private:
   void Record(int& status) {
     std::optional<ExportFile> file;
-    if (!output_.empty()) file.emplace(output_);
+    if (output_.IsGiven()) file.emplace(output_);
     const HeldSignals signals;
     DaemonClient daemon =
         file ? DaemonClient::StartPrivate({"--keep=1000w", "--min-free=0",
@@ -119,7 +116,7 @@ class RunCommand final : public Verb {
       for (const std::string& notice : result.notices) {
         if (!IsAboutNativeMatch(notice)) Tell(Printable(notice));
       }
-      dump_status = CommitDump(*file, output_, result);
+      dump_status = CommitDump(*file, result);
     }
     daemon.Stop();
     if (status == 0 && dump_status != 0) status = kTailfinFailed;
@@ -186,6 +183,8 @@ class RunCommand final : public Verb {
       close(ends[0]);
       if (char go = 0; read(ends[1], &go, 1) != 1) _exit(kTailfinFailed);
       signals.Restore();
+      // Standard output is the recording's alone.
+      if (NamesStandardOutput(output_.path)) dup2(STDERR_FILENO, STDOUT_FILENO);
       execvp(arguments[0], arguments.data());
       _exit(write(ends[1], &errno, sizeof errno) < 0 ? kTailfinFailed : kCannotRun);
     }
@@ -248,7 +247,7 @@ class RunCommand final : public Verb {
   bool outside_ = false;
   bool has_probes_ = false;
   model::Nanos began_ = 0;
-  std::string output_;
+  ExportTarget output_;
   std::optional<int64_t> budget_;
   std::vector<std::string> command_;
 };

@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "common/settings/units.hpp"
+#include "tools/analysis/advice.hpp"
 #include "tools/analysis/losses.hpp"
 #include "tools/analysis/tee.hpp"
 #include "tools/cli/input.hpp"
@@ -76,7 +77,8 @@ class View final : public Verb {
     if (!options_.measure.empty()) RequireHeeded("--by");
     const auto view = info_->make(options_);
     analysis::Losses losses;
-    analysis::Tee both({&view->sink(), &losses});
+    analysis::Advice advice;
+    analysis::Tee both({&view->sink(), &losses, &advice});
     input_.Read(both);
     both.Finish();
 
@@ -87,8 +89,8 @@ class View final : public Verb {
     if (json_ || rows > 0) {
       Print(table, json_ ? analysis::TableStyle::kJson : analysis::TableStyle::kText, output);
     }
-    fflush(stdout);  // The notes belong below the table.
-    if (rows == 0) Tell(input_.events() == 0 ? input_.WhyEmpty() : info_->if_empty);
+    FlushStandardOutput();  // The notes belong below the table.
+    if (rows == 0) Tell(input_.events() == 0 ? input_.WhyEmpty() : WhyNoRows(advice));
     if (const std::string note = view->Note(); rows > 0 && !note.empty()) Tell(note);
     if (!limit_ && table.rows.size() < rows) {
       Tell(fmt::format("these are {} of {} rows; --limit 0 shows all", table.rows.size(), rows));
@@ -100,6 +102,13 @@ class View final : public Verb {
   }
 
  private:
+  std::string WhyNoRows(const analysis::Advice& advice) const {
+    const std::string& measure = options_.measure;
+    const std::string next =
+        advice.For(measure.empty() ? info_->setting : analysis::SettingOf(measure));
+    return info_->if_empty + (next.empty() ? "" : "; " + next);
+  }
+
   void RequireHeeded(std::string_view option) const {
     if (info_->options.find(option) != std::string_view::npos) return;
     throw Error(fmt::format("the view {} has no use for {}; leave it out", info_->name, option),

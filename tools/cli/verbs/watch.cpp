@@ -121,7 +121,7 @@ class Watch final : public Verb {
     if (!HasEnded(reply)) Tell(fmt::format("watching process {}; Ctrl-C stops", pid_));
     for (bool is_last = false;; reply = Flush(daemon)) {
       streams_events ? follower.Advance(daemon, reply, &filtered) : ShowHotMethods(daemon, reply);
-      if (fflush(stdout) != 0) throw SystemError("cannot write the output", errno);
+      FlushStandardOutput();
       if (is_last || HasEnded(reply)) break;
       const model::Nanos left =
           duration_.value_or(INT64_MAX) - (std::chrono::steady_clock::now() - began).count();

@@ -1,0 +1,80 @@
+#include "tools/analysis/advice.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "common/settings/settings.hpp"
+#include "format/export/measure.hpp"
+#include "format/model/calls.hpp"
+
+namespace tailfin::analysis {
+namespace {
+
+struct Remedy {
+  std::string_view setting;
+  const char* if_off;
+  const char* if_empty;  // It was on, and gave no event.
+  const char* if_seen;   // There are such events, but not those that were asked for.
+};
+
+constexpr std::array<Remedy, 7> kRemedies{{
+    {"cpu", "record with --cpu 10ms",
+     "no thread ran long enough to be sampled, so record for longer or at a shorter interval",
+     "`tailfin view hot-methods FILE` shows the names"},
+    {"wall", "record with --wall 50ms",
+     "no thread waited long enough to be sampled, so record for longer or at a shorter interval",
+     "`tailfin view hot-methods FILE --by wall` shows the names"},
+    {"alloc", "record with --alloc 512k",
+     "allocations were sampled, but too little was allocated; a smaller size takes more samples",
+     "`tailfin view allocations FILE` shows the names"},
+    {"leaks", "record with --leaks",
+     "objects were watched; a Java one is listed after a collection, and the list lies at the end "
+     "of the recording",
+     "`tailfin view leaks FILE` shows the names"},
+    {"lock", "record with --lock 10ms",
+     "locks were watched, and no wait reached the threshold; a lower one shows shorter waits",
+     "`tailfin view locks FILE` shows the names"},
+    {"trace", "record calls with --trace PATTERN",
+     "methods were traced, but no call was recorded; check the pattern, and --over",
+     "`tailfin view latency FILE` shows the names"},
+    {"profile", "record a JVM with --profile PATTERN",
+     "methods were to be profiled, but none ran; check the pattern, and name a whole class as "
+     "Parser.*",
+     "`tailfin view invocations FILE` shows which methods were profiled"},
+}};
+
+// Empty for a type that needs no setting.
+std::string SettingBehind(const model::EventType& type) {
+  if (type.name == model::kMethodTraceName) return "trace";
+  if (type.name == "tailfin.MethodCounts") return "profile";
+  const auto measure = exports::MeasureOf(type);
+  if (!measure || !measure->is_known) return "";
+  return std::string(SettingOf(measure->name.substr(0, measure->name.find('_'))));
+}
+
+}  // namespace
+
+void Advice::BeginChunk(const model::Chunk& chunk) { settings_.insert(chunk.process.settings); }
+
+void Advice::Write(const model::Chunk& chunk, const model::Batch& batch) {
+  for (const model::EventTable& table : batch.tables) {
+    if (table.rows() > 0) seen_.insert(SettingBehind(chunk.constants.types[table.type]));
+  }
+}
+
+std::string Advice::For(std::string_view setting) const {
+  const auto* const remedy = std::ranges::find(kRemedies, setting, &Remedy::setting);
+  if (remedy == kRemedies.end()) return "";
+  if (seen_.contains(setting)) return remedy->if_seen;
+  return WasOn(setting) ? remedy->if_empty : remedy->if_off;
+}
+
+bool Advice::WasOn(std::string_view setting) const {
+  return seen_.contains(setting) || std::ranges::any_of(settings_, [&](const std::string& options) {
+           settings::Settings parsed;
+           settings::ApplyOptions(options, parsed);
+           return settings::FindSetting(setting)->get(parsed) != "off";
+         });
+}
+
+}  // namespace tailfin::analysis
