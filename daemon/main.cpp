@@ -105,7 +105,7 @@ void Serve(const Places& places, const Flags& flags) {
     if (!home.Has(wire::kAgentSocket)) registry.listener().ListenOn(home.ListenForAgents());
     if (!home.Has(wire::kControlSocket)) loop.Serve(home.ListenForClients(), greet);
   });
-  // Otherwise malloc would keep the most memory that a burst of processes ever needed.
+  // Otherwise malloc would keep the most memory that the daemon ever needed.
   loop.Every(kTrimInterval, [] { malloc_trim(0); });
   MetricsFile metrics;
   const auto write_metrics = [&] {
@@ -118,7 +118,7 @@ void Serve(const Places& places, const Flags& flags) {
     write_metrics();
   });
   loop.Run();
-  registry.CatchUp();
+  registry.AdmitAllNow();
   home.RemoveSockets();
 }
 

@@ -7,10 +7,6 @@
 namespace tailfin::daemon {
 namespace {
 
-// Each holds two descriptors. Beyond this many, callers wait in the backlog.
-constexpr size_t kMostQueued = 2048;
-constexpr size_t kGreetingsBetweenAccepts = 8;
-
 // False if the agent has neither spoken nor hung up.
 bool ReadGreeting(AgentListener::Greeting& greeting) {
   const wire::Message message = wire::ReceiveMessage(greeting.socket.get());
@@ -38,24 +34,13 @@ void AgentListener::ListenOn(Descriptor listener) {
   Watch();
 }
 
-// Those that arrive meanwhile get a later turn, so that a flood cannot hold the thread.
 void AgentListener::CatchUp() {
   EmptyBacklogs();
-  for (size_t left = queue_.size(); left-- > 0 && !queue_.empty();) {
-    Greeting greeting = std::move(queue_.front());
-    queue_.pop_front();
-    Handle(std::move(greeting));
-    if (left % kGreetingsBetweenAccepts == kGreetingsBetweenAccepts - 1) EmptyBacklogs();
-  }
-  if (queue_.empty() || std::exchange(will_catch_up_, true)) return;
-  loop_.Post([this] {
-    will_catch_up_ = false;
-    CatchUp();
-  });
+  for (Greeting& greeting : std::exchange(heard_, {})) handlers_.on_greeting(std::move(greeting));
 }
 
+// It takes no more than a backlog's worth, so that a flood cannot hold the thread.
 void AgentListener::EmptyBacklogs() {
-  if (queue_.size() >= kMostQueued) return;
   const model::Nanos now = model::Now();
   std::vector<Descriptor> sockets;
   while (std::cmp_less_equal(sockets.size(), kAgentBacklog)) {
@@ -82,7 +67,7 @@ void AgentListener::Add(Descriptor socket) {
   try {
     if (quotas_.Debt(peer.owner) > 0) throw Error(kTooManyStarts);
     greeting.ticket = quotas_.AdmitConnection(peer.owner, UserQuotas::Channel::kAgents);
-    if (ReadGreeting(greeting)) return queue_.push_back(std::move(greeting));
+    if (ReadGreeting(greeting)) return heard_.push_back(std::move(greeting));
     auto watch = loop_.Watch(greeting.socket.get(), [this] { CatchUp(); });
     silent_.push_back({std::move(greeting), std::move(watch)});
   } catch (const Error& error) {
@@ -94,20 +79,9 @@ void AgentListener::ReadFromSilentCallers(std::optional<pid_t> pid) {
   silent_.remove_if([&](SilentCaller& caller) {
     if ((pid && caller.greeting.peer.pid != pid) || !ReadGreeting(caller.greeting)) return false;
     caller.watch.reset();
-    queue_.push_back(std::move(caller.greeting));
+    heard_.push_back(std::move(caller.greeting));
     return true;
   });
-}
-
-void AgentListener::Handle(Greeting greeting) {
-  const Peer peer = greeting.peer;
-  try {
-    if (quotas_.Debt(peer.owner) > 0) throw Error(kTooManyStarts);
-    const UserQuotas::Meter meter = quotas_.Charge(peer.owner);
-    handlers_.on_greeting(std::move(greeting));
-  } catch (const std::exception& error) {
-    quotas_.NoteRefusal(peer, kNotRecorded, error.what());
-  }
 }
 
 }  // namespace tailfin::daemon

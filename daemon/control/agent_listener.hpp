@@ -1,12 +1,11 @@
 // Takes the first message of every agent that connects. On the control thread.
 //
 // An agent never waits: if the socket's backlog is full, it goes on without the daemon. Giving a
-// process its stream takes far longer than hearing it, so the listener keeps emptying the backlog
-// into a queue of its own while it works through a burst.
+// process its stream takes far longer than hearing it, so that is left to the AdmissionQueue.
 #pragma once
 
-#include <deque>
-#include <map>
+#include <list>
+#include <vector>
 
 #include "daemon/control/user_quotas.hpp"
 #include "daemon/features/containers/container_sockets.hpp"
@@ -23,7 +22,7 @@ class AgentListener {
     UserQuotas::Ticket ticket = {};  // So that one guest cannot fill the queue.
   };
   struct Handlers {
-    // In order of arrival. An exception counts as a refusal of that process.
+    // In order of arrival.
     std::function<void(Greeting greeting)> on_greeting;
     // The backlog may have been full, so agents that began after `since` may have been turned away.
     std::function<void(model::Nanos since)> on_overflow;
@@ -49,7 +48,6 @@ class AgentListener {
   void Add(Descriptor socket);
   // With a pid, only the callers of that process.
   void ReadFromSilentCallers(std::optional<pid_t> pid);
-  void Handle(Greeting greeting);
 
   EventLoop& loop_;
   UserQuotas& quotas_;
@@ -57,9 +55,8 @@ class AgentListener {
   Descriptor listener_;
   std::shared_ptr<void> watch_;
   std::list<SilentCaller> silent_;  // In order of arrival, as are the next.
-  std::deque<Greeting> queue_;
+  std::vector<Greeting> heard_;
   model::Nanos emptied_at_ = model::Now();
-  bool will_catch_up_ = false;
   ContainerSockets container_sockets_{loop_, [this] { CatchUp(); }};
 };
 

@@ -72,7 +72,8 @@ SendToAgent LiveStream::MakeSender() const {
   };
 }
 
-void LiveStream::Start(std::function<void()> on_ended) {
+void LiveStream::Start(std::function<void()> on_ending, std::function<void()> on_ended) {
+  on_ending_ = std::move(on_ending);
   on_ended_ = std::move(on_ended);
   for (const auto& feature : features_) feature->Start();
   if (*pidfd_) pidfd_watch_ = loop_.Watch(pidfd_->get(), [this] { CatchUp(); });
@@ -204,6 +205,7 @@ void LiveStream::HangUp() {
 
 void LiveStream::End(Phase phase) {
   if (std::exchange(is_ending_, true)) return;
+  on_ending_();
   pidfd_watch_.reset();
   on_threadless_ = nullptr;
   if (has_agent()) ReadMessages();
@@ -291,6 +293,11 @@ LiveStream::Answer LiveStream::AnswerForAgent(Request request, std::string_view 
 
 void LiveStream::Describe(control::Stream& message) {
   for (const auto& feature : features_) feature->Describe(message);
+  if (!memory_ || !repository_.IsBehind(id_)) return;
+  for (const wire::LossCounter& counter : memory_->header().losses) {
+    const uint64_t reported = counter.events_reported.settled;
+    message.set_dropped(message.dropped() + counter.events - reported);
+  }
 }
 
 void LiveStream::Flush(bool lists_threads,

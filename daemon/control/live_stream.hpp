@@ -33,8 +33,8 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
 
   LiveStream(const Parts& parts, const StoredStream& stream, const Observer::Subject& subject);
 
-  // `on_ended` is called once all of the stream is on disk.
-  void Start(std::function<void()> on_ended);
+  // `on_ending` is called as its last pass is ordered, and `on_ended` once all of it is on disk.
+  void Start(std::function<void()> on_ending, std::function<void()> on_ended);
   // `status` is the argument of the agent's hello.
   void Connect(Descriptor socket, std::string_view status);
   // The same for a passive agent, which has hung up already. Its notices are a line each.
@@ -57,7 +57,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   void Ask(Request request, std::string_view options, OnAnswer on_answer);
   // `done` gets the stream as it then is, unless it has ended; and with `lists_threads`, those too.
   void Flush(bool lists_threads, std::function<void(const Flushed&, control::Stream&)> done);
-  // Adds what the features have to say.
+  // Adds what the features have to say, and the losses that a full disk has yet to hear of.
   void Describe(control::Stream& message);
   StreamRecorder& recorder() { return recorder_; }
 
@@ -106,7 +106,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   const Contributors features_;
   std::shared_ptr<void> pidfd_watch_, socket_watch_;
   std::deque<std::shared_ptr<OnAnswer>> waiting_;  // Emptied in place when one times out.
-  std::function<void()> on_ended_, on_threadless_;
+  std::function<void()> on_ending_, on_ended_, on_threadless_;
   RunDetector run_detector_{pid_};
   std::string program_signature_;  // As of the last poll.
   settings::Settings settings_;

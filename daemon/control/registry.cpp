@@ -1,6 +1,7 @@
 #include "daemon/control/registry.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
 
@@ -13,11 +14,14 @@
 #include "daemon/runtime/log.hpp"
 #include "format/wire/clock.hpp"
 #include "format/wire/link.hpp"
+#include "proto/control.pb.h"
 
 namespace tailfin::daemon {
 namespace {
 
 constexpr size_t kMaxLiveStreams = 4096;
+// So many wait for their last pass only if the disk has stalled, or if they all end at once.
+constexpr size_t kMaxEndingStreams = 8192;
 
 std::string HostName() {
   utsname system{};
@@ -71,7 +75,7 @@ Registry::Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, 
       home_(std::move(options.home)),
       hub_(std::make_shared<Hub>([this] { loop_.Post([this] { ReviewProgramsSoon(); }); })),
       listener_(loop, quotas, std::move(listener),
-                {[this](AgentListener::Greeting greeting) { TakeGreeting(std::move(greeting)); },
+                {[this](AgentListener::Greeting greeting) { QueueGreeting(std::move(greeting)); },
                  [this](model::Nanos since) { FindUnheardAgentsSoon(since); }}) {
   if (!is_private_ && !home_.empty() && !CanReopenMappings()) keeper_.emplace(home_);
   ResumeAll();
@@ -83,10 +87,9 @@ Registry::~Registry() {
   // Each stream's destructor waits for its last pass, so all of them begin that first.
   for (const auto& [id, stream] : streams_) stream->recorder().Stop();
   streams_.clear();
+  finished_.clear();
   hub_->Stop();
 }
-
-void Registry::CatchUp() { ReviewPrograms(wire::SteadyNow()); }
 
 void Registry::TakeGreeting(AgentListener::Greeting greeting) {
   const wire::from_agent::Message message = wire::from_agent::Decode(greeting.message);
@@ -189,12 +192,15 @@ bool Registry::Continues(const StoredStream& stream, const Peer& peer) const {
 }
 
 void Registry::CheckRoom(uid_t owner, size_t buffer_size) const {
-  if (streams_.size() >= kMaxLiveStreams) throw Error("the daemon records 4,096 processes already");
+  if (streams_.size() - ending_count_ >= kMaxLiveStreams) {
+    throw Error("the daemon records 4,096 processes already");
+  }
+  if (ending_count_ >= kMaxEndingStreams) throw Error(std::string(kDaemonWasBusy));
   if (!IsGuest(owner)) return;
   size_t count = 0;
   for (const auto& [id, stream] : streams_) {
     if (stream->owner() != owner) continue;
-    ++count;
+    if (!stream->is_ending()) ++count;
     if (stream->memory() != nullptr) buffer_size += stream->memory()->layout().pool_size();
   }
   if (count >= kMaxLiveStreamsOfGuest || buffer_size > kMaxBufferBytesOfGuest) {
@@ -261,6 +267,9 @@ std::optional<Registry::RecentStream> Registry::FindRecentStream(pid_t pid) cons
 
 void Registry::PollStreams() {
   recent_processes_.Forget();
+  newly_ending_.clear();
+  if (!admissions_.empty()) admissions_.TakeTurnSoon();
+  ReturnMemoryAfterBurst();
   std::erase_if(recent_streams_, [&](const auto& entry) { return !FindRecentStream(entry.first); });
   for (const auto& [id, stream] : streams_) {
     try {
@@ -271,9 +280,25 @@ void Registry::PollStreams() {
   }
 }
 
+// Otherwise malloc would keep the most memory that the burst ever needed.
+void Registry::ReturnMemoryAfterBurst() {
+  constexpr size_t kSmallestBurst = 256;
+  if (finished_since_trim_ < kSmallestBurst || !admissions_.empty()) return;
+  if (ending_count_ + finished_.size() > kSmallestBurst / 8) return;
+  finished_since_trim_ = 0;
+  threads_.pool.Post([] { malloc_trim(0); });
+}
+
 // Once all of the stream is on disk.
 void Registry::Forget(uint64_t id) {
   const std::shared_ptr<LiveStream> stream = std::move(streams_.extract(id).mapped());
+  --ending_count_;
+  ++finished_since_trim_;
+  newly_ending_.erase(id);
+  if (!admissions_.empty()) admissions_.TakeTurnSoon();
+  // Its destructor waits for the job that has just called us. On a busy machine that takes a while.
+  finished_[id] = stream;
+  loop_.After(20 * model::kMillisecond, [this, id] { finished_.erase(id); });
   const auto [first, last] = streams_by_pid_.equal_range(stream->pid());
   streams_by_pid_.erase(
       std::find_if(first, last, [&](const auto& entry) { return entry.second == id; }));
@@ -304,7 +329,8 @@ StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name
       model::Now(),
       is_outside,
       owner};
-  if (const auto stat = ProcessStat::Read(pid)) {
+  const auto stat = ProcessStat::Read(pid);
+  if (stat) {
     identity.process_start = stat->start_time();
   } else {
     // It has gone already. No pid comes round again within a second, so a stream that recent was an
@@ -313,8 +339,15 @@ StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name
     const bool continues = earlier && MayUse(owner, earlier->owner);
     identity.process_start = continues ? earlier->process_start : identity.began;
   }
-  repository_.AddStream(identity, expected != nullptr ? settings::FormatSettings(*expected) : "",
-                        is_outside && expected != nullptr);
+  // The record is for the next daemon, which has nothing to resume of a process that has gone.
+  const bool needs_record = !is_outside || stat.has_value();
+  const bool has_record = repository_.AddStreamWithoutEvicting(
+      identity, expected != nullptr ? settings::FormatSettings(*expected) : "",
+      is_outside && expected != nullptr, needs_record);
+  if (needs_record && !has_record) {
+    threads_.pool.Post(
+        [&repository = repository_, id = identity.process.stream] { repository.SaveStream(id); });
+  }
   StoredStream stream = repository_.Find(identity.process.stream).value();
   stream.settings.clear();
   return stream;
@@ -337,7 +370,11 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
   listener_.container_sockets().Follow(repository_, stream);
   auto live = std::make_shared<LiveStream>(
       LiveStream::Parts{loop_, repository_, threads_, hub_, !is_private_}, stream, subject);
-  live->Start([this, id] { Forget(id); });
+  const auto on_ending = [this, id] {
+    ++ending_count_;
+    newly_ending_.insert(id);
+  };
+  live->Start(on_ending, [this, id] { Forget(id); });
   recent_streams_[live->pid()] = {id, stream.identity.owner, stream.identity.process_start};
   streams_by_pid_.emplace(live->pid(), id);
   return streams_[id] = std::move(live);
@@ -351,12 +388,12 @@ std::shared_ptr<LiveStream> Registry::OpenOutside(const std::string& name,
   return Open(stream, std::move(subject));
 }
 
-bool Registry::LivesUnrecorded(const StoredStream& stream) const {
-  const auto pid = static_cast<pid_t>(stream.identity.process.pid);
-  const Descriptor pidfd = stream.identity.boot == boot_ ? OpenPidfd(pid) : Descriptor();
+bool Registry::LivesUnrecorded(const control::Stream& stream) const {
+  const auto pid = static_cast<pid_t>(stream.pid());
+  const Descriptor pidfd = stream.boot() == boot_ ? OpenPidfd(pid) : Descriptor();
   if (!pidfd || IsReadable(pidfd) || FindByPid(pid)) return false;
   const auto stat = ProcessStat::Read(pid);
-  return stat && stat->start_time() == stream.identity.process_start;
+  return stat && stat->start_time() == stream.process_start();
 }
 
 std::shared_ptr<LiveStream> Registry::FindByStream(uint64_t id) const {

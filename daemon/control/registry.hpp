@@ -4,7 +4,9 @@
 
 #include <map>
 #include <memory>
+#include <unordered_set>
 
+#include "daemon/control/admission_queue.hpp"
 #include "daemon/control/agent_listener.hpp"
 #include "daemon/control/keeper.hpp"
 #include "daemon/control/live_stream.hpp"
@@ -13,6 +15,8 @@
 #include "daemon/control/user_quotas.hpp"
 
 namespace tailfin::daemon {
+
+inline constexpr std::string_view kDaemonWasBusy = "the daemon was too busy";
 
 class Registry {
  public:
@@ -30,9 +34,12 @@ class Registry {
   Registry& operator=(const Registry&) = delete;
   ~Registry();
 
-  // Gives a stream to every agent that has already said hello, and to every program that has begun
-  // in a followed tree. Requests begin with it, so they see a process however short its life was.
-  void CatchUp();
+  // Calls `task`, now or later, once the agents that have said hello by now, and the programs that
+  // have begun in a followed tree, have their streams. The process `pid` gets its own whatever the
+  // scope, so a request sees it however short its life was.
+  void WhenAdmitted(AdmissionQueue::Scope scope, pid_t pid, EventLoop::Task task);
+  // As the daemon stops.
+  void AdmitAllNow();
   // Begins a stream for a process that has no agent. The stream refuses settings under which it
   // could only count the process's CPU time.
   std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller);
@@ -45,11 +52,12 @@ class Registry {
   std::vector<std::string> ReportMissed(pid_t launched, uid_t caller);
 
   AgentListener& listener() { return listener_; }
+  WorkerPool& ingest_pool() { return threads_.pool; }
   std::shared_ptr<LiveStream> FindByStream(uint64_t id) const;
   // The one that is not ending, if any.
   std::shared_ptr<LiveStream> FindByPid(pid_t pid) const;
   // Whether the process of a stream that has ended is still there, and has no other.
-  bool LivesUnrecorded(const StoredStream& stream) const;
+  bool LivesUnrecorded(const control::Stream& stream) const;
   const std::map<uint64_t, std::shared_ptr<LiveStream>>& streams() const { return streams_; }
 
  private:
@@ -66,6 +74,19 @@ class Registry {
     std::map<std::string, std::map<std::string, size_t>> missed = {};
   };
 
+  // What has been heard of a process that is in the admission queue.
+  struct Arrivals {
+    std::vector<AgentListener::Greeting> greetings;
+    std::vector<std::shared_ptr<Program>> programs;  // They have ended, or had their time to speak.
+  };
+
+  // In registry_admission.cpp: the way of a process through the admission queue.
+  AdmissionQueue::Handlers MakeAdmissionHandlers();
+  void QueueGreeting(AgentListener::Greeting greeting);
+  void QueueProgram(const std::shared_ptr<Program>& program);
+  void AdmitProcess(pid_t pid);
+  void RefuseProcess(pid_t pid);
+
   // In registry.cpp: what agents say, and the streams.
   void TakeGreeting(AgentListener::Greeting greeting);
   void Admit(AgentListener::Greeting& greeting, Descriptor pidfd, std::string_view status);
@@ -78,6 +99,7 @@ class Registry {
   std::shared_ptr<Program> TakeRunningProgram(pid_t pid, const FollowRule& rule);
   std::optional<RecentStream> FindRecentStream(pid_t pid) const;
   void PollStreams();
+  void ReturnMemoryAfterBurst();
   void Forget(uint64_t id);
   void EndEarlierStream(pid_t pid);
   StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
@@ -95,6 +117,9 @@ class Registry {
   std::shared_ptr<Program> TakeOver(std::shared_ptr<Program> program);
   void ReviewProgramsSoon();
   void ReviewPrograms(model::Nanos begun_by);
+  // Marks it as taken. True if it was not, and is worth a stream.
+  static bool Claim(Program& program);
+  void StopAwaiting(const std::shared_ptr<Program>& program);
   void Record(const std::shared_ptr<Program>& program);
   void NoteMissed(const Program& program, const std::string& name, const std::string& cause);
   void LookForSetId(Program& program);
@@ -129,8 +154,11 @@ class Registry {
   const std::string home_;
 
   const std::shared_ptr<Hub> hub_;
-  std::vector<std::shared_ptr<Program>> waiting_;  // Their agents, if they have any, may yet speak.
-  std::vector<std::shared_ptr<Program>> ended_;    // Their streams have yet to hear of that.
+  // By pid, oldest first. Their agents, if they have any, may yet speak.
+  std::multimap<pid_t, std::shared_ptr<Program>> awaited_;
+  // These two have yet to join the admission queue.
+  std::vector<std::shared_ptr<Program>> young_;
+  std::vector<std::shared_ptr<Program>> ended_;
   bool will_review_programs_ = false;
   std::map<pid_t, Report> reports_;  // By the command of each `tailfin run`.
 
@@ -140,6 +168,13 @@ class Registry {
   IngestThreads threads_;
   std::map<uint64_t, std::shared_ptr<LiveStream>> streams_;
   std::multimap<pid_t, uint64_t> streams_by_pid_;
+  size_t ending_count_ = 0;  // Of `streams_`, those that only wait for their last pass.
+  // Those among them that began to end since the last poll. An older one may be stuck in a file.
+  std::unordered_set<uint64_t> newly_ending_;
+  std::map<uint64_t, std::shared_ptr<LiveStream>> finished_;  // About to be destroyed.
+  size_t finished_since_trim_ = 0;
+  std::unordered_map<pid_t, Arrivals> arrivals_;
+  AdmissionQueue admissions_{loop_, MakeAdmissionHandlers()};
   std::map<pid_t, RecentStream> recent_streams_;
   RecentProcesses recent_processes_;
   std::optional<model::Nanos> overflow_since_;  // While a search for passive agents is due.

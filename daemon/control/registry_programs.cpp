@@ -85,7 +85,10 @@ std::shared_ptr<Program> Registry::MakeProgram(pid_t pid, Descriptor pidfd, cons
 void Registry::TakeNews() {
   for (std::shared_ptr<Program>& program : hub_->TakeNews()) {
     const bool is_new = !std::exchange(program->is_known, true);
-    if (is_new && !program->is_taken) waiting_.push_back(program);
+    if (is_new && !program->is_taken) {
+      awaited_.emplace(program->pid(), program);
+      young_.push_back(program);
+    }
     if (program->state != Program::State::kRunning) ended_.push_back(std::move(program));
   }
 }
@@ -95,8 +98,8 @@ std::shared_ptr<Program> Registry::FindProgram(pid_t pid, model::Nanos began) {
   std::shared_ptr<Program> running = hub_->Find(pid);
   TakeNews();
   std::vector<std::shared_ptr<Program>> programs;
-  for (const std::shared_ptr<Program>& program : waiting_) {
-    if (program->pid() == pid && began != INT64_MAX) programs.push_back(program);
+  for (auto [entry, last] = awaited_.equal_range(pid); entry != last; ++entry) {
+    if (began != INT64_MAX) programs.push_back(entry->second);
   }
   if (running && std::ranges::count(programs, running) == 0) {
     // The hub may have seen an exec since it was asked, and then this one is not the last.
@@ -126,10 +129,11 @@ std::shared_ptr<Program> Registry::FindProgramOfAgent(pid_t pid, model::Nanos be
 // only one of them may be live.
 std::shared_ptr<Program> Registry::TakeOver(std::shared_ptr<Program> program) {
   program->is_taken = true;
-  for (const std::shared_ptr<Program>& earlier : std::vector(waiting_)) {
-    if (earlier->pid() == program->pid() && earlier->birth().time < program->birth().time)
-      Record(earlier);
+  std::vector<std::shared_ptr<Program>> earlier;
+  for (auto [entry, last] = awaited_.equal_range(program->pid()); entry != last; ++entry) {
+    if (entry->second->birth().time < program->birth().time) earlier.push_back(entry->second);
   }
+  for (const std::shared_ptr<Program>& each : earlier) Record(each);
   const bool is_running = program->state == Program::State::kRunning;
   const std::shared_ptr<LiveStream> own = FindByStream(program->stream);
   if (program->stream != 0) program = hub_->Renew(program);
@@ -149,27 +153,40 @@ void Registry::ReviewProgramsSoon() {
 // A program that had ended before the agents are heard has said all that it will.
 void Registry::ReviewPrograms(model::Nanos begun_by) {
   TakeNews();
-  const std::vector<std::shared_ptr<Program>> ended = std::exchange(ended_, {});
   std::vector<std::shared_ptr<Program>> due;
-  for (const std::shared_ptr<Program>& program : waiting_) {
-    if (program->state != Program::State::kRunning || program->birth().time <= begun_by)
-      due.push_back(program);
-  }
+  std::erase_if(young_, [&](const std::shared_ptr<Program>& program) {
+    if (program->state == Program::State::kRunning && program->birth().time > begun_by)
+      return false;
+    due.push_back(program);
+    return true;
+  });
+  std::ranges::move(std::exchange(ended_, {}), std::back_inserter(due));
   listener_.CatchUp();
-  for (const std::shared_ptr<Program>& program : ended) {
-    if (const auto stream = FindByStream(program->stream)) stream->CatchUp();
+  for (const std::shared_ptr<Program>& program : due) QueueProgram(program);
+  // The end of a stream does not wait for the admission of others.
+  for (const std::shared_ptr<Program>& program : due) {
+    if (program->is_taken) admissions_.AdmitNow(program->pid());
   }
-  for (const std::shared_ptr<Program>& program : due) Record(program);
-  std::erase_if(waiting_, [](const auto& program) { return program->is_taken; });
-  for (const std::shared_ptr<Program>& program : ended) LookForSetId(*program);
-  if (!waiting_.empty() || !ended_.empty()) ReviewProgramsSoon();
+  if (!young_.empty() || !ended_.empty()) ReviewProgramsSoon();
+}
+
+void Registry::StopAwaiting(const std::shared_ptr<Program>& program) {
+  for (auto [entry, last] = awaited_.equal_range(program->pid()); entry != last; ++entry) {
+    if (entry->second != program) continue;
+    awaited_.erase(entry);
+    return;
+  }
+}
+
+bool Registry::Claim(Program& program) {
+  const Program::Birth& birth = program.birth();
+  if (std::exchange(program.is_taken, true) || !birth.settings) return false;
+  return !birth.is_fork || program.state != Program::State::kReplaced || program.HasSamples();
 }
 
 void Registry::Record(const std::shared_ptr<Program>& program) {
+  if (!Claim(*program)) return;
   const Program::Birth& birth = program->birth();
-  if (std::exchange(program->is_taken, true) || !birth.settings) return;
-  if (birth.is_fork && program->state == Program::State::kReplaced && !program->HasSamples())
-    return;
   const uid_t owner = birth.rule.owner;
   try {
     if (quotas_.Debt(owner) > 0) throw Error(kTooManyStarts);
@@ -213,7 +230,8 @@ void Registry::Discover(pid_t pid, const FollowRule& rule,
     return;  // It has ended, or is not its owner's to see.
   }
   program->is_known = true;
-  waiting_.push_back(program);
+  awaited_.emplace(pid, program);
+  young_.push_back(program);
   ReviewProgramsSoon();
 }
 

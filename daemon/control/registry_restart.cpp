@@ -20,7 +20,6 @@ namespace {
 
 constexpr const char* kAnyFaultArea = "tailfin-faults-";
 constexpr const char* kDaemonEnded = "the daemon ended";
-constexpr std::string_view kDaemonWasBusy = "the daemon was too busy";
 constexpr const char* kProcessEnded = "the process ended while no daemon ran";
 
 // A process that was started with the agent passes it on, and one that was attached to does not.
@@ -76,6 +75,8 @@ void Registry::ResumeAll() {
     if (!FindByStream(id)) systemd_.RemoveBuffer(id);
   }
   LeaveKeeperSoon();
+  listener_.CatchUp();
+  admissions_.AdmitAllNow();
   FindUnheardAgents(0, "no daemon ran");
 }
 
@@ -104,6 +105,7 @@ void Registry::FindUnheardAgents(model::Nanos since, std::string_view cause) {
       if (!paths.contains(area.path)) continue;
       // This also keeps the backlog from filling during a long search.
       listener_.CatchUp();
+      admissions_.AdmitNow(pid);
       if (!FindByPid(pid)) TryToResume(pid, [&] { AdmitUnheard(pid, area, cause); });
     }
   }

@@ -57,17 +57,28 @@ void PassToStream(LiveStream& stream, const control::Configure& request,
 
 // Of the processes that have had one pid, only the last counts. A pid of 0 means all processes.
 std::vector<uint64_t> ListStreamsToFlush(const Repository& repository, uint32_t pid, uid_t caller) {
+  if (pid == 0) return repository.ListIds(0, caller);
   std::vector<uint64_t> ids;
   StreamIdentity last;
   repository.ForEach(pid, caller, [&](StoredStream stream) {
     const StreamIdentity& next = stream.identity;
-    if (pid != 0 && (next.process_start != last.process_start || next.boot != last.boot)) {
-      ids.clear();
-    }
+    if (next.process_start != last.process_start || next.boot != last.boot) ids.clear();
     ids.push_back(next.process.stream);
     last = std::move(stream.identity);
   });
   return ids;
+}
+
+// The process that a request is about; 0 if it is about none or all.
+pid_t SubjectOf(const control::Request& request) {
+  return static_cast<pid_t>(std::max({request.list().pid(), request.flush().pid(),
+                                      request.configure().pid(), request.check_patterns().pid()}));
+}
+
+// Only a request whose answer would otherwise be incomplete waits for processes that have ended.
+bool IsAboutAllProcesses(const control::Request& request) {
+  return request.configure().action() == control::Configure::REPORT_MISSED ||
+         ((request.has_list() || request.has_flush()) && SubjectOf(request) == 0);
 }
 
 }  // namespace
@@ -104,34 +115,51 @@ void Service::Handle(const Peer& peer, const std::string& bytes, const EventLoop
     send(reply.SerializeAsString(), {});
   };
   try {
-    registry_.CatchUp();
-    const UserQuotas::Meter meter = quotas_.Charge(peer.owner);
     control::Request request;
-    if (!request.ParseFromString(bytes)) throw Error("the request does not parse");
+    if (const auto meter = quotas_.Charge(peer.owner); !request.ParseFromString(bytes)) {
+      throw Error("the request does not parse");
+    }
     // Any version can stop any other, since that is how a mismatch is mended.
     if (request.version() != control::VERSION_CURRENT && !request.has_stop()) {
       throw Error(
           "the daemon is from another version of Tailfin; run `tailfin daemon stop` and try again");
     }
-    if (request.has_open_chunk()) return send("", OpenChunk(peer.user, request.open_chunk()));
-    Dispatch(peer.user, request, respond);
+    if (request.has_open_chunk()) {
+      const UserQuotas::Meter meter = quotas_.Charge(peer.owner);
+      return send("", OpenChunk(peer.user, request.open_chunk()));
+    }
+    // The end of a process that is still in the queue may be what begins the snapshot.
+    const bool awaits_snapshot =
+        request.has_snapshot() && repository_.ListSnapshots(request.snapshot()).empty();
+    using Scope = AdmissionQueue::Scope;
+    registry_.WhenAdmitted(
+        awaits_snapshot || IsAboutAllProcesses(request) ? Scope::kAll : Scope::kLiving,
+        SubjectOf(request), [this, peer, request, respond] {
+          try {
+            const UserQuotas::Meter meter = quotas_.Charge(peer.owner);
+            Dispatch(peer, request, respond);
+          } catch (const std::exception& error) {
+            respond(Failure(error.what()));
+          }
+        });
   } catch (const std::exception& error) {
     respond(Failure(error.what()));
   }
 }
 
-void Service::Dispatch(uid_t caller, const control::Request& request, const Respond& respond) {
+void Service::Dispatch(const Peer& peer, const control::Request& request, const Respond& respond) {
+  const uid_t caller = peer.user;
   switch (request.request_case()) {
     case control::Request::kRetain:
     case control::Request::kStatus:
     case control::Request::kStop:
       return respond(Administer(caller, request));
     case control::Request::kList:
-      return respond(List(caller, request.list().pid()));
+      return List(peer, request.list().pid(), respond);
     case control::Request::kConfigure:
       return Configure(caller, request.configure(), model::Now() + 5 * model::kSecond, respond);
     case control::Request::kFlush:
-      return Flush(caller, request.flush(), respond);
+      return Flush(peer, request.flush(), respond);
     case control::Request::kSnapshot:
       return OpenSnapshot(caller, request.snapshot(), respond);
     case control::Request::kRemoveSnapshot:
@@ -196,17 +224,22 @@ control::Status Service::Status(uid_t caller) const {
   return status;
 }
 
-control::Reply Service::List(uid_t caller, uint32_t pid) {
-  control::Reply reply;
-  repository_.ForEach(pid, caller, [&](const StoredStream& stream) {
-    Describe(stream, false, *reply.add_streams());
-  });
-  for (control::Snapshot& snapshot : repository_.ListSnapshots(0, caller)) {
+void Service::List(const Peer& peer, uint32_t pid, const Respond& respond) {
+  const auto reply = std::make_shared<control::Reply>();
+  for (control::Snapshot& snapshot : repository_.ListSnapshots(0, peer.user)) {
     snapshot.mutable_stream()->clear_chunks();
     snapshot.mutable_stream()->clear_open_calls();
-    *reply.add_snapshots() = std::move(snapshot);
+    *reply->add_snapshots() = std::move(snapshot);
   }
-  return reply;
+  std::vector<uint64_t> ids = repository_.ListIds(pid, peer.user);
+  const size_t count = ids.size();
+  auto read = [&repository = repository_, ids = std::move(ids), reply](size_t index) {
+    const std::optional<StoredStream> stream = repository.Find(ids[index]);
+    if (stream) stream->Describe(*reply->add_streams(), false);
+  };
+  bulk_reader_.Read({peer.owner, count, std::move(read), [this, reply, respond](const auto& error) {
+                       Complete(*reply, error, respond);
+                     }});
 }
 
 // Another user's chunk is as one that has gone.
@@ -301,30 +334,36 @@ struct Service::Gathering {
     Flushed flushed = {};
     control::Stream threads = {};
   };
-  std::vector<Part> parts;  // Oldest first.
-  size_t outstanding = 1;   // Flush itself counts, until it has asked them all.
+  uid_t payer;
+  Respond respond;
+  std::vector<Part> parts = {};  // Oldest first.
+  size_t outstanding = 1;        // Flush itself counts, until it has asked them all.
+  control::Reply reply = {};
 };
 
-control::Reply Service::ReplyToFlush(Gathering& gathering) {
-  control::Reply reply;
-  for (auto& [id, flushed, threads] : gathering.parts) {
-    if (!flushed.stream) repository_.Audit(id);
-    if (const auto stream = flushed.stream ? flushed.stream : repository_.FindToRead(id)) {
-      control::Stream& message = *reply.add_streams() = std::move(threads);
-      Describe(*stream, true, message);
-      message.set_problem(ValidUtf8(flushed.problem));
-      message.set_open_calls(flushed.stream ? flushed.unstored_chunks : stream->UnwrittenChunks());
-    }
-  }
-  return reply;
+void Service::ReplyToFlush(const std::shared_ptr<Gathering>& gathering) {
+  const auto read = [&repository = repository_, gathering](size_t index) {
+    auto& [id, flushed, threads] = gathering->parts[index];
+    if (!flushed.stream) repository.Audit(id);
+    const auto stream = flushed.stream ? flushed.stream : repository.FindToRead(id);
+    if (!stream) return;
+    control::Stream& message = *gathering->reply.add_streams() = std::move(threads);
+    stream->Describe(message, true);
+    message.set_problem(ValidUtf8(flushed.problem));
+    message.set_open_calls(flushed.stream ? flushed.unstored_chunks : stream->UnwrittenChunks());
+  };
+  bulk_reader_.Read(
+      {gathering->payer, gathering->parts.size(), read, [this, gathering](const auto& error) {
+         Complete(gathering->reply, error, gathering->respond);
+       }});
 }
 
-void Service::Flush(uid_t caller, const control::Flush& request, const Respond& respond) {
-  const auto gathering = std::make_shared<Gathering>();
-  const auto count_down = [this, gathering, respond] {
-    if (--gathering->outstanding == 0) respond(ReplyToFlush(*gathering));
+void Service::Flush(const Peer& peer, const control::Flush& request, const Respond& respond) {
+  const auto gathering = std::make_shared<Gathering>(Gathering{peer.owner, respond});
+  const auto count_down = [this, gathering] {
+    if (--gathering->outstanding == 0) ReplyToFlush(gathering);
   };
-  for (const uint64_t id : ListStreamsToFlush(repository_, request.pid(), caller)) {
+  for (const uint64_t id : ListStreamsToFlush(repository_, request.pid(), peer.user)) {
     const size_t index = gathering->parts.size();
     gathering->parts.push_back({id});
     const auto live = registry_.FindByStream(id);
@@ -362,13 +401,27 @@ void Service::OpenSnapshot(uid_t caller, uint64_t number, const Respond& respond
                                    [this, answer] { loop_.Post(answer); });
 }
 
-void Service::Describe(const StoredStream& stream, bool with_chunks, control::Stream& message) {
-  stream.Describe(message, with_chunks);
-  const auto live = registry_.FindByStream(stream.identity.process.stream);
+void Service::Complete(control::Reply& reply, const std::string& error, const Respond& respond) {
+  if (!error.empty()) return respond(Failure(error));
+  try {
+    for (control::Stream& message : *reply.mutable_streams()) AddState(message);
+  } catch (const std::exception& failure) {
+    return respond(Failure(failure.what()));
+  }
+  respond(reply);
+}
+
+void Service::AddState(control::Stream& message) {
+  const auto live = registry_.FindByStream(message.id());
   if (live) live->is_detached() ? live->CheckProgram() : live->CatchUp();
-  if (stream.ended != 0 || (live && live->is_ending())) {
-    return message.set_state(registry_.LivesUnrecorded(stream) ? control::Stream::DETACHED
-                                                               : control::Stream::EXITED);
+  bool has_ended = message.ended() != 0 || (live && live->is_ending());
+  if (!has_ended && !live) {  // It may have ended since it was read.
+    const std::optional<StoredStream> stream = repository_.Find(message.id());
+    has_ended = !stream || stream->ended != 0;
+  }
+  if (has_ended) {
+    return message.set_state(registry_.LivesUnrecorded(message) ? control::Stream::DETACHED
+                                                                : control::Stream::EXITED);
   }
   if (live) {
     live->Describe(message);
@@ -376,7 +429,7 @@ void Service::Describe(const StoredStream& stream, bool with_chunks, control::St
     message.set_has_agent(live->level() != wire::Level::kOutside && !AwaitsAgent(*live));
     message.set_has_outdated_agent(live->has_outdated_agent());
   }
-  const auto stat = ProcessStat::Read(static_cast<pid_t>(stream.identity.process.pid));
+  const auto stat = ProcessStat::Read(static_cast<pid_t>(message.pid()));
   message.set_state(live && live->is_detached()    ? control::Stream::DETACHED
                     : stat && stat->state() == 'T' ? control::Stream::STOPPED
                                                    : control::Stream::RUNNING);

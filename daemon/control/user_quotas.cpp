@@ -36,10 +36,13 @@ Peer Peer::Of(int socket) {
 }
 
 UserQuotas::Meter::Meter(UserQuotas& quotas, uid_t owner)
-    : paid_until_(quotas.users_[owner].paid_until), start_(ThreadTime()) {}
+    : quotas_(quotas), owner_(owner), start_(ThreadTime()) {}
 
-UserQuotas::Meter::~Meter() {
-  paid_until_ = std::max(paid_until_, wire::SteadyNow()) + kPriceOfTime * (ThreadTime() - start_);
+UserQuotas::Meter::~Meter() { quotas_.Charge(owner_, ThreadTime() - start_); }
+
+void UserQuotas::Charge(uid_t owner, model::Nanos cpu_time) {
+  model::Nanos& paid_until = users_[owner].paid_until;
+  paid_until = std::max(paid_until, wire::SteadyNow()) + kPriceOfTime * cpu_time;
 }
 
 UserQuotas::Ticket UserQuotas::AdmitConnection(uid_t owner, Channel channel) {

@@ -38,7 +38,8 @@ class UserQuotas {
     ~Meter();
 
    private:
-    model::Nanos& paid_until_;
+    UserQuotas& quotas_;
+    const uid_t owner_;
     const model::Nanos start_;
   };
 
@@ -47,6 +48,7 @@ class UserQuotas {
   // To be kept while the connection lasts. Throws if a guest has too many.
   Ticket AdmitConnection(uid_t owner, Channel channel);
   Meter Charge(uid_t owner) { return {*this, owner}; }
+  void Charge(uid_t owner, model::Nanos cpu_time);
   // How long a guest who has kept the thread busy must now wait.
   model::Nanos Debt(uid_t owner);
   // Counts it, and logs no more than one a second for each user.

@@ -45,7 +45,8 @@ void Appender::Append(uint64_t id, model::Nanos start, bool is_first, std::strin
                .dropped = totals.dropped,
                .last_serial = totals.last_serial,
                .is_sealed = seals,
-               .appends = before.appends + 1};
+               .appends = before.appends + 1,
+               .loss_records = totals.loss_records};
       stream->PutChunk(start, *after);
     } catch (const SystemError& error) {
       failure = error.what();

@@ -64,7 +64,7 @@ void Auditor::ExpectSerial(uint64_t id, uint64_t serial) {
   const bool is_all_evicted = state.LastSerial() == 0 && state.evicted_events != 0;
   if (serial <= state.LastSerial() || is_all_evicted) return;
   const model::Nanos now = site_.clock.Now();
-  stream->AddLoss({{std::min(state.LastEvent(), now), now}, kChunkIsMissing});
+  stream->AddLoss({{std::min(state.LastEvent(), now), now}, std::string(kChunkIsMissing)});
 }
 
 void Auditor::CountAsMissing(Stream& stream, model::Nanos start) {

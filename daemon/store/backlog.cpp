@@ -4,6 +4,7 @@
 
 #include "common/base/error.hpp"
 #include "daemon/runtime/log.hpp"
+#include "daemon/store/queued_chunk.hpp"
 #include "format/model/constant_copier.hpp"
 #include "format/tfin/chunk_spans.hpp"
 
@@ -12,11 +13,6 @@ namespace {
 
 // Even counts take memory, and processes may come and go for days.
 constexpr size_t kMaxWaitingEndedStreams = 4096;
-
-QueuedChunk ToQueue(std::string bytes, const tfin::ChunkTotals& totals) {
-  return {{bytes.size(), totals.range, totals.events(), totals.dropped, totals.last_serial, true},
-          std::make_shared<const std::string>(std::move(bytes))};
-}
 
 QueuedChunk MakeLossChunk(const model::Process& process, model::Nanos start,
                           const model::Loss& loss) {
@@ -28,7 +24,8 @@ QueuedChunk MakeLossChunk(const model::Process& process, model::Nanos start,
   tfin::ChunkEncoder encoder(process, start);
   std::string bytes = encoder.Block(constants, batch);
   bytes += encoder.Index(constants);
-  return ToQueue(std::move(bytes), encoder.totals());
+  return {SealedChunk(bytes.size(), encoder.totals()),
+          std::make_shared<const std::string>(std::move(bytes)), loss.range};
 }
 
 // A file is named after its chunk's start, as it would have been had the disk taken it at once.
@@ -37,9 +34,8 @@ model::Nanos StartForFile(Stream& stream, const QueuedChunk& chunk) {
   return start && stream.FindChunk(*start) == nullptr ? *start : stream.TakeChunkStart();
 }
 
-void LogLostEvents(const StoredStream& stream) {
-  uint64_t events = 0;
-  for (const model::Loss& loss : stream.losses) events += loss.events;
+void LogLostEvents(const StoredStream& stream, uint64_t events) {
+  if (events == 0) return;
   LogWarning(
       "events are lost, since the disk never took them",
       {{"pid", int64_t{stream.identity.process.pid}}, {"events", static_cast<int64_t>(events)}});
@@ -48,12 +44,13 @@ void LogLostEvents(const StoredStream& stream) {
 }  // namespace
 
 void Backlog::Queue(uint64_t id, std::string chunk, const tfin::ChunkTotals& totals) {
+  QueuedChunk queued = MakeQueuedChunk(std::move(chunk), totals);
   const StreamHandle handle = parts_.catalog.Acquire(id);
   {
     const StreamEdit stream(handle);
     if (!stream) return;
     const uint64_t before = stream->state().queued_bytes;
-    stream->Enqueue(ToQueue(std::move(chunk), totals));
+    stream->Enqueue(std::move(queued));
     Recount(*stream, before);
   }
   if (WriteAll(handle) != Outcome::kDone) DiscardExcess();
@@ -97,8 +94,7 @@ void Backlog::GiveUpAll() {
     const StreamHandle handle = parts_.catalog.Acquire(id);
     const StreamEdit stream(handle);
     if (!stream || stream->state().queued.empty()) continue;
-    DiscardQueue(*stream, kDiskTookNoMoreUntilEnd);
-    LogLostEvents(stream->state());
+    LogLostEvents(stream->state(), DiscardQueue(*stream, kDiskTookNoMoreUntilEnd));
   }
 }
 
@@ -123,7 +119,7 @@ std::optional<Backlog::Outcome> Backlog::WriteOldest(const StreamHandle& handle)
     written.start =
         is_loss ? stream->TakeChunkStart() : StartForFile(*stream, state.queued.front());
     const QueuedChunk chunk =
-        is_loss ? MakeLossChunk(state.identity.process, written.start, state.losses.front())
+        is_loss ? MakeLossChunk(state.identity.process, written.start, state.losses.front().View())
                 : state.queued.front();
     try {
       stream->WriteNextOfBacklog(written.start, *chunk.bytes);
@@ -160,10 +156,12 @@ void Backlog::DiscardExcess() {
   }
 }
 
-void Backlog::DiscardQueue(Stream& stream, std::string_view cause) {
+uint64_t Backlog::DiscardQueue(Stream& stream, std::string_view cause) {
   const uint64_t before = stream.state().queued_bytes;
-  while (!stream.state().queued.empty()) stream.DiscardOldestQueued(cause);
+  uint64_t events = 0;
+  while (!stream.state().queued.empty()) events += stream.DiscardOldestQueued(cause);
   Recount(stream, before);
+  return events;
 }
 
 // Its record keeps the count if the disk ever took that. Otherwise only the log does.
@@ -174,7 +172,9 @@ void Backlog::Retire(uint64_t id) {
   DiscardQueue(*stream, kDiskTookNoMore);
   parts_.snapshots.CompleteAll(*stream);
   if (stream->Park()) return;
-  LogLostEvents(stream->state());
+  uint64_t events = 0;
+  for (const StoredLoss& loss : stream->state().losses) events += loss.events;
+  LogLostEvents(stream->state(), events);
   stream->ForgetLosses();
 }
 

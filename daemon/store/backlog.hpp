@@ -42,7 +42,8 @@ class Backlog {
   // Nothing if it has written something.
   std::optional<Outcome> WriteOldest(const StreamHandle& handle);
   void DiscardExcess();
-  void DiscardQueue(Stream& stream, std::string_view cause);
+  // Gives the number of events that are lost by this.
+  uint64_t DiscardQueue(Stream& stream, std::string_view cause);
   void Retire(uint64_t id);
   // After the stream's queue has changed, under its folder lock.
   void Recount(const Stream& stream, uint64_t bytes_before);

@@ -90,9 +90,12 @@ void Catalog::Load(std::vector<StreamRecord> spares,
   for (const auto& [ended, id] : by_end) Ask(&StreamIndex::MoveToBack, id);
 }
 
-void Catalog::Add(const StreamIdentity& identity, const std::string& settings, bool is_sampled) {
+void Catalog::Add(const StreamIdentity& identity, const std::string& settings, bool is_sampled,
+                  bool makes_folder) {
   const StreamHandle handle = AddResident(identity.process.pid, identity.process.stream);
-  StreamEdit(handle)->Begin(identity, settings, is_sampled);
+  const StreamEdit stream(handle);
+  stream->Begin(identity, settings, is_sampled);
+  if (!makes_folder) stream->GiveUpFolder();
 }
 
 // Nobody else can find the stream before its first edit has put it in the index.

@@ -71,7 +71,8 @@ class Catalog {
   // `visit` sees each stream once.
   void Load(std::vector<StreamRecord> spares,
             const std::function<void(const StreamHandle&)>& visit);
-  void Add(const StreamIdentity& identity, const std::string& settings, bool is_sampled);
+  void Add(const StreamIdentity& identity, const std::string& settings, bool is_sampled,
+           bool makes_folder);
   // Empty if there is no such stream.
   StreamHandle Acquire(uint64_t id);
 

@@ -8,14 +8,11 @@
 
 #include "common/base/error.hpp"
 #include "daemon/runtime/log.hpp"
+#include "daemon/store/queued_chunk.hpp"
 #include "format/tfin/chunk_spans.hpp"
 
 namespace tailfin::daemon::store {
 namespace {
-
-StoredChunk SealedChunk(uint64_t size, const tfin::ChunkTotals& totals) {
-  return {size, totals.range, totals.events(), totals.dropped, totals.last_serial, true};
-}
 
 bool IsOfThisBoot(const StreamIdentity& identity) {
   static const std::string boot = ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or("");
@@ -45,7 +42,7 @@ class ChunkRecovery {
       } catch (const SystemError& error) {
         // It counts against the budget, and is evicted in its turn.
         LogWarning("a chunk cannot be read", {{"cause", error.what()}});
-        stream_.AddLoss({{start, start}, kChunkIsUnreadable});
+        stream_.AddLoss({{start, start}, std::string(kChunkIsUnreadable)});
         chunk.size = SizeOf(path).value_or(0);
       }
       if (chunk.size == 0) {
@@ -115,7 +112,7 @@ class ChunkRecovery {
     // gap.
     if (sealed.torn_bytes != 0 && (stream_.ended != 0 || !IsOfThisBoot(stream_.identity))) {
       const model::Nanos from = std::max(start, sealed.totals.range.to);
-      stream_.AddLoss({{from, from}, kChunkIsMissing, 0, sealed.torn_bytes});
+      stream_.AddLoss({{from, from}, std::string(kChunkIsMissing), 0, sealed.torn_bytes});
     }
     return SealedChunk(file.Size(), sealed.totals);
   }
@@ -163,17 +160,22 @@ void SettleAnnouncedFiles(StoredStream& stream, RecordNotes& notes,
     return;
   }
   stream.losses.clear();
-  for (const model::Loss& loss : next.losses) stream.AddLoss(loss);
+  for (const StoredLoss& loss : next.losses) stream.AddLoss(loss);
 }
 
 void NoteMissingEvents(StoredStream& stream, RecordNotes& notes) {
-  uint64_t found = 0;
-  for (const auto& [start, chunk] : stream.chunks) found += chunk.events + chunk.dropped;
+  StoredChunk all;
+  for (const auto& [start, chunk] : stream.chunks) all.Absorb(start, chunk);
+  const uint64_t found = all.events + all.dropped;
   const uint64_t expected = std::exchange(notes.events, found);
+  const uint64_t expected_records = std::exchange(notes.loss_records, all.loss_records);
   if (found >= expected) return;
+  // A record of a loss that has gone is not one more lost event.
+  const uint64_t records = expected_records - std::min(expected_records, all.loss_records);
+  const uint64_t missing = expected - found - std::min(expected - found, records);
   const model::Nanos from = std::max(stream.identity.began, stream.evicted_until);
   stream.AddLoss(
-      {{from, std::max(stream.LastEvent(), stream.ended)}, kChunkIsMissing, expected - found});
+      {{from, std::max(stream.LastEvent(), stream.ended)}, std::string(kChunkIsMissing), missing});
 }
 
 }  // namespace

@@ -109,9 +109,28 @@ void Repository::Maintain() { parts_->maintenance.RunToCompletion(); }
 
 void Repository::AddStream(const StreamIdentity& identity, const std::string& settings,
                            bool is_sampled) {
+  if (!AddStreamWithoutEvicting(identity, settings, is_sampled, true)) {
+    SaveStream(identity.process.stream);
+  }
+}
+
+bool Repository::AddStreamWithoutEvicting(const StreamIdentity& identity,
+                                          const std::string& settings, bool is_sampled,
+                                          bool wants_record) {
   const store::Site& site = parts_->site;
-  const auto room = parts_->evictor.MakeLittleRoom(site.is_durable ? 2 * site.block_size : 0);
-  parts_->catalog.Add(identity, settings, is_sampled);
+  const uint64_t wanted = site.is_durable ? 2 * site.block_size : 0;
+  const bool saves = wanted == 0 || (wants_record && parts_->budget.Headroom() >= wanted);
+  const store::Budget::Reservation room(parts_->budget, saves ? wanted : 0);
+  parts_->catalog.Add(identity, settings, is_sampled, saves);
+  parts_->budget.MeasureRoot();
+  return saves;
+}
+
+void Repository::SaveStream(uint64_t id) {
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  if (!handle) return;
+  const auto room = parts_->evictor.MakeLittleRoom(handle->GrowthFor(0, 0));
+  if (const StreamEdit stream(handle); stream) stream->AskForFolder();
   parts_->budget.MeasureRoot();
 }
 
@@ -166,9 +185,13 @@ std::optional<StoredStream> Repository::FindToRead(uint64_t id) {
 
 void Repository::ForEach(uint32_t pid, uid_t caller,
                          const std::function<void(StoredStream)>& visit) const {
-  for (const uint64_t id : parts_->catalog.Ask(&StreamIndex::Select, pid, caller)) {
+  for (const uint64_t id : ListIds(pid, caller)) {
     if (std::optional<StoredStream> stream = Find(id)) visit(std::move(*stream));
   }
+}
+
+std::vector<uint64_t> Repository::ListIds(uint32_t pid, uid_t caller) const {
+  return parts_->catalog.Ask(&StreamIndex::Select, pid, caller);
 }
 
 std::vector<StoredStream> Repository::List(uint32_t pid, uid_t caller) const {

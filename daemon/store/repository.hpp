@@ -59,6 +59,12 @@ class Repository {
 
   void AddStream(const StreamIdentity& identity, const std::string& settings = "",
                  bool is_sampled = false);
+  // The same for the control thread, since removing a file can take milliseconds. If the stream's
+  // record is not wanted yet, or the budget has no room for it, that gives false. The record is
+  // then written by SaveStream, or before the stream's first chunk.
+  bool AddStreamWithoutEvicting(const StreamIdentity& identity, const std::string& settings,
+                                bool is_sampled, bool wants_record);
+  void SaveStream(uint64_t id);
   // For a stream that was given up, and whose agent has come back after all.
   void ReopenStream(uint64_t id);
   void SetSettings(uint64_t id, const std::string& settings, bool is_sampled);
@@ -78,7 +84,9 @@ class Repository {
   // Visits those that `caller` may use, oldest first; for a pid of 0, those of every process. Only
   // one is in memory at a time, and `visit` may call the repository.
   void ForEach(uint32_t pid, uid_t caller, const std::function<void(StoredStream)>& visit) const;
-  // The same, all at once.
+  // Their ids alone, for which nothing is read from the disk.
+  std::vector<uint64_t> ListIds(uint32_t pid, uid_t caller) const;
+  // The streams, all at once.
   std::vector<StoredStream> List(uint32_t pid = 0, uid_t caller = 0) const;
   std::vector<StoredStream> ListUnended() const;
   // True if a process that is not listed cannot have been recorded here.

@@ -42,7 +42,11 @@ struct StoredChunk {
   uint32_t appends = 0;
   uint32_t merged_chunks = 0;          // How many lie behind the first.
   model::Nanos last_merged_start = 0;  // The highest start among those.
+  uint64_t loss_records = 0;           // Among `events`.
 
+  // What is lost with the chunk: its events, and those that it counts as dropped. A record of a
+  // loss stands for its count, and is not one more.
+  uint64_t EventsAtStake() const { return events - loss_records + dropped; }
   // The time from which `--keep` counts, for the file that has this start.
   model::Nanos LastTime(model::Nanos start) const {
     return std::max({start, last_merged_start, range.to});
@@ -51,10 +55,30 @@ struct StoredChunk {
   void Absorb(model::Nanos start, const StoredChunk& chunk);
 };
 
+// A loss that is in no chunk on disk yet.
+struct StoredLoss {
+  model::TimeRange range;
+  std::string cause;
+  uint64_t events = 0;  // 0 marks a gap of unknown size.
+  uint64_t bytes = 0;
+
+  model::Loss View() const { return {range, cause, events, bytes}; }
+};
+
+// The list stays short, since a stream's record holds it. So the store's own losses become one for
+// each cause, and the others do once there are many.
+void AddLoss(StoredLoss loss, std::vector<StoredLoss>& losses);
+
 // A sealed chunk that the disk has refused.
 struct QueuedChunk {
   StoredChunk facts;
   std::shared_ptr<const std::string> bytes;
+  model::TimeRange event_range;         // Without the records of losses.
+  std::vector<StoredLoss> losses = {};  // Those records.
+
+  // Adds what it costs to give the chunk up. The losses that it tells of keep their own cause and
+  // time. Gives the number of events that are lost to `cause`.
+  uint64_t CountAsLost(std::string_view cause, std::vector<StoredLoss>& into) const;
 };
 
 // For all streams together.
@@ -80,15 +104,15 @@ struct StoredStream {
   bool is_sampled = false;  // From outside, at present.
   uint64_t chunk_bytes = 0;
   std::map<model::Nanos, StoredChunk> chunks = {};  // By start.
-  // What is in no chunk on disk yet. There is at most one loss for each of kLossCauses.
+  // What is in no chunk on disk yet.
   std::list<QueuedChunk> queued = {};
   uint64_t queued_bytes = 0;
-  std::vector<model::Loss> losses = {};
+  std::vector<StoredLoss> losses = {};
 
   bool is_behind() const { return !queued.empty() || !losses.empty(); }
   // The losses and the queue, as the bytes of a recording.
   std::string UnwrittenChunks() const;
-  void AddLoss(const model::Loss& loss);
+  void AddLoss(const StoredLoss& loss) { daemon::AddLoss(loss, losses); }
   std::string IdentityPath() const { return folder + "/stream"; }
   std::string ChunkPath(model::Nanos start) const;
   std::string JournalPath() const { return folder + "/definitions"; }
@@ -100,11 +124,6 @@ struct StoredStream {
   model::Nanos LastKnownTime() const;
   void Describe(control::Stream& message, bool with_chunks) const;
 };
-
-// What it costs to give up a chunk. Events that it counts as dropped stay counted.
-inline model::Loss LossOf(const StoredChunk& chunk, std::string_view cause) {
-  return {chunk.range, cause, chunk.events + chunk.dropped, chunk.size};
-}
 
 uid_t OwnerOf(const control::Stream& message);
 

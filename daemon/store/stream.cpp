@@ -98,7 +98,7 @@ void Stream::Adopt(Recovered recovered) {
   folder_lock_.AssertHeld();
   StoredStream& stream = recovered.record.stream;
   notes_ = recovered.record.notes;
-  notes_.events = 0;  // Insert counts them.
+  notes_.events = notes_.loss_records = 0;  // Insert counts them.
   notes_.next_file = {};
   newly_sealed_ = std::move(recovered.newly_sealed);
   record_size_ = recovered.record_size;
@@ -219,7 +219,7 @@ void Stream::CountAsEvicted(model::Nanos start) {
   notes_.evicted_files.push_back(start);
   const std::lock_guard lock(state_lock_);
   const StoredChunk chunk = Extract(start);
-  state_.evicted_events += chunk.events + chunk.dropped;
+  state_.evicted_events += chunk.EventsAtStake();
   state_.evicted_until = std::max(state_.evicted_until, chunk.range.to);
 }
 
@@ -227,7 +227,8 @@ void Stream::CountAsMissing(model::Nanos start) {
   MarkChanged();
   is_parked_ = false;
   const std::lock_guard lock(state_lock_);
-  state_.AddLoss(LossOf(Extract(start), kChunkIsMissing));
+  const StoredChunk chunk = Extract(start);
+  state_.AddLoss({chunk.range, std::string(kChunkIsMissing), chunk.EventsAtStake(), chunk.size});
 }
 
 void Stream::CountAsMerged(model::Nanos host, const std::vector<model::Nanos>& starts) {
@@ -238,7 +239,7 @@ void Stream::CountAsMerged(model::Nanos host, const std::vector<model::Nanos>& s
   Insert(host, merged);
 }
 
-void Stream::AddLoss(const model::Loss& loss) {
+void Stream::AddLoss(const StoredLoss& loss) {
   MarkChanged();
   is_parked_ = false;
   const std::lock_guard lock(state_lock_);
@@ -253,10 +254,12 @@ void Stream::Enqueue(QueuedChunk chunk) {
   state_.queued.push_back(std::move(chunk));
 }
 
-void Stream::DiscardOldestQueued(std::string_view cause) {
+uint64_t Stream::DiscardOldestQueued(std::string_view cause) {
   MarkChanged();
   const std::lock_guard lock(state_lock_);
-  state_.AddLoss(LossOf(PopQueued(), cause));
+  const uint64_t events = state_.queued.front().CountAsLost(cause, state_.losses);
+  PopQueued();
+  return events;
 }
 
 // The record counts these events as lost. It must name their file before that exists, or a kill
@@ -290,6 +293,7 @@ void Stream::CountAsWritten(model::Nanos start, const StoredChunk& chunk) {
 
 bool Stream::Park() {
   Assert(state().queued.empty() && state_.ended != 0, "a stream is parked too early");
+  AskForFolder();
   Save();
   return is_parked_ = keeps_record_ && is_saved_;
 }
@@ -297,7 +301,7 @@ bool Stream::Park() {
 void Stream::ForgetLosses() {
   MarkChanged();
   const std::lock_guard lock(state_lock_);
-  for (const model::Loss& loss : std::exchange(state_.losses, {})) {
+  for (const StoredLoss& loss : std::exchange(state_.losses, {})) {
     state_.evicted_events += loss.events;
   }
 }
@@ -433,7 +437,8 @@ void Stream::Settle() {
 std::string Stream::ShortRecord() const {
   return EncodeRecord(state(), {.revision = notes_.revision,
                                 .events = notes_.events,
-                                .evicted_files = notes_.evicted_files});
+                                .evicted_files = notes_.evicted_files,
+                                .loss_records = notes_.loss_records});
 }
 
 bool Stream::MayLeaveMemory() const {
@@ -506,6 +511,7 @@ void Stream::Insert(model::Nanos start, const StoredChunk& chunk) {
   state_.chunk_bytes += chunk.size - before.size;
   chunk_room_ += site_.RoomFor(chunk.size) - site_.RoomFor(before.size);
   notes_.events += chunk.events + chunk.dropped - before.events - before.dropped;
+  notes_.loss_records += chunk.loss_records - before.loss_records;
   last_chunk_start_ = std::max({last_chunk_start_, start, chunk.last_merged_start});
 }
 
@@ -518,6 +524,7 @@ StoredChunk Stream::Extract(model::Nanos start) {
   state_.chunk_bytes -= chunk.size;
   chunk_room_ -= site_.RoomFor(chunk.size);
   notes_.events -= chunk.events + chunk.dropped;
+  notes_.loss_records -= chunk.loss_records;
   return chunk;
 }
 

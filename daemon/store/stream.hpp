@@ -79,9 +79,10 @@ class Stream {
   // In one step for readers: the chunks with these starts now lie behind those of `host`.
   void CountAsMerged(model::Nanos host, const std::vector<model::Nanos>& starts);
 
-  void AddLoss(const model::Loss& loss);
+  void AddLoss(const StoredLoss& loss);
   void Enqueue(QueuedChunk chunk);
-  void DiscardOldestQueued(std::string_view cause);
+  // Gives the number of its events, without those that it tells of as lost already.
+  uint64_t DiscardOldestQueued(std::string_view cause);
   // As WriteChunk, for the file that takes the first loss, or else the first queued chunk.
   void WriteNextOfBacklog(model::Nanos start, std::string_view bytes);
   // In one step for readers: the first loss, or else the first queued chunk, is now this file.
@@ -107,6 +108,8 @@ class Stream {
   // For a stream with no chunk, when the budget cannot even afford that. The folder comes back with
   // the stream's next write. One with a journal stays, since the events in shared memory need it.
   void GiveUpFolder();
+  // Takes that back, so that the end of the edit saves the record.
+  void AskForFolder() { has_given_up_folder_ = false; }
   bool has_given_up_folder() const { return has_given_up_folder_; }
   // A folder keeps the size that it had with the most files. This replaces one that is far too big.
   void ShrinkFolder();

@@ -41,6 +41,7 @@ void EncodeChunk(model::Nanos start, const StoredChunk& chunk, stored::ChunkFile
   message.set_last_event(Since(start, chunk.range.to));
   message.set_events(chunk.events);
   message.set_dropped(chunk.dropped);
+  message.set_loss_records(chunk.loss_records);
   message.set_last_serial(chunk.last_serial);
   message.set_is_open(!chunk.is_sealed);
   message.set_is_unmergeable(chunk.is_unmergeable);
@@ -59,33 +60,36 @@ StoredChunk DecodeChunk(const stored::ChunkFile& message) {
       .is_sealed = !message.is_open(),
       .is_unmergeable = message.is_unmergeable(),
       .merged_chunks = message.merged_chunks(),
-      .last_merged_start = message.merged_chunks() != 0 ? After(start, message.last_start()) : 0};
+      .last_merged_start = message.merged_chunks() != 0 ? After(start, message.last_start()) : 0,
+      .loss_records = message.loss_records()};
 }
 
-void EncodeLoss(const model::Loss& loss, stored::Loss& message) {
+void EncodeLoss(const StoredLoss& loss, stored::Loss& message) {
   message.set_from(loss.range.from);
   message.set_to(loss.range.to);
-  message.set_cause(std::ranges::find(kLossCauses, loss.cause) - kLossCauses.begin());
+  const size_t cause = std::ranges::find(kLossCauses, loss.cause) - kLossCauses.begin();
+  message.set_cause(cause);
+  if (cause == kLossCauses.size()) message.set_other_cause(loss.cause);
   message.set_events(loss.events);
   message.set_bytes(loss.bytes);
 }
 
-model::Loss DecodeLoss(const stored::Loss& loss) {
-  const size_t cause = loss.cause() < kLossCauses.size() ? loss.cause() : 0;
-  return {{loss.from(), loss.to()}, kLossCauses[cause], loss.events(), loss.bytes()};
+StoredLoss DecodeLoss(const stored::Loss& loss) {
+  const std::string_view cause = loss.cause() < kLossCauses.size()
+                                     ? kLossCauses[loss.cause()]
+                                     : std::string_view(loss.other_cause());
+  return {{loss.from(), loss.to()}, std::string(cause), loss.events(), loss.bytes()};
 }
 
 }  // namespace
 
-std::vector<model::Loss> LossesToRecord(const StoredStream& stream, bool without_next) {
-  std::vector<model::Loss> losses = stream.losses;
+std::vector<StoredLoss> LossesToRecord(const StoredStream& stream, bool without_next) {
+  std::vector<StoredLoss> losses = stream.losses;
   if (!losses.empty() && std::exchange(without_next, false)) losses.erase(losses.begin());
   if (stream.ended == 0) return losses;
-  StoredChunk queue;
   for (const QueuedChunk& chunk : stream.queued) {
-    if (!std::exchange(without_next, false)) queue.Absorb(0, chunk.facts);
+    if (!std::exchange(without_next, false)) chunk.CountAsLost(kDiskTookNoMoreUntilEnd, losses);
   }
-  if (!queue.range.empty()) losses.push_back(LossOf(queue, kDiskTookNoMoreUntilEnd));
   return losses;
 }
 
@@ -109,6 +113,7 @@ std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes, s
   message.set_evicted_until(stream.evicted_until);
   message.set_revision(notes.revision);
   message.set_events(notes.events);
+  message.set_loss_records(notes.loss_records);
   message.set_lists_files(notes.lists_chunks);
   message.set_folder_room(notes.folder_room);
   message.set_note_room(notes.note_room);
@@ -116,7 +121,7 @@ std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes, s
     for (const auto& [start, chunk] : stream.chunks)
       EncodeChunk(start, chunk, *message.add_files());
   }
-  for (const model::Loss& loss : LossesToRecord(stream, false)) {
+  for (const StoredLoss& loss : LossesToRecord(stream, false)) {
     EncodeLoss(loss, *message.add_losses());
   }
   for (const model::Nanos start : notes.evicted_files) message.add_evicted_files(start);
@@ -124,7 +129,7 @@ std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes, s
     stored::NextFile& file = *message.mutable_next_file();
     file.set_start(notes.next_file.start);
     file.set_size(notes.next_file.size);
-    for (const model::Loss& loss : notes.next_file.losses) EncodeLoss(loss, *file.add_losses());
+    for (const StoredLoss& loss : notes.next_file.losses) EncodeLoss(loss, *file.add_losses());
   }
 
   std::string bytes = message.SerializeAsString();
@@ -163,6 +168,7 @@ std::optional<StreamRecord> DecodeRecord(std::string_view bytes) {
     record.stream.chunk_bytes += file.size();
   }
   for (const stored::Loss& loss : message.losses()) record.stream.AddLoss(DecodeLoss(loss));
+  record.notes.loss_records = message.loss_records();
   record.notes.evicted_files.assign(message.evicted_files().begin(), message.evicted_files().end());
   if (message.has_next_file()) {
     NextFile file{message.next_file().start(), message.next_file().size()};

@@ -13,8 +13,8 @@ namespace tailfin::daemon::store {
 // A file that is about to take the first loss, or else the first queued chunk.
 struct NextFile {
   model::Nanos start = 0;
-  uint64_t size = 0;                     // 0 if there is no such file.
-  std::vector<model::Loss> losses = {};  // What the record's losses become if the file is whole.
+  uint64_t size = 0;                    // 0 if there is no such file.
+  std::vector<StoredLoss> losses = {};  // What the record's losses become if the file is whole.
 };
 
 // What a record says besides the StoredStream.
@@ -28,6 +28,7 @@ struct RecordNotes {
   // The starts of chunks that count as evicted, and whose files may still be there.
   std::vector<model::Nanos> evicted_files = {};
   NextFile next_file = {};
+  uint64_t loss_records = 0;  // Among `events`.
 };
 
 struct StreamRecord {
@@ -37,7 +38,7 @@ struct StreamRecord {
 
 // The losses in the stream's record. The queue of a stream that has ended is among them, as the
 // loss that it will be if the daemon ends first. `without_next` leaves out what is written next.
-std::vector<model::Loss> LossesToRecord(const StoredStream& stream, bool without_next);
+std::vector<StoredLoss> LossesToRecord(const StoredStream& stream, bool without_next);
 // The result has at least `least_size` bytes, so that it can take the place of a longer record with
 // one write.
 std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes,

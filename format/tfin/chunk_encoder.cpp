@@ -55,6 +55,9 @@ std::string ChunkEncoder::Block(const model::Constants& constants, const model::
     entry.set_rows(static_cast<uint32_t>(table.rows()));
     entry.set_fields(static_cast<uint32_t>(table.columns.size() - model::kFirstField));
     totals_.Count(table.type, table.rows());
+    if (constants.types[table.type].name == model::kLossTypeName) {
+      totals_.loss_records += table.rows();
+    }
   }
   summary.set_dropped(model::CountDropped(constants, batch));
   summary.set_serial(serial);

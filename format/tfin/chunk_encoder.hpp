@@ -16,6 +16,7 @@ struct ChunkTotals {
   std::vector<uint64_t> events_by_type;  // The count for type id 1 comes first.
   uint64_t dropped = 0;
   uint64_t last_serial = 0;
+  uint64_t loss_records = 0;  // How many of the events are of the type jdk.DataLoss.
 
   uint64_t events() const;
   void Count(model::Id type, uint64_t rows);

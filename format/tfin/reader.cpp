@@ -35,10 +35,15 @@ recording::ChunkIndex ParseIndex(std::string_view payload) {
 }
 
 ChunkTotals TotalsOf(const recording::ChunkIndex& index) {
+  uint64_t loss_records = 0;
+  for (int type = 0; type < std::min(index.types_size(), index.events_size()); ++type) {
+    if (index.types(type).name() == model::kLossTypeName) loss_records += index.events(type);
+  }
   return {{index.first_event(), index.last_event()},
           {index.events().begin(), index.events().end()},
           index.dropped(),
-          index.last_serial()};
+          index.last_serial(),
+          loss_records};
 }
 
 bool HasSoundPayload(const File& file, const Record& record) {
@@ -199,6 +204,10 @@ class ChunkReader {
         throw Malformed("the type of its events is not defined");
       }
       totals_.Count(table.type(), table.rows());
+      if (table.type() <= chunk_.constants.types.count() &&
+          chunk_.constants.types[table.type()].name == model::kLossTypeName) {
+        totals_.loss_records += table.rows();
+      }
     }
     totals_.range.Extend(block.Range());
     totals_.dropped += block.summary.dropped();

@@ -55,6 +55,30 @@ TEST_F(Crowd, ProcessesThatFoundTheBacklogFullAreRecordedAfterAll) {
   EXPECT_EQ(DumpNumbers({crowd.back()->pid_text()}).loss_causes, "the daemon was too busy;");
 }
 
+TEST_F(Crowd, ABacklogOfEndedProcessesIsListedWholeAndLeavesNoDescriptor) {
+  constexpr int kProcesses = 200;
+  StartDaemon();
+  const auto count_descriptors = [&] {
+    return ListNumbers("/proc/" + daemon_->pid_text() + "/fd").size();
+  };
+  const size_t before = count_descriptors();
+  daemon_->Stop();
+  std::vector<std::string> pids;
+  while (pids.size() < kProcesses) {
+    const auto emitter = StartEmitter("--buffer 256k");
+    emitter->Ask("ticks 3");
+    pids.push_back(emitter->pid_text());
+    emitter->Kill();
+  }
+  daemon_->Signal(SIGCONT);
+  EXPECT_EQ(DumpNumbers({pids.back()}).count, 3);
+  const std::string list = MustRun({"ls", "--json"});
+  for (const std::string& pid : pids) EXPECT_THAT(list, HasSubstr(R"("pid":)" + pid + ','));
+  EXPECT_THAT(list, Not(HasSubstr("running")));
+  EXPECT_EQ(DumpNumbers({"--all"}).count, 3 * kProcesses);
+  WaitUntil("their descriptors are closed", [&] { return count_descriptors() < before + 20; });
+}
+
 TEST_F(Crowd, AnIdleProcessHasItsUsageForEverySecondInADump) {
   StartDaemon();
   const auto emitter = StartEmitter();

@@ -146,6 +146,63 @@ TEST_F(FailingDisk, StoppedWhileFullItLeavesEachLossWithItsCountCauseAndWindow) 
   EXPECT_FALSE(Stored(brief).is_behind());
 }
 
+TEST_F(FailingDisk, LossesThatItNeverTookKeepTheirOwnCountCauseAndWindow) {
+  using Loss = std::tuple<std::string, int64_t, model::Nanos, model::Nanos>;
+  const auto losses_of = [&](const model::Process& process) {
+    const Recording dump = Read(Stored(process));
+    control::Stream listed;
+    Stored(process).Describe(listed, false);
+    EXPECT_EQ(listed.events(), dump.events.size());
+    EXPECT_EQ(listed.dropped(), dump.dropped);
+    std::vector<Loss> losses;
+    for (const Event& loss : dump.OfType("jdk.DataLoss")) {
+      losses.emplace_back(loss.fields.at("cause"), loss.Number("count"), loss.start,
+                          loss.start + loss.duration);
+    }
+    return losses;
+  };
+  is_full_ = true;
+  const model::Nanos began = clock_.Now();
+  clock_.Advance(kHour);
+  const model::Nanos now = clock_.Now();
+  TestChunk mixed(*repository_, process_);
+  AddEvent(mixed, process_);
+  AddEvent(mixed, process_);
+  mixed.AddLoss({{began, began + 1}, "buffer full", 40});
+  mixed.Queue();
+  TestChunk gap(*repository_, process_);
+  gap.AddLoss({{began + 2, began + 3}, "the daemon ended"});
+  gap.Queue();
+  End(process_);
+  std::vector<Loss> expected{{"buffer full", 40, began, began + 1},
+                             {"the daemon ended", 0, began + 2, began + 3}};
+  EXPECT_THAT(losses_of(process_), ::testing::UnorderedElementsAreArray(expected));
+  repository_->Maintain();
+  SaveCrashImage();
+
+  expected.emplace_back(daemon::kDiskTookNoMoreUntilEnd, 2, now, now);
+  for (const std::function<void()>& step : std::vector<std::function<void()>>{
+           [&] { Open(); }, [&] { Open(); }, [&] { Recover(); }, [&] { OpenCrashImage(); }}) {
+    step();
+    EXPECT_THAT(losses_of(process_), ::testing::UnorderedElementsAreArray(expected));
+  }
+}
+
+TEST_F(FailingDisk, ARecordOfALossThatIsDeletedIsNotOneMoreLostEvent) {
+  for (const bool is_running : {true, false}) {
+    const model::Process process = Start();
+    Write(process);
+    TestChunk chunk(*repository_, process);
+    AddEvent(chunk, process);
+    chunk.AddLoss({{clock_.Now(), clock_.Now()}, "buffer full", 40});
+    chunk.Seal();
+    Open();
+    ASSERT_EQ(unlink(Stored(process).ChunkPath(chunk.start()).c_str()), 0);
+    is_running ? repository_->Audit(process.stream) : Open();
+    EXPECT_EQ(Read(Stored(process)).dropped, 41);
+  }
+}
+
 TEST_F(FailingDisk, KilledWhileFullItLeavesTheLossesOfProcessesThatHadEnded) {
   is_full_ = true;
   const model::Process brief = Start("brief");

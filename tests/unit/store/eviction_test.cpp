@@ -30,6 +30,33 @@ TEST_F(Eviction, TheLargestProcessPaysWithItsOldestAndItIsCounted) {
   EXPECT_FALSE(Stored(noisy).is_behind());
 }
 
+TEST_F(Eviction, TheControlThreadAddsStreamsToAFullBudgetWithoutTouchingAFile) {
+  Open({.budget = 1 << 20});
+  for (int run = 0; run < 100; ++run) RunBriefly("true");
+  const size_t streams = repository_->List().size();
+  ASSERT_LT(streams, 100);
+  const auto add = [&](uint32_t pid) {
+    return repository_->AddStreamWithoutEvicting({{pid, "new", "host", pid}, ""}, "", false, true);
+  };
+  uint32_t pid = 1'000'000;
+  while (add(pid)) ++pid;
+  const uint64_t usage = DiskUsage();
+  for (int count = 0; count < 100; ++count) EXPECT_FALSE(add(++pid));
+  EXPECT_EQ(repository_->List().size(), streams + pid - 1'000'000 + 1);
+  EXPECT_EQ(DiskUsage(), usage);
+
+  // Either of these writes the record, so that the next daemon knows the stream.
+  const model::Process saved{pid, "new", "host", pid}, written{pid - 1, "new", "host", pid - 1};
+  repository_->SaveStream(saved.stream);
+  Write(written);
+  EXPECT_LE(DiskUsage(), 1 << 20);
+  SaveCrashImage();
+  OpenCrashImage();
+  EXPECT_EQ(Stored(saved).identity.process, saved);
+  EXPECT_EQ(Stored(written).identity.process, written);
+  EXPECT_EQ(Numbers(written), Sequence(0, 1));
+}
+
 TEST_F(Eviction, TheUserWhoHoldsMostPaysHoweverSmallTheirProcesses) {
   Open({.budget = 1 << 20});
   const model::Process large = Start("app", kGuest);

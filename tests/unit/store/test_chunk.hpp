@@ -34,6 +34,12 @@ class TestChunk {
         {static_cast<uint64_t>(time), 0, 0, 0, number, text ? batch_.strings.Add(*text) : 0});
   }
 
+  void AddLoss(const model::Loss& loss) {
+    batch_.tables.emplace_back(constants_.types.Add(model::LossType()),
+                               model::LossType().fields.size());
+    model::AddLoss(loss, batch_.tables.back(), batch_.strings);
+  }
+
   // Appends a block. Once the repository has refused one, the events go to its queue.
   void Write(uint64_t serial = 0) {
     if (batch_.rows() == 0) return;
