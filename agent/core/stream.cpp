@@ -19,6 +19,7 @@ extern "C" void AnnotateBenignRaceSized(const char*, int, const volatile void*, 
 #endif
 
 int tailfin_recording_hint = 0;
+#include "format/wire/levels.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -115,6 +116,8 @@ Stream* Stream::Create(size_t pool_size) {
   header.epoch = FirstEpoch();
   header.level = wire::Level::kFull;
   header.began = wire::SteadyNow();
+  const int64_t used = wire::ReadNanos(CLOCK_PROCESS_CPUTIME_ID);
+  header.cpu_at_start = begins_with_program ? wire::CpuTimeBeforeProgram(used) : used;
   ReadProcessName(stream->pid_, header.process_name);
   stream->older_ = newest_.load();
   return newest_ = stream;

@@ -43,6 +43,10 @@ class Stream {
   // Its release store pairs with Live.
   static void SetLive(Stream* stream);
 
+  // Whether a stream that is made now begins with its program. The thread that starts the agent
+  // stores it, and Create loads it while that thread waits.
+  static constinit inline std::atomic<bool> begins_with_program{false};
+
   // The clock of timestamps. It is the same for every stream of a process.
   static wire::ClockKind Clock();
 

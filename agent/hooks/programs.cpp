@@ -1,4 +1,4 @@
-// The ways to start another program. See next_environment.hpp.
+// The ways to start another program (see next_environment.hpp), and to end this one at once.
 #include <alloca.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -9,6 +9,7 @@
 #include <cstdio>
 
 #include "agent/hooks/next_environment.hpp"
+#include "agent/levels/last_cpu_time.hpp"
 #include "agent/levels/level.hpp"
 #include "agent/platform/hook_table.hpp"
 #include "agent/platform/reserved_signal.hpp"
@@ -26,6 +27,7 @@ constinit NextFunction<int(const char*, Strings)> next_execv{"execv"}, next_exec
 constinit NextFunction<int(int, Strings, Strings)> next_fexecve{"fexecve"};
 constinit NextFunction<int(int, const char*, Strings, Strings, int)> next_execveat{"execveat"};
 constinit NextFunction<Spawn> next_posix_spawn{"posix_spawn"}, next_posix_spawnp{"posix_spawnp"};
+constinit NextFunction<void(int)> next_posix_exit{"_exit"}, next_c_exit{"_Exit"};
 constinit NextFunction<int(const char*)> next_system{"system"};
 constinit NextFunction<FILE*(const char*, const char*)> next_popen{"popen"};
 // A list of arguments cannot be passed on, so these go to the forms that take an array.
@@ -47,6 +49,7 @@ int WithNextEnvironment(NextProgram program, Strings environment, const Start& s
 template <class Exec>
 int Execute(NextProgram program, Strings environment, const Exec& exec) {
   const IgnoredAcrossExec ignored;
+  const HandOverAtExec hand_over;
   return WithNextEnvironment(program, environment, exec);
 }
 
@@ -72,6 +75,18 @@ int WithArguments(const char* first, va_list rest, const Exec& exec) {
 }
 
 }  // namespace
+
+extern "C" void tailfin_posix_exit(int status) {
+  NoteImmediateExit();
+  next_posix_exit(status);
+}
+TAILFIN_HOOK_AS("_exit", posix_exit, kAlways);
+
+extern "C" void tailfin_c_exit(int status) {
+  NoteImmediateExit();
+  next_c_exit(status);
+}
+TAILFIN_HOOK_AS("_Exit", c_exit, kAlways);
 
 extern "C" int tailfin_execve(const char* path, Strings arguments, Strings environment) {
   return Execute({path}, environment,

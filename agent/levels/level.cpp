@@ -12,6 +12,7 @@
 #include "agent/core/link.hpp"
 #include "agent/core/thread_end.hpp"
 #include "agent/crash/fatal_signal.hpp"
+#include "agent/levels/last_cpu_time.hpp"
 #include "agent/levels/light_levels.hpp"
 #include "agent/levels/load_mode.hpp"
 #include "agent/levels/thread_life.hpp"
@@ -107,6 +108,8 @@ Level LevelOfSettings(const settings::Settings& wanted) {
 // True if the process was being recorded.
 bool EndLink(Link::Ending ending) {
   Link& link = *Link::current;
+  const Stream* const live = Stream::Live();
+  if (live != nullptr && ending == Link::Ending::kEndsStream) NoteHandOver(*live);
   Stream* const stream = link.EndThread(ending);
   *settings = link.settings();
   const bool goes_on = stream != nullptr && stream->header().level == Level::kSampling;
@@ -134,9 +137,11 @@ std::string BeginAt(Level target, const Allowance& allowance, const StartContext
   level = target;  // First, so that the hooks do not miss a thread that starts meanwhile.
   const bool takes_buffer = has_own_events && allowance.has_room_for_buffer;
   const size_t pool_size = takes_buffer ? settings->buffer_size : wire::kMinPoolSize;
+  Stream::begins_with_program = start.is_starting;
   std::string error = target == Level::kFull       ? BeginFull(start)
                       : target == Level::kSampling ? BeginSampling(*settings, pool_size, start)
                                                    : BeginPassive(*settings, start);
+  Stream::begins_with_program = false;
   if (!error.empty()) EndAnyLevel();
   return error;
 }

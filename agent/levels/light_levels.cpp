@@ -9,6 +9,7 @@
 #include "agent/core/event_type.hpp"
 #include "agent/crash/fatal_signal.hpp"
 #include "agent/crash/fault_area.hpp"
+#include "agent/levels/last_cpu_time.hpp"
 #include "agent/levels/thread_life.hpp"
 #include "agent/platform/os_threads.hpp"
 #include "agent/platform/signal_stack.hpp"
@@ -112,7 +113,9 @@ void SuspendLightLevel() {
 void EndLightLevel() {
   SuspendLightLevel();
   CloseFaultArea();
-  if (own_stream != nullptr) std::exchange(own_stream, nullptr)->Retire(CountThreads() == 1);
+  if (own_stream == nullptr) return;
+  NoteHandOver(*own_stream);
+  std::exchange(own_stream, nullptr)->Retire(CountThreads() == 1);
 }
 
 void ForgetParentsStream() { own_stream = nullptr; }

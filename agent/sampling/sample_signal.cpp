@@ -11,7 +11,7 @@
 #include "agent/platform/reserved_signal.hpp"
 #include "agent/platform/signal_mask.hpp"
 #include "agent/platform/signal_stack.hpp"
-#include "agent/sampling/short_threads.hpp"
+#include "agent/sampling/interrupted_code.hpp"
 #include "format/wire/levels.hpp"
 
 namespace tailfin::agent {
@@ -31,6 +31,8 @@ struct TimerAccount {
   int64_t owed = 0;      // CPU time that no sample has carried yet.
 };
 constinit thread_local TimerAccount account;
+// The weights of the thread's timer samples. It is atomic only against the thread's own handler.
+constinit thread_local std::atomic<int64_t> sampled_time{0};
 // The handler's own page faults, which the counter has counted too, until they are taken off.
 constinit thread_local int64_t own_faults = 0;
 
@@ -55,7 +57,12 @@ void EmitSample(Writer& writer, EventType& type, const Circumstances& circumstan
 
 void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) {
   EventType* const type = cpu_sample;
-  if (type == nullptr || !writer.IsThreadOn()) return;
+  if (type == nullptr) return;
+  if (!writer.IsThreadOn()) {
+    std::atomic<uint32_t>& skips = current_thread->stream->header().skips_samples;
+    if (skips.load(std::memory_order_relaxed) == 0) skips.store(1, std::memory_order_relaxed);
+    return;
+  }
   const wire::Ticks now = writer.Now();
   const TakenStack stack = TakeSampleStack(writer, context);
   const Value values[] = {Text("STATE_RUNNABLE"), Number(cpu_time), Text(stack.mode)};
@@ -67,8 +74,7 @@ void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) 
 // of a sample, and threads that live for less than an interval are sampled in proportion.
 int64_t SettleTimer(int timer, int64_t interval) {
   const uint64_t noise = wire::SteadyNow() * 0x9e3779b97f4a7c15 >> 8;
-  const int64_t credit =
-      wire::TimerResolution() + TakeCorrection() + static_cast<int64_t>(noise % interval);
+  const int64_t credit = wire::TimerResolution() + static_cast<int64_t>(noise % interval);
   const itimerspec schedule{wire::ToTimespec(interval),
                             wire::ToTimespec(interval - credit % interval)};
   syscall(SYS_timer_settime, timer, 0, &schedule, nullptr);
@@ -88,7 +94,7 @@ void OnTimer(const siginfo_t& info, ucontext_t& context) {
   if (!writer) return;
   const int64_t interval = CpuInterval();
   if (interval <= 0) return Idle(info.si_timerid);
-  bool is_due = !fine_clock || IsLeavingSystemCall(context);
+  bool is_due = !fine_clock || IsLeavingSystemCall(InterruptedCode(context));
   if (std::exchange(account.settled_timer, info.si_timerid) != info.si_timerid) {
     GiveSignalStack(context);
     AskForThreadEnd(Context::kSignalHandler);
@@ -108,9 +114,10 @@ void OnTimer(const siginfo_t& info, ucontext_t& context) {
   // machine can hide a thread from many ticks, and the timer then brings all that time at once.
   account.owed = std::max(account.owed, -kLongestOwed);
   if (account.owed >= (is_due ? interval : kLongestOwed)) {
-    NoteSampledTime(account.owed);
-    current_thread->stream->header().cpu_sampled.fetch_add(account.owed, std::memory_order_relaxed);
-    EmitCpuSample(writer, context, std::exchange(account.owed, 0));
+    sampled_time.fetch_add(account.owed, std::memory_order_relaxed);
+    current_thread->stream->header().cpu_of_timed_threads.fetch_add(account.owed,
+                                                                    std::memory_order_relaxed);
+    EmitCpuSample(writer, InterruptedCode(context), std::exchange(account.owed, 0));
   }
 }
 
@@ -173,7 +180,7 @@ bool IsSignalStackNearlyFull(const ucontext_t& context) {
   if (info.si_code == SI_TIMER) {
     OnTimer(info, context);
   } else {
-    OnPerfEvent(RoleOf(info.si_fd), context);
+    OnPerfEvent(RoleOf(info.si_fd), InterruptedCode(context));
   }
   if (faults_before != 0) own_faults += std::max<int64_t>(CountFaults() - faults_before, 0);
   --running_handlers;
@@ -196,6 +203,14 @@ void AwaitSampleHandlers() {
 void ForgetParentsSamples() {
   running_handlers = 0;
   account = {};  // The child's timers count from 0 again.
+  sampled_time = 0;
+}
+
+void NoteUnsampledTimeOfThread() {
+  const Stream* const stream = Stream::Live();
+  if (stream == nullptr) return;
+  const int64_t rest = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID) - sampled_time;
+  stream->header().cpu_of_timed_threads.fetch_add(rest, std::memory_order_relaxed);
 }
 
 void SetSampleWeights(const settings::Settings& settings, bool has_fine_clock) {
@@ -210,7 +225,6 @@ void SetSampleWeights(const settings::Settings& settings, bool has_fine_clock) {
   counter = settings.counter;
   counter_period = settings.counter_period;
   fine_clock = has_fine_clock;
-  ResetShortThreads(has_fine_clock ? 0 : settings.cpu_interval, wire::TimerResolution());
 }
 
 sigval TimerValue(int64_t missed) {

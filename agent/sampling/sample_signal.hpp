@@ -15,6 +15,9 @@ int TakeSampleSignal(bool expects_threads);
 // Returns once no other thread is in the handler, or after a second.
 void AwaitSampleHandlers();
 void ForgetParentsSamples();  // In a forked child.
+// For a thread that has had a timer all its life, as it ends. The daemon would otherwise take the
+// time that short threads leave unsampled for a sign of threads that the agent has not seen.
+void NoteUnsampledTimeOfThread();
 
 // Says how much CPU time, or how many counts, each signal stands for. `has_fine_clock` is true if
 // perf events do the CPU sampling, and timers only add the time that those cannot see: the

@@ -14,7 +14,6 @@
 #include "agent/platform/signal_mask.hpp"
 #include "agent/platform/signal_stack.hpp"
 #include "agent/sampling/sample_sources.hpp"
-#include "agent/sampling/short_threads.hpp"
 #include "format/wire/levels.hpp"
 
 namespace tailfin::agent {
@@ -115,7 +114,6 @@ class Threads {
     const auto entry = threads_.try_emplace(gettid()).first;
     Disarm(entry->second);
     entry->second = {.seen_in_scan = scan_};
-    NoteThreadStart();
     StartTimer(entry->first, entry->second, 0, 0);
     if (wants_fine_clock_ || wants_counter_) WakeLink();
     if (!has_link_) ReportTimerError();
@@ -125,7 +123,7 @@ class Threads {
   // rest, in a scan, which must not take the thread for a new one meanwhile.
   void RemoveCallingThread() {
     const std::lock_guard lock(mutex_);
-    announced_in = 0;
+    if (std::exchange(announced_in, 0) == generation_ && !has_link_) NoteUnsampledTimeOfThread();
     const auto entry = threads_.find(gettid());
     if (entry == threads_.end()) return;
     DeleteTimer(std::exchange(entry->second.timer, -1));
@@ -336,7 +334,6 @@ void SampleThisThread() {
 
 void StopSamplingThisThread() {
   if (Threads* const live = LiveThreads()) live->RemoveCallingThread();
-  NoteThreadEnd();
 }
 
 void SampleNewThreads() {

@@ -78,6 +78,8 @@ Registry::Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, 
                 {[this](AgentListener::Greeting greeting) { QueueGreeting(std::move(greeting)); },
                  [this](model::Nanos since) { FindUnheardAgentsSoon(since); }}) {
   if (!is_private_ && !home_.empty() && !CanReopenMappings()) keeper_.emplace(home_);
+  if (!is_private_ && !home_.empty())
+    saved_counts_ = std::make_shared<SavedCounts>(home_ + "/cpu-counts");
   ResumeAll();
   loop_.Every(model::kSecond, [this] { PollStreams(); });
 }
@@ -247,14 +249,9 @@ void Registry::Adopt(pid_t pid, uid_t caller, const std::string& options) {
   const FollowRule rule{OwnerFor(pid, caller), Reach::kProcess, ParseSettings(options)};
   const std::shared_ptr<Program> program = TakeRunningProgram(pid, rule);
   // The time before it was noticed has no samples, unless an earlier stream has them.
-  const std::optional<model::Nanos> used = ReadCpuTime(pid);
-  if (used && rule.settings->cpu_interval != 0 && !FindRecentStream(pid)) {
-    program->Push(ClockChange{ClockChange::Kind::kDenied, rule.settings->cpu_interval});
-    program->Push(CpuReading{0});
-    program->Push(CpuReading{*used});
-    program->Push(ClockChange{});
-  }
-  OpenOutside(program->birth().name, {.program = program, .rule = rule})->Begin(*rule.settings);
+  Observer::Subject subject{.program = program, .rule = rule};
+  if (!FindRecentStream(pid)) subject.counts_from = 0;
+  OpenOutside(program->birth().name, std::move(subject))->Begin(*rule.settings);
 }
 
 std::optional<Registry::RecentStream> Registry::FindRecentStream(pid_t pid) const {
@@ -366,6 +363,15 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
       if (const std::shared_ptr<LiveStream> live = FindByStream(id)) live->CatchUp();
     });
   };
+  // The stream counts CPU time from where the process's last one has stopped.
+  const std::optional<RecentStream> earlier = FindRecentStream(program.pid());
+  if (earlier && earlier->process_start == stream.identity.process_start &&
+      MayUse(stream.identity.owner, earlier->owner) && *earlier->counted_until) {
+    subject.counts_from = *earlier->counted_until;
+  }
+  subject.counted_until = std::make_shared<std::optional<model::Nanos>>();
+  subject.saved_counts = saved_counts_;
+  subject.stream = id;
   repository_.ReopenStream(id);
   listener_.container_sockets().Follow(repository_, stream);
   auto live = std::make_shared<LiveStream>(
@@ -375,7 +381,8 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
     newly_ending_.insert(id);
   };
   live->Start(on_ending, [this, id] { Forget(id); });
-  recent_streams_[live->pid()] = {id, stream.identity.owner, stream.identity.process_start};
+  recent_streams_[live->pid()] = {id, stream.identity.owner, stream.identity.process_start,
+                                  subject.counted_until};
   streams_by_pid_.emplace(live->pid(), id);
   return streams_[id] = std::move(live);
 }

@@ -66,7 +66,8 @@ class Registry {
     uint64_t id;
     uid_t owner;
     uint64_t process_start;
-    model::Nanos ended = 0;  // On the steady clock.
+    std::shared_ptr<std::optional<model::Nanos>> counted_until;  // See Observer::Subject.
+    model::Nanos ended = 0;                                      // On the steady clock.
   };
   struct Report {
     uid_t owner;
@@ -153,6 +154,7 @@ class Registry {
   const std::string boot_;
   const std::string home_;
 
+  std::shared_ptr<SavedCounts> saved_counts_;  // Null for a private daemon.
   const std::shared_ptr<Hub> hub_;
   // By pid, oldest first. Their agents, if they have any, may yet speak.
   std::multimap<pid_t, std::shared_ptr<Program>> awaited_;

@@ -9,6 +9,7 @@
 #include "daemon/control/agent_mappings.hpp"
 #include "daemon/control/registry.hpp"
 #include "format/wire/clock.hpp"
+#include "format/wire/levels.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -268,8 +269,10 @@ void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor
       stream->owner() != rule.owner ||
       (earlier && is_launched && earlier->inode() != faults->inode())) {
     program = TakeOver(program);
-    stream =
-        OpenOutside(faults->ProcessName(), {.program = program, .pidfd = own_pidfd, .rule = rule});
+    Observer::Subject subject{.program = program, .pidfd = own_pidfd, .rule = rule};
+    if (is_launched && !was_followed)
+      subject.counts_from = wire::CpuTimeBeforeProgram(ReadCpuTime(peer.pid).value_or(0));
+    stream = OpenOutside(faults->ProcessName(), std::move(subject));
   }
   program->SetFaults(faults, is_launched && !earlier && !program->birth().is_fork);
   stream->Join(rule, SplitAt('\n', status).second);

@@ -195,8 +195,10 @@ void Registry::ResumeOutside(const StoredStream& stream, Descriptor pidfd,
   std::shared_ptr<Program> program = FindProgram(pid);
   if (!program) program = MakeProgram(pid, std::move(pidfd), name, rule);
   if (!areas.empty()) program->SetFaults(OpenFaults(pid, areas.back()), true);
-  const auto live =
-      OpenOutside(name, {.program = TakeOver(program), .rule = rule, .is_resumed = true});
+  Observer::Subject subject{.program = TakeOver(program), .rule = rule, .is_resumed = true};
+  if (saved_counts_)
+    subject.counts_from = saved_counts_->FindEarlier(stream.identity.process.stream);
+  const auto live = OpenOutside(name, std::move(subject));
   live->Begin(settings, !stream.is_sampled);
   if (IsOfOlderVersion(ReopenSharedMemory(pid))) live->NoteOutdatedAgent();
 }
@@ -221,7 +223,7 @@ void Registry::AdmitUnheard(pid_t pid, const symbols::Mapping& area, std::string
   const FollowRule rule = RuleOfEnvironment(pid, owner, Reach::kForks);
   const std::shared_ptr<Program> program = MakeProgram(pid, std::move(pidfd), stat->name(), rule);
   program->SetFaults(is_fork ? inherited : OpenFaults(pid, area), true);
-  const auto live = OpenOutside(stat->name(), {.program = program, .rule = rule});
+  const auto live = OpenOutside(stat->name(), {.program = program, .rule = rule, .counts_from = 0});
   live->Begin(is_fork ? parent->settings() : *rule.settings, is_fork && parent->is_detached());
   if (live->is_detached()) return;
   StoreLoss(repository_, repository_.Find(program->stream).value().identity.process,

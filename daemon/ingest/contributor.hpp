@@ -87,6 +87,9 @@ class Contributor {
   virtual void ListArtifactsInUse(std::vector<ArtifactKey>& /*named*/) const {}
   // Passes each Progress that the feature stages, so that a restarted daemon can settle it.
   virtual void ForEachProgress(const std::function<void(wire::Progress&)>& /*visit*/) const {}
+  // Before a block of the agent's events is written. It may change the rows that wait in the open
+  // chunk, and stage what follows from them, but must not write.
+  virtual void ReviewBlock(ChunkSeries& /*series*/, ProgressLog& /*log*/) {}
   // After the drain of a pass: adds events for what its counters have gained.
   virtual void ReportProgress(ChunkSeries& /*series*/, ProgressLog& /*log*/, const Pass& /*pass*/) {
   }

@@ -168,6 +168,9 @@ void Drainer::StageLosses(model::Nanos now) {
 void Drainer::WriteBlock() {
   if (staged_.empty()) return;
   series_.definitions().Save();
+  if (series_.has_chunk()) {
+    series_.ForEachContributor([&](Contributor& each) { each.ReviewBlock(series_, *this); });
+  }
   // Records with only definitions make no block, and so must use up no serial: the next daemon
   // would look for it on disk, and take it for lost. Reading such records twice does no harm.
   if (series_.has_chunk() && series_.WriteBlock(serial_)) {

@@ -43,6 +43,14 @@ model::Id OpenChunk::AddFrame(const model::Frame& frame) {
   return id;
 }
 
+model::Id OpenChunk::AddStandInFrame(std::string_view name) {
+  if (const auto known = stand_in_frames_.find(name); known != stand_in_frames_.end())
+    return known->second;
+  const model::Id method = constants_.methods.Add({.name = std::string(name)});
+  return stand_in_frames_[std::string(name)] =
+             AddFrame({.method = method, .kind = model::FrameKind::kNative});
+}
+
 model::Id OpenChunk::AddStack(model::Stack stack) {
   if (stack.frames.empty()) return model::kNone;
   model::Id& id = stacks_[XXH3_64bits_withSeed(

@@ -28,6 +28,8 @@ class OpenChunk {
   model::Id AddType(const model::EventType& type);
   model::Id AddThread(const model::Thread& thread);
   model::Id AddFrame(const model::Frame& frame);
+  // A frame that is only a name, such as "[not sampled]".
+  model::Id AddStandInFrame(std::string_view name);
   model::Id AddStack(model::Stack stack);
   model::Id AddNativeModule(const model::NativeModule& module);
   // Files that a stack walk has opened, by module id, until the Namer takes them. A plug-in's path
@@ -74,6 +76,7 @@ class OpenChunk {
   size_t constant_text_ = 0;
   model::Id symbols_written_ = 0;
   std::unordered_map<model::Frame, model::Id, FrameHash> frames_;
+  std::map<std::string, model::Id, std::less<>> stand_in_frames_;
   std::unordered_map<uint64_t, model::Id> stacks_;
   std::unordered_map<uint64_t, model::Id> threads_;  // By trace id.
   std::array<uint32_t, 1024> recent_strings_{};      // By hash. A collision only repeats a string.

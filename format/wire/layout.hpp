@@ -79,6 +79,11 @@ inline constexpr uint32_t kVersion = 2;
 inline constexpr const char* kMemoryName = "tailfin";
 inline constexpr const char* kLinkThreadName = "tailfin";
 
+// For a thread other than the main one. The agent's second thread, in a JVM, is "tailfin-worker".
+inline bool IsNameOfAgentThread(std::string_view name) {
+  return name == kLinkThreadName || name == "tailfin-worker";
+}
+
 inline constexpr size_t kUnitSize = 512;
 inline constexpr size_t kUnitsPerSpan = 32;
 inline constexpr size_t kSpanSize = kUnitSize * kUnitsPerSpan;
@@ -151,6 +156,15 @@ struct LossCounter {
   std::atomic<uint64_t> bytes;
   Progress events_reported;
   Progress bytes_reported;
+};
+
+// The daemon's account of the process's CPU time, in nanoseconds. The first two add up to the
+// reading of the process's clock that the recording has reached. Only the daemon touches them.
+struct CpuSums {
+  Progress weighed;                // By the agent's samples that are on disk.
+  std::atomic<int64_t> unweighed;  // Not sampled, left out, or used outside the recording.
+  std::atomic<int64_t> reported;   // The reading that the `tailfin.CpuCount` events have reached.
+  std::atomic<uint64_t> has_begun;
 };
 
 // Both sides count here, so a trigger's limits hold whichever of them sees its condition, and
@@ -229,24 +243,31 @@ struct Header {
   // data. The agent stores the first two, and then rings the doorbell.
   std::atomic<Level> level;  // kFull while the link thread lives, and kSampling without it.
   std::atomic<Hazard> hazard;
+  // The agent sets it as it takes no sample of a thread that is switched off; the daemon clears it.
+  std::atomic<uint32_t> skips_samples;
   // The daemon's order to an agent without the link thread: the CPU interval in nanoseconds, or 0
   // for no samples. The agent stores the first value; its signal handler loads it.
   std::atomic<int64_t> cpu_interval;
   int64_t began;           // On the steady clock. It tells apart the programs that a process execs.
   uint64_t parent_stream;  // The parent's `stream`, in a forked child.
-  // Nanoseconds of CPU time, which the daemon compares with the kernel's count: the weights of the
-  // timers' samples, and what the process had used as it called exit.
-  std::atomic<int64_t> cpu_sampled;
+  // Nanoseconds of CPU time, which the agent stores and the daemon compares with the kernel's
+  // count. This is the time of the threads that have had timers, as far as the agent knows it.
+  std::atomic<int64_t> cpu_of_timed_threads;
+  // These are readings of the process's clock: as it exits, and where the stream's time begins.
   std::atomic<int64_t> cpu_at_exit;
+  std::atomic<int64_t> cpu_at_start;
 
   // Writers add the size of each block that they take. The daemon sleeps on it as a futex, is woken
   // at Mapping::doorbell_level, and sets it to zero.
   alignas(64) std::atomic<uint32_t> doorbell;
+  // Like `cpu_at_exit`, for a process that goes on in another stream, as after an exec.
+  std::atomic<int64_t> cpu_at_hand_over;
   // The daemon raises it after freeing blocks. A writer that has found the pool full does not
   // search again until it changes, and may sleep on it as a futex.
   alignas(64) std::atomic<uint32_t> releases;
   // The serial number of the daemon's last block on disk, which may since have been evicted.
   std::atomic<uint64_t> durable_serial;
+  CpuSums cpu_sums;
 
   alignas(64) std::array<LossCounter, kLossCauseNames.size()> losses;
   Fault fault;

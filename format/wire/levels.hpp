@@ -23,6 +23,11 @@ inline int64_t TimerResolution() {
   return step.tv_nsec;
 }
 
+// The reading from which a program's CPU time counts, if its agent came with it and reads `used`.
+// The time until then is the kernel's and the loader's, unless it is so long that the process must
+// have run another program first, which was not recorded.
+inline int64_t CpuTimeBeforeProgram(int64_t used) { return used <= 100'000'000 ? 0 : used; }
+
 // The daemon sees the condition and can do all of the actions by itself.
 inline bool IsDaemonTrigger(const settings::Trigger& trigger) {
   return (trigger.condition == settings::Condition::kCpu ||

@@ -8,6 +8,7 @@
 #include "common/base/output_file.hpp"
 #include "tools/analysis/code_tables.hpp"
 #include "tools/analysis/collections.hpp"
+#include "tools/analysis/coverage.hpp"
 #include "tools/analysis/sites.hpp"
 #include "tools/analysis/slowest_calls.hpp"
 #include "tools/analysis/verdict.hpp"
@@ -27,12 +28,13 @@ struct Side {
   std::string name;
   History history;
   analysis::Losses losses;
+  analysis::Coverage coverage;
   analysis::SlowestCalls calls;
   analysis::Sites sites;
   analysis::Collections collections;
   analysis::CodeCounts code;
   analysis::SampledCalls sampled_calls{&code};
-  analysis::Tee sink{{&history, &losses, &calls, &sites, &collections, &code, &sampled_calls}};
+  analysis::Tee sink{{&history, &losses, &coverage, &calls, &sites, &collections, &code, &sampled_calls}};
 };
 
 // One side, or a base and a new side that share a Dictionary. Their sinks have finished.

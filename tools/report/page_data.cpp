@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 #include <set>
+#include <span>
 
 #include "format/export/json.hpp"
 
@@ -95,9 +96,34 @@ class Encoder {
       sides.push_back(json::object{{"name", JsonText(side->name)},
                                    {"start", range.from / model::kMillisecond},
                                    {"ticks", Tick(range.to, range) + 1},
-                                   {"losses", Losses(*side, range)}});
+                                   {"losses", Losses(*side, range)},
+{"coverage", DescribeCoverage(side->coverage)}});
     }
     header_["sides"] = std::move(sides);
+  }
+
+  // A build has thousands of processes, so only those with the most CPU time are listed.
+  static json::value DescribeCoverage(const analysis::Coverage& coverage) {
+    constexpr size_t kMostProcesses = 200;
+    const analysis::CpuCoverage all = coverage.All();
+    if (!all.is_known) return nullptr;
+    std::vector<const analysis::Coverage::Entry*> entries;
+    for (const auto& [key, entry] : coverage.processes()) {
+      if (entry.cpu.is_known) entries.push_back(&entry);
+    }
+    std::ranges::stable_sort(entries, std::greater(),
+                             [](const auto* entry) { return entry->cpu.total; });
+    const size_t listed = std::min(entries.size(), kMostProcesses);
+    json::array lines;
+    for (const auto* entry : std::span(entries).first(listed)) {
+      lines.push_back(JsonText(std::to_string(entry->process.pid) + ' ' + entry->process.name +
+                               ": " + entry->cpu.Describe()));
+    }
+    if (listed != entries.size())
+      lines.push_back(JsonText("and " + std::to_string(entries.size() - listed) + " more"));
+    return json::object{{"all", JsonText(all.Describe())},
+                        {"warning", JsonText(coverage.Warning())},
+                        {"processes", std::move(lines)}};
   }
 
   json::array Losses(const Side& side, model::TimeRange range) const {

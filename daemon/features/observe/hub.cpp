@@ -19,6 +19,9 @@ namespace {
 
 // For the changes of one process. Those of its further threads go unreported.
 constexpr size_t kMaxChangeEvents = 2048;
+constexpr model::Nanos kFineInterval = model::kMillisecond;
+// For this long a program may have the fine clock, and a LastReading.
+constexpr model::Nanos kYouth = model::kSecond;
 constexpr const char* kMayNotTrace =
     "threads cannot be sampled from outside, since the process's user may not trace it";
 
@@ -85,7 +88,8 @@ std::vector<std::string> Hub::Configure(const std::shared_ptr<Program>& program,
   const bool has_nothing = member.clock.kind != ClockChange::Kind::kProcessors &&
                            (!member.samplers || member.samplers->empty());
   if (!problems.empty() && has_nothing && use == Use::kSampled) {
-    member.program->Push(member.clock = {});
+    if (std::exchange(member.clock, {}) != ClockChange{})
+      program->ChangeClock({}, ReadCpuTime(pid));
     throw Error(problems.front());
   }
   program->Announce();
@@ -164,7 +168,7 @@ bool Hub::MayUseProcessorClock(const Member& member, model::Nanos interval) cons
   return !IsGuest(member.rule.owner) || (member.reports_all && interval >= model::kMillisecond);
 }
 
-std::vector<std::string> Hub::StartSamplers(Member& member) {
+std::vector<std::string> Hub::StartSamplers(Member& member, std::optional<model::Nanos> since) {
   using Kind = ClockChange::Kind;
   const pid_t pid = member.program->pid();
   SamplePlan plan = member.use == Use::kSampled ? PlanOf(*member.settings) : SamplePlan{};
@@ -172,8 +176,14 @@ std::vector<std::string> Hub::StartSamplers(Member& member) {
   ClockChange clock{plan.cpu_interval != 0 ? Kind::kDenied : Kind::kOff, plan.cpu_interval};
   const std::shared_ptr<const ThreadSamplers>& inherited = member.tree->samplers;
   const bool inherits_clock = inherited && inherited->plan() == plan;
-  if (!inherits_clock && MayUseProcessorClock(member, plan.cpu_interval) &&
-      clocks_->Assign(pid, plan.cpu_interval)) {
+  const auto assigns = [&](model::Nanos interval) {
+    return !inherits_clock && MayUseProcessorClock(member, interval) &&
+           clocks_->Assign(pid, interval);
+  };
+  member.has_fine_clock =
+      member.has_fine_clock && plan.cpu_interval > kFineInterval && assigns(kFineInterval);
+  if (member.has_fine_clock) clock.interval = kFineInterval;
+  if (member.has_fine_clock || assigns(plan.cpu_interval)) {
     clock.kind = Kind::kProcessors;
     plan.cpu_interval = 0;
   } else if (clocks_) {
@@ -199,11 +209,7 @@ std::vector<std::string> Hub::StartSamplers(Member& member) {
     }
   }
   if (clock != member.clock) {
-    PushReading(member);
-    member.program->Push(member.clock = clock);
-    // For a process that has gone already, TakeCount supplies the end that goes with this start.
-    if (!PushReading(member) && clock.NeedsPolling())
-      member.program->Push(CpuReading{member.least_cpu_time});
+    member.program->ChangeClock(member.clock = clock, since ? since : ReadCpuTime(pid));
   }
   return problems;
 }
@@ -215,16 +221,24 @@ void Hub::Remove(pid_t pid) {
   --member.tree->members;
   if (member.program->state == Program::State::kRunning) {
     member.program->SetCode(std::nullopt);
-    if (member.clock.kind != ClockChange::Kind::kOff) member.program->Push(ClockChange{});
+    if (member.clock.kind != ClockChange::Kind::kOff)
+      member.program->ChangeClock({}, ReadCpuTime(pid));
   } else if (member.samplers && member.samplers == member.tree->samplers) {
     leaving_[pid] = std::move(member);
   }
+}
+
+void Hub::EndYouth(Member& member) {
+  if (wire::SteadyNow() - member.program->birth().time < kYouth) return;
+  member.last_reading = {};
+  if (std::exchange(member.has_fine_clock, false)) StartSamplers(member);
 }
 
 void Hub::CloseWhatIsIdle() {
   std::unordered_set<const Tree*> wanted;
   std::vector<pid_t> spent;
   for (auto& [pid, member] : members_) {
+    EndYouth(member);
     const Descriptor& pidfd = member.program->birth().process->pidfd;
     if (!member.reports_all && (pidfd ? IsReadable(pidfd) : !ReadCpuTime(pid))) {
       End(member, Program::State::kLeft);
@@ -257,10 +271,12 @@ std::shared_ptr<Program> Hub::Renew(const std::shared_ptr<Program>& program) {
   auto next = std::make_shared<Program>(program->birth(), program.get());
   next->state = program->state.exchange(Program::State::kReplaced);
   next->is_known = next->is_taken = true;
+  if (program->stream == 0) next->SetStartOfCount(program->count().start);
   const auto found = members_.find(program->pid());
   if (found != members_.end() && found->second.program == program) {
     Member& member = found->second;
     PushReading(member);
+    program->CloseCount();
     member.clock = {};
     member.program = next;
   }
@@ -278,8 +294,12 @@ void Hub::Flush(Program& program) {
   const std::lock_guard lock(mutex_);
   Drain();
   const auto found = members_.find(program.pid());
-  if (found != members_.end() && found->second.program.get() == &program)
+  if (found != members_.end() && found->second.program.get() == &program) {
     PushReading(found->second);
+  } else if (program.state == Program::State::kRunning && program.count().has_clock) {
+    // Its time is only counted, as where perf events are denied.
+    if (const auto cpu_time = ReadCpuTime(program.pid())) program.Push(CpuReading{*cpu_time});
+  }
 }
 
 std::vector<std::shared_ptr<Program>> Hub::TakeNews() {

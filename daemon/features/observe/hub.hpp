@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "daemon/features/observe/last_reading.hpp"
 #include "daemon/features/observe/program.hpp"
 #include "daemon/features/observe/samplers.hpp"
 
@@ -57,6 +58,9 @@ class Hub {
     Descriptor enroller;
     std::shared_ptr<const ThreadSamplers> samplers;
     size_t members = 0;
+    // How many forks have lately ended within two intervals, and when the last did.
+    int brief_forks = 0;
+    model::Nanos last_brief_fork = 0;
   };
   struct Thread {
     std::string name;
@@ -76,8 +80,11 @@ class Hub {
     bool has_just_execed = false;
     ClockChange clock = {};
     std::shared_ptr<const ThreadSamplers> samplers = {};  // Its own, or its tree's.
-    model::Nanos counted = 0;         // By the inherited clocks of the threads that have ended.
-    model::Nanos least_cpu_time = 0;  // The last reading, and the samples since.
+    model::Nanos counted = 0;  // By the inherited clocks of the threads that have ended.
+    LastReading last_reading = {};
+    int64_t samples = 0;  // Of its clock, in this program.
+    // A fork that is likely to be brief gets a fine clock, or it would seldom have a sample.
+    bool has_fine_clock = false;
   };
 
   // In hub.cpp: what is asked of the kernel.
@@ -86,9 +93,11 @@ class Hub {
   void ListenToThreads(Member& member);
   void PrepareDescendants(Member& member);
   bool MayUseProcessorClock(const Member& member, model::Nanos interval) const;
-  std::vector<std::string> StartSamplers(Member& member);
+  // `since` is the reading of the CPU clock at which the program began, for one that just has.
+  std::vector<std::string> StartSamplers(Member& member, std::optional<model::Nanos> since = {});
   void Remove(pid_t pid);
   void CloseWhatIsIdle();
+  void EndYouth(Member& member);
   void Run();
   model::Nanos ChooseNap() const;
 
@@ -99,9 +108,12 @@ class Hub {
   void TakeFork(Member& parent, const perf::Record& record);
   void TakeExec(Member& member, const perf::Record& record);
   void TakeExit(Member& member, const perf::Record& record);
+  static std::optional<model::Nanos> CountUpToExec(Member& member, const perf::Record& record);
+  static void NoteEndOfFork(Member& member, model::Nanos time);
   void TakeCount(const perf::Record& record, const EventSource& source);
   void DistrustAll();
-  void Begin(Member& member, Program::Birth birth, Program* parent);
+  void Begin(Member& member, Program::Birth birth, Program* parent,
+             std::optional<model::Nanos> since);
   void End(Member& member, Program::State state);
   void AddNews(const std::shared_ptr<Program>& program);
   static bool PushReading(Member& member);

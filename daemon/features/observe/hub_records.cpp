@@ -9,6 +9,10 @@ namespace {
 
 // Each recorded member costs a descriptor.
 constexpr size_t kMaxRecordedMembers = 8192, kMaxRecordedMembersOfGuest = 2048;
+// After this many brief forks, with no long pause, the next ones begin with the fine clock.
+constexpr int kBriefForksForFineClock = 2;
+constexpr model::Nanos kPauseBetweenBriefForks = 2 * model::kSecond;
+constexpr int64_t kSamplesOfFineClock = 10;
 
 }  // namespace
 
@@ -28,6 +32,8 @@ void Hub::Drain() {
     if (found == members_.end()) continue;
     Member& member = found->second;
     PushReading(member);
+    if (member.samples >= kSamplesOfFineClock && std::exchange(member.has_fine_clock, false))
+      StartSamplers(member);
     last_deep_stack_ = std::max(last_deep_stack_, member.program->last_deep_stack.load());
     member.program->Announce();
   }
@@ -94,7 +100,7 @@ void Hub::TakeSample(Member& member, perf::Record& record, const EventSource& so
   member.program->Push(QueuedSample{
       record.time, record.thread, is_known && member.reports_all ? thread->second.name : "",
       source.period, source.counter, member.program->code(), std::move(record.sample)});
-  if (source.counter == nullptr) member.least_cpu_time += source.period;
+  if (source.counter == nullptr) ++member.samples;
   touched_.insert(record.pid);
   last_sample_ = wire::SteadyNow();
 }
@@ -127,14 +133,36 @@ void Hub::TakeFork(Member& parent, const perf::Record& record) {
       (!IsGuest(child.rule.owner) || child.tree->members <= kMaxRecordedMembersOfGuest);
   const auto process = std::make_shared<ProcessHandle>(
       ProcessHandle{record.pid, has_room ? OpenPidfd(record.pid) : Descriptor()});
+  child.has_fine_clock = child.tree->brief_forks >= kBriefForksForFineClock &&
+                         record.time - child.tree->last_brief_fork < kPauseBetweenBriefForks;
   Begin(child, {.process = process, .name = name, .time = record.time, .is_fork = true},
-        parent.program.get());
+        parent.program.get(), 0);
+}
+
+// Gives the reading of the process's clock at which the next program begins. The clock has run on
+// since the record, so that is an estimate; the two programs add up exactly all the same.
+std::optional<model::Nanos> Hub::CountUpToExec(Member& member, const perf::Record& record) {
+  Program& program = *member.program;
+  const Program::Birth& birth = program.birth();
+  const std::optional<model::Nanos> last = program.count().last;
+  // These two get no stream, so the next program has their time: a fork that only prepares the
+  // exec, and the process that `run` has made for its command.
+  if (last && birth.is_fork && member.samples == 0) return program.CloseCount();
+  if (birth.name.empty()) return 0;
+  const std::optional<model::Nanos> now = ReadCpuTime(record.pid);
+  const model::Nanos since_record = std::max<model::Nanos>(wire::SteadyNow() - record.time, 0);
+  if (!last) return now ? std::optional(std::max<model::Nanos>(*now - since_record, 0)) : now;
+  const model::Nanos guess = *last + std::min(record.time - birth.time, member.clock.interval);
+  if (now || member.samples != 0)
+    program.Push(CpuReading{now ? std::clamp(guess, *now - since_record, *now) : guess});
+  return program.CloseCount();
 }
 
 void Hub::TakeExec(Member& member, const perf::Record& record) {
   if (std::exchange(member.has_just_execed, true)) return;
-  PushReading(member);
+  const std::optional<model::Nanos> since = CountUpToExec(member, record);
   End(member, Program::State::kReplaced);
+  member.has_fine_clock = false;
   const pid_t through =
       member.threads.size() == 1 ? member.threads.begin()->second.sampled_through : 0;
   member.threads = {{record.thread, Thread{record.name, through}}};
@@ -153,7 +181,18 @@ void Hub::TakeExec(Member& member, const perf::Record& record) {
          .name = record.name,
          .time = record.time,
          .is_skipped = is_skipped},
-        nullptr);
+        nullptr, since);
+}
+
+// A fork of under a millisecond, as a shell makes them, would not be worth its samples.
+void Hub::NoteEndOfFork(Member& member, model::Nanos time) {
+  if (member.clock.kind != ClockChange::Kind::kProcessors) return;
+  const model::Nanos used = member.program->count().last.value_or(0);
+  if (used < model::kMillisecond || used / 2 >= member.settings->cpu_interval) return;
+  Tree& tree = *member.tree;
+  if (time - std::exchange(tree.last_brief_fork, time) >= kPauseBetweenBriefForks)
+    tree.brief_forks = 0;
+  tree.brief_forks = std::min(tree.brief_forks + 1, kBriefForksForFineClock);
 }
 
 void Hub::TakeExit(Member& member, const perf::Record& record) {
@@ -162,7 +201,10 @@ void Hub::TakeExit(Member& member, const perf::Record& record) {
   const bool has_changed_id =
       !was_known && record.thread == record.pid && IsGuest(member.rule.owner);
   if (!has_changed_id && !(member.reports_all && member.threads.empty())) return;
-  PushReading(member);
+  if (!PushReading(member)) {
+    if (const auto last = member.last_reading.Read()) member.program->Push(CpuReading{*last});
+  }
+  if (member.program->birth().is_fork) NoteEndOfFork(member, record.time);
   End(member, Program::State::kLeft);
   Remove(record.pid);
 }
@@ -187,14 +229,24 @@ void Hub::DistrustAll() {
   }
 }
 
-void Hub::Begin(Member& member, Program::Birth birth, Program* parent) {
+void Hub::Begin(Member& member, Program::Birth birth, Program* parent,
+                std::optional<model::Nanos> since) {
   birth.rule = member.rule;
   if (member.use == Use::kSampled) birth.settings = member.settings;
   const bool is_news = birth.settings || birth.is_skipped;
   member.program = std::make_shared<Program>(std::move(birth), parent);
   if (parent == nullptr) member.program->SetCode(symbols::CodeMap());
   member.clock = {};
-  StartSamplers(member);
+  member.samples = 0;
+  StartSamplers(member, since);
+  // The clocks that a whole tree inherits report their counts by themselves.
+  const bool reports_count =
+      member.samplers && member.samplers == member.tree->samplers && member.samplers->has_clock();
+  if (member.clock != ClockChange{} && !reports_count && !member.last_reading.is_open() &&
+      member.program->birth().process->pidfd) {
+    const pid_t pid = member.program->pid();
+    if (const auto cpu_time = ReadCpuTime(pid)) member.last_reading = {pid, *cpu_time};
+  }
   if (is_news) AddNews(member.program);
   last_new_code_ = wire::SteadyNow();
   changes_since_birth_ = 0;
@@ -214,7 +266,7 @@ void Hub::AddNews(const std::shared_ptr<Program>& program) {
 bool Hub::PushReading(Member& member) {
   if (member.clock.kind == ClockChange::Kind::kOff) return false;
   const std::optional<model::Nanos> cpu_time = ReadCpuTime(member.program->pid());
-  if (cpu_time) member.program->Push(CpuReading{member.least_cpu_time = *cpu_time});
+  if (cpu_time) member.program->Push(CpuReading{*cpu_time});
   return cpu_time.has_value();
 }
 

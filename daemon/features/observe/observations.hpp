@@ -10,6 +10,7 @@
 #include "common/process/symbols/process_unwinder.hpp"
 #include "daemon/features/observe/fault_memory.hpp"
 #include "daemon/ingest/chunk_series.hpp"
+#include "format/model/cpu_count.hpp"
 
 namespace tailfin::daemon {
 
@@ -43,25 +44,64 @@ struct ObservedFault {
   std::shared_ptr<ObservedStack> stack;
 };
 
+// A part of the kernel's count, and what has become of it besides the samples.
+struct CpuTally {
+  model::Nanos counted = 0;
+  model::Nanos unsampled = 0;  // It is written as one sample of `[not sampled]`.
+  model::Nanos stackless = 0;  // The agent's samples that have that frame already.
+  model::Nanos excluded = 0;
+};
+
 struct Observations {
   std::vector<Observation> samples;
   std::vector<std::string> notices;
   std::optional<ObservedFault> fault;
+  std::map<model::CpuSampler, CpuTally> cpu;
+  // The reading of the process's clock that samples from outside have reached with these.
+  std::optional<model::Nanos> cpu_position;
   uint64_t lost = 0;
   size_t frames = 0;
 
   // Past a limit, samples are only counted.
   void Add(Observation sample);
-  // CPU time that has no stack.
-  void AddUnsampled(model::Nanos cpu_time);
   void TakeFrom(Observations& other);
-  bool empty() const { return samples.empty() && notices.empty() && !fault && lost == 0; }
+  bool empty() const {
+    return samples.empty() && notices.empty() && cpu.empty() && !fault && lost == 0;
+  }
 };
 
 model::Thread DescribeThread(const ProcessThreads& process, pid_t thread);
 
-// `threads` is the pattern of --threads.
-void WriteObservations(const Observations& observations, std::string_view threads,
-                       ChunkSeries& series);
+// Divides a total among weights in proportion, and loses nothing to rounding.
+class Apportioner {
+ public:
+  Apportioner(model::Nanos total, model::Nanos sum_of_weights)
+      : total_(total), weights_(sum_of_weights) {}
+
+  model::Nanos Take(model::Nanos weight) {
+    const model::Nanos share =
+        weight >= weights_ ? total_ : static_cast<model::Nanos>(Wide{total_} * weight / weights_);
+    total_ -= share;
+    weights_ = std::max<model::Nanos>(weights_ - weight, 0);
+    return share;
+  }
+
+ private:
+  __extension__ using Wide = __int128;
+
+  model::Nanos total_;  // Both are what is left.
+  model::Nanos weights_;
+};
+
+// A stack whose only frame has this name.
+model::Id AddStandInStack(std::string_view name, OpenChunk& chunk);
+
+// Which threads' samples are written.
+struct ThreadChoice {
+  std::string pattern;         // Of --threads.
+  pid_t process_of_agent = 0;  // Unless it is 0, the threads of its agent are left out.
+};
+
+void WriteObservations(Observations observations, const ThreadChoice& choice, ChunkSeries& series);
 
 }  // namespace tailfin::daemon

@@ -20,14 +20,30 @@ constexpr const char* kNoHooks =
 // For a count of the agent's, which could make a difference overflow.
 model::Nanos Bounded(model::Nanos time) { return std::clamp<model::Nanos>(time, 0, INT64_MAX / 2); }
 
+std::optional<model::Nanos> StartOfCount(const Observer::Subject& subject) {
+  return subject.counts_from ? subject.counts_from : subject.program->count().start;
+}
+
 }  // namespace
 
 Observer::Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject)
     : files_(std::move(files)),
       hub_(std::move(hub)),
       subject_(std::move(subject)),
-      job_(std::make_shared<ObserverJob>(files_, hub_, subject_.program)) {
+      job_(std::make_shared<ObserverJob>(files_, hub_, subject_.program)),
+      agent_ledger_(subject_.memory ? std::make_unique<AgentLedger>(subject_.memory->header(),
+                                                                    StartOfCount(subject_))
+                                    : nullptr) {
   if (!subject_.memory) job_->Listen();
+}
+
+Observer::~Observer() {
+  if (subject_.saved_counts) subject_.saved_counts->Release(subject_.stream);
+}
+
+// Without a pidfd the process had gone before it was seen, and its id may be another's.
+std::optional<model::Nanos> Observer::ReadClock() const {
+  return *subject_.pidfd ? ReadCpuTime(files_.pid()) : std::nullopt;
 }
 
 wire::Hazard Observer::Hazard() const {
@@ -71,6 +87,7 @@ void Observer::Configure(const settings::Settings* settings) {
     throw;
   }
   is_detached_ = settings == nullptr;
+  has_new_settings_ = true;
   UpdateFaultArea();
   RestartAudit();
   ConfigureWall(settings);
@@ -93,7 +110,9 @@ void Observer::ConfigureHub() {
   OrderSamples();
   if (samples_cpu_) job_->Listen();
   const bool was_counted_only = std::exchange(is_counted_only_, false);
-  if (was_counted_only) program->Push(ClockChange{});
+  const bool counts = samples_cpu_ && settings_->cpu_interval != 0;
+  if (was_counted_only && !counts) program->ChangeClock({}, ReadClock());
+  HandOverCount();
   rule_.settings = settings_;
   const Hub::Use use = samples_cpu_ ? Hub::Use::kSampled
                        : settings_  ? Hub::Use::kByAgent
@@ -107,10 +126,36 @@ void Observer::ConfigureHub() {
     Notify(error.what());
     is_counted_only_ = settings_->cpu_interval != 0;
     if (!is_counted_only_) return;
-    program->Push(ClockChange{ClockChange::Kind::kDenied, settings_->cpu_interval});
-    if (const auto cpu_time = ReadCpuTime(program->pid())) program->Push(CpuReading{*cpu_time});
+    program->ChangeClock({ClockChange::Kind::kDenied, settings_->cpu_interval}, ReadClock());
   }
   program->Announce();
+}
+
+// No CPU time may fall between the agent's samples, an earlier stream's and those from outside.
+void Observer::HandOverCount() {
+  const model::Nanos interval = settings_ ? settings_->cpu_interval : 0;
+  std::optional<model::Nanos> since;
+  if (agent_ledger_) {
+    const bool is_selective =
+        settings_ && !(settings_->threads.empty() && settings_->within.empty());
+    since = agent_ledger_->Configure(samples_cpu_ ? 0 : interval, is_selective, ReadClock());
+  } else if (!std::exchange(has_begun_, true)) {
+    since = StartOfCount(subject_);
+  }
+  if (since && samples_cpu_ && interval != 0 && !subject_.program->count().has_clock) {
+    subject_.program->ChangeClock({ClockChange::Kind::kAbsent, interval}, since);
+  }
+}
+
+void Observer::End(Phase /*phase*/) {
+  Program& program = *subject_.program;
+  const std::optional<model::Nanos> reading = ReadClock();
+  const std::optional<model::Nanos> last =
+      agent_ledger_ ? agent_ledger_->Correct(reading) : reading;
+  if (last) program.Push(CpuReading{*last});
+  std::optional<model::Nanos> until = program.CloseCount();
+  if (agent_ledger_ && !samples_cpu_) until = agent_ledger_->End(reading);
+  if (subject_.counted_until) *subject_.counted_until = until;
 }
 
 void Observer::ConfigureWall(const settings::Settings* settings) {
@@ -156,22 +201,19 @@ void Observer::RestartAudit() {
   audit_.reset();
   if (!has_only_timers) return;
   audit_.emplace(settings_->cpu_interval);
-  if (const auto used = ReadCpuTime(files_.pid()))
-    audit_->FindMissing(*used, Bounded(subject_.memory->header().cpu_sampled));
+  if (const auto used = ReadClock())
+    audit_->FindsMissingTime(*used, Bounded(subject_.memory->header().cpu_of_timed_threads));
 }
 
-void Observer::AuditTimers(Observations& found) {
+void Observer::AuditTimers() {
   const std::lock_guard lock(mutex_);
-  if (!audit_ || subject_.program->state == Program::State::kReplaced) return;
+  if (!audit_ || !cpu_time_ || subject_.program->state == Program::State::kReplaced) return;
   wire::Header& header = subject_.memory->header();
-  const bool lives = *subject_.pidfd && !IsReadable(*subject_.pidfd);
-  const model::Nanos used =
-      lives ? ReadCpuTime(files_.pid()).value_or(0) : header.cpu_at_exit.load();
-  const model::Nanos missing =
-      used != 0 ? audit_->FindMissing(Bounded(used), Bounded(header.cpu_sampled), !lives) : 0;
-  if (missing == 0) return;
-  found.AddUnsampled(missing);
-  if (!lives || !perf::CanSampleThreads()) return;
+  if (header.cpu_at_hand_over != 0 ||
+      !audit_->FindsMissingTime(*cpu_time_, Bounded(header.cpu_of_timed_threads)) ||
+      IsReadable(*subject_.pidfd) || !perf::CanSampleThreads()) {
+    return;
+  }
   wire::Hazard none = wire::Hazard::kNone;
   header.hazard.compare_exchange_strong(none, wire::Hazard::kUnseenThreads);
   subject_.on_hazard();
@@ -212,7 +254,9 @@ void Observer::BeginSettling(Phase phase) {
   const model::Nanos patience = job_->HasSettled() ? 10 * model::kSecond
                                 : is_final         ? model::kSecond
                                                    : 20 * model::kMillisecond;
-  if (job_->RequestSettling(is_final ? TakeFault(phase) : std::nullopt)) {
+  using Kind = SampleReader::Settling;
+  if (job_->RequestSettling(phase == Phase::kFlush ? Kind::kForDump : Kind::kFinal,
+                            is_final ? TakeFault(phase) : std::nullopt)) {
     settling_ = {wire::SteadyNow() + patience, is_final};
   }
 }
@@ -224,10 +268,43 @@ void Observer::CheckSettling() {
   settling_.reset();
 }
 
+void Observer::BeginPass(const Pass& /*pass*/) {
+  const std::optional<model::Nanos> now = ReadClock();
+  has_run_ = std::exchange(cpu_time_, now) != now || !now;
+  has_drained_ = false;
+  if (agent_ledger_) agent_ledger_->BeginPass(now);
+}
+
+void Observer::ReviewBlock(ChunkSeries& series, ProgressLog& log) {
+  if (agent_ledger_) agent_ledger_->Weigh(series.chunk(), log, [this] { return ReadClock(); });
+}
+
+// It is not called while a full disk keeps the agent's samples waiting, which are not missing then.
+void Observer::ReportProgress(ChunkSeries& /*series*/, ProgressLog& /*log*/, const Pass& /*pass*/) {
+  has_drained_ = true;
+}
+
+void Observer::ForEachProgress(const std::function<void(wire::Progress&)>& visit) const {
+  if (agent_ledger_) agent_ledger_->ForEachProgress(visit);
+}
+
+// Tells the next daemon how far the samples from outside have come.
+void Observer::SaveCount(std::optional<model::Nanos> position, Phase phase) {
+  if (!samples_cpu_ || EndsStream(phase)) return;
+  if (has_new_settings_.exchange(false)) {
+    const Program::Count count = subject_.program->count();
+    position = std::max({position, count.start, saved_position_});
+  }
+  if (!position || position <= saved_position_) return;
+  saved_position_ = position;
+  if (agent_ledger_) return agent_ledger_->SkipTo(*position);
+  if (subject_.saved_counts) subject_.saved_counts->Save(subject_.stream, *position);
+}
+
 void Observer::Contribute(ChunkSeries& series, Phase phase) {
   if (phase == Phase::kSeal) return;
   if (Hazard() != known_hazard_) subject_.on_hazard();
-  const bool has_run = phase != Phase::kWaiting && run_detector_.HasRun();
+  const bool has_run = phase != Phase::kWaiting && has_run_;
   if (has_run) UpdateFaultArea();
   if (phase == Phase::kRoutine) {
     if (samples_cpu_) job_->HoldModules();
@@ -236,12 +313,15 @@ void Observer::Contribute(ChunkSeries& series, Phase phase) {
   }
   if (settling_) CheckSettling();
   Observations taken = job_->TakeObservations();
-  if (has_run || EndsStream(phase)) AuditTimers(taken);
+  if (has_run && !EndsStream(phase)) AuditTimers();
+  if (agent_ledger_ && std::exchange(has_drained_, false)) agent_ledger_->Settle(phase, taken);
+  if (phase != Phase::kWaiting) pass_phase_ = phase;
+  SaveCount(taken.cpu_position, pass_phase_);
   if (taken.empty()) return;
   std::unique_lock lock(mutex_);
-  const std::string threads = thread_pattern_;
+  const ThreadChoice choice{thread_pattern_, subject_.memory ? files_.pid() : 0};
   lock.unlock();
-  WriteObservations(taken, threads, series);
+  WriteObservations(std::move(taken), choice, series);
 }
 
 }  // namespace tailfin::daemon

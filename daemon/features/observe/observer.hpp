@@ -1,10 +1,13 @@
 // Decides what the daemon samples of one stream's process from outside, and adds the result to the
 // stream: its running threads unless an agent samples them, its waiting ones for --wall, and the
-// fatal signal that a passive agent has noted.
+// fatal signal that a passive agent has noted. Whoever takes the CPU samples, it sees to it that
+// they add up to the kernel's count.
 #pragma once
 
+#include "daemon/features/observe/agent_ledger.hpp"
 #include "daemon/features/observe/hub.hpp"
 #include "daemon/features/observe/observer_job.hpp"
+#include "daemon/features/observe/saved_counts.hpp"
 #include "daemon/features/observe/timer_audit.hpp"
 
 namespace tailfin::daemon {
@@ -23,11 +26,24 @@ class Observer final : public Contributor {
     // From the stream's job: Configure should be called again, since the agent has stepped back.
     std::function<void()> on_hazard = {};
     bool is_resumed = false;  // An earlier daemon sampled it.
+    // The reading of the process's CPU clock from which the stream counts, if that is in the past.
+    std::optional<model::Nanos> counts_from = {};
+    // The stream's last reading is left here for the process's next stream, by the control thread.
+    std::shared_ptr<std::optional<model::Nanos>> counted_until = {};
+    std::shared_ptr<SavedCounts> saved_counts = {};  // Null if no daemon will follow this one.
+    uint64_t stream = 0;
   };
 
   Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject);
 
+  ~Observer() override;
+
+  void BeginPass(const Pass& pass) override;
+  void ReviewBlock(ChunkSeries& series, ProgressLog& log) override;
+  void ReportProgress(ChunkSeries& series, ProgressLog& log, const Pass& pass) override;
+  void ForEachProgress(const std::function<void(wire::Progress&)>& visit) const override;
   void Contribute(ChunkSeries& series, Phase phase) override;
+  void End(Phase phase) override;
   bool IsBusy() const override { return settling_.has_value(); }
   void Configure(const settings::Settings* settings) override;
   std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
@@ -45,33 +61,42 @@ class Observer final : public Contributor {
  private:
   wire::Hazard Hazard() const;
   bool IsBeyondAgent(const settings::Settings& settings) const;
+  std::optional<model::Nanos> ReadClock() const;
   void ConfigureHub();
+  void HandOverCount();
+  void SaveCount(std::optional<model::Nanos> position, Phase phase);
   void ConfigureWall(const settings::Settings* settings);
   void UpdateFaultArea();
   void BeginSettling(Phase phase);
   void CheckSettling();
   void RestartAudit();
-  void AuditTimers(Observations& found);
+  void AuditTimers();
   std::optional<Fault> TakeFault(Phase phase) const;
 
   const symbols::TargetFiles files_;
   const std::shared_ptr<Hub> hub_;
   const Subject subject_;
   const std::shared_ptr<ObserverJob> job_;
+  const std::unique_ptr<AgentLedger> agent_ledger_;  // Null without shared memory.
 
   // The stream's job's own.
   struct Settling {
     model::Nanos deadline;
     bool is_final;
   };
-  std::optional<Settling> settling_;  // While a pass waits for the samples so far.
-  RunDetector run_detector_{files_.pid()};
+  std::optional<Settling> settling_;      // While a pass waits for the samples so far.
+  std::optional<model::Nanos> cpu_time_;  // As the pass began.
+  bool has_run_ = true;                   // Since the pass before.
+  bool has_drained_ = false;              // In this pass.
+  Phase pass_phase_ = Phase::kRoutine;
+  std::optional<model::Nanos> saved_position_;
 
   // The control thread's own.
   FollowRule rule_ = subject_.rule;
   std::shared_ptr<const settings::Settings> settings_;  // Null while the process is detached.
   bool has_timers_ = subject_.has_timers;
   bool is_counted_only_ = false;
+  bool has_begun_ = false;
   model::Nanos wall_interval_ = 0;
   bool has_within_ = false;
   bool wants_hooks_ = false;
@@ -82,6 +107,7 @@ class Observer final : public Contributor {
   std::atomic<bool> samples_cpu_{false};
   std::atomic<bool> is_detached_{false};
   std::atomic<bool> owes_notice_of_hooks_{false};
+  std::atomic<bool> has_new_settings_{false};
 
   std::mutex mutex_;  // Guards the rest.
   std::string thread_pattern_;

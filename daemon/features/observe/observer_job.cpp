@@ -51,10 +51,18 @@ void ObserverJob::HoldModules() {
   WakeLocked();
 }
 
-bool ObserverJob::RequestSettling(std::optional<Fault> fault) {
-  const bool has_arrivals = program_->NeedsReader();
+bool ObserverJob::RequestSettling(SampleReader::Settling settling, std::optional<Fault> fault) {
   const std::lock_guard lock(mutex_);
-  if (!job_ && !fault && !(has_arrivals && orders_.reads_queue)) return false;
+  if (!job_ && !fault) {
+    if (!orders_.reads_queue) return false;
+    // Most short programs have no sample, and counting their time needs no file and so no job.
+    if (const std::optional<Program::Taken> taken = program_->TakeIfSimple()) {
+      if (!reader_) reader_.emplace(*program_, process_);
+      reader_->Read(*taken, settling, ready_);
+      return false;
+    }
+  }
+  orders_.settling = settling;
   if (fault) orders_.fault = std::move(fault);
   ++orders_.settlings;
   WakeLocked();
@@ -135,15 +143,19 @@ void ObserverJob::PollCpuTime() {
   poll_interval_ =
       may_slow_down ? std::min(2 * poll_interval_, model::kSecond) : kCpuTimePollInterval;
   next_poll_ = now + poll_interval_;
-  hub_->Flush(*program_);  // Samples that are still in a ring would seem to be missing.
+  hub_->Flush(*program_);
 }
 
 model::Nanos ObserverJob::Work(const Orders& orders, bool settles, Observations& found) {
   if (!unwinder_)
     unwinder_.emplace(symbols::ModuleStore::Shared(), files_, symbols::ProcessUnwinder::Lazily());
-  if (!reader_) reader_.emplace(*program_, process_, *unwinder_);
+  if (!reader_) reader_.emplace(*program_, process_);
+  reader_->UseUnwinder(*unwinder_);
   if (reader_->NeedsPolling()) PollCpuTime();
-  if (orders.reads_queue) reader_->Read(settles, found);
+  if (orders.reads_queue) {
+    reader_->Read(program_->Take(), settles ? orders.settling : SampleReader::Settling::kNone,
+                  found);
+  }
 
   const bool runs = program_->state == Program::State::kRunning;
   const bool is_wall_due =

@@ -24,7 +24,7 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
   // Opens the files of new mappings, which may be deleted before a stack first needs them.
   void HoldModules();
   // Asks for everything so far to be among the observations. False if there is nothing to wait for.
-  bool RequestSettling(std::optional<Fault> fault);
+  bool RequestSettling(SampleReader::Settling settling, std::optional<Fault> fault);
   bool HasSettled();
   // For a job that has not settled in time, as its stream ends.
   void CountUnreadAsLost();
@@ -40,6 +40,8 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
     std::optional<Fault> fault;
     bool holds_modules = false;
     uint64_t settlings = 0;
+    SampleReader::Settling settling =
+        SampleReader::Settling::kNone;  // The last that was asked for.
   };
 
   void WakeLocked();
@@ -53,7 +55,7 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
   const std::shared_ptr<Program> program_;
   const ProcessThreads process_;
 
-  // The job's own.
+  // The job's own. Until there is a job, `mutex_` guards the reader.
   std::optional<symbols::ProcessUnwinder> unwinder_;
   std::optional<SampleReader> reader_;
   std::shared_ptr<WallSampler> wall_;

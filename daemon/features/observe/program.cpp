@@ -63,21 +63,72 @@ void Program::SetFaults(std::shared_ptr<FaultMemory> faults, bool is_inherited) 
   faults_->memory = std::move(faults);
 }
 
-void Program::Push(Arrival arrival) {
-  const auto* const sample = std::get_if<QueuedSample>(&arrival);
-  const auto* const change = std::get_if<ClockChange>(&arrival);
-  const size_t bytes = sizeof arrival + (sample != nullptr ? sample->state.stack.size() : 0);
-  const std::lock_guard lock(mutex_);
-  const size_t limit =
-      bytes_of_all_queues < kMaxBytesOfAllQueues ? kMaxQueueBytes : kAssuredQueueBytes;
-  if (change == nullptr && queued_bytes_ + bytes > limit) {
-    queue_.lost += sample != nullptr ? 1 : 0;
-    return;
-  }
-  needs_reader_ |= sample != nullptr || (change != nullptr && change->NeedsPolling());
+void Program::Append(Arrival arrival, size_t bytes) {
   queued_bytes_ += bytes;
   bytes_of_all_queues += bytes;
   queue_.arrivals.push_back(std::move(arrival));
+}
+
+void Program::Push(QueuedSample sample) {
+  const size_t bytes = sizeof(Arrival) + sample.state.stack.size();
+  const std::lock_guard lock(mutex_);
+  const size_t limit =
+      bytes_of_all_queues < kMaxBytesOfAllQueues ? kMaxQueueBytes : kAssuredQueueBytes;
+  needs_reader_ = true;
+  if (queued_bytes_ + bytes > limit) {
+    ++queue_.lost;
+  } else {
+    Append(std::move(sample), bytes);
+  }
+}
+
+void Program::Push(CpuReading reading) {
+  const std::lock_guard lock(mutex_);
+  PushLocked(reading);
+}
+
+// A reading replaces one that is just before it, so readings alone never fill the queue. The first
+// of a clock must stay.
+void Program::PushLocked(CpuReading reading) {
+  if (is_count_closed_ || !count_.has_clock) return;
+  count_.last = reading.cpu_time = std::max(reading.cpu_time, count_.last.value_or(0));
+  std::vector<Arrival>& arrivals = queue_.arrivals;
+  const bool replaces = arrivals.size() >= 2 &&
+                        std::holds_alternative<CpuReading>(arrivals.back()) &&
+                        !std::holds_alternative<ClockChange>(arrivals[arrivals.size() - 2]);
+  if (replaces) {
+    arrivals.back() = reading;
+  } else {
+    Append(reading, sizeof(Arrival));
+  }
+}
+
+void Program::ChangeClock(ClockChange clock, std::optional<model::Nanos> cpu_time) {
+  const std::lock_guard lock(mutex_);
+  if (cpu_time) PushLocked({*cpu_time});
+  // The last reading may be later, or the only one there is.
+  if (count_.has_clock && count_.last) cpu_time = count_.last;
+  const bool has_clock = clock.kind != ClockChange::Kind::kOff;
+  count_ = {has_clock, has_clock ? cpu_time : std::nullopt};
+  needs_reader_ |= clock.NeedsPolling();
+  Append(clock, sizeof(Arrival));
+  if (cpu_time) PushLocked({*cpu_time});
+}
+
+std::optional<model::Nanos> Program::CloseCount() {
+  const std::lock_guard lock(mutex_);
+  is_count_closed_ = true;
+  return count_.last;
+}
+
+Program::Count Program::count() {
+  const std::lock_guard lock(mutex_);
+  return count_;
+}
+
+void Program::SetStartOfCount(std::optional<model::Nanos> cpu_time) {
+  const std::lock_guard lock(mutex_);
+  count_.start = cpu_time;
 }
 
 void Program::AddLost(uint64_t samples) {
@@ -98,11 +149,6 @@ void Program::Listen(std::function<void()> listener) {
   listener_ = std::move(listener);
 }
 
-bool Program::NeedsReader() {
-  const std::lock_guard lock(mutex_);
-  return needs_reader_;
-}
-
 bool Program::HasSamples() {
   const std::lock_guard lock(mutex_);
   return std::ranges::any_of(queue_.arrivals, [](const Arrival& arrival) {
@@ -112,6 +158,15 @@ bool Program::HasSamples() {
 
 Program::Taken Program::Take() {
   const std::lock_guard lock(mutex_);
+  return TakeLocked();
+}
+
+std::optional<Program::Taken> Program::TakeIfSimple() {
+  const std::lock_guard lock(mutex_);
+  return needs_reader_ ? std::nullopt : std::optional(TakeLocked());
+}
+
+Program::Taken Program::TakeLocked() {
   needs_reader_ = false;
   bytes_of_all_queues -= std::exchange(queued_bytes_, 0);
   return std::exchange(queue_, {});

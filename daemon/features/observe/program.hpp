@@ -57,6 +57,7 @@ struct CpuReading {
 struct ClockChange {
   enum class Kind : uint8_t {
     kOff,
+    kAbsent,  // The daemon was not there to sample it, so it is only counted.
     kProcessors,
     kThreads,
     kThreadsInUserMode,
@@ -110,18 +111,33 @@ class Program {
   void SetFaults(std::shared_ptr<FaultMemory> faults, bool is_inherited);
 
   // A sample that does not fit is counted.
-  void Push(Arrival arrival);
+  void Push(QueuedSample sample);
+  void Push(CpuReading reading);
+  // The last clock counts up to `cpu_time`, and this one from there.
+  void ChangeClock(ClockChange clock, std::optional<model::Nanos> cpu_time);
+  // Pushes no more readings, since the process's clock now counts for another program or stream.
+  // Gives the last, unless CPU time is not being counted.
+  std::optional<model::Nanos> CloseCount();
+  struct Count {
+    bool has_clock = false;
+    std::optional<model::Nanos> start = {};  // The reading as the clock began.
+    std::optional<model::Nanos> last = {};
+  };
+  Count count();
+  // For a program that takes the place of one whose queue nobody will read.
+  void SetStartOfCount(std::optional<model::Nanos> cpu_time);
   void AddLost(uint64_t samples);
   // Calls the listener if the queue needs a reader.
   void Announce();
   void Listen(std::function<void()> listener);
-  bool NeedsReader();
   bool HasSamples();
   struct Taken {
     std::vector<Arrival> arrivals;
     uint64_t lost = 0;
   };
   Taken Take();
+  // Nothing if the queue needs a reader; otherwise it holds only readings and changes of clock.
+  std::optional<Taken> TakeIfSimple();
 
   // The hub stores it, after the last Push; the event loop loads it.
   std::atomic<State> state{State::kRunning};
@@ -139,6 +155,10 @@ class Program {
     std::shared_ptr<FaultMemory> memory;
   };
 
+  void PushLocked(CpuReading reading);
+  void Append(Arrival arrival, size_t bytes);
+  Taken TakeLocked();
+
   const Birth birth_;
   std::mutex mutex_;  // Guards the rest.
   std::shared_ptr<symbols::CodeMap> code_;
@@ -147,6 +167,8 @@ class Program {
   Taken queue_;
   size_t queued_bytes_ = 0;
   bool needs_reader_ = false;
+  Count count_;
+  bool is_count_closed_ = false;
   std::function<void()> listener_;
 };
 

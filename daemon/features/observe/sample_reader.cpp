@@ -30,26 +30,30 @@ void Extend(symbols::NativeStack& stack, const symbols::NativeStack& chain) {
   stack.truncated = chain.truncated || !root || !root->is_go();
 }
 
+model::CpuSampler SamplerOf(ClockChange::Kind kind) {
+  using Kind = ClockChange::Kind;
+  return kind == Kind::kProcessors ? model::CpuSampler::kProcessorClock
+         : kind == Kind::kAbsent   ? model::CpuSampler::kAbsent
+         : kind == Kind::kDenied   ? model::CpuSampler::kDenied
+                                   : model::CpuSampler::kThreadClock;
+}
+
 }  // namespace
 
 bool SampleReader::NeedsPolling() const {
   return clock_.NeedsPolling() && program_.state == Program::State::kRunning;
 }
 
-void SampleReader::Read(bool settles, Observations& out) {
-  // First, since the clock goes with the process. A sample that comes after it is not owed yet.
-  const auto cpu_time = NeedsPolling() ? ReadCpuTime(program_.pid()) : std::nullopt;
-  const Program::Taken taken = program_.Take();
+void SampleReader::Read(const Program::Taken& taken, Settling settling, Observations& out) {
   out.lost += taken.lost;
   for (const Program::Arrival& arrival : taken.arrivals) {
     std::visit([&](const auto& item) { Take(item, out); }, arrival);
   }
-  if (cpu_time) cpu_time_ = std::max(cpu_time_, *cpu_time);
-  if (settles) Weigh(std::nullopt, out);
+  const bool settles = settling != Settling::kNone;
   if (const model::Nanos now = wire::SteadyNow(); settles || now >= next_settling_) {
     next_settling_ =
         now + std::max<model::Nanos>(model::kSecond, threads_.size() * model::kMillisecond);
-    if (settles || clock_.NeedsPolling()) Settle(program_.state != Program::State::kRunning, out);
+    if (settles || clock_.NeedsPolling()) Settle(settling, out);
     if (clock_.NeedsPolling()) return;
     std::erase_if(threads_, [&](const auto& entry) {
       return now - entry.second.last_sample > 10 * model::kSecond;
@@ -66,27 +70,26 @@ void SampleReader::Take(const QueuedSample& sample, Observations& out) {
   if (sample.counter != nullptr) {
     observation.kind = Observation::Kind::kCounter;
     observation.text = sample.counter->name;
-  } else if (clock_.kind == ClockChange::Kind::kProcessors) {
-    return unweighed_.push_back(std::move(observation));
-  } else {
-    if (thread.accounted && sample.time > threads_counted_at_) *thread.accounted += sample.period;
-    if (accounted_) *accounted_ += sample.period;
+    return out.Add(std::move(observation));
   }
-  out.Add(std::move(observation));
+  if (thread.accounted && sample.time > threads_counted_at_) *thread.accounted += sample.period;
+  unweighed_.push_back(std::move(observation));
+  nominal_ += sample.period;
+  has_later_reading_ = false;
 }
 
 void SampleReader::Take(CpuReading reading, Observations& out) {
-  if (clock_.kind == ClockChange::Kind::kProcessors) return Weigh(reading.cpu_time, out);
-  cpu_time_ = std::max(cpu_time_, reading.cpu_time);
-  if (!accounted_) accounted_ = reading.cpu_time;
+  ledger_.Count(reading.cpu_time);
+  has_later_reading_ = true;
+  // A reading lacks the time since the last tick of each thread that runs on another processor.
+  if (ledger_.owed() >= nominal_ / 4) Weigh(out);
 }
 
 void SampleReader::Take(ClockChange clock, Observations& out) {
-  Weigh(std::nullopt, out);
-  Settle(false, out);
+  Settle(Settling::kFinal, out);
+  if (clock.kind != clock_.kind) last_.reset();
   clock_ = clock;
-  ledger_ = CpuLedger(clock.interval);
-  accounted_.reset();
+  ledger_ = CpuLedger(clock.interval, clock.kind == ClockChange::Kind::kProcessors);
   threads_.clear();
   if (clock.kind != ClockChange::Kind::kThreadsInUserMode || !NeedsPolling()) return;
   threads_counted_at_ = wire::SteadyNow();
@@ -98,12 +101,12 @@ void SampleReader::Take(ClockChange clock, Observations& out) {
 std::shared_ptr<ObservedStack> SampleReader::Unwind(const QueuedSample& sample) {
   const perf::Sample& state = sample.state;
   if (!state.registers) return in_kernel_;
-  unwinder_.UseCode(sample.code);
+  unwinder_->UseCode(sample.code);
   // During an exec the registers are still those of the last program.
-  if (state.is_in_kernel && sample.code && !unwinder_.IsCode(state.registers->pc))
+  if (state.is_in_kernel && sample.code && !unwinder_->IsCode(state.registers->pc))
     return in_kernel_;
   if (state.is_32_bit) {
-    symbols::NativeStack stack = unwinder_.Locate(state.chain);
+    symbols::NativeStack stack = unwinder_->Locate(state.chain);
     // Our vDSO stands in for every process's, but a 32-bit one has another.
     for (symbols::NativeFrame& frame : stack.frames) {
       if (frame.module && frame.module->path() == "[vdso]") frame = {};
@@ -113,10 +116,10 @@ std::shared_ptr<ObservedStack> SampleReader::Unwind(const QueuedSample& sample) 
   }
   bool is_deep = false;
   symbols::NativeStack stack =
-      unwinder_.UnwindCopy(*state.registers, state.stack, {sample.thread, sample.time, &is_deep});
+      unwinder_->UnwindCopy(*state.registers, state.stack, {sample.thread, sample.time, &is_deep});
   if (is_deep) program_.last_deep_stack = sample.time;
   if (stack.truncated && stack.frames.size() < wire::kMaxFrames) {
-    symbols::NativeStack by_pointers = unwinder_.Locate(state.chain);
+    symbols::NativeStack by_pointers = unwinder_->Locate(state.chain);
     by_pointers.truncated |= state.chain.size() >= kLongestChain;
     Extend(stack, by_pointers);
   }
@@ -144,36 +147,46 @@ SampleReader::Thread& SampleReader::Find(pid_t id, const std::string& name) {
   return thread;
 }
 
-void SampleReader::Weigh(std::optional<model::Nanos> cpu_time, Observations& out) {
-  if (clock_.kind != ClockChange::Kind::kProcessors) return;
-  model::Nanos nominal = 0;
-  for (const Observation& sample : unweighed_) nominal += sample.weight;
-  const CpuLedger::Shares shares = ledger_.Weigh(nominal, cpu_time);
+void SampleReader::Report(model::Nanos unsampled, Observations& out) {
+  const model::Nanos counted = ledger_.TakeCounted();
+  if (counted == 0 && unsampled == 0) return;
+  CpuTally& tally = out.cpu[SamplerOf(clock_.kind)];
+  tally.counted += counted;
+  tally.unsampled += unsampled;
+  out.cpu_position = ledger_.position();
+}
+
+void SampleReader::Weigh(Observations& out) {
+  if (unweighed_.empty()) return;
+  if (!has_later_reading_) ledger_.Assume(nominal_);
+  const CpuLedger::Shares shares = ledger_.Weigh(nominal_);
+  Report(shares.unsampled, out);
+  Apportioner weights(shares.sampled, std::exchange(nominal_, 0));
+  last_ = unweighed_.back();
   for (Observation& sample : unweighed_) {
-    sample.weight = shares.sampled / std::ssize(unweighed_);
-    if (&sample == &unweighed_.back()) last_ = sample;
+    sample.weight = weights.Take(sample.weight);
     out.Add(std::move(sample));
   }
   unweighed_.clear();
-  out.AddUnsampled(shares.unsampled);
 }
 
-// A thread that ends within its first interval has no sample of its own clock.
-void SampleReader::Settle(bool is_final, Observations& out) {
-  if (clock_.kind == ClockChange::Kind::kProcessors) {
-    const CpuLedger::Shares shares = ledger_.Settle();
-    out.AddUnsampled(shares.unsampled + (last_ ? 0 : shares.sampled));
-    if (!last_ || shares.sampled == 0) return;
-    last_->weight = shares.sampled;
-    return out.Add(*last_);
-  }
-  if (!clock_.NeedsPolling() || !accounted_) return;
-  if (clock_.kind == ClockChange::Kind::kThreadsInUserMode && !is_final) SettleThreads(out);
-  const bool has_next_sample = !is_final && clock_.kind != ClockChange::Kind::kDenied;
-  const model::Nanos owed = cpu_time_ - *accounted_;
-  if (owed < (has_next_sample ? 2 * clock_.interval : model::kMillisecond)) return;
-  out.AddUnsampled(owed);
-  *accounted_ += owed;
+void SampleReader::Settle(Settling settling, Observations& out) {
+  if (has_later_reading_ || settling != Settling::kNone) Weigh(out);
+  if (clock_.kind == ClockChange::Kind::kThreadsInUserMode && NeedsPolling()) SettleThreads(out);
+  const model::Nanos owed = ledger_.owed();
+  // The next sample of a thread's clock stands for a whole interval, whatever is reported now.
+  const bool awaits_sample = clock_.NeedsPolling() && gets_samples();
+  const bool is_due = settling == Settling::kFinal ? true
+                      : !awaits_sample             ? owed >= model::kMillisecond
+                      : settling == Settling::kNone
+                          ? owed >= 2 * clock_.interval
+                          : pacer_.MaySettle(owed, ledger_.position().value_or(0), clock_.interval);
+  if (!is_due || !unweighed_.empty()) return;
+  const CpuLedger::Shares shares = ledger_.Settle();
+  Report(shares.unsampled + (last_ ? 0 : shares.sampled), out);
+  if (!last_ || shares.sampled == 0) return;
+  last_->weight = shares.sampled;
+  out.Add(*last_);
 }
 
 // Without privilege no sample falls in the kernel.
@@ -182,10 +195,11 @@ void SampleReader::SettleThreads(Observations& out) {
     Thread& thread = entry->second;
     const std::optional<RunCount> count = process_.ReadRunCount(entry->first);
     const model::Nanos owed = count && thread.accounted ? count->cpu_time - *thread.accounted : 0;
-    if (owed >= 2 * clock_.interval) {
+    if (owed >= 2 * clock_.interval && ledger_.owed() > nominal_) {
+      const model::Nanos paid = ledger_.Pay(std::min(owed, ledger_.owed() - nominal_));
+      Report(0, out);
       out.Add({Observation::Kind::kCpu, model::Now(), Find(entry->first, "").observed, in_kernel_,
-               owed, "kernel"});
-      accounted_.value() += owed;
+               paid, "kernel"});
       thread.accounted.value() += owed;
     }
     entry = count ? std::next(entry) : threads_.erase(entry);

@@ -13,11 +13,15 @@ namespace tailfin::daemon {
 
 class SampleReader {
  public:
-  SampleReader(Program& program, const ProcessThreads& process, symbols::ProcessUnwinder& unwinder)
-      : program_(program), process_(process), unwinder_(unwinder) {}
+  // How much of the CPU time that has no sample yet must be reported.
+  enum class Settling : uint8_t { kNone, kForDump, kFinal };
 
-  // `settles` leaves no CPU time unreported.
-  void Read(bool settles, Observations& out);
+  SampleReader(Program& program, const ProcessThreads& process)
+      : program_(program), process_(process) {}
+
+  // Call it before the first sample is read.
+  void UseUnwinder(symbols::ProcessUnwinder& unwinder) { unwinder_ = &unwinder; }
+  void Read(const Program::Taken& taken, Settling settling, Observations& out);
   // Whether Read has work even when nothing arrives.
   bool NeedsPolling() const;
   bool gets_samples() const { return clock_.kind != ClockChange::Kind::kDenied; }
@@ -35,27 +39,26 @@ class SampleReader {
   void Take(ClockChange clock, Observations& out);
   std::shared_ptr<ObservedStack> Unwind(const QueuedSample& sample);
   Thread& Find(pid_t id, const std::string& name);
-  void Weigh(std::optional<model::Nanos> cpu_time, Observations& out);
-  void Settle(bool is_final, Observations& out);
+  void Weigh(Observations& out);
+  void Settle(Settling settling, Observations& out);
+  void Report(model::Nanos unsampled, Observations& out);
   void SettleThreads(Observations& out);
 
   Program& program_;
   const ProcessThreads& process_;
-  symbols::ProcessUnwinder& unwinder_;
+  symbols::ProcessUnwinder* unwinder_ = nullptr;
   const std::shared_ptr<ObservedStack> in_kernel_ =
-      std::make_shared<ObservedStack>(ObservedStack{{}, "[kernel]"});
+      std::make_shared<ObservedStack>(ObservedStack{{}, std::string(model::kKernelFrame)});
   std::unordered_map<pid_t, Thread> threads_;
   ClockChange clock_;
   model::Nanos next_settling_ = 0;
 
-  // With a processor's clock.
-  CpuLedger ledger_{0};
-  std::vector<Observation> unweighed_;
+  CpuLedger ledger_;
+  DumpPacer pacer_;
+  std::vector<Observation> unweighed_;  // They wait for a reading, and weigh their periods so far.
+  model::Nanos nominal_ = 0;            // The sum of those.
+  bool has_later_reading_ = true;       // Than the last sample.
   std::optional<Observation> last_;
-
-  // With the others, whose samples keep their period. Both are in the count for the process.
-  std::optional<model::Nanos> accounted_;
-  model::Nanos cpu_time_ = 0;
   model::Nanos threads_counted_at_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// Finds the CPU time that an agent without its thread has not sampled.
+// Notices that an agent without its thread does not know all of the process's threads.
 //
 // Such an agent learns of new threads only from its hooks. A thread that starts past them, as
 // through a pointer that was looked up before an attach, has no timer.
@@ -15,27 +15,26 @@ class TimerAudit {
  public:
   explicit TimerAudit(model::Nanos interval) : interval_(interval) {}
 
-  // Takes the kernel's count and the agent's, which only grow. Gives the time that has gone missing
-  // since it last gave any, once that is more than chance explains. The first call gives none.
-  model::Nanos FindMissing(model::Nanos used, model::Nanos sampled, bool has_exited = false) {
-    if (!last_) last_ = {used, sampled};
+  // Takes the kernel's count and the agent's, which only grow. True if more time has lately gone
+  // missing than chance explains. The first call only takes a starting point.
+  bool FindsMissingTime(model::Nanos used, model::Nanos known) {
+    if (!last_) last_ = {used, known};
     const model::Nanos passed = used - last_->used;
     const model::Nanos missing =
         passed -
-        std::clamp<model::Nanos>(sampled - last_->sampled, 0, std::max<model::Nanos>(passed, 0));
+        std::clamp<model::Nanos>(known - last_->known, 0, std::max<model::Nanos>(passed, 0));
     // Each running thread is up to a tick and an interval ahead of its samples. On a busy machine
-    // it can be far more, which its next sample makes up for, unless the process exits first.
-    const model::Nanos least =
-        (has_exited ? 3 : 10) * std::max(interval_, 10 * model::kMillisecond);
+    // it can be far more, which its next sample makes up for.
+    const model::Nanos least = 10 * std::max(interval_, 10 * model::kMillisecond);
     const bool is_missing = missing >= std::max(least, passed / 5);
-    if (is_missing || passed >= 10 * least) last_ = {used, sampled};
-    return is_missing ? missing : 0;
+    if (is_missing || passed >= 10 * least) last_ = {used, known};
+    return is_missing;
   }
 
  private:
   struct Counts {
     model::Nanos used;
-    model::Nanos sampled;
+    model::Nanos known;
   };
 
   model::Nanos interval_;

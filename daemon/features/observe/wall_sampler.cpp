@@ -88,8 +88,9 @@ bool WallSampler::Look(pid_t id, Thread& thread, symbols::ProcessUnwinder& unwin
   if (!stat) return false;
   thread.run_count = run_count;
   thread.still_since = now_;
-  thread.state =
-      stat->name() == wire::kLinkThreadName && id != process_.pid() ? "" : StateName(stat->state());
+  thread.state = wire::IsNameOfAgentThread(stat->name()) && id != process_.pid()
+                     ? ""
+                     : StateName(stat->state());
   if (thread.state.empty()) return true;
 
   if (std::exchange(thread.name, stat->name()) != stat->name() || !thread.observed) {

@@ -45,7 +45,7 @@ class ProcessFacts final : public Contributor {
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;  // Null without an agent.
   std::atomic<bool> is_on_{true};                     // Stored by Configure, loaded by Contribute.
-  UsageLog usage_{files_, *pidfd_};
+  UsageLog usage_{files_, *pidfd_, memory_ != nullptr};
   MemoryWatch memory_watch_;
   std::string cgroups_;
   unsigned idle_looks_ = 0;

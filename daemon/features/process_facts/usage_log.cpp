@@ -5,7 +5,9 @@
 #include <bit>
 
 #include "common/process/process_clock.hpp"
+#include "common/process/process_threads.hpp"
 #include "common/process/procfs.hpp"
+#include "format/wire/layout.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -46,8 +48,25 @@ bool UsageLog::IsDue(model::Nanos now) const {
   return std::abs(now - measured_at_) >= 950 * model::kMillisecond;
 }
 
-std::optional<UsageLog::Totals> UsageLog::ReadTotals(model::Nanos now,
-                                                     model::Nanos cpu_time) const {
+// The threads are listed only when their number has changed, and only new ones are asked their
+// names.
+uint64_t UsageLog::CountAgentThreads(uint64_t threads) {
+  if (may_have_agent_threads_ && threads != is_agent_thread_.size()) {
+    const ProcessThreads process(files_.pid());
+    const std::map<pid_t, bool> known = std::exchange(is_agent_thread_, {});
+    for (const pid_t id : process.List()) {
+      const auto found = known.find(id);
+      is_agent_thread_[id] =
+          found != known.end() ? found->second
+                               : id != process.pid() && wire::IsNameOfAgentThread(process.Name(id));
+    }
+  }
+  const uint64_t count =
+      std::ranges::count_if(is_agent_thread_, [](const auto& entry) { return entry.second; });
+  return std::min(count, threads);
+}
+
+std::optional<UsageLog::Totals> UsageLog::ReadTotals(model::Nanos now, model::Nanos cpu_time) {
   constexpr size_t kUserTime = 14, kSystemTime = 15, kResidentPages = 24;  // In proc(5).
   const auto stat = ProcessStat::Read(files_.pid());
   const std::string io = ReadWholeFile(fmt::format("/proc/{}/io", files_.pid())).value_or("");
@@ -61,7 +80,7 @@ std::optional<UsageLog::Totals> UsageLog::ReadTotals(model::Nanos now,
                 has_io ? NumberAfter(io, "rchar:") : totals_.read,
                 has_io ? NumberAfter(io, "wchar:") : totals_.written,
                 stat->Field(kResidentPages) * getpagesize(),
-                stat->threads()};
+                stat->threads() - CountAgentThreads(stat->threads())};
 }
 
 void UsageLog::Measure(model::Nanos now) {

@@ -6,6 +6,7 @@
 // reason to write.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "common/process/symbols/target_files.hpp"
@@ -15,8 +16,8 @@ namespace tailfin::daemon {
 
 class UsageLog {
  public:
-  UsageLog(const symbols::TargetFiles& files, const Descriptor& pidfd)
-      : files_(files), pidfd_(pidfd) {}
+  UsageLog(const symbols::TargetFiles& files, const Descriptor& pidfd, bool may_have_agent_threads)
+      : files_(files), pidfd_(pidfd), may_have_agent_threads_(may_have_agent_threads) {}
 
   // Whether a second has passed since the last Measure.
   bool IsDue(model::Nanos now) const;
@@ -59,12 +60,15 @@ class UsageLog {
     int count;
   };
 
-  std::optional<Totals> ReadTotals(model::Nanos now, model::Nanos cpu_time) const;
+  std::optional<Totals> ReadTotals(model::Nanos now, model::Nanos cpu_time);
+  uint64_t CountAgentThreads(uint64_t threads);
   void Add(const Usage& usage, model::Nanos time);
 
   const symbols::TargetFiles& files_;
   const Descriptor& pidfd_;
-  Totals totals_;  // As of the last reading of /proc.
+  const bool may_have_agent_threads_;
+  std::map<pid_t, bool> is_agent_thread_;  // For each thread, as of the last listing.
+  Totals totals_;                          // As of the last reading of /proc.
   model::Nanos measured_at_ = 0;
   model::Nanos cpu_time_ = 0;  // As of `measured_at_`.
   bool is_idle_ = false;

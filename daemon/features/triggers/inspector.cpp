@@ -63,7 +63,7 @@ std::vector<SeenThread> LookAtThreads(const symbols::TargetFiles& files, pid_t o
   for (const pid_t id : process.List()) {
     const pid_t inner_id = process.InnerId(id);
     const auto stat = only == 0 || inner_id == only ? ProcessStat::Read(pid, id) : std::nullopt;
-    if (!stat || (id != pid && stat->name() == wire::kLinkThreadName)) continue;
+    if (!stat || (id != pid && wire::IsNameOfAgentThread(stat->name()))) continue;
     threads.push_back({inner_id, stat->name(), StateName(stat->state()),
                        unwinder.UnwindBlocked(id).value_or(symbols::NativeStack())});
   }

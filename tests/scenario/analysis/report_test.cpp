@@ -29,6 +29,30 @@ class Report : public ::testing::Test, public Sandbox {
   Browser browser_{Path("chromium")};
 };
 
+TEST_F(Report, ShowsTheCoverageAndWarnsWhenItIsLow) {
+  const auto record = [&](const std::string& name, int not_sampled) {
+    Builder shop;
+    shop.Cpu({"main"}, 100 - not_sampled).Cpu({"[not sampled]"}, not_sampled);
+    shop.Event("tailfin.CpuCount", {{"cpuTime", model::kSecond},
+                                    {"notSampled", not_sampled * 10 * model::kMillisecond},
+                                    {"excluded", 0},
+                                    {"sampler", "denied"}});
+    return shop.Save(Path(name));
+  };
+  Show(record("good.tfin", 2));
+  EXPECT_THAT(browser_.Text("#coverage-summary"), StartsWith("Coverage: 98% of 1"));
+  Show(record("low.tfin", 50));
+  EXPECT_THAT(browser_.Text("#coverage.notice summary"),
+              ::testing::ContainsRegex("Coverage is low: only 50% of 1.*allow perf_event_open"));
+  browser_.Click("#coverage-summary");
+  EXPECT_THAT(browser_.Text("#coverage-processes"), StartsWith("41 shop: 50% of 1"));
+
+  const std::string foreign = Builder().Cpu({"main"}, 100).Save(Path("foreign.tfin"));
+  Show(foreign);
+  EXPECT_THAT(browser_.Text("#coverage-summary"), StartsWith("Coverage is unknown"));
+  EXPECT_THAT(MustRun({"summary", foreign}), HasSubstr("Coverage  unknown"));
+}
+
 TEST_F(Report, ZoomsSearchesInvertsAndFilters) {
   Builder shop;
   shop.Cpu({"a.Main.main", "a.Parser.parse", "a.Util.hash"}, 300);

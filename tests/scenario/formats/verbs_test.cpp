@@ -12,7 +12,7 @@ using ::testing::HasSubstr;
 
 constexpr const char* kProfileSummary =
     R"({"start":"2026-01-02T03:04:05.123456789Z","end":"2026-01-02T03:04:05.173456789Z",)"
-    R"("chunks":2,"dropped":8,"processes":[{"pid":41,"name":"app","host":"box"},)"
+    R"("chunks":2,"dropped":8,"cpu":null,"processes":[{"pid":41,"name":"app","host":"box"},)"
     R"({"pid":51,"name":"app","host":"box"}],)"
     R"("events":{"app.Everything":2,"jdk.DataLoss":2,"jdk.ExecutionSample":12,)"
     R"("jdk.MethodTrace":6,"tailfin.ProcessUsage":2}})"

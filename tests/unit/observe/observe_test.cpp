@@ -15,39 +15,58 @@ constexpr model::Nanos kInterval = 10 * model::kMillisecond;
 
 TEST(CpuLedger, WeightsAddUpToTheKernelsCountHoweverTheClockHits) {
   std::mt19937 random(1);  // NOLINT(cert-msc*): the same every time.
-  CpuLedger ledger(kInterval);
+  CpuLedger ledger(kInterval, true);
   model::Nanos count = 7 * model::kSecond, sampled = 0, unsampled = 0;
   const model::Nanos start = count;
-  ledger.Weigh(0, count);
+  ledger.Count(count);
   for (int batch = 0; batch < 1000; ++batch) {
-    count += static_cast<model::Nanos>(random() % (4 * kInterval));
+    ledger.Count(count += 1 + static_cast<model::Nanos>(random() % (4 * kInterval)));
     const auto hits = static_cast<model::Nanos>(1 + random() % 2);
-    const CpuLedger::Shares shares = ledger.Weigh(hits * kInterval, count);
+    const CpuLedger::Shares shares = ledger.Weigh(hits * kInterval);
     EXPECT_GT(shares.sampled, 0);
     sampled += shares.sampled;
     unsampled += shares.unsampled;
   }
+  ledger.Count(count += kInterval);
   sampled += ledger.Settle().sampled;
-  EXPECT_NEAR(static_cast<double>(sampled), static_cast<double>(count - start), kInterval);
+  EXPECT_EQ(sampled, count - start);
+  EXPECT_EQ(ledger.TakeCounted(), count - start);
+  EXPECT_EQ(ledger.position(), count);
   EXPECT_EQ(unsampled, 0);
 }
 
 TEST(CpuLedger, OneSampleIsNotGivenTheTimeOfManyThatWereLost) {
-  CpuLedger ledger(kInterval);
-  ledger.Weigh(0, 0);
-  const CpuLedger::Shares shares = ledger.Weigh(kInterval, model::kSecond);
+  CpuLedger ledger(kInterval, true);
+  ledger.Count(0);
+  ledger.Count(model::kSecond);
+  const CpuLedger::Shares shares = ledger.Weigh(kInterval);
   EXPECT_LT(shares.sampled, 10 * kInterval);
   EXPECT_EQ(shares.sampled + shares.unsampled, model::kSecond);
 }
 
-TEST(CpuLedger, TheSampleOfABriefProcessStandsForThoseThatHaveNone) {
-  CpuLedger lucky(kInterval), unlucky(kInterval);
-  lucky.Weigh(0, 0);
-  unlucky.Weigh(0, 0);
-  EXPECT_EQ(lucky.Weigh(kInterval, kInterval / 2).sampled, kInterval);
-  unlucky.Weigh(0, kInterval / 2);
-  const CpuLedger::Shares rest = unlucky.Settle();
-  EXPECT_EQ(rest.sampled + rest.unsampled, 0);
+TEST(CpuLedger, NoSampleWeighsMoreThanItsProcessHasUsed) {
+  for (const bool is_processor_clock : {true, false}) {
+    CpuLedger ledger(kInterval, is_processor_clock);
+    ledger.Count(0);
+    ledger.Count(kInterval / 5);
+    EXPECT_EQ(ledger.Weigh(kInterval).sampled, kInterval / 5);
+  }
+}
+
+TEST(CpuLedger, WhatAThreadsClockMissesGoesToNoSample) {
+  CpuLedger ledger(kInterval, false);
+  ledger.Count(0);
+  ledger.Count(3 * kInterval);
+  EXPECT_EQ(ledger.Weigh(kInterval).sampled, kInterval);
+  EXPECT_EQ(ledger.Settle().unsampled, 2 * kInterval);
+}
+
+TEST(DumpPacer, FrequentDumpsLeaveTheTimeToTheSamples) {
+  daemon::DumpPacer pacer;
+  model::Nanos settled = 0;
+  for (model::Nanos used = 0; used < 1000 * kInterval; used += kInterval)
+    settled += pacer.MaySettle(kInterval / 2, used, kInterval) ? kInterval / 2 : 0;
+  EXPECT_EQ(settled, 10 * kInterval);
 }
 
 CodeMap::Entry Code(uint64_t begin, uint64_t end, uint64_t inode) {

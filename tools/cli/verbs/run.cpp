@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -6,10 +7,13 @@
 #include <cstring>
 
 #include "common/base/text.hpp"
+#include "common/process/process_clock.hpp"
+#include "common/process/procfs.hpp"
 #include "common/process/sandbox/loader_check.hpp"
 #include "common/settings/probed_methods.hpp"
 #include "tools/cli/descendants.hpp"
 #include "tools/cli/dumping.hpp"
+#include "tools/cli/missed_time.hpp"
 #include "tools/cli/preload.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/signals.hpp"
@@ -26,6 +30,17 @@ constexpr int kTailfinFailed = 125, kCannotRun = 126, kNotFound = 127;
 bool IsAboutNativeMatch(std::string_view notice) {
   return settings::MatchesPattern("'*' matches no function*,'*' waits for *,'*' names a path*",
                                   notice);
+}
+
+// For a command that has ended.
+CommandUsage Reap(pid_t child) {
+  const auto stat = ProcessStat::Read(child);
+  CommandUsage usage{child, stat ? stat->name() : "", ReadCpuTime(child).value_or(0)};
+  rusage all{};
+  wait4(child, nullptr, 0, &all);
+  for (const timeval time : {all.ru_utime, all.ru_stime})
+    usage.with_descendants += time.tv_sec * model::kSecond + time.tv_usec * 1000;
+  return usage;
 }
 
 class RunCommand final : public Verb {
@@ -60,6 +75,8 @@ class RunCommand final : public Verb {
     has_probes_ = !settings::ProbePatterns(scratch, settings::Language::kNative).empty();
     threads_ = scratch.threads;
     skip_ = scratch.skip;
+    wants_all_cpu_time_ =
+        scratch.cpu_interval != 0 && threads_.empty() && skip_.empty() && scratch.within.empty();
     if (outside_ && has_probes_) {
       throw Error(
           "calls cannot be watched with --outside, which loads no agent; leave one of them out",
@@ -96,9 +113,12 @@ class RunCommand final : public Verb {
     });
     // The reader of `tailfin run ... 2>&1 | head` may leave before the file is written.
     std::signal(SIGPIPE, SIG_IGN);
+    CommandUsage usage;
     if (child) {
       status = Wait(*child, signals, daemon, descendants);
       ReportMissed(*child, daemon, descendants);
+      // Only now, so that the daemon has been able to read its clock to the end.
+      usage = Reap(*child);
       if (!HasMatched(*child, daemon, "") && status == 0) status = kTailfinFailed;
     }
     if (!file) {
@@ -111,7 +131,11 @@ class RunCommand final : public Verb {
     if (child) {
       const DumpWindow everything{.counts_evicted = true};
       ThreadMatch threads(threads_, file->sink());
-      const DumpResult result = ReadStreams(daemon, daemon.Flush(0, true), everything, threads);
+      MissedTime missed(usage, threads);
+      DumpResult result = ReadStreams(daemon, daemon.Flush(0, true), everything, missed);
+      // What has been evicted or damaged has taken its counts along.
+      if (wants_all_cpu_time_ && result.dropped == 0 && !result.is_damaged)
+        result.events += missed.AddRest();
       if (!threads.has_matched()) TellOfUnmatchedThreads();
       for (const std::string& notice : result.notices) {
         if (!IsAboutNativeMatch(notice)) Tell(Printable(notice));
@@ -221,11 +245,15 @@ class RunCommand final : public Verb {
     return true;
   }
 
+  // Leaves the command to be reaped.
   int Wait(pid_t child, const HeldSignals& signals, DaemonClient& daemon,
            std::optional<Descendants>& descendants) const {
-    int status = 0;
+    siginfo_t end{};
+    const auto runs = [&] {
+      return waitid(P_PID, child, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && end.si_pid == 0;
+    };
     bool has_checked = false;
-    for (model::Nanos pause = 2 * model::kMillisecond; waitpid(child, &status, WNOHANG) == 0;) {
+    for (model::Nanos pause = 2 * model::kMillisecond; runs();) {
       const std::optional<siginfo_t> signal = signals.Take(pause);
       if (!signal) {
         pause = descendants ? descendants->Look() : model::kSecond;
@@ -238,7 +266,7 @@ class RunCommand final : public Verb {
         kill(child, signal->si_signo);
       }
     }
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return end.si_code == CLD_EXITED ? end.si_status : 128 + end.si_status;
   }
 
   std::string settings_;
@@ -246,6 +274,7 @@ class RunCommand final : public Verb {
   std::string skip_;
   bool outside_ = false;
   bool has_probes_ = false;
+  bool wants_all_cpu_time_ = false;
   model::Nanos began_ = 0;
   ExportTarget output_;
   std::optional<int64_t> budget_;

@@ -7,6 +7,7 @@
 #include "common/process/memory_watch.hpp"
 #include "format/export/json.hpp"
 #include "format/model/loss.hpp"
+#include "tools/analysis/coverage.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -17,9 +18,26 @@ namespace {
 namespace json = boost::json;
 using exports::JsonText;
 
+// Null if the coverage is unknown.
+json::value DescribeCpu(const analysis::CpuCoverage& cpu) {
+  if (!cpu.is_known) return nullptr;
+  json::object object{{"time", cpu.total},          {"counted", cpu.counted},
+                      {"notSampled", cpu.not_sampled}, {"kernel", cpu.in_kernel},
+                      {"excluded", cpu.excluded},   {"coverage", cpu.Share()},
+                      {"low", cpu.IsLow()}};
+  if (cpu.IsLow()) object["cause"] = cpu.Explain();
+  return object;
+}
+
 class Tally final : public model::Sink {
  public:
   bool TakeTotals(const model::Chunk& chunk, const model::Totals& totals) override {
+    const model::Table<model::EventType>& types = chunk.constants.types;
+    bool has_cpu_time = false;
+    for (model::Id type = 1; type <= types.count(); ++type) {
+      has_cpu_time |= analysis::Coverage::Reads(types[type]);
+    }
+    if (has_cpu_time) return false;
     BeginChunk(chunk);
     range_.Extend(chunk.range);
     dropped_ += totals.dropped;
@@ -40,6 +58,7 @@ class Tally final : public model::Sink {
 
   void Write(const model::Chunk& chunk, const model::Batch& batch) override {
     range_.Extend(batch.Range());
+    coverage_.Write(chunk, batch);
     dropped_ += model::CountDropped(chunk.constants, batch);
     for (const model::EventTable& table : batch.tables) {
       Count(chunk.constants.types[table.type], table.rows());
@@ -56,6 +75,7 @@ class Tally final : public model::Sink {
       if (!process.host.empty()) entry["host"] = JsonText(process.host);
       if (!process.container.empty()) entry["container"] = JsonText(process.container);
       if (ran_out_of_memory) entry["outOfMemory"] = true;
+      if (const auto cpu = coverage_.Of(process); cpu.is_known) entry["cpu"] = DescribeCpu(cpu);
       processes.push_back(std::move(entry));
     }
     json::object events;
@@ -67,6 +87,7 @@ class Tally final : public model::Sink {
                                {"end", time(range_.to)},
                                {"chunks", chunks_},
                                {"dropped", dropped_},
+{"cpu", DescribeCpu(coverage_.All())},
                                {"processes", std::move(processes)},
                                {"events", std::move(events)}};
     fmt::print("{}\n", json::serialize(summary));
@@ -79,17 +100,22 @@ class Tally final : public model::Sink {
                  FormatTime(range_.to), model::FormatDuration(static_cast<model::Nanos>(length)));
     }
     fmt::print("Chunks    {}\nDropped   {}\n", chunks_, dropped_);
+    PrintCoverage();
     for (const auto& [process, ran_out_of_memory] : processes_) {
-      fmt::print("Process   {} {}{}{}{}\n", process.pid, Printable(process.name),
+      const analysis::CpuCoverage cpu = coverage_.Of(process);
+      fmt::print("Process   {} {}{}{}{}{}\n", process.pid, Printable(process.name),
                  process.host.empty() ? "" : " on " + Printable(process.host),
                  process.container.empty() ? "" : " in container " + Printable(process.container),
-                 ran_out_of_memory ? ", ended by the out-of-memory killer" : "");
+                 ran_out_of_memory ? ", ended by the out-of-memory killer" : "",
+ cpu.is_known ? "; coverage " + cpu.Describe() : "");
     }
     std::vector<std::pair<std::string, uint64_t>> rows(events_.begin(), events_.end());
     std::stable_sort(rows.begin(), rows.end(),
                      [](auto& a, auto& b) { return a.second > b.second; });
     if (!rows.empty()) fmt::print("\n{:>12}  Type\n", "Events");
     for (const auto& [name, count] : rows) fmt::print("{:>12}  {}\n", count, Printable(name));
+    if (const std::string warning = coverage_.Warning(); !warning.empty())
+      fmt::print("\n{}\n", warning);
   }
 
  private:
@@ -97,6 +123,17 @@ class Tally final : public model::Sink {
     model::Process process;
     bool ran_out_of_memory = false;
   };
+
+  void PrintCoverage() const {
+    const analysis::CpuCoverage cpu = coverage_.All();
+    if (cpu.is_known) {
+      const std::string excluded = "; the settings left out " + model::FormatDuration(cpu.excluded);
+      fmt::print("Coverage  {} of CPU time has a stack{}\n", cpu.Describe(),
+                 cpu.excluded != 0 ? excluded : "");
+    } else if (events_.contains(model::CpuSampleType().name)) {
+      fmt::print("Coverage  unknown, since these events lack the kernel's count of CPU time\n");
+    }
+  }
 
   void Count(const model::EventType& type, uint64_t events) {
     if (events == 0) return;
@@ -111,6 +148,7 @@ class Tally final : public model::Sink {
   std::map<std::tuple<std::string, uint32_t, uint64_t>, size_t> seen_;  // Places in processes_.
   size_t current_ = 0;
   std::map<std::string, uint64_t> events_;
+  analysis::Coverage coverage_;
 };
 
 class Summary final : public Verb {
@@ -139,7 +177,7 @@ class Summary final : public Verb {
 
 const Registration<Summary> kSummary(
     {"summary", Group::kReading, 10,
-     "Show a recording's times, processes, losses and event counts"});
+     "Show a recording's times, processes, losses, coverage and event counts"});
 
 }  // namespace
 }  // namespace tailfin::cli

@@ -30,6 +30,29 @@ function showLosses(sides) {
   }
 }
 
+/** @param {Recording} recording */
+function showCoverage({ sides, measures }) {
+  const hasCpu = measures.some(({ label }) => label.startsWith("CPU"));
+  byId("coverage").hidden = !hasCpu;
+  /** @param {Side} side */
+  const where = (side) => (sides.length === 2 ? `${side.name}: ` : "");
+  const sentences = sides.map((side) => {
+    const { coverage } = side;
+    const usual = coverage
+      ? `Coverage: ${coverage.all} of CPU time has a stack.`
+      : "Coverage is unknown, since the recording lacks the kernel's count of CPU time.";
+    return where(side) + ((coverage && coverage.warning) || usual);
+  });
+  byId("coverage-summary").textContent = sentences.join(" ");
+  for (const side of sides) {
+    if (!side.coverage) continue;
+    if (side.coverage.warning) byId("coverage").classList.add("notice");
+    byId("coverage-processes").append(
+      ...side.coverage.processes.map((line) => element("li", "", where(side) + shorten(line, 200))),
+    );
+  }
+}
+
 /** @param {Verdict[]} verdicts */
 function showVerdicts(verdicts) {
   const looks = {
@@ -76,6 +99,7 @@ function showOverview(recording) {
     element("li", "", "Click a frame to zoom"),
   );
   showLosses(sides);
+  showCoverage(recording);
   showVerdicts(recording.verdicts);
 }
 

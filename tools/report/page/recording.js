@@ -6,7 +6,9 @@
  * @typedef {"ns" | "bytes" | "count"} Unit
  * @typedef {{label: string, unit: Unit, sampled: boolean}} Measure
  * @typedef {{from: number, to: number, events: number, gaps: number, cause: string}} Loss
- * @typedef {{name: string, start: number, ticks: number, losses: Loss[]}} Side
+ * @typedef {{all: string, warning: string, processes: string[]}} Coverage
+ *   How much of the CPU time has a stack, in words. The warning is empty unless that is little.
+ * @typedef {{name: string, start: number, ticks: number, losses: Loss[], coverage: ?Coverage}} Side
  *   One recording; a comparison has two, the base first. `start` is in milliseconds since 1970.
  * @typedef {{name: string, id: number, process: number}} Thread
  * @typedef {{side: number, measure: number, thread: number, rows: number}} Series
