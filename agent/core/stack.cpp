@@ -1,6 +1,5 @@
 #include "agent/core/stack.hpp"
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -67,21 +66,6 @@ TakenStack TakeSampleStack(Writer& writer, const ucontext_t& context) {
 wire::TraceId TakeCallerStack(Writer& writer, const void* frame_address) {
   const CallerWalker walk = caller_walker;
   return walk != nullptr ? TakeStackWith(writer, walk, frame_address) : 0;
-}
-
-wire::TraceId TakeHostStack(Writer& writer, const void* frame_address) {
-  const CallerWalker walk = caller_walker;
-  if (walk == nullptr) return 0;
-  const auto walk_host = [&](StackBuffer& stack) {
-    walk(writer, frame_address, stack);
-    const std::span<wire::Frame> frames = stack.frames();
-    const auto host = std::ranges::find_if(frames, [&](const wire::Frame& frame) {
-      return frame.has_address == 0 || frame.line_or_module != frames[0].line_or_module;
-    });
-    stack.Shorten(std::shift_left(frames.begin(), frames.end(), host - frames.begin()) -
-                  frames.begin());
-  };
-  return TakeStack(writer, walk_host).id;
 }
 
 wire::TraceId TakeStackWith(Writer& writer, CallerWalker walk, const void* argument) {

@@ -56,9 +56,8 @@ struct TakenStack {
 };
 
 TakenStack TakeSampleStack(Writer& writer, const ucontext_t& context);
+// The agent's own frames are left out, wherever they are.
 wire::TraceId TakeCallerStack(Writer& writer, const void* frame_address);
-// The same from a function deep in the agent, less the agent's own frames at the top.
-wire::TraceId TakeHostStack(Writer& writer, const void* frame_address);
 // The same with a walker of the caller's own, which is passed `argument`.
 wire::TraceId TakeStackWith(Writer& writer, CallerWalker walk, const void* argument);
 

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "agent/platform/own_work.hpp"
+
 namespace tailfin::agent {
 namespace {
 
@@ -17,7 +19,7 @@ void SetThreadEndHandler(void (*handler)(void* unused)) {
 void AskForThreadEnd(Context context) {
   // glibc allocates for keys beyond the first 32, which a signal handler must not do.
   if (has_end_hook && (context == Context::kThread || end_hook < 32)) {
-    pthread_setspecific(end_hook, &end_hook);
+    SetOwnThreadValue(end_hook, &end_hook);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "agent/core/calls.hpp"
 #include "agent/core/stream.hpp"
 #include "agent/core/writer.hpp"
+#include "agent/platform/own_work.hpp"
 #include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
@@ -74,7 +75,7 @@ ThreadState* ThreadTable::Enter(bool in_signal_handler) {
   current_thread = &state;
   // glibc allocates for keys beyond the first 32, which an unannounced handler must not do.
   if (!in_signal_handler && has_exit_hook && exit_hook < 32) {
-    pthread_setspecific(exit_hook, &state);
+    SetOwnThreadValue(exit_hook, &state);
   }
   return &state;
 }

@@ -371,7 +371,7 @@ bool Writer::EmitAndTestTriggers(EventType& type, const Circumstances& circumsta
   const bool was_on = IsThreadOn() || !type.follows_thread;
   bool committed = was_on && EmitFor(calls, type, circumstances, values);
   if (const uint32_t triggers = type.triggers) {
-    const Caller caller{TakeHostStack,
+    const Caller caller{TakeCallerStack,
                         context_ == Context::kThread ? __builtin_frame_address(0) : nullptr};
     TestEvent(triggers, {*this, calls, caller, circumstances.stack});
     if (!was_on && IsThreadOn()) committed = EmitFor(calls, type, circumstances, values);

@@ -10,6 +10,7 @@
 
 #include "agent/levels/level.hpp"
 #include "agent/platform/hook_table.hpp"
+#include "agent/platform/import_hooks.hpp"
 #include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
@@ -41,7 +42,8 @@ constinit thread_local bool has_opened_library = false;
       return reinterpret_cast<void*>(entry.hook);
     }
   }
-  return found;
+  const LookupFilter filter = lookup_filter;
+  return filter != nullptr && found != nullptr ? filter(name, found) : found;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include <climits>
 
+#include "agent/platform/link_maps.hpp"
 #include "agent/platform/signal_mask.hpp"
 
 #define XXH_INLINE_ALL
@@ -30,6 +31,14 @@ constinit std::atomic<bool> has_news{false};
 // The program, libc and the agent are never unloaded. Written before the agent starts.
 constinit std::array<NativeModule, 3> permanent{};
 constinit std::array<char, PATH_MAX> program_path{};
+constinit uint64_t permanent_since = 0;
+
+// The daemon compares it with the times of files, so a library that fakes the time must not see it.
+uint64_t KernelTime() {
+  timespec now{};
+  SystemCall(SYS_clock_gettime, CLOCK_REALTIME, &now);
+  return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
+}
 
 wire::TraceId IdOf(uint64_t hash) {
   constexpr size_t kProbes = 8;
@@ -71,7 +80,8 @@ std::string_view FindBuildId(std::string_view bytes) {
   return {};
 }
 
-void Describe(std::string_view path, uint64_t bias, Segments segments, NativeModule& module) {
+void Describe(std::string_view path, uint64_t bias, Segments segments, NativeModule& module,
+              uint64_t load_number = 0) {
   const auto bytes_from = [&](uint64_t address) { return BytesFrom(address, bias, segments); };
   module.path = path == "linux-vdso.so.1" ? "[vdso]" : path;
   module.bias = bias;
@@ -85,12 +95,12 @@ void Describe(std::string_view path, uint64_t bias, Segments segments, NativeMod
       module.build_id = FindBuildId(bytes_from(segment.p_vaddr).substr(0, segment.p_filesz));
     }
   }
-  const std::string_view content =
+  // Without a build id, nothing in memory says that a file is the one that was loaded before.
+  const uint64_t content =
       module.build_id.empty()
-          ? std::string_view(reinterpret_cast<const char*>(segments.data()), segments.size_bytes())
-          : module.build_id;
-  module.cache_id = IdOf(
-      XXH3_64bits_withSeed(path.data(), path.size(), XXH3_64bits(content.data(), content.size())));
+          ? XXH3_64bits_withSeed(segments.data(), segments.size_bytes(), load_number)
+          : XXH3_64bits(module.build_id.data(), module.build_id.size());
+  module.cache_id = IdOf(XXH3_64bits_withSeed(path.data(), path.size(), content));
 }
 
 // Empty unless they lie in the module's first page, as they do unless a tool such as patchelf has
@@ -118,6 +128,8 @@ std::string_view ProgramPath() {
 
 void FindPermanentModules() {
   const ErrnoKept errno_kept;
+  LearnLinkMaps();
+  permanent_since = KernelTime();
   const auto visit = [](dl_phdr_info* info, size_t, void*) {
     const Segments segments(info->dlpi_phdr, info->dlpi_phnum);
     const auto holds = [&](const void* address) {
@@ -158,7 +170,11 @@ std::array<char, 2 * kMaxBuildIdSize + 1> NativeModule::BuildIdText() const {
 
 void NativeModule::Announce(Writer& writer) const {
   writer.UseCached(wire::Artifact::kNativeModule, id(), [&] {
-    writer.Define(wire::Artifact::kNativeModule, id(), {}, {path, BuildIdText().data()});
+    // Without a build id, only this tells the daemon whether the file has been replaced since.
+    const uint64_t loaded_at = !build_id.empty() ? 0
+                               : is_permanent    ? permanent_since
+                                                 : KernelTime();
+    writer.Define(wire::Artifact::kNativeModule, id(), {loaded_at}, {path, BuildIdText().data()});
     if (!is_permanent) has_news.store(true, std::memory_order_relaxed);
   });
 }
@@ -169,6 +185,8 @@ void WakeDaemonForNewModules() {
   const wire::Mapping& layout = current_thread->stream->layout();
   layout.AddToDoorbell(layout.doorbell_level());
 }
+
+bool IsAgentModule(const NativeModule& module) { return &module == &permanent.back(); }
 
 const NativeModule* ModuleFinder::Find(uint64_t address) {
   for (const NativeModule& module : permanent) {
@@ -184,7 +202,7 @@ const NativeModule* ModuleFinder::Find(uint64_t address) {
   NativeModule& module = found_[newest_ ^= 1].emplace();
   const auto& header = *static_cast<const ElfW(Ehdr)*>(object.dlfo_map_start);
   Describe(object.dlfo_link_map->l_name, object.dlfo_link_map->l_addr, SegmentsAfter(header),
-           module);
+           module, LoadNumberOf(*object.dlfo_link_map));
   module.begin = reinterpret_cast<uint64_t>(object.dlfo_map_start);
   module.end = reinterpret_cast<uint64_t>(object.dlfo_map_end);
   if (module.table.index.empty() && object.dlfo_eh_frame != nullptr) {

@@ -35,6 +35,9 @@ struct NativeModule : walk::LoadedCode {
 void FindPermanentModules();
 NativeModule DescribeModule(const dl_phdr_info& info);
 
+// For a module that a ModuleFinder has given.
+bool IsAgentModule(const NativeModule& module);
+
 // Makes the daemon read the events that named a module for the first time, and so open its file
 // before a plug-in is unloaded and deleted. Call it within a Writer, before a walk.
 void WakeDaemonForNewModules();

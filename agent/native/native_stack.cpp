@@ -18,10 +18,13 @@ walk::WalkEnd Walk(Writer& writer, walk::Registers& registers, StackBuffer& stac
   LiveStack memory(registers.sp);
   wire::TraceId announced = 0;
   wire::FrameKind kind = wire::FrameKind::kNative;
+  // An event's stack begins at a call, and is the host's alone. A sample shows where time has gone.
+  const bool hides_agent = registers.after_call;
   const auto visit = [&](uint64_t address, const NativeModule* module) {
     if (module == nullptr) {
       return kFollowsGeneratedCode && stack.Push(wire::Frame::OfAddress(0, address));
     }
+    if (hides_agent && IsAgentModule(*module)) return true;
     if (module->id() != announced) {
       module->Announce(writer);
       announced = module->id();

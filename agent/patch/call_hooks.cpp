@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "agent/core/abandoned_writes.hpp"
+#include "agent/core/agent.hpp"
 #include "agent/patch/hooks.hpp"
 #include "agent/patch/probe.hpp"
 #include "agent/patch/return_sites.hpp"
@@ -168,6 +169,16 @@ bool Begin(TracedMethod& method, const Probe& probe, const HookFrame& frame, uin
   return EnterCall(method, entry);
 }
 
+// Says once for each function, and for a few at most, why its calls have no duration.
+[[gnu::noinline, gnu::cold]] void NoteUntimedCall(const Probe& probe, const TracedMethod& method) {
+  constexpr uint32_t kMostNotices = 16;
+  static constinit std::atomic<uint32_t> notices{0};  // Only a count.
+  if (probe.has_untimed_call.exchange(true) || notices++ >= kMostNotices) return;
+  RecordNotice("calls of " + method.name +
+               " are recorded as ending at once if they come from generated code, such as Java's, "
+               "or from too many places; trace its caller or what it calls for a true duration");
+}
+
 bool IsInAgent(uint64_t address) {
   return address >= reinterpret_cast<uint64_t>(__ehdr_start) &&
          address < reinterpret_cast<uint64_t>(_etext) && !IsInThunk(address);
@@ -203,7 +214,9 @@ void tailfin_enter(HookFrame& frame) {
   TracedMethod* const method = probe.method.load(std::memory_order_acquire);
   if (method == nullptr || !Begin(*method, probe, frame, cookie)) return;
   frame.thunk = thunk;
-  if (thunk == 0 && !is_tail_call) EndCallsAt(cookie, nullptr);
+  if (thunk != 0 || is_tail_call) return;
+  EndCallsAt(cookie, nullptr);
+  NoteUntimedCall(probe, *method);
 }
 
 // The quick function has put the real return address back.

@@ -18,6 +18,8 @@ struct Probe {
   std::atomic<char> result_kind{wire::kUnknownValue};
   wire::ProbeRole role = wire::ProbeRole::kTrace;
   uint64_t function = 0;
+  // It only keeps a notice from being repeated, and so has no partner.
+  mutable std::atomic<bool> has_untimed_call{false};
 };
 
 // `running_hook` is the FrameMarker of the hook that this thread is in, or kAgentThread, or 0.

@@ -203,6 +203,9 @@ void AwaitNewProbes() {
                   FUTEX_BITSET_MATCH_ANY) == 0 ||
           errno != ETIMEDOUT)) {
   }
+  if (loads_served == served) {
+    RecordNotice("a library was not patched within two seconds of its loading, so its first calls are not traced");
+  }
 }
 
 Component& NativeTracer() { return tracer; }

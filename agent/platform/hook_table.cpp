@@ -29,8 +29,11 @@ std::vector<ImportHook> ListImportHooks() {
     const LibraryFunction original = FindLibraryFunction(entry.next->name());
     if (original.address == nullptr) continue;
     entry.next->Set(original.address);
-    hooks.push_back({entry.next->name(), original.address, reinterpret_cast<void*>(entry.hook),
-                     false, original.module});
+    hooks.push_back({entry.next->name(),
+                     original.address,
+                     reinterpret_cast<void*>(entry.hook),
+                     false,
+                     {original.module}});
   }
   return hooks;
 }

@@ -1,7 +1,6 @@
 #include "agent/platform/import_hooks.hpp"
 
 #include <dlfcn.h>
-#include <sys/auxv.h>
 
 #include <algorithm>
 #include <optional>
@@ -9,6 +8,7 @@
 
 #include "agent/platform/fork_lock.hpp"
 #include "agent/platform/imports.hpp"
+#include "agent/platform/link_maps.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -38,6 +38,21 @@ bool Holds(const dl_find_object& object, const void* address) {
   return address >= object.dlfo_map_start && address < object.dlfo_map_end;
 }
 
+// Every module that comes before the loader in its list was loaded with the program.
+bool IsLoader(const dl_phdr_info& module) {
+  return *module.dlpi_name != '\0' && module.dlpi_addr == _r_debug.r_ldbase;
+}
+
+// Calls `change(program)` while no module comes or goes, and no other thread changes an import.
+template <class Change>
+void ChangeImports(const ForkLock& held, const Change& change) {
+  VisitModules(held, [&](const dl_phdr_info& program) {
+    const ImportLock changing;
+    change(program);
+    return false;
+  });
+}
+
 }  // namespace
 
 class ImportHooks::Installation {
@@ -45,86 +60,116 @@ class ImportHooks::Installation {
   explicit Installation(std::vector<ImportHook> hooks) : hooks_(std::move(hooks)) {}
 
   const std::vector<ImportHook>& hooks() const { return hooks_; }
+  const std::string& bypassing_module() const { return found_.bypassing_module; }
 
-  // Looking at every site again also mends one that the loader was just binding the last time.
-  void Switch(const ForkLock& held, bool on) {
-    VisitModules(held, [&](const dl_phdr_info& program) {
-      const uint64_t changes = program.dlpi_adds + program.dlpi_subs;
-      if (std::exchange(changes_, changes) != changes) FindSites(held);
-      for (const Site& site : sites_) {
-        void* const value = site.import.value();
-        const ImportHook& hook = *site.hook;
-        if (on && (value == hook.original || value == site.unbound)) {
-          site.import.Replace(value, hook.replacement);
-        } else if (!on && value == hook.replacement) {
-          site.import.Replace(value, hook.original);
-        }
-      }
-      return false;
-    });
+  // Call it in ChangeImports. It gives true if modules have come or gone. Looking at every site
+  // again also mends one that the loader was just binding the last time.
+  bool Switch(const ForkLock& held, const dl_phdr_info& program, bool on) {
+    const uint64_t changes = program.dlpi_adds + program.dlpi_subs;
+    const bool has_changed = changes != changes_;
+    if (has_changed) {
+      std::vector<dl_phdr_info> modules;
+      VisitModules(held, [&](const dl_phdr_info& module) {
+        modules.push_back(module);
+        return true;
+      });
+      found_ = FindSites(modules, modules.size());
+      changes_ = found_.is_complete ? changes : 0;
+    }
+    for (const Site& site : found_.sites) site.Switch(on);
+    return has_changed;
+  }
+
+  // This keeps nothing, so a fork by another thread cannot catch it halfway.
+  bool HookNewModules(std::span<const dl_phdr_info> modules, size_t new_count) const {
+    const Sites found = FindSites(modules, new_count);
+    for (const Site& site : found.sites) site.Switch(true);
+    return found.bypassing_module.empty();
   }
 
  private:
   struct Site {
+    void Switch(bool on) const {
+      void* const value = import.value();
+      if (on && (value == hook->original || value == unbound)) {
+        import.Replace(value, hook->replacement);
+      } else if (!on && value == hook->replacement) {
+        import.Replace(value, hook->original);
+      }
+    }
+
     Import import;
     const ImportHook* hook;
     void* unbound;  // What it holds until its first call, if that is sure to bind the original.
   };
 
-  void FindSites(const ForkLock& held) {
-    sites_.clear();
-    std::vector<int> definitions(hooks_.size());
-    VisitModules(held, [&](const dl_phdr_info& module) {
-      const DynamicSection section(module);
-      for (size_t index = 0; index < hooks_.size(); ++index) {
-        const void* const found = section.FindFunction(hooks_[index].name);
-        // The agent exports some of its hooks under the same names.
-        definitions[index] += found != nullptr && found != hooks_[index].replacement ? 1 : 0;
-      }
-      return true;
-    });
-    // A module that comes after the loader may have been opened with RTLD_DEEPBIND, and so use
-    // another allocator than the rest. Where there are two, its first call must show which.
-    bool binds_globally = true;
-    VisitModules(held, [&](const dl_phdr_info& module) {
-      if (const auto object = FindRelocated(module)) {
-        AddSites(module, *object,
-                 [&](size_t hook) { return binds_globally || definitions[hook] == 1; });
-      } else {
-        changes_ = 0;
-      }
-      binds_globally &= *module.dlpi_name == '\0' || module.dlpi_addr != getauxval(AT_BASE);
-      return true;
+  struct Sites {
+    std::vector<Site> sites;
+    bool is_complete = true;  // False if a module was still being loaded.
+    std::string bypassing_module;
+  };
+
+  // Finds those of the last `count` modules.
+  Sites FindSites(std::span<const dl_phdr_info> modules, size_t count) const {
+    Sites found;
+    const size_t loader = std::ranges::find_if(modules, IsLoader) - modules.begin();
+    for (size_t index = modules.size() - count; index < modules.size(); ++index) {
+      const auto object = FindRelocated(modules[index]);
+      found.is_complete &= object.has_value();
+      if (!object || Holds(*object, hooks_[0].replacement)) continue;
+      // A module that was opened with RTLD_DEEPBIND may use another allocator than the rest. Where
+      // there are two, its first call must show which.
+      const bool binds_globally =
+          index <= loader || SearchesGlobalScopeFirst(*object->dlfo_link_map);
+      const auto binds_original = [&](const ImportHook& hook) {
+        return binds_globally || CountDefinitions(modules, hook) == 1;
+      };
+      AddSites(modules[index], *object, binds_original, found);
+    }
+    return found;
+  }
+
+  static size_t CountDefinitions(std::span<const dl_phdr_info> modules, const ImportHook& hook) {
+    return std::ranges::count_if(modules, [&](const dl_phdr_info& module) {
+      // The agent exports some of its hooks under the same names.
+      const void* const definition = DynamicSection(module).FindFunction(hook.name);
+      return definition != nullptr && definition != hook.replacement;
     });
   }
 
   template <class BindsOriginal>
   void AddSites(const dl_phdr_info& module, const dl_find_object& object,
-                const BindsOriginal& binds_original) {
-    if (Holds(object, hooks_[0].replacement)) return;
+                const BindsOriginal& binds_original, Sites& found) const {
     const bool is_jvm = std::string_view(module.dlpi_name).ends_with("/libjvm.so");
     DynamicSection(module).ForEachImport([&](std::string_view name, Import import) {
       const auto hook = std::ranges::find(hooks_, name, &ImportHook::name);
       if (hook == hooks_.end() || (is_jvm && !hook->includes_jvm) ||
-          hook->skipped_module == module.dlpi_phdr) {
+          std::ranges::count(hook->skipped_modules, module.dlpi_phdr) != 0) {
         return;
       }
-      const bool is_unbound =
-          import.is_lazy && Holds(object, import.value()) && binds_original(hook - hooks_.begin());
-      sites_.push_back({import, &*hook, is_unbound ? import.value() : hook->original});
+      void* const value = import.value();
+      const bool is_sure =
+          value == hook->original || value == hook->replacement || binds_original(*hook);
+      if (!is_sure) found.bypassing_module = module.dlpi_name;
+      const bool is_unbound = is_sure && import.is_lazy && Holds(object, value);
+      found.sites.push_back({import, &*hook, is_unbound ? value : hook->original});
     });
   }
 
   const std::vector<ImportHook> hooks_;
-  std::vector<Site> sites_;
+  Sites found_;
   uint64_t changes_ = 0;  // Of the list of modules, when the sites were found; 0 asks again.
 };
 
 LibraryFunction FindLibraryFunction(std::string_view name) {
   LibraryFunction found;
+  bool is_permanent = true;
   VisitModules(ForkLock(), [&](const dl_phdr_info& module) {
     void* const address = DynamicSection(module).FindFunction(name);
-    if (address != nullptr) found = {address, module.dlpi_phdr, *module.dlpi_name == '\0'};
+    if (address != nullptr) {
+      found = {address, module.dlpi_phdr, *module.dlpi_name == '\0', is_permanent};
+    }
+    is_permanent &= !IsLoader(module);
     return address == nullptr;
   });
   return found;
@@ -132,23 +177,42 @@ LibraryFunction FindLibraryFunction(std::string_view name) {
 
 void ImportHooks::Set(std::vector<ImportHook> hooks) {
   if (installation_ == nullptr ? hooks.empty() : installation_->hooks() == hooks) return;
+  Installation* const next = hooks.empty() ? nullptr : new Installation(std::move(hooks));
   const ForkLock held;
-  if (installation_ != nullptr) installation_->Switch(held, false);
-  delete std::exchange(installation_, hooks.empty() ? nullptr : new Installation(std::move(hooks)));
-  if (installation_ != nullptr) installation_->Switch(held, true);
+  ChangeImports(held, [&](const dl_phdr_info& program) {
+    if (installation_ != nullptr) installation_->Switch(held, program, false);
+    delete std::exchange(installation_, next);
+    if (installation_ != nullptr) installation_->Switch(held, program, true);
+  });
 }
 
-void ImportHooks::Refresh() {
-  if (installation_ == nullptr) return;
+bool ImportHooks::Refresh() {
+  if (installation_ == nullptr) return false;
   const ForkLock held;
-  if (!is_suspended_) installation_->Switch(held, true);
+  bool has_changed = false;
+  ChangeImports(held, [&](const dl_phdr_info& program) {
+    has_changed = !is_suspended_ && installation_->Switch(held, program, true);
+  });
+  return has_changed;
+}
+
+bool ImportHooks::HookNewModules(std::span<const dl_phdr_info> modules, size_t new_count) {
+  const ImportLock changing;
+  return installation_ == nullptr || is_suspended_ ||
+         installation_->HookNewModules(modules, new_count);
 }
 
 void ImportHooks::Suspend(bool is_suspended) {
   if (installation_ == nullptr) return;
   const ForkLock held;
-  is_suspended_ = is_suspended;
-  installation_->Switch(held, !is_suspended);
+  ChangeImports(held, [&](const dl_phdr_info& program) {
+    is_suspended_ = is_suspended;
+    installation_->Switch(held, program, !is_suspended);
+  });
+}
+
+std::string ImportHooks::bypassing_module() const {
+  return installation_ != nullptr ? installation_->bypassing_module() : "";
 }
 
 }  // namespace tailfin::agent

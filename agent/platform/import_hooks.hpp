@@ -5,6 +5,12 @@
 // the host may have copied its address.
 #pragma once
 
+#include <link.h>
+
+#include <array>
+#include <atomic>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +21,7 @@ struct LibraryFunction {
   void* address = nullptr;  // Null if there is none.
   const void* module = nullptr;
   bool is_in_program = false;
+  bool is_permanent = false;  // Its module is sure to have come with the program, and so stays.
 };
 
 LibraryFunction FindLibraryFunction(std::string_view name);
@@ -26,24 +33,37 @@ struct ImportHook {
   // HotSpot's own allocations and mutexes are usually left out, since Java's events cover what they
   // serve.
   bool includes_jvm = false;
-  const void* skipped_module = nullptr;
+  std::array<const void*, 4> skipped_modules = {};
 
   bool operator==(const ImportHook&) const = default;
 };
+
+// What dlsym gives in the place of `found`, so that a foreign-function interface calls a
+// hook too. Each value of this can be called, so it has no partner.
+using LookupFilter = void* (*)(std::string_view name, void* found);
+inline constinit std::atomic<LookupFilter> lookup_filter{nullptr};
 
 class ImportHooks {
  public:
   // Replaces the earlier hooks. An empty list removes them all.
   void Set(std::vector<ImportHook> hooks);
-  // Call it from time to time, to hook the modules that have been loaded since.
-  void Refresh();
+  // Call it from time to time, to hook the modules that have been loaded since. Gives true if
+  // modules have come or gone.
+  bool Refresh();
+  // Hooks them at once, for a LoadListener. Gives false if one of them may bypass a hook.
+  bool HookNewModules(std::span<const dl_phdr_info> modules, size_t new_count);
   // Takes them out, or puts them back. Any thread may call this and Refresh once Set is done.
   void Suspend(bool is_suspended);
 
+  // The path of a module that may call another definition than a hook's original; empty if none
+  // does. Call it on the thread that calls Set and Refresh.
+  std::string bypassing_module() const;
+
  private:
   class Installation;
+  // Both change only under the ForkLock and the ImportLock, so either lock will do for reading.
   Installation* installation_ = nullptr;
-  bool is_suspended_ = false;  // Guarded by ForkLock.
+  bool is_suspended_ = false;
 };
 
 }  // namespace tailfin::agent

@@ -6,7 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <ctime>
 #include <span>
+
+#include "agent/platform/processor.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -20,7 +24,21 @@ bool IsWritable(void* word) {
 
 uintptr_t PageOf(uintptr_t address) { return address / getpagesize() * getpagesize(); }
 
+// The process whose thread holds the ImportLock, or 0. Unlocking releases, and locking acquires.
+constinit std::atomic<pid_t> import_lock_holder{0};
+
 }  // namespace
+
+ImportLock::ImportLock() {
+  const pid_t process = getpid();
+  const timespec pause{0, 50'000};
+  // libc's own functions for sleeping would act on a request to cancel the thread.
+  while (import_lock_holder.exchange(process, std::memory_order_acquire) == process) {
+    SystemCall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, nullptr);
+  }
+}
+
+ImportLock::~ImportLock() { import_lock_holder.store(0, std::memory_order_release); }
 
 void Import::Replace(void* expected, void* replacement) const {
   void* const page = reinterpret_cast<void*>(PageOf(reinterpret_cast<uintptr_t>(word)));

@@ -10,6 +10,16 @@
 
 namespace tailfin::agent {
 
+// Hold it to change imports, or one thread could make a page read-only again while another writes
+// to it. Take it last: its holder must wait for no other lock. A forked child finds it free.
+class ImportLock {
+ public:
+  ImportLock();
+  ImportLock(const ImportLock&) = delete;
+  ImportLock& operator=(const ImportLock&) = delete;
+  ~ImportLock();
+};
+
 // A word that the loader fills with a function's address. Use it only while its module is loaded.
 struct Import {
   void* value() const { return __atomic_load_n(word, __ATOMIC_RELAXED); }

@@ -2,6 +2,7 @@
 
 #include "daemon/features/calls/traced_calls.hpp"
 #include "daemon/features/jdk_events/importer.hpp"
+#include "daemon/features/leaks/linked_allocator.hpp"
 #include "daemon/features/leaks/live_objects.hpp"
 #include "daemon/features/naming/namer.hpp"
 #include "daemon/features/patching/plan_service.hpp"
@@ -13,15 +14,16 @@ namespace tailfin::daemon {
 
 Contributors MakeFeatures(const StreamContext& context, std::shared_ptr<Contributor> observer) {
   Contributors features{
-      MakeProcessFacts(context),      // tailfin.ProcessUsage, and how the process ended
-      MakeTriggers(context),          // --trigger, and snapshots of crashes
-      std::move(observer),            // samples from outside
-      MakePlanService(context),       // where a native probe can go
-      MakeTracedCalls(context),       // --trace
-      MakeLiveObjects(context),       // --leaks
-      MakeProfileReader(context),     // --profile
-      MakeJdkEventImporter(context),  // --jdk-events
-      MakeNamer(context),             // It comes last, since it names the frames that others add.
+      MakeProcessFacts(context),          // tailfin.ProcessUsage, and how the process ended
+      MakeTriggers(context),              // --trigger, and snapshots of crashes
+      std::move(observer),                // samples from outside
+      MakePlanService(context),           // where a native probe can go
+      MakeTracedCalls(context),           // --trace
+      MakeLiveObjects(context),           // --leaks
+      MakeLinkedAllocatorCheck(context),  // what --alloc and --leaks cannot see
+      MakeProfileReader(context),         // --profile
+      MakeJdkEventImporter(context),      // --jdk-events
+      MakeNamer(context),  // It comes last, since it names the frames that others add.
   };
   std::erase(features, nullptr);
   return features;

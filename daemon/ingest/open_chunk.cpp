@@ -62,7 +62,11 @@ model::Id OpenChunk::AddStack(model::Stack stack) {
 model::Id OpenChunk::AddNativeModule(const model::NativeModule& module) {
   model::Table<model::NativeModule>& modules = constants_.native_modules;
   for (model::Id id = 1; id <= modules.count(); ++id) {
-    if (modules[id].path == module.path && modules[id].build_id == module.build_id) return id;
+    // Two files without a build id may have had one path.
+    if (modules[id].path == module.path && modules[id].build_id == module.build_id &&
+        (!module.build_id.empty() || modules[id].trace_id == module.trace_id)) {
+      return id;
+    }
   }
   return modules.Add(module);
 }

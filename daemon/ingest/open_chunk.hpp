@@ -37,6 +37,8 @@ class OpenChunk {
   std::map<model::Id, std::shared_ptr<const symbols::Module>>& opened_modules() {
     return opened_modules_;
   }
+  // For the Namer too, by module id: a time at which the process had the module loaded.
+  std::map<model::Id, model::Nanos>& module_times() { return module_times_; }
   // For constants that differ from event to event, which must not let a chunk grow for ever.
   void CountConstantText(size_t size) { constant_text_ += size + 256; }
 
@@ -81,6 +83,7 @@ class OpenChunk {
   std::unordered_map<uint64_t, model::Id> threads_;  // By trace id.
   std::array<uint32_t, 1024> recent_strings_{};      // By hash. A collision only repeats a string.
   std::map<model::Id, std::shared_ptr<const symbols::Module>> opened_modules_;
+  std::map<model::Id, model::Nanos> module_times_;
 };
 
 }  // namespace tailfin::daemon

@@ -50,8 +50,11 @@ model::Id Resolver::Add(Artifact kind, wire::TraceId id, const Definition& defin
     case Artifact::kMethod:
       return constants.methods.Add({id, FromModifiedUtf8(text(0)), reference(Artifact::kClass, 0),
                                     FromModifiedUtf8(text(1)), number(1), number(2) != 0});
-    case Artifact::kNativeModule:
-      return chunk_.AddNativeModule({id, text(0), text(1)});
+    case Artifact::kNativeModule: {
+      const model::Id module = chunk_.AddNativeModule({id, text(0), text(1)});
+      chunk_.module_times().try_emplace(module, static_cast<model::Nanos>(definition.number(0)));
+      return module;
+    }
     case Artifact::kStack:
       return AddStack(definition);
     default:

@@ -32,7 +32,7 @@ enum class Artifact : uint32_t {
   kPackage,        // module; name
   kClass,          // class loader, package, modifiers, is hidden; name
   kMethod,         // class, modifiers, is hidden; name, descriptor
-  kNativeModule,   // ; path, build id
+  kNativeModule,   // when it was seen loaded (ns since 1970, or 0); path, build id
   kStack,          // is truncated; the bytes of its Frames, leaf first
   kString,         // ; the text
 };

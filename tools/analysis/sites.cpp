@@ -1,41 +1,14 @@
 #include "tools/analysis/sites.hpp"
 
 #include <algorithm>
-#include <array>
+
+#include "tools/analysis/go_betweens.hpp"
 
 namespace tailfin::analysis {
 namespace {
 
 using model::FieldKind;
 using model::Unit;
-
-// Whether it allocates or locks on behalf of its callers, as the languages' own libraries do.
-bool IsGoBetween(const Method& method) {
-  const auto starts_with_any = [](std::string_view text,
-                                  std::initializer_list<const char*> starts) {
-    return std::ranges::any_of(starts, [&](const char* start) { return text.starts_with(start); });
-  };
-  if (method.code == Code::kJava) {
-    return starts_with_any(method.name, {"java.", "javax.", "jdk.", "sun.", "com.sun."});
-  }
-  // Without its parameters, and without the result that a template's name begins with.
-  std::string_view name = std::string_view(method.name).substr(0, method.name.find_first_of("(<"));
-  if (name.starts_with("operator new")) return true;
-  // Rust's "<u8 as alloc::Trait>::name" is of the crate that it names first.
-  if (method.name.starts_with('<')) {
-    name = method.name;
-    name.remove_prefix(name.find_last_of(" <&[(", name.find("::")) + 1);
-    name = name.substr(0, name.find_first_of(" <>"));
-  }
-  name.remove_prefix(name.rfind(' ') + 1);
-  constexpr std::array kAllocators{"malloc", "calloc", "realloc", "strdup"};
-  return method.code != Code::kNative ||
-         starts_with_any(method.library, {"libc.so", "libstdc++.so", "libc++.so"}) ||
-         starts_with_any(name, {"std::", "__gnu_cxx::", "__gthread_",
-                                "alloc::", "core::", "hashbrown::", "__rust", "__rdl_"}) ||
-         std::ranges::any_of(kAllocators,
-                             [&](const char* word) { return name.find(word) != name.npos; });
-}
 
 std::optional<size_t> FindClassField(const model::EventType& type) {
   for (const char* name : {"objectClass", "monitorClass", "parkedClass", "object"}) {

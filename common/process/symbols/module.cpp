@@ -24,16 +24,16 @@ void PlaceCallOperators(std::vector<SourceFrame>& frames) {
 }  // namespace
 
 Module::Module(std::unique_ptr<ElfFile> file, TargetFiles files, std::string path)
-    : file_(std::move(file)),
+    : content_(std::move(file)),
       files_(std::move(files)),
       path_(std::move(path)),
-      build_id_(file_->BuildId()),
-      is_go_(file_->FindSection(".go.buildinfo") || file_->FindSection(".note.go.buildid")),
-      frames_section_(file_->FindSection(".eh_frame")) {}
+      is_go_(content_.file().FindSection(".go.buildinfo") ||
+             content_.file().FindSection(".note.go.buildid")),
+      frames_section_(content_.file().FindSection(".eh_frame")) {}
 
 std::optional<uint64_t> Module::AddressOfCode(uint64_t file_offset) const {
   const uint64_t page_mask = getpagesize() - 1;
-  for (const GElf_Phdr& segment : file_->segments()) {
+  for (const GElf_Phdr& segment : file().segments()) {
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
         file_offset >= (segment.p_offset & ~page_mask) &&
         file_offset < segment.p_offset + segment.p_filesz) {
@@ -49,23 +49,24 @@ const walk::UnwindTable& Module::unwind_table() const {
 }
 
 void Module::LoadUnwindTable() const {
-  if (file_->is_32_bit()) return;  // Its registers and the sizes of its addresses are others.
-  if (const auto header = file_->FindSegment(PT_GNU_EH_FRAME)) {
+  if (file().is_32_bit()) return;  // Its registers and the sizes of its addresses are others.
+  if (const auto header = file().FindSegment(PT_GNU_EH_FRAME)) {
     table_ = walk::UnwindTable::FromHeader(header->p_vaddr, [&](uint64_t address) {
       const uint64_t size = address == header->p_vaddr ? header->p_filesz
                             : frames_section_          ? frames_section_->sh_size
                                                        : UINT64_MAX;
-      return std::string_view(table_bytes_.emplace_back(file_->ReadLoaded(address, size)));
+      return std::string_view(table_bytes_.emplace_back(file().ReadLoaded(address, size)));
     });
   }
   if (table_.index.empty() && frames_section_) IndexFrames(*frames_section_);
+  if (!content_.IsIntact()) table_ = {};
 }
 
 // Static programs are often linked without an index.
 void Module::IndexFrames(const GElf_Shdr& section) const {
   const uint64_t base = section.sh_addr;
   table_.index_address = base;
-  table_.frames = {table_bytes_.emplace_back(file_->ReadLoaded(base, section.sh_size)), base};
+  table_.frames = {table_bytes_.emplace_back(file().ReadLoaded(base, section.sh_size)), base};
   for (uint64_t address = base;;) {
     const walk::CfiReader record = table_.RecordAt(address);
     if (record.empty()) break;
@@ -81,7 +82,7 @@ void Module::IndexFrames(const GElf_Shdr& section) const {
 
 Module::Names Module::LoadNames() const {
   Names names;
-  names.file = file_->Reopen();
+  names.file = file().Reopen();
   if (!names.file) return names;
   names.symbols.Add(names.file->DynamicSymbols());
   names.symbols.Add(names.file->StaticSymbols());
@@ -91,8 +92,9 @@ Module::Names Module::LoadNames() const {
       names.symbols.Add(names.file->StaticSymbols());
     }
   }
-  loaded_bytes_ =
-      names.debug_info.emplace(*names.file, files_).loaded_bytes() + names.symbols.loaded_bytes();
+  const uint64_t debug_bytes = names.debug_info.emplace(*names.file, files_).loaded_bytes();
+  if (!content_.IsIntact()) return {};
+  loaded_bytes_ = debug_bytes + names.symbols.loaded_bytes();
   return names;
 }
 

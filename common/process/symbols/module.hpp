@@ -12,13 +12,14 @@
 
 #include "common/process/symbols/debug_info.hpp"
 #include "common/process/symbols/elf_file.hpp"
+#include "common/process/symbols/module_content.hpp"
 #include "common/process/symbols/symbol_table.hpp"
 #include "common/walk/native/unwind_table.hpp"
 
 namespace tailfin::symbols {
 
-// An executable or library, held open so that it can be read after its file is deleted. Making one
-// reads only headers; tables and debug data are loaded on first use. Any thread may call it, and
+// An executable or library, held so that it can be read after its file is deleted. Making one
+// reads little; tables and debug data are loaded on first use. Any thread may call it, and
 // unwinding never waits for naming. Addresses count as the module's own symbol table does.
 class Module {
  public:
@@ -27,13 +28,15 @@ class Module {
 
   const TargetFiles& files() const { return files_; }
   const std::string& path() const { return path_; }
-  const std::string& build_id() const { return build_id_; }
-  uint64_t entry() const { return file_->header().e_entry; }
+  const std::string& build_id() const { return content_.build_id(); }
+  const FileVersion& version() const { return content_.version(); }
+  uint64_t entry() const { return file().header().e_entry; }
   bool is_go() const { return is_go_; }
   // Roughly how much memory its names take now.
   uint64_t loaded_bytes() const { return loaded_bytes_; }
+  uint64_t copied_bytes() const { return content_.copied_bytes(); }
   // Its sections are not for concurrent use.
-  const ElfFile& file() const { return *file_; }
+  const ElfFile& file() const { return content_.file(); }
 
   // The address of the code that the loader maps from this offset in the file.
   std::optional<uint64_t> AddressOfCode(uint64_t file_offset) const;
@@ -41,7 +44,8 @@ class Module {
   const walk::UnwindTable& unwind_table() const;
 
   // The function at `address`, after those inlined into it there; never empty. Nameless code is
-  // called "libx.so+0x1a40" after the start of its function. The first call can take seconds.
+  // called "libx.so+0x1a40" after the start of its function, and so is all code of a file that was
+  // overwritten before its names were read. The first call can take seconds.
   std::vector<SourceFrame> Resolve(uint64_t address) const;
 
  private:
@@ -57,10 +61,9 @@ class Module {
   Names LoadNames() const;
   std::vector<SourceFrame> Look(Names& names, uint64_t address) const;
 
-  std::unique_ptr<ElfFile> file_;
+  ModuleContent content_;
   TargetFiles files_;
   std::string path_;
-  std::string build_id_;
   bool is_go_;
   std::optional<GElf_Shdr> frames_section_;
 

@@ -104,33 +104,35 @@ ModuleStore& ModuleStore::Shared() {
 std::shared_ptr<const Module> ModuleStore::OpenMapped(const TargetFiles& files, const Mapping& code,
                                                       const std::vector<Mapping>& mappings) {
   if (code.path == "[vdso]") return Vdso();
-  return Share(OpenFileOf(files, code, mappings), files, code.path);
+  return OpenFile(OpenFileOf(files, code, mappings), files, code.path);
 }
 
 std::shared_ptr<const Module> ModuleStore::OpenNamed(const TargetFiles& files,
                                                      const std::string& path,
                                                      const std::string& build_id) {
   if (path == "[vdso]") return Vdso();
-  auto module = Share(files.OpenFile(path), files, path);
+  auto module = OpenFile(files.OpenFile(path), files, path);
   return module && (build_id.empty() || module->build_id() == build_id) ? module : nullptr;
 }
 
 void ModuleStore::Trim() {
   std::vector<std::shared_ptr<const Module>> dropped;  // Freed after the lock is.
   const std::lock_guard lock(mutex_);
-  uint64_t bytes = 0;
+  uint64_t bytes = 0, copied_bytes = 0;
   size_t count = 0;
   std::erase_if(recent_, [&](const std::shared_ptr<const Module>& module) {
-    const bool fits = count < kRecentModules && bytes + module->loaded_bytes() <= kRecentBytes;
+    const bool fits = count < kRecentModules && bytes + module->loaded_bytes() <= kRecentBytes &&
+                      copied_bytes + module->copied_bytes() <= kMostCopiedBytes / 2;
     if (!fits) dropped.push_back(module);
     bytes += fits ? module->loaded_bytes() : 0;
+    copied_bytes += fits ? module->copied_bytes() : 0;
     count += fits ? 1 : 0;
     return !fits;
   });
 }
 
-std::shared_ptr<const Module> ModuleStore::Share(Descriptor descriptor, const TargetFiles& files,
-                                                 const std::string& path) {
+std::shared_ptr<const Module> ModuleStore::OpenFile(Descriptor descriptor, const TargetFiles& files,
+                                                    const std::string& path) {
   std::shared_ptr<const Module> module = FindOrAdd(std::move(descriptor), files, path);
   if (!module) return nullptr;
   {
@@ -142,28 +144,47 @@ std::shared_ptr<const Module> ModuleStore::Share(Descriptor descriptor, const Ta
   return module;
 }
 
-std::shared_ptr<const Module> ModuleStore::Find(const FileKey& key) {
+std::shared_ptr<const Module> ModuleStore::FindLoaded(const TargetFiles& files,
+                                                      const FileVersion& version) {
   const std::lock_guard lock(mutex_);
-  const auto found = open_.find(key);
-  return found == open_.end() ? nullptr : found->second.lock();
+  const auto found = open_.find({files.view(), version});
+  if (found == open_.end()) return nullptr;
+  found->second.current_at = FileVersion::Now();
+  return found->second.module.lock();
+}
+
+std::shared_ptr<const Module> ModuleStore::FindEarlier(const TargetFiles& files,
+                                                       const Mapping& code, int64_t mapped_at) {
+  std::vector<std::shared_ptr<const Module>> found;  // Freed after the lock is.
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, loaded] : open_) {
+    const auto& [view, version] = key;
+    if (version.inode != code.inode || version.changed_at > mapped_at ||
+        loaded.current_at < mapped_at || view != files.view()) {
+      continue;
+    }
+    const auto& module = found.emplace_back(loaded.module.lock());
+    if (module && module->path() == code.path) return module;
+  }
+  return nullptr;
 }
 
 std::shared_ptr<const Module> ModuleStore::FindOrAdd(Descriptor descriptor,
                                                      const TargetFiles& files,
                                                      const std::string& path) {
-  struct stat status {};
-  if (fstat(descriptor.get(), &status) != 0) return nullptr;
-  const FileKey key{files.view(),   status.st_dev,         status.st_ino,
-                    status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-  if (auto module = Find(key)) return module;
+  if (!descriptor) return nullptr;
+  if (auto module = FindLoaded(files, FileVersion::Of(descriptor.get()))) return module;
   auto file = ElfFile::OpenAnyClass(std::move(descriptor));
   if (!file) return nullptr;
+  const int64_t now = FileVersion::Now();
   auto module = std::make_shared<const Module>(std::move(file), files, path);
+  if (module->version() == FileVersion()) return module;
 
   const std::lock_guard lock(mutex_);
-  std::erase_if(open_, [](const auto& entry) { return entry.second.expired(); });
-  if (auto sooner = open_[key].lock()) return sooner;  // Another thread has opened it meanwhile.
-  open_[key] = module;
+  std::erase_if(open_, [](const auto& entry) { return entry.second.module.expired(); });
+  Loaded& loaded = open_[{files.view(), module->version()}];
+  if (auto sooner = loaded.module.lock()) return sooner;  // Another thread has opened it meanwhile.
+  loaded = {module, now};
   return module;
 }
 

@@ -16,7 +16,10 @@ namespace tailfin::symbols {
 struct ModuleName {
   std::string path;
   std::string build_id;
-  auto operator<=>(const ModuleName&) const = default;
+  // Without a build id, these tell the files apart that have had one path. The first differs for
+  // each loading, and the second is a time at which the process had the module, or 0 for now.
+  uint64_t trace_id = 0;
+  int64_t loaded_at = 0;
 };
 
 // Names the code of one process, also after it has unloaded that code or ended. Making or
@@ -29,26 +32,47 @@ class ProcessSymbols {
 
   // Opens what the process has loaded now, before anybody can delete it.
   void HoldModules();
-  // The same for one that it may have unloaded. Null if the file is not to be had.
+  // Holds the program if that takes no reading. Gives false if it has yet to be read, and might be
+  // overwritten as soon as the process ends; then call HoldProgram without delay.
+  bool TryToHoldProgram();
+  void HoldProgram();
+  // Opens a module that it may have unloaded. Null if the file is not to be had.
   std::shared_ptr<const Module> Hold(const ModuleName& name);
-  // The same for one that somebody else has opened. Null is ignored.
-  void Adopt(std::shared_ptr<const Module> module);
+  // Holds one that somebody else has opened. Null is ignored.
+  void Adopt(const ModuleName& name, std::shared_ptr<const Module> module);
 
   // For each address its frames, innermost first; none if nothing names it.
   std::vector<std::vector<SourceFrame>> Resolve(const ModuleName& name,
                                                 const std::vector<uint64_t>& addresses);
 
  private:
+  // A file without a build id, and a stretch of time in which its path is known to have led to it.
+  struct Sighting {
+    bool Covers(int64_t time) const { return module && from <= time && time <= until; }
+
+    std::shared_ptr<const Module> module;
+    int64_t from = 0;
+    int64_t until = 0;
+  };
+
   PerfMap& perf_map();
   void HoldMapped();
-  void Keep(std::shared_ptr<const Module> module);
+  // `cannot_have_changed` is for a file that nobody could write to since the process mapped it.
+  void Keep(const std::string& path, std::shared_ptr<const Module> module, int64_t opened_at,
+            bool cannot_have_changed);
+  std::shared_ptr<const Module> HoldByBuildId(const ModuleName& name);
+  std::shared_ptr<const Module> HoldByTime(const ModuleName& name);
+  bool HoldsTooMany() const;
 
   ModuleStore& store_;
   Descriptor program_;  // With O_PATH.
   std::mutex mutex_;    // Guards the rest, but not the use of the perf map.
   TargetFiles files_;
   std::vector<Mapping> held_code_;
-  std::map<std::string, std::shared_ptr<const Module>> modules_;  // By build id, or else by path.
+  std::map<std::string, std::shared_ptr<const Module>> by_build_id_;
+  // These two are for modules without a build id.
+  std::map<std::string, Sighting> by_path_;
+  std::map<uint64_t, std::shared_ptr<const Module>> by_trace_id_;
   std::optional<PerfMap> perf_map_;
 };
 

@@ -1,7 +1,6 @@
 #include "common/process/symbols/process_unwinder.hpp"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cinttypes>
@@ -80,19 +79,15 @@ struct TrackedStack {
 };
 
 // The path may lead to another file by now, or be that of a container which has gone.
-bool IsFileOf(const Module& module, const CodeMap::Entry& entry, bool has_own_root) {
-  struct statx file {};
-  if (entry.mapped_at == 0 || entry.mapping.inode == 0 ||
-      statx(module.file().fd(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &file) != 0 ||
-      file.stx_nlink == 0) {
-    return true;
-  }
-  const auto is_later = [&](const statx_timestamp& time) {
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec > entry.mapped_at;
-  };
+bool IsFileOf(const Module& module, const CodeMap::Entry& entry, const TargetFiles& files) {
+  const FileVersion& file = module.version();
+  if (entry.mapped_at == 0 || entry.mapping.inode == 0 || file.links == 0) return true;
+  const bool is_unchanged = file.changed_at <= entry.mapped_at;
   // Some file systems that stack on others give a mapping the inode of the lower file.
-  if (file.stx_ino != entry.mapping.inode) return has_own_root && !is_later(file.stx_ctime);
-  return !is_later(file.stx_ctime) || !(is_later(file.stx_mtime) || is_later(file.stx_btime));
+  if (file.inode != entry.mapping.inode) return files.was_seen() && is_unchanged;
+  // A new hard link changes that time too. And the kernel lets nobody write to a running program.
+  return is_unchanged || (file.links > 1 && file.modified_at <= entry.mapped_at) ||
+         FileVersion::Of(files.LocateHeld("exe").get()).inode == file.inode;
 }
 
 template <class Codes>
@@ -178,7 +173,9 @@ ProcessUnwinder::Code ProcessUnwinder::OpenCode(const CodeMap::Entry& entry,
   code.mapped_at = entry.mapped_at;
   if (!mapping.IsModuleCode()) return code;
   auto module = store_.OpenMapped(files_, mapping, all_mappings);
-  if (module && !IsFileOf(*module, entry, files_.was_seen())) module = nullptr;
+  if (!module || !IsFileOf(*module, entry, files_)) {
+    module = store_.FindEarlier(files_, mapping, entry.mapped_at);
+  }
   if (!module && given_code_) {
     if (all_mappings.empty()) all_mappings = ReadMappings(files_);
     const auto now = std::ranges::find_if(all_mappings, [&](const Mapping& other) {

@@ -14,12 +14,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
+symbols::ModuleName NameOfModule(OpenChunk& chunk, model::Id id) {
+  const model::NativeModule& module = chunk.constants().native_modules[id];
+  return {module.path, module.build_id, module.trace_id, chunk.module_times()[id]};
+}
+
 class Namer final : public Contributor {
  public:
   explicit Namer(symbols::TargetFiles files);
 
   void Contribute(ChunkSeries& series, Phase phase) override;
   bool IsBusy() const override;
+  void HoldProgram();
   std::shared_ptr<Contributor> ForDumpOnlyChunk() override {
     return std::make_shared<Namer>(files_);
   }
@@ -35,7 +41,8 @@ class Namer final : public Contributor {
   using Questions = std::map<model::Id, Question>;  // By native module.
 
   Questions CollectQuestions(OpenChunk& chunk);
-  void HoldNewModules(const model::Constants& constants);
+  void HoldNewModules(OpenChunk& chunk);
+  void NameFrames(ChunkSeries& series, Phase phase);
   void StartLookup(Questions questions);
   void FinishLookup(ChunkSeries& series, std::chrono::steady_clock::time_point deadline);
   void AddSymbol(OpenChunk& chunk, model::Id frame, const std::vector<symbols::SourceFrame>& names);
@@ -46,6 +53,7 @@ class Namer final : public Contributor {
   std::future<void> holding_;
   std::chrono::steady_clock::time_point lookup_start_;
   uint64_t lookup_generation_ = 0;
+  bool lookup_has_questions_ = false;
   bool holds_modules_ = false;
 
   // About the open chunk.
@@ -59,28 +67,46 @@ Namer::Namer(symbols::TargetFiles files)
     : files_(std::move(files)),
       symbols_(std::make_shared<symbols::ProcessSymbols>(symbols::ModuleStore::Shared(), files_)) {}
 
+// A script may write another program over this one as soon as it has ended.
+void Namer::HoldProgram() {
+  if (symbols_->TryToHoldProgram()) return;
+  holding_ = WorkerPool::ForProcessFiles().Submit([symbols = symbols_] { symbols->HoldProgram(); });
+}
+
 bool Namer::IsBusy() const {
   return lookup_.valid() &&
          std::chrono::steady_clock::now() < lookup_start_ + symbols::kPatienceWithFiles;
 }
 
 void Namer::Contribute(ChunkSeries& series, Phase phase) {
+  NameFrames(series, phase);
+  if (phase != Phase::kSeal || !lookup_.valid()) return;
+  const bool has_asked = lookup_generation_ == generation_ && lookup_has_questions_;
+  if (has_asked || !CollectQuestions(series.chunk()).empty()) {
+    series.chunk().AddNotice(
+        "some native frames have an address for a name, since their chunk had to be closed while "
+        "the symbols were still being read");
+  }
+}
+
+void Namer::NameFrames(ChunkSeries& series, Phase phase) {
   if (std::exchange(generation_, series.generation()) != series.generation()) {
     frames_asked_ = modules_held_ = 0;
     methods_.clear();
   }
   // A chunk that is full waits a little for its names, but not for a module to load.
   FinishLookup(series, lookup_start_ + (phase == Phase::kSeal ? 10ms : 0ms));
-  if (series.has_chunk()) HoldNewModules(series.chunk().constants());
+  if (series.has_chunk()) HoldNewModules(series.chunk());
   if (lookup_.valid()) return;
   Questions questions;
   if (series.has_chunk()) questions = CollectQuestions(series.chunk());
   // A process that is gone within its first second, with no frames, costs nothing.
   if (questions.empty() && (holds_modules_ || phase != Phase::kRoutine)) return;
-  const bool has_questions = !questions.empty();
+  lookup_has_questions_ = !questions.empty();
   StartLookup(std::move(questions));
   // Most lookups take microseconds, and their names then go into the same block as their frames.
-  if (has_questions) FinishLookup(series, lookup_start_ + (phase == Phase::kSeal ? 10ms : 1ms));
+  if (lookup_has_questions_)
+    FinishLookup(series, lookup_start_ + (phase == Phase::kSeal ? 10ms : 1ms));
 }
 
 Namer::Questions Namer::CollectQuestions(OpenChunk& chunk) {
@@ -91,8 +117,7 @@ Namer::Questions Namer::CollectQuestions(OpenChunk& chunk) {
     const model::Frame& frame = constants.frames[++frames_asked_];
     if (frame.method != model::kNone) continue;
     const auto [entry, is_new] = questions.try_emplace(frame.native_module);
-    const model::NativeModule& module = constants.native_modules[frame.native_module];
-    if (is_new) entry->second.module = {module.path, module.build_id};
+    if (is_new) entry->second.module = NameOfModule(chunk, frame.native_module);
     if (is_new) entry->second.opened = std::move(opened[frame.native_module]);
     entry->second.frames.push_back(frames_asked_);
     entry->second.addresses.push_back(frame.address);
@@ -101,13 +126,12 @@ Namer::Questions Namer::CollectQuestions(OpenChunk& chunk) {
 }
 
 // A plug-in may be unloaded and deleted before a slow lookup has ended.
-void Namer::HoldNewModules(const model::Constants& constants) {
+void Namer::HoldNewModules(OpenChunk& chunk) {
   // One at a time, or threads would pile up behind a file that never answers.
   if (holding_.valid() && holding_.wait_for(0s) != std::future_status::ready) return;
   std::vector<symbols::ModuleName> names;
-  while (modules_held_ < constants.native_modules.count()) {
-    const model::NativeModule& module = constants.native_modules[++modules_held_];
-    names.push_back({module.path, module.build_id});
+  while (modules_held_ < chunk.constants().native_modules.count()) {
+    names.push_back(NameOfModule(chunk, ++modules_held_));
   }
   if (names.empty() || !lookup_.valid()) return;
   holding_ = WorkerPool::ForProcessFiles().Submit([symbols = symbols_, names = std::move(names)] {
@@ -124,7 +148,7 @@ void Namer::StartLookup(Questions questions) {
           if (module != model::kNone && !question.opened) symbols->Hold(question.module);
         }
         for (auto& [module, question] : questions) {
-          symbols->Adopt(std::move(question.opened));
+          symbols->Adopt(question.module, std::move(question.opened));
           question.answers = symbols->Resolve(question.module, question.addresses);
         }
         return std::move(questions);
@@ -171,7 +195,9 @@ void Namer::AddSymbol(OpenChunk& chunk, model::Id frame,
 }  // namespace
 
 std::shared_ptr<Contributor> MakeNamer(const StreamContext& context) {
-  return std::make_shared<Namer>(context.files);
+  auto namer = std::make_shared<Namer>(context.files);
+  namer->HoldProgram();
+  return namer;
 }
 
 }  // namespace tailfin::daemon

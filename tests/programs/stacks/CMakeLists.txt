@@ -12,6 +12,7 @@ add_executable(stacks_workload workload.cpp)
 add_executable(stacks_framed framed.cpp)
 target_compile_options(stacks_framed PRIVATE -fno-omit-frame-pointer)
 add_executable(stacks_victim victim.cpp)
+add_executable(stacks_twin twin.c)
 add_library(stacks_red MODULE plugin.cpp)
 target_compile_definitions(stacks_red PRIVATE PLUGIN_NAME=red)
 add_library(stacks_sky MODULE plugin.cpp)
@@ -33,7 +34,7 @@ add_custom_command(OUTPUT ${musl_program} DEPENDS echo.c
   COMMAND musl-gcc -O2 ${CMAKE_CURRENT_SOURCE_DIR}/echo.c -o ${musl_program})
 add_custom_target(stacks_programs DEPENDS ${musl_program})
 
-foreach(name IN ITEMS workload framed victim red sky lambda lambda_terse stand_in
+foreach(name IN ITEMS workload framed victim twin red sky lambda lambda_terse stand_in
     hooking_stand_in static like_go)
   target_compile_options(stacks_${name} PRIVATE -fno-sanitize=all)
   target_link_options(stacks_${name} PRIVATE -fno-sanitize=all)

@@ -207,12 +207,9 @@ TEST_F(Memory, AFullTableOfLiveBlocksStillGivesTrueBytes) {
 TEST_F(Memory, ALibraryThatIsLoadedLaterIsHooked) {
   Child& child = StartNative("memory_subject", "alloc=16k", kJemalloc);
   ASSERT_EQ(child.Ask("open " + BuildPath("tests/libmemory_plugin.so")), "ok");
-  WaitUntil("the plug-in's blocks are seen", [&] {
-    child.Ask("hooks");
-    child.Ask("plugin");
-    Tailfin({"dump", child.pid_text(), "-o", file_});
-    return Tailfin({"view", "allocations", file_}).out.find("plugin_work") != std::string::npos;
-  });
+  child.Ask("plugin");
+  Save();
+  EXPECT_EQ(std::stod(JsonAt(View("allocations"), "/0/bytes")), 64 * kMiB);
   Tell("set", {"--leaks"});
   child.Ask("plugin");
   Save();

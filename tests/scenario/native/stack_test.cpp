@@ -146,6 +146,63 @@ TEST_F(NativeStacks, NameThePluginThatWasAtTheAddressAtThatMoment) {
   EXPECT_THAT(recording.events, Each(StackThat(Each(Not(StartsWith("plugin.so+"))))));
 }
 
+// Two files of one size and time take turns in one inode. Only their symbol tables differ.
+class Twins : public NativeStacks, public WithParamInterface<std::tuple<bool, bool>> {
+ protected:
+  static Words Settings() { return std::get<1>(GetParam()) ? Words{"--alloc", "16k"} : Words(); }
+
+  void MakeTwin(const std::string& name, const std::string& original, Words options = {}) {
+    if (!std::get<0>(GetParam())) options.emplace_back("--remove-section=.note.gnu.build-id");
+    const std::string path = sandbox_.Path(name);
+    ASSERT_EQ(RunCommand(Words{"objcopy", "-g"} + options + Words{Program(original), path}).status, 0);
+    fs::last_write_time(path, fs::last_write_time(Program("stacks_twin")));
+  }
+};
+
+TEST_P(Twins, AsProgramsHaveTheirOwnNames) {
+  MakeTwin("red", "stacks_twin");
+  MakeTwin("sky", "stacks_twin", {"--redefine-sym", "spin_red=spin_sky"});
+  ASSERT_EQ(fs::file_size(sandbox_.Path("red")), fs::file_size(sandbox_.Path("sky")));
+  Start({"sh", "-c", R"(cd "$0"; for name in red sky red; do cp -p $name app; ./app $name; done)",
+         sandbox_.Path("")},
+        Settings());
+  const Recording recording = Finish();
+  std::map<uint32_t, Words> names;
+  for (const Event& event : recording.events) {
+    for (const std::string& frame : event.stack) {
+      EXPECT_THAT(frame, Not(StartsWith("app+")));
+      if (!frame.starts_with("spin_")) continue;
+      EXPECT_EQ(frame, "spin_" + event.thread);
+      names[event.pid].push_back(frame);
+    }
+  }
+  EXPECT_THAT(names, AllOf(SizeIs(3), Each(Pair(_, SizeIs(Ge(3))))));
+}
+
+TEST_P(Twins, AsLibrariesHaveTheirOwnNames) {
+  MakeTwin("red", "libstacks_red.so");
+  MakeTwin("sky", "libstacks_sky.so");
+  Start({Program("stacks_workload")}, Settings());
+  const std::string path = sandbox_.Path("plugin.so");
+  for (const std::string name : {"red", "sky", "red"}) {
+    ASSERT_EQ(RunCommand({"cp", "-p", sandbox_.Path(name), path}).status, 0);
+    Ask("load " + path);
+    Ask("work " + name);
+    Ask("unload");
+  }
+  const Recording recording = Finish();
+  for (const Event& sample : SamplesIn(recording, "*::Churn")) {
+    EXPECT_THAT(sample, AllOf(Whole(), Through({sample.thread + "::Churn", "plugin_work"})));
+  }
+  SamplesIn(recording, "red::Churn");
+  SamplesIn(recording, "sky::Churn");
+}
+
+INSTANTIATE_TEST_SUITE_P(NativeStacks, Twins, Combine(Bool(), Bool()), [](const auto& info) {
+  return std::string(std::get<0>(info.param) ? "WithBuildId" : "WithoutBuildId") +
+         (std::get<1>(info.param) ? "AndFullAgent" : "");
+});
+
 TEST_F(NativeStacks, AreTakenWhileThreadsThrowBacktraceLoadAndAllocate) {
   Start({Program("stacks_workload")}, {"--cpu", "200us"});
   for (int round = Scale("TAILFIN_TEST_CONTENTION_ROUNDS", 1); round > 0; --round) {

@@ -329,5 +329,16 @@ TEST(NativeTraceAtLaunch, LeavesAJvmItsOwnPatterns) {
             (Counts{{"JNI_CreateJavaVM", 1}}));
 }
 
+TEST(NativeTraceAtLaunch, SaysThatACallFromJavaHasNoTrueDuration) {
+  const Sandbox sandbox;
+  const std::string function = "Java_java_io_FileOutputStream_writeBytes";
+  sandbox.MustRun({"run", "--trace", "libjava.so:" + function, "-o", sandbox.Path("run.tfin"), "--",
+                   JdkTool("java"), "-version"});
+  const auto is_about_it =
+      Field(&Event::fields, Contains(Pair("message", HasSubstr(function + " are recorded as"))));
+  EXPECT_THAT(Recording::Load(sandbox.Path("run.tfin")).OfType("tailfin.Notice"),
+              Contains(is_about_it).Times(1));
+}
+
 }  // namespace
 }  // namespace tailfin::testing

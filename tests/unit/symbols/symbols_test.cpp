@@ -59,6 +59,19 @@ class Symbols : public Test {
                 ElementsAre(SourceFrame{fmt::format("plugin.so+{:#x}", hidden_)}));
   }
 
+  // The file keeps its inode, its size and its time of modification.
+  void OverwriteWithTwin() const {
+    const auto time = fs::last_write_time(path_);
+    const auto size = fs::file_size(path_);
+    // Older kernels take a file's times from a clock that moves in steps of some milliseconds.
+    WaitUntil("the time of change can differ", [&] {
+      return FileVersion::Now() > Open().version().changed_at + 20'000'000;
+    });
+    std::ofstream(path_) << std::ifstream(BuildPath("tests/stacks/libstacks_sky.so")).rdbuf();
+    fs::resize_file(path_, size);
+    fs::last_write_time(path_, time);
+  }
+
   // The plug-in as a process that has it loaded shows it, after its file was deleted.
   std::shared_ptr<const Module> OpenDeleted(bool may_use_kernel) {
     Child child({BuildPath("tests/stacks/stacks_workload")});
@@ -93,6 +106,25 @@ TEST_F(Symbols, OfALambdaHaveTheFunctionThatHoldsIt) {
                              HasSubstr("operator()"), Not(HasSubstr("Apply")));
   EXPECT_THAT(name_in("libstacks_lambda.so"), AllOf(is_held, EndsWith("::operator()")));
   EXPECT_THAT(name_in("libstacks_lambda_terse.so"), is_held);
+}
+
+TEST_F(Symbols, OfASmallFileOutlastItsBeingOverwritten) {
+  const auto module = store_.OpenNamed(files_, path_, "");
+  OverwriteWithTwin();
+  ExpectFullDetail(*module);
+  EXPECT_EQ(store_.OpenNamed(files_, path_, "")->Resolve(hidden_).back().function, "sky::Churn");
+}
+
+TEST_F(Symbols, OfALargeFileOutlastARenamingButAreNeverThoseOfItsSuccessor) {
+  fs::resize_file(path_, 8 << 20);
+  const Module renamed = Open(), overwritten = Open();
+  fs::rename(path_, debug_path_);
+  ExpectFullDetail(renamed);
+  fs::rename(debug_path_, path_);
+  OverwriteWithTwin();
+  EXPECT_THAT(overwritten.Resolve(hidden_),
+              ElementsAre(SourceFrame{fmt::format("plugin.so+{:#x}", hidden_)}));
+  EXPECT_THAT(overwritten.unwind_table().index, IsEmpty());
 }
 
 TEST_F(Symbols, NeedNoIndexOfUnits) {

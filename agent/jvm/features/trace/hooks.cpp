@@ -12,6 +12,7 @@
 #include "agent/jvm/vm/class_names.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
 #include "agent/jvm/vm/virtual_thread.hpp"
+#include "agent/platform/own_work.hpp"
 
 TAILFIN_EMBED_CLASS(tailfin_hook_class, TAILFIN_HOOK_CLASS_FILE);
 
@@ -42,7 +43,7 @@ pthread_key_t pending_key;
 
 PendingValues& Pending() {
   auto* values = static_cast<PendingValues*>(pthread_getspecific(pending_key));
-  if (values == nullptr) pthread_setspecific(pending_key, values = new PendingValues);
+  if (values == nullptr) SetOwnThreadValue(pending_key, values = new PendingValues);
   return *values;
 }
 

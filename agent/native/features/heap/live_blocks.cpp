@@ -41,15 +41,16 @@ void Start() {
 
 void Stop() { live_table.Freeze(); }
 
-void Add(uintptr_t block, const wire::SampledObject& object, uint64_t weight) {
-  Remove(block);  // The last block at this address may have been freed unseen.
+bool Add(uintptr_t block, const wire::SampledObject& object, uint64_t weight) {
+  const bool is_new = !Resizing(block).Forget();
   wire::LiveTable* const table = live_table.get();
-  if (table == nullptr) return;
+  if (table == nullptr) return true;
   const size_t set = SetOf(block);
   const auto settle = [&](size_t place, uint64_t bytes) {
     table->entries[place].Fill(wire::LiveObject::kAlive, object, bytes);
     taken_places[set].fetch_or(BitOf(place), std::memory_order_relaxed);
     AddressAt(place).store(block, std::memory_order_release);
+    return is_new;
   };
   for (size_t place = set * kPlacesInSet; place < (set + 1) * kPlacesInSet; ++place) {
     if (Take(place, kFree)) return settle(place, weight);
@@ -62,20 +63,33 @@ void Add(uintptr_t block, const wire::SampledObject& object, uint64_t weight) {
   }
   // A resident that stays is not taken even for a moment, in which its free would go unseen.
   resident.weight.fetch_add(weight, std::memory_order_relaxed);
+  return is_new;
 }
 
-void Remove(uintptr_t block) {
+void Remove(uintptr_t block) { Resizing(block).Forget(); }
+
+Resizing::Resizing(uintptr_t block) : block_(block) {
+  if (block <= kChanging) return;
   const size_t set = SetOf(block);
-  for (uint8_t bits = taken_places[set].load(std::memory_order_relaxed); bits != 0;
-       bits &= bits - 1) {
+  for (uint8_t bits = taken_places[set].load(std::memory_order_relaxed);
+       bits != 0 && place_ == kNowhere; bits &= bits - 1) {
     const size_t place = set * kPlacesInSet + std::countr_zero(bits);
-    if (block <= kChanging || !Take(place, block)) continue;
-    if (wire::LiveTable* const table = live_table.get()) {
-      table->entries[place].Become(wire::LiveObject::kFree);
-    }
-    taken_places[set].fetch_and(~BitOf(place), std::memory_order_relaxed);
-    return AddressAt(place).store(kFree, std::memory_order_release);
+    if (Take(place, block)) place_ = place;
   }
+}
+
+void Resizing::Keep() const {
+  if (place_ != kNowhere) AddressAt(place_).store(block_, std::memory_order_release);
+}
+
+bool Resizing::Forget() const {
+  if (place_ == kNowhere) return false;
+  if (wire::LiveTable* const table = live_table.get()) {
+    table->entries[place_].Become(wire::LiveObject::kFree);
+  }
+  taken_places[place_ / kPlacesInSet].fetch_and(~BitOf(place_), std::memory_order_relaxed);
+  AddressAt(place_).store(kFree, std::memory_order_release);
+  return true;
 }
 
 }  // namespace tailfin::agent::live_blocks

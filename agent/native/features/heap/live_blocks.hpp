@@ -31,9 +31,27 @@ inline bool MayHold(uintptr_t block) {
 void Start();
 void Stop();
 
-// Call it inside the write that announced what the object names.
-void Add(uintptr_t block, const wire::SampledObject& object, uint64_t weight);
+// Call it inside the write that announced what the object names. It gives false if a block at this
+// address was still being watched, and so must have been freed unseen.
+bool Add(uintptr_t block, const wire::SampledObject& object, uint64_t weight);
 // Call it before the allocator can give the address to somebody else.
 void Remove(uintptr_t block);
+
+// A block that is being resized. Nobody knows yet whether its address will be given to somebody
+// else, so it keeps its entry but cannot be found. Call one of the two functions afterwards.
+class Resizing {
+ public:
+  explicit Resizing(uintptr_t block);
+
+  void Keep() const;
+  // Gives false if the block was not being watched.
+  bool Forget() const;
+
+ private:
+  static constexpr size_t kNowhere = SIZE_MAX;
+
+  uintptr_t block_;
+  size_t place_ = kNowhere;
+};
 
 }  // namespace tailfin::agent::live_blocks
