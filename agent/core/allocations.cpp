@@ -98,18 +98,14 @@ bool RecordAllocation(Writer& writer, AllocationSettings settings, wire::Sampled
                       uint64_t weight) {
   if (settings.records) {
     const Value values[] = {Number(object.klass), Number(weight), Number(object.size)};
-    const Circumstances circumstances{object.time, 0, object.stack};
-    CallStack* const request = FindMountedRequest();
-    request != nullptr ? writer.EmitFor(*request, *sample_type, circumstances, values)
-                       : writer.Emit(*sample_type, circumstances, values);
+    EmitOfRunningThread(writer, *sample_type, {object.time, 0, object.stack}, values);
   }
   if (!settings.watches_leaks) return false;
-  if (!writer.AnnounceThread()) {
-    if (!settings.records) current_thread->stream->CountLoss(wire::LossCause::kBufferFull, 0);
-    return false;
+  object.thread = UseRunningThread(writer);
+  if (object.thread == 0 && !settings.records) {
+    current_thread->stream->CountLoss(wire::LossCause::kBufferFull, 0);
   }
-  object.thread = writer.thread();
-  return true;
+  return object.thread != 0;
 }
 
 void LiveTableHandle::Open() {

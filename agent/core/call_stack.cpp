@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "agent/core/java_ids.hpp"
 #include "agent/platform/signal_mask.hpp"
 #include "format/wire/records.hpp"
 
@@ -135,7 +136,7 @@ CallStack* CallStacks::AddVirtual(uint64_t id) {
 }
 
 void CallStacks::RemoveVirtual(CallStack& calls) {
-  const uint64_t id = calls.slot->thread.exchange(0) & ~wire::VirtualThreadId(0);
+  const uint64_t id = calls.slot->thread.exchange(0) % kJavaIdLimit;
   for (std::atomic<uint64_t>& place : PlacesOf(id)) {
     if (place.load(std::memory_order_relaxed) >> kEntryBits == id) place = 0;
   }

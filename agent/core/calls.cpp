@@ -147,11 +147,9 @@ void AnnounceThread(Writer& writer, CallStack& calls, const VirtualThread& threa
     return;
   }
   // The daemon keeps the definition for as long as the thread has its slot.
-  const wire::TraceId id = wire::VirtualThreadId(thread.id);
   if (calls.epoch == 0) {
-    writer.UseCached(Artifact::kThread, id, [&] {
-      writer.Define(Artifact::kThread, id, {0, thread.id, 1}, {"", thread.name});
-    });
+    calls.slot->thread.store(UseJavaThread(writer, thread.id, thread.name, true),
+                             std::memory_order_release);
   }
   calls.epoch = writer.epoch();
 }

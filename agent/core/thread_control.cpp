@@ -5,6 +5,9 @@
 #include <forward_list>
 
 #include "agent/core/calls.hpp"
+#include "agent/core/java_ids.hpp"
+#include "agent/core/stack.hpp"
+#include "agent/core/triggers.hpp"
 #include "agent/platform/signal_mask.hpp"
 #include "common/settings/pattern.hpp"
 
@@ -17,14 +20,27 @@ using wire::ThreadSlot;
 constinit std::atomic<const std::string*> thread_pattern{nullptr};
 constinit std::atomic<bool> has_within{false};
 
-// Its store releases what the finder needs to the load in FindMountedRequest.
+// Its store releases what the finder needs to the load in FindMountedThread.
 constinit std::atomic<MountedThreadFinder> mounted_thread_finder{nullptr};
+
+bool FindMountedThread(JavaThread& thread) {
+  const MountedThreadFinder find = mounted_thread_finder;
+  return find != nullptr && find(thread);
+}
+
+// Null unless the virtual thread has a slot. A signal can come while it is being given one.
+CallStack* CallsOf(const JavaThread& thread) {
+  CallStack* const calls = current_thread->stream->calls().FindVirtual(thread.id);
+  return calls != nullptr && calls->slot != nullptr ? calls : nullptr;
+}
+
+std::string_view NameOf(const JavaThread& thread) { return {thread.name, thread.name_size}; }
 
 bool IsSelected(const std::string& pattern) {
   const ErrnoKept errno_kept;
   JavaThread java;
   DescribeJavaThread(java);
-  if (java.id != 0) return settings::MatchesPattern(pattern, {java.name, java.name_size});
+  if (java.id != 0) return settings::MatchesPattern(pattern, NameOf(java));
   char name[16] = {};
   prctl(PR_GET_NAME, name);
   return settings::MatchesOsThread(pattern, name);
@@ -90,14 +106,74 @@ void SetRequestContext(const wire::RequestContext& context, const VirtualThread&
 
 void SetMountedThreadFinder(MountedThreadFinder finder) { mounted_thread_finder = finder; }
 
-CallStack* FindMountedRequest() {
-  CallStacks& stacks = current_thread->stream->calls();
-  const MountedThreadFinder find = mounted_thread_finder;
-  const uint64_t id = find != nullptr && stacks.virtual_count() != 0 ? find() : 0;
-  CallStack* const calls = id != 0 ? stacks.FindVirtual(id) : nullptr;
-  // A signal can come while the thread is being given its slot.
-  const bool has_slot = calls != nullptr && calls->slot != nullptr;
-  return has_slot && (calls->slot->state & ThreadSlot::kHasContext) != 0 ? calls : nullptr;
+uint32_t StateOfRunningThread() {
+  const uint32_t own_state = CurrentState(current_thread->calls);
+  const std::string* const pattern = thread_pattern;
+  if (pattern == nullptr && !has_within) return own_state;
+  JavaThread mounted;
+  if (!FindMountedThread(mounted)) return own_state;
+  uint32_t state = own_state & ThreadSlot::kSuspended;
+  if (pattern != nullptr && !settings::MatchesPattern(*pattern, NameOf(mounted))) {
+    state |= ThreadSlot::kUnselected;
+  }
+  const CallStack* const calls = CallsOf(mounted);
+  if (has_within && (calls == nullptr || calls->within == 0)) state |= ThreadSlot::kOutside;
+  return state;
+}
+
+void EmitOfRunningThread(Writer& writer, EventType& type, const Circumstances& circumstances,
+                         const Value* values) {
+  JavaThread mounted;
+  if (!FindMountedThread(mounted)) {
+    writer.Emit(type, circumstances, values);
+    return;
+  }
+  // Most virtual threads have no slot, so one stands in for the length of this write.
+  ThreadSlot stand_in{};
+  stand_in.thread = UseJavaThread(writer, mounted.id, NameOf(mounted), true);
+  CallStack* const own_calls = CallsOf(mounted);
+  if (own_calls != nullptr && (own_calls->slot->state & ThreadSlot::kHasContext) != 0) {
+    stand_in.state = ThreadSlot::kHasContext;
+    stand_in.context = own_calls->slot->context;
+  }
+  CallStack calls{.slot = &stand_in};
+  writer.EmitFor(calls, type, circumstances, values);
+  if (const uint32_t triggers = type.triggers) {
+    const Caller caller{TakeHostStack, nullptr};
+    TestEvent(triggers, {writer, current_thread->calls, caller, circumstances.stack});
+  }
+}
+
+wire::TraceId UseRunningThread(Writer& writer) {
+  if (!writer.AnnounceThread()) return 0;
+  JavaThread mounted;
+  if (!FindMountedThread(mounted)) return writer.thread();
+  const wire::TraceId id = UseJavaThread(writer, mounted.id, NameOf(mounted), true);
+  return writer.has_failed() ? 0 : id;
+}
+
+// A chunk defines a thread once, so under a new name it needs a new id. The name's hash takes the
+// bits between the Java id and those that mark the range.
+wire::TraceId UseJavaThread(Writer& writer, uint64_t java_id, std::string_view name,
+                            bool is_virtual) {
+  constexpr wire::TraceId kOtherPlatformThread = wire::TraceId{1} << 59;
+  constexpr uint64_t kNameHashes = kOtherPlatformThread / kJavaIdLimit;
+  const uint64_t bits =
+      std::hash<std::string_view>()(name) % kNameHashes * kJavaIdLimit + java_id % kJavaIdLimit;
+  const wire::TraceId id = is_virtual ? wire::VirtualThreadId(bits) : kOtherPlatformThread | bits;
+  writer.UseCached(wire::Artifact::kThread, id, [&] {
+    writer.Define(wire::Artifact::kThread, id, {0, java_id, is_virtual}, {"", name});
+  });
+  return id;
+}
+
+void NoteOwnRename() {
+  if (current_thread == nullptr) return;
+  const ErrnoKept errno_kept;
+  Writer writer;
+  if (!writer) return;
+  writer.NoticeRename();
+  if (thread_pattern != nullptr) current_thread->calls.slot->state |= ThreadSlot::kRecheck;
 }
 
 }  // namespace tailfin::agent

@@ -37,6 +37,10 @@ OsName ReadOsName() {
 
 uint64_t Hash(const OsName& name) { return XXH3_64bits(name.data(), strlen(name.data())); }
 
+uint64_t HashOfNames(const JavaThread& java, uint64_t os_name_hash) {
+  return XXH3_64bits_withSeed(java.name, java.name_size, os_name_hash);
+}
+
 int64_t CoarseNow() {
   if constexpr (kIsChecked) {
     if (test_hooks.now != nullptr) return test_hooks.now();
@@ -208,7 +212,15 @@ void Writer::EnterEpoch(Lane& lane, wire::Epoch epoch) {
 }
 
 void Writer::NoticeRename() {
-  if (lane_->block != nullptr && lane_->os_name_hash != Hash(ReadOsName())) lane_->CloseBlock();
+  if (lane_->block == nullptr) return;
+  const uint64_t os_name_hash = Hash(ReadOsName());
+  JavaThread java;
+  DescribeJavaThread(java);
+  // Another lane may have seen the new name first, and given the thread its new id.
+  if (lane_->os_name_hash != os_name_hash || lane_->thread != current_thread->trace_id ||
+      current_thread->names_hash != HashOfNames(java, os_name_hash)) {
+    lane_->CloseBlock();
+  }
 }
 
 bool Writer::TakeBlock(size_t record_size) {
@@ -234,7 +246,7 @@ bool Writer::TakeBlock(size_t record_size) {
     os_name = ReadOsName();
     DescribeJavaThread(java);
     // A chunk defines a thread once, so under a new name it needs a new id.
-    const uint64_t hash = XXH3_64bits_withSeed(java.name, java.name_size, Hash(os_name));
+    const uint64_t hash = HashOfNames(java, Hash(os_name));
     const uint64_t earlier = std::exchange(thread.names_hash, hash);
     if (earlier != 0 && earlier != hash) thread.trace_id = stream_->threads().NewTraceId();
     lane.thread = thread.trace_id;
@@ -394,9 +406,7 @@ bool Writer::EmitFor(CallStack& calls, EventType& type, const Circumstances& cir
   return PutEvent<true>(type, circumstances, values, &trailer);
 }
 
-bool Writer::IsThreadOn() const {
-  return (CurrentState(current_thread->calls) & wire::ThreadSlot::kOff) == 0;
-}
+bool Writer::IsThreadOn() const { return (StateOfRunningThread() & wire::ThreadSlot::kOff) == 0; }
 
 bool Writer::Drop(size_t size) {
   stream_->CountLoss(wire::LossCause::kBufferFull, size);

@@ -48,13 +48,6 @@ constinit std::atomic<int64_t> counter_period{0};
 constinit std::atomic<bool> fine_clock{false};
 constinit std::atomic<std::atomic<PerfRole>*> perf_roles{nullptr};  // By descriptor.
 
-void EmitSample(Writer& writer, EventType& type, const Circumstances& circumstances,
-                const Value* values) {
-  CallStack* const request = FindMountedRequest();
-  request != nullptr ? writer.EmitFor(*request, type, circumstances, values)
-                     : writer.Emit(type, circumstances, values);
-}
-
 void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) {
   EventType* const type = cpu_sample;
   if (type == nullptr) return;
@@ -66,7 +59,7 @@ void EmitCpuSample(Writer& writer, const ucontext_t& context, int64_t cpu_time) 
   const wire::Ticks now = writer.Now();
   const TakenStack stack = TakeSampleStack(writer, context);
   const Value values[] = {Text("STATE_RUNNABLE"), Number(cpu_time), Text(stack.mode)};
-  EmitSample(writer, *type, {now, now, stack.id}, values);
+  EmitOfRunningThread(writer, *type, {now, now, stack.id}, values);
 }
 
 // A timer's first expiry is at the first tick that finds its thread running, and stands for a whole
@@ -139,7 +132,7 @@ void OnPerfEvent(PerfRole role, const ucontext_t& context) {
   }
   const wire::Ticks now = writer.Now();
   const Value values[] = {Text(sampled->name), Number(counter_period)};
-  EmitSample(writer, *type, {now, now, TakeSampleStack(writer, context).id}, values);
+  EmitOfRunningThread(writer, *type, {now, now, TakeSampleStack(writer, context).id}, values);
 }
 
 PerfRole RoleOf(int descriptor) {

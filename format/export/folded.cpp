@@ -7,6 +7,7 @@
 #include "common/base/text.hpp"
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
+#include "format/export/held_time.hpp"
 #include "format/export/measure.hpp"
 #include "format/export/ordered_sink.hpp"
 #include "format/model/sample_period.hpp"
@@ -79,7 +80,7 @@ class Folded final : public model::Sink {
       if (!measure.Includes(chunk.constants, strings, table, row)) continue;
       if (FoldedRank(measure) != rank_) ChangeTo(measure);
       // Unknown types share a rank but not a unit.
-      const int64_t weight = measure.is_known ? measure.Weight(table, row) : 1;
+      const int64_t weight = measure.is_known ? scale_.Weigh(measure, chunk, table, row) : 1;
       if (period_)
         period_->Add(weight / measure.Count(table, row), chunk.constants, table.stack(row));
       if (!is_live) {
@@ -117,6 +118,7 @@ class Folded final : public model::Sink {
   std::vector<int64_t> weights_;  // By stack of the chunk.
   TextCache names_;
   Lines lines_;
+  Scale scale_;
   LastLists<Lines> live_;
   std::optional<model::PeriodChooser> period_;  // If the weights are sampled time.
 };

@@ -11,6 +11,7 @@
 #include "format/export/cells.hpp"
 #include "format/export/exports.hpp"
 #include "format/export/gzip_output.hpp"
+#include "format/export/held_time.hpp"
 #include "format/export/measure.hpp"
 #include "format/model/loss.hpp"
 #include "proto/pprof.pb.h"
@@ -113,7 +114,7 @@ class Pprof final : public model::Sink {
           if (!measure.Includes(chunk.constants, batch.strings, table, row)) continue;
           if (!number) number = Number(measure);
           const Sum event{measure.Count(table, row),
-                          measure.has_weight() ? measure.Weight(table, row) : 0};
+                          measure.has_weight() ? scale_.Weigh(measure, chunk, table, row) : 0};
           const ChunkKey key{table.stack(row), table.thread(row), *number};
           if (!is_live) {
             chunk_sums_[key].Add(event);
@@ -251,6 +252,7 @@ class Pprof final : public model::Sink {
   std::vector<Measure> measures_;
   std::unordered_map<std::u32string, uint32_t> number_of_stack_;  // By its locations; from 1.
   std::vector<const std::u32string*> stacks_;
+  Scale scale_;
   Sums sums_;
   LastLists<Sums> live_;
   model::TimeRange range_ = model::TimeRange::Empty();

@@ -51,7 +51,13 @@ inline constexpr auto kSampleTypes = std::to_array<SampleType>({
     {"jdk.OldObjectSample", "live", "objectSize"},
     {"profiler.LiveObject", "live", "allocationSize", "", Quirk::kOneListPerChunk},
     {"datadog.HeapLiveObject", "live", "size", "weight", Quirk::kOneListPerChunk},
+    // These overlap, so they are weighed with a Scale (held_time.hpp).
     {"jdk.GCPhasePause", "gc", "duration"},
+    {"tailfin.GCSafepoint", "gc", "duration"},
+    {"tailfin.GCStall", "gc", "duration"},
+    {"jdk.SafepointBegin", "gc", "duration"},
+    {"jdk.ZAllocationStall", "gc", "duration"},
+    {"jdk.ShenandoahAllocationStall", "gc", "duration"},
     {"profiler.Malloc", "malloc", "size", "weight"},
 });
 

@@ -44,6 +44,8 @@ inline std::string JfrStartArguments(std::string_view configuration, bool has_ag
     }
   };
   turn(kSecretJdkEvents, "false");
+  // The daemon corrects the weights of allocation samples with it.
+  text.append(" +jdk.ThreadAllocationStatistics#enabled=true");
   if (has_agent) {
     turn(kJdkSampleEvents, "false");
     turn(kGcEvents, "true");

@@ -7,8 +7,9 @@
 
 namespace tailfin::analysis {
 
-// What the pattern `gc` stands for.
-inline constexpr const char* kPauseType = "jdk.GCPhasePause";
+// What the pattern `gc` stands for. It is no type of event, but the subject under which Evidence
+// keeps the times for which the collector held threads.
+inline constexpr const char* kPauseType = "gc.hold";
 
 struct Rule {
   enum class Metric {

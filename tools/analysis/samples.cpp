@@ -59,7 +59,8 @@ Measure Describe(const model::EventType& type, const exports::Measure& weighing)
   if (weighing.name == "wall") measure.type = "tailfin.WallSample";
   if (weighing.name == "alloc") measure.type = "jdk.ObjectAllocationSample";
   if (weighing.name == "live") measure.type = "jdk.OldObjectSample";
-  if (weighing.name == "alloc_tlab" || weighing.name == "lock") measure.type.clear();
+  if (weighing.name == "gc" || weighing.name == "alloc_tlab" || weighing.name == "lock")
+    measure.type.clear();
   return measure;
 }
 
@@ -109,7 +110,7 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
                         ResolveThread(chunk, table.thread(row)),
                         stacks_->Resolve(table.stack(row), leaf),
                         weighing.ListedAt(table, row),
-                        weighing.Weight(table, row),
+                        scale_.Weigh(weighing, chunk, table, row),
                         weighing.Count(table, row)};
     is_census ? HoldLive(sample) : Add(sample);
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "format/export/held_time.hpp"
 #include "format/export/measure.hpp"
 #include "format/model/sink.hpp"
 #include "tools/analysis/call_tree.hpp"
@@ -88,6 +89,7 @@ class SampleSink : public model::Sink {
   ThreadId ResolveThread(const model::Chunk& chunk, model::Id thread);
 
   Dictionary& dictionary_;
+  exports::Scale scale_;
   std::optional<StackResolver> stacks_;
   uint32_t process_ = 0;
   std::vector<std::optional<ThreadId>> threads_;

@@ -14,6 +14,7 @@
 #include "format/model/notice.hpp"
 #include "format/tfin/loss_chunk.hpp"
 #include "format/tfin/reader.hpp"
+#include "tools/cli/jvm_identity.hpp"
 #include "tools/cli/listed_chunks.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/time_option.hpp"
@@ -153,6 +154,7 @@ class PartReader {
     const control::Stream& stream = *part.stream;
     const model::Process process = ProcessOf(stream);
     if (!part.missing.range.empty()) tfin::WriteLossChunk(process, part.missing, tally_);
+    WriteJvmIdentity(daemon_, stream, part.window, tally_);
     tfin::ChunkLocator locator = MakeLocator(daemon_, stream);
     model::Loss overtaken{model::TimeRange::Empty(), kEvicted};
     for (WantedChunk& wanted : part.chunks) {

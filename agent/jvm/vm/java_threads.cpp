@@ -6,16 +6,22 @@
 
 #include <algorithm>
 #include <climits>
+#include <deque>
 #include <mutex>
 #include <new>
 #include <span>
 #include <unordered_set>
 #include <vector>
 
+#include "agent/core/thread_control.hpp"
 #include "agent/core/unmatched_threads.hpp"
 #include "agent/core/writer.hpp"
+#include "agent/jvm/vm/fault_guard.hpp"
 #include "agent/jvm/vm/feature.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/jvm/vm/thread_objects.hpp"
+#include "agent/jvm/vm/vm_unsafe.hpp"
+#include "agent/platform/signal_mask.hpp"
 #include "agent/sampling/sampler.hpp"
 #include "common/settings/pattern.hpp"
 
@@ -28,9 +34,23 @@ constinit thread_local ThreadRecord* own_record = nullptr;
 ThreadRecord* older_threads;
 std::atomic<size_t> older_count;
 
-// Every thread's own record. No JNI call is made under the mutex.
-constinit std::mutex newer_mutex;
+// A thread that has just released a lock may end before the one that waited for it asks its name.
+struct EndedThread {
+  Address vm_thread, stack_base, stack_size;
+  uint64_t id;
+  std::string name;
+  wire::Ticks ended_at;
+};
+constexpr size_t kEndedThreadsKept = 64;
+
+// It guards the two lists, and every record's name against other threads than its own. No JNI call
+// is made under it.
+constinit std::mutex records_mutex;
 std::unordered_set<const ThreadRecord*>* newer_threads;
+std::deque<EndedThread>* ended_threads;  // The one that ended first is at the front.
+
+using SetNativeName = void(JNICALL*)(JNIEnv* jni, jobject thread, jstring name);
+SetNativeName set_native_name;  // Set before the JVM can call OnRename.
 
 pthread_key_t vm_thread_key;
 jfieldID vm_thread_field;
@@ -52,24 +72,91 @@ void Fill(ThreadRecord& record, JNIEnv* jni, jthread thread, Address vm_thread) 
   record.vm_thread = vm_thread;
   record.id = JavaIdOf(jni, thread);
   record.name = JavaNameOf(jni, thread);
+  // Another thread may have ended, and its JavaThread been freed, since it was listed.
+  Guarded([&] {
+    if (vm_thread == 0 || !MayRead(vm_thread + vm.thread.stack_base)) return;
+    record.stack_base = Load(vm_thread + vm.thread.stack_base);
+    record.stack_size = Load(vm_thread + vm.thread.stack_size);
+  });
 }
 
+// Only the heap has a name that another thread has given to this one.
 void Describe(agent::JavaThread& description) {
   const ThreadRecord* const record = CurrentJavaThread();
   if (record == nullptr) return;
+  if (ReadPlatformThread(record->vm_thread, description) && description.id == record->id) return;
   description.id = record->id;
   description.name_size = record->name.copy(description.name, sizeof description.name);
 }
 
-bool FitsAnyThread(std::string_view pattern) {
-  const auto fits = [&](const ThreadRecord& record) {
-    return !record.ended.load(std::memory_order_relaxed) &&
-           settings::MatchesPattern(pattern, record.name);
-  };
+// Call it under the mutex.
+template <class Fits>
+const ThreadRecord* FindLiving(const Fits& fits) {
   const size_t count = older_count.load(std::memory_order_acquire);
-  if (count != 0 && std::ranges::any_of(std::span(older_threads, count), fits)) return true;
-  const std::lock_guard lock(newer_mutex);
-  return std::ranges::any_of(*newer_threads, [&](const auto* record) { return fits(*record); });
+  for (size_t index = 0; index < count; ++index) {
+    const ThreadRecord& record = older_threads[index];
+    if (!record.ended.load(std::memory_order_relaxed) && fits(record)) return &record;
+  }
+  for (const ThreadRecord* const record : *newer_threads) {
+    if (fits(*record)) return record;
+  }
+  return nullptr;
+}
+
+// A later thread may have the address of one that has ended, so the first to end comes first.
+template <class Fits>
+std::optional<ThreadIdentity> FindAliveSince(wire::Ticks time, const Fits& fits) {
+  const std::lock_guard lock(records_mutex);
+  for (const EndedThread& thread : *ended_threads) {
+    if (thread.ended_at >= time && fits(thread)) return ThreadIdentity{thread.id, thread.name};
+  }
+  const ThreadRecord* const record = FindLiving(fits);
+  if (record == nullptr) return std::nullopt;
+  return ThreadIdentity{record->id, record->name};
+}
+
+bool FitsAnyThread(std::string_view pattern) {
+  const std::lock_guard lock(records_mutex);
+  return FindLiving([&](const ThreadRecord& record) {
+           return settings::MatchesPattern(pattern, record.name);
+         }) != nullptr;
+}
+
+void RememberEnded(const ThreadRecord& record) {
+  const std::lock_guard lock(records_mutex);
+  if (ended_threads->size() == kEndedThreadsKept) ended_threads->pop_front();
+  ended_threads->push_back({record.vm_thread, record.stack_base, record.stack_size, record.id,
+                            record.name, wire::ReadTicks(agent::Stream::Clock())});
+}
+
+// Thread.setName calls it, once the new name is in the thread's object.
+void JNICALL OnRename(JNIEnv* jni, jobject thread, jstring native_name) {
+  set_native_name(jni, thread, native_name);
+  ThreadRecord* const record = own_record != nullptr ? own_record : FindOlder();
+  if (record == nullptr || jni->ExceptionCheck() != JNI_FALSE ||
+      VmThreadOf(jni, thread) != record->vm_thread) {
+    return;
+  }
+  const agent::ErrnoKept errno_kept;
+  std::string name = JavaNameOf(jni, thread);
+  {
+    const agent::SignalsBlocked no_sample_sees_half;
+    const std::lock_guard lock(records_mutex);
+    record->name.swap(name);
+  }
+  agent::NoteOwnRename();
+}
+
+// RegisterNatives would print a warning, and discard the method's compiled code. Such code goes on
+// calling the JVM directly, and then it is a sample that notices the new name.
+void HookRenames(JNIEnv* jni) {
+  jclass type = jni->FindClass("java/lang/Thread");
+  jni->ExceptionClear();
+  if (type == nullptr) return;
+  void** const binding = FindNativeBinding(jni, type, "setNativeName", "(Ljava/lang/String;)V");
+  if (binding == nullptr) return;
+  set_native_name = reinterpret_cast<SetNativeName>(*binding);
+  std::atomic_ref(*binding).store(reinterpret_cast<void*>(OnRename));
 }
 
 // One system thread may be several Java threads in turn, as main is before DestroyJavaVM. Each is a
@@ -80,7 +167,7 @@ void Become(ThreadRecord* record) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
   own_record = record;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  std::unique_lock lock(newer_mutex);
+  std::unique_lock lock(records_mutex);
   newer_threads->erase(previous);
   if (record != nullptr) newer_threads->insert(record);
   lock.unlock();
@@ -91,6 +178,16 @@ void Become(ThreadRecord* record) {
 }  // namespace
 
 const ThreadRecord* CurrentJavaThread() { return own_record != nullptr ? own_record : FindOlder(); }
+
+std::optional<ThreadIdentity> FindThreadById(uint64_t id) {
+  return FindAliveSince(0, [&](const auto& thread) { return thread.id == id; });
+}
+
+std::optional<ThreadIdentity> FindThreadByAddress(Address address, uint64_t time) {
+  return FindAliveSince(time, [&](const auto& thread) {
+    return thread.vm_thread == address || thread.stack_base - address < thread.stack_size;
+  });
+}
 
 Address VmThreadOf(JNIEnv* jni, jthread thread) {
   return jni->GetLongField(thread, vm_thread_field);
@@ -114,6 +211,7 @@ bool InitializeJavaThreads(jvmtiEnv* jvmti, JNIEnv* jni) {
     if (pthread_getspecific(key) != vm_thread) continue;
     vm_thread_key = key;
     newer_threads = new std::unordered_set<const ThreadRecord*>;
+    ended_threads = new std::deque<EndedThread>;
     agent::SetThreadDescriber(Describe);
     agent::SetJavaThreadMatcher(FitsAnyThread);
     return true;
@@ -138,6 +236,7 @@ void TrackRunningThreads(jvmtiEnv* jvmti, JNIEnv* jni) {
   for (size_t index = 0; index < running.size(); ++index) {
     if (VmThreadOf(jni, running[index].second) == 0) older_threads[index].ended = true;
   }
+  HookRenames(jni);
 }
 
 void JNICALL OnThreadStart(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jthread thread) {
@@ -145,12 +244,15 @@ void JNICALL OnThreadStart(jvmtiEnv* /*jvmti*/, JNIEnv* jni, jthread thread) {
   auto* const record = new (std::nothrow) ThreadRecord;
   if (record != nullptr) Fill(*record, jni, thread, VmThreadOf(jni, thread));
   Become(record);
+  // The thread may have been listed too, and that entry would not learn of a new name.
+  if (ThreadRecord* const older = record != nullptr ? FindOlder() : nullptr) older->ended = true;
   agent::SampleThisThread();
   ForEachFeature([](Feature& feature) { feature.OnThreadStarted(); });
 }
 
 void JNICALL OnThreadEnd(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/, jthread /*thread*/) {
   ForEachFeature([](Feature& feature) { feature.OnThreadEnding(); });
+  if (const ThreadRecord* const record = CurrentJavaThread()) RememberEnded(*record);
   if (ThreadRecord* const older = FindOlder()) older->ended = true;
   Become(nullptr);
 }

@@ -4,6 +4,7 @@
 #include <jvmti.h>
 
 #include <atomic>
+#include <optional>
 #include <string>
 
 #include "agent/jvm/vm/vm_structs.hpp"
@@ -12,8 +13,9 @@ namespace tailfin::jvm {
 
 struct ThreadRecord {
   Address vm_thread = 0;  // HotSpot's JavaThread.
+  Address stack_base = 0, stack_size = 0;
   uint64_t id = 0;
-  std::string name;                // As it was when the thread started, or when the agent did.
+  std::string name;                // The last that the thread has given itself, or its first.
   std::atomic<bool> ended{false};  // Only ever a hint against a reused address, so relaxed.
 };
 
@@ -25,6 +27,16 @@ const ThreadRecord* CurrentJavaThread();
 bool InitializeJavaThreads(jvmtiEnv* jvmti, JNIEnv* jni);
 // Call it once, after the callbacks have been enabled.
 void TrackRunningThreads(jvmtiEnv* jvmti, JNIEnv* jni);
+
+struct ThreadIdentity {
+  uint64_t id;
+  std::string name;
+};
+
+// Both search the platform threads, also those that have ended lately. They take a lock.
+std::optional<ThreadIdentity> FindThreadById(uint64_t id);
+// The thread whose JavaThread or stack was at `address` at that time, in the stream's ticks.
+std::optional<ThreadIdentity> FindThreadByAddress(Address address, uint64_t time);
 
 // These read any thread's present values. The first gives 0 once the thread has ended.
 Address VmThreadOf(JNIEnv* jni, jthread thread);

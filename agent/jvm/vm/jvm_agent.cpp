@@ -16,6 +16,7 @@
 #include "agent/jvm/vm/java_threads.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
+#include "agent/jvm/vm/thread_objects.hpp"
 #include "agent/jvm/vm/virtual_thread.hpp"
 #include "agent/jvm/vm/vm_events.hpp"
 #include "agent/jvm/vm/vm_flags.hpp"
@@ -43,9 +44,15 @@ bool EnableCallbacks(jvmtiEnv* jvmti) {
   callbacks.ClassPrepare = OnClassPrepare;
   callbacks.ThreadStart = OnThreadStart;
   callbacks.ThreadEnd = OnThreadEnd;
-  bool enabled = jvmti->SetEventCallbacks(&callbacks, sizeof callbacks) == JVMTI_ERROR_NONE;
+  callbacks.GarbageCollectionStart = OnObjectsMayMove;
+  callbacks.GarbageCollectionFinish = OnObjectsHaveMoved;
+  jvmtiCapabilities capabilities{};
+  capabilities.can_generate_garbage_collection_events = 1;
+  bool enabled = jvmti->AddCapabilities(&capabilities) == JVMTI_ERROR_NONE &&
+                 jvmti->SetEventCallbacks(&callbacks, sizeof callbacks) == JVMTI_ERROR_NONE;
   for (const jvmtiEvent event :
-       {JVMTI_EVENT_CLASS_PREPARE, JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START}) {
+       {JVMTI_EVENT_CLASS_PREPARE, JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START,
+        JVMTI_EVENT_GARBAGE_COLLECTION_FINISH, JVMTI_EVENT_GARBAGE_COLLECTION_START}) {
     enabled = enabled &&
               jvmti->SetEventNotificationMode(JVMTI_ENABLE, event, nullptr) == JVMTI_ERROR_NONE;
   }
@@ -69,7 +76,8 @@ bool StartTracking(jvmtiEnv* jvmti, JNIEnv* jni) {
   TrackRunningThreads(jvmti, jni);
   TrackLoadedClasses(jvmti, jni);
   StartWalkingJavaStacks(inside_vm);
-  FindMountedThreadsInSamples(jni);
+  StartReadingThreadObjects(jvmti, jni);
+  FindMountedThreadsInSamples();
   return true;
 }
 

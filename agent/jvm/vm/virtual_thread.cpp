@@ -2,11 +2,10 @@
 
 #include "agent/core/stream.hpp"
 #include "agent/core/thread_control.hpp"
-#include "agent/jvm/vm/fault_guard.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/jvm/vm/thread_objects.hpp"
 #include "agent/jvm/vm/vm_flags.hpp"
-#include "agent/jvm/vm/vm_unsafe.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -15,35 +14,84 @@ namespace {
 struct {
   jfieldID vm_thread, id, name;
 } thread_fields;
-Address id_offset;  // SetMountedThreadFinder publishes it.
 
-// Since JDK 24 the VM keeps the id at hand. Before, it has only a handle of the thread's object.
-uint64_t MountedThreadId() {
+// That of the calling thread's RunningThreadScope. Its id is 0 for a platform thread.
+constinit thread_local const agent::JavaThread* told_thread = nullptr;
+// Neither guards any data.
+constinit std::atomic<bool> has_met_virtual_thread{false}, has_unread_thread{false};
+
+// The names that were read last, by id. Under ZGC a name can be out of reach for a whole cycle.
+class RecentNames {
+ public:
+  void Remember(const agent::JavaThread& thread) {
+    With(thread.id, [&](agent::JavaThread& entry) { entry = thread; });
+  }
+  bool Recall(agent::JavaThread& thread) {
+    bool is_found = false;
+    With(thread.id, [&](const agent::JavaThread& entry) {
+      is_found = entry.id == thread.id;
+      if (is_found) thread = entry;
+    });
+    return is_found;
+  }
+
+ private:
+  struct Entry {
+    std::atomic<bool> is_taken;  // Whoever sets it acquires `thread`, and releases it by clearing.
+    agent::JavaThread thread;
+  };
+
+  // A signal handler cannot wait, so it does without an entry that is in use.
+  template <class Use>
+  void With(uint64_t id, const Use& use) {
+    Entry& entry = entries_[id % entries_.size()];
+    if (entry.is_taken.exchange(true)) return;
+    use(entry.thread);
+    entry.is_taken = false;
+  }
+
+  std::array<Entry, 256> entries_{};
+};
+
+RecentNames* recent_names;  // Only under ZGC. SetMountedThreadFinder publishes it.
+
+bool DescribeMountedThread(agent::JavaThread& thread) {
+  if (told_thread != nullptr) {
+    if (told_thread->id != 0) thread = *told_thread;
+    return told_thread->id != 0;
+  }
   const ThreadRecord* const carrier = CurrentJavaThread();
-  if (carrier == nullptr) return 0;
-  if (vm.thread.mounted_id != kAbsent) return Load(carrier->vm_thread + vm.thread.mounted_id);
-  uint64_t id = 0;
-  Guarded([&] {
-    const Address handle = Load(carrier->vm_thread + vm.thread.mounted_thread);
-    const Address object = handle != 0 ? Load(handle) : 0;
-    if (object != 0) id = Load(object + id_offset);
-  });
-  return id;
+  if (carrier == nullptr) return false;
+  // Since JDK 24 the VM keeps the id at hand. Before, it is only in the thread's object.
+  const uint64_t kept_id =
+      vm.thread.mounted_id != kAbsent ? Load(carrier->vm_thread + vm.thread.mounted_id) : 0;
+  if (kept_id == carrier->id) return false;
+  if (ReadMountedThread(carrier->vm_thread, carrier->id, thread)) {
+    has_met_virtual_thread = true;
+    if (recent_names != nullptr) recent_names->Remember(thread);
+    return true;
+  }
+  if (kept_id != 0) thread.id = kept_id;
+  if (thread.id == carrier->id) return false;
+  if (thread.id != 0 && recent_names != nullptr && recent_names->Recall(thread)) return true;
+  // With the other collectors only a pause gets in the way, and the carrier stands in for that.
+  if (recent_names == nullptr) return false;
+  if (thread.id != 0 || has_met_virtual_thread) has_unread_thread = true;
+  thread.name_size = std::string_view("[unknown]").copy(thread.name, sizeof thread.name);
+  return thread.id != 0;
 }
 
 }  // namespace
 
-void FindMountedThreadsInSamples(JNIEnv* jni) {
-  // ZGC's handles are no plain addresses, and -Xcheck:jni rules out the fault guard.
-  const bool can_follow_handle =
-      vm.thread.mounted_thread != kAbsent && !IsVmFlagOn("UseZGC") && !IsVmFlagOn("CheckJNICalls");
-  if (vm.thread.mounted_id == kAbsent) {
-    jclass thread = can_follow_handle ? jni->FindClass("java/lang/Thread") : nullptr;
-    jni->ExceptionClear();
-    id_offset = thread != nullptr ? FindFieldOffset(jni, thread, "tid") : 0;
-    if (id_offset == 0) return;
-  }
-  agent::SetMountedThreadFinder(MountedThreadId);
+void FindMountedThreadsInSamples() {
+  if (vm.thread.mounted_thread == kAbsent) return;
+  if (IsVmFlagOn("UseZGC")) recent_names = new (std::nothrow) RecentNames;
+  agent::SetMountedThreadFinder(DescribeMountedThread);
+}
+
+bool TakeUnreadMountedThread() {
+  static constinit std::atomic<bool> is_taken{false};
+  return has_unread_thread && !is_taken.exchange(true);
 }
 
 void InitializeVirtualThreads(JNIEnv* jni) {
@@ -66,6 +114,23 @@ NamedVirtualThread::NamedVirtualThread(JNIEnv* jni, jthread thread)
   if (id_ != 0 && stream != nullptr && stream->calls().FindVirtual(id_) == nullptr) {
     name_ = ReadStringField(jni, thread, thread_fields.name);
   }
+}
+
+RunningThreadScope::RunningThreadScope(JNIEnv* jni, jthread thread) {
+  if (vm.thread.mounted_thread == kAbsent) return;
+  virtual_thread_.id = VirtualThreadId(jni, thread);
+  if (virtual_thread_.id != 0) {
+    virtual_thread_.name_size = ReadStringField(jni, thread, thread_fields.name)
+                                    .copy(virtual_thread_.name, sizeof virtual_thread_.name);
+  }
+  // The fence orders the pointer against this thread's own signal handlers.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  told_thread = &virtual_thread_;
+}
+
+RunningThreadScope::~RunningThreadScope() {
+  told_thread = nullptr;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
 }  // namespace tailfin::jvm

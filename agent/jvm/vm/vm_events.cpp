@@ -1,5 +1,6 @@
 #include "agent/jvm/vm/vm_events.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <memory>
@@ -7,6 +8,9 @@
 #include "agent/core/agent.hpp"
 #include "agent/core/writer.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
+#include "agent/jvm/vm/jvm_agent.hpp"
+#include "agent/jvm/vm/perf_counters.hpp"
+#include "agent/jvm/vm/virtual_thread.hpp"
 #include "agent/jvm/vm/vm_structs.hpp"
 
 namespace tailfin::jvm {
@@ -18,6 +22,7 @@ struct JvmInformation {
   agent::EventType* type;
   std::string name;
   std::string version;
+  int64_t start_time;
   bool is_known;
   agent::Tag tag{0};
 };
@@ -31,6 +36,32 @@ struct PendingNotice {
 constinit std::atomic<JvmInformation*> information{nullptr};
 constinit std::atomic<PendingNotice*> pending_notices{nullptr};
 
+// The kernel gives it as the 22nd field of this file, in clock ticks since the machine started.
+int64_t StartTimeOfProcess() {
+  constexpr int kFieldsAfterName = 20;
+  char text[1024] = {};
+  const int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+  const bool is_read = file >= 0 && read(file, text, sizeof text - 1) > 0;
+  if (file >= 0) close(file);
+  const char* field = is_read ? strrchr(text, ')') : nullptr;
+  for (int index = 0; index < kFieldsAfterName && field != nullptr; ++index) {
+    field = strchr(field + 1, ' ');
+  }
+  constexpr int64_t kTimeNotAvailable = INT64_MIN;
+  if (field == nullptr) return kTimeNotAvailable;
+  int64_t ticks = 0;
+  for (++field; *field >= '0' && *field <= '9'; ++field) ticks = ticks * 10 + (*field - '0');
+  return wire::ReadNanos(CLOCK_REALTIME) - wire::ReadNanos(CLOCK_BOOTTIME) +
+         ticks * (1'000'000'000 / sysconf(_SC_CLK_TCK));
+}
+
+// For JFR it is the end of the VM's start-up. The counter is 0 until just after that.
+int64_t FindStartTime(bool is_known) {
+  const int64_t millis = is_known ? PerfCounter::Find("sun.rt.vmInitDoneTime").Number() : 0;
+  if (millis != 0) return millis * 1'000'000;
+  return HasJoinedAtStart() ? wire::ReadNanos(CLOCK_REALTIME) : StartTimeOfProcess();
+}
+
 void EmitInformation() {
   JvmInformation* const jvm = information.load(std::memory_order_acquire);
   if (jvm == nullptr || jvm->type == nullptr) return;
@@ -41,7 +72,7 @@ void EmitInformation() {
   const agent::Value withheld = tailfin_text(nullptr, 0);
   writer.Use(jvm->tag, [&] {
     writer.Emit(*jvm->type, {agent::Text(jvm->name), agent::Text(jvm->version), withheld, withheld,
-                             withheld, agent::Number(getpid())});
+                             withheld, agent::Number(jvm->start_time), agent::Number(getpid())});
   });
 }
 
@@ -75,6 +106,11 @@ class Reporter final : public agent::Component {
   void Tick() override {
     EmitInformation();
     NotifyInOrder(pending_notices.exchange(nullptr));
+    if (TakeUnreadMountedThread()) {
+      agent::RecordNotice(
+          "some CPU samples of virtual threads have the name [unknown] or that of their carrier, "
+          "because ZGC may have moved the thread's object, and a sample cannot ask where to");
+    }
   }
 
   // A forked child has no JVM.
@@ -86,15 +122,18 @@ constinit Reporter reporter;
 }  // namespace
 
 void DescribeJvm(jvmtiEnv* jvmti, bool is_known) {
-  agent::EventType* const type = agent::RegisterType({"jdk.JVMInformation", "JVM Information"},
-                                                     {{"jvmName", FieldKind::kString},
-                                                      {"jvmVersion", FieldKind::kString},
-                                                      {"jvmArguments", FieldKind::kString},
-                                                      {"jvmFlags", FieldKind::kString},
-                                                      {"javaArguments", FieldKind::kString},
-                                                      {"pid", FieldKind::kLong}});
+  agent::EventType* const type =
+      agent::RegisterType({"jdk.JVMInformation", "JVM Information"},
+                          {{"jvmName", FieldKind::kString},
+                           {"jvmVersion", FieldKind::kString},
+                           {"jvmArguments", FieldKind::kString},
+                           {"jvmFlags", FieldKind::kString},
+                           {"javaArguments", FieldKind::kString},
+                           {"jvmStartTime", FieldKind::kLong, wire::Unit::kTimestamp},
+                           {"pid", FieldKind::kLong}});
   auto* const jvm = new JvmInformation{type, SystemProperty(jvmti, "java.vm.name"),
-                                       SystemProperty(jvmti, "java.vm.version"), is_known};
+                                       SystemProperty(jvmti, "java.vm.version"),
+                                       FindStartTime(is_known), is_known};
   // The process may be gone before the link thread next runs.
   if (!is_known) agent::RecordNotice(UnknownJvmNotice(*jvm));
   information.store(jvm, std::memory_order_release);

@@ -187,8 +187,10 @@ void ReadMetadata(Tables& tables) {
 
 void ReadHeap(const Tables& tables) {
   vm.heap = {
-      .base = tables.Optional("CompressedOops::_base", "CompressedOops::_narrow_oop._base"),
-      .shift = tables.Optional("CompressedOops::_shift", "CompressedOops::_narrow_oop._shift"),
+      .base = tables.Optional("CompressedOops::_base", "CompressedOops::_narrow_oop._base",
+                              "Universe::_narrow_oop._base"),
+      .shift = tables.Optional("CompressedOops::_shift", "CompressedOops::_narrow_oop._shift",
+                               "Universe::_narrow_oop._shift"),
       .thread_object = tables.Optional("JavaThread::_threadObj"),
       .instance_bytes = tables.Optional("Klass::_layout_helper"),
   };

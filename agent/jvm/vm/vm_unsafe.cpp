@@ -37,16 +37,21 @@ bool InitializeUnsafe(JNIEnv* jni) {
 jclass UnsafeClass() { return unsafe_class; }
 
 // HotSpot keeps a native method's function right behind the method.
-void* FindUnsafeFunction(JNIEnv* jni, const char* name, const char* descriptor) {
+void** FindNativeBinding(JNIEnv* jni, jclass holder, const char* name, const char* descriptor) {
   const Place method_size = FindVmTypeSize("Method");
-  jmethodID id = jni->GetMethodID(unsafe_class, name, descriptor);
+  jmethodID id = jni->GetMethodID(holder, name, descriptor);
   jni->ExceptionClear();
   if (method_size == kAbsent || id == nullptr || !VmMethod(AddressOf(id)).is_native()) {
     return nullptr;
   }
-  void* const function = Load<void*>(AddressOf(id) + method_size);
+  auto** const binding = reinterpret_cast<void**>(AddressOf(id) + method_size);
   Dl_info library{};
-  return dladdr(function, &library) != 0 ? function : nullptr;
+  return dladdr(*binding, &library) != 0 ? binding : nullptr;
+}
+
+void* FindUnsafeFunction(JNIEnv* jni, const char* name, const char* descriptor) {
+  void** const binding = FindNativeBinding(jni, unsafe_class, name, descriptor);
+  return binding != nullptr ? *binding : nullptr;
 }
 
 // A call through JNI would need room on the Java stack, which a thread may have run out of.

@@ -13,6 +13,8 @@ namespace tailfin::jvm {
 bool InitializeUnsafe(JNIEnv* jni);
 jclass UnsafeClass();
 
+// Where the JVM keeps the C function of a native instance method; null if it cannot be found.
+void** FindNativeBinding(JNIEnv* jni, jclass holder, const char* name, const char* descriptor);
 // The C function that a native method of Unsafe is bound to, which may be another profiler's; null
 // if it cannot be found.
 void* FindUnsafeFunction(JNIEnv* jni, const char* name, const char* descriptor);

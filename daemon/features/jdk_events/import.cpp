@@ -61,11 +61,16 @@ jfr::Clock Import::ClockOfNow(jfr::ChunkHeader header) {
 }
 
 bool Import::Wants(const model::EventType& type, model::TimeRange span) {
-  if (span.to < start_.since || span.to >= until_ || !selection_->Has(type.name)) return false;
+  if (span.to < start_.since || span.to >= until_ ||
+      !selection_->Has(type.name, span.to - span.from))
+    return false;
   return span.from >= start_.gc_since || std::ranges::count(wire::kGcEvents, type.name) == 0;
 }
 
 void Import::Take(const model::Constants& constants, model::Batch& batch) {
+  first_weights_.Correct(constants, batch);
+  selection_->RemoveUnwanted(constants, batch);
+  if (batch.rows() == 0) return;
   WithholdArguments(constants, batch);
   if (!chunks_.Write(constants, batch)) {
     losses_.push_back({batch.Range(), "the disk took no JFR events", batch.rows()});

@@ -1,6 +1,7 @@
 // Copies one recording of a JVM's own recorder into the repository, as it grows.
 #pragma once
 
+#include "daemon/features/jdk_events/first_weights.hpp"
 #include "daemon/features/jdk_events/imported_chunks.hpp"
 #include "daemon/features/jdk_events/jfr_repository.hpp"
 #include "daemon/features/jdk_events/selection.hpp"
@@ -42,6 +43,7 @@ class Import final : private jfr::LiveReader::Receiver {
   const Start start_;
   JfrRepository source_;
   ImportedChunks chunks_;
+  FirstWeights first_weights_;
   jfr::LiveReader reader_{*this};
   bool is_chunk_finished_ = true;
   model::Nanos read_until_ = 0;          // By the headers.

@@ -1,6 +1,7 @@
 #include "daemon/features/jdk_events/selection.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "common/settings/pattern.hpp"
 #include "common/settings/settings.hpp"
@@ -10,6 +11,44 @@ namespace tailfin::daemon {
 namespace {
 
 constexpr std::string_view kJvmInformation = "jdk.JVMInformation";
+constexpr std::string_view kAgentsThread = "tailfin-worker";
+
+// The agent goes by the classes that the blocker extends. An event names only the blocker's own
+// class, which may be the application's, but its stack shows whose code parked.
+bool IsParkForLock(const model::Constants& constants, const model::Class& blocker,
+                   const model::Stack& stack) {
+  constexpr std::string_view kLocks = "java.util.concurrent.locks.";
+  constexpr size_t kFramesOfPark = 8;
+  if (blocker.name.empty() || blocker.name.ends_with("$ConditionObject") ||
+      blocker.name == "java.util.concurrent.CountDownLatch$Sync") {
+    return false;
+  }
+  if (blocker.name.starts_with(kLocks) ||
+      blocker.name.starts_with("java.util.concurrent.Semaphore$")) {
+    return true;
+  }
+  const auto frames = std::span(stack.frames).first(std::min(stack.frames.size(), kFramesOfPark));
+  return std::ranges::any_of(frames, [&](model::Id frame) {
+    return constants.FrameName(frame).starts_with(std::string(kLocks) + "AbstractQueued");
+  });
+}
+
+std::optional<size_t> FieldWithKind(const model::EventType& type, std::string_view name,
+                                    model::FieldKind kind) {
+  const auto field = type.FindField(name);
+  return field && type.fields[*field].kind == kind ? field : std::nullopt;
+}
+
+template <class IsUnwanted>
+void RemoveRows(model::EventTable& table, const IsUnwanted& is_unwanted) {
+  size_t kept = 0;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    if (is_unwanted(row)) continue;
+    for (model::Column& column : table.columns) column[kept] = column[row];
+    ++kept;
+  }
+  for (model::Column& column : table.columns) column.resize(kept);
+}
 
 }  // namespace
 
@@ -27,7 +66,7 @@ JdkEventSelection::JdkEventSelection(const settings::Settings& settings, bool ha
             {kJvmInformation, "jdk.ThreadStart", "jdk.ThreadEnd", "jdk.ClassLoadingStatistics",
              "jdk.CompilerStatistics", "jdk.BooleanFlag", "jdk.IntFlag", "jdk.UnsignedIntFlag",
              "jdk.LongFlag", "jdk.UnsignedLongFlag", "jdk.DoubleFlag"});
-  leave_out(settings.lock_threshold.has_value(), {"jdk.JavaMonitorEnter", "jdk.ThreadPark"});
+  lock_threshold_ = settings.lock_threshold;
   leave_out(settings.alloc_interval != 0,
             {"jdk.ObjectAllocationSample", "jdk.ObjectAllocationInNewTLAB",
              "jdk.ObjectAllocationOutsideTLAB"});
@@ -35,9 +74,36 @@ JdkEventSelection::JdkEventSelection(const settings::Settings& settings, bool ha
   leave_out(!settings.trace.empty(), {"jdk.MethodTrace"});
 }
 
-bool JdkEventSelection::Has(const std::string& type) const {
+bool JdkEventSelection::Has(const std::string& type, model::Nanos duration) const {
+  if (lock_threshold_ && duration >= *lock_threshold_ && type == "jdk.JavaMonitorEnter")
+    return false;
   if (!type.starts_with("jdk.")) return settings::MatchesPattern(application_events_, type);
   return std::ranges::find(left_out_, type) == left_out_.end();
+}
+
+void JdkEventSelection::RemoveUnwanted(const model::Constants& constants,
+                                       model::Batch& batch) const {
+  const auto is_agents = [&](uint64_t thread) {
+    return constants.threads[static_cast<model::Id>(thread)].java_name == kAgentsThread;
+  };
+  for (model::EventTable& table : batch.tables) {
+    const model::EventType& type = constants.types[table.type];
+    const auto subject = FieldWithKind(type, "thread", model::FieldKind::kThread);
+    const auto blocker = lock_threshold_ && type.name == "jdk.ThreadPark"
+                             ? FieldWithKind(type, "parkedClass", model::FieldKind::kClass)
+                             : std::nullopt;
+    RemoveRows(table, [&](size_t row) {
+      // The agent's thread starts JFR, so it also writes events about the whole JVM. Those have no
+      // stack.
+      if (table.stack(row) != model::kNone && is_agents(table.thread(row))) return true;
+      if (subject && is_agents(table.field(*subject, row))) return true;
+      return blocker && table.duration(row) >= *lock_threshold_ &&
+             IsParkForLock(constants,
+                           constants.classes[static_cast<model::Id>(table.field(*blocker, row))],
+                           constants.stacks[table.stack(row)]);
+    });
+  }
+  std::erase_if(batch.tables, [](const model::EventTable& table) { return table.rows() == 0; });
 }
 
 void WithholdArguments(const model::Constants& constants, model::Batch& batch) {

@@ -48,6 +48,13 @@ void JvmTest::ExpectQuietEnd() {
   EXPECT_EQ(outcome.out + outcome.err, "");
 }
 
+Events Where(Events events, const std::string& field, const std::string& value) {
+  std::erase_if(events, [&](const Event& event) {
+    return (field == "thread" ? event.thread : event.fields.at(field)) != value;
+  });
+  return events;
+}
+
 Events SamplesOf(const Recording& recording, const std::string& thread) {
   Events samples = recording.OfType("jdk.ExecutionSample");
   std::erase_if(samples, [&](const Event& sample) { return !sample.thread.starts_with(thread); });

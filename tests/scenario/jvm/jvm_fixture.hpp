@@ -35,6 +35,8 @@ class JvmTest : public ::testing::Test {
   std::unique_ptr<Child> jvm_;
 };
 
+// Those whose field has the value. The field "thread" is the event's own thread.
+Events Where(Events events, const std::string& field, const std::string& value);
 Events SamplesOf(const Recording& recording, const std::string& thread);
 // The share of `events` for which `holds` is true.
 double Share(const Events& events, const std::function<bool(const Event&)>& holds);

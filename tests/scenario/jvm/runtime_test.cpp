@@ -11,13 +11,6 @@ using model::kMillisecond;
 constexpr int64_t kMiB = 1 << 20;
 constexpr const char* kWait = "jdk.JavaMonitorEnter";
 
-Events Where(Events events, const std::string& field, const std::string& value) {
-  std::erase_if(events, [&](const Event& event) {
-    return (field == "thread" ? event.thread : event.fields.at(field)) != value;
-  });
-  return events;
-}
-
 class JvmRuntime : public JvmTest {
  protected:
   void StartProgram(const Words& options, const Words& arguments = {},
@@ -167,7 +160,10 @@ TEST_P(JvmPauses, CountsPausesAndHeapAsTheJvmDoes) {
 
   const int64_t used = Ask("keep 20");
   const Recording full = Dump();
-  const Event last = Where(full.OfType("jdk.GarbageCollection"), "cause", "System.gc()").at(0);
+  // The Parallel collector may begin with a young collection.
+  const Events forced = Where(full.OfType("jdk.GarbageCollection"), "cause", "System.gc()");
+  ASSERT_THAT(forced, Not(IsEmpty()));
+  const Event last = std::ranges::max(forced, {}, &Event::start);
   EXPECT_EQ(last.fields.at("name"), names.at(GetParam()).second);
   EXPECT_THAT(Where(full.OfType("jdk.OldGarbageCollection"), "gcId", last.fields.at("gcId")),
               SizeIs(1));

@@ -71,8 +71,7 @@ class Memory : public Test, public Sandbox {
 
   int Check(const std::string& rule) { return Tailfin({"check", file_, "--fail-if", rule}).status; }
 
-  // JDK 11 samples its heap more often than it is asked to.
-  static double Tolerance() { return JdkVersion() == 11 ? 0.4 : 0.05; }
+  static constexpr double kTolerance = 0.05;
 
   // Each site has 20,000 samples or more, or only sure ones, so 5% is seven standard deviations.
   void ExpectTrueBytes(const Words& sites) {
@@ -83,7 +82,7 @@ class Memory : public Test, public Sandbox {
       const std::string view = View("allocations", {"--method", sites[index]});
       EXPECT_THAT(JsonAt(view, "/0/site"), EndsWith(sites[index]));
       EXPECT_NEAR(std::stod(JsonAt(view, "/0/bytes")), truth.at(index),
-                  truth.at(index) * Tolerance())
+                  truth.at(index) * kTolerance)
           << sites[index];
     }
   }
@@ -103,7 +102,7 @@ class Memory : public Test, public Sandbox {
     const std::string view = View("leaks");
     EXPECT_EQ(JsonAt(view, "/0/site"), site) << view;
     EXPECT_EQ(JsonAt(view, "/0/class"), klass);
-    EXPECT_NEAR(std::stod(JsonAt(view, "/0/live")), bytes, bytes * Tolerance());
+    EXPECT_NEAR(std::stod(JsonAt(view, "/0/live")), bytes, bytes * kTolerance);
     EXPECT_THAT(view, Not(HasSubstr("[unknown]")));
     EXPECT_EQ(Check("leaks(" + freed_site + ") > 100k"), 0);
     EXPECT_EQ(Check("leaks(" + site + ") > 20M"), 1);
@@ -368,8 +367,10 @@ TEST_F(Memory, TheLeakBehindAnOutOfMemoryErrorIsFirst) {
 TEST_F(Memory, ViewsAndRulesReadTheJdksOwnRecordings) {
   if (JdkVersion() < 17) GTEST_SKIP() << "its JFR has no allocation samples";
   file_ = Path("own.jfr");
-  Child& jvm = Start(Java({"-XX:+UseG1GC", "-Xlog:jfr+startup=off",
-                           "-XX:StartFlightRecording=settings=profile,filename=" + file_}));
+  Child& jvm = Start(
+      Java({"-XX:+UseG1GC", "-Xlog:jfr+startup=off",
+            "-XX:StartFlightRecording=settings=profile,jdk.SafepointBegin#enabled=false,filename=" +
+                file_}));
   for (const char* command : {"contend", "churn", "leak"}) jvm.Ask(command);
   ExpectQuietEnd();
 

@@ -38,7 +38,7 @@ const ViewRegistration<SitesView<&Sites::Leaks>> kLeaks(
 const ViewRegistration<SitesView<&Sites::Locks>> kLocks({"locks", "Who waits for which lock",
                                                          "no wait for a lock matches", "lock"});
 const ViewRegistration<CollectionsView> kCollections(
-    {"gc", "Pauses of the garbage collector, and the heap that it left",
+    {"gc", "How long the collector held threads, and the heap that it left",
      "the recording has no garbage collection", "", ""});
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "agent/core/allocations.hpp"
+#include "agent/core/thread_control.hpp"
 #include "agent/jvm/vm/class_names.hpp"
 #include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
@@ -17,14 +18,6 @@ using wire::FieldKind;
 jvmtiEnv* class_environment;
 jfieldID thread_id_field;
 jfieldID thread_name_field;
-
-constexpr uint64_t kSpread = 0x9e3779b97f4a7c15;
-
-// Only a thread itself knows its counted id. This one lies between those and the virtual threads'.
-wire::TraceId OtherThreadId(std::string_view name, uint64_t java_id) {
-  constexpr wire::TraceId kMark = wire::TraceId{1} << 59;
-  return kMark | (std::hash<std::string_view>()(name) ^ java_id * kSpread) % kMark;
-}
 
 void AppendCharacter(uint32_t code, std::string& out) {
   const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
@@ -136,26 +129,21 @@ FieldValues::Artifact FieldValues::DescribeClass(JNIEnv* jni, jclass klass, size
 
 FieldValues::Artifact FieldValues::DescribeThread(JNIEnv* jni, jthread thread, size_t field) {
   Artifact artifact{field, wire::Artifact::kThread};
-  artifact.java_id = jni->GetLongField(thread, thread_id_field);
+  const uint64_t java_id = jni->GetLongField(thread, thread_id_field);
   const ThreadRecord* const self = CurrentJavaThread();
-  if (self != nullptr && self->id == artifact.java_id) return artifact;
+  if (self != nullptr && self->id == java_id) return artifact;
+  artifact.java_id = java_id;
   artifact.name = ReadStringField(jni, thread, thread_name_field);
   const VmClass type = KlassOf(jni, jni->GetObjectClass(thread));
   artifact.is_virtual = type.address() != 0 && type.name() == "java/lang/VirtualThread";
-  artifact.id = artifact.is_virtual ? wire::VirtualThreadId(artifact.java_id)
-                                    : OtherThreadId(artifact.name, artifact.java_id);
   return artifact;
 }
 
 wire::TraceId FieldValues::Announce(agent::Writer& writer, const Artifact& artifact) {
   if (artifact.klass.address() != 0) return UseClass(writer, artifact.klass);
   if (artifact.kind == wire::Artifact::kClass) return UseNamedClass(writer, artifact.name);
-  if (artifact.id == 0) return writer.AnnounceThread() ? writer.thread() : 0;
-  writer.UseCached(artifact.kind, artifact.id, [&] {
-    writer.Define(artifact.kind, artifact.id, {0, artifact.java_id, artifact.is_virtual},
-                  {"", artifact.name});
-  });
-  return artifact.id;
+  if (artifact.java_id == 0) return writer.AnnounceThread() ? writer.thread() : 0;
+  return UseJavaThread(writer, artifact.java_id, artifact.name, artifact.is_virtual);
 }
 
 const agent::Value* FieldValues::Use(agent::Writer& writer) {

@@ -41,8 +41,7 @@ class FieldValues {
     wire::Artifact kind;
     VmClass klass{0};  // If the class table has it; otherwise the rest describes it.
     std::string name = {};
-    wire::TraceId id = 0;  // Of a thread; 0 for the calling one.
-    uint64_t java_id = 0;
+    uint64_t java_id = 0;  // Of a thread; 0 for the calling one.
     bool is_virtual = false;
   };
 

@@ -6,11 +6,13 @@
 
 #include "agent/core/agent.hpp"
 #include "agent/core/allocations.hpp"
+#include "agent/jvm/features/heap/sample_weights.hpp"
 #include "agent/jvm/features/heap/survivors.hpp"
 #include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
 #include "agent/jvm/vm/mixed_stack.hpp"
 #include "agent/jvm/vm/object_class.hpp"
+#include "agent/jvm/vm/virtual_thread.hpp"
 #include "agent/jvm/vm/vm_events.hpp"
 #include "agent/jvm/vm/worker.hpp"
 #include "agent/platform/signal_mask.hpp"
@@ -34,26 +36,28 @@ constinit std::atomic<const char*> problem{nullptr};
 
 // Gives a reference that is no longer needed, or an empty one.
 WeakObject Record(AllocationSettings settings, const ObjectClass& klass, uint64_t size,
-                  WeakObject reference) {
+                  uint64_t weight, WeakObject reference) {
   agent::Writer writer;
   if (!writer || !writer.IsThreadOn()) return reference;
   wire::SampledObject object{writer.Now(), 0, TakeStackWith(writer, WalkJavaCaller, nullptr),
                              klass.Use(writer), size};
-  const uint64_t weight = agent::WeightOfSample(size, settings.interval);
   const bool is_watched = RecordAllocation(writer, settings, object, weight);
   return is_watched && reference ? WatchObject(reference, object, weight) : reference;
 }
 
 // Any JNI call can wait for a pause, so none is made inside the write.
-void JNICALL OnSample(jvmtiEnv* jvmti, JNIEnv* jni, jthread /*thread*/, jobject object,
-                      jclass mirror, jlong size) {
+void JNICALL OnSample(jvmtiEnv* jvmti, JNIEnv* jni, jthread thread, jobject object, jclass mirror,
+                      jlong size) {
   const AllocationSettings settings = wanted;
   if (settings.interval == 0) return;
   const agent::ErrnoKept errno_kept;
+  const uint64_t weight = WeighReportedObject(size, settings.interval);
+  if (weight == 0) return;
+  const RunningThreadScope running(jni, thread);
   const ObjectClass klass(jvmti, jni, mirror);
   const WeakObject reference =
       settings.watches_leaks ? WeakObject(jni, object, size) : WeakObject();
-  Record(settings, klass, size, reference).Release(jni);
+  Record(settings, klass, size, weight, reference).Release(jni);
 }
 
 void JNICALL OnPauseEnd(jvmtiEnv* /*jvmti*/) { FindSurvivors(); }
@@ -97,7 +101,9 @@ void Apply(JNIEnv* jni) {
   if (std::exchange(is_watching, settings.watches_leaks) != is_watching) {
     is_watching ? StartWatchingObjects() : StopWatchingObjects(jni);
   }
-  if (settings.interval != 0) environment->SetHeapSamplingInterval(settings.interval);
+  if (settings.interval != 0) {
+    environment->SetHeapSamplingInterval(PrepareSampleWeights(settings.interval));
+  }
   Switch(JVMTI_EVENT_GARBAGE_COLLECTION_FINISH, is_watching);
   Switch(JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, settings.interval != 0);
   if (settings.interval != 0) return;
@@ -118,6 +124,7 @@ class HeapSampler final : public Feature {
   void Configure(const settings::Settings& settings) override {
     Want(AllocationSettings::Of(settings, wire::Heap::kJava));
   }
+  void OnThreadStarted() override { CountBytesOfNewThread(); }
   void Stop() override { Want({}); }
   void ForgetParent() override { joined = nullptr; }
 

@@ -2,12 +2,12 @@
 // `jvmti`, by default to the program's standard output.
 #pragma once
 
-#include <jvmti.h>
+#include "agent/jvm/features/runtime/diagnostic_commands.hpp"
 
 namespace tailfin::jvm {
 
 // Turns that one tag off, in each output whose -Xlog option does not name it. False if this JVM
 // gives no way to do so; the event must then stay off.
-bool SilenceExhaustionLog(jvmtiEnv* jvmti, JNIEnv* jni);
+bool SilenceExhaustionLog(const DiagnosticCommands& commands);
 
 }  // namespace tailfin::jvm

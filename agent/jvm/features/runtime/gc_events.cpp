@@ -1,165 +1,112 @@
 #include "agent/jvm/features/runtime/gc_events.hpp"
 
-#include <array>
+#include <pthread.h>
+
 #include <new>
-#include <numeric>
 #include <utility>
 
-#include "agent/core/writer.hpp"
+#include "agent/jvm/features/runtime/counted_pauses.hpp"
 #include "agent/jvm/features/runtime/heap_gauge.hpp"
-#include "agent/jvm/vm/vm_flags.hpp"
+#include "agent/jvm/features/runtime/log_tap.hpp"
+#include "agent/jvm/features/runtime/pacing.hpp"
+#include "agent/jvm/vm/vm_events.hpp"
 #include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 namespace {
 
-using agent::Number;
-using agent::RegisterType;
-using agent::Text;
-using wire::FieldKind;
-using wire::Unit;
-
-constexpr size_t kCollectors = 3;
-constexpr size_t kYoung = 0, kFull = 1, kConcurrent = 2;
-using CollectorNames = std::array<std::string_view, kCollectors>;
-
-// As JFR names them, in the order of the JVM's counters.
-CollectorNames NameCollectors() {
-  if (IsVmFlagOn("UseG1GC")) return {"G1New", "G1Full", "G1Old"};
-  if (IsVmFlagOn("UseParallelGC")) return {"ParallelScavenge", "ParallelOld", "ParallelOld"};
-  if (IsVmFlagOn("UseConcMarkSweepGC")) {
-    return {"ParNew", "ConcurrentMarkSweep", "ConcurrentMarkSweep"};
-  }
-  if (IsVmFlagOn("UseShenandoahGC")) return {"Shenandoah", "Shenandoah", "Shenandoah"};
-  if (!IsVmFlagOn("UseZGC")) return {"DefNew", "SerialOld", "SerialOld"};
-  if (vm.version > 23 || IsVmFlagOn("ZGenerational")) return {"ZGC Minor", "", "ZGC Major"};
-  return {"Z", "Z", "Z"};
+void ReportLackOfLog(std::string_view cause) {
+  ReportLater(std::string("`gc` lacks allocation stalls, takes each pause for a collection, and "
+                          "counts the time to reach other safepoints too, because ")
+                  .append(cause));
 }
 
-// Pauses come one at a time, on the VM's own thread.
-class Pauses {
+// The events come from the JVM's log. JVMTI's callbacks add exact figures for the heap, and take
+// over where there is no log.
+class GcEvents final : public LogReceiver {
  public:
-  bool has_types() const { return collection_ && young_ && old_ && pause_ && heap_summary_; }
+  GcWriter& writer() { return writer_; }
 
-  void Start() {
-    for (size_t index = 0; index < kCollectors; ++index)
-      runs_before_[index] = runs_[index].Number();
-    // As far as the counters tell, the id is the one that the JVM's log and JFR give.
-    next_id_ = std::max(next_id_, std::reduce(runs_before_.begin(), runs_before_.end()));
-    used_before_ = heap_.UsedBeforePause();
-    committed_before_ = heap_.Committed();
-    start_nanos_ = wire::SteadyNow();
-    start_ = wire::ReadTicks(clock_);
-  }
-
-  void End() {
-    if (start_ == 0) return;
-    const agent::Circumstances span{std::exchange(start_, 0), wire::ReadTicks(clock_)};
-    const agent::Value length = Number(wire::SteadyNow() - start_nanos_);
-    const agent::Value id = Number(static_cast<uint32_t>(next_id_++));
-    agent::Writer writer;
-    if (!writer) return;
-    const std::optional<size_t> index = CollectorThatRan();
-    const std::string_view collector = Name(index);
-    const agent::Value collection[] = {id, Text(collector), Text(Cause(collector)), length, length};
-    const agent::Value pause[] = {id, Text("GC Pause")};
-    const auto summarize = [&](wire::Ticks time, std::string_view when, std::optional<int64_t> used,
-                               int64_t committed) {
-      const agent::Value values[] = {id, Text(when), Number(used.value_or(0)), Number(committed)};
-      if (used) writer.Emit(*heap_summary_, {time}, values);
-    };
-    summarize(span.start, "Before GC", used_before_, committed_before_);
-    writer.Emit(*collection_, span, collection);
-    if (index && has_generations_) {
-      const agent::Value generation[] = {id, Number(tenuring_threshold_.Number())};
-      writer.Emit(index == kYoung ? *young_ : *old_, span, generation);
+  void Start(const DiagnosticCommands& commands) {
+    has_log_ = vm.version > 8 && TapLog(commands, logged_.selection(), *this);
+    if (!has_log_) {
+      ReportLackOfLog(vm.version == 8 ? "JDK 8 has no log that an agent can read"
+                                      : "the JVM's log cannot be read without the module "
+                                        "jdk.management; add it to the runtime image");
     }
-    writer.Emit(*pause_, span, pause);
-    summarize(span.end, "After GC", heap_.UsedAfterPause(), heap_.Committed());
+    if (collector_.family == Collector::kShenandoah && !WatchPacing(writer_)) {
+      ReportLater(
+          "`gc` lacks the time for which Shenandoah paces threads; this JVM does not show it");
+    }
   }
+
+  void StartPause() {
+    pause_thread_ = pthread_self();
+    // One safepoint can have several pauses.
+    if (!has_log_ || !gauged_.used_before) {
+      gauged_.used_before = gauge_.UsedBeforePause();
+      gauged_.committed_before = gauge_.Committed();
+    }
+    counted_.Start();
+  }
+
+  void EndPause() {
+    gauged_.used_after = gauge_.UsedAfterPause();
+    gauged_.committed_after = gauge_.Committed();
+    gauged_.tenuring_threshold = tenuring_threshold_.Number();
+    if (has_lost_log_.exchange(false))
+      ReportLackOfLog("`jcmd VM.log` has turned the JVM's log off");
+    counted_.End(gauged_, !has_log_);
+  }
+
+  void TakeLine(int64_t time, std::string_view line) override {
+    if (!has_log_) return;
+    const std::optional<SafepointTimes> safepoint = ParseSafepointLine(line);
+    if (!safepoint) return logged_.TakeLine(time, GcLogLine(line), gauge_.Committed());
+    // Under -Xlog:async the line comes on another thread, and the gauged figures may be of a later
+    // pause by then.
+    GaugedHeap heap{.tenuring_threshold = tenuring_threshold_.Number()};
+    if (pthread_self() == pause_thread_) heap = std::exchange(gauged_, {});
+    logged_.TakeSafepoint(time, *safepoint, heap);
+  }
+
+  // A JVM that ends closes its log too, and then no pause follows to report it.
+  void OnClosed() override { has_lost_log_ = has_log_.exchange(false); }
 
  private:
-  // A young collection that fails goes on as a full one.
-  std::optional<size_t> CollectorThatRan() const {
-    for (const size_t index : {kFull, kConcurrent, kYoung}) {
-      if (runs_[index].Number() != runs_before_[index]) return index;
-    }
-    return std::nullopt;
-  }
-
-  std::string_view Name(std::optional<size_t> index) const {
-    return index || names_[kYoung] == names_[kFull] ? names_[index.value_or(kYoung)] : "N/A";
-  }
-
-  // Most collectors have put the cause aside by now. The pauses of G1's concurrent cycle have none.
-  std::string_view Cause(std::string_view collector) const {
-    if (!cause_) return "Unknown GCCause";
-    return cause_.Text() != "No GC" || collector == "G1Old" ? cause_.Text() : last_cause_.Text();
-  }
-
-  agent::EventType* const collection_ =
-      RegisterType({"jdk.GarbageCollection", "Garbage Collection", wire::kHasDuration},
-                   {{"gcId", FieldKind::kUnsignedInt},
-                    {"name", FieldKind::kString},
-                    {"cause", FieldKind::kString},
-                    {"sumOfPauses", FieldKind::kLong, Unit::kNanoseconds},
-                    {"longestPause", FieldKind::kLong, Unit::kNanoseconds}});
-  agent::EventType* const young_ = RegisterType(
-      {"jdk.YoungGarbageCollection", "Young Garbage Collection", wire::kHasDuration},
-      {{"gcId", FieldKind::kUnsignedInt}, {"tenuringThreshold", FieldKind::kUnsignedInt}});
-  agent::EventType* const old_ =
-      RegisterType({"jdk.OldGarbageCollection", "Old Garbage Collection", wire::kHasDuration},
-                   {{"gcId", FieldKind::kUnsignedInt}});
-  agent::EventType* const pause_ =
-      RegisterType({"jdk.GCPhasePause", "GC Phase Pause", wire::kHasDuration},
-                   {{"gcId", FieldKind::kUnsignedInt}, {"name", FieldKind::kString}});
-  agent::EventType* const heap_summary_ =
-      RegisterType({"jdk.GCHeapSummary", "Heap Summary"},
-                   {{"gcId", FieldKind::kUnsignedInt},
-                    {"when", FieldKind::kString},
-                    {"heapUsed", FieldKind::kUnsignedLong, Unit::kBytes},
-                    {"heapCommitted", FieldKind::kUnsignedLong, Unit::kBytes}});
-
-  const wire::ClockKind clock_ = agent::Stream::Clock();
-  const HeapGauge heap_;
-  const CollectorNames names_ = NameCollectors();
-  // JFR has the two events for the others only.
-  const bool has_generations_ = !IsVmFlagOn("UseZGC") && !IsVmFlagOn("UseShenandoahGC");
-  const std::array<PerfCounter, kCollectors> runs_{
-      PerfCounter::Find("sun.gc.collector.0.invocations"),
-      PerfCounter::Find("sun.gc.collector.1.invocations"),
-      PerfCounter::Find("sun.gc.collector.2.invocations")};
+  const Collector collector_ = Collector::OfThisJvm();
+  const HeapGauge gauge_;
   const PerfCounter tenuring_threshold_ = PerfCounter::Find("sun.gc.policy.tenuringThreshold");
-  const PerfCounter cause_ = PerfCounter::Find("sun.gc.cause");
-  const PerfCounter last_cause_ = PerfCounter::Find("sun.gc.lastCause");
-
-  int64_t next_id_ = 0;
-  wire::Ticks start_ = 0;  // 0 unless a pause is being timed.
-  int64_t start_nanos_ = 0;
-  std::array<int64_t, kCollectors> runs_before_{};
-  std::optional<int64_t> used_before_;
-  int64_t committed_before_ = 0;
+  GcWriter writer_;
+  LoggedCollections logged_{writer_, collector_};  // The tap gives it one line at a time.
+  // Only the VM's own thread uses these two.
+  CountedPauses counted_{writer_, collector_};
+  GaugedHeap gauged_;
+  // None of these guards data.
+  std::atomic<pthread_t> pause_thread_{0};
+  std::atomic<bool> has_log_{false}, has_lost_log_{false};
 };
 
-Pauses* pauses;
-constinit std::atomic<bool> is_left_to_jfr{false};  // It guards no data.
+GcEvents* gc_events;  // Set before any of the callbacks can come. Null in a JVM that is unknown.
 
 }  // namespace
 
-bool InitializeGcEvents() {
-  pauses = new (std::nothrow) Pauses;
-  return pauses != nullptr && pauses->has_types();
+bool StartGcEvents(const DiagnosticCommands& commands) {
+  gc_events = new (std::nothrow) GcEvents;
+  if (gc_events == nullptr || !gc_events->writer().has_types()) return false;
+  gc_events->Start(commands);
+  return true;
 }
 
-void JNICALL OnPauseStart(jvmtiEnv* /*jvmti*/) {
-  if (!is_left_to_jfr) pauses->Start();
-}
+void JNICALL OnPauseStart(jvmtiEnv* /*jvmti*/) { gc_events->StartPause(); }
 
 void JNICALL OnPauseEnd(jvmtiEnv* /*jvmti*/) {
   const agent::ErrnoKept errno_kept;
-  pauses->End();
+  gc_events->EndPause();
 }
 
-void LeaveGcEventsToJfr(bool leaves) { is_left_to_jfr = leaves; }
+void LeaveGcEventsToJfr(bool leaves) {
+  if (gc_events != nullptr) gc_events->writer().LeaveToJfr(leaves);
+}
 
 }  // namespace tailfin::jvm

@@ -54,8 +54,10 @@ void StartCallbacks(JavaVM* java, JNIEnv* jni) {
       {"jdk.JavaErrorThrow", "Java Error", wire::kHasStack},
       {{"message", wire::FieldKind::kString}, {"thrownClass", wire::FieldKind::kClass}});
 
+  const DiagnosticCommands commands(jvmti, jni);
+  const bool is_log_silenced = SilenceExhaustionLog(commands);
   jvmtiCapabilities capabilities{};
-  capabilities.can_generate_garbage_collection_events = InitializeGcEvents();
+  capabilities.can_generate_garbage_collection_events = StartGcEvents(commands);
   capabilities.can_generate_resource_exhaustion_heap_events = 1;
   capabilities.can_generate_resource_exhaustion_threads_events = 1;
   jvmti->AddCapabilities(&capabilities);
@@ -69,7 +71,7 @@ void StartCallbacks(JavaVM* java, JNIEnv* jni) {
                                  JVMTI_EVENT_GARBAGE_COLLECTION_START, JVMTI_EVENT_VM_DEATH}) {
     jvmti->SetEventNotificationMode(JVMTI_ENABLE, event, nullptr);
   }
-  if (SilenceExhaustionLog(jvmti, jni)) {
+  if (is_log_silenced) {
     jvmti->SetEventNotificationMode(JVMTI_ENABLE, JVMTI_EVENT_RESOURCE_EXHAUSTED, nullptr);
   } else {
     ReportLater(
