@@ -141,11 +141,13 @@ uint64_t ChunkReader::Read(Heritage& heritage, model::Sink& sink) {
       return ChunkReader(file_, header_, offset_, next, options_).Read(heritage, sink);
   }
   if (continues) pools_->FallBackOn(heritage.pools.get());
-  FindProcess(continues ? &heritage : nullptr);
+  FindProcess(heritage, continues);
   if (options_.window.Overlaps(range_) && !OfferTotals(sink)) ReadEvents(sink);
   TellDamage();
   pools_->FallBackOn(nullptr);
-  heritage = {header_, schema_, std::move(pools_), process_};
+  model::TimeRange life = range_;
+  if (process_ == heritage.process) life.Extend(heritage.life);
+  heritage = {header_, schema_, std::move(pools_), process_, life};
   return end_;
 }
 
@@ -184,10 +186,11 @@ void ChunkReader::Survey() {
   first_at_.resize(schema_->types().size());
   uint64_t at = offset_ + ChunkHeader::kSize;
   bool ends_well = true;
+  EventJoiner joiner(*schema_);
   while (at < end_) {
     const uint64_t from = at;
     while (const std::optional<Record> record = records_.At(at)) {
-      Survey(*record);
+      Survey(*record, joiner);
       at += record->size;
     }
     stretches_.push_back({from, at});
@@ -206,7 +209,7 @@ void ChunkReader::Survey() {
   }
 }
 
-void ChunkReader::Survey(const Record& record) {
+void ChunkReader::Survey(const Record& record, EventJoiner& joiner) {
   try {
     if (record.type == kCheckpointRecord) return pools_->Add(record.body);
     if (record.type == kMetadataRecord) return;
@@ -216,7 +219,9 @@ void ChunkReader::Survey(const Record& record) {
     const auto start = static_cast<int64_t>(in.Varint());
     range_.Extend(
         clock_.Span(start, type->event.has_duration ? static_cast<int64_t>(in.Varint()) : 0));
-    if (counts_[type->index]++ == 0) first_at_[type->index] = record.offset;
+    const InputType* const recorded = joiner.Take(*type, record.body);
+    if (recorded != nullptr && counts_[recorded->index]++ == 0)
+      first_at_[recorded->index] = record.offset;
   } catch (const Malformed& malformed) {
     if (record.type == kCheckpointRecord) {
       Report(record.offset, record.offset + record.size, malformed.what());
@@ -263,8 +268,13 @@ uint64_t ChunkReader::Resume(uint64_t broken) {
   return next != landmarks_->end() ? *next : end_;
 }
 
-void ChunkReader::FindProcess(const Heritage* heritage) {
-  if (heritage != nullptr) process_ = heritage->process;
+void ChunkReader::FindProcess(const Heritage& heritage, bool continues) {
+  // With `jfrsync`, async-profiler appends chunks that name no process to those of the JVM.
+  const bool is_beside =
+      heritage.schema && !heritage.schema->process() && heritage.life.Overlaps(range_) &&
+      std::ranges::any_of(schema_->types(),
+                          [](const InputType& type) { return type.name.starts_with("profiler."); });
+  if (continues || is_beside) process_ = heritage.process;
   if (const std::optional<model::Process>& stated = schema_->process()) {
     process_ = *stated;
     return;
@@ -305,6 +315,7 @@ void ChunkReader::ReadEvents(model::Sink& sink) {
   const uint64_t budget = kGrowthAllowance + kMaxGrowth * (end_ - offset_);
   uint64_t spent = 0;
   uint64_t stamp = 1;
+  EventJoiner joiner(*schema_);
   auto piece = std::make_unique<Piece>(*schema_, *pools_, clock_, ++stamp);
   for (const auto& [from, to] : stretches_) {
     for (uint64_t at = from; at < to;) {
@@ -319,7 +330,9 @@ void ChunkReader::ReadEvents(model::Sink& sink) {
       const InputType* const type = EventTypeOf(*record);
       if (type == nullptr) continue;
       try {
-        piece->Add(*type, record->body);
+        const InputType* const recorded = joiner.Take(*type, record->body);
+        if (recorded == nullptr) continue;
+        piece->Add(*recorded, recorded == type ? record->body : joiner.Join(*type, record->body));
       } catch (const Malformed& malformed) {
         if (bad_event_count_++ == 0) bad_events_ = {record->offset, 0, malformed.what()};
         bad_events_.size += record->size;

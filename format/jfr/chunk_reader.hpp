@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "format/jfr/event_joiner.hpp"
 #include "format/jfr/records.hpp"
 #include "format/jfr/value_reader.hpp"
 
@@ -15,6 +16,7 @@ struct Heritage {
   std::shared_ptr<const Schema> schema;
   std::unique_ptr<Pools> pools;
   model::Process process;
+  model::TimeRange life = model::TimeRange::Empty();  // Of all that process's chunks so far.
 };
 
 // Reads the chunk in [offset, end): first its metadata, then its constants, which may follow the
@@ -35,11 +37,11 @@ class ChunkReader {
   bool FindSchema(const Heritage* heritage);
   bool TryMetadataAt(uint64_t offset);
   void Survey();
-  void Survey(const Record& record);
+  void Survey(const Record& record, EventJoiner& joiner);
   uint64_t Resume(uint64_t broken);
   std::vector<uint64_t> Landmarks();
   const InputType* EventTypeOf(const Record& record) const;
-  void FindProcess(const Heritage* heritage);
+  void FindProcess(const Heritage& heritage, bool continues);
   bool OfferTotals(model::Sink& sink);
   void ReadEvents(model::Sink& sink);
   void Report(uint64_t from, uint64_t to, const std::string& reason);

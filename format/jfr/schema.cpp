@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <sstream>
+
+#include "format/jfr/companion.hpp"
+#include "format/jfr/jdk_types.hpp"
+#include "format/model/type_facts.hpp"
 
 namespace tailfin::jfr {
 namespace {
@@ -100,6 +105,11 @@ Schema::Schema(std::string_view record) {
   if (metadata.empty()) throw Malformed("the metadata describes no types");
   AddTypes(*metadata[0]);
   for (const Element* region : ChildrenNamed(root, "region")) {
+    std::istringstream pairs(region->Get(kRecordedIdsAttribute));
+    for (uint64_t id = 0, recorded = 0; pairs >> id >> recorded;) recorded_ids_[id] = recorded;
+  }
+  PrepareActiveSettings();
+  for (const Element* region : ChildrenNamed(root, "region")) {
     if (region->Find("pid") == nullptr) continue;
     process_ = {static_cast<uint32_t>(Number(region->Get("pid"))),
                 region->Get("process"),
@@ -139,6 +149,47 @@ void Schema::AddTypes(const Element& metadata) {
   }
 }
 
+// The model keeps only the types that have events, and jdk.ActiveSetting refers to the others too.
+void Schema::PrepareActiveSettings() {
+  std::string names;
+  for (const InputType& type : types_) {
+    if (type.shape == Shape::kEvent && type.copies_of == nullptr)
+      names += std::to_string(type.id) + ' ' + type.name + '\n';
+  }
+  // Of two lines for one id, the later counts.
+  for (const auto& [id, recorded] : recorded_ids_) {
+    if (const InputType* const type = Find(id))
+      names += std::to_string(recorded) + ' ' + type->name + '\n';
+  }
+  for (InputType& type : types_) {
+    if (type.event.name != kActiveSettingName) continue;
+    if ((copied_text_ += names.size()) > kMaxMetadataText)
+      throw Malformed("the metadata is larger than Tailfin allows");
+    model::AddFact(kTypeNamesFact, names, type.event);
+    const auto id = type.event.FindField("id");
+    for (InputField& field : type.fields) {
+      if (id && field.column == model::kFirstField + *id && IsPlainLong(field))
+        field.recorded_ids = &recorded_ids_;
+    }
+  }
+}
+
+void Schema::MakeCompanion(const Element& element, InputType& type) {
+  type.copies_of = Find(Number(element.Get(kCopiesOfAttribute)));
+  if (type.copies_of == nullptr || type.copies_of->shape != Shape::kEvent ||
+      type.copies_of == &type)
+    throw Malformed("the metadata uses a type that it lacks");
+  types_[type.copies_of->index].has_companion = true;
+  type.is_added = element.Find(kAddedAttribute) != nullptr;
+  type.event.trace_id = type.copies_of->id;
+  for (model::Annotation& annotation : type.event.annotations) {
+    for (auto& [key, label] : annotation.attributes) {
+      if (annotation.type_name == "jdk.jfr.Label" && label.ends_with(kCompanionLabelSuffix))
+        label.resize(label.size() - kCompanionLabelSuffix.size());
+    }
+  }
+}
+
 // A wrapper, such as a symbol or a thread state, stands for its one string.
 void Schema::FindWrappers(const std::vector<const Element*>& elements) {
   for (InputType& type : types_) {
@@ -161,8 +212,12 @@ void Schema::DescribeEvent(const Element& element, InputType& type) {
   if (event.name.empty()) event.name = "[unknown]";
   event.trace_id = type.id;
   event.annotations = AnnotationsOf(element);
+  std::vector<const Element*> fields = ChildrenNamed(element, "field");
+  if (element.Find(kCopiesOfAttribute) != nullptr && !fields.empty()) {
+    MakeCompanion(element, type);
+    fields.pop_back();
+  }
   event.label = AnnotationValue(event.annotations, "jdk.jfr.Label");
-  const std::vector<const Element*> fields = ChildrenNamed(element, "field");
   if (fields.size() > kMaxFieldsPerType)
     throw Malformed("a type has more fields than Tailfin allows");
   const bool has_event_thread = std::any_of(fields.begin(), fields.end(), [](const Element* field) {
@@ -172,6 +227,8 @@ void Schema::DescribeEvent(const Element& element, InputType& type) {
     InputField& field = type.fields.emplace_back();
     model::Field described = Describe(*child, field);
     const std::string name = child->Get("name");
+    if (const std::string* const place = child->Find(kSharedAttribute))
+      field.shared = Number(*place);
     // The JDK takes the first two by their place, and counts them in ticks whatever they say.
     if (type.fields.size() == 1 && IsPlainLong(field)) {
       field.slot = Slot::kStart;
@@ -198,6 +255,10 @@ void Schema::DescribeEvent(const Element& element, InputType& type) {
     event.settings.push_back({setting->Get("name"), TypeOf(*setting).name,
                               setting->Get("defaultValue"), AnnotationsOf(*setting)});
   }
+  for (const auto& [key, value] : element.attributes) {
+    if (key.starts_with(kFactAttribute))
+      model::AddFact(key.substr(kFactAttribute.size()), value, event);
+  }
 }
 
 void Schema::DescribeStruct(const Element& element, InputType& type) {
@@ -211,6 +272,8 @@ void Schema::DescribeStruct(const Element& element, InputType& type) {
     InputField& field = type.fields.emplace_back();
     declaration.fields.push_back(Describe(*child, field));
     field.slot = SlotOf(declaration.fields.back().name, field);
+    field.is_padding = !declaration.is_simple && child->Find(kPaddingAttribute) != nullptr;
+    if (field.is_padding) declaration.fields.pop_back();
   }
   declarations_[type.declaration] = std::move(declaration);
 }

@@ -1,6 +1,8 @@
 // A chunk's metadata, made ready for reading its values.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -59,6 +61,10 @@ struct InputField {
   Slot slot = Slot::kOther;
   size_t column = 0;  // In the table of an event.
   model::Id array_declaration = model::kNone;
+  // companion.hpp explains these.
+  std::optional<size_t> shared;
+  bool is_padding = false;
+  const std::map<uint64_t, uint64_t>* recorded_ids = nullptr;
 };
 
 struct InputType {
@@ -72,6 +78,10 @@ struct InputType {
   std::vector<InputField> fields;
   model::Id declaration = model::kNone;
   model::EventType event;
+  // companion.hpp explains these. A companion's `fields` lack the number of copies.
+  const InputType* copies_of = nullptr;
+  bool has_companion = false;
+  bool is_added = false;
 };
 
 class Schema {
@@ -95,6 +105,8 @@ class Schema {
   void AddTypes(const Element& metadata);
   void FindWrappers(const std::vector<const Element*>& elements);
   void DescribeEvent(const Element& element, InputType& type);
+  void MakeCompanion(const Element& element, InputType& type);
+  void PrepareActiveSettings();
   void DescribeStruct(const Element& element, InputType& type);
   model::Field Describe(const Element& element, InputField& field);
   std::vector<model::Annotation> AnnotationsOf(const Element& element);
@@ -105,6 +117,7 @@ class Schema {
   model::Table<model::Declaration> declarations_;
   std::unordered_map<std::string, model::Id> declaration_by_name_;
   std::optional<model::Process> process_;
+  std::map<uint64_t, uint64_t> recorded_ids_;
   size_t copied_text_ = 0;
 };
 

@@ -3,34 +3,18 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
-#include "format/jfr/element.hpp"
-#include "format/jfr/vocabulary.hpp"
+#include "format/jfr/event_declaration.hpp"
+#include "format/jfr/file_types.hpp"
 
 namespace tailfin::jfr {
 
-// What lasts from chunk to chunk of one file. The JDK carries types and constants over into the
-// next chunk, so a type id or a key must never get a second meaning.
-class FileIds {
- public:
-  struct Entry {
-    uint64_t id = 0;
-    uint64_t last_key = 0;
-    std::unordered_map<size_t, uint64_t> key_of_identity = {};  // By its hash.
-  };
-
-  // The same for the same `description`, and `wanted` if that is free.
-  Entry& Of(const std::string& description, uint64_t wanted);
-
- private:
-  std::unordered_map<std::string, Entry> entries_;
-  std::unordered_set<uint64_t> taken_;
-  uint64_t next_id_ = 12000;  // Above the JDK's own, and still two bytes.
-};
+using Attributes = std::vector<std::pair<std::string, std::string>>;
 
 struct OutputType;
 
@@ -39,14 +23,21 @@ struct OutputField {
   TimeScale scale = {};
   OutputType* type = nullptr;  // Null if its declaration was lost; it is then a null string.
   bool is_pooled = false;
+  bool keeps_text_inline = false;  // However long it is.
 };
 
 struct OutputType {
   model::Declaration declaration;  // With every annotation spelled out.
   const model::EventType* event = nullptr;
   model::Id source = model::kNone;  // In the chunk's table of declarations.
-  FileIds::Entry* ids = nullptr;
+  FileTypes::Ids* ids = nullptr;
+  bool is_standard = false;
   std::vector<OutputField> fields = {};
+  // If the source lacks some of the JDK's fields: where its values have each field.
+  std::vector<std::optional<size_t>> cell_of_field = {};
+  // For the metadata, beyond what the JDK defines.
+  Attributes attributes = {};
+  std::vector<Attributes> field_attributes = {};
 
   // Its constants in the chunk.
   Encoder pool = {};
@@ -58,21 +49,20 @@ struct OutputType {
 // Makes each type on first use, and all that it needs.
 class TypeCatalog {
  public:
-  TypeCatalog(const model::Constants& constants, FileIds& ids);
+  TypeCatalog(const model::Constants& constants, FileTypes& file);
 
-  // Its fields are the start, those of duration, thread and stack that it has, and then its own.
-  OutputType& Event(model::Id type);
+  // `type` outlives the catalog.
+  OutputType& AddEvent(const model::EventType& type, EventDeclaration event, FileTypes::Ids& ids);
   // `name` is one of StandardDeclarations.
   OutputType& Standard(std::string_view name);
-  // After the last event. Adds the types without which `jfr view` refuses to show those in use.
-  void AddCompanions();
 
   // The element "metadata".
   Element Describe() const;
   const std::deque<OutputType>& types() const { return types_; }
 
  private:
-  OutputType& Add(model::Declaration declaration, const model::EventType* event, model::Id source);
+  OutputType& Add(model::Declaration declaration, FileTypes::Ids* ids = nullptr);
+  OutputType& AddPadded(const model::Declaration& declaration);
   OutputType* AddStandard(std::string_view name);
   OutputType* AddDeclared(std::string_view name);
   OutputType* AddNamed(std::string_view name);
@@ -83,11 +73,11 @@ class TypeCatalog {
   void Describe(const std::vector<model::Annotation>& annotations, Element& parent) const;
 
   const model::Constants& constants_;
-  FileIds& ids_;
+  FileTypes& file_;
   std::unordered_map<std::string_view, model::Id> declaration_by_name_;
   std::deque<OutputType> types_;
   size_t linked_ = 0;
-  std::vector<OutputType*> events_, declared_;
+  std::map<std::string, OutputType*, std::less<>> declared_;
   std::map<std::string_view, OutputType*> standard_;
   std::map<std::string, OutputType*, std::less<>> named_;  // Annotations and settings.
 };

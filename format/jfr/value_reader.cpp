@@ -130,6 +130,8 @@ uint64_t ValueReader::ReadNumber(const InputField& field, Cursor& in) const {
     default:
       break;
   }
+  if (field.recorded_ids != nullptr && field.recorded_ids->contains(cell))
+    return field.recorded_ids->at(cell);
   if (field.scale.unit == model::Unit::kNone) return cell;
   return clock_.Convert(static_cast<int64_t>(cell), field.scale);
 }
@@ -175,7 +177,9 @@ void ValueReader::AppendCell(const InputField& field, bool is_element, Cursor& i
 model::Value ValueReader::ReadStruct(const InputType& type, Cursor& in, int depth) {
   CheckNesting(type, depth);
   model::Value value{type.declaration};
-  for (const InputField& field : type.fields) AppendCell(field, false, in, depth, value);
+  for (const InputField& field : type.fields) {
+    field.is_padding ? Skip(field, in, depth) : AppendCell(field, false, in, depth, value);
+  }
   return value;
 }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "common/base/error.hpp"
 
 namespace tailfin::jfr {
@@ -31,6 +34,16 @@ std::pair<uint64_t, bool> LastingKey(OutputType& type, const std::string& identi
   if (key == 0) key = ++type.ids->last_key;
   return {key, type.lasting_keys.insert(key).second};
 }
+
+// async-profiler's converter takes a frame's kind from its key, which it reads as one byte. The JDK
+// has the first four keys too.
+constexpr std::array<std::string_view, 7> kFrameKindsByKey{
+    "Interpreted", "JIT compiled", "Inlined", "Native", "C++", "Kernel", "C1 compiled"};
+constexpr uint64_t kCompiledKey = 1;
+constexpr uint64_t kNativeKey = 3;
+constexpr uint64_t kKernelKey = 5;
+// It draws a frame by the key's lowest four bits, and fails on those that it does not know.
+constexpr uint64_t kKeyCycle = 16;
 
 void WriteInt(uint64_t value, Encoder& out) { out.Varint(static_cast<uint32_t>(value)); }
 void WriteBool(bool value, Encoder& out) { out.Byte(value ? 1 : 0); }
@@ -98,7 +111,9 @@ void ValueWriter::WriteString(const OutputField& field, uint64_t cell, std::stri
                               Encoder& out) {
   if (field.is_pooled) return out.Varint(cell == 0 ? 0 : TextKey(*field.type, text));
   if (cell == 0) return out.Tag(StringTag::kNull);
-  if (text.size() <= kLongestInlineString) return out.Text(text);
+  // Pyroscope's parser fails on a pooled string inside a constant.
+  if (text.size() <= kLongestInlineString || field.keeps_text_inline || is_in_pool_)
+    return out.Text(text);
   out.Tag(StringTag::kPooled);
   out.Varint(TextKey(strings_, text));
 }
@@ -116,7 +131,9 @@ void ValueWriter::WriteValue(const OutputType& type, Id id, int depth, Encoder& 
   if (is_array) out.Varint(count);
   for (size_t index = 0; index < count; ++index) {
     const OutputField& field = type.fields[is_array ? 0 : index];
-    const uint64_t cell = id == kNone ? 0 : value.cells[index];
+    const std::optional<size_t> place =
+        type.cell_of_field.empty() ? index : type.cell_of_field[index];
+    const uint64_t cell = id != kNone && place ? value.cells[*place] : 0;
     const bool has_text = field.kind == FieldKind::kString && cell != 0;
     WriteNested(field, cell, has_text ? value.texts[cell - 1] : std::string_view(), depth, out);
   }
@@ -176,7 +193,10 @@ uint64_t ValueWriter::TextKey(OutputType& type, std::string_view text) {
   const uint64_t key = ++type.ids->last_key;
   type.key_of_text.emplace(texts_.emplace_back(text), key);
   type.pool.Varint(key);
-  type.pool.Text(text);
+  // async-profiler's converter takes a symbol in no other encoding, even an empty one.
+  type.pool.Tag(StringTag::kUtf8);
+  type.pool.Varint(text.size());
+  type.pool.Bytes(text);
   ++type.pool_entries;
   pool_bytes_ += text.size() + sizeof(std::string);
   return key;
@@ -184,6 +204,68 @@ uint64_t ValueWriter::TextKey(OutputType& type, std::string_view text) {
 
 uint64_t ValueWriter::SymbolKey(std::string_view text) {
   return text.empty() ? 0 : TextKey(symbols_, text);
+}
+
+uint64_t ValueWriter::DefineFrameKind(uint64_t key, std::string_view name) {
+  if (frame_kinds_.lasting_keys.insert(key).second) {
+    Encoder entry;
+    entry.Text(name);
+    AddToPool(frame_kinds_, key, entry.bytes());
+  }
+  return key;
+}
+
+uint64_t ValueWriter::FrameKindKey(const model::Frame& frame) {
+  const std::vector<std::string>& foreign = constants_.values[frame.foreign_kind].texts;
+  const std::string_view name = foreign.empty() ? NameOfFrameKind(frame.kind) : foreign[0];
+  const uint64_t fixed = std::ranges::find(kFrameKindsByKey, name) - kFrameKindsByKey.begin();
+  if (fixed == kNativeKey) {
+    // In a file that knows kernel frames, the converter takes this key for a C function and drops
+    // its class. A native method of Java's must keep its class, so it gets another key.
+    if (constants_.methods[frame.method].holder != kNone)
+      return DefineFrameKind(kKeyCycle + kNativeKey, name);
+    DefineFrameKind(kKernelKey, kFrameKindsByKey[kKernelKey]);
+  }
+  if (fixed < kFrameKindsByKey.size()) return DefineFrameKind(fixed, name);
+  uint64_t& key = frame_kinds_.ids->key_of_identity[std::hash<std::string_view>()(name)];
+  if (key == 0) key = ++frame_kinds_.ids->last_key * kKeyCycle + kCompiledKey;
+  return DefineFrameKind(key, name);
+}
+
+void ValueWriter::WriteOneMember(const OutputType& type, size_t member, uint64_t cell,
+                                 Encoder& out) {
+  for (size_t index = 0; index < type.fields.size(); ++index)
+    Write(type.fields[index], index == member ? cell : 0, {}, out);
+}
+
+uint64_t ValueWriter::StandInStackKey() {
+  if (stand_in_stack_ != 0) return stand_in_stack_;
+  OutputType& methods = catalog_.Standard(TypeNameOf(FieldKind::kMethod));
+  OutputType& stacks = catalog_.Standard(TypeNameOf(FieldKind::kStack));
+  const uint64_t method = ++methods.ids->last_key;
+  Encoder entry;
+  for (const uint64_t part :
+       {BareClassKey(""), SymbolKey("[no stack]"), SymbolKey(kNativeDescriptor), 0UL, 0UL})
+    entry.Varint(part);
+  AddToPool(methods, method, entry.bytes());
+  entry.Clear();
+  constexpr uint64_t kUnknown = UINT32_MAX;  // As a line or a bytecode index.
+  for (const uint64_t part :
+       {0UL, 1UL, method, kUnknown, kUnknown, FrameKindKey({.kind = model::FrameKind::kNative})})
+    entry.Varint(part);
+  AddToPool(stacks, stand_in_stack_ = ++stacks.ids->last_key, entry.bytes());
+  return stand_in_stack_;
+}
+
+uint64_t ValueWriter::StandInThreadKey() {
+  OutputType& threads = catalog_.Standard(TypeNameOf(FieldKind::kThread));
+  const auto [key, is_new] = LastingKey(threads, "stand-in");
+  if (is_new) {
+    Encoder entry;
+    WriteThread({.os_name = "[no thread]"}, threads, entry);
+    AddToPool(threads, key, entry.bytes());
+  }
+  return key;
 }
 
 // A class of which only the name is known.
@@ -206,6 +288,7 @@ void ValueWriter::AddToPool(OutputType& type, uint64_t key, std::string_view ent
 }
 
 void ValueWriter::WriteWaiting() {
+  is_in_pool_ = true;
   while (!waiting_.empty()) {
     const Waiting constant = waiting_.back();
     waiting_.pop_back();
@@ -214,6 +297,7 @@ void ValueWriter::WriteWaiting() {
     WriteConstant(constant, entry_);
     AddToPool(*constant.type, constant.key, entry_.bytes());
   }
+  is_in_pool_ = false;
 }
 
 void ValueWriter::WriteConstant(const Waiting& constant, Encoder& out) {
@@ -295,13 +379,11 @@ void ValueWriter::WriteStack(const model::Stack& stack, Encoder& out) {
     auto& [start, size] = frame_places_[id];
     if (size == 0) {
       const model::Frame& frame = constants_.frames[id];
-      const std::vector<std::string>& foreign = constants_.values[frame.foreign_kind].texts;
       start = frames_.size();
       frames_.Varint(Key(FieldKind::kMethod, frame.method));
       WriteInt(frame.line, frames_);
       WriteInt(frame.bci, frames_);
-      frames_.Varint(
-          TextKey(frame_kinds_, foreign.empty() ? NameOfFrameKind(frame.kind) : foreign[0]));
+      frames_.Varint(FrameKindKey(frame));
       size = frames_.size() - start;
     }
     out.Bytes(frames_.bytes().substr(start, size));

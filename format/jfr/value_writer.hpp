@@ -23,6 +23,13 @@ class ValueWriter {
     WriteNested(field, cell, text, 0, out);
   }
 
+  // A structure that is blank but for one number.
+  void WriteOneMember(const OutputType& type, size_t member, uint64_t cell, Encoder& out);
+
+  // Keys for the public copy of an event that has no stack or no thread.
+  uint64_t StandInStackKey();
+  uint64_t StandInThreadKey();
+
   // Puts the constants that are still waiting into their pools.
   void FinishConstants() {
     if (!waiting_.empty()) WriteWaiting();
@@ -48,6 +55,8 @@ class ValueWriter {
   std::string Identity(model::FieldKind kind, model::Id id) const;
   uint64_t TextKey(OutputType& type, std::string_view text);
   uint64_t SymbolKey(std::string_view text);
+  uint64_t FrameKindKey(const model::Frame& frame);
+  uint64_t DefineFrameKind(uint64_t key, std::string_view name);
   uint64_t BareClassKey(const std::string& name);
   void AddToPool(OutputType& type, uint64_t key, std::string_view entry);
 
@@ -75,6 +84,8 @@ class ValueWriter {
   Encoder frames_, entry_;
   size_t pool_bytes_ = 0;
   size_t parts_ = 0;
+  bool is_in_pool_ = false;
+  uint64_t stand_in_stack_ = 0;
 };
 
 }  // namespace tailfin::jfr

@@ -37,6 +37,15 @@ inline bool IsInteger(model::FieldKind kind) {
 std::string_view NameOfFrameKind(model::FrameKind kind);
 std::optional<model::FrameKind> FrameKindOfName(std::string_view name);
 
+inline model::Annotation WithValue(const char* type_name, std::string value) {
+  return {type_name, {{"value", std::move(value)}}};
+}
+
+// For a type that jdk.ActiveSetting gives by an id which nothing explains.
+inline std::string UnnamedTypeName(uint64_t id) {
+  return "tailfin.UnnamedType" + std::to_string(id);
+}
+
 // Null if there is none.
 const model::Annotation* FindAnnotation(const std::vector<model::Annotation>& annotations,
                                         std::string_view type_name);
@@ -51,7 +60,14 @@ model::Unit UnitOf(const std::vector<model::Annotation>& annotations);
 struct TimeScale {
   model::Unit unit = model::Unit::kNone;
   int64_t nanos_per_step = 0;  // 0 for ticks.
+  bool operator==(const TimeScale&) const = default;
 };
+// In the files that we write a tick is a nanosecond, so the two are the same for a span.
+inline TimeScale WrittenScale(TimeScale scale) {
+  if (scale.unit == model::Unit::kNanoseconds && scale.nanos_per_step == 0)
+    scale.nanos_per_step = 1;
+  return scale;
+}
 TimeScale TimeScaleOf(const std::vector<model::Annotation>& annotations);
 
 // The types that the writer needs for the model's own constants. Their fields are in the order in

@@ -145,7 +145,7 @@ TEST_F(Foreign, DatadogsSamplesWeighTheirIntervalOrSizeTimesTheirWeight) {
               ::testing::ContainsRegex("200ms.* nap"));
 
   // The interval outlasts the events that state it.
-  for (const char* name : {"cut.tfin"}) {
+  for (const char* name : {"cut.tfin", "cut.jfr"}) {
     path_ = Convert(path_, name, {"--events", "MethodSample"});
     EXPECT_THAT(Weights("wall"), ElementsAre(Pair("nap", 200 * kMillisecond))) << name;
   }
