@@ -47,6 +47,8 @@ has_collector() { "$java" "-XX:+Use$1GC" -version; }
 # What is not part of the project.
 expect '*: there is no folder of public recordings*' '! has_public_recordings'
 expect '*: TAILFIN_TEST_PERFETTO_PROTO names no *' '! has_perfetto_schema'
+expect '*: TAILFIN_TEST_JMC is not set' '! printenv TAILFIN_TEST_JMC'
+expect '*: TAILFIN_TEST_JFR_CONVERTER is not set' '! printenv TAILFIN_TEST_JFR_CONVERTER'
 expect 'BuildTheLastRelease: *' '! tools/build-released.sh --check'
 expect '*: the last release has not been built*' '! tools/build-released.sh --check'
 

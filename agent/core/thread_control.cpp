@@ -139,7 +139,7 @@ void EmitOfRunningThread(Writer& writer, EventType& type, const Circumstances& c
   CallStack calls{.slot = &stand_in};
   writer.EmitFor(calls, type, circumstances, values);
   if (const uint32_t triggers = type.triggers) {
-    const Caller caller{TakeHostStack, nullptr};
+    const Caller caller{TakeCallerStack, nullptr};
     TestEvent(triggers, {writer, current_thread->calls, caller, circumstances.stack});
   }
 }

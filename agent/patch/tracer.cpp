@@ -204,7 +204,9 @@ void AwaitNewProbes() {
           errno != ETIMEDOUT)) {
   }
   if (loads_served == served) {
-    RecordNotice("a library was not patched within two seconds of its loading, so its first calls are not traced");
+    RecordNotice(
+        "a library was not patched within two seconds of its loading, so its first calls are not "
+        "traced");
   }
 }
 

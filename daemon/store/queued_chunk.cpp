@@ -1,6 +1,7 @@
 #include "daemon/store/queued_chunk.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "common/base/error.hpp"
 #include "format/tfin/reader.hpp"
@@ -53,8 +54,9 @@ QueuedChunk MakeQueuedChunk(std::string bytes, const tfin::ChunkTotals& totals) 
                     std::make_shared<const std::string>(std::move(bytes)), totals.range};
   if (totals.loss_records == 0) return chunk;
   try {
-    File file(Descriptor(memfd_create("tailfin-chunk", MFD_CLOEXEC)), "a chunk in memory");
-    file.Write(*chunk.bytes);
+    const File file(Descriptor(memfd_create("tailfin-chunk", MFD_CLOEXEC)), "a chunk in memory");
+    const std::string& content = *chunk.bytes;
+    if (write(file.fd(), content.data(), content.size()) != std::ssize(content)) return chunk;
     LossFinder finder;
     tfin::Read(file, chunk.bytes->size(), {}, finder);
     chunk.event_range = finder.event_range;

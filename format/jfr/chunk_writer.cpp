@@ -18,7 +18,7 @@ std::map<uint64_t, std::string> TypeNamesOf(const model::Constants& constants,
     names[constants.types[id].trace_id] = DeclaredName(constants.types[id]);
   if (const std::string* const text = model::FindFact(settings, kTypeNamesFact)) {
     std::istringstream lines(*text);
-    model::EventType named{.annotations = settings.annotations};
+    model::EventType named{.name = {}, .annotations = settings.annotations};
     for (uint64_t id = 0; lines >> id >> named.name;) names[id] = DeclaredName(named);
   }
   names.erase(0);

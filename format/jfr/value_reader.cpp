@@ -244,7 +244,7 @@ void ValueReader::Fill(const Waiting& constant) {
     constants_.stacks[id] = {std::move(parts.frames), parts.Cell(Slot::kTruncated) != 0};
   } else if (kind == FieldKind::kClass) {
     constants_.classes[id] = {key,
-                              WithDots(parts.Text(Slot::kName)),
+                              WithDots(UnescapeClassName(parts.Text(Slot::kName))),
                               parts.Id(Slot::kClassLoader),
                               parts.Id(Slot::kPackage),
                               parts.Id(Slot::kModifiers),
@@ -278,8 +278,8 @@ void ValueReader::FillMethod(const Waiting& constant) {
     if (method.descriptor != kNativeDescriptor && method.descriptor != kKernelDescriptor) {
       method.holder = Refer(*holder, key);
     } else if (const Pools::Entry* const library = pools_.Find(*holder->type, key)) {
-      const std::string path =
-          ReadParts(*library->type, Cursor(library->bytes), true).Text(Slot::kName);
+      const std::string path = UnescapeClassName(
+          ReadParts(*library->type, Cursor(library->bytes), true).Text(Slot::kName));
       Id& module = native_modules_[path];
       if (module == kNone && !path.empty()) module = constants_.native_modules.Add({.path = path});
       method.native_module = module;

@@ -274,7 +274,8 @@ uint64_t ValueWriter::BareClassKey(const std::string& name) {
   const auto [key, is_new] = LastingKey(type, "bare " + name);
   if (is_new) {
     Encoder entry;
-    for (const uint64_t part : {0UL, TextKey(symbols_, name), 0UL, 0UL, 0UL}) entry.Varint(part);
+    for (const uint64_t part : {0UL, TextKey(symbols_, EscapeClassName(name)), 0UL, 0UL, 0UL})
+      entry.Varint(part);
     AddToPool(type, key, entry.bytes());
   }
   return key;
@@ -349,7 +350,7 @@ void ValueWriter::WriteThread(const model::Thread& thread, const OutputType& typ
 
 void ValueWriter::WriteClass(const model::Class& type, Encoder& out) {
   out.Varint(Key(FieldKind::kClassLoader, type.class_loader));
-  out.Varint(TextKey(symbols_, InternalName(type.name)));
+  out.Varint(TextKey(symbols_, EscapeClassName(InternalName(type.name))));
   out.Varint(Key(FieldKind::kPackage, type.package));
   WriteInt(type.modifiers, out);
   WriteBool(type.hidden, out);

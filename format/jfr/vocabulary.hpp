@@ -41,6 +41,17 @@ inline model::Annotation WithValue(const char* type_name, std::string value) {
   return {type_name, {{"value", std::move(value)}}};
 }
 
+// Mission Control takes a class whose name begins with a bracket for an array, and throws on one
+// such as "[vdso]". No class of Java's has a bracket after an underscore.
+inline std::string EscapeClassName(std::string name) {
+  const bool is_array =
+      name.size() > 1 && std::string_view("[ZBCSIJFDL").find(name[1]) != std::string_view::npos;
+  return name.starts_with('[') && !is_array ? '_' + name : name;
+}
+inline std::string UnescapeClassName(std::string name) {
+  return name.starts_with("_[") ? name.substr(1) : name;
+}
+
 // For a type that jdk.ActiveSetting gives by an id which nothing explains.
 inline std::string UnnamedTypeName(uint64_t id) {
   return "tailfin.UnnamedType" + std::to_string(id);

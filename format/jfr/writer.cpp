@@ -16,7 +16,6 @@ namespace {
 
 using model::Nanos;
 
-constexpr uint64_t kFirstMetadataId = 1 << 27;
 // A chunk is put together in memory, here and in the JDK's tools.
 constexpr size_t kChunkSize = 12 << 20;
 // Tick 0 lies this far before the first event, since a negative number takes nine bytes.
@@ -37,6 +36,7 @@ Element DescribeRegion(const model::Process& process, Nanos time) {
            {"process", process.name},
            {"host", process.host},
            {"container", process.container},
+           {"settings", process.settings},
            {"stream", std::to_string(process.stream)}}};
 }
 

@@ -25,6 +25,8 @@ std::string CellText(const model::Field& field, uint64_t cell, const model::Cons
       return fmt::format("{}", std::bit_cast<double>(cell));
     case model::FieldKind::kClass:
       return constants.classes[static_cast<model::Id>(cell)].name;
+    case model::FieldKind::kThread:
+      return constants.threads[static_cast<model::Id>(cell)].name();
     case model::FieldKind::kMethod:
       return constants.MethodName(static_cast<model::Id>(cell));
     default:

@@ -43,13 +43,15 @@ constexpr std::array<Remedy, 7> kRemedies{{
      "`tailfin view invocations FILE` shows which methods were profiled"},
 }};
 
-// Empty for a type that needs no setting.
-std::string SettingBehind(const model::EventType& type) {
-  if (type.name == model::kMethodTraceName) return "trace";
-  if (type.name == "tailfin.MethodCounts") return "profile";
-  const auto measure = exports::MeasureOf(type);
-  if (!measure || !measure->is_known) return "";
-  return std::string(SettingOf(measure->name.substr(0, measure->name.find('_'))));
+std::vector<std::string> SettingsBehind(const model::EventType& type) {
+  if (type.name == model::kMethodTraceName) return {"trace"};
+  if (type.name == "tailfin.MethodCounts") return {"profile"};
+  std::vector<std::string> settings;
+  for (const exports::Measure& measure : exports::MeasuresOf(type)) {
+    if (measure.is_known)
+      settings.emplace_back(SettingOf(measure.name.substr(0, measure.name.find('_'))));
+  }
+  return settings;
 }
 
 }  // namespace
@@ -58,7 +60,9 @@ void Advice::BeginChunk(const model::Chunk& chunk) { settings_.insert(chunk.proc
 
 void Advice::Write(const model::Chunk& chunk, const model::Batch& batch) {
   for (const model::EventTable& table : batch.tables) {
-    if (table.rows() > 0) seen_.insert(SettingBehind(chunk.constants.types[table.type]));
+    if (table.rows() == 0) continue;
+    for (const std::string& setting : SettingsBehind(chunk.constants.types[table.type]))
+      seen_.insert(setting);
   }
 }
 

@@ -50,9 +50,6 @@ class Durations final : public model::Sink {
   void BeginChunk(const model::Chunk& chunk) override;
   void Write(const model::Chunk& chunk, const model::Batch& batch) override;
 
-  // For times that no single event has.
-  void Add(const Subject& subject, Distribution times) { subjects_[subject] = std::move(times); }
-
   const std::map<Subject, Distribution>& subjects() const { return subjects_; }
 
  private:

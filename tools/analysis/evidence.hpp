@@ -8,6 +8,7 @@
 #include "tools/analysis/advice.hpp"
 #include "tools/analysis/code_counts.hpp"
 #include "tools/analysis/collections.hpp"
+#include "tools/analysis/coverage.hpp"
 #include "tools/analysis/durations.hpp"
 #include "tools/analysis/losses.hpp"
 #include "tools/analysis/profile.hpp"
@@ -39,7 +40,8 @@ struct Evidence {
   Collections collections;
   CodeCounts code;
   Advice advice;
-  Tee sink{{&profile, &durations, &counts, &losses, &collections, &code, &advice}};
+  Coverage coverage;
+  Tee sink{{&profile, &durations, &counts, &losses, &collections, &code, &advice, &coverage}};
 };
 
 // Recordings of the same work, which differ only by chance.

@@ -104,7 +104,9 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   if (is_of_collector && !rule.pattern.empty()) {
     throw Error(fmt::format("{} belongs to no method; drop the brackets", name));
   }
-  if (rule.measure.empty() && Lowercase(rule.pattern) == "gc") rule.pattern = kPauseType;
+  if (rule.measure.empty() && Lowercase(rule.pattern) == kHoldsPattern) {
+    rule.pattern = rule.metric == Rule::Metric::kCount ? "jdk.GCPhasePause" : kHoldsPattern;
+  }
   if (rule.metric != Metric::kDropped && rule.metric != Metric::kWeight && !is_of_collector &&
       rule.pattern.empty()) {
     throw Error(fmt::format("name a method or an event, as in {}(Svc.handle)", name));

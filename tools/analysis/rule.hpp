@@ -7,9 +7,8 @@
 
 namespace tailfin::analysis {
 
-// What the pattern `gc` stands for. It is no type of event, but the subject under which Evidence
-// keeps the times for which the collector held threads.
-inline constexpr const char* kPauseType = "gc.hold";
+// In a rule on durations, it stands for the times for which the collector held threads.
+inline constexpr const char* kHoldsPattern = "gc";
 
 struct Rule {
   enum class Metric {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tools/analysis/conclusion.hpp"
+#include "tools/analysis/coverage.hpp"
 #include "tools/analysis/name_pattern.hpp"
 #include "tools/analysis/noise.hpp"
 
@@ -143,13 +144,18 @@ Table FindCulprits(const Rule& rule, const CallTree& tree, Unit unit,
   return ListMethods(tree, ids, unit, rule.is_relative() ? &base : nullptr, now);
 }
 
+// Such a rule is how a script sets its own limit for the CPU time that has no stack.
+bool NamesMissingTime(const Rule& rule) {
+  return rule.pattern == model::kNotSampledFrame || rule.pattern == model::kKernelFrame;
+}
+
 // The verdict, if the samples that the rule is about are missing.
 std::optional<Verdict> JudgeAbsence(const Rule& rule, const Advice& advice, const Selection& base,
                                     const Selection& now) {
   const bool has_base = !base.runs.empty();
   const bool none_matches = base.pooled.part.samples + now.pooled.part.samples == 0;
   const std::string next_step = advice.For(SettingOf(rule.measure));
-  if (none_matches) {
+  if (none_matches && !(NamesMissingTime(rule) && now.measure != nullptr)) {
     if (rule.measure == "lock")
       return NoneHappened(rule, "no such wait; " + next_step, advice.WasOn("lock"));
     if (rule.measure == "live")
@@ -164,6 +170,25 @@ std::optional<Verdict> JudgeAbsence(const Rule& rule, const Advice& advice, cons
   return Verdict{
       rule.text, Outcome::kUndecided,
       fmt::format("too little data to judge: the new recording has no {} samples", rule.measure)};
+}
+
+// The method may have used any of the time that has no stack, so nothing clears it.
+std::optional<Verdict> JudgeCoverage(const Rule& rule, const Runs& base_runs,
+                                     const Runs& new_runs) {
+  if (rule.measure != "cpu" || rule.pattern.empty() || NamesMissingTime(rule)) return std::nullopt;
+  for (const Runs* runs : {&new_runs, &base_runs}) {
+    for (const Evidence* run : *runs) {
+      const CpuCoverage cpu = run->coverage.All();
+      if (!cpu.IsLow()) continue;
+      return Verdict{
+          rule.text, Outcome::kFailed,
+          fmt::format("coverage is too low to judge a method: in {}, only {} of CPU time "
+                      "has a stack. {}",
+                      run->name, cpu.Describe(), cpu.Explain())};
+    }
+    if (!rule.is_relative()) break;
+  }
+  return std::nullopt;
 }
 
 // A percentage needs only that the recordings agree on the unit; any other limit has its own.
@@ -181,7 +206,9 @@ Verdict JudgeSamples(const Rule& rule, const Runs& base_runs, const Runs& new_ru
   const auto find = [&](const Profile& profile) { return profile.Find(rule.measure); };
   const Selection base(base_runs, find, stacks);
   const Selection now(new_runs, find, stacks);
-  if (auto absence = JudgeAbsence(rule, new_runs[0]->advice, base, now)) return *absence;
+  const std::optional<Verdict> blind = JudgeCoverage(rule, base_runs, new_runs);
+  if (auto absence = JudgeAbsence(rule, new_runs[0]->advice, base, now))
+    return blind.value_or(*absence);
 
   const Unit unit = now.measure->unit;
   if (rule.metric == Metric::kWeight && !CanCompareWeights(rule, base, now)) {
@@ -191,6 +218,7 @@ Verdict JudgeSamples(const Rule& rule, const Runs& base_runs, const Runs& new_ru
   }
 
   Verdict verdict = Conclude(rule, Compare(base, now, rule.metric == Metric::kShare, unit));
+  if (blind && verdict.outcome != Outcome::kFailed) return *blind;
   if (verdict.outcome == Outcome::kFailed && rule.measure != "gc") {
     verdict.culprits =
         FindCulprits(rule, tree, unit, base.Methods(tree, stacks), now.Methods(tree, stacks));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 
 #include "common/base/text.hpp"
 #include "common/settings/units.hpp"
@@ -92,6 +93,16 @@ Timings FindTimings(const Subjects& named, const Runs& runs) {
   return timings;
 }
 
+// No single event has these times, so `kept` holds them.
+Timings FindHolds(const Runs& runs, std::deque<Distribution>& kept) {
+  Timings timings;
+  for (const Evidence* run : runs) {
+    const Distribution& holds = kept.emplace_back(run->collections.Holds());
+    if (holds.count() != 0) timings[kHoldsPattern].push_back(&holds);
+  }
+  return timings;
+}
+
 Reading ReadDurations(const Rule& rule, const Timings::mapped_type& base,
                       const Timings::mapped_type& now) {
   const bool is_mean = rule.metric == Metric::kMean;
@@ -113,10 +124,12 @@ Reading ReadDurations(const Rule& rule, const Timings::mapped_type& base,
 // Each method or event is judged alone: in one heap, a frequent fast one would hide a slow one.
 Verdict JudgeDurations(const Rule& rule, const Runs& base, const Runs& now) {
   const Subjects named(rule);
-  Timings before = FindTimings(named, base);
-  const Timings after = FindTimings(named, now);
+  const bool is_of_holds = rule.pattern == kHoldsPattern;
+  std::deque<Distribution> holds;
+  Timings before = is_of_holds ? FindHolds(base, holds) : FindTimings(named, base);
+  const Timings after = is_of_holds ? FindHolds(now, holds) : FindTimings(named, now);
   if (before.empty() && after.empty()) {
-    if (rule.pattern == kPauseType) return NoneHappened(rule, kNoCollection);
+    if (is_of_holds) return NoneHappened(rule, kNoCollection);
     return NothingMatches(rule, !base.empty(), "such call or event with a duration",
                           now[0]->advice.For("trace"));
   }

@@ -34,7 +34,8 @@ struct Side {
   analysis::Collections collections;
   analysis::CodeCounts code;
   analysis::SampledCalls sampled_calls{&code};
-  analysis::Tee sink{{&history, &losses, &coverage, &calls, &sites, &collections, &code, &sampled_calls}};
+  analysis::Tee sink{
+      {&history, &losses, &coverage, &calls, &sites, &collections, &code, &sampled_calls}};
 };
 
 // One side, or a base and a new side that share a Dictionary. Their sinks have finished.

@@ -97,7 +97,7 @@ class Encoder {
                                    {"start", range.from / model::kMillisecond},
                                    {"ticks", Tick(range.to, range) + 1},
                                    {"losses", Losses(*side, range)},
-{"coverage", DescribeCoverage(side->coverage)}});
+                                   {"coverage", DescribeCoverage(side->coverage)}});
     }
     header_["sides"] = std::move(sides);
   }

@@ -1,10 +1,14 @@
 #include "daemon/features/jdk_events/selection.hpp"
 
 #include <algorithm>
+#include <set>
 #include <span>
+#include <sstream>
 
 #include "common/settings/pattern.hpp"
 #include "common/settings/settings.hpp"
+#include "format/jfr/companion.hpp"
+#include "format/model/type_facts.hpp"
 #include "format/wire/jdk_events.hpp"
 
 namespace tailfin::daemon {
@@ -37,6 +41,18 @@ std::optional<size_t> FieldWithKind(const model::EventType& type, std::string_vi
                                     model::FieldKind kind) {
   const auto field = type.FindField(name);
   return field && type.fields[*field].kind == kind ? field : std::nullopt;
+}
+
+// The ids by which a type of settings names the JDK's samples. Empty for any other type.
+std::set<uint64_t> IdsOfSampleTypes(const model::EventType& settings) {
+  const std::string* const names = model::FindFact(settings, jfr::kTypeNamesFact);
+  std::istringstream lines(names != nullptr ? *names : "");
+  std::set<uint64_t> ids;
+  std::string name;
+  for (uint64_t id = 0; lines >> id >> name;) {
+    if (std::ranges::count(wire::kJdkSampleEvents, name) != 0) ids.insert(id);
+  }
+  return ids;
 }
 
 template <class IsUnwanted>
@@ -92,7 +108,13 @@ void JdkEventSelection::RemoveUnwanted(const model::Constants& constants,
     const auto blocker = lock_threshold_ && type.name == "jdk.ThreadPark"
                              ? FieldWithKind(type, "parkedClass", model::FieldKind::kClass)
                              : std::nullopt;
+    // Where the samples are Tailfin's, JFR's settings would tell readers that there are none.
+    const auto named_type = FieldWithKind(type, "id", model::FieldKind::kLong);
+    const std::set<uint64_t> sample_types = named_type && !Has("jdk.ExecutionSample", 0)
+                                                ? IdsOfSampleTypes(type)
+                                                : std::set<uint64_t>();
     RemoveRows(table, [&](size_t row) {
+      if (named_type && sample_types.contains(table.field(*named_type, row))) return true;
       // The agent's thread starts JFR, so it also writes events about the whole JVM. Those have no
       // stack.
       if (table.stack(row) != model::kNone && is_agents(table.thread(row))) return true;

@@ -20,7 +20,7 @@ class JdkEventSelection {
   // Asked before an event is decoded.
   bool Has(const std::string& type, model::Nanos duration) const;
   // Removes what only the whole event gives away: the parks that the agent has recorded as waits
-  // for a lock, and what the agent's own thread did.
+  // for a lock, what the agent's own thread did, and the settings of samples that are left out.
   void RemoveUnwanted(const model::Constants& constants, model::Batch& batch) const;
 
  private:

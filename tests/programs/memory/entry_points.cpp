@@ -59,13 +59,13 @@ void Expect(bool holds) {
 }  // namespace
 
 // It runs the body before main.
-#define SITE(name, is_there, blocks, alive, ...)                \
-  extern "C" [[gnu::constructor]] void via_##name() {           \
-    if (!(is_there)) return;                                    \
-    memset(text, 'x', kSize - 1);                               \
-    [[maybe_unused]] void* block = nullptr;                     \
-    __VA_ARGS__;                                                \
-    printf("via_" #name " %d %d\n", blocks, alive);             \
+#define SITE(name, is_there, blocks, alive, ...)      \
+  extern "C" [[gnu::constructor]] void via_##name() { \
+    if (!(is_there)) return;                          \
+    memset(text, 'x', kSize - 1);                     \
+    [[maybe_unused]] void* block = nullptr;           \
+    __VA_ARGS__;                                      \
+    printf("via_" #name " %d %d\n", blocks, alive);   \
   }
 
 // Keeps one block, and frees another.
@@ -94,11 +94,12 @@ PAIR(new_sized, true, operator new(kSize), operator delete(block, kSize))
 PAIR(new_nothrow, true, operator new(kSize, std::nothrow), operator delete(block, std::nothrow))
 PAIR(new_aligned, true, operator new(kSize, kAlignment), operator delete(block, kSize, kAlignment))
 PAIR(new_array_aligned_nothrow, true, operator new[](kSize, kAlignment, std::nothrow),
-     operator delete[](block, kAlignment, std::nothrow))
+                                      operator delete[](block, kAlignment, std::nothrow))
 
 PAIR(mallocx, mallocx, mallocx(kSize, 0), dallocx(block, 0))
 PAIR(rallocx, mallocx, rallocx(mallocx(1, 0), kSize, 0), sdallocx(block, kSize, 0))
-SITE(xallocx, mallocx, 2, 1, block = mallocx(kSize, 0); Expect(xallocx(block, kSize, 0, 0) >= kSize);
+SITE(xallocx, mallocx, 2, 1, block = mallocx(kSize, 0);
+     Expect(xallocx(block, kSize, 0, 0) >= kSize);
      Expect(xallocx(block, too_much, 0, 0) < too_much))
 PAIR(tc_malloc, tc_malloc, tc_malloc(kSize), tc_free(block))
 PAIR(tc_new, tc_malloc, tc_new(kSize), tc_delete_sized(block, kSize))
@@ -125,9 +126,9 @@ SITE(refusals, true, 1, 1, errno = 0; Expect(malloc(too_much) == nullptr && errn
      Expect(calloc(too_much, 4) == nullptr); Expect(posix_memalign(&block, 3, kSize) == EINVAL);
      Checked(malloc(kSize)))
 // mimalloc aborts instead.
-SITE(bad_alloc, !mi_malloc, 1, 1, try { block = operator new(too_much); } catch (std::bad_alloc&) {
-  Checked(malloc(kSize));
-})
+SITE(
+    bad_alloc, !mi_malloc, 1, 1,
+    try { block = operator new(too_much); } catch (std::bad_alloc&) { Checked(malloc(kSize)); })
 
 // As a foreign-function interface does it.
 SITE(dlsym, true, 2, 1, void* const program = dlopen(nullptr, RTLD_NOW);

@@ -260,6 +260,31 @@ TEST_F(Answers, StrictFailsOnTooLittleData) {
   ExpectStatus({"check", few, "--strict", "--fail-if", "lock > 1s"}, 1, "record with --lock");
 }
 
+TEST_F(Answers, ARuleOnAMethodDoesNotPassOnLowCoverage) {
+  const auto record = [&](int not_sampled) {
+    Builder shop;
+    shop.Cpu({"main", "parse"}, 100 - not_sampled).Cpu({"[not sampled]"}, not_sampled);
+    shop.Event("tailfin.CpuCount", {{"cpuTime", model::kSecond},
+                                    {"notSampled", not_sampled * 10 * kMillisecond},
+                                    {"excluded", 0},
+                                    {"sampler", "denied"}});
+    return Save(shop);
+  };
+  const std::string whole = record(0), good = record(8), low = record(50);
+  for (const char* rule : {"cpu(parse) > 950ms", "share(parse) > 95%", "cpu(worker) > 1ms"}) {
+    ExpectStatus({"check", low, "--fail-if", rule}, 1, "only 50% of 1");
+  }
+  ExpectStatus({"check", good, "--fail-if", "cpu(parse) > 950ms"}, 0, "ok");
+  ExpectStatus({"check", low, "--fail-if", "cpu > 1100ms"}, 0, "ok");
+  ExpectStatus({"check", low, "--fail-if", "cpu > 900ms"}, 1, "[not sampled]");
+  ExpectStatus({"diff", good, low, "--fail-if", "cpu(parse) > +50%"}, 1, "coverage is too low");
+  ExpectStatus({"diff", low, good, "--fail-if", "cpu(parse) > +500%"}, 1, "coverage is too low");
+  ExpectStatus({"diff", low, good, "--fail-if", "cpu(parse) > 950ms"}, 0, "ok");
+  ExpectStatus({"check", low, "--fail-if", "share([not sampled]) > 60%"}, 0, "ok");
+  ExpectStatus({"check", good, "--fail-if", "share([not sampled]) > 2%"}, 1, "8");
+  ExpectStatus({"check", whole, "--fail-if", "share([not sampled]) > 2%"}, 0, "ok");
+}
+
 TEST_F(Answers, NoHintAdvisesASettingThatTheRecordingHas) {
   const Words questions[] = {{"view", "locks"},
                              {"view", "leaks"},

@@ -108,6 +108,38 @@ void ExpectSameEvents(const std::string& our_lines, const std::string& their_lin
   }
 }
 
+// For a file of Tailfin's own events. The JDK finds each of them under the JDK's name with the
+// JDK's fields, and the first of a run of like events also whole, under the name of its companion.
+void ExpectSamePublicEvents(const std::string& our_lines, const std::string& their_lines) {
+  const EventsByType theirs = Parse(their_lines);
+  std::string ours_cut, theirs_cut;
+  for (auto& [type, events] : Parse(our_lines)) {
+    ASSERT_TRUE(theirs.contains(type)) << type;
+    for (const json::value& event : theirs.at(type)) theirs_cut += json::serialize(event) + '\n';
+    const json::object& public_fields = theirs.at(type)[0].at("fields").as_object();
+    const auto companions = theirs.find("tailfin." + type.substr(type.find('.') + 1) + "Details");
+    if (companions != theirs.end()) {
+      json::object whole = companions->second[0].as_object();
+      whole.at("type") = type;
+      whole.at("fields").as_object().erase("copies");
+      EXPECT_TRUE(std::ranges::any_of(events, [&](auto& ours) { return Agree(ours, whole); }))
+          << type;
+    }
+    for (json::value& event : events) {
+      json::object fields;
+      for (const auto& [name, value] : event.at("fields").as_object()) {
+        if (public_fields.contains(name) || companions == theirs.end()) fields[name] = value;
+      }
+      event.at("fields") = std::move(fields);
+      if (type == "jdk.DataLoss") event.at("duration") = 0;
+      if (type == "jdk.ExecutionSample" && event.at("stack") == json::array())
+        event.at("stack") = json::array{"[no stack]"};
+      ours_cut += json::serialize(event) + '\n';
+    }
+  }
+  ExpectSameEvents(ours_cut, theirs_cut);
+}
+
 class Jdk : public FormatsTest {
  protected:
   void SetUp() override {
@@ -173,8 +205,8 @@ TEST_F(Jdk, ReadsOurProfileWholeAndChunkByChunk) {
       Put("second.jfr", bytes.substr(bytes.find(std::string("FLR\0", 4), 1)));
   Tool(Java({"JdkReader", file, second}));
   const Words print{"print", "--json", box_.Path("sample.tfin"), "--events", "!Everything"};
-  ExpectSameEvents(box_.MustRun(print), Content(file + ".shallow"));
-  ExpectSameEvents(box_.MustRun(print + Words{"--pid", "51"}), Content(second + ".shallow"));
+  ExpectSamePublicEvents(box_.MustRun(print), Content(file + ".shallow"));
+  ExpectSamePublicEvents(box_.MustRun(print + Words{"--pid", "51"}), Content(second + ".shallow"));
 }
 
 TEST_F(Jdk, ItsToolsShowOurSamplesUnderTheStandardNames) {
@@ -195,8 +227,8 @@ TEST_F(Jdk, ReadsDeepStacksAwkwardNamesAndCompoundValues) {
   const std::string compound = Convert(Tfin(FeedCompoundValues), "compound.jfr");
   const std::string awkward = Convert(Tfin(FeedAwkwardNames), "awkward.jfr");
   Tool(Java({"JdkReader", deep, awkward}));
-  ExpectSameEvents(box_.MustRun({"print", "--json", Tfin(FeedDeepStacks)}),
-                   Content(deep + ".shallow"));
+  ExpectSamePublicEvents(box_.MustRun({"print", "--json", Tfin(FeedDeepStacks)}),
+                         Content(deep + ".shallow"));
   const Words lines = Lines(Content(awkward + ".shallow"));
   ASSERT_EQ(lines.size(), AwkwardTexts().size());
   for (size_t index = 0; index < lines.size(); ++index) {

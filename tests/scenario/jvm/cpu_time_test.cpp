@@ -36,7 +36,8 @@ TEST_F(JvmCpuTime, AddsUpFromTheAttachToTheDetach) {
 
 // The JDK's recorder stops a thread with a signal to sample it.
 TEST_F(JvmCpuTime, DoesNotGoToTheSignalHandlerOfJfr) {
-  StartAndAttach({"-Xlog:jfr+startup=off", "-XX:StartFlightRecording:jdk.ExecutionSample#period=1ms"});
+  StartAndAttach(
+      {"-Xlog:jfr+startup=off", "-XX:StartFlightRecording:jdk.ExecutionSample#period=1ms"});
   jvm_->Ask("sort 1000");
   const Events samples = SamplesOf(Dump(), "sort");
   ASSERT_GT(samples.size(), 20);

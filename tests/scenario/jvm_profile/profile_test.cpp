@@ -286,7 +286,7 @@ TEST_F(JvmProfileTest, RulesJudgeCountsWithoutNoise) {
   EXPECT_EQ(diff("loops(Known.rare) != 1484").status, 0);
   const Outcome misspelt = diff("calls(Known.chose) > +5%");
   EXPECT_EQ(misspelt.status, 2);
-  EXPECT_THAT(misspelt.err, HasSubstr("--profile"));
+  EXPECT_THAT(misspelt.err, HasSubstr("`tailfin view invocations FILE`"));
 }
 
 TEST_F(JvmProfileTest, HotMethodsGetProbesAndLoseThem) {

@@ -15,8 +15,10 @@ using namespace ::testing;
 using model::kMillisecond;
 using model::Nanos;
 
+constexpr Nanos kHour = 3600 * model::kSecond;
+
 struct JvmLog {
-  explicit JvmLog(const std::string& path) {
+  explicit JvmLog(const std::string& path, int64_t first_id = 0) {
     std::istringstream lines(ReadWholeFile(path).value());
     bool has_paused = false;
     for (std::string line; std::getline(lines, line);) {
@@ -25,8 +27,9 @@ struct JvmLog {
       };
       if (line.starts_with("GC(") && line.find(" Pause ") != std::string::npos &&
           line.ends_with("ms")) {
-        pauses.emplace(std::to_string(std::lround(after("GC("))), line);
-        has_paused = true;
+        const int64_t id = std::lround(after("GC("));
+        has_paused = id >= first_id;
+        if (has_paused) pauses.emplace(std::to_string(id), line);
       } else if (line.starts_with("Allocation Stall (")) {
         stalls.push_back(std::llround(after(") ") * kMillisecond));
       } else if (line.starts_with("Safepoint ") && std::exchange(has_paused, false)) {
@@ -107,10 +110,22 @@ class JvmCollector : public JvmTest {
            fails(measure + " < " + std::to_string(below) + "ns");
   }
 
-  void ExpectWhatTheLogHas() {
-    const JvmLog log(LogPath());
-    const Events pauses = recording_.OfType("jdk.GCPhasePause");
-    const Events collections = recording_.OfType("jdk.GarbageCollection");
+  // Starting JFR takes collections, and JDK 17 does it before it lets an agent in.
+  int64_t FirstIdAfterStart() const {
+    return std::ranges::min(recording_.OfType("jdk.GCPhasePause"), {}, &Event::start)
+               .Number("gcId") +
+           1;
+  }
+
+  void ExpectWhatTheLogHas(int64_t first_id = 0) {
+    const auto since_first = [&](const std::string& type) {
+      Events events = recording_.OfType(type);
+      std::erase_if(events, [&](const Event& event) { return event.Number("gcId") < first_id; });
+      return events;
+    };
+    const JvmLog log(LogPath(), first_id);
+    const Events pauses = since_first("jdk.GCPhasePause");
+    const Events collections = since_first("jdk.GarbageCollection");
     ASSERT_GE(log.pauses.size(), 3);
     EXPECT_EQ(pauses.size(), log.pauses.size());
     for (const Event& pause : pauses) {
@@ -125,11 +140,12 @@ class JvmCollector : public JvmTest {
     }
     EXPECT_THAT(Where(collections, "cause", "System.gc()"), Not(IsEmpty()));
 
-    Events holds = recording_.OfType("tailfin.GCSafepoint");
-    EXPECT_EQ(holds.size(), log.safepoints.size());
-    EXPECT_NEAR(SumOf(DurationsOf(holds)), SumOf(log.safepoints), SumOf(log.safepoints) / 100);
-    for (const Events& others : {pauses, recording_.OfType("tailfin.GCStall")}) {
-      holds.insert(holds.end(), others.begin(), others.end());
+    const Events safepoints = since_first("tailfin.GCSafepoint");
+    EXPECT_EQ(safepoints.size(), log.safepoints.size());
+    EXPECT_NEAR(SumOf(DurationsOf(safepoints)), SumOf(log.safepoints), SumOf(log.safepoints) / 100);
+    Events holds;
+    for (const char* type : {"tailfin.GCSafepoint", "jdk.GCPhasePause", "tailfin.GCStall"}) {
+      std::ranges::copy(recording_.OfType(type), std::back_inserter(holds));
     }
     const Nanos held = TimeCoveredBy(holds);
     EXPECT_TRUE(Holds(DumpPath(), "gc", held - 2, held + 2));
@@ -193,8 +209,10 @@ TEST_F(JvmCollector, CountsTheTimeToReachASafepoint) {
   EXPECT_TRUE(Holds(DumpPath(), "p99(gc)", longest * 99 / 100, longest * 101 / 100));
   if (jfr.empty()) return;
   // JFR has the time until the pause, but not the safepoint's end.
-  const Nanos reaching = std::ranges::max(DurationsOf(LoadJfr().OfType("jdk.SafepointBegin")));
-  EXPECT_TRUE(Holds(JfrPath(), "max(gc)", reaching, longest * 101 / 100));
+  const Nanos reaching =
+      std::ranges::max(recording_.OfType("tailfin.GCSafepoint"), {}, &Event::duration)
+          .Number("timeToSafepoint");
+  EXPECT_TRUE(Holds(JfrPath(), "max(gc)", reaching * 99 / 100, longest * 101 / 100));
 }
 
 TEST_F(JvmCollector, CountsTheWaitForACriticalSection) {
@@ -202,7 +220,7 @@ TEST_F(JvmCollector, CountsTheWaitForACriticalSection) {
   const Events stalls = Where(recording_.OfType("tailfin.GCStall"), "kind", "JNI Critical Section");
   ASSERT_THAT(Where(stalls, "threadName", "main"), Not(IsEmpty()));
   EXPECT_LE(std::ranges::max(stalls, {}, &Event::start).duration, took);
-  EXPECT_TRUE(Holds(DumpPath(), "max(gc)", took / 2, INT64_MAX / 2));
+  EXPECT_TRUE(Holds(DumpPath(), "max(gc)", took / 2, kHour));
 }
 
 TEST_F(JvmCollector, CountsTheStallsOfZgcOnce) {
@@ -218,12 +236,12 @@ TEST_F(JvmCollector, CountsTheStallsOfZgcOnce) {
       Where(stalls, "threadName", "churn-0").size() + Where(stalls, "threadName", "churn-1").size(),
       Gt(0));
   const Nanos longest = std::ranges::max(log.stalls);
-  EXPECT_TRUE(Holds(DumpPath(), "max(gc)", longest * 99 / 100, INT64_MAX / 2));
+  EXPECT_TRUE(Holds(DumpPath(), "max(gc)", longest * 99 / 100, kHour));
   EXPECT_THAT(sandbox_.MustRun({"view", "gc", DumpPath()}), HasSubstr("[allocation stalls]"));
-  ExpectWhatTheLogHas();
+  ExpectWhatTheLogHas(FirstIdAfterStart());
   ExpectTheCollectionsOfJfr();
   const Nanos stalled = TimeCoveredBy(LoadJfr().OfType("jdk.ZAllocationStall"));
-  EXPECT_TRUE(Holds(JfrPath(), "gc", stalled - 2, INT64_MAX / 2));
+  EXPECT_TRUE(Holds(JfrPath(), "gc", stalled - 2, kHour));
 }
 
 TEST_F(JvmCollector, CountsThePacingOfShenandoah) {
@@ -235,7 +253,7 @@ TEST_F(JvmCollector, CountsThePacingOfShenandoah) {
       "churn");
   EXPECT_THAT(Where(recording_.OfType("tailfin.GCStall"), "kind", "Pacing"), Not(IsEmpty()));
   EXPECT_THAT(recording_.OfType("tailfin.Notice"), IsEmpty());
-  ExpectWhatTheLogHas();
+  ExpectWhatTheLogHas(FirstIdAfterStart());
   ExpectTheCollectionsOfJfr();
 }
 

@@ -34,6 +34,8 @@ struct Allocator {
   std::string name, library, own_site;
 };
 
+void PrintTo(const Allocator& allocator, std::ostream* out) { *out << allocator.name; }
+
 class EntryPoints : public TestWithParam<Allocator>, public Sandbox {};
 
 TEST_P(EntryPoints, CountEachBlockOnceAndNoFailedCall) {
@@ -42,8 +44,10 @@ TEST_P(EntryPoints, CountEachBlockOnceAndNoFailedCall) {
   const Outcome plain = RunCommand({program}, preload);
   ASSERT_EQ(plain.status, 0) << plain;
   EXPECT_THAT(plain.out, HasSubstr(GetParam().own_site + ' '));
-  const Outcome recorded = Tailfin(Words{"run", "-o", Path("out.tfin")} + kHookSettings +
-                                   Words{"--", "env", preload[0], program});
+  const Outcome recorded =
+      RunCommand(Words{BuildPath("bin/tailfin"), "run", "-o", Path("out.tfin")} + kHookSettings +
+                     Words{"--", program},
+                 Environment() + preload);
   ASSERT_EQ(recorded.status, 0) << recorded;
   EXPECT_EQ(recorded.out, plain.out);
 
@@ -64,13 +68,12 @@ TEST_P(EntryPoints, CountEachBlockOnceAndNoFailedCall) {
   EXPECT_THAT(NoticesOf(recording), Each(Not(HasSubstr("--leaks"))));
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Allocators, EntryPoints,
-    Values(Allocator{"glibc", "", "via_pvalloc"},
-           Allocator{"jemalloc", "libjemalloc.so.2", "via_xallocx"},
-           Allocator{"tcmalloc", "libtcmalloc_minimal.so.4", "via_tc_new"},
-           Allocator{"mimalloc", "libmimalloc.so.2", "via_mi_heap"}),
-    [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Allocators, EntryPoints,
+                         Values(Allocator{"glibc", "", "via_pvalloc"},
+                                Allocator{"jemalloc", "libjemalloc.so.2", "via_xallocx"},
+                                Allocator{"tcmalloc", "libtcmalloc_minimal.so.4", "via_tc_new"},
+                                Allocator{"mimalloc", "libmimalloc.so.2", "via_mi_heap"}),
+                         [](const auto& info) { return info.param.name; });
 
 class NativeHooks : public Test, public Sandbox {
  protected:
@@ -78,9 +81,8 @@ class NativeHooks : public Test, public Sandbox {
   Child& Start(const Words& settings, const Words& environment = {},
                const std::string& program = "memory_loader") {
     const Words run = Words{BuildPath("bin/tailfin"), "run", "-o", file_} + settings + Words{"--"};
-    child_.emplace((settings.empty() ? Words() : run) + Words{"env"} + environment +
-                       Words{BuildPath("tests/" + program)},
-                   Environment());
+    child_.emplace((settings.empty() ? Words() : run) + Words{BuildPath("tests/" + program)},
+                   Environment() + environment);
     EXPECT_EQ(child_->ReadLine(), "ready");
     return *child_;
   }
@@ -135,7 +137,8 @@ TEST_F(NativeHooks, AreInALibraryThatLibcLoadsAndSoAreProbes) {
         {"LD_LIBRARY_PATH=" + BuildPath("tests")})
       .Ask("libc");
   const Recording recording = Finish();
-  EXPECT_EQ(SumThrough(recording.OfType("jdk.OldObjectSample"), "keep_at_load", "weight"), kMebibyte);
+  EXPECT_EQ(SumThrough(recording.OfType("jdk.OldObjectSample"), "keep_at_load", "weight"),
+            kMebibyte);
   EXPECT_EQ(CountCalls(recording), (Counts{{"keep_at_load", 1}}));
 }
 

@@ -154,7 +154,8 @@ class Twins : public NativeStacks, public WithParamInterface<std::tuple<bool, bo
   void MakeTwin(const std::string& name, const std::string& original, Words options = {}) {
     if (!std::get<0>(GetParam())) options.emplace_back("--remove-section=.note.gnu.build-id");
     const std::string path = sandbox_.Path(name);
-    ASSERT_EQ(RunCommand(Words{"objcopy", "-g"} + options + Words{Program(original), path}).status, 0);
+    ASSERT_EQ(RunCommand(Words{"objcopy", "-g"} + options + Words{Program(original), path}).status,
+              0);
     fs::last_write_time(path, fs::last_write_time(Program("stacks_twin")));
   }
 };
@@ -240,7 +241,12 @@ TEST_F(NativeStacks, HaveNamesInEveryChunkAndAfterTheProgramIsDeletedAndKilled) 
   sandbox_.MustRun({"dump", pid, "--from", in_main, "-o", sandbox_.Path("out.tfin")});
   const Recording recording = Recording::Load(sandbox_.Path("out.tfin"));
   EXPECT_GT(recording.chunks.size(), 1);
-  EXPECT_THAT(SamplesIn(recording, "*"), Each(Through({"main"})));
+  std::vector<Event> samples = SamplesIn(recording, "*");
+  // The time of the program's start is counted when the daemon gets to it.
+  EXPECT_LE(
+      std::erase_if(samples, [](const Event& sample) { return sample.HasFrame("[not sampled]"); }),
+      1);
+  EXPECT_THAT(samples, Each(Through({"main"})));
 }
 
 }  // namespace

@@ -66,8 +66,9 @@ Words MakeProgram(unsigned seed) {
     const char* name;
     int shortest, longest;  // In microseconds.
   };
-  std::vector<Shape> shapes{{"Short", 1500, 5000},  {"Pooled", 200, 8000},   {"Blocked", 5000, 60000},
-                            {"Bursty", 500, 12000}, {"Kernel", 5000, 80000}, {"Forks", 4000, 40000}};
+  std::vector<Shape> shapes{{"Short", 1500, 5000},    {"Pooled", 200, 8000},
+                            {"Blocked", 5000, 60000}, {"Bursty", 500, 12000},
+                            {"Kernel", 5000, 80000},  {"Forks", 4000, 40000}};
   std::mt19937 random(seed);
   std::ranges::shuffle(shapes, random);
   Words commands;
@@ -169,7 +170,7 @@ TEST_P(Audited, ThreadsThatAreBornWithSignalsBlockedHaveTheirHalf) {
   EXPECT_NEAR(SampledMillis(recording), used, 0.01 * used);
   EXPECT_THAT(SampledMillis(recording, "WorkBlocked"), IsAbout(400));
   EXPECT_THAT(SampledMillis(recording, "RunPlain"), IsAbout(400));
-  EXPECT_EQ(Tailfin({"check", file_, "cpu > 600ms"}).status, 1);
+  EXPECT_EQ(Tailfin({"check", file_, "--fail-if", "cpu > 600ms"}).status, 1);
 }
 
 TEST_P(Audited, AProgramUnderThreadSanitizerHasItsTime) {
@@ -264,8 +265,9 @@ TEST_P(Audited, TheSummaryShowsTheCoverage) {
   Record({}, {shapes_, "Plain 1 300000"});
   EXPECT_THAT(MustRun({"summary", file_}),
               ContainsRegex("Coverage +(9[0-9.]+|100)% of 3[0-9.]+ ms.*\n.*Process .* shapes"));
-  EXPECT_THAT(MustRun({"summary", "--json", file_}),
-              ContainsRegex(R"("name":"shapes"[^}]*"cpu":\{"time":3[0-9]{8},"counted":3[0-9]{8},)"));
+  EXPECT_THAT(
+      MustRun({"summary", "--json", file_}),
+      ContainsRegex(R"("name":"shapes"[^}]*"cpu":\{"time":3[0-9]{8},"counted":3[0-9]{8},)"));
 }
 
 using AgentThreads = Audited;

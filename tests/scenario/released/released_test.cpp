@@ -271,7 +271,9 @@ TEST_F(Released, ItsRecordingOfACommandOpens) {
   MustRun({"verify", file});
   EXPECT_THAT(Print(old_, file), Contains(HasSubstr("jdk.ExecutionSample")));
   EXPECT_EQ(Print(new_, file), Print(old_, file));
-  EXPECT_EQ(Ask(new_, {"summary", "--json", file}), Ask(old_, {"summary", "--json", file}));
+  std::string summary = Ask(old_, {"summary", "--json", file});
+  summary.insert(summary.find(R"("processes")"), R"("cpu":null,)");
+  EXPECT_EQ(Ask(new_, {"summary", "--json", file}), summary);
 }
 
 // The programs give the same events with the new library as with the one that they were built for.

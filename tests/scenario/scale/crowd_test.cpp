@@ -91,7 +91,7 @@ TEST_F(Crowd, AnIdleProcessHasItsUsageForEverySecondInADump) {
   const auto stat = ProcessStat::Read(emitter->pid());
   EXPECT_NEAR(usage.back().Number("resident"), stat->Field(kResidentPages) * getpagesize(),
               256 << 10);
-  EXPECT_EQ(usage.back().Number("threads"), stat->threads());
+  EXPECT_EQ(usage.back().Number("threads"), stat->threads() - 1) << "one is the agent's";
   for (size_t index = 1; index < usage.size(); ++index) {
     EXPECT_GE(usage[index].start - usage[index - 1].start, 900 * model::kMillisecond);
   }

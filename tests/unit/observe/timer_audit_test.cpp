@@ -10,7 +10,8 @@ TEST(TimerAudit, IgnoresWhatCameBeforeItAndWhatChanceExplains) {
   TimerAudit audit(kInterval);
   EXPECT_FALSE(audit.FindsMissingTime(5000 * kInterval, 0));
   for (int second = 1; second < 1000; ++second) {
-    EXPECT_FALSE(audit.FindsMissingTime((5000 + 100 * second) * kInterval, 97 * second * kInterval));
+    EXPECT_FALSE(
+        audit.FindsMissingTime((5000 + 100 * second) * kInterval, 97 * second * kInterval));
   }
 }
 

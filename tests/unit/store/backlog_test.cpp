@@ -164,10 +164,11 @@ TEST_F(FailingDisk, LossesThatItNeverTookKeepTheirOwnCountCauseAndWindow) {
   is_full_ = true;
   const model::Nanos began = clock_.Now();
   clock_.Advance(kHour);
-  const model::Nanos now = clock_.Now();
   TestChunk mixed(*repository_, process_);
   AddEvent(mixed, process_);
+  const model::Nanos first = clock_.Now();
   AddEvent(mixed, process_);
+  const model::Nanos last = clock_.Now();
   mixed.AddLoss({{began, began + 1}, "buffer full", 40});
   mixed.Queue();
   TestChunk gap(*repository_, process_);
@@ -180,7 +181,7 @@ TEST_F(FailingDisk, LossesThatItNeverTookKeepTheirOwnCountCauseAndWindow) {
   repository_->Maintain();
   SaveCrashImage();
 
-  expected.emplace_back(daemon::kDiskTookNoMoreUntilEnd, 2, now, now);
+  expected.emplace_back(daemon::kDiskTookNoMoreUntilEnd, 2, first, last);
   for (const std::function<void()>& step : std::vector<std::function<void()>>{
            [&] { Open(); }, [&] { Open(); }, [&] { Recover(); }, [&] { OpenCrashImage(); }}) {
     step();

@@ -64,9 +64,8 @@ class Symbols : public Test {
     const auto time = fs::last_write_time(path_);
     const auto size = fs::file_size(path_);
     // Older kernels take a file's times from a clock that moves in steps of some milliseconds.
-    WaitUntil("the time of change can differ", [&] {
-      return FileVersion::Now() > Open().version().changed_at + 20'000'000;
-    });
+    WaitUntil("the time of change can differ",
+              [&] { return FileVersion::Now() > Open().version().changed_at + 20'000'000; });
     std::ofstream(path_) << std::ifstream(BuildPath("tests/stacks/libstacks_sky.so")).rdbuf();
     fs::resize_file(path_, size);
     fs::last_write_time(path_, time);
@@ -185,6 +184,7 @@ TEST_F(Symbols, OfADeletedFileAreReadFromMemoryWithoutPrivilege) {
 
 TEST_F(Symbols, OfAFileThatIsCutShortOrDamagedAreAtWorstAddresses) {
   const std::string original = ReadWholeFile(path_).value_or("");
+  fs::resize_file(path_, 8 << 20);  // The daemon would keep a copy of a small file.
   const Module held = Open();
   fs::resize_file(path_, 100);
   EXPECT_THAT(held.Resolve(inlined_).back().function, StartsWith("plugin.so+0x"));

@@ -21,10 +21,10 @@ using exports::JsonText;
 // Null if the coverage is unknown.
 json::value DescribeCpu(const analysis::CpuCoverage& cpu) {
   if (!cpu.is_known) return nullptr;
-  json::object object{{"time", cpu.total},          {"counted", cpu.counted},
-                      {"notSampled", cpu.not_sampled}, {"kernel", cpu.in_kernel},
-                      {"excluded", cpu.excluded},   {"coverage", cpu.Share()},
-                      {"low", cpu.IsLow()}};
+  json::object object{
+      {"time", cpu.total},       {"counted", cpu.counted},   {"notSampled", cpu.not_sampled},
+      {"kernel", cpu.in_kernel}, {"excluded", cpu.excluded}, {"coverage", cpu.Share()},
+      {"low", cpu.IsLow()}};
   if (cpu.IsLow()) object["cause"] = cpu.Explain();
   return object;
 }
@@ -87,7 +87,7 @@ class Tally final : public model::Sink {
                                {"end", time(range_.to)},
                                {"chunks", chunks_},
                                {"dropped", dropped_},
-{"cpu", DescribeCpu(coverage_.All())},
+                               {"cpu", DescribeCpu(coverage_.All())},
                                {"processes", std::move(processes)},
                                {"events", std::move(events)}};
     fmt::print("{}\n", json::serialize(summary));
@@ -107,7 +107,7 @@ class Tally final : public model::Sink {
                  process.host.empty() ? "" : " on " + Printable(process.host),
                  process.container.empty() ? "" : " in container " + Printable(process.container),
                  ran_out_of_memory ? ", ended by the out-of-memory killer" : "",
- cpu.is_known ? "; coverage " + cpu.Describe() : "");
+                 cpu.is_known ? "; coverage " + cpu.Describe() : "");
     }
     std::vector<std::pair<std::string, uint64_t>> rows(events_.begin(), events_.end());
     std::stable_sort(rows.begin(), rows.end(),

@@ -43,7 +43,7 @@ pthread_key_t pending_key;
 
 PendingValues& Pending() {
   auto* values = static_cast<PendingValues*>(pthread_getspecific(pending_key));
-  if (values == nullptr) SetOwnThreadValue(pending_key, values = new PendingValues);
+  if (values == nullptr) agent::SetOwnThreadValue(pending_key, values = new PendingValues);
   return *values;
 }
 

@@ -126,7 +126,11 @@ Word NewBlockOf(Shape shape, const Arguments& arguments, Word result) {
   // realloc frees a block that is resized to nothing, and then gives null too.
   const bool has_failed =
       block == 0 && (shape.action != Action::kResizes || !AsksForNothing(shape, arguments));
-  has_failed&& shape.action != Action::kResizesOrFrees ? old_block.Keep() : old_block.Forget();
+  if (has_failed && shape.action != Action::kResizesOrFrees) {
+    old_block.Keep();
+  } else {
+    old_block.Forget();
+  }
 
   if (shape.action == Action::kCopiesText && block != 0) {
     size = strlen(reinterpret_cast<const char*>(block)) + 1;
