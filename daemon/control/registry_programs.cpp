@@ -247,7 +247,7 @@ void Registry::AdmitPassive(const Peer& peer, Descriptor pidfd, const Descriptor
   const bool was_followed = program != nullptr;
   if (!was_followed) {
     EndEarlierStream(peer.pid);
-    program = MakeProgram(peer.pid, std::move(pidfd), faults->ProcessName(), rule);
+    program = MakeProgram(peer.pid, std::exchange(pidfd, {}), faults->ProcessName(), rule);
     if (!MayMapMemory(peer.pid, faults->inode())) program->state = Program::State::kReplaced;
   } else if (is_launched && program->birth().is_skipped) {
     return;

@@ -25,6 +25,8 @@ class OpenChunk {
   // Add only what an event of this chunk uses.
   model::Constants& constants() { return constants_; }
   // These add a constant unless an equal one is there.
+  const model::Process& process() const { return process_; }
+
   model::Id AddType(const model::EventType& type);
   model::Id AddThread(const model::Thread& thread);
   model::Id AddFrame(const model::Frame& frame);

@@ -34,6 +34,9 @@ model::Id Resolver::Add(Artifact kind, wire::TraceId id, const Definition& defin
   const auto number = [&](size_t index) { return static_cast<uint32_t>(definition.number(index)); };
   switch (kind) {
     case Artifact::kThread:
+      // What the agent's own threads write is about the whole process.
+      if (wire::IsNameOfAgentThread(text(0)) && chunk_.process().name != text(0))
+        return model::kNone;
       return chunk_.AddThread({id, definition.number(0), text(0), definition.number(1),
                                FromModifiedUtf8(text(1)), number(2) != 0});
     case Artifact::kClassLoader:

@@ -102,6 +102,7 @@ constexpr auto kJdkEvents = std::to_array<JdkRow>({
     {"JVMInformation", "JVM Information", "Java Virtual Machine",
      "jvmName:string jvmVersion:string jvmArguments:string jvmFlags:string javaArguments:string "
      "jvmStartTime:date pid:long"},
+    {"Shutdown", "JVM Shutdown", kRuntimeCategory, "eventThread stackTrace reason:string"},
     {"ClassLoadingStatistics", "Class Loading Statistics", kAppStatisticsCategory,
      "loadedClassCount:long unloadedClassCount:long"},
     {"CompilerStatistics", "Compiler Statistics", "Java Virtual Machine/Compiler",

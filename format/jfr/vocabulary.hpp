@@ -46,10 +46,12 @@ inline model::Annotation WithValue(const char* type_name, std::string value) {
 inline std::string EscapeClassName(std::string name) {
   const bool is_array =
       name.size() > 1 && std::string_view("[ZBCSIJFDL").find(name[1]) != std::string_view::npos;
-  return name.starts_with('[') && !is_array ? '_' + name : name;
+  if (name.starts_with('[') && !is_array) name.insert(0, "_");
+  return name;
 }
 inline std::string UnescapeClassName(std::string name) {
-  return name.starts_with("_[") ? name.substr(1) : name;
+  if (name.starts_with("_[")) name.erase(0, 1);
+  return name;
 }
 
 // For a type that jdk.ActiveSetting gives by an id which nothing explains.

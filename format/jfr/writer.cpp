@@ -133,6 +133,7 @@ class Writer final : public model::Sink {
         if (types_.EventNameOf(id) == nullptr) types_.IdsOfEvent(UnnamedTypeName(id), id);
       }
     }
+    types_.IdsOfEvent("jdk.Shutdown");  // `jfr view recording` asks for it in every file.
     for (const uint64_t id : types_.EventIds()) {
       for (const std::string& name : TypesViewedWith(*types_.EventNameOf(id)))
         types_.IdsOfEvent(name);

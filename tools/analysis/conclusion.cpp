@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "tools/analysis/noise.hpp"
@@ -55,14 +56,27 @@ Verdict Conclude(const Rule& rule, const Reading& reading) {
 
 Verdict NothingMatches(const Rule& rule, bool has_base, std::string_view what,
                        std::string_view next_step) {
-  return {rule.text, Outcome::kError,
+  return {rule.text,
+          Outcome::kError,
           fmt::format("the rule matches nothing: {} no {}; {}",
-                      has_base ? "both sides have" : "the recording has", what, next_step)};
+                      has_base ? "both sides have" : "the recording has", what, next_step),
+          {},
+          false,
+          true};
+}
+
+Verdict NoCollection(const Rule& rule, const Runs& runs) {
+  // Tailfin's agent and the JDK's recorder both list the JVM's flags.
+  const auto was_watched = [](const Evidence* run) {
+    return run->counts.by_type.contains("jdk.BooleanFlag");
+  };
+  return NoneHappened(rule, "no garbage collection was recorded",
+                      std::ranges::all_of(runs, was_watched));
 }
 
 Verdict NoneHappened(const Rule& rule, std::string_view what, bool was_watched) {
-  return {
-      rule.text, Outcome::kUndecided, fmt::format("nothing to judge: {}", what), {}, was_watched};
+  return {rule.text, Outcome::kUndecided, fmt::format("nothing to judge: {}", what),
+          {},        was_watched,         was_watched};
 }
 
 }  // namespace tailfin::analysis

@@ -10,7 +10,6 @@
 namespace tailfin::analysis {
 
 inline constexpr size_t kMaxCulprits = 8;
-inline constexpr std::string_view kNoCollection = "no garbage collection was recorded";
 
 struct Reading {
   double base = 0;
@@ -39,6 +38,7 @@ std::string DescribeChange(const Reading& reading);
 Verdict NothingMatches(const Rule& rule, bool has_base, std::string_view what,
                        std::string_view next_step);
 // A healthy program may have no lock wait, leak or pause, so having none must not fail its build.
-Verdict NoneHappened(const Rule& rule, std::string_view what, bool was_watched = true);
+Verdict NoneHappened(const Rule& rule, std::string_view what, bool was_watched);
+Verdict NoCollection(const Rule& rule, const Runs& runs);
 
 }  // namespace tailfin::analysis

@@ -1,29 +1,39 @@
 #include "tools/analysis/coverage.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "common/base/text.hpp"
+#include "common/settings/settings.hpp"
 
 namespace tailfin::analysis {
 namespace {
 
+struct Cause {
+  std::string_view text;
+  bool root_helps;
+  bool short_interval_helps;
+  std::string_view other_remedy = {};
+};
+
 // In the order of model::CpuSampler.
-constexpr std::array<std::string_view, model::kCpuSamplerNames.size()> kWhyNotSampled{
-    "Processes that end within one sampling interval seldom get a sample; record with a shorter "
-    "one, such as --cpu 1ms.",
-    "A thread's clock takes no sample of the thread's last interval, so short threads and "
-    "processes get none; record as root, or with --cpu 1ms.",
-    "The agent's timers miss threads and processes that end within milliseconds, and the agent's "
-    "own work; record as root, or for longer.",
-    "Perf events are denied, and no agent could sample; allow perf_event_open in "
-    "kernel.perf_event_paranoid (2 or less) and seccomp.",
-    "The time was used while no daemon ran, or before the daemon had heard of the process; keep "
-    "the daemon running, or record as root.",
-    "Programs ended before they could be recorded; record as root, or with `run --outside --cpu "
-    "1ms`."};
+constexpr std::array<Cause, model::kCpuSamplerNames.size()> kWhyNotSampled{
+    {{"Processes that end within one sampling interval seldom get a sample", false, true},
+     {"A thread's clock takes no sample of the thread's last interval, so short threads and "
+      "processes get none",
+      true, true},
+     {"The agent's timers miss the start of a program, and threads that end within milliseconds",
+      false, false,
+      "give each process more work, or use --outside where the daemon may sample the kernel"},
+     {"Perf events are denied, and no agent could sample", false, false,
+      "allow perf_event_open in kernel.perf_event_paranoid (2 or less) and seccomp"},
+     {"The time was used while no daemon ran, or before the daemon had heard of the process", true,
+      false, "start the daemon first and keep it running"},
+     {"Programs ended before they could be recorded, their events were lost, or the time went to "
+      "ending them",
+      true, false}}};
 constexpr std::string_view kWhyInKernel =
     "Without privilege, perf events take no sample in the kernel; record as root, or let the agent "
     "sample by starting the program with `tailfin run`.";
@@ -49,6 +59,8 @@ void AddCpuCounts(const model::EventType& type, const model::EventTable& table,
     AddCpuTime(cpu.excluded, table.field(*excluded, row));
     const auto* const name = std::ranges::find(names, strings[table.field(*sampler, row)]);
     if (name == names.end()) continue;
+    cpu.has_processor_clock |=
+        name - names.begin() == static_cast<int>(model::CpuSampler::kProcessorClock);
     AddCpuTime(cpu.not_sampled_by_sampler[name - names.begin()], table.field(*not_sampled, row));
   }
 }
@@ -73,6 +85,8 @@ void AddCpuSamples(const model::EventType& type, const model::EventTable& table,
 
 void CpuCoverage::Add(const CpuCoverage& other) {
   is_known |= other.is_known;
+  has_processor_clock |= other.has_processor_clock;
+  has_short_interval |= other.has_short_interval;
   for (const auto sum : {&CpuCoverage::counted, &CpuCoverage::excluded, &CpuCoverage::total,
                          &CpuCoverage::not_sampled, &CpuCoverage::in_kernel}) {
     AddCpuTime(this->*sum, other.*sum);
@@ -84,8 +98,7 @@ void CpuCoverage::Add(const CpuCoverage& other) {
 
 double CpuCoverage::Share() const {
   if (total == 0) return 1;
-  return std::max(1 - static_cast<double>(not_sampled + in_kernel) / static_cast<double>(total),
-                  0.0);
+  return std::max(1 - static_cast<double>(without_stack()) / static_cast<double>(total), 0.0);
 }
 
 // It is rounded down, so that 100% means all.
@@ -95,8 +108,16 @@ std::string CpuCoverage::Describe() const {
 
 std::string CpuCoverage::Explain() const {
   if (in_kernel > not_sampled) return std::string(kWhyInKernel);
+  if (!is_known) return "The recording does not say why.";
   const auto& times = not_sampled_by_sampler;
-  return std::string(kWhyNotSampled[std::ranges::max_element(times) - times.begin()]);
+  const Cause& cause = kWhyNotSampled[std::ranges::max_element(times) - times.begin()];
+  std::vector<std::string_view> remedies;
+  if (!cause.other_remedy.empty()) remedies.push_back(cause.other_remedy);
+  if (cause.root_helps && !has_processor_clock) remedies.emplace_back("record as root");
+  if (cause.short_interval_helps && !has_short_interval)
+    remedies.emplace_back("record with --cpu 1ms");
+  if (remedies.empty()) remedies.emplace_back("give each process more work");
+  return fmt::format("{}; {}.", cause.text, fmt::join(remedies, ", or "));
 }
 
 bool Coverage::Reads(const model::EventType& type) {
@@ -110,7 +131,13 @@ void Coverage::Write(const model::Chunk& chunk, const model::Batch& batch) {
     const model::EventType& type = chunk.constants.types[table.type];
     if (table.rows() == 0 || !Reads(type)) continue;
     const Key key{process.host, process.pid, process.stream};
-    CpuCoverage& cpu = processes_.try_emplace(key, Entry{process}).first->second.cpu;
+    const auto [entry, is_new] = processes_.try_emplace(key, Entry{process});
+    CpuCoverage& cpu = entry->second.cpu;
+    if (is_new) {
+      settings::Settings recorded;
+      settings::ApplyOptions(process.settings, recorded);
+      cpu.has_short_interval = recorded.cpu_interval <= model::kMillisecond;
+    }
     type.name == model::CpuCountType().name ? AddCpuCounts(type, table, batch.strings, cpu)
                                             : AddCpuSamples(type, table, chunk.constants, cpu);
   }
@@ -123,10 +150,16 @@ CpuCoverage Coverage::Of(const model::Process& process) const {
 
 CpuCoverage Coverage::All() const {
   CpuCoverage all;
-  for (const auto& [key, entry] : processes_) {
-    if (entry.cpu.is_known) all.Add(entry.cpu);
-  }
+  for (const auto& [key, entry] : processes_) all.Add(entry.cpu);
   return all;
+}
+
+CpuCoverage Coverage::OfLowProcesses() const {
+  CpuCoverage low;
+  for (const auto& [key, entry] : processes_) {
+    if (entry.cpu.IsLow()) low.Add(entry.cpu);
+  }
+  return low;
 }
 
 std::string Coverage::Warning() const {
@@ -136,7 +169,7 @@ std::string Coverage::Warning() const {
   }
   const auto missing = [](const auto& item) {
     const CpuCoverage& cpu = item.second.cpu;
-    return cpu.IsLow() ? cpu.not_sampled + cpu.in_kernel : 0;
+    return cpu.IsLow() ? cpu.without_stack() : 0;
   };
   const auto worst = std::ranges::max_element(processes_, {}, missing);
   if (worst == processes_.end() || missing(*worst) == 0) return "";

@@ -29,11 +29,16 @@ struct CpuCoverage {
   model::Nanos not_sampled = 0;
   model::Nanos in_kernel = 0;
   std::array<model::Nanos, model::kCpuSamplerNames.size()> not_sampled_by_sampler = {};
+  // What could not be improved on.
+  bool has_processor_clock = false;
+  bool has_short_interval = false;
 
   void Add(const CpuCoverage& other);
   // From 0 to 1. It is 1 if no CPU time was used.
   double Share() const;
-  bool IsLow() const { return is_known && IsCoverageLow(total, not_sampled + in_kernel); }
+  model::Nanos without_stack() const { return not_sampled + in_kernel; }
+  // It can be so even if it is unknown, since a conversion may have left the counts out.
+  bool IsLow() const { return IsCoverageLow(total, without_stack()); }
   // As in "97.5% of 2.0 s".
   std::string Describe() const;
   // The main cause of the time without a stack, and the next step.
@@ -54,8 +59,8 @@ class Coverage final : public model::Sink {
   using Key = std::tuple<std::string, uint32_t, uint64_t>;  // The host, the pid and the stream.
   const std::map<Key, Entry>& processes() const { return processes_; }
   CpuCoverage Of(const model::Process& process) const;
-  // Of the processes whose coverage is known.
   CpuCoverage All() const;
+  CpuCoverage OfLowProcesses() const;
   // A sentence with the cause and the next step; empty unless some coverage is low.
   std::string Warning() const;
 

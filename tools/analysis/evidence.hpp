@@ -40,8 +40,8 @@ struct Evidence {
   Collections collections;
   CodeCounts code;
   Advice advice;
-  Coverage coverage;
-  Tee sink{{&profile, &durations, &counts, &losses, &collections, &code, &advice, &coverage}};
+  Coverage coverage;  // It is not in `sink`, since it needs the events of all threads.
+  Tee sink{{&profile, &durations, &counts, &losses, &collections, &code, &advice}};
 };
 
 // Recordings of the same work, which differ only by chance.

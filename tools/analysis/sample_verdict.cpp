@@ -150,8 +150,9 @@ bool NamesMissingTime(const Rule& rule) {
 }
 
 // The verdict, if the samples that the rule is about are missing.
-std::optional<Verdict> JudgeAbsence(const Rule& rule, const Advice& advice, const Selection& base,
+std::optional<Verdict> JudgeAbsence(const Rule& rule, const Runs& new_runs, const Selection& base,
                                     const Selection& now) {
+  const Advice& advice = new_runs[0]->advice;
   const bool has_base = !base.runs.empty();
   const bool none_matches = base.pooled.part.samples + now.pooled.part.samples == 0;
   const std::string next_step = advice.For(SettingOf(rule.measure));
@@ -160,11 +161,13 @@ std::optional<Verdict> JudgeAbsence(const Rule& rule, const Advice& advice, cons
       return NoneHappened(rule, "no such wait; " + next_step, advice.WasOn("lock"));
     if (rule.measure == "live")
       return NoneHappened(rule, "no such live object; " + next_step, advice.WasOn("leaks"));
-    if (rule.measure == "gc") return NoneHappened(rule, kNoCollection);
+    if (rule.measure == "gc") return NoCollection(rule, new_runs);
     const bool has_samples = now.measure != nullptr || base.measure != nullptr;
-    return NothingMatches(rule, has_base,
-                          rule.measure + (has_samples ? " sample in such a method" : " samples"),
-                          next_step);
+    Verdict verdict = NothingMatches(
+        rule, has_base, rule.measure + (has_samples ? " sample in such a method" : " samples"),
+        next_step);
+    verdict.lacks_subject = has_samples;
+    return verdict;
   }
   if (now.measure != nullptr) return std::nullopt;
   return Verdict{
@@ -173,20 +176,26 @@ std::optional<Verdict> JudgeAbsence(const Rule& rule, const Advice& advice, cons
 }
 
 // The method may have used any of the time that has no stack, so nothing clears it.
-std::optional<Verdict> JudgeCoverage(const Rule& rule, const Runs& base_runs,
-                                     const Runs& new_runs) {
+std::optional<Verdict> JudgeCoverage(const Rule& rule, const Runs& runs, const Selection& side) {
   if (rule.measure != "cpu" || rule.pattern.empty() || NamesMissingTime(rule)) return std::nullopt;
-  for (const Runs* runs : {&new_runs, &base_runs}) {
-    for (const Evidence* run : *runs) {
-      const CpuCoverage cpu = run->coverage.All();
-      if (!cpu.IsLow()) continue;
-      return Verdict{
-          rule.text, Outcome::kFailed,
-          fmt::format("coverage is too low to judge a method: in {}, only {} of CPU time "
-                      "has a stack. {}",
-                      run->name, cpu.Describe(), cpu.Explain())};
+  for (size_t run = 0; run < runs.size(); ++run) {
+    const Coverage& coverage = runs[run]->coverage;
+    CpuCoverage cpu = coverage.All();
+    const bool is_all_low = cpu.IsLow();
+    if (!is_all_low) {
+      // One blind process among many matters only if it could hide much of this method's time.
+      cpu = coverage.OfLowProcesses();
+      const auto matched =
+          static_cast<model::Nanos>(std::min(side.runs[run].portion.part.weight, 1e18));
+      if (!IsCoverageLow(matched + cpu.without_stack(), cpu.without_stack())) continue;
     }
-    if (!rule.is_relative()) break;
+    return Verdict{
+        rule.text, Outcome::kFailed,
+        fmt::format(
+            "coverage is too low to judge a method: in {}{}, only {} of CPU time has a stack. {}",
+            is_all_low ? "" : "some processes of ",
+            runs.size() == 1 ? "the recording" : fmt::format("run {}", run + 1), cpu.Describe(),
+            cpu.Explain())};
   }
   return std::nullopt;
 }
@@ -206,9 +215,10 @@ Verdict JudgeSamples(const Rule& rule, const Runs& base_runs, const Runs& new_ru
   const auto find = [&](const Profile& profile) { return profile.Find(rule.measure); };
   const Selection base(base_runs, find, stacks);
   const Selection now(new_runs, find, stacks);
-  const std::optional<Verdict> blind = JudgeCoverage(rule, base_runs, new_runs);
-  if (auto absence = JudgeAbsence(rule, new_runs[0]->advice, base, now))
-    return blind.value_or(*absence);
+  std::optional<Verdict> blind = JudgeCoverage(rule, new_runs, now);
+  if (!blind && rule.is_relative() && (blind = JudgeCoverage(rule, base_runs, base)))
+    blind->detail.insert(0, "the base's ");
+  if (auto absence = JudgeAbsence(rule, new_runs, base, now)) return blind.value_or(*absence);
 
   const Unit unit = now.measure->unit;
   if (rule.metric == Metric::kWeight && !CanCompareWeights(rule, base, now)) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <deque>
 
 #include "common/base/text.hpp"
@@ -86,8 +85,13 @@ using Timings = std::map<std::string, std::vector<const Distribution*>>;
 Timings FindTimings(const Subjects& named, const Runs& runs) {
   Timings timings;
   for (const Evidence* run : runs) {
+    std::map<std::string, int> namesakes;
+    for (const auto& [subject, times] : run->durations.subjects()) ++namesakes[subject.name()];
     for (const auto& [subject, times] : run->durations.subjects()) {
-      if (named.Has(subject)) timings[subject.name()].push_back(&times);
+      if (!named.Has(subject)) continue;
+      // A library's name may have a version in it, so it is used only where it is needed.
+      const bool needs_library = namesakes[subject.name()] > 1 && !subject.library.empty();
+      timings[(needs_library ? subject.library + ':' : "") + subject.name()].push_back(&times);
     }
   }
   return timings;
@@ -111,7 +115,6 @@ Reading ReadDurations(const Rule& rule, const Timings::mapped_type& base,
   };
   Figures figures;
   std::ranges::transform(now, std::back_inserter(figures.now), value);
-  // Several of one run are functions that share a name.
   if (!rule.is_relative()) {
     const auto [least, most] = std::ranges::minmax(figures.now);
     return {0, rule.looks_upwards() ? most : least, 0, rule.unit};
@@ -129,7 +132,7 @@ Verdict JudgeDurations(const Rule& rule, const Runs& base, const Runs& now) {
   Timings before = is_of_holds ? FindHolds(base, holds) : FindTimings(named, base);
   const Timings after = is_of_holds ? FindHolds(now, holds) : FindTimings(named, now);
   if (before.empty() && after.empty()) {
-    if (is_of_holds) return NoneHappened(rule, kNoCollection);
+    if (is_of_holds) return NoCollection(rule, now);
     return NothingMatches(rule, !base.empty(), "such call or event with a duration",
                           now[0]->advice.For("trace"));
   }
@@ -242,14 +245,21 @@ Verdict JudgeDropped(const Rule& rule, const Runs& base, const Runs& now) {
 }
 
 Verdict JudgeHeap(const Rule& rule, const Runs& base, const Runs& now) {
-  bool has_run_without_collection = false;
-  const Breakdown heaps(rule, base, now, [&](const Evidence& run) {
-    const auto heap = run.collections.HeapAfterLast();
-    has_run_without_collection |= !heap;
-    return Breakdown::Parts{{"", static_cast<double>(heap.value_or(0))}};
-  });
-  if (has_run_without_collection) return NoneHappened(rule, kNoCollection);
-  return Conclude(rule, heaps.totals.Read(rule.unit, 0));
+  const auto heaps_of = [](const Runs& runs) {
+    std::vector<double> heaps;
+    for (const Evidence* run : runs) {
+      if (const auto heap = run->collections.HeapAfterLast())
+        heaps.push_back(static_cast<double>(*heap));
+    }
+    return heaps;
+  };
+  const Figures heaps{heaps_of(rule.is_relative() ? base : Runs()), heaps_of(now)};
+  if (heaps.base.empty() && heaps.now.empty()) return NoCollection(rule, now);
+  if (rule.is_relative() && (heaps.base.empty() || heaps.now.empty())) {
+    return {rule.text, Outcome::kUndecided,
+            "too little data to judge: only one side has a garbage collection"};
+  }
+  return Conclude(rule, heaps.Read(rule.unit, 0));
 }
 
 Verdict JudgeMetric(const Rule& rule, const Runs& base, const Runs& now) {
@@ -279,8 +289,8 @@ Verdict Judge(const Rule& rule, const Runs& base, const Runs& now) {
   if (rule.is_relative() || now.size() == 1) return JudgeMetric(rule, base, now);
   // One run that has the method or a collection shows that the rule is not misspelt or idle.
   const auto gravity = [](const Verdict& verdict) {
-    constexpr std::array kGravities{2, 1, 3, 0};
-    return kGravities.at(static_cast<size_t>(verdict.outcome));
+    if (verdict.lacks_subject) return verdict.outcome == Outcome::kError ? -2 : -1;
+    return static_cast<int>(verdict.outcome);
   };
   Verdict gravest{rule.text, Outcome::kError};
   for (size_t run = 0; run < now.size(); ++run) {

@@ -20,6 +20,8 @@ struct Verdict {
   Table culprits = {};      // Its last column names the methods or events behind a failure.
   // It is undecided because what the rule is about was watched for and did not happen.
   bool had_nothing_to_judge = false;
+  // The run was recorded as the rule needs, and only lacks what the rule names.
+  bool lacks_subject = false;
 };
 
 // `base` is empty for `check`, and all runs share one Dictionary. A rule on a change compares the
@@ -28,6 +30,6 @@ Verdict Judge(const Rule& rule, const Runs& base, const Runs& now);
 
 // What changed most in the first measure of two sides, if they have one in common. `rule` is
 // the measure's name.
-std::optional<Verdict> Overview(const Runs& base, const Runs& now);
+std::optional<Verdict> Overview(const Runs& base_runs, const Runs& new_runs);
 
 }  // namespace tailfin::analysis

@@ -11,6 +11,7 @@
 #include "format/input/damage_marker.hpp"
 #include "format/input/recording_file.hpp"
 #include "format/input/repeat_filter.hpp"
+#include "tools/analysis/tee.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -133,7 +134,8 @@ model::Filter Input::MakeFilter() const {
   return filter;
 }
 
-void Input::Read(const std::vector<std::string>& paths, model::Sink& sink) {
+void Input::Read(const std::vector<std::string>& paths, model::Sink& sink,
+                 model::Sink* of_all_threads) {
   MakeFilter();  // A mistake in the options is told before one in a file.
   RepeatFilter once(sink);
   for (const std::string& path : paths) {
@@ -144,7 +146,8 @@ void Input::Read(const std::vector<std::string>& paths, model::Sink& sink) {
       for (; seam != seams.end() && *seam <= offset; ++seam) once.BeginPart();
     };
     once.BeginPart();
-    ReadFile(path, file, on_chunk, paths.size() > 1 || !seams.empty() ? once : sink);
+    ReadFile(path, file, on_chunk, paths.size() > 1 || !seams.empty() ? once : sink,
+             of_all_threads);
   }
   once.Finish();
   repeats_ += once.repeats();
@@ -152,10 +155,18 @@ void Input::Read(const std::vector<std::string>& paths, model::Sink& sink) {
 }
 
 void Input::ReadFile(const std::string& path, const RecordingFile& file,
-                     const std::function<void(uint64_t offset)>& on_chunk, model::Sink& sink) {
+                     const std::function<void(uint64_t offset)>& on_chunk, model::Sink& sink,
+                     model::Sink* of_all_threads) {
   model::FilterSink filtered(MakeFilter(), sink);
   Progress progress("Reading", shows_progress_ ? file.size() : 0);
-  exports::SampleFacts facts(filtered);
+  std::optional<model::FilterSink> by_process;
+  std::optional<analysis::Tee> both;
+  if (of_all_threads != nullptr) {
+    by_process.emplace(model::Filter{.window = window_, .process = MakeFilter().process},
+                       *of_all_threads);
+    both.emplace(std::vector<model::Sink*>{&filtered, &*by_process});
+  }
+  exports::SampleFacts facts(both ? static_cast<model::Sink&>(*both) : filtered);
   DamageMarker marker(facts);
   const auto on_damage = [&](const model::Damage& damage) {
     marker.Note(damage);

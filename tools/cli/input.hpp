@@ -26,7 +26,9 @@ class Input {
   // events, which events() does not count. The caller calls Finish.
   void Read(model::Sink& sink) { Read({path_}, sink); }
   // An event that several of the files hold comes once, and so it does in files joined with `cat`.
-  void Read(const std::vector<std::string>& paths, model::Sink& sink);
+  // `of_all_threads` also gets what --thread and --trace-id leave out, and repeats.
+  void Read(const std::vector<std::string>& paths, model::Sink& sink,
+            model::Sink* of_all_threads = nullptr);
 
   // For a verb that prints as it reads: progress must not mix with its output.
   void HideProgress() { shows_progress_ = false; }
@@ -50,7 +52,8 @@ class Input {
 
  private:
   void ReadFile(const std::string& path, const RecordingFile& file,
-                const std::function<void(uint64_t offset)>& on_chunk, model::Sink& sink);
+                const std::function<void(uint64_t offset)>& on_chunk, model::Sink& sink,
+                model::Sink* of_all_threads);
   void Report(const std::string& path, const model::Damage& damage);
 
   std::string path_;

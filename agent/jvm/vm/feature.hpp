@@ -4,6 +4,7 @@
 #include <jvmti.h>
 
 #include "agent/core/agent.hpp"
+#include "format/wire/clock.hpp"
 
 namespace tailfin::jvm {
 
@@ -27,6 +28,10 @@ class Feature : public agent::Component {
   // Each is called on the thread itself, while CurrentJavaThread knows it.
   virtual void OnThreadStarted() {}
   virtual void OnThreadEnding() {}
+
+  // A concurrent collector has finished with every object that was allocated before `time`. The
+  // calling thread is the collector's, and must not use JNI.
+  virtual void OnHeapExamined(wire::Ticks /*time*/) {}
 
   Feature* next_feature = nullptr;
 

@@ -14,8 +14,8 @@ void NoteBootClass(JNIEnv* jni, jclass mirror, VmClass klass);
 // Read it under the fault guard: while the thread is in native code, a collector may move it.
 class StackChunk {
  public:
-  // The newest chunk of what a JavaThread carries. Blank if there is none, or if the collector
-  // is one whose references cannot be followed without its help.
+  // The newest chunk of what a JavaThread carries. Blank if there is none, or if ZGC may have
+  // moved it.
   static StackChunk Of(Address thread);
 
   explicit operator bool() const { return object_ != 0; }

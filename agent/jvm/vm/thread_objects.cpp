@@ -176,6 +176,14 @@ void StartReadingThreadObjects(jvmtiEnv* jvmti, JNIEnv* jni) {
   }
 }
 
+Address FollowField(Address object, Address offset) {
+  return reads_objects ? ObjectInField(object, offset) : 0;
+}
+
+Address ObjectOfPlatformThread(Address vm_thread) {
+  return reads_objects ? ObjectOfThread(vm_thread + vm.heap.thread_object) : 0;
+}
+
 bool ReadPlatformThread(Address vm_thread, agent::JavaThread& thread) {
   return reads_objects && ReadThread(vm_thread + vm.heap.thread_object, 0, thread);
 }

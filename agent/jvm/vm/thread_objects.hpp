@@ -19,6 +19,10 @@ void JNICALL OnObjectsHaveMoved(jvmtiEnv* jvmti);
 // Call it once, when those are enabled. Without it, and before JDK 11, every read fails.
 void StartReadingThreadObjects(jvmtiEnv* jvmti, JNIEnv* jni);
 
+// Call these under the fault guard. They give 0 for null, and for what cannot be followed.
+Address FollowField(Address object, Address offset);
+Address ObjectOfPlatformThread(Address vm_thread);
+
 // Both take the calling thread's JavaThread, and give true if they have read the name. The id stays
 // 0 if not even that could be read.
 bool ReadPlatformThread(Address vm_thread, agent::JavaThread& thread);

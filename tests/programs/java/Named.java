@@ -205,14 +205,18 @@ public final class Named {
     return rounds * 400_016L + " " + rounds * 400 * 1000L;
   }
 
-  private static void briefWork() {
-    for (int count = 0; count < 40; count++) sink = new byte[984];
+  private static void briefWork(int arrays) {
+    for (int count = 0; count < arrays; count++) sink = new byte[984];
   }
 
   private static long shortThreads() throws InterruptedException {
-    int threads = 2000;
-    for (int count = 0; count < threads; count++) start("brief", Named::briefWork).join();
-    return threads * 40 * 1000L;
+    long bytes = 0;
+    for (int count = 0; count < 2000; count++) {
+      int arrays = count % 10 == 0 ? 400 : count % 80;
+      start("brief", () -> briefWork(arrays)).join();
+      bytes += arrays * 1000L;
+    }
+    return bytes;
   }
 
   private static long later() {

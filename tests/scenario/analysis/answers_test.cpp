@@ -283,6 +283,35 @@ TEST_F(Answers, ARuleOnAMethodDoesNotPassOnLowCoverage) {
   ExpectStatus({"check", low, "--fail-if", "share([not sampled]) > 60%"}, 0, "ok");
   ExpectStatus({"check", good, "--fail-if", "share([not sampled]) > 2%"}, 1, "8");
   ExpectStatus({"check", whole, "--fail-if", "share([not sampled]) > 2%"}, 0, "ok");
+
+  // Neither a filter nor a large neighbour hides it.
+  const Words rule{"--fail-if", "cpu(parse) > 950ms"};
+  ExpectStatus(Words{"check", low, "--thread", "main"} + rule, 1, "coverage is too low");
+  MustRun({"convert", low, "--events", "ExecutionSample", "-o", Path("bare.tfin")});
+  ExpectStatus(Words{"check", Path("bare.tfin")} + rule, 1, "coverage is too low");
+  Builder(42, "large").Cpu({"main", "serve"}, 5000).Save(low);
+  ExpectStatus(Words{"check", low} + rule, 1, "in some processes");
+  ExpectStatus({"check", low, "--fail-if", "cpu(serve) > 60s"}, 0, "ok");
+}
+
+TEST_F(Answers, ARunThatLacksSomethingDoesNotHideTheOthers) {
+  const auto jvm = [&](std::optional<int64_t> heap) {
+    Builder run;
+    run.Cpu({"main"}, 100).Event("jdk.BooleanFlag", {{"name", "UseG1GC"}});
+    if (heap)
+      run.Event("jdk.GCHeapSummary", {{"gcId", 1}, {"when", "After GC"}, {"heapUsed", *heap}});
+    return Save(run);
+  };
+  const std::string idle = jvm(std::nullopt), small = jvm(1000), large = jvm(5000);
+  const std::string bare = Save(Builder().Event("app.Retry", {{"status", 503}}));
+  const Words strict{"--strict", "--fail-if"};
+  ExpectStatus({"diff", "--base", small, idle, "--new", large, "--fail-if", "heap > +10%"}, 1,
+               "+400");
+  ExpectStatus(Words{"diff", idle, large} + strict + Words{"heap > +10%"}, 1, "only one side");
+  ExpectStatus(Words{"check", idle} + strict + Words{"max(gc) > 1ms"}, 0, "nothing to judge");
+  ExpectStatus(Words{"check", bare} + strict + Words{"max(gc) > 1ms"}, 1, "--strict fails");
+  ExpectStatus(Words{"diff", "--base", idle, "--new", small, bare} + strict + Words{"cpu > 5s"}, 1,
+               "run 2 of 2");
 }
 
 TEST_F(Answers, NoHintAdvisesASettingThatTheRecordingHas) {

@@ -115,7 +115,7 @@ INSTANTIATE_TEST_SUITE_P(, JvmStacksInAnyCode,
 TEST_F(JvmStacks, OfVirtualThreadsHoldTheirOwnFrames) {
   if (JdkVersion() < 21) GTEST_SKIP() << "this JDK has no virtual threads";
   StartAndAttach().Ask("virtual 400");
-  Events samples = SamplesOf(Dump(), "ForkJoinPool");
+  Events samples = Dump().OfType("jdk.ExecutionSample");
   std::erase_if(samples, [](const Event& sample) { return !sample.HasFrame("*.yieldAtDepth"); });
   EXPECT_GT(Share(samples, IsWhole), 0.9);
   EXPECT_GT(ShareWithFrame(samples, "java.lang.VirtualThread.run"), 0.9);

@@ -180,6 +180,8 @@ TEST_P(JvmStoppingCollector, HasThePausesOfTheLog) {
     EXPECT_THAT(log.pauses.find(collection.fields.at("gcId"))->second,
                 HasSubstr('(' + collection.fields.at("cause") + ')'));
   }
+  const Events pauses = recording_.OfType("jdk.GCPhasePause");
+  EXPECT_NEAR(SumOf(DurationsOf(pauses)), TimeCoveredBy(pauses), SumOf(DurationsOf(pauses)) / 100);
   EXPECT_THAT(recording_.OfType("jdk.GCHeapSummary"), Not(IsEmpty()));
   EXPECT_THAT(recording_.OfType("tailfin.Notice"), IsEmpty());
 }
@@ -255,6 +257,36 @@ TEST_F(JvmCollector, CountsThePacingOfShenandoah) {
   EXPECT_THAT(recording_.OfType("tailfin.Notice"), IsEmpty());
   ExpectWhatTheLogHas(FirstIdAfterStart());
   ExpectTheCollectionsOfJfr();
+}
+
+TEST_F(JvmCollector, LeavesOutTheTimeOfAHeapDump) {
+  jvm_ = std::make_unique<Child>(
+      Java({"-XX:+UseSerialGC", "-Xlog:gc,safepoint:file=" + LogPath() + ":none"}, "Runtimes"));
+  ASSERT_EQ(jvm_->ReadLine(), "ready");
+  jvm_->Ask("keep 100");
+  Attach();
+  ASSERT_EQ(
+      RunCommand({JdkTool("jcmd"), jvm_->pid_text(), "GC.heap_dump", sandbox_.Path("heap")}).status,
+      0);
+  const Recording recording = Dump();
+  const Event pause = recording.OfType("jdk.GCPhasePause").back();
+  const Event safepoint = recording.OfType("tailfin.GCSafepoint").back();
+  EXPECT_NEAR(safepoint.start + safepoint.duration - pause.start, pause.duration, kMillisecond);
+  EXPECT_GT(JvmLog(LogPath()).safepoints.back(), safepoint.duration + 5 * kMillisecond);
+}
+
+TEST_F(JvmCollector, OneConcurrentCycleListsWhatIsAlive) {
+  if (JdkVersion() < 17) GTEST_SKIP() << "the JVM is too old";
+  for (const char* collector : {"-XX:+UseZGC", "-XX:+UseShenandoahGC"}) {
+    jvm_ = std::make_unique<Child>(Java({collector}, "Runtimes"));
+    ASSERT_EQ(jvm_->ReadLine(), "ready");
+    sandbox_.MustRun({"attach", jvm_->pid_text(), "--alloc", "16k", "--leaks"});
+    jvm_->Ask("keep 40");
+    WaitUntil(std::string("the objects are listed under ") + collector, [&] {
+      Dump();
+      return sandbox_.Tailfin({"check", DumpPath(), "--fail-if", "leaks > 36M"}).status == 1;
+    });
+  }
 }
 
 TEST_F(JvmCollector, GoesOnAndSaysSoWhenTheLogIsTurnedOff) {

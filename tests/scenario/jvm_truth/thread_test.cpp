@@ -104,7 +104,7 @@ TEST_F(JvmThreads, AMillionVirtualOnesTakeNoMemory) {
   StartNamed(
       {"-Xms32m", "-Xmx32m", "-XX:+AlwaysPreTouch", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"});
   Tell("attach", {"--cpu", "1ms", "--alloc", "64k"});
-  jvm_->Ask("virtual");
+  jvm_->Ask("crowd");  // The daemon reads the names of all code that this runs.
   Dump();
   const std::string status = sandbox_.MustRun({"daemon", "status", "--json"});
   const std::string daemon =
@@ -118,7 +118,7 @@ TEST_F(JvmThreads, AMillionVirtualOnesTakeNoMemory) {
   EXPECT_LT(PrivateKibibytesOf(daemon) - daemon_before, 7000);
 }
 
-// A kind has 3,000 samples, so 10% is over five standard deviations. The short threads have 1,200.
+// A kind has 3,000 samples, so 10% is over five standard deviations. The short threads have 2,000.
 TEST_F(JvmThreads, AllocateWhatTheirSamplesWeigh) {
   StartNamed({"-XX:+UseSerialGC", "-Xms256m", "-Xmn32m"});
   Tell("attach", {"--cpu", "off", "--alloc", "512k"});

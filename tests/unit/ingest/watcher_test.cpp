@@ -1,5 +1,6 @@
 #include "daemon/features/triggers/watcher.hpp"
 
+#include <fmt/core.h>
 #include "format/wire/trigger_firing.hpp"
 #include "tests/unit/ingest/producer.hpp"
 

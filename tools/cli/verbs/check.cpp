@@ -23,7 +23,7 @@ class Check final : public Verb {
     gate_.Prepare();
     analysis::Dictionary dictionary;
     analysis::Evidence evidence(input_.path(), dictionary);
-    input_.Read(evidence.sink);
+    input_.Read({input_.path()}, evidence.sink, &evidence.coverage);
     evidence.sink.Finish();
     return gate_.Publish(gate_.Judge({}, {&evidence}, input_));
   }

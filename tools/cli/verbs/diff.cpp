@@ -21,7 +21,7 @@ class ComparedSide {
       std::vector<model::Sink*> sinks{&evidence_.back().sink};
       if (has_page) sinks.push_back(&pages_.emplace_back(path, dictionary).sink);
       analysis::Tee all(sinks);
-      input.Read({path}, all);
+      input.Read({path}, all, &evidence_.back().coverage);
       all.Finish();
     }
   }

@@ -133,9 +133,7 @@ class RunCommand final : public Verb {
       ThreadMatch threads(threads_, file->sink());
       MissedTime missed(usage, threads);
       DumpResult result = ReadStreams(daemon, daemon.Flush(0, true), everything, missed);
-      // What has been evicted or damaged has taken its counts along.
-      if (wants_all_cpu_time_ && result.dropped == 0 && !result.is_damaged)
-        result.events += missed.AddRest();
+      if (wants_all_cpu_time_) result.events += missed.AddRest();
       if (!threads.has_matched()) TellOfUnmatchedThreads();
       for (const std::string& notice : result.notices) {
         if (!IsAboutNativeMatch(notice)) Tell(Printable(notice));

@@ -82,6 +82,8 @@ class View final : public Verb {
     input_.Read(both);
     both.Finish();
 
+    if (input_.events() == 0 && !options_.measure.empty())
+      throw Error(input_.WhyEmpty(), ExitStatus::kUsage);
     analysis::Table table = view->MakeTable();
     const size_t rows = table.rows.size();
     table.rows.resize(std::min(rows, limit_.value_or(json_ ? SIZE_MAX : kRowsOnScreen)));

@@ -125,6 +125,10 @@ class HeapSampler final : public Feature {
     Want(AllocationSettings::Of(settings, wire::Heap::kJava));
   }
   void OnThreadStarted() override { CountBytesOfNewThread(); }
+  void OnThreadEnding() override {
+    if (const int32_t interval = wanted.load().interval) SettleBytesOfEndingThread(interval);
+  }
+  void OnHeapExamined(wire::Ticks time) override { FindSurvivorsOfCycle(time); }
   void Stop() override { Want({}); }
   void ForgetParent() override { joined = nullptr; }
 

@@ -16,8 +16,9 @@ namespace tailfin::jvm {
 // Call it whenever sampling starts or its interval changes. Gives the interval to ask of the JVM.
 int32_t PrepareSampleWeights(int32_t interval);
 
-// Call it on each thread that starts.
+// Call them on each thread that starts, and while sampling is on, on each that ends.
 void CountBytesOfNewThread();
+void SettleBytesOfEndingThread(int32_t interval);
 
 // For an object that the JVM has just reported on the calling thread. Gives 0 if it is no sample.
 uint64_t WeighReportedObject(uint64_t size, int32_t interval);

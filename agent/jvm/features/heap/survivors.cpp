@@ -19,8 +19,8 @@ struct Watched {
   LiveObject::State state = LiveObject::kFree;
 };
 
-// A concurrent cycle shows itself by the objects that it frees, but a program that does nothing but
-// leak has none. There the pauses are counted instead.
+// For a JVM whose log cannot be read. A concurrent cycle shows itself by the objects that it frees,
+// but a program that does nothing but leak has none. There the pauses are counted instead.
 class QuietCycles {
  public:
   // Gives a time since which a whole cycle has freed nothing, or 0.
@@ -53,10 +53,13 @@ constinit agent::LiveTableHandle live_table{wire::Heap::kJava};
 constinit std::mutex mutex;
 Watch* watch;
 
-// Frees the places of dead objects. Gives a time such that the collector has examined every object
-// allocated before it. Not every pause does so: G1 has two in a row that leave young objects alone,
-// and the concurrent collectors spare whatever is allocated during a cycle.
-wire::Ticks Sweep(wire::LiveTable& table, wire::Ticks now) {
+struct Swept {
+  wire::Ticks newest_dead;
+  bool has_touched_young;
+};
+
+// Frees the places of dead objects.
+Swept Sweep(wire::LiveTable& table) {
   wire::Ticks newest_dead = 0;
   bool has_touched_young = false;
   for (uint32_t place = 0; place < watch->objects.size(); ++place) {
@@ -70,12 +73,29 @@ wire::Ticks Sweep(wire::LiveTable& table, wire::Ticks now) {
     table.entries[place].Become(object.state = LiveObject::kFree);
     watch->free_places.push_back(place);
   }
+  return {newest_dead, has_touched_young};
+}
+
+// Gives a time such that the collector has examined every object allocated before it. Not every
+// pause does so: G1 has two in a row that leave young objects alone, and the concurrent collectors
+// spare whatever is allocated during a cycle.
+wire::Ticks ExaminedUntil(Swept swept, wire::Ticks now) {
+  const auto [newest_dead, has_touched_young] = swept;
   if (watch->collects_concurrently) {
     return std::max(newest_dead, watch->quiet_cycles.NotePause(now, newest_dead != 0));
   }
   auto& [last, last_but_one] = watch->earlier_pauses;
   const wire::Ticks three_pauses_ago = std::exchange(last_but_one, std::exchange(last, now));
   return has_touched_young ? now : std::max(newest_dead, three_pauses_ago);
+}
+
+void ListOlderThan(wire::Ticks time, wire::LiveTable& table) {
+  for (size_t place = 0; place < watch->objects.size(); ++place) {
+    LiveObject::State& state = watch->objects[place].state;
+    if (state == LiveObject::kYoung && table.entries[place].object.time < time) {
+      table.entries[place].Become(state = LiveObject::kAlive);
+    }
+  }
 }
 
 }  // namespace
@@ -126,13 +146,13 @@ void FindSurvivors() {
   const std::lock_guard lock(mutex);
   wire::LiveTable* const table = live_table.get();
   if (table == nullptr) return;
-  const wire::Ticks tested_until = Sweep(*table, wire::ReadTicks(agent::Stream::Clock()));
-  for (size_t place = 0; place < watch->objects.size(); ++place) {
-    LiveObject::State& state = watch->objects[place].state;
-    if (state == LiveObject::kYoung && table->entries[place].object.time < tested_until) {
-      table->entries[place].Become(state = LiveObject::kAlive);
-    }
-  }
+  ListOlderThan(ExaminedUntil(Sweep(*table), wire::ReadTicks(agent::Stream::Clock())), *table);
+}
+
+void FindSurvivorsOfCycle(wire::Ticks began) {
+  const std::lock_guard lock(mutex);
+  wire::LiveTable* const table = live_table.get();
+  if (table != nullptr) ListOlderThan(std::max(began, Sweep(*table).newest_dead), *table);
 }
 
 }  // namespace tailfin::jvm

@@ -21,5 +21,7 @@ WeakObject WatchObject(WeakObject reference, const wire::SampledObject& object, 
 
 // At the end of each pause of the collector.
 void FindSurvivors();
+// The same at the end of a concurrent cycle of the whole heap.
+void FindSurvivorsOfCycle(wire::Ticks began);
 
 }  // namespace tailfin::jvm

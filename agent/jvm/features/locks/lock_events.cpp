@@ -1,5 +1,6 @@
 #include "agent/jvm/features/locks/lock_events.hpp"
 
+#include <bit>
 #include <mutex>
 #include <utility>
 
@@ -192,7 +193,7 @@ jint SetExtensionCallback(jvmtiEnv* jvmti, std::string_view name, decltype(&OnMo
     release(event.short_description);
     release(event.id);
   }
-  const auto untyped = reinterpret_cast<jvmtiExtensionEvent>(reinterpret_cast<void*>(callback));
+  const auto untyped = std::bit_cast<jvmtiExtensionEvent>(callback);
   return number != 0 && jvmti->SetExtensionEventCallback(number, untyped) == JVMTI_ERROR_NONE
              ? number
              : 0;

@@ -17,7 +17,9 @@ bool QueuedLocks::Prepare(JNIEnv* jni) {
              {find("java/util/concurrent/locks/StampedLock")}}};
   for (Kind& kind : kinds_) {
     if (kind.type == nullptr) return false;
-    if (vm.version >= 11) kind.head_offset = FindFieldOffset(jni, kind.type, "head");
+    // A reader gets a StampedLock together with another, and so without changing the head.
+    if (vm.version >= 11 && &kind != &kinds_.back())
+      kind.head_offset = FindFieldOffset(jni, kind.type, "head");
   }
   latch_ = find("java/util/concurrent/CountDownLatch$Sync");
   blocker_field_ = FindField(jni, "java/lang/Thread", "parkBlocker", "Ljava/lang/Object;");

@@ -10,17 +10,18 @@ bool GcWriter::has_types() const {
 }
 
 // Events are timed in ticks, whose rate is measured over all the time since this object was made.
+wire::Ticks GcWriter::TicksAt(int64_t time, wire::ClockReading now) const {
+  const double rate = static_cast<double>(now.ticks - origin_.ticks) /
+                      static_cast<double>(std::max<int64_t>(now.time - origin_.time, 1));
+  return now.ticks - static_cast<int64_t>(static_cast<double>(now.time - time) * rate);
+}
+
 void GcWriter::Write(agent::EventType* type, Span span,
                      std::initializer_list<agent::Value> values) const {
   agent::Writer writer;
   if (!writer) return;
   const wire::ClockReading now = wire::ReadBoth(clock_, CLOCK_MONOTONIC);
-  const double rate = static_cast<double>(now.ticks - origin_.ticks) /
-                      static_cast<double>(std::max<int64_t>(now.time - origin_.time, 1));
-  const auto ticks = [&](int64_t time) {
-    return now.ticks - static_cast<int64_t>(static_cast<double>(now.time - time) * rate);
-  };
-  writer.Emit(*type, {ticks(span.from), ticks(span.to)}, values.begin());
+  writer.Emit(*type, {TicksAt(span.from, now), TicksAt(span.to, now)}, values.begin());
 }
 
 void GcWriter::WriteCollection(const Collection& collection) const {

@@ -46,10 +46,15 @@ class GcWriter {
   void WriteSafepoint(uint32_t id, Span span, int64_t time_to_safepoint) const;
   void WriteStall(std::string_view kind, std::string_view thread, Span span) const;
 
+  wire::Ticks TicksAt(int64_t time) const {
+    return TicksAt(time, wire::ReadBoth(clock_, CLOCK_MONOTONIC));
+  }
+
   // Collections and pauses that begin from now on are, or are no longer, left to JFR.
   void LeaveToJfr(bool leaves);
 
  private:
+  wire::Ticks TicksAt(int64_t time, wire::ClockReading now) const;
   void Write(agent::EventType* type, Span span, std::initializer_list<agent::Value> values) const;
   bool IsLeftToJfr(Span span) const { return span.from >= jfr_from_ && span.to < jfr_until_; }
 

@@ -12,6 +12,7 @@ void* RedirectJvmImport(std::string_view name, void* replacement) {
   } request{name, replacement};
   const auto visit = [](dl_phdr_info* module, size_t /*size*/, void* untyped) {
     if (!std::string_view(module->dlpi_name).ends_with("/libjvm.so")) return 0;
+    const agent::ImportLock changing;
     Request& asked = *static_cast<Request*>(untyped);
     agent::DynamicSection(*module).ForEachImport([&](std::string_view found, agent::Import import) {
       if (found != asked.name) return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <utility>
 
@@ -14,8 +15,10 @@ namespace {
 // No file can have this name, so nothing is created if the JVM does not come to OpenForJvm.
 constexpr std::string_view kTapPath = "/dev/null/tailfin";
 
-// The stream's lock guards it.
 struct Tap {
+  // The stream's lock guards the rest, except that exit() flushes without it. Whoever sets this
+  // acquires the rest, and releases it by clearing.
+  std::atomic<bool> is_in_use = false;
   LogReceiver* receiver = nullptr;
   bool is_open = false;
   std::array<char, 1024> stream_buffer{};
@@ -37,6 +40,7 @@ void DeliverLine(std::string_view line) {
 }
 
 ssize_t WriteToTap(void* /*cookie*/, const char* bytes, size_t size) {
+  if (tap->is_in_use.exchange(true)) return static_cast<ssize_t>(size);
   const agent::ErrnoKept errno_kept;
   for (const char byte : std::string_view(bytes, size)) {
     if (byte == '\n') {
@@ -45,6 +49,7 @@ ssize_t WriteToTap(void* /*cookie*/, const char* bytes, size_t size) {
       tap->line[tap->line_size++] = byte;
     }
   }
+  tap->is_in_use = false;
   return static_cast<ssize_t>(size);
 }
 
@@ -66,7 +71,7 @@ FILE* OpenForJvm(const char* path, const char* mode) {
 }  // namespace
 
 bool TapLog(const DiagnosticCommands& commands, std::string_view selection, LogReceiver& receiver) {
-  tap = new Tap{&receiver};
+  tap = new Tap{.receiver = &receiver};
   std::array<std::pair<std::string_view, void*>, 2> imports{{{"fopen", {}}, {"fopen64", {}}}};
   for (auto& [name, earlier] : imports) {
     earlier = RedirectJvmImport(name, reinterpret_cast<void*>(OpenForJvm));

@@ -1,4 +1,5 @@
 #include "agent/jvm/features/runtime/logged_collections.hpp"
+#include "agent/jvm/vm/feature.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -51,11 +52,25 @@ void LoggedCollections::TakeLine(int64_t time, const GcLogLine& line, int64_t co
   }
   if (!line.duration || pauses_.size() == kMostPausesInSafepoint) return;
   committed = line.committed.value_or(committed);
-  pauses_.push_back({*line.id,
-                     std::string(line.title),
-                     {time - *line.duration, time},
-                     HeapOf(line.used_before, committed),
-                     HeapOf(line.used_after, committed)});
+  Pause pause{*line.id,
+              std::string(line.title),
+              {time - *line.duration, time},
+              HeapOf(line.used_before, committed),
+              HeapOf(line.used_after, committed)};
+  // G1's marking thread may log the start of its cycle before the safepoint has ended.
+  if (Mentions(line.title, "(Concurrent Start)")) {
+    next_cause_ = SplitCause(line.title, true).second;
+    heap_before_cycle_ = pause.after;
+  }
+  // JDK 11 logs a young collection that goes on as a full one around the full one.
+  if (!pauses_.empty() && pause.id < pauses_.back().id &&
+      pause.span.from < pauses_.back().span.from) {
+    pause.span.to = pauses_.back().span.from;
+    pause.after = pauses_.back().before;
+    pauses_.insert(pauses_.end() - 1, std::move(pause));
+    return;
+  }
+  pauses_.push_back(std::move(pause));
 }
 
 // The stalls of the collector's own threads have an id, and hold up no thread of the program.
@@ -119,6 +134,7 @@ void LoggedCollections::TakeCycleLine(int64_t time, const GcLogLine& line, int64
       cycle.collector = title.starts_with("Minor") ? collector_.young : collector_.concurrent;
       cycle.cause = FirstBracketed(title);
       note_heap(cycle);
+      if (line.used_after && !title.starts_with("Minor")) TellOfExaminedHeap(cycle);
       if (line.used_after || title.ends_with("Aborted")) EndCycle(*line.id, time);
       return;
     }
@@ -131,6 +147,7 @@ void LoggedCollections::TakeCycleLine(int64_t time, const GcLogLine& line, int64
       cycle.span.to = time;
       if (title.starts_with("Concurrent Final Roots") ||
           (title.starts_with("Concurrent cleanup") && has_cleaned_up)) {
+        TellOfExaminedHeap(cycle);
         EndCycle(*line.id, time);
       }
       return;
@@ -144,7 +161,13 @@ void LoggedCollections::TakeSafepoint(int64_t time, SafepointTimes times, const 
   const int64_t first_pause =
       std::ranges::min(pauses_, {}, [](const Pause& pause) { return pause.span.from; }).span.from;
   const int64_t start = std::min(time - times.total, first_pause - times.reaching);
-  const Span safepoint{start, start + times.total};
+  Span safepoint{start, start + times.total};
+  // The rest of such a safepoint goes to the dump or the histogram, and not to the collector.
+  const Pause& last = pauses_.back();
+  if (Mentions(last.title, "(Heap Dump Initiated") ||
+      Mentions(last.title, "(Heap Inspection Initiated")) {
+    safepoint.to = std::min(safepoint.to, last.span.to);
+  }
   writer_.WriteSafepoint(pauses_.front().id, safepoint, times.reaching);
 
   const bool has_generations = collector_.family == Collector::kGenerational;
@@ -171,7 +194,6 @@ void LoggedCollections::TakeSafepoint(int64_t time, SafepointTimes times, const 
 void LoggedCollections::WriteWholeCollection(const Pause& pause, int64_t tenuring_threshold) {
   const bool is_young = pause.title.starts_with("Pause Young");
   const auto [name, cause] = SplitCause(pause.title, is_young && collector_.young == "G1New");
-  if (Mentions(name, "Concurrent Start")) next_cause_ = cause;
   writer_.WritePause(pause.id, name, pause.span);
   writer_.WriteCollection(
       {.id = pause.id,
@@ -197,9 +219,15 @@ void LoggedCollections::AddToCycle(const Pause& pause) {
   if (collector_.family != Collector::kShenandoah) return;
   const bool is_last_resort =
       pause.title.starts_with("Pause Degenerated") || pause.title.starts_with("Pause Full");
-  if (is_last_resort || pause.title.starts_with("Pause Final Roots")) {
-    EndCycle(pause.id, pause.span.to);
-  }
+  if (!is_last_resort && !pause.title.starts_with("Pause Final Roots")) return;
+  // A degenerated collection goes on with the marking of an earlier cycle.
+  if (!pause.title.starts_with("Pause Degenerated")) TellOfExaminedHeap(cycle);
+  EndCycle(pause.id, pause.span.to);
+}
+
+void LoggedCollections::TellOfExaminedHeap(const Collection& cycle) const {
+  const wire::Ticks began = writer_.TicksAt(cycle.span.from);
+  ForEachFeature([&](Feature& feature) { feature.OnHeapExamined(began); });
 }
 
 // A cycle whose end is not logged, such as one that was given up, ends when too many others run.
@@ -215,7 +243,8 @@ Collection& LoggedCollections::CycleWith(uint32_t id, int64_t start) {
       .collector = collector_.concurrent,
       .cause = next_cause_.empty() ? "Unknown GCCause" : std::exchange(next_cause_, ""),
       .generation = has_generations ? Collection::Generation::kOld : Collection::Generation::kNone,
-      .span = {start, start}});
+      .span = {start, start},
+      .before = std::exchange(heap_before_cycle_, std::nullopt)});
 }
 
 void LoggedCollections::EndCycle(uint32_t id, int64_t time) {

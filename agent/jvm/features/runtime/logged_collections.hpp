@@ -51,6 +51,7 @@ class LoggedCollections {
   void TakeCycleLine(int64_t time, const GcLogLine& line, int64_t committed);
   void WriteWholeCollection(const Pause& pause, int64_t tenuring_threshold);
   void AddToCycle(const Pause& pause);
+  void TellOfExaminedHeap(const Collection& cycle) const;
   Collection& CycleWith(uint32_t id, int64_t start);
   void EndCycle(uint32_t id, int64_t time);
 
@@ -59,8 +60,9 @@ class LoggedCollections {
   std::vector<Pause> pauses_;       // Of the safepoint that has not ended yet.
   std::vector<Collection> cycles_;  // Those that run. ZGC can have a minor one during a major.
   std::string next_cause_;          // Of the cycle that is about to begin.
-  std::optional<Stall> failed_allocation_;  // Under Shenandoah, until a collection makes room.
-  bool is_collection_held_up_ = false;      // By a JNI critical section.
+  std::optional<HeapUse> heap_before_cycle_;  // The same, under G1.
+  std::optional<Stall> failed_allocation_;    // Under Shenandoah, until a collection makes room.
+  bool is_collection_held_up_ = false;        // By a JNI critical section.
   std::vector<Stall> held_up_threads_;
 };
 
