@@ -8,6 +8,7 @@
 #include "daemon/features/patching/plan_service.hpp"
 #include "daemon/features/process_facts/process_facts.hpp"
 #include "daemon/features/profile/profile_reader.hpp"
+#include "daemon/features/thread_dumps/thread_dumps.hpp"
 #include "daemon/features/triggers/triggers.hpp"
 
 namespace tailfin::daemon {
@@ -17,6 +18,7 @@ Contributors MakeFeatures(const StreamContext& context, std::shared_ptr<Contribu
       MakeProcessFacts(context),          // tailfin.ProcessUsage, and how the process ended
       MakeTriggers(context),              // --trigger, and snapshots of crashes
       std::move(observer),                // samples from outside
+      MakeThreadDumps(context),           // tailfin.ThreadDump, for dumps and snapshots
       MakePlanService(context),           // where a native probe can go
       MakeTracedCalls(context),           // --trace
       MakeLiveObjects(context),           // --leaks

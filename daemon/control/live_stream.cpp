@@ -300,13 +300,14 @@ void LiveStream::Describe(control::Stream& message) {
   }
 }
 
-void LiveStream::Flush(bool lists_threads,
+void LiveStream::Flush(const control::Flush& request,
                        std::function<void(const Flushed&, control::Stream&)> done) {
   const auto threads = std::make_shared<control::Stream>();
   FlushOrder order{[&loop = loop_, threads, done = std::move(done)](const Flushed& flushed) {
     loop.Post([done, threads, flushed] { done(flushed, *threads); });
   }};
-  if (lists_threads && !is_detached()) {
+  if (request.dump_threads()) order.threads_wanted_since = model::Now();
+  if (request.list_threads() && !is_detached()) {
     order.visit = [threads, pid = pid_, memory = memory_,
                    settings = settings_](Definitions& known) {
       DescribeThreads(pid, memory.get(), settings, known, *threads);

@@ -55,8 +55,10 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
 
   // Below the full level the daemon answers in the agent's place.
   void Ask(Request request, std::string_view options, OnAnswer on_answer);
-  // `done` gets the stream as it then is, unless it has ended; and with `lists_threads`, those too.
-  void Flush(bool lists_threads, std::function<void(const Flushed&, control::Stream&)> done);
+  // `done` gets the stream as it then is, unless it has ended; and its threads, if those are asked
+  // for.
+  void Flush(const control::Flush& request,
+             std::function<void(const Flushed&, control::Stream&)> done);
   // Adds what the features have to say, and the losses that a full disk has yet to hear of.
   void Describe(control::Stream& message);
   StreamRecorder& recorder() { return recorder_; }

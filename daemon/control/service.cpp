@@ -374,7 +374,7 @@ void Service::Flush(const Peer& peer, const control::Flush& request, const Respo
       live->End();
     }
     ++gathering->outstanding;
-    live->Flush(request.list_threads(),
+    live->Flush(request,
                 [gathering, index, count_down](const Flushed& flushed, control::Stream& threads) {
                   gathering->parts[index].flushed = flushed;
                   gathering->parts[index].threads = std::move(threads);

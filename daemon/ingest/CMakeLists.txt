@@ -1,5 +1,5 @@
 tailfin_library(tailfin_ingest
-  PUBLIC tailfin_store tailfin_runtime tailfin_symbols tailfin_wire
+  PUBLIC tailfin_store tailfin_runtime tailfin_hotspot tailfin_wire
   PRIVATE tailfin_jfr PkgConfig::XXHASH)
 # Its loops run over every cell; GCC vectorises them only at this level.
 set_source_files_properties(event_decoder.cpp PROPERTIES

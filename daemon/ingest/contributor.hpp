@@ -53,6 +53,7 @@ struct Pass {
   Phase phase = Phase::kRoutine;
   model::Nanos time = 0;                // As it began, or as the stream ended.
   model::Nanos window_end = INT64_MAX;  // The latest time that its readers have asked for.
+  std::optional<model::Nanos> threads_wanted_since = {};  // Set if a reader wants a thread dump.
 };
 
 // Lets a feature report counters from shared memory exactly once, even if the daemon dies.

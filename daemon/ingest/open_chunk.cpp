@@ -51,6 +51,16 @@ model::Id OpenChunk::AddStandInFrame(std::string_view name) {
              AddFrame({.method = method, .kind = model::FrameKind::kNative});
 }
 
+model::Id OpenChunk::AddJavaMethod(model::Class holder, model::Method method) {
+  model::Id& id = java_methods_[holder.name + '.' + method.name + method.descriptor];
+  if (id != model::kNone) return id;
+  CountConstantText(holder.name.size() + method.name.size() + method.descriptor.size());
+  model::Id& holder_id = java_classes_[holder.name];
+  if (holder_id == model::kNone) holder_id = constants_.classes.Add(std::move(holder));
+  method.holder = holder_id;
+  return id = constants_.methods.Add(std::move(method));
+}
+
 model::Id OpenChunk::AddStack(model::Stack stack) {
   if (stack.frames.empty()) return model::kNone;
   model::Id& id = stacks_[XXH3_64bits_withSeed(

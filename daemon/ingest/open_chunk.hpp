@@ -32,6 +32,8 @@ class OpenChunk {
   model::Id AddFrame(const model::Frame& frame);
   // A frame that is only a name, such as "[not sampled]".
   model::Id AddStandInFrame(std::string_view name);
+  // For a method that no agent has introduced. Classes of one name count as one.
+  model::Id AddJavaMethod(model::Class holder, model::Method method);
   model::Id AddStack(model::Stack stack);
   model::Id AddNativeModule(const model::NativeModule& module);
   // Files that a stack walk has opened, by module id, until the Namer takes them. A plug-in's path
@@ -81,6 +83,7 @@ class OpenChunk {
   model::Id symbols_written_ = 0;
   std::unordered_map<model::Frame, model::Id, FrameHash> frames_;
   std::map<std::string, model::Id, std::less<>> stand_in_frames_;
+  std::unordered_map<std::string, model::Id> java_classes_, java_methods_;
   std::unordered_map<uint64_t, model::Id> stacks_;
   std::unordered_map<uint64_t, model::Id> threads_;  // By trace id.
   std::array<uint32_t, 1024> recent_strings_{};      // By hash. A collision only repeats a string.

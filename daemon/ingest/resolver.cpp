@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/ingest/java_names.hpp"
+#include "common/base/java_names.hpp"
 
 namespace tailfin::daemon {
 using wire::Artifact;

@@ -45,6 +45,7 @@ struct FlushOrder {
   bool seals = false;
   std::function<void(Definitions& definitions)> visit = {};  // Before `done`, if the stream lasts.
   model::Nanos window_end = INT64_MAX;
+  std::optional<model::Nanos> threads_wanted_since = {};
 };
 
 class StreamRecorder {

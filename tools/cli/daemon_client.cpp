@@ -201,6 +201,13 @@ control::Reply DaemonClient::Flush(pid_t pid, bool finish) {
   return Call(request);
 }
 
+control::Reply DaemonClient::FlushWithThreads(pid_t pid) {
+  control::Request request;
+  request.mutable_flush()->set_pid(pid);
+  request.mutable_flush()->set_dump_threads(true);
+  return Call(request);
+}
+
 void DaemonClient::Configure(pid_t pid, control::Configure::Action action,
                              const std::string& options) {
   control::Request request;

@@ -36,6 +36,8 @@ class DaemonClient {
   control::Reply List(pid_t pid = 0);
   // Everything committed so far is then in the chunks of the reply. A pid of 0 means all.
   control::Reply Flush(pid_t pid, bool finish = false);
+  // The same, and first adds a thread dump to the recording of each process that lives.
+  control::Reply FlushWithThreads(pid_t pid);
   void Configure(pid_t pid, control::Configure::Action action, const std::string& options = "");
   // Nothing if it has been evicted since the daemon listed it.
   std::optional<File> OpenChunk(const control::Chunk& chunk);

@@ -104,9 +104,9 @@ JarKind KindOf(Zip* zip) {
 // The boot loader searches jars through the same functions. It ignores versions, and must learn of
 // an entry that is missing.
 bool IsForArchivedClass() {
-  class TopFrame final : public FrameSink {
+  class TopFrame final : public JavaWalker::Sink {
    public:
-    bool Add(VmMethod method, int /*bytecode_index*/, wire::FrameKind /*kind*/) override {
+    bool Add(VmMethod method, int /*bytecode_index*/, hotspot::FrameKind /*kind*/) override {
       searches_archive =
           method.name() == "findLoadedClass0" && method.holder().name() == "java/lang/ClassLoader";
       return false;
@@ -114,7 +114,7 @@ bool IsForArchivedClass() {
     bool searches_archive = false;
   } top;
   if (const ThreadRecord* const thread = CurrentJavaThread()) {
-    Guarded([&] { JavaWalker(thread->vm_thread, top).WalkBelowNative({}); });
+    Guarded([&] { JavaWalker(thread->vm_thread, top).WalkFromAnchor(); });
   }
   return top.searches_archive;
 }

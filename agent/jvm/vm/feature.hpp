@@ -4,11 +4,10 @@
 #include <jvmti.h>
 
 #include "agent/core/agent.hpp"
+#include "agent/jvm/vm/metadata.hpp"
 #include "format/wire/clock.hpp"
 
 namespace tailfin::jvm {
-
-class VmClass;
 
 // A component that also has work in a JVM. The functions below are called on threads of the JVM.
 class Feature : public agent::Component {

@@ -8,6 +8,7 @@
 #include "agent/jvm/vm/frame_cache.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
 #include "agent/jvm/vm/java_walker.hpp"
+#include "agent/jvm/vm/stack_chunk.hpp"
 #include "agent/native/native_stack.hpp"
 
 namespace tailfin::jvm {
@@ -23,21 +24,25 @@ Address vm_address;
 // The store in ObserveJavaSamples releases what the walker needs to the load in WalkSample.
 constinit std::atomic<ObservingWalker> observing_walker{nullptr};
 
-class StackWriter final : public FrameSink {
+class StackWriter final : public JavaWalker::Sink {
  public:
   StackWriter(Writer& writer, StackBuffer& stack, const char* skipped_class,
               FrameObserver* observer)
       : writer_(writer), stack_(stack), skipped_class_(skipped_class), observer_(observer) {}
 
-  bool Add(VmMethod method, int bytecode_index, FrameKind kind) override {
+  bool Add(VmMethod method, int bytecode_index, hotspot::FrameKind kind) override {
+    static_assert(static_cast<int>(hotspot::FrameKind::kInterpreted) ==
+                      static_cast<int>(FrameKind::kInterpreted) &&
+                  static_cast<int>(hotspot::FrameKind::kNative) ==
+                      static_cast<int>(FrameKind::kNative));
     if (skipped_class_ != nullptr && method.holder().name().starts_with(skipped_class_)) {
       return true;
     }
     skipped_class_ = nullptr;
     if (observer_ != nullptr) observer_->Add(method);
     const int line = bytecode_index >= 0 ? method.Line(bytecode_index) : -1;
-    return stack_.Push(
-        wire::Frame::OfMethod(UseMethod(writer_, method), line, bytecode_index, kind));
+    return stack_.Push(wire::Frame::OfMethod(UseMethod(writer_, method), line, bytecode_index,
+                                             static_cast<FrameKind>(kind)));
   }
 
   bool Recall(uint64_t call_id) override {
@@ -56,6 +61,11 @@ class StackWriter final : public FrameSink {
     RememberCallSite(site_, writer_.epoch(), stack_.frames().subspan(call_begins_at_));
   }
 
+  hotspot::StackChunk NewestChunk(Address thread) override { return FindNewestChunk(thread); }
+  hotspot::StackChunk OlderChunk(const hotspot::StackChunk& chunk) override {
+    return FindOlderChunk(chunk);
+  }
+
  private:
   Writer& writer_;
   StackBuffer& stack_;
@@ -65,6 +75,12 @@ class StackWriter final : public FrameSink {
   FrameObserver* observer_;  // May be null.
 };
 
+hotspot::Interruption InterruptionOf(const ucontext_t& context) {
+  const auto get = [&](int name) -> Address { return context.uc_mcontext.gregs[name]; };
+  return {{get(REG_RIP), get(REG_RSP), get(REG_RBP)}, get(REG_RAX), get(REG_RBX), get(REG_R13)};
+}
+
+// `walk` is for a thread that has no anchor.
 template <class Walk>
 void WalkJava(Writer& writer, const ThreadRecord& thread, StackBuffer& stack, const Walk& walk,
               const char* skipped_class = nullptr, FrameObserver* observer = nullptr) {
@@ -72,7 +88,7 @@ void WalkJava(Writer& writer, const ThreadRecord& thread, StackBuffer& stack, co
   bool is_whole = false;
   Guarded([&] {
     JavaWalker walker(thread.vm_thread, sink);
-    is_whole = walk(walker);
+    is_whole = walker.HasLeftJava() ? walker.WalkFromAnchor() : walk(walker);
   });
   stack.truncated = stack.truncated || !is_whole;
 }
@@ -92,13 +108,14 @@ void WalkFromNative(Writer& writer, walk::Registers registers, StackBuffer& stac
 void WalkSample(Writer& writer, const ucontext_t& context, StackBuffer& stack) {
   const walk::Registers registers = walk::Registers::Of(context);
   const ThreadRecord* const thread = CurrentJavaThread();
-  if (thread != nullptr && IsInCodeCache(registers.pc)) {
-    stack.mode = IsInInterpreter(registers.pc) ? "interpreted" : "compiled";
+  if (thread != nullptr && hotspot::IsInCodeCache(registers.pc, OwnVm())) {
+    stack.mode = hotspot::IsInInterpreter(registers.pc, OwnVm()) ? "interpreted" : "compiled";
     if (const ObservingWalker walk = observing_walker.load(std::memory_order_acquire)) {
       return walk(writer, *thread, context, stack);
     }
-    return WalkJava(writer, *thread, stack,
-                    [&](JavaWalker& walker) { return walker.WalkInterrupted(context); });
+    return WalkJava(writer, *thread, stack, [&](JavaWalker& walker) {
+      return walker.WalkInterrupted(InterruptionOf(context));
+    });
   }
   WalkFromNative(writer, registers, stack);
   // What the C library does for the VM is the VM's work.
@@ -117,14 +134,16 @@ void ObserveJavaSamples(ObservingWalker walker) { observing_walker = walker; }
 
 void WalkObserved(Writer& writer, const ThreadRecord& thread, const ucontext_t& context,
                   StackBuffer& stack, FrameObserver& observer) {
-  const auto walk = [&](JavaWalker& walker) { return walker.WalkInterrupted(context); };
+  const auto walk = [&](JavaWalker& walker) {
+    return walker.WalkInterrupted(InterruptionOf(context));
+  };
   WalkJava(writer, thread, stack, walk, nullptr, &observer);
 }
 
 void WalkJavaCaller(Writer& writer, const void* skipped_class, StackBuffer& stack) {
   const ThreadRecord* const thread = CurrentJavaThread();
   if (thread == nullptr || vm_address == 0) return;
-  const auto walk = [](JavaWalker& walker) { return walker.WalkBelowNative({}); };
+  const auto walk = [](JavaWalker& /*walker*/) { return false; };
   WalkJava(writer, *thread, stack, walk, static_cast<const char*>(skipped_class));
 }
 

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "agent/core/stack.hpp"
+#include "agent/jvm/vm/metadata.hpp"
 
 namespace tailfin::jvm {
 
-class VmMethod;
 struct ThreadRecord;
 
 // Call it when classes and threads are tracked. `inside_vm` is any address in libjvm.

@@ -41,6 +41,11 @@ Address WordNamedBy(Address chunk, FieldIndex field) {
   return MayRead(place) ? chunk + frames_offset + Load<uint32_t>(place) * sizeof(Address) : 0;
 }
 
+hotspot::StackChunk ReadChunk(Address object) {
+  if (object == 0) return {};
+  return {object, WordNamedBy(object, kTop), WordNamedBy(object, kBottom)};
+}
+
 bool HasStackChunks() { return vm.version >= 21 && vm.heap.instance_bytes != kAbsent; }
 
 }  // namespace
@@ -58,13 +63,13 @@ void NoteBootClass(JNIEnv* jni, jclass mirror, VmClass klass) {
   }
 }
 
-StackChunk StackChunk::Of(Address thread) {
+hotspot::StackChunk FindNewestChunk(Address thread) {
   const Address object = IsReady() ? ObjectOfPlatformThread(thread) : 0;
-  return StackChunk(Follow(Follow(object, kContinuation), kTail));
+  return ReadChunk(Follow(Follow(object, kContinuation), kTail));
 }
 
-StackChunk StackChunk::parent() const { return StackChunk(Follow(object_, kParent)); }
-Address StackChunk::top() const { return WordNamedBy(object_, kTop); }
-Address StackChunk::bottom() const { return WordNamedBy(object_, kBottom); }
+hotspot::StackChunk FindOlderChunk(const hotspot::StackChunk& chunk) {
+  return ReadChunk(Follow(chunk.object, kParent));
+}
 
 }  // namespace tailfin::jvm

@@ -1,73 +1,54 @@
-// Where HotSpot keeps things, from the tables that it exports for debuggers.
+// The JVM that the agent is in, for the views of common/walk/hotspot.
 #pragma once
 
-#include <cstdint>
 #include <cstring>
+#include <string_view>
+
+#include "agent/jvm/vm/fault_guard.hpp"
+#include "common/walk/hotspot/layout.hpp"
 
 namespace tailfin::jvm {
 
-using Address = uintptr_t;
-
-template <class T = Address>
-T Load(Address address) {
-  T value;
-  std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
-  return value;
-}
-
-// A field's offset, a static field's address or a type's size; kAbsent if this JDK has none.
-using Place = intptr_t;
-inline constexpr Place kAbsent = -1;
-
-// The tables give offsets but not what the words mean, and that changes between JDKs. So the agent
-// reads the memory of no JDK newer than the newest that its tests run on.
-inline constexpr int kNewestKnownJdk = 25;
-
-struct VmLayout {
-  int version = 0;        // 8, 11, 17 and so on.
-  bool is_known = false;  // Unless it is, the rest must not be used.
-
-  struct {
-    Place anchor, stack_base, stack_size, mounted_id, mounted_thread, os_thread, os_id, pthread;
-  } thread;
-  struct {
-    Place sp, pc, fp, in_call_wrapper, in_upcall_data, upcall_data;
-  } anchor;
-  struct {
-    Place single_heap, heaps, array_length, array_data;
-    Place memory, segment_map, log2_segment_size, low, high, block_used, block_size;
-    Place interpreter, queue_buffer, queue_limit, call_stub_return;
-  } code;
-  struct {
-    Place name, size, frame_size, frame_complete, code_begin, code_offset, data_offset;
-    Place mutable_data, relocation_size;
-  } blob;
-  struct {
-    Place method, verified_entry, verified_entry_offset, stub_offset, original_pc_offset;
-    Place immutable_data, pcs_offset, dependencies_offset, scopes_begin, scopes_offset;
-    Place metadata_offset, compile_id;
-  } nmethod;
-  struct {
-    Place const_method, access_flags, constants, code_size, flags, number, name_index;
-    Place signature_index, const_method_size, pool_holder, pool_size;
-  } method;
-  struct {
-    Place name, super, access_flags, constants, instance_size, in_mirror, symbol_length,
-        symbol_body;
-  } klass;
-  struct {
-    Place all, count, size, name, value, origin;
-  } flag;
-  struct {
-    Place base, shift, thread_object, instance_bytes;
-  } heap;
-  struct {
-    Place heap, manager, table, biased_base, shift, type, tag;
-  } g1;
-};
+using hotspot::Address;
+using hotspot::kAbsent;
+using hotspot::kNewestKnownJdk;
+using hotspot::Place;
+using hotspot::VmLayout;
 
 // Set once by ReadVmLayout, before any signal handler can look.
 extern VmLayout vm;
+
+struct OwnVm {
+  const VmLayout* operator->() const { return &vm; }
+  static void Read(Address address, void* to, size_t size) {
+    std::memcpy(to, reinterpret_cast<const void*>(address), size);
+  }
+  static bool MayRead(Address address) { return jvm::MayRead(address); }
+  template <class Function>
+  static bool Guarded(const Function& read) {
+    return jvm::Guarded(read);
+  }
+  static std::string_view Bytes(Address address, size_t size) {
+    return {reinterpret_cast<const char*>(address), size};
+  }
+  static std::string_view Text(Address address) {
+    constexpr Address kPage = 4096;
+    if (address == 0 || !MayRead(address & ~(kPage - 1))) return "";
+    const auto* const text = reinterpret_cast<const char*>(address);
+    const size_t in_page = kPage - address % kPage;
+    const size_t size = strnlen(text, in_page);
+    return {text, size == in_page && MayRead(address + size) ? strnlen(text, size + kPage) : size};
+  }
+  static std::atomic<Address>& compiled_name() {
+    static constinit std::atomic<Address> name{1};  // Guards no data.
+    return name;
+  }
+};
+
+template <class T = Address>
+T Load(Address address) {
+  return hotspot::Load<T>(OwnVm(), address);
+}
 
 // False if this JVM is too new, or lacks something that we cannot do without.
 bool ReadVmLayout(void* libjvm);

@@ -1,13 +1,10 @@
 #include "common/process/symbols/process_unwinder.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
 #include <cstring>
 
 #include "common/base/clock.hpp"
+#include "common/process/blocked_call.hpp"
 #include "common/process/symbols/frame_pointer.hpp"
 #include "common/settings/limits.hpp"
 #include "common/walk/native/return_thunk.hpp"
@@ -194,6 +191,11 @@ ProcessUnwinder::Code ProcessUnwinder::OpenCode(const CodeMap::Entry& entry,
 
 bool ProcessUnwinder::IsCode(uint64_t address) const { return FindCode(code_, address) != nullptr; }
 
+bool ProcessUnwinder::HasFile(std::string_view end_of_path) const {
+  return std::ranges::any_of(
+      code_, [&](const Code& code) { return code.mapping.path.ends_with(end_of_path); });
+}
+
 void ProcessUnwinder::RefreshIfStale(uint64_t pc) {
   if (given_code_) return;
   const bool is_suspect = met_unknown_code_ || FindCode(code_, pc) == nullptr;
@@ -300,6 +302,21 @@ NativeStack ProcessUnwinder::UnwindCopy(const walk::Registers& registers, std::s
   return Unwind(registers, memory);
 }
 
+bool ProcessUnwinder::SkipToGeneratedCode(walk::Registers& registers, std::string_view copy) {
+  RefreshIfStale(registers.pc);
+  CopiedStack memory{registers.sp, copy};
+  Finder finder{code_, pid_};
+  size_t frames = 0;
+  const auto visit = [&](uint64_t /*address*/, const Code* code) {
+    return code != nullptr && ++frames < settings::kMaxFrames;
+  };
+  walk::WalkEnd end = WalkStack(registers, finder, memory, Rules(), visit);
+  if (end == walk::WalkEnd::kLost && InferFramePointer(registers)) {
+    end = WalkStack(registers, finder, memory, Rules(), visit);
+  }
+  return end == walk::WalkEnd::kStopped;
+}
+
 NativeStack ProcessUnwinder::UnwindInPlace(const walk::Registers& registers) {
   RemoteStack memory(pid_);
   return Unwind(registers, memory);
@@ -328,19 +345,11 @@ NativeStack ProcessUnwinder::Describe(const std::vector<uint64_t>& addresses) co
 }
 
 std::optional<NativeStack> ProcessUnwinder::UnwindBlocked(pid_t tid) {
-  // "running", or the call and its arguments followed by the stack pointer and the pc.
-  const std::string path = fmt::format("/proc/{}/task/{}/syscall", pid_, tid);
-  const std::string line = ReadWholeFile(path).value_or("");
-  const size_t at = line.rfind(' ', line.rfind(' ') - 1);
-  walk::Registers registers;
-  if (at == std::string::npos ||
-      sscanf(&line[at], "%" SCNx64 " %" SCNx64, &registers.sp, &registers.pc) != 2 ||
-      registers.pc == 0) {
-    return std::nullopt;
-  }
-  NativeStack stack = UnwindInPlace(registers);
+  const std::optional<BlockedCall> call = ReadBlockedCall(pid_, tid);
+  if (!call) return std::nullopt;
+  NativeStack stack = UnwindInPlace({.pc = call->pc, .sp = call->sp});
   // A thread that woke meanwhile may have overwritten what was being read.
-  if (ReadWholeFile(path) != line || !files_.MayInspect()) return std::nullopt;
+  if (ReadBlockedCall(pid_, tid) != call || !files_.MayInspect()) return std::nullopt;
   return stack;
 }
 

@@ -39,6 +39,7 @@ class ProcessUnwinder {
   // Walks go by these mappings from now on; with null, by those in /proc again.
   void UseCode(const std::shared_ptr<const CodeMap>& code);
   bool IsCode(uint64_t address) const;
+  bool HasFile(std::string_view end_of_path) const;
   // Frees what only makes walks faster. The modules stay open.
   void DropCaches();
 
@@ -53,6 +54,8 @@ class ProcessUnwinder {
   };
   NativeStack UnwindCopy(const walk::Registers& registers, std::string_view copy,
                          const Origin& origin);
+  // Moves the registers to the first frame that is in no module. False if there is none.
+  bool SkipToGeneratedCode(walk::Registers& registers, std::string_view copy);
   // Reads the stack in place, so the thread should be stopped or blocked.
   NativeStack UnwindInPlace(const walk::Registers& registers);
   // Does not disturb the thread. Nothing if it is running or gone.

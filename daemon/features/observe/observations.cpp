@@ -1,5 +1,6 @@
 #include "daemon/features/observe/observations.hpp"
 
+#include "daemon/ingest/java_frames.hpp"
 #include "daemon/ingest/native_frames.hpp"
 #include "daemon/ingest/request_context.hpp"
 #include "daemon/ingest/thread_slots.hpp"
@@ -62,6 +63,7 @@ model::Id AddStack(ObservedStack& stack, ChunkSeries& series) {
   if (!stack.stand_in.empty()) return stack.id = AddStandInStack(stack.stand_in, chunk);
   model::Stack added{{}, stack.native.truncated};
   AppendNativeFrames(stack.native, chunk, added);
+  AppendJavaFrames(stack.java, chunk, added);
   return stack.id = chunk.AddStack(std::move(added));
 }
 
@@ -108,7 +110,9 @@ void Observations::Add(Observation sample) {
     if (sample.kind == Observation::Kind::kCpu) AnyTally(*this).unsampled += sample.weight;
     return;
   }
-  if (sample.stack.use_count() == 1) frames += sample.stack->native.frames.size();
+  if (sample.stack.use_count() == 1) {
+    frames += sample.stack->native.frames.size() + sample.stack->java.frames.size();
+  }
   samples.push_back(std::move(sample));
 }
 

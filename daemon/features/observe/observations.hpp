@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/process/hotspot/java_stack.hpp"
 #include "common/process/process_threads.hpp"
 #include "common/process/symbols/process_unwinder.hpp"
 #include "daemon/features/observe/fault_memory.hpp"
@@ -22,7 +23,8 @@ struct ObservedThread {
 };
 struct ObservedStack {
   symbols::NativeStack native;
-  std::string stand_in = {};  // The one frame for time that has no stack.
+  hotspot::JavaStack java = {};  // The callers of the native frames.
+  std::string stand_in = {};     // The one frame for time that has no stack.
   uint64_t generation = UINT64_MAX;
   model::Id id = model::kNone;
 };

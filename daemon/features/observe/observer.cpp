@@ -165,8 +165,8 @@ void Observer::ConfigureWall(const settings::Settings* settings) {
   wall_interval_ = interval;
   has_within_ = has_within;
   const bool samples = interval != 0 && subject_.program->state == Program::State::kRunning;
-  job_->SetWall(samples ? std::make_shared<WallSampler>(job_->process(), interval, subject_.memory,
-                                                        has_within)
+  job_->SetWall(samples ? std::make_shared<WallSampler>(files_, job_->process(), interval,
+                                                        subject_.memory, has_within)
                         : nullptr);
   if (samples) Notify(WallSampler::WhyNoStacks(files_));
 }

@@ -48,7 +48,7 @@ class SampleReader {
   const ProcessThreads& process_;
   symbols::ProcessUnwinder* unwinder_ = nullptr;
   const std::shared_ptr<ObservedStack> in_kernel_ =
-      std::make_shared<ObservedStack>(ObservedStack{{}, std::string(model::kKernelFrame)});
+      std::make_shared<ObservedStack>(ObservedStack{{}, {}, std::string(model::kKernelFrame)});
   std::unordered_map<pid_t, Thread> threads_;
   ClockChange clock_;
   model::Nanos next_settling_ = 0;

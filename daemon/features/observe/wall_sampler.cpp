@@ -1,9 +1,8 @@
 #include "daemon/features/observe/wall_sampler.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
+#include "common/process/blocked_call.hpp"
 #include "common/process/procfs.hpp"
 #include "format/wire/clock.hpp"
 
@@ -16,30 +15,22 @@ std::string_view StateName(char state) {
   return state == 'T' || state == 't' ? "STATE_STOPPED" : "";
 }
 
-// The walker would only guess its way through Java frames.
-void CutAtGeneratedCode(symbols::NativeStack& stack) {
-  const auto generated = std::ranges::find(stack.frames, nullptr, &symbols::NativeFrame::module);
-  stack.truncated |= generated != stack.frames.end();
-  stack.frames.erase(generated, stack.frames.end());
-}
-
 }  // namespace
 
-WallSampler::WallSampler(const ProcessThreads& process, model::Nanos interval,
-                         std::shared_ptr<const SharedMemory> memory, bool has_within)
+WallSampler::WallSampler(const symbols::TargetFiles& files, const ProcessThreads& process,
+                         model::Nanos interval, std::shared_ptr<const SharedMemory> memory,
+                         bool has_within)
     : process_(process),
       interval_(interval),
       memory_(std::move(memory)),
       has_within_(has_within),
-      now_(wire::SteadyNow()) {}
+      now_(wire::SteadyNow()),
+      java_(files, process) {}
 
 std::string WallSampler::WhyNoStacks(const symbols::TargetFiles& files) {
-  const pid_t pid = files.pid();
   if (!files.MayInspect())
     return "waiting threads are sampled without stacks, since the process's user may not trace it";
-  if (ReadWholeFile(fmt::format("/proc/{}/syscall", pid)) || (errno != EPERM && errno != EACCES)) {
-    return "";
-  }
+  if (!IsTracingDenied(files.pid())) return "";
   return "waiting threads are sampled without stacks, since the daemon may not trace the process; "
          "set kernel.yama.ptrace_scope to 0, or run the daemon with CAP_SYS_PTRACE";
 }
@@ -64,6 +55,7 @@ void WallSampler::Round(symbols::ProcessUnwinder& unwinder, bool settles, Observ
     if (settles || thread.unreported >= longest_gap) Report(thread, out);
     entry = lives ? std::next(entry) : threads_.erase(entry);
   }
+  java_.EndRound(out);
   // Rounds take at most a tenth of a core. Weights are measured, so they stay true.
   const model::Nanos cost = wire::ReadNanos(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
   next_round_ = now_ + std::max(interval_, 10 * cost);
@@ -93,22 +85,22 @@ bool WallSampler::Look(pid_t id, Thread& thread, symbols::ProcessUnwinder& unwin
                      : StateName(stat->state());
   if (thread.state.empty()) return true;
 
-  if (std::exchange(thread.name, stat->name()) != stat->name() || !thread.observed) {
-    thread.observed =
-        std::make_shared<ObservedThread>(ObservedThread{DescribeThread(process_, id)});
-    thread.inner_id = thread.observed->entry.os_id;
+  if (!thread.observed || thread.entry.os_name != stat->name()) {
+    thread.entry = DescribeThread(process_, id);
+    thread.observed = nullptr;
   }
   ReadSlot(thread);
   if (!thread.is_on) return true;
   std::optional<symbols::NativeStack> stack = unwinder.UnwindBlocked(id);
-  if (stack) {
-    is_jvm_ = is_jvm_ || std::ranges::any_of(stack->frames, [](const symbols::NativeFrame& frame) {
-                return frame.module && frame.module->path().ends_with("/libjvm.so");
-              });
-    if (is_jvm_) CutAtGeneratedCode(*stack);
-  }
   thread.stack =
       stack ? std::make_shared<ObservedStack>(ObservedStack{std::move(*stack)}) : nullptr;
+  const uint64_t java_id = thread.entry.java_id;
+  if (thread.stack && unwinder.HasFile(hotspot::kJvmLibrary)) {
+    java_.Add(id, run_count, thread.entry, thread.stack, out);
+  }
+  if (!thread.observed || thread.entry.java_id != java_id) {
+    thread.observed = std::make_shared<ObservedThread>(ObservedThread{thread.entry});
+  }
   thread.unreported = passed;
   Report(thread, out);
   return true;
@@ -117,7 +109,7 @@ bool WallSampler::Look(pid_t id, Thread& thread, symbols::ProcessUnwinder& unwin
 void WallSampler::ReadSlot(Thread& thread) {
   if (!memory_) return;
   if (!slots_) slots_ = IndexSlots(*memory_);
-  const wire::ThreadSlot* const slot = (*slots_)[thread.inner_id];
+  const wire::ThreadSlot* const slot = (*slots_)[thread.entry.os_id];
   const uint32_t state = slot != nullptr ? slot->state.load() : 0;
   thread.is_on = (state & wire::ThreadSlot::kSuspended) == 0 &&
                  (!has_within_ || (slot != nullptr && IsWithin(*memory_, *slot)));

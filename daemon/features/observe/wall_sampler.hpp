@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "common/process/process_threads.hpp"
+#include "daemon/features/observe/java_waits.hpp"
 #include "daemon/features/observe/observations.hpp"
 #include "daemon/ingest/thread_slots.hpp"
 
@@ -15,8 +16,8 @@ namespace tailfin::daemon {
 class WallSampler {
  public:
   // `memory` is null for a process that has no agent.
-  WallSampler(const ProcessThreads& process, model::Nanos interval,
-              std::shared_ptr<const SharedMemory> memory, bool has_within);
+  WallSampler(const symbols::TargetFiles& files, const ProcessThreads& process,
+              model::Nanos interval, std::shared_ptr<const SharedMemory> memory, bool has_within);
 
   // What stands in the way of stacks; empty if nothing does.
   static std::string WhyNoStacks(const symbols::TargetFiles& files);
@@ -28,9 +29,8 @@ class WallSampler {
 
  private:
   struct Thread {
-    std::shared_ptr<ObservedThread> observed;
-    std::string name;
-    uint64_t inner_id = 0;
+    model::Thread entry;
+    std::shared_ptr<ObservedThread> observed;  // A copy of that, for the stream's job.
     std::optional<RunCount> run_count;
     std::string_view state;  // Empty while it runs.
     std::shared_ptr<ObservedStack> stack;
@@ -56,7 +56,7 @@ class WallSampler {
   model::Nanos now_;
   model::Nanos next_round_ = 0;
   model::Nanos next_listing_ = 0;
-  bool is_jvm_ = false;
+  JavaWaits java_;
 };
 
 }  // namespace tailfin::daemon

@@ -1,6 +1,6 @@
 #include "daemon/features/profile/profile_rows.hpp"
 
-#include "daemon/ingest/java_names.hpp"
+#include "common/base/java_names.hpp"
 #include "format/model/profile_events.hpp"
 
 namespace tailfin::daemon {

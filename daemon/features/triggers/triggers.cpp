@@ -100,6 +100,7 @@ class Triggers final : public Contributor,
     if (number == 0) return;
     LogInfo("a snapshot is taken",
             {{"pid", pid_}, {"trigger", condition}, {"snapshot", static_cast<int64_t>(number)}});
+    recorder_.Flush({.done = [](const Flushed&) {}, .threads_wanted_since = time});
     recorder_.CollectSnapshot(number, false, [] {});
     CompleteSnapshotAt(number, window.to);
   }

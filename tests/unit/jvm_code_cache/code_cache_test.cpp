@@ -1,5 +1,5 @@
 // A made-up code cache of one blob. As under -Xcheck:jni, there is no fault guard here.
-#include "agent/jvm/vm/code_cache.hpp"
+#include "agent/jvm/vm/java_walker.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/mman.h>
@@ -11,6 +11,9 @@ namespace tailfin::jvm {
 VmLayout vm;
 
 namespace {
+
+using hotspot::kNoScope;
+using CodeBlob = hotspot::CodeBlob<OwnVm>;
 
 constexpr size_t kPage = 4096;
 

@@ -75,6 +75,7 @@ class Attach final : public Verb {
     const bool lives = Wait(pidfd);
     DaemonClient later = Reconnect(daemon.home());
     const std::string used = FindStream(later, pid_).settings();
+    if (lives && file) later.FlushWithThreads(pid_);
     const bool has_ended_ours = !lives || End(later, was_recording, undo);
     const DumpWindow window{.range = {.from = start}, .counts_evicted = false};
     int status = 0;

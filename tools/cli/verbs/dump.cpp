@@ -42,7 +42,9 @@ class Dump final : public Verb {
       throw Error("--from is later than --to; swap them", ExitStatus::kUsage);
     ExportFile file(output_);
     DaemonClient daemon = ConnectToHolderOf(pid_);
-    const control::Reply reply = snapshot_ ? OpenSnapshot(daemon) : daemon.Flush(pid_);
+    const control::Reply reply = snapshot_                        ? OpenSnapshot(daemon)
+                                 : window_.range.to > window_.now ? daemon.FlushWithThreads(pid_)
+                                                                  : daemon.Flush(pid_);
     if (reply.streams().empty()) throw Error(ExplainMissingRecording(daemon, pid_));
     const DumpResult result = ReadStreams(daemon, reply, window_, file.sink());
     if (result.events == 0 && result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);

@@ -1,9 +1,9 @@
-#include "daemon/ingest/java_names.hpp"
+#include "common/base/java_names.hpp"
 
 #include <algorithm>
 #include <cstdint>
 
-namespace tailfin::daemon {
+namespace tailfin {
 
 // The JVM writes NUL as two bytes, and a character beyond 16 bits as two surrogates of three each.
 std::string FromModifiedUtf8(std::string_view text) {
@@ -45,4 +45,4 @@ std::string ClassName(std::string_view internal, bool hidden) {
   return name;
 }
 
-}  // namespace tailfin::daemon
+}  // namespace tailfin

@@ -1,0 +1,32 @@
+#include "common/process/blocked_call.hpp"
+
+#include <fmt/core.h>
+
+#include <cinttypes>
+#include <cstdio>
+
+#include "common/base/file.hpp"
+
+namespace tailfin {
+
+// The file says "running", or has the number, the arguments if it is a call, and the two registers.
+std::optional<BlockedCall> ReadBlockedCall(pid_t pid, pid_t thread) {
+  const std::string line =
+      ReadWholeFile(fmt::format("/proc/{}/task/{}/syscall", pid, thread)).value_or("");
+  BlockedCall call;
+  auto& [first, second, third, fourth, fifth, sixth] = call.arguments;
+  const int count =
+      sscanf(line.c_str(),
+             "%" SCNd64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64
+             " %" SCNx64 " %" SCNx64,
+             &call.number, &first, &second, &third, &fourth, &fifth, &sixth, &call.sp, &call.pc);
+  if (count == 3) call = {.sp = first, .pc = second};
+  return call.pc != 0 ? std::optional(call) : std::nullopt;
+}
+
+bool IsTracingDenied(pid_t pid) {
+  return !ReadWholeFile(fmt::format("/proc/{}/syscall", pid)) &&
+         (errno == EPERM || errno == EACCES);
+}
+
+}  // namespace tailfin

@@ -1,0 +1,1 @@
+tailfin_library(tailfin_hotspot PUBLIC tailfin_symbols tailfin_walk_hotspot)

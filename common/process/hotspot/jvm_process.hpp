@@ -1,0 +1,47 @@
+// A HotSpot JVM in another process. Nothing here needs the JVM's help or disturbs it, so it works
+// on one that is stopped, or stuck before a safepoint. For one thread at a time.
+//
+// Whoever shows the results to somebody else asks TargetFiles::MayInspect after reading them.
+#pragma once
+
+#include <memory>
+
+#include "common/process/hotspot/stack_reader.hpp"
+#include "common/process/hotspot/thread_reader.hpp"
+#include "common/process/symbols/module_store.hpp"
+
+namespace tailfin::hotspot {
+
+inline constexpr std::string_view kJvmLibrary = "/libjvm.so";
+
+class JvmProcess {
+ public:
+  // Null if the process has no JVM, or none that has started yet. If it has one that can never be
+  // read, `problem` says why.
+  static std::unique_ptr<JvmProcess> Open(symbols::ModuleStore& store,
+                                          const symbols::TargetFiles& files, std::string& problem);
+
+  JavaHeap& heap() { return heap_; }
+  ThreadReader& threads() { return threads_; }
+  StackReader& stacks() { return stacks_; }
+
+  // HotSpot's JavaThread for an id in the process's own pid namespace; 0 if it is no Java thread.
+  // The JVM's list is read again, for an id that it lacks, once after each NoteNewThreads.
+  Address FindThread(pid_t inner_id);
+  void NoteNewThreads() { is_list_old_ = true; }
+
+  // Whatever is read after this call is at least as new as the call.
+  void Forget();
+
+ private:
+  JvmProcess(std::unique_ptr<RemoteVm::State> state, const Tables<RemoteVm>& tables);
+
+  std::unique_ptr<RemoteVm::State> state_;
+  JavaHeap heap_;
+  ThreadReader threads_;
+  StackReader stacks_;
+  std::unordered_map<pid_t, Address> list_;
+  bool is_list_old_ = true;
+};
+
+}  // namespace tailfin::hotspot

@@ -1,0 +1,1 @@
+tailfin_library(tailfin_threads PUBLIC tailfin_hotspot PRIVATE tailfin_perf)

@@ -1,0 +1,374 @@
+// What is read of a waiting thread is kept only if the kernel has not run that thread meanwhile.
+// The same check over all threads of a cycle proves a deadlock: at one moment each waited for a
+// lock that only the next could release.
+#include "common/process/threads/thread_dump.hpp"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "common/base/text.hpp"
+#include "common/process/hotspot/jvm_process.hpp"
+#include "common/process/process_threads.hpp"
+#include "common/process/procfs.hpp"
+#include "common/process/threads/deadlocks.hpp"
+#include "common/process/threads/mutex_wait.hpp"
+#include "common/process/threads/running_threads.hpp"
+
+namespace tailfin::threads {
+namespace {
+
+using namespace std::chrono_literals;
+using hotspot::Address;
+using hotspot::StackImage;
+using Indexes = std::vector<size_t>;
+
+// Threads that are read together share what is read of the JVM's code.
+constexpr size_t kThreadsAtOnce = 64;
+constexpr int kTries = 6;
+constexpr auto kPatienceWithOneCatch = 25ms, kPatienceWithAllCatches = 500ms;
+constexpr size_t kMostFramesInAll = 1 << 21;
+
+std::string StateName(char state) {
+  if (state == 'R') return "RUNNABLE";
+  if (state == 'D') return "UNINTERRUPTIBLE";
+  return state == 'T' || state == 't' ? "STOPPED" : "WAITING";
+}
+
+bool HasStack(const DumpedThread& thread) {
+  return !thread.java.frames.empty() || !thread.native.frames.empty();
+}
+
+class Dumper {
+ public:
+  Dumper(symbols::ModuleStore& store, const symbols::TargetFiles& files)
+      : store_(store), files_(files), unwinder_(store, files) {}
+
+  ThreadDump Run(const std::function<bool(std::string_view)>& is_left_out);
+
+ private:
+  struct Reading {
+    DumpedThread thread;
+    Address java_thread = 0;
+    hotspot::JavaThreadFacts facts = {};
+    pid_t mutex_owner = 0;
+    bool is_running = false;
+    bool has_ended = false;
+  };
+
+  void ReadStacks(Indexes pending);
+  // These two give those of the threads that are still to be read.
+  Indexes ReadWaiting(const Indexes& indexes, bool is_last_try);
+  Indexes CatchThoseThatRun(const Indexes& indexes);
+  std::optional<BlockedCall> Restart(Reading& reading);
+  static void Discard(Reading& reading);
+  void ReadWait(Reading& reading, const BlockedCall& call);
+  void Walk(Reading& reading, const CaughtThread& caught, bool is_still);
+  std::optional<size_t> FindOwner(const Reading& waiter, const Indexes& candidates) const;
+  bool IsDeadlock(const Indexes& cycle);
+  void FindOwnersAndDeadlocks();
+  ThreadDump Finish(bool may_read);
+
+  symbols::ModuleStore& store_;
+  const symbols::TargetFiles& files_;
+  const ProcessThreads process_{files_.pid()};
+  symbols::ProcessUnwinder unwinder_;
+  std::unique_ptr<hotspot::JvmProcess> jvm_;
+  std::vector<Reading> readings_;
+  std::vector<std::string> notices_;
+  std::chrono::nanoseconds time_for_catches_ = kPatienceWithAllCatches;
+  bool is_perf_denied_ = false;
+};
+
+ThreadDump Dumper::Run(const std::function<bool(std::string_view)>& is_left_out) {
+  std::vector<pid_t> ids = process_.List();
+  std::ranges::sort(ids);
+  for (const pid_t id : ids) {
+    const auto stat = ProcessStat::Read(files_.pid(), id);
+    if (!stat || stat->state() == 'Z' || (id != files_.pid() && is_left_out(stat->name())))
+      continue;
+    readings_.push_back({{.id = id,
+                          .inner_id = process_.InnerId(id),
+                          .os_name = stat->name(),
+                          .state = StateName(stat->state())}});
+  }
+  if (!files_.MayInspect() || IsTracingDenied(LivingThread(files_.pid()))) return Finish(false);
+
+  std::string problem;
+  jvm_ = hotspot::JvmProcess::Open(store_, files_, problem);
+  if (!problem.empty()) notices_.push_back("the threads have no Java frames, since " + problem);
+  size_t frames = 0;
+  for (size_t first = 0; first < readings_.size(); first += kThreadsAtOnce) {
+    if (frames > kMostFramesInAll) {
+      notices_.push_back(
+          fmt::format("the last {} have no stack, since a dump holds at most {} frames",
+                      Counted(readings_.size() - first, "thread"), kMostFramesInAll));
+      break;
+    }
+    Indexes batch(std::min(kThreadsAtOnce, readings_.size() - first));
+    std::iota(batch.begin(), batch.end(), first);
+    ReadStacks(batch);
+    for (const size_t index : batch) {
+      const DumpedThread& thread = readings_[index].thread;
+      frames += thread.java.frames.size() + thread.native.frames.size();
+    }
+  }
+  FindOwnersAndDeadlocks();
+  return Finish(files_.MayInspect());
+}
+
+void Dumper::ReadStacks(Indexes pending) {
+  for (const size_t index : pending) {
+    if (jvm_) readings_[index].java_thread = jvm_->FindThread(readings_[index].thread.inner_id);
+  }
+  for (int tries = 1; tries <= kTries && !pending.empty(); ++tries) {
+    pending = CatchThoseThatRun(ReadWaiting(pending, tries == kTries));
+  }
+}
+
+// Leaves it as a thread that runs.
+void Dumper::Discard(Reading& reading) {
+  DumpedThread& thread = reading.thread;
+  thread.state = "RUNNABLE";
+  thread.java = {};
+  thread.native = {};
+  thread.waiting_for = reading.facts.waiting_for = reading.facts.state = "";
+  reading.facts.owner = {};
+  reading.mutex_owner = 0;
+  reading.is_running = true;
+}
+
+// Drops what an earlier try has read. Gives nothing if the thread runs.
+std::optional<BlockedCall> Dumper::Restart(Reading& reading) {
+  std::string state = reading.thread.state;
+  Discard(reading);
+  const std::optional<BlockedCall> call = ReadBlockedCall(files_.pid(), reading.thread.id);
+  if (!call || state == "RUNNABLE") {
+    const auto stat = ProcessStat::Read(files_.pid(), reading.thread.id);
+    reading.has_ended = !stat || stat->state() == 'Z';
+    state = stat && stat->state() != 'R' ? StateName(stat->state()) : "WAITING";
+  }
+  if (call) reading.thread.state = state;
+  reading.is_running = !call;
+  return call;
+}
+
+Indexes Dumper::ReadWaiting(const Indexes& indexes, bool is_last_try) {
+  std::vector<std::optional<RunCount>> counts(indexes.size());
+  std::vector<std::optional<BlockedCall>> calls(indexes.size());
+  for (size_t at = 0; at < indexes.size(); ++at) {
+    counts[at] = process_.ReadRunCount(readings_[indexes[at]].thread.id);
+    calls[at] = Restart(readings_[indexes[at]]);
+  }
+  const uint64_t collector = jvm_ ? jvm_->heap().CollectorState() : 0;
+  if (jvm_) {
+    jvm_->Forget();
+    jvm_->heap().Distrust(is_last_try || hotspot::JavaHeap::IsCollecting(collector));
+  }
+  for (size_t at = 0; at < indexes.size(); ++at) {
+    Reading& reading = readings_[indexes[at]];
+    if (reading.java_thread != 0) {
+      reading.facts = jvm_->threads().Describe(reading.java_thread, reading.thread.os_name);
+    }
+    if (const std::optional<BlockedCall>& call = calls[at]) ReadWait(reading, *call);
+  }
+  const bool have_objects_moved =
+      jvm_ && !is_last_try && jvm_->heap().CollectorState() != collector;
+
+  Indexes left;
+  for (size_t at = 0; at < indexes.size(); ++at) {
+    Reading& reading = readings_[indexes[at]];
+    const pid_t id = reading.thread.id;
+    // Not every kernel counts how often a thread has run.
+    const bool has_run =
+        !calls[at] || (counts[at] ? process_.ReadRunCount(id) != counts[at]
+                                  : ReadBlockedCall(files_.pid(), id) != calls[at]);
+    if (has_run) Discard(reading);
+    const bool is_spoilt = have_objects_moved && reading.java_thread != 0;
+    if (is_spoilt) reading.is_running = false;  // Its name must be read again first.
+    if (!reading.has_ended && (has_run || is_spoilt)) left.push_back(indexes[at]);
+  }
+  return left;
+}
+
+void Dumper::ReadWait(Reading& reading, const BlockedCall& call) {
+  DumpedThread& thread = reading.thread;
+  const auto image =
+      reading.java_thread != 0 ? jvm_->stacks().CopyFromAnchor(reading.java_thread) : std::nullopt;
+  if (image) {
+    thread.java = jvm_->stacks().Walk(*image, [] { return true; });
+  } else if (reading.java_thread == 0) {
+    thread.native = unwinder_.UnwindInPlace({.pc = call.pc, .sp = call.sp});
+  } else {
+    constexpr size_t kCopySize = 256 << 10;
+    Walk(reading,
+         {{.pc = call.pc, .sp = call.sp},
+          0,
+          0,
+          symbols::ReadProcessMemory(files_.pid(), call.sp, kCopySize)},
+         true);
+  }
+  if (!reading.facts.waiting_for.empty()) return;
+  if (const std::optional<MutexWait> wait = FindMutexWait(files_.pid(), call)) {
+    thread.waiting_for = fmt::format("pthread_mutex_t@{:x}", wait->mutex);
+    reading.mutex_owner = wait->owner;
+  }
+}
+
+// For a thread that may be anywhere.
+void Dumper::Walk(Reading& reading, const CaughtThread& caught, bool is_still) {
+  DumpedThread& thread = reading.thread;
+  walk::Registers registers = caught.registers;
+  const bool is_in_java = reading.java_thread != 0 && jvm_->stacks().IsGeneratedCode(registers.pc);
+  const bool has_java_frames =
+      is_in_java ||
+      (reading.java_thread != 0 && unwinder_.SkipToGeneratedCode(registers, caught.stack) &&
+       jvm_->stacks().IsGeneratedCode(registers.pc));
+  if (!has_java_frames) {
+    thread.native = unwinder_.UnwindCopy(caught.registers, caught.stack);
+    return;
+  }
+  const auto known = [](uint64_t value) { return value != walk::Registers::kUnknown ? value : 0; };
+  const StackImage image{
+      reading.java_thread,
+      is_in_java ? StackImage::Start::kInterrupted : StackImage::Start::kBelowNative,
+      {{registers.pc, registers.sp, known(registers.fp)},
+       caught.rax,
+       known(registers.bx),
+       caught.r13},
+      caught.registers.sp,
+      caught.stack};
+  thread.java = jvm_->stacks().Walk(image, [&] { return is_still; });
+}
+
+Indexes Dumper::CatchThoseThatRun(const Indexes& indexes) {
+  std::vector<pid_t> ids;
+  for (const size_t index : indexes) {
+    if (readings_[index].is_running) ids.push_back(readings_[index].thread.id);
+  }
+  if (ids.empty() || is_perf_denied_ || time_for_catches_ <= 0ms) return indexes;
+  const auto start = std::chrono::steady_clock::now();
+  const Catch caught = CatchRunning(ids, kPatienceWithOneCatch);
+  time_for_catches_ -= std::chrono::steady_clock::now() - start;
+  is_perf_denied_ = caught.is_denied;
+  if (jvm_) jvm_->Forget();
+  Indexes left;
+  for (const size_t index : indexes) {
+    Reading& reading = readings_[index];
+    const auto found = caught.threads.find(reading.thread.id);
+    if (found != caught.threads.end()) Walk(reading, found->second, false);
+    if (!reading.is_running || !HasStack(reading.thread)) left.push_back(index);
+  }
+  return left;
+}
+
+std::optional<size_t> Dumper::FindOwner(const Reading& waiter, const Indexes& candidates) const {
+  const hotspot::OwnerMark& mark = waiter.facts.owner;
+  if (waiter.mutex_owner == 0 && mark.address == 0 && mark.thread.id == 0 &&
+      mark.locked_object == 0) {
+    return std::nullopt;
+  }
+  for (const size_t index : candidates) {
+    const Reading& other = readings_[index];
+    if (waiter.mutex_owner != 0
+            ? other.thread.inner_id == waiter.mutex_owner
+            : other.facts.IsNamedBy(mark) && !(mark.is_monitor && &other == &waiter)) {
+      return index;
+    }
+  }
+  return std::nullopt;
+}
+
+// A thread that waits for a monitor may wake now and then, which spoils a try.
+bool Dumper::IsDeadlock(const Indexes& cycle) {
+  std::vector<Reading> before;
+  before.reserve(cycle.size());
+  for (const size_t index : cycle) before.push_back(readings_[index]);
+  bool is_still = false;
+  for (int tries = 1; tries <= kTries && !is_still; ++tries) {
+    is_still = ReadWaiting(cycle, tries == kTries).empty();
+  }
+  bool is_closed = is_still;
+  for (size_t at = 0; at < cycle.size() && is_closed; ++at) {
+    is_closed = FindOwner(readings_[cycle[at]], {cycle[(at + 1) % cycle.size()]}).has_value();
+  }
+  for (size_t at = 0; at < cycle.size() && !is_closed; ++at) readings_[cycle[at]] = before[at];
+  return is_closed;
+}
+
+void Dumper::FindOwnersAndDeadlocks() {
+  Indexes all(readings_.size());
+  std::iota(all.begin(), all.end(), 0);
+  // Many threads wait for one lock, so the owner of the last is tried first.
+  std::vector<std::optional<size_t>> owners;
+  size_t last = 0;
+  for (const Reading& reading : readings_) {
+    std::optional<size_t> owner = FindOwner(reading, {last});
+    if (!owner) owner = FindOwner(reading, all);
+    owners.push_back(owner);
+    last = owner.value_or(last);
+  }
+  uint32_t deadlocks = 0;
+  for (const Indexes& cycle : FindCycles(owners)) {
+    if (!IsDeadlock(cycle)) continue;
+    ++deadlocks;
+    for (const size_t index : cycle) readings_[index].thread.deadlock = deadlocks;
+  }
+
+  for (Reading& reading : readings_) {
+    const hotspot::JavaThreadFacts& facts = reading.facts;
+    DumpedThread& thread = reading.thread;
+    thread.is_virtual = facts.mounted.id != 0;
+    const hotspot::JavaIdentity& identity = thread.is_virtual ? facts.mounted : facts.platform;
+    thread.java_id = identity.id;
+    thread.java_name = identity.name;
+    // To Java, the VM's own threads are runnable while they wait for work.
+    if (!facts.state.empty() && !thread.java.frames.empty()) thread.state = facts.state;
+    if (reading.mutex_owner != 0) thread.state = "BLOCKED";
+    if (!facts.waiting_for.empty()) thread.waiting_for = facts.waiting_for;
+    thread.owner = facts.owner.thread.name;
+  }
+  for (const size_t index : all) {
+    const std::optional<size_t> owner = owners[index];
+    if (!owner) continue;
+    readings_[index].thread.owner = readings_[*owner].thread.name();
+    readings_[index].thread.owner_id = readings_[*owner].thread.inner_id;
+  }
+}
+
+ThreadDump Dumper::Finish(bool may_read) {
+  ThreadDump dump{{}, std::move(notices_)};
+  size_t uncaught = 0;
+  for (Reading& reading : readings_) {
+    DumpedThread& thread = reading.thread;
+    if (reading.has_ended) continue;
+    if (!may_read)
+      thread = {.id = thread.id,
+                .inner_id = thread.inner_id,
+                .os_name = thread.os_name,
+                .state = thread.state};
+    if (reading.is_running && !HasStack(thread)) ++uncaught;
+    dump.threads.push_back(std::move(thread));
+  }
+  if (dump.threads.empty()) return {};
+  if (!may_read) {
+    dump.notices = {
+        "the threads have no stacks or locks, since the process may not be traced; that takes its "
+        "own user where kernel.yama.ptrace_scope is 0, and otherwise CAP_SYS_PTRACE, as root has"};
+  } else if (uncaught != 0) {
+    dump.notices.push_back(fmt::format(
+        "{} had no stack to read, since {}", Counted(uncaught, "running thread"),
+        is_perf_denied_ ? "perf events are not allowed here; see kernel.perf_event_paranoid"
+                        : "no sample of it came in time; try again"));
+  }
+  return dump;
+}
+
+}  // namespace
+
+ThreadDump DumpThreads(symbols::ModuleStore& store, const symbols::TargetFiles& files,
+                       const std::function<bool(std::string_view)>& is_left_out) {
+  return Dumper(store, files).Run(is_left_out);
+}
+
+}  // namespace tailfin::threads

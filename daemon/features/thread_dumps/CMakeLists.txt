@@ -1,0 +1,1 @@
+tailfin_daemon_feature(tailfin_thread_dumps tailfin_threads)

@@ -1,0 +1,26 @@
+// One thread of a thread dump. The events of one dump have the same start and duration: each thread
+// was seen at some moment of that time.
+#pragma once
+
+#include "format/model/constants.hpp"
+
+namespace tailfin::model {
+
+enum ThreadDumpField : size_t { kDumpedState, kWaitingFor, kOwner, kOwnerId, kDeadlock };
+
+inline const EventType& ThreadDumpType() {
+  static const EventType type{
+      "tailfin.ThreadDump",
+      "Thread in a Thread Dump",
+      true,
+      true,
+      "eventThread",
+      {{"state", FieldKind::kString, Unit::kNone, false, "State"},
+       {"waitingFor", FieldKind::kString, Unit::kNone, false, "Lock or Condition"},
+       {"owner", FieldKind::kString, Unit::kNone, false, "Owner of the Lock"},
+       {"ownerId", FieldKind::kLong, Unit::kNone, false, "OS Id of the Owner, or 0"},
+       {"deadlock", FieldKind::kInt, Unit::kNone, false, "Number of Its Deadlock, or 0"}}};
+  return type;
+}
+
+}  // namespace tailfin::model
