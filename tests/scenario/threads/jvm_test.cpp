@@ -83,10 +83,10 @@ class ThreadsOfAJvm : public JvmTest {
 };
 
 class ThreadsUnderOption : public ThreadsOfAJvm,
-                           public WithParamInterface<std::pair<const char*, const char*>> {};
+                           public WithParamInterface<std::pair<std::string, std::string>> {};
 
 TEST_P(ThreadsUnderOption, DeadlocksAreNamedWhetherTheJvmRunsOrIsStopped) {
-  const Words options{"-XX:+UnlockExperimentalVMOptions", GetParam().second};
+  const Words options{"-XX:+UnlockExperimentalVMOptions", "-Xshare:off", GetParam().second};
   if (RunCommand(Words{JdkTool("java")} + options + Words{"-version"}).status != 0) {
     GTEST_SKIP() << "this JDK lacks the collector";
   }
