@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -162,8 +163,28 @@ class Attachment {
     }
   }
 
+  // A killed JVM of another user may have had the same pid. In /tmp only root can remove its
+  // socket, and until then this JVM can make none.
+  void RemoveSocketOfAnotherUser() const {
+    const std::string name = fmt::format(".java_pid{}", status_.inner_pid);
+    const Descriptor file(
+        openat(temporary_folder_.get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    struct stat facts {};
+    if (fstat(file.get(), &facts) != 0 || !S_ISSOCK(facts.st_mode) || facts.st_uid == status_.user)
+      return;
+    sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+    fmt::format_to_n(address.sun_path, sizeof address.sun_path - 1, "/proc/self/fd/{}", file.get());
+    const Descriptor link(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (connect(link.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) return;
+    if (errno == ECONNREFUSED && unlinkat(temporary_folder_.get(), name.c_str(), 0) == 0) return;
+    Fail(fmt::format(
+        "a JVM of user {} has left /tmp/{} in its way; attach as root, or remove that file",
+        facts.st_uid, name));
+  }
+
   // Nothing unless this very process listens: a killed JVM leaves its socket behind.
   Descriptor Connect() const {
+    RemoveSocketOfAnotherUser();
     sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
     fmt::format_to_n(address.sun_path, sizeof address.sun_path - 1, "/proc/self/fd/{}/.java_pid{}",
                      temporary_folder_.get(), status_.inner_pid);

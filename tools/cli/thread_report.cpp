@@ -33,7 +33,8 @@ std::vector<Cycle> ListDeadlocks(const ThreadReport& report) {
 std::string DescribeWait(const ReportedThread& thread) {
   const std::string held =
       thread.owner.empty() ? "" : fmt::format(", held by \"{}\"", Printable(thread.owner));
-  return fmt::format("waits for {}{}", Printable(thread.waiting_for), held);
+  const std::string id = thread.owner_id != 0 ? fmt::format(" (tid {})", thread.owner_id) : "";
+  return fmt::format("waits for {}{}{}", Printable(thread.waiting_for), held, id);
 }
 
 boost::json::value TextOrNull(const std::string& text) {
@@ -48,7 +49,8 @@ void PrintAsText(const ThreadReport& report) {
   for (const Cycle& cycle : ListDeadlocks(report)) {
     fmt::print("\nDeadlock\n");
     for (const ReportedThread* thread : cycle) {
-      fmt::print("    \"{}\" {}\n", Printable(thread->name), DescribeWait(*thread));
+      fmt::print("    \"{}\" (tid {}) {}\n", Printable(thread->name), thread->id,
+                 DescribeWait(*thread));
     }
   }
   for (const ReportedThread& thread : report.threads) {

@@ -30,6 +30,7 @@ struct ThreadReport {
   std::string name = {};
   model::Nanos time = 0;
   std::vector<Thread> threads = {};
+  std::string missing = {};  // What a recorded dump lacks, and why.
 };
 
 void PrintAsText(const ThreadReport& report);

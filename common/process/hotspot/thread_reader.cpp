@@ -66,7 +66,19 @@ pid_t ThreadReader::OsIdOf(Address thread) const {
   return Load<pid_t>(vm_, Load(vm_, thread + vm_->thread.os_thread) + vm_->thread.os_id);
 }
 
+// The JVM replaces its list, and frees the old one, whenever a thread begins or ends.
 std::unordered_map<pid_t, Address> ThreadReader::List() const {
+  constexpr int kTries = 4;
+  const Place head = list_.list != kAbsent ? list_.list : list_.first;
+  for (int tries = 1;; ++tries) {
+    const Address before = Load(vm_, head);
+    std::unordered_map<pid_t, Address> threads = ReadList();
+    vm_.memory().Forget();
+    if (Load(vm_, head) == before || tries == kTries) return threads;
+  }
+}
+
+std::unordered_map<pid_t, Address> ThreadReader::ReadList() const {
   std::vector<Address> addresses;
   if (list_.list != kAbsent) {
     const Address list = Load(vm_, list_.list);
@@ -126,6 +138,7 @@ void ThreadReader::DescribeMonitor(Address monitor, bool is_entering, JavaThread
   if (owner == kUnnamedOwner) {
     if (monitor_.stack_locker != kAbsent) mark.address = Load(vm_, monitor + monitor_.stack_locker);
     if (mark.address == 0) mark.locked_object = object.address;
+    facts.is_in_doubt = mark.address == 0 && object.is_stale;
   } else if (vm_->thread.mounted_id == kAbsent) {
     mark.address = owner;
   } else if (owner > kBeingFreed) {
@@ -134,6 +147,7 @@ void ThreadReader::DescribeMonitor(Address monitor, bool is_entering, JavaThread
 }
 
 void ThreadReader::DescribeBlocker(Object blocker, JavaThreadFacts& facts) {
+  facts.is_in_doubt = blocker && blocker.is_stale;
   if (!heap_.IsInstance(blocker, "java/lang/Object")) return;
   // Hardly any object that takes the place of another is one of these.
   const bool is_for_waiting = Class<RemoteVm>(heap_.ClassOf(blocker), vm_)
@@ -141,7 +155,9 @@ void ThreadReader::DescribeBlocker(Object blocker, JavaThreadFacts& facts) {
                                   .starts_with("java/util/concurrent/locks/");
   if (blocker.is_stale && !is_for_waiting) return;
   facts.waiting_for = NameObject(blocker);
-  facts.owner.thread = ReadIdentity(heap_.Follow(blocker, kLockOwner), "");
+  const Object owner = heap_.Follow(blocker, kLockOwner);
+  facts.owner.thread = ReadIdentity(owner, "");
+  facts.is_in_doubt = owner && facts.owner.thread.id == 0;
 }
 
 JavaThreadFacts ThreadReader::Describe(Address thread, const std::string& os_name) {
@@ -173,6 +189,7 @@ JavaThreadFacts ThreadReader::Describe(Address thread, const std::string& os_nam
                          ? heap_.Number<int>(heap_.Follow(platform, kHolder), kHeldStatus)
                          : heap_.Number<int>(platform, kStatus);
   facts.state = StateName(status);
+  facts.is_in_doubt = facts.state.empty();
 
   // A thread that has been notified enters its monitor again without saying so in the first field.
   if (const Address entered = Load(vm_, thread + monitor_.entered); entered != 0) {

@@ -30,6 +30,7 @@ struct JavaThreadFacts {
   std::string state;     // As Thread.getState has it; empty if it is not known.
   std::string waiting_for;
   OwnerMark owner;
+  bool is_in_doubt = false;  // It may wait for a lock whose owner a collector has hidden.
 
   // By these, others' marks point to this thread.
   Address address = 0;
@@ -54,6 +55,7 @@ class ThreadReader {
   JavaThreadFacts Describe(Address thread, const std::string& os_name);
 
  private:
+  std::unordered_map<pid_t, Address> ReadList() const;
   Object ObjectOf(Address thread);
   JavaIdentity ReadIdentity(Object thread, const std::string& os_name);
   std::string NameObject(Object object) const;

@@ -95,6 +95,13 @@ auto* FindCode(Codes& codes, uint64_t address) {
 
 }  // namespace
 
+void NativeStack::CutAtGeneratedCode() {
+  const auto generated = std::ranges::find(frames, nullptr, &NativeFrame::module);
+  if (generated == frames.end()) return;
+  frames.erase(generated, frames.end());
+  truncated = true;
+}
+
 struct ProcessUnwinder::Finder {
   std::vector<Code>& codes;
   pid_t pid;

@@ -23,6 +23,9 @@ struct NativeFrame {
 struct NativeStack {
   std::vector<NativeFrame> frames;  // Leaf first.
   bool truncated = false;
+
+  // For a JVM, through whose frames the native walker only guesses its way.
+  void CutAtGeneratedCode();
 };
 
 // Walks the stacks of another process, which needs no agent. For one thread at a time.

@@ -20,6 +20,7 @@ std::optional<MutexWait> FindMutexWait(pid_t pid, const BlockedCall& call) {
   symbols::ReadProcessMemory(pid, address, sizeof mutex)
       .copy(reinterpret_cast<char*>(&mutex), sizeof mutex);
   constexpr uint32_t kContended = 2, kAllKinds = 0x3ff;
+  constexpr pid_t kHighestId = 1 << 22;
   constexpr uint64_t kLockInheritingByClock = 13;
   const uint64_t command = operation & FUTEX_CMD_MASK;
   // A robust mutex, and one that passes on priority, have the owner in the word as well.
@@ -30,8 +31,10 @@ std::optional<MutexWait> FindMutexWait(pid_t pid, const BlockedCall& call) {
           : (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
                 mutex.word == static_cast<uint32_t>(expected) &&
                 (mutex.word == kContended || (names_owner && (mutex.word & FUTEX_WAITERS) != 0));
-  if (!fits || mutex.owner <= 0 || mutex.users == 0 || mutex.kind > kAllKinds) return std::nullopt;
-  return MutexWait{address, mutex.owner};
+  if (!fits || mutex.owner <= 0 || mutex.owner > kHighestId || mutex.users == 0 ||
+      mutex.kind > kAllKinds)
+    return std::nullopt;
+  return MutexWait{address, mutex.owner, limit != 0};
 }
 
 }  // namespace tailfin::threads

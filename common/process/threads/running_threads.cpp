@@ -69,7 +69,7 @@ Catch CatchRunning(const std::vector<pid_t>& ids, std::chrono::milliseconds pati
   for (const pid_t id : ids) {
     Descriptor event = OpenTrap(id);
     if (!event) {
-      caught.is_denied |= errno != ESRCH;
+      caught.is_denied |= errno == EACCES || errno == EPERM || errno == ENOSYS || errno == ENOENT;
       continue;
     }
     try {

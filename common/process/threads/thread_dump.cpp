@@ -28,6 +28,7 @@ constexpr size_t kThreadsAtOnce = 64;
 constexpr int kTries = 6;
 constexpr auto kPatienceWithOneCatch = 25ms, kPatienceWithAllCatches = 500ms;
 constexpr size_t kMostFramesInAll = 1 << 21;
+constexpr auto kLongestDump = 20s;
 
 std::string StateName(char state) {
   if (state == 'R') return "RUNNABLE";
@@ -51,7 +52,9 @@ class Dumper {
     DumpedThread thread;
     Address java_thread = 0;
     hotspot::JavaThreadFacts facts = {};
+    std::string first_state = thread.state;  // It comes from /proc, which anybody may read.
     pid_t mutex_owner = 0;
+    bool has_time_limit = false;  // In its wait for a mutex.
     bool is_running = false;
     bool has_ended = false;
   };
@@ -78,6 +81,7 @@ class Dumper {
   std::vector<std::string> notices_;
   std::chrono::nanoseconds time_for_catches_ = kPatienceWithAllCatches;
   bool is_perf_denied_ = false;
+  bool has_doubt_ = false;  // About the owner of some lock.
 };
 
 ThreadDump Dumper::Run(const std::function<bool(std::string_view)>& is_left_out) {
@@ -98,11 +102,12 @@ ThreadDump Dumper::Run(const std::function<bool(std::string_view)>& is_left_out)
   jvm_ = hotspot::JvmProcess::Open(store_, files_, problem);
   if (!problem.empty()) notices_.push_back("the threads have no Java frames, since " + problem);
   size_t frames = 0;
+  const auto deadline = std::chrono::steady_clock::now() + kLongestDump;
   for (size_t first = 0; first < readings_.size(); first += kThreadsAtOnce) {
-    if (frames > kMostFramesInAll) {
-      notices_.push_back(
-          fmt::format("the last {} have no stack, since a dump holds at most {} frames",
-                      Counted(readings_.size() - first, "thread"), kMostFramesInAll));
+    if (frames > kMostFramesInAll || std::chrono::steady_clock::now() > deadline) {
+      notices_.push_back(fmt::format(
+          "no stack was read of the last {}, since a dump stops at {} frames or {} s",
+          Counted(readings_.size() - first, "thread"), kMostFramesInAll, kLongestDump.count()));
       break;
     }
     Indexes batch(std::min(kThreadsAtOnce, readings_.size() - first));
@@ -135,6 +140,7 @@ void Dumper::Discard(Reading& reading) {
   thread.waiting_for = reading.facts.waiting_for = reading.facts.state = "";
   reading.facts.owner = {};
   reading.mutex_owner = 0;
+  reading.has_time_limit = false;
   reading.is_running = true;
 }
 
@@ -212,6 +218,7 @@ void Dumper::ReadWait(Reading& reading, const BlockedCall& call) {
   if (const std::optional<MutexWait> wait = FindMutexWait(files_.pid(), call)) {
     thread.waiting_for = fmt::format("pthread_mutex_t@{:x}", wait->mutex);
     reading.mutex_owner = wait->owner;
+    reading.has_time_limit = wait->has_time_limit;
   }
 }
 
@@ -257,6 +264,12 @@ Indexes Dumper::CatchThoseThatRun(const Indexes& indexes) {
     Reading& reading = readings_[index];
     const auto found = caught.threads.find(reading.thread.id);
     if (found != caught.threads.end()) Walk(reading, found->second, false);
+    // A carrier may have taken up another virtual thread since its name was read.
+    hotspot::JavaIdentity& mounted = reading.facts.mounted;
+    if (reading.is_running && mounted.id != 0 &&
+        jvm_->threads().Describe(reading.java_thread, "").mounted.id != mounted.id) {
+      mounted = {};
+    }
     if (!reading.is_running || !HasStack(reading.thread)) left.push_back(index);
   }
   return left;
@@ -279,19 +292,22 @@ std::optional<size_t> Dumper::FindOwner(const Reading& waiter, const Indexes& ca
   return std::nullopt;
 }
 
-// A thread that waits for a monitor may wake now and then, which spoils a try.
+// A thread that waits for a monitor may wake now and then, which spoils a try. So may a collector.
 bool Dumper::IsDeadlock(const Indexes& cycle) {
   std::vector<Reading> before;
   before.reserve(cycle.size());
   for (const size_t index : cycle) before.push_back(readings_[index]);
-  bool is_still = false;
-  for (int tries = 1; tries <= kTries && !is_still; ++tries) {
-    is_still = ReadWaiting(cycle, tries == kTries).empty();
+  const auto waits_for_next = [&](size_t at) {
+    const Reading& waiter = readings_[cycle[at]];
+    const bool gives_up = waiter.has_time_limit || waiter.facts.state == "TIMED_WAITING";
+    return !gives_up && FindOwner(waiter, {cycle[(at + 1) % cycle.size()]}).has_value();
+  };
+  bool is_closed = false;
+  for (int tries = 1; tries <= kTries && !is_closed; ++tries) {
+    is_closed = ReadWaiting(cycle, tries == kTries).empty();
+    for (size_t at = 0; at < cycle.size(); ++at) is_closed = is_closed && waits_for_next(at);
   }
-  bool is_closed = is_still;
-  for (size_t at = 0; at < cycle.size() && is_closed; ++at) {
-    is_closed = FindOwner(readings_[cycle[at]], {cycle[(at + 1) % cycle.size()]}).has_value();
-  }
+  for (const size_t index : cycle) has_doubt_ |= !is_closed && readings_[index].facts.is_in_doubt;
   for (size_t at = 0; at < cycle.size() && !is_closed; ++at) readings_[cycle[at]] = before[at];
   return is_closed;
 }
@@ -330,6 +346,8 @@ void Dumper::FindOwnersAndDeadlocks() {
   }
   for (const size_t index : all) {
     const std::optional<size_t> owner = owners[index];
+    has_doubt_ |= !owner && readings_[index].facts.is_in_doubt && !readings_[index].is_running &&
+                  !readings_[index].thread.java.frames.empty();
     if (!owner) continue;
     readings_[index].thread.owner = readings_[*owner].thread.name();
     readings_[index].thread.owner_id = readings_[*owner].thread.inner_id;
@@ -337,8 +355,14 @@ void Dumper::FindOwnersAndDeadlocks() {
 }
 
 ThreadDump Dumper::Finish(bool may_read) {
+  if (has_doubt_) {
+    notices_.emplace_back(
+        "the collector may have moved some locks, so an owner or a deadlock may be missing; a "
+        "later try can find it");
+  }
   ThreadDump dump{{}, std::move(notices_)};
   size_t uncaught = 0;
+  const bool is_jvm = unwinder_.HasFile(hotspot::kJvmLibrary);
   for (Reading& reading : readings_) {
     DumpedThread& thread = reading.thread;
     if (reading.has_ended) continue;
@@ -346,8 +370,9 @@ ThreadDump Dumper::Finish(bool may_read) {
       thread = {.id = thread.id,
                 .inner_id = thread.inner_id,
                 .os_name = thread.os_name,
-                .state = thread.state};
+                .state = reading.first_state};
     if (reading.is_running && !HasStack(thread)) ++uncaught;
+    if (is_jvm) thread.native.CutAtGeneratedCode();
     dump.threads.push_back(std::move(thread));
   }
   if (dump.threads.empty()) return {};

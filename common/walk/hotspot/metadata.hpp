@@ -181,13 +181,16 @@ int Method<Vm>::Line(int bytecode_index) const {
   constexpr uint8_t kLongEntry = 0xff;
   if ((Load<uint8_t>(vm_, body() + vm_->method.flags) & kHasLineTable) == 0) return -1;
   CompressedReader<Vm> table(code() + code_size(), vm_);
-  int start = 0;
-  int line = 0;
+  // Both have 16 bits in a class file, which also bounds the count of entries.
+  uint16_t start = 0;
+  uint16_t line = 0;
   int best_start = 0;
   int best_line = -1;
-  for (uint8_t entry = table.Byte(); entry != 0; entry = table.Byte()) {
-    start += entry == kLongEntry ? table.Signed() : entry >> 3;
-    line += entry == kLongEntry ? table.Signed() : entry & 7;
+  for (int count = 0; count <= UINT16_MAX; ++count) {
+    const uint8_t entry = table.Byte();
+    if (entry == 0) break;
+    start += static_cast<uint16_t>(entry == kLongEntry ? table.Signed() : entry >> 3);
+    line += static_cast<uint16_t>(entry == kLongEntry ? table.Signed() : entry & 7);
     if (start == bytecode_index) return line;
     if (start < bytecode_index && start >= best_start) {
       best_start = start;

@@ -1,5 +1,7 @@
 #include "daemon/features/observe/java_waits.hpp"
 
+#include "common/process/blocked_call.hpp"
+
 namespace tailfin::daemon {
 
 bool JavaWaits::Open(Observations& out) {
@@ -12,16 +14,15 @@ bool JavaWaits::Open(Observations& out) {
 
 void JavaWaits::Add(pid_t id, const std::optional<RunCount>& run_count, model::Thread& thread,
                     const std::shared_ptr<ObservedStack>& stack, Observations& out) {
-  // The native walker would only guess its way through Java frames.
-  symbols::NativeStack& native = stack->native;
-  const auto generated = std::ranges::find(native.frames, nullptr, &symbols::NativeFrame::module);
-  native.truncated |= generated != native.frames.end();
-  native.frames.erase(generated, native.frames.end());
-  if (!native.truncated || !Open(out)) return;
+  stack->native.CutAtGeneratedCode();
+  if (!stack->native.truncated || !Open(out)) return;
 
   const hotspot::Address java_thread = jvm_->FindThread(static_cast<pid_t>(thread.os_id));
+  // Not every kernel counts how often a thread has run.
+  const auto call = run_count ? std::nullopt : ReadBlockedCall(files_.pid(), id);
   auto image = java_thread != 0 ? jvm_->stacks().CopyFromAnchor(java_thread) : std::nullopt;
   if (!image || process_.ReadRunCount(id) != run_count) return;
+  if (!run_count && (!call || ReadBlockedCall(files_.pid(), id) != call)) return;
   if (thread.java_id == 0) {
     hotspot::JavaHeap& heap = jvm_->heap();
     const uint64_t collector = heap.CollectorState();
@@ -44,7 +45,7 @@ void JavaWaits::WalkAll(Observations& out) {
   jvm_->heap().Distrust(hotspot::JavaHeap::IsCollecting(collector));
   for (const Waiter& waiter : waiters_) {
     waiter.stack->java = jvm_->stacks().Walk(waiter.image, [&] {
-      return process_.ReadRunCount(waiter.id) == waiter.run_count &&
+      return waiter.run_count && process_.ReadRunCount(waiter.id) == waiter.run_count &&
              jvm_->heap().CollectorState() == collector;
     });
   }

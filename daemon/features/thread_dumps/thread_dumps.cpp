@@ -1,5 +1,7 @@
 #include "daemon/features/thread_dumps/thread_dumps.hpp"
 
+#include <fmt/format.h>
+
 #include <atomic>
 #include <future>
 
@@ -43,12 +45,12 @@ class ThreadDumps final : public Contributor {
   void Configure(const settings::Settings* settings) override { is_on_ = settings != nullptr; }
   void BeginPass(const Pass& pass) override;
   void Contribute(ChunkSeries& series, Phase phase) override;
-  bool IsBusy() const override { return dump_.valid() && wire::SteadyNow() < deadline_; }
+  bool IsBusy() const override { return is_awaited_; }
 
  private:
   struct Taken {
     threads::ThreadDump dump;
-    model::TimeRange time;
+    model::Nanos time = 0;
   };
 
   static void Write(const Taken& taken, ChunkSeries& series);
@@ -58,32 +60,40 @@ class ThreadDumps final : public Contributor {
   std::atomic<bool> is_on_{false};  // Stored by Configure, loaded by BeginPass.
   std::future<Taken> dump_;
   model::Nanos deadline_ = 0;
+  bool is_awaited_ = false;
 };
 
 void ThreadDumps::BeginPass(const Pass& pass) {
-  if (!pass.threads_wanted_since || pass.phase != Phase::kFlush || !is_on_ || dump_.valid() ||
-      !*pidfd_)
-    return;
+  if (!pass.threads_wanted_since || pass.phase != Phase::kFlush || !is_on_ || !*pidfd_) return;
+  is_awaited_ = true;
+  if (dump_.valid()) return;
   deadline_ = wire::SteadyNow() + kPatience;
-  dump_ = WorkerPool::ForProcessFiles().Submit(
-      [files = files_, pidfd = pidfd_, since = std::min(*pass.threads_wanted_since, pass.time)] {
-        Taken taken{
-            threads::DumpThreads(symbols::ModuleStore::Shared(), files, wire::IsNameOfAgentThread),
-            {since, std::max(since, model::Now())}};
-        // Once the process has ended, its id may be another's.
-        return IsReadable(*pidfd) ? Taken() : std::move(taken);
-      });
+  // A snapshot's window may end with its trigger, a moment ago. But a trigger may also have fired
+  // long ago, while no daemon ran.
+  const model::Nanos asked = std::min(*pass.threads_wanted_since, pass.time);
+  const model::Nanos time = asked > pass.time - model::kSecond ? asked : pass.time;
+  dump_ = WorkerPool::ForProcessFiles().Submit([files = files_, pidfd = pidfd_, time] {
+    Taken taken{
+        threads::DumpThreads(symbols::ModuleStore::Shared(), files, wire::IsNameOfAgentThread),
+        time};
+    // Once the process has ended, its id may be another's.
+    return IsReadable(*pidfd) ? Taken() : std::move(taken);
+  });
 }
 
 void ThreadDumps::Contribute(ChunkSeries& series, Phase phase) {
-  if (phase == Phase::kSeal || !dump_.valid() ||
-      dump_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
-    return;
+  if (phase == Phase::kSeal || !dump_.valid()) return;
+  if (dump_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    is_awaited_ = false;
+    Write(dump_.get(), series);
+  } else if (wire::SteadyNow() >= deadline_ && std::exchange(is_awaited_, false)) {
+    series.chunk().AddNotice(
+        "a thread dump is missing, since the process could not be read within five seconds");
   }
-  Write(dump_.get(), series);
 }
 
 void ThreadDumps::Write(const Taken& taken, ChunkSeries& series) {
+  const std::string missing = fmt::format("{}", fmt::join(taken.dump.notices, ". Also, "));
   for (const threads::DumpedThread& thread : taken.dump.threads) {
     OpenChunk& chunk = series.chunk();
     model::Stack stack{{}, thread.java.truncated || thread.native.truncated};
@@ -92,11 +102,10 @@ void ThreadDumps::Write(const Taken& taken, ChunkSeries& series) {
     const model::Id stack_id = chunk.AddStack(std::move(stack));
     const model::Id thread_id = AddThread(thread, series);
     chunk.Table(chunk.AddType(model::ThreadDumpType()))
-        .AddRow({static_cast<uint64_t>(taken.time.from),
-                 static_cast<uint64_t>(taken.time.to - taken.time.from), thread_id, stack_id,
+        .AddRow({static_cast<uint64_t>(taken.time), 0, thread_id, stack_id,
                  chunk.AddString(thread.state), chunk.AddString(thread.waiting_for),
                  chunk.AddString(thread.owner), static_cast<uint64_t>(thread.owner_id),
-                 thread.deadlock});
+                 thread.deadlock, chunk.AddString(missing)});
   }
 }
 

@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
@@ -97,6 +98,18 @@ public class Stuck {
     cycle(new String[] {"stock", "audit"}, new ReentrantLock(), new ReentrantLock(true));
     cycle(new String[] {"one", "two", "three"}, new Object(), new ReentrantLock(), Stuck.class);
     await(start("bystander-with-a-long-name-\u03a9", () -> ask(account)), Thread.State.BLOCKED, "ask");
+  }
+
+  static void patient() {
+    Lock one = new ReentrantLock();
+    Lock other = new ReentrantLock();
+    CountDownLatch both = new CountDownLatch(2);
+    start("firm", () -> hold(one, other, both));
+    start("patient", () -> {
+      other.lock();
+      meet(both);
+      one.tryLock(1, TimeUnit.DAYS);
+    });
   }
 
   static int nested(int depth, Job job) throws Exception {

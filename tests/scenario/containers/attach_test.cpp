@@ -220,6 +220,8 @@ TEST_F(Apart, RootAttachesToAnotherUsersProcessFromAPrivateFolder) {
   const bool has_jdk = RunCommand(As(kBob) + Words{"test", "-x", JdkTool("java")}).status == 0;
   for (const bool is_java : {false, has_jdk}) {
     Start(As(kBob) + (is_java ? Java(app_.Path("")) : Words{app_.Path("workload")}), is_java);
+    // As if a killed JVM of root had had this pid.
+    if (is_java) mknod(("/tmp/.java_pid" + pid_).c_str(), S_IFSOCK | 0600, 0);
     const Outcome outcome = RunCommand(
         {sandbox_.Path("bin/tailfin"), "attach", pid_, "--cpu", "4ms"}, sandbox_.Environment());
     EXPECT_EQ(outcome.status, 0) << outcome;

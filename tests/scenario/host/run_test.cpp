@@ -17,6 +17,7 @@ std::set<uint32_t> Processes(const Recording& recording, const std::string& fram
   for (const Event& event : recording.events) {
     if (frame.empty() || event.HasFrame(frame)) pids.insert(event.pid);
   }
+  pids.erase(0);  // It stands for CPU time that belongs to none of them.
   return pids;
 }
 

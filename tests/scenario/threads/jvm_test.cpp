@@ -108,6 +108,19 @@ INSTANTIATE_TEST_SUITE_P(, ThreadsUnderOption,
                                 std::pair("WideClasses", "-XX:-UseCompressedClassPointers")),
                          [](const auto& test) { return test.param.first; });
 
+TEST_F(ThreadsOfAJvm, ACycleWithATimeLimitHasOwnersAndIsNoDeadlock) {
+  Run({"patient"});
+  Listing listing;
+  WaitUntil("both wait", [&] {
+    listing = Live();
+    return !listing.threads.at("patient").owner.empty() &&
+           !listing.threads.at("firm").owner.empty();
+  });
+  EXPECT_EQ(listing.threads.at("patient").owner, "firm");
+  EXPECT_EQ(listing.threads.at("firm").owner, "patient");
+  EXPECT_THAT(listing.deadlocks, IsEmpty());
+}
+
 TEST_F(ThreadsOfAJvm, StacksAndStatesAreThoseOfJstack) {
   Run({"waiters", "deadlocks"},
       JdkVersion() >= 25 ? Words{"-Xbatch", "-XX:+UseCompactObjectHeaders"} : Words{"-Xbatch"});
@@ -141,8 +154,10 @@ TEST_F(ThreadsOfAJvm, ShowsWhoKeepsTheJvmFromASafepoint) {
   });
   for (const bool stops : {false, true}) {
     if (stops) jvm_->Stop();
-    const ListedThread spinner = Live().threads.at("spinner");
-    ASSERT_THAT(spinner.stack, Not(IsEmpty()));
+    // On a busy machine it may get no processor for a while, and then cannot be caught.
+    ListedThread spinner;
+    WaitUntil("it has a stack",
+              [&] { return !(spinner = Live().threads.at("spinner")).stack.empty(); });
     EXPECT_EQ(spinner.stack.front(), "programs.Stuck.spin");
     EXPECT_EQ(spinner.stack.back(), "java.lang.Thread.run");
     EXPECT_EQ(spinner.state, "RUNNABLE");
@@ -176,23 +191,25 @@ TEST_F(ThreadsOfAJvm, APinnedVirtualThreadHasItsNameAndAllItsFrames) {
 
 TEST_F(ThreadsOfAJvm, InventsNoFrameWhileCodeComesAndGoes) {
   Run({"churn"}, {"-XX:CompileThresholdScaling=0.1", "-XX:+IgnoreUnrecognizedVMOptions"});
-  // From the root, each of these may be missing only if all after it are.
+  // From the root. Beside the chain of links, the loop loads classes and collects.
   const std::regex possible(
-      "(java.lang.Thread.run(With)? )+\\S+\\.run \\S+lambda\\$start\\S+ programs.Stuck.runJob "
-      "\\S+\\.run "
-      "\\S+lambda\\$churn\\S+ programs.Stuck.drive (programs.Stuck\\$Link.applyAsInt ){0,3}"
-      "(java.util.concurrent.locks.LockSupport.parkNanos (\\S+ "
-      "){0,3}|java.lang.ClassLoader.loadClass .*)?");
+      R"((java.lang.Thread.run(With)? )+\S+\.run \S+lambda\$start\S+ programs.Stuck.runJob \S+\.run )"
+      R"(\S+lambda\$churn\S+ (programs.Stuck.drive (programs.Stuck\$Link.applyAsInt ){0,3})"
+      R"((java.util.concurrent.locks.LockSupport.parkNanos (\S+ ){0,3}|java.lang.ClassLoader.loadClass .*)?|)"
+      R"((programs.Stuck\$1Loader.<init> )?(java\.(?!.*(applyAsInt|drive)).*)?))");
   int in_the_chain = 0;
   const int dumps = Scale("TAILFIN_TEST_THREAD_DUMPS", 40);
-  for (int dump = 0; dump < dumps || in_the_chain == 0; ++dump) {
-    const ListedThread thread = Live().threads["churner"];
-    if (!Value(thread.stack, Contains(AnyOf(EndsWith("applyAsInt"), EndsWith("drive"))))) continue;
+  WaitUntil("it has begun",
+            [&] { return Value(Live().threads["churner"].stack, Contains(EndsWith("drive"))); });
+  for (int dump = 0; dump < dumps; ++dump) {
+    const ListedThread thread = Live().threads.at("churner");
     std::string path;
     for (const std::string& frame : thread.stack) path.insert(0, frame + ' ');
+    if (path.empty()) continue;  // It ran, and was not caught.
     EXPECT_TRUE(std::regex_match(path, possible)) << path;
-    ++in_the_chain;
+    in_the_chain += path.find("drive") != std::string::npos ? 1 : 0;
   }
+  EXPECT_GT(in_the_chain, 0);
   RecordProperty("stacks in the chain", in_the_chain);
   EXPECT_EQ(jvm_->Finish().status, 0);
 }

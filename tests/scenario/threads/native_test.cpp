@@ -51,10 +51,9 @@ class NativeThreads : public Test {
 
 TEST_F(NativeThreads, NamesTheCyclesOfARunningAndOfAStoppedProcess) {
   ExpectTheTangle(Live());
-  EXPECT_THAT(
-      sandbox_.MustRun({"threads", program_.pid_text()}),
-      ContainsRegex(
-          "Deadlock\n    \"twice\" waits for pthread_mutex_t@[0-9a-f]+, held by \"twice\"\n"));
+  EXPECT_THAT(sandbox_.MustRun({"threads", program_.pid_text()}),
+              ContainsRegex("Deadlock\n    \"twice\" .tid [0-9]+. waits for "
+                            "pthread_mutex_t@[0-9a-f]+, held by \"twice\" .tid"));
   program_.Stop();
   const Listing stopped = Live();
   ExpectTheTangle(stopped);
@@ -66,7 +65,9 @@ TEST_F(NativeThreads, CatchesAThreadThatRuns) {
   const Outcome outcome = sandbox_.Tailfin({"threads", program_.pid_text()});
   if (outcome.err.find("perf events are not allowed") != std::string::npos)
     GTEST_SKIP() << "perf events are denied";
-  const ListedThread busy = Live().threads.at("busy");
+  // On a busy machine it may get no processor for a while, and then cannot be caught.
+  ListedThread busy;
+  WaitUntil("it has a stack", [&] { return !(busy = Live().threads.at("busy")).stack.empty(); });
   EXPECT_EQ(busy.state, "RUNNABLE");
   EXPECT_THAT(busy.stack, Contains(EndsWith("Compute")));
   EXPECT_FALSE(busy.is_truncated);

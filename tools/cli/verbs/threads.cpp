@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "common/base/text.hpp"
 #include "common/process/procfs.hpp"
 #include "common/process/threads/thread_dump.hpp"
 #include "format/model/thread_dump.hpp"
@@ -14,6 +15,8 @@
 
 namespace tailfin::cli {
 namespace {
+
+constexpr model::Nanos kNearEnough = 10 * model::kSecond;
 
 std::vector<ThreadReport::Frame> NameFrames(const threads::DumpedThread& thread) {
   std::vector<ThreadReport::Frame> frames;
@@ -60,13 +63,18 @@ class NearestDumps final : public model::Sink {
   explicit NearestDumps(model::Nanos time) : time_(time) {}
 
   void Write(const model::Chunk& chunk, const model::Batch& batch) override {
+    end = std::max(end, chunk.range.to);
     for (const model::EventTable& table : batch.tables) {
       if (!IsThreadDump(chunk.constants.types[table.type])) continue;
       for (size_t row = 0; row < table.rows(); ++row) {
         const model::Nanos start = table.start(row);
         ThreadReport& report = by_pid[chunk.process.pid];
         if (report.threads.empty() || Distance(start) < Distance(report.time)) {
-          report = {chunk.process.pid, chunk.process.name, start};
+          report = {chunk.process.pid,
+                    chunk.process.name,
+                    start,
+                    {},
+                    std::string(batch.strings[table.field(model::kMissing, row)])};
         }
         if (start == report.time)
           report.threads.push_back(ReadRow(chunk.constants, batch, table, row));
@@ -75,6 +83,7 @@ class NearestDumps final : public model::Sink {
   }
 
   std::map<uint32_t, ThreadReport> by_pid;
+  model::Nanos end = 0;  // Of the recording.
 
  private:
   // A .jfr file adds annotations to the fields.
@@ -166,6 +175,11 @@ class Threads final : public Verb {
                   ExitStatus::kUsage);
     }
     ThreadReport& report = chosen->second;
+    if (!report.missing.empty()) Tell(Printable(report.missing));
+    const model::Nanos wanted = at_.value_or(dumps.end);
+    if (report.time < wanted - kNearEnough || report.time - kNearEnough > wanted) {
+      Tell(fmt::format("there is no thread dump at {}; this is the nearest", FormatTime(wanted)));
+    }
     std::ranges::stable_sort(report.threads, {}, &ThreadReport::Thread::id);
     return std::move(report);
   }
