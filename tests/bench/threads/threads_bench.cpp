@@ -27,7 +27,7 @@ void Measure(int count) {
     theirs.push_back(WallSeconds([&] { MustRun({JdkTool("jstack"), jvm.pid_text()}); }));
   }
   PrintHeading(fmt::format("A JVM with {} parked threads", count));
-  PrintRatio("`threads`", Median(ours) * 1e3, "ms", "jstack", Median(theirs) * 1e3, 1.0 / 3);
+  PrintRatio("`threads`", Median(ours) * 1e3, "ms", "jstack", Median(theirs) * 1e3, 0.33);
 
   box.MustRun({"attach", jvm.pid_text(), "--wall", "50ms"});
   // By then the sampler looks at each thread as seldom as it ever will.
