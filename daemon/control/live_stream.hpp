@@ -10,6 +10,7 @@
 #include "daemon/features/observe/observer.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
 #include "daemon/runtime/event_loop.hpp"
+#include "proto/control.pb.h"
 
 namespace tailfin::daemon {
 

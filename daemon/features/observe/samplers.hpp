@@ -7,6 +7,7 @@
 #include "common/process/perf/process_filter.hpp"
 #include "common/process/process_threads.hpp"
 #include "daemon/features/observe/processor_rings.hpp"
+#include "format/model/time.hpp"
 
 namespace tailfin::daemon {
 
