@@ -1,6 +1,5 @@
 #include "agent/jvm/features/locks/lock_events.hpp"
 
-#include <bit>
 #include <mutex>
 #include <utility>
 
@@ -193,7 +192,9 @@ jint SetExtensionCallback(jvmtiEnv* jvmti, std::string_view name, decltype(&OnMo
     release(event.short_description);
     release(event.id);
   }
-  const auto untyped = std::bit_cast<jvmtiExtensionEvent>(callback);
+  // The compiler lets any function pointer pass through this one type.
+  const auto untyped =
+      reinterpret_cast<jvmtiExtensionEvent>(reinterpret_cast<void (*)()>(callback));
   return number != 0 && jvmti->SetExtensionEventCallback(number, untyped) == JVMTI_ERROR_NONE
              ? number
              : 0;
