@@ -53,6 +53,9 @@ TEST_P(Triggers, MemoryAndDescriptorsLevelOffOverManyRotations) {
   const auto metaspace = [&] { return IsJava() ? std::stoll(shop_->Ask("metaspace 0")) : 0; };
   const int rotations = Scale("TAILFIN_TEST_ROTATIONS", 200);
   metaspace();
+  // The daemon loads a library's names once, when a sample first meets it. A dump has a stack of
+  // each thread and waits for its names, so that happens now and not by chance in between.
+  MustRun({"dump", shop_->pid_text(), "-o", "/dev/null", "--format", "tfin"});
   rotate(rotations / 4);
   const int64_t early_metaspace = metaspace();
   const std::map<int64_t, Footprint> early{
