@@ -254,6 +254,7 @@ Indexes Dumper::CatchThoseThatRun(const Indexes& indexes) {
     if (readings_[index].is_running) ids.push_back(readings_[index].thread.id);
   }
   if (ids.empty() || is_perf_denied_ || time_for_catches_ <= 0ms) return indexes;
+  const uint64_t collector = jvm_ ? jvm_->heap().CollectorState() : 0;
   const auto start = std::chrono::steady_clock::now();
   const Catch caught = CatchRunning(ids, kPatienceWithOneCatch);
   time_for_catches_ -= std::chrono::steady_clock::now() - start;
@@ -270,6 +271,10 @@ Indexes Dumper::CatchThoseThatRun(const Indexes& indexes) {
         jvm_->threads().Describe(reading.java_thread, "").mounted.id != mounted.id) {
       mounted = {};
     }
+    // A collection may have freed code that was on the stack at the sample, and the walk would then
+    // pass over that frame.
+    if (found != caught.threads.end() && jvm_ && jvm_->heap().CollectorState() != collector)
+      reading.thread.java = {};
     if (!reading.is_running || !HasStack(reading.thread)) left.push_back(index);
   }
   return left;

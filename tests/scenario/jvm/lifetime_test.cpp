@@ -64,7 +64,8 @@ INSTANTIATE_TEST_SUITE_P(, JvmCollector,
 // Dump has `tailfin verify` check that each chunk defines just what it uses, and once.
 TEST_F(JvmLifetime, ChunksStandAloneWhileClassesAreUnloadedAndRetransformed) {
   const int plugins = Scale("TAILFIN_TEST_PLUGINS", 32);
-  StartWithAgent(PluginOptions() + Words{"-javaagent:" + BuildPath("tests/programs.jar")}, {"--rotate", "10ms"});
+  StartWithAgent(PluginOptions() + Words{"-javaagent:" + BuildPath("tests/programs.jar")},
+                 {"--rotate", "10ms"});
   SampleEveryPlugin();
   jvm_->Ask("plugins 8");
   Dump();  // It waits for the daemon's first reading of symbols, during which no chunk is sealed.
