@@ -95,7 +95,7 @@ TEST_F(Retention, IdleProcessesStayWithinTheBudgetAsDuCounts) {
 
 TEST_F(Retention, SevenHundredChunksAreReadWithFewDescriptorsAndEvictionCannotOvertakeThat) {
   StartDaemon({"--chunk-size", "4k"});
-  const auto emitter = StartEmitter("--buffer 64M");
+  const auto emitter = StartEmitter("--on-full wait --buffer 256k");
   const size_t ticks = EmitManyChunks(*emitter);
   emitter->Signal(SIGABRT);
   emitter->Finish();
