@@ -38,16 +38,26 @@ void Epochs::FindStragglers(wire::Epoch epoch) {
     for (uint32_t lane = 0; lane < wire::kLanes; ++lane) {
       // The partner is the release store with which a writer ends its write.
       const uint32_t busy = slot->busy[lane].load(std::memory_order_acquire);
-      if ((busy & 1) != 0) stragglers.push_back({index, &slot->busy[lane], busy});
+      if ((busy & 1) == 0) continue;
+      // A write that the last look did not find has begun since, and so has seen that look's epoch.
+      Straggler found{index, &slot->busy[lane], busy, fenced_};
+      for (const Straggler& known :
+           std::ranges::equal_range(stragglers_, index, {}, &Straggler::slot)) {
+        if (known.lane == found.lane && known.busy == busy) found.oldest = known.oldest;
+      }
+      stragglers.push_back(found);
     }
   }
   fenced_ = epoch;
   stragglers_ = std::move(stragglers);
 }
 
+// A busy thread is a straggler at nearly every look, and must not keep all its old blocks for that.
 bool Epochs::IsAbandoned(const BlockView& block) const {
-  return block.epoch < fenced_ &&
-         !std::ranges::binary_search(stragglers_, block.slot, {}, &Straggler::slot);
+  const auto writes = std::ranges::equal_range(stragglers_, block.slot, {}, &Straggler::slot);
+  return block.epoch < fenced_ && std::ranges::all_of(writes, [&](const Straggler& write) {
+           return block.epoch < write.oldest;
+         });
 }
 
 }  // namespace tailfin::daemon

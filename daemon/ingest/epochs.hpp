@@ -42,6 +42,7 @@ class Epochs {
     uint32_t slot;
     const std::atomic<uint32_t>* lane;
     uint32_t busy;
+    wire::Epoch oldest;  // Its write is in this epoch, or a later one.
   };
 
   void RequestBarrier();
