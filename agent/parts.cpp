@@ -14,6 +14,7 @@
 
 #ifndef TAILFIN_API_ONLY
 #include "agent/jvm/features/events/events.hpp"
+#include "agent/jvm/features/exceptions/exceptions.hpp"
 #include "agent/jvm/features/heap/heap_sampler.hpp"
 #include "agent/jvm/features/inspection/inspection.hpp"
 #include "agent/jvm/features/locks/lock_events.hpp"
@@ -21,6 +22,7 @@
 #include "agent/jvm/features/runtime/flight_recorder.hpp"
 #include "agent/jvm/features/runtime/runtime_events.hpp"
 #include "agent/jvm/features/trace/tracer.hpp"
+#include "agent/jvm/features/waits/waiting_stacks.hpp"
 #include "agent/jvm/vm/launch_hook.hpp"
 #include "agent/jvm/vm/vm_events.hpp"
 #endif
@@ -52,6 +54,8 @@ namespace {
   jvm::AddFeature(jvm::JdkEvents());
   jvm::AddFeature(jvm::JavaLockEvents());
   jvm::AddFeature(jvm::Inspector());
+  jvm::AddFeature(jvm::WaitingStacks());
+  jvm::AddFeature(jvm::JavaExceptions());
   jvm::AddFeature(jvm::JavaHeapSampler());
   jvm::AddFeature(jvm::ApplicationEvents());
 #endif

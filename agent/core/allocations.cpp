@@ -12,8 +12,6 @@ namespace {
 
 using wire::FieldKind;
 
-constexpr int32_t kIntervalForLeaks = 512 << 10;
-
 // Stored before any settings that record are, which their reader acquires.
 constinit std::atomic<EventType*> sample_type{nullptr};
 
@@ -55,10 +53,14 @@ double ChanceOfAny(double expected) {
 
 }  // namespace
 
+bool OpenLiveTable(wire::Heap heap) {
+  Stream* const stream = Stream::Live();
+  return stream != nullptr &&
+         stream->layout().Open(AreaOf(heap), 0, sizeof(wire::LiveTable)) != nullptr;
+}
+
 AllocationSettings AllocationSettings::Of(const settings::Settings& settings, wire::Heap heap) {
-  const bool watches_leaks =
-      settings.leaks &&
-      Stream::Live()->layout().Open(AreaOf(heap), 0, sizeof(wire::LiveTable)) != nullptr;
+  const bool watches_leaks = settings.leaks && OpenLiveTable(heap);
   if (settings.leaks && !watches_leaks) Fail(DescribeLackOfMemory("--leaks"));
   if (settings.alloc_interval == 0) {
     return {watches_leaks ? kIntervalForLeaks : 0, false, watches_leaks};

@@ -14,6 +14,11 @@ struct Settings;
 
 namespace tailfin::agent {
 
+inline constexpr int32_t kIntervalForLeaks = 512 << 10;
+
+// Maps the heap's table in the stream that is live. False for want of memory.
+bool OpenLiveTable(wire::Heap heap);
+
 // These settings fill one word, so that a sampler reads them all at once.
 struct alignas(8) AllocationSettings {
   // Call it in Configure. It refuses --leaks if there is no memory for the heap's live table.

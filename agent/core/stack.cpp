@@ -9,6 +9,7 @@ namespace {
 // Each setter's store releases what its walker needs to the loads below.
 constinit std::atomic<SampleWalker> sample_walker{nullptr};
 constinit std::atomic<CallerWalker> caller_walker{nullptr};
+constinit std::atomic<bool> has_java_walker{false};  // It guards no data.
 
 struct alignas(64) PooledBuffer {
   // The lane of the write that has it, or null. Taking it acquires, and giving it back releases.
@@ -53,7 +54,13 @@ TakenStack TakeStack(Writer& writer, const Walk& walk) {
 
 }  // namespace
 
-SampleWalker SetSampleWalker(SampleWalker walker) { return sample_walker.exchange(walker); }
+SampleWalker SetSampleWalker(SampleWalker walker) {
+  const SampleWalker replaced = sample_walker.exchange(walker);
+  has_java_walker = replaced != nullptr;
+  return replaced;
+}
+
+bool HasJavaWalker() { return has_java_walker; }
 void SetCallerWalker(CallerWalker walker) { caller_walker = walker; }
 
 TakenStack TakeSampleStack(Writer& writer, const ucontext_t& context) {

@@ -48,6 +48,8 @@ using CallerWalker = void (*)(Writer& writer, const void* frame_address, StackBu
 
 // Gives the walker that it replaces, which may be null, for the new one to call.
 SampleWalker SetSampleWalker(SampleWalker walker);
+// Whether the native walker has been replaced, which only a JVM does.
+bool HasJavaWalker();
 void SetCallerWalker(CallerWalker walker);
 
 struct TakenStack {

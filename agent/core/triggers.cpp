@@ -163,4 +163,15 @@ void TestEvent(uint32_t triggers, const Scene& scene) {
   });
 }
 
+void TestFigure(Condition condition, double figure) {
+  Select(wire::kTriggerBits, [&](const Armed& entry, int place) {
+    if (entry.trigger.condition != condition ||
+        figure <= static_cast<double>(entry.trigger.threshold))
+      return false;
+    Writer writer;
+    if (writer) Meet(entry.trigger, place, {writer, current_thread->calls});
+    return true;
+  });
+}
+
 }  // namespace tailfin::agent

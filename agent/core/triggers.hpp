@@ -33,5 +33,7 @@ uint32_t TestEntry(uint32_t triggers, const Scene& scene);
 void TestExit(uint32_t triggers, const Scene& scene, wire::OpenCall& call, wire::Ticks duration,
               bool has_thrown);
 void TestEvent(uint32_t triggers, const Scene& scene);
+// For a figure of the collector's. Call it outside a write.
+void TestFigure(settings::Condition condition, double figure);
 
 }  // namespace tailfin::agent

@@ -10,6 +10,7 @@
 #include "agent/core/stack.hpp"
 #include "agent/crash/fault_area.hpp"
 #include "agent/crash/handler_return.hpp"
+#include "agent/crash/stream_note.hpp"
 #include "agent/platform/processor.hpp"
 #include "agent/platform/signal_mask.hpp"
 #include "agent/platform/signal_stack.hpp"
@@ -19,7 +20,7 @@ namespace {
 
 using wire::Fault;
 
-constexpr std::array kFaultSignals{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+constexpr std::array kFaultSignals{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
 
 // Each distinct action of the host gets its own hook function, which is never reused. A handler may
 // save a hook as its predecessor and call it later. It then reaches the action behind that hook,
@@ -45,26 +46,12 @@ struct Note {
   Fault::State state;
 } note;
 ucontext_t before_note, during_note;
-alignas(64) std::array<char, 32 << 10> note_stack;
+alignas(64) std::array<char, 48 << 10> note_stack;
 
 void WriteNote() {
   if (HasFaultArea())
     return NoteInFaultArea(*note.info, *note.context, note.state == Fault::kFatal);
-  Writer writer(Context::kSignalHandler);
-  if (!writer) return;
-  Fault& fault = current_thread->stream->header().fault;
-  const bool was_sent = note.info->si_code <= 0;
-  // A handler that raises its signal again may hit any thread.
-  if (fault.state == Fault::kNone || !was_sent || fault.signal != note.info->si_signo) {
-    fault.state = Fault::kNone;
-    fault.signal = note.info->si_signo;
-    fault.code = note.info->si_code;
-    fault.address = was_sent ? 0 : reinterpret_cast<uint64_t>(note.info->si_addr);
-    fault.time = wire::ReadNanos(CLOCK_REALTIME);
-    fault.stack = TakeSampleStack(writer, *note.context).id;
-    fault.thread = writer.thread();
-  }
-  fault.state = note.state;
+  NoteInStream(*note.info, *note.context, note.state);
 }
 
 constinit std::atomic<pid_t> hooked_process{0};  // Stored before is_on; loaded by hooks.
@@ -239,6 +226,7 @@ void AfterFaultHandler(int signal) {
 void HookFaults(wire::Level level) {
   if (!MayHandleSignals()) return;
   takes_samples = level != wire::Level::kPassive;
+  if (takes_samples) PrepareStreamNotes();
   hooked_process = getpid();
   if (is_on.exchange(true)) return;
   for (const int signal : kFaultSignals) UpdateHook(signal);

@@ -5,7 +5,10 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "agent/crash/abort_message.hpp"
+#include "agent/crash/other_threads.hpp"
 #include "agent/native/native_stack.hpp"
+#include "agent/platform/os_threads.hpp"
 #include "agent/platform/own_memory.hpp"
 #include "format/wire/clock.hpp"
 
@@ -56,6 +59,30 @@ FaultRecord& ClaimRecord(wire::FaultArea& shared) {
   }
   return *std::ranges::min_element(shared.records, {}, &FaultRecord::time);
 }
+
+class AreaOfThreads final : public OtherThreadSink {
+ public:
+  explicit AreaOfThreads(wire::OtherThreads& threads) : threads_(threads) {
+    threads.size = 0;
+    threads.pid = getpid();
+  }
+
+  bool Add(const wire::OtherThreads::Thread& thread, std::span<const uint64_t> addresses) override {
+    if (threads_.pid != getpid() ||
+        size_ + sizeof thread + addresses.size_bytes() > threads_.bytes.size())
+      return false;
+    memcpy(&threads_.bytes[size_], &thread, sizeof thread);
+    size_ += sizeof thread;
+    std::ranges::copy(std::as_bytes(addresses),
+                      reinterpret_cast<std::byte*>(threads_.bytes.data() + size_));
+    threads_.size = size_ += addresses.size_bytes();
+    return true;
+  }
+
+ private:
+  wire::OtherThreads& threads_;
+  size_t size_ = 0;
+};
 
 }  // namespace
 
@@ -114,8 +141,13 @@ void NoteInFaultArea(const siginfo_t& info, const ucontext_t& context, bool is_f
     std::span<uint64_t> frames = record->frames;
     record->is_truncated = !WalkAddresses(walk::Registers::Of(context), frames);
     record->depth = frames.size();
+    record->abort_message = {};
+    if (info.si_signo == SIGABRT) ReadAbortMessage(frames, record->abort_message);
   }
   record->state = is_fatal ? FaultRecord::kFatal : FaultRecord::kInHandler;
+  if (!is_fatal || HasOnlyEverHadOneThread()) return;
+  AreaOfThreads threads(shared->other_threads);
+  ListOtherThreadsAtCrash(threads);
 }
 
 void TakeBackFromFaultArea() {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/core/stack.hpp"
+#include "agent/platform/memory_file.hpp"
 #include "common/walk/native/unwind.hpp"
 
 namespace tailfin::agent {
@@ -22,8 +23,14 @@ void WalkNativeStack(Writer& writer, walk::Registers registers, StackBuffer& sta
 walk::WalkEnd WalkToGeneratedCode(Writer& writer, walk::Registers& registers, StackBuffer& stack,
                                   uint64_t vm_address = 0);
 
-// This walk is for an agent that has no stream. It shortens `addresses` to those of the frames, and
-// gives true if they reach the thread's first.
+// These two walks need no stream. Each shortens `addresses` to those of the frames, and gives true
+// if they reach the thread's first. Of a stack that is too deep this one keeps both ends, with
+// wire::kFramesLeftOut between them.
 bool WalkAddresses(walk::Registers registers, std::span<uint64_t>& addresses);
+// This one alone is for another thread, which is blocked at `pc` and `sp`.
+bool WalkBlockedThread(const MemoryFile& file, uint64_t pc, uint64_t sp,
+                       std::span<uint64_t>& addresses);
+// Makes a stack of such addresses.
+wire::TraceId UseAddresses(Writer& writer, std::span<const uint64_t> addresses, bool is_truncated);
 
 }  // namespace tailfin::agent

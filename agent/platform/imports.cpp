@@ -64,17 +64,17 @@ DynamicSection::DynamicSection(const dl_phdr_info& module) : module_(module) {
   }
 }
 
-bool DynamicSection::IsFunction(uint32_t symbol, std::string_view name) const {
+bool DynamicSection::IsDefined(uint32_t symbol, std::string_view name, int type) const {
   const Elf64_Sym& entry = reinterpret_cast<const Elf64_Sym*>(entries_[DT_SYMTAB])[symbol];
-  return entry.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(entry.st_info) == STT_FUNC &&
+  return entry.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(entry.st_info) == type &&
          reinterpret_cast<const char*>(entries_[DT_STRTAB] + entry.st_name) == name;
 }
 
-uint32_t DynamicSection::FindSymbol(std::string_view name) const {
+uint32_t DynamicSection::FindSymbol(std::string_view name, int type) const {
   if (gnu_hash_ == nullptr) {
     const auto* const old_table = reinterpret_cast<const uint32_t*>(entries_[DT_HASH]);
     for (uint32_t symbol = 1; old_table != nullptr && symbol < old_table[1]; ++symbol) {
-      if (IsFunction(symbol, name)) return symbol;
+      if (IsDefined(symbol, name, type)) return symbol;
     }
     return 0;
   }
@@ -84,14 +84,21 @@ uint32_t DynamicSection::FindSymbol(std::string_view name) const {
   for (const unsigned char letter : name) hash = hash * 33 + letter;
   for (uint32_t symbol = bucket_count != 0 ? buckets[hash % bucket_count] : 0; symbol != 0;
        ++symbol) {
-    if (IsFunction(symbol, name)) return symbol;
+    if (IsDefined(symbol, name, type)) return symbol;
     if ((buckets[bucket_count + symbol - first_symbol] & 1) != 0) break;  // The end of its chain.
   }
   return 0;
 }
 
 void* DynamicSection::FindFunction(std::string_view name) const {
-  const uint32_t symbol = FindSymbol(name);
+  return AddressOf(FindSymbol(name, STT_FUNC));
+}
+
+void* DynamicSection::FindVariable(std::string_view name) const {
+  return AddressOf(FindSymbol(name, STT_OBJECT));
+}
+
+void* DynamicSection::AddressOf(uint32_t symbol) const {
   if (symbol == 0) return nullptr;
   const Elf64_Sym& entry = reinterpret_cast<const Elf64_Sym*>(entries_[DT_SYMTAB])[symbol];
   return reinterpret_cast<void*>(module_.dlpi_addr + entry.st_value);

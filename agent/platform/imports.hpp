@@ -38,13 +38,15 @@ class DynamicSection {
   // Null unless the module defines a function of that name. Unlike dlsym, it takes no lock, and
   // never gives the stub by which a program that is not position-independent calls it.
   void* FindFunction(std::string_view name) const;
+  void* FindVariable(std::string_view name) const;
   // Whether the module is linked to a library of that name.
   bool Needs(std::string_view library) const;
   void ForEachImport(const std::function<void(std::string_view name, Import import)>& visit) const;
 
  private:
-  bool IsFunction(uint32_t symbol, std::string_view name) const;
-  uint32_t FindSymbol(std::string_view name) const;
+  bool IsDefined(uint32_t symbol, std::string_view name, int type) const;
+  uint32_t FindSymbol(std::string_view name, int type) const;
+  void* AddressOf(uint32_t symbol) const;
 
   const dl_phdr_info& module_;
   uintptr_t entries_[DT_NUM] = {};

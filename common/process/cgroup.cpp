@@ -21,8 +21,8 @@ std::vector<std::string_view> Split(std::string_view text, char separator) {
   return parts;
 }
 
-bool HasMemory(std::string_view list) {
-  return std::ranges::count(Split(list, ','), "memory") != 0;
+bool IsListed(std::string_view controller, std::string_view list) {
+  return std::ranges::count(Split(list, ','), controller) != 0;
 }
 
 // Docker, containerd, CRI-O and Podman write 64 hexadecimal digits, bare or as in
@@ -37,11 +37,7 @@ std::string_view IdIn(std::string_view name) {
 }
 
 std::optional<uint64_t> ReadKills(const std::string& path) {
-  constexpr std::string_view kKey = "\noom_kill ";
-  const std::string text = ReadWholeFile(path).value_or("");
-  const size_t at = text.find(kKey);
-  if (at == kAbsent) return std::nullopt;
-  return strtoull(&text[at + kKey.size()], nullptr, 10);
+  return FindCount(ReadWholeFile(path).value_or(""), "oom_kill ");
 }
 
 std::string Above(const std::string& folder) { return folder.substr(0, folder.rfind('/')); }
@@ -63,54 +59,82 @@ std::string FindContainerId(std::string_view cgroups) {
   return {};
 }
 
-std::optional<MemoryCgroup> MemoryCgroup::Find(std::string_view cgroups, std::string_view mounts) {
-  MemoryCgroup group;
+std::optional<uint64_t> FindCount(const std::string& lines, std::string_view key) {
+  const size_t at = ('\n' + lines).find('\n' + std::string(key));
+  if (at == kAbsent) return std::nullopt;
+  return strtoull(&lines[at + key.size()], nullptr, 10);
+}
+
+std::optional<CgroupPlace> CgroupPlace::Find(std::string_view controller, std::string_view cgroups,
+                                             std::string_view mounts) {
+  CgroupPlace group;
   // "NUMBER:CONTROLLERS:PATH". Version 2 names no controller, and has those that version 1 leaves.
   for (const std::string_view line : Split(cgroups, '\n')) {
     const std::vector<std::string_view> parts = Split(line, ':');
-    if (parts.size() < 3 || !(parts[1].empty() ? group.path_.empty() : HasMemory(parts[1])))
+    if (parts.size() < 3 ||
+        !(parts[1].empty() ? group.path.empty() : IsListed(controller, parts[1])))
       continue;
-    group.is_version_2_ = parts[1].empty();
-    group.path_ = line.substr(parts[0].size() + parts[1].size() + 2);
+    group.is_version_2 = parts[1].empty();
+    group.path = line.substr(parts[0].size() + parts[1].size() + 2);
   }
   // A path that leads upwards is outside our cgroup namespace.
-  if (group.path_.empty() || group.path_.starts_with("/..")) return std::nullopt;
+  if (group.path.empty() || group.path.starts_with("/..")) return std::nullopt;
   // "ID PARENT DEVICE ROOT FOLDER ... TYPE SOURCE OPTIONS"
   for (const std::string_view line : Split(mounts, '\n')) {
     const std::vector<std::string_view> words = Split(line, ' ');
     if (words.size() < 10) continue;
     const std::string_view type = words[words.size() - 3];
-    if (group.is_version_2_ ? type != "cgroup2" : type != "cgroup" || !HasMemory(words.back())) {
+    if (group.is_version_2 ? type != "cgroup2"
+                           : type != "cgroup" || !IsListed(controller, words.back())) {
       continue;
     }
     const std::string root(words[3] == "/" ? "" : words[3]);
-    if (!(group.path_ + '/').starts_with(root + '/')) continue;
-    group.mount_ = words[4];
-    group.folder_ = group.mount_ + (group.path_ == "/" ? "" : group.path_.substr(root.size()));
+    if (!(group.path + '/').starts_with(root + '/')) continue;
+    group.mount = words[4];
+    group.folder = group.mount + (group.path == "/" ? "" : group.path.substr(root.size()));
     return group;
   }
   return std::nullopt;
 }
 
+std::vector<std::string> CgroupPlace::Lineage() const {
+  std::vector<std::string> folders;
+  for (std::string next = folder; next.size() >= mount.size(); next = Above(next))
+    folders.push_back(next);
+  return folders;
+}
+
+std::optional<MemoryCgroup> MemoryCgroup::Find(std::string_view cgroups, std::string_view mounts) {
+  std::optional<CgroupPlace> place = CgroupPlace::Find("memory", cgroups, mounts);
+  return place ? std::optional(MemoryCgroup(std::move(*place))) : std::nullopt;
+}
+
 std::optional<uint64_t> MemoryCgroup::CountKills() const {
-  return ReadKills(folder_ + (is_version_2_ ? "/memory.events" : "/memory.oom_control"));
+  return ReadKills(place_.folder +
+                   (place_.is_version_2 ? "/memory.events" : "/memory.oom_control"));
 }
 
 std::optional<uint64_t> MemoryCgroup::CountKillsAbove() const {
-  if (!is_version_2_ || folder_ == mount_) return std::nullopt;
-  return ReadKills(Above(folder_) + "/memory.events");
+  if (!place_.is_version_2 || place_.folder == place_.mount) return std::nullopt;
+  return ReadKills(Above(place_.folder) + "/memory.events");
 }
 
 uint64_t MemoryCgroup::ReadLimit() const {
   constexpr uint64_t kNone = uint64_t{1} << 62;  // Version 1 has a number above this for none.
   uint64_t least = kNone;
-  for (std::string folder = folder_; folder.size() >= mount_.size(); folder = Above(folder)) {
+  for (const std::string& folder : place_.Lineage()) {
     const auto text =
-        ReadWholeFile(folder + (is_version_2_ ? "/memory.max" : "/memory.limit_in_bytes"));
+        ReadWholeFile(folder + (place_.is_version_2 ? "/memory.max" : "/memory.limit_in_bytes"));
     const uint64_t limit = strtoull(text.value_or("").c_str(), nullptr, 10);
     if (limit != 0) least = std::min(least, limit);
   }
   return least == kNone ? 0 : least;
+}
+
+uint64_t MemoryCgroup::ReadUse() const {
+  const auto text = ReadWholeFile(
+      place_.folder + (place_.is_version_2 ? "/memory.current" : "/memory.usage_in_bytes"));
+  return strtoull(text.value_or("").c_str(), nullptr, 10);
 }
 
 }  // namespace tailfin

@@ -4,8 +4,7 @@
 #include <sys/stat.h>
 
 #include <cinttypes>
-
-#include "common/process/procfs.hpp"
+#include <sstream>
 
 namespace tailfin {
 
@@ -37,13 +36,43 @@ std::string ProcessThreads::Read(pid_t thread, const char* file) const {
 
 std::optional<RunCount> ProcessThreads::ReadRunCount(pid_t thread) const {
   RunCount count;
-  const int found = sscanf(Read(thread, "schedstat").c_str(), "%" SCNd64 " %*u %" SCNu64,
-                           &count.cpu_time, &count.times_run);
-  return found == 2 && count.times_run != 0 ? std::optional(count) : std::nullopt;
+  const int found = sscanf(Read(thread, "schedstat").c_str(), "%" SCNd64 " %" SCNd64 " %" SCNu64,
+                           &count.cpu_time, &count.run_delay, &count.times_run);
+  return found == 3 && count.times_run != 0 ? std::optional(count) : std::nullopt;
+}
+
+std::optional<ProcessStat> ProcessThreads::ReadStat(pid_t thread) const {
+  return ProcessStat::Parse(Read(thread, "stat"));
+}
+
+uint64_t ProcessThreads::CountVoluntarySwitches(pid_t thread) const {
+  const std::string count = ProcessStatus(Read(thread, "status")).Field("voluntary_ctxt_switches");
+  return strtoull(count.c_str(), nullptr, 10);
+}
+
+std::string ProcessThreads::WaitChannel(pid_t thread) const { return Read(thread, "wchan"); }
+
+// Each line is as "[<0>] do_syscall_64+0x15a/0x340".
+std::vector<std::string> ProcessThreads::KernelStack(pid_t thread) const {
+  std::vector<std::string> functions;
+  std::istringstream lines(Read(thread, "stack"));
+  for (std::string line; std::getline(lines, line);) {
+    const size_t begin = line.find(' ') + 1, end = line.find('+');
+    if (end != std::string::npos) functions.push_back(line.substr(begin, end - begin));
+  }
+  return functions;
 }
 
 pid_t ProcessThreads::InnerId(pid_t thread) const {
   return is_nested_ ? ProcessStatus(Read(thread, "status")).InnerId().value_or(thread) : thread;
+}
+
+pid_t ProcessThreads::OuterId(pid_t inner_id) const {
+  if (!is_nested_) return inner_id;
+  for (const pid_t thread : List()) {
+    if (InnerId(thread) == inner_id) return thread;
+  }
+  return 0;
 }
 
 std::string ProcessThreads::Name(pid_t thread) const {

@@ -8,12 +8,14 @@
 #include <vector>
 
 #include "common/base/file.hpp"
+#include "common/process/procfs.hpp"
 
 namespace tailfin {
 
 struct RunCount {
   int64_t cpu_time = 0;  // In nanoseconds.
   uint64_t times_run = 0;
+  int64_t run_delay = 0;  // Its time in the run queue, up to when it last got a processor.
   bool operator==(const RunCount&) const = default;
 };
 
@@ -31,8 +33,17 @@ class ProcessThreads {
 
   // Nothing if it has ended, or the kernel does not count.
   std::optional<RunCount> ReadRunCount(pid_t thread) const;
+  std::optional<ProcessStat> ReadStat(pid_t thread) const;
+  // How often it has blocked.
+  uint64_t CountVoluntarySwitches(pid_t thread) const;
+  // The kernel's function in which it sleeps. Reading it takes no right to trace.
+  std::string WaitChannel(pid_t thread) const;
+  // The kernel's functions, innermost first. Only root may read them.
+  std::vector<std::string> KernelStack(pid_t thread) const;
   // The id by which the thread knows itself, in its own pid namespace.
   pid_t InnerId(pid_t thread) const;
+  // The reverse; 0 if there is no such thread. In a nested namespace it reads every thread.
+  pid_t OuterId(pid_t inner_id) const;
   // A thread without a name has ended.
   std::string Name(pid_t thread) const;
 

@@ -11,16 +11,21 @@
 namespace tailfin {
 
 std::optional<ProcessStat> ProcessStat::Read(pid_t pid, pid_t thread) {
-  const auto text = ReadWholeFile(thread == 0 ? fmt::format("/proc/{}/stat", pid)
-                                              : fmt::format("/proc/{}/task/{}/stat", pid, thread));
-  const size_t name_end = text ? text->rfind(')') : std::string::npos;
-  if (name_end == std::string::npos || name_end + 3 >= text->size()) return std::nullopt;
+  return Parse(ReadWholeFile(thread == 0 ? fmt::format("/proc/{}/stat", pid)
+                                         : fmt::format("/proc/{}/task/{}/stat", pid, thread))
+                   .value_or(""));
+}
+
+std::optional<ProcessStat> ProcessStat::Parse(const std::string& text) {
+  const size_t name_end = text.rfind(')');
+  if (name_end == std::string::npos || name_end + 3 >= text.size()) return std::nullopt;
   ProcessStat stat;
-  const size_t name_start = text->find('(') + 1;
-  stat.name_ = text->substr(name_start, name_end - name_start);
-  stat.state_ = (*text)[name_end + 2];
+  const size_t name_start = text.find('(') + 1;
+  stat.name_ = text.substr(name_start, name_end - name_start);
+  stat.state_ = text[name_end + 2];
+  stat.fields_.reserve(64);
   char* end = nullptr;
-  for (const char* at = &(*text)[name_end + 3];; at = end) {
+  for (const char* at = &text[name_end + 3];; at = end) {
     const uint64_t field = strtoull(at, &end, 10);
     if (end == at) return stat;
     stat.fields_.push_back(field);

@@ -16,6 +16,7 @@ class ProcessStat {
  public:
   // Nothing if it has ended. With a thread id, the figures are that thread's alone.
   static std::optional<ProcessStat> Read(pid_t pid, pid_t thread = 0);
+  static std::optional<ProcessStat> Parse(const std::string& text);
 
   const std::string& name() const { return name_; }
   char state() const { return state_; }

@@ -16,14 +16,22 @@
 
 namespace tailfin::settings {
 
+inline constexpr int64_t kAutoWallInterval = 50'000'000;
+
 // An interval of 0 is off.
 struct Settings {
   int64_t cpu_interval = 10'000'000;
-  int64_t wall_interval = 0;
+  int64_t wall_interval = kAutoWallInterval;
+  // False for `auto`: the daemon then looks less often wherever that keeps it cheap.
+  bool is_wall_asked_for = false;
   const Counter* counter = nullptr;
   int64_t counter_period = 0;
   int64_t alloc_interval = 0;  // Bytes.
   bool leaks = false;
+  // For `--leaks auto`: a JVM's objects are watched only while its heap keeps growing.
+  bool leaks_when_growing = true;
+  bool holders = false;
+  bool exceptions = false;
   std::optional<int64_t> lock_threshold;
   std::string jdk_events;  // "default", "profile" or a path; empty is off.
   // An empty pattern is off.
@@ -50,7 +58,7 @@ struct Settings {
 };
 
 inline constexpr std::string_view kHotProfile = "hot";
-inline constexpr std::string_view kAutoEvents = "auto";
+inline constexpr std::string_view kAuto = "auto";
 inline constexpr int64_t kMaxEvery = 1'000'000;
 
 // Of all settings together, so that they fit in a message beside the notices.
@@ -155,6 +163,20 @@ inline std::string SetAlloc(std::string_view text, Settings& settings) {
   return "";
 }
 
+inline std::string SetWall(std::string_view text, Settings& settings) {
+  settings.is_wall_asked_for = Lowercase(Trim(text)) != kAuto;
+  settings.wall_interval = kAutoWallInterval;
+  return settings.is_wall_asked_for
+             ? SetInterval(text, 1'000'000, "the shortest interval is 1ms", settings.wall_interval)
+             : "";
+}
+
+inline std::string SetLeaks(std::string_view text, Settings& settings) {
+  settings.leaks_when_growing = Lowercase(Trim(text)) == kAuto;
+  settings.leaks = ParseFlag(text).value_or(false);
+  return settings.leaks_when_growing || ParseFlag(text) ? "" : "give on, off or auto, or no value";
+}
+
 inline std::string SetLock(std::string_view text, Settings& settings) {
   const std::string word = Lowercase(Trim(text));
   settings.lock_threshold = ParseDuration(word);
@@ -181,7 +203,7 @@ inline std::string SetProfile(std::string_view text, Settings& settings) {
 }
 
 inline std::string SetEvents(std::string_view text, Settings& settings) {
-  settings.are_events_asked_for = Lowercase(Trim(text)) != kAutoEvents;
+  settings.are_events_asked_for = Lowercase(Trim(text)) != kAuto;
   settings.events = settings.are_events_asked_for ? text : "*";
   return Trim(text).empty() ? "give '*' for all events, '!*' for none, or auto" : "";
 }
@@ -223,26 +245,37 @@ struct Setting {
   bool needs_value() const { return !value_name.empty() && !value_name.starts_with('['); }
 };
 
-inline constexpr std::array<Setting, 23> kSettings{{
+inline constexpr std::array<Setting, 25> kSettings{{
     {"cpu", "INTERVAL", "Sample each thread after this much CPU time, or off (default 10ms)",
      [](std::string_view text, Settings& settings) {
        return detail::SetInterval(text, 100'000, "the shortest interval is 100us",
                                   settings.cpu_interval);
      },
      [](const Settings& settings) { return detail::FormatInterval(settings.cpu_interval); }},
-    {"wall", "INTERVAL", "Sample waiting threads too, this often, or off (the default)",
-     [](std::string_view text, Settings& settings) {
-       return detail::SetInterval(text, 1'000'000, "the shortest interval is 1ms",
-                                  settings.wall_interval);
-     },
-     [](const Settings& settings) { return detail::FormatInterval(settings.wall_interval); }},
+    {"wall", "INTERVAL",
+     "Look at waiting threads this often, or off (default auto: 50ms, or as often as is cheap)",
+     detail::SetWall,
+     [](const Settings& settings) {
+       return settings.is_wall_asked_for ? detail::FormatInterval(settings.wall_interval)
+                                         : std::string(kAuto);
+     }},
     {"alloc", "SIZE", "Sample one allocation in about this many bytes, or off (the default)",
      detail::SetAlloc,
      [](const Settings& settings) {
        return settings.alloc_interval == 0 ? "off" : std::to_string(settings.alloc_interval);
      }},
-    {"leaks", "", "Report the sampled allocations that stay alive",
-     detail::SetFlag<&Settings::leaks>, detail::GetFlag<&Settings::leaks>},
+    {"leaks", "",
+     "Report the sampled allocations that stay alive (default auto: once a Java heap keeps "
+     "growing)",
+     detail::SetLeaks,
+     [](const Settings& settings) {
+       return settings.leaks_when_growing ? std::string(kAuto)
+                                          : detail::GetFlag<&Settings::leaks>(settings);
+     }},
+    {"holders", "", "When the Java heap runs out, pause the JVM and find what holds the objects",
+     detail::SetFlag<&Settings::holders>, detail::GetFlag<&Settings::holders>},
+    {"exceptions", "", "Sample Java exceptions, with their classes and stacks",
+     detail::SetFlag<&Settings::exceptions>, detail::GetFlag<&Settings::exceptions>},
     {"lock", "DURATION", "Record waits for a lock that take this long, or off (the default)",
      detail::SetLock,
      [](const Settings& settings) {
@@ -285,7 +318,7 @@ inline constexpr std::array<Setting, 23> kSettings{{
      "Which application events are on, as in 'app.*,!app.Tick' (default auto: all that are free)",
      detail::SetEvents,
      [](const Settings& settings) {
-       return settings.are_events_asked_for ? settings.events : std::string(kAutoEvents);
+       return settings.are_events_asked_for ? settings.events : std::string(kAuto);
      }},
     {"buffer", "SIZE", "Shared memory for events, fixed once recording begins (default 16M)",
      [](std::string_view text, Settings& settings) -> std::string {

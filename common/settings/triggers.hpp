@@ -22,8 +22,14 @@ enum class Condition : uint8_t {
   kCalls,
   kCallsPerSecond,
   kEvent,
+  // A JVM's agent sees these three.
+  kHeap,
+  kHeapShare,
+  kGc,
+  // The daemon sees the rest, for as long as the process lives.
   kCpu,
   kRss,
+  kDeadlock,
 };
 
 enum Action : uint32_t {
@@ -33,16 +39,17 @@ enum Action : uint32_t {
   kListHeap = 8,
   kSuspendThread = 16,
   kResumeThread = 32,
+  kFindHolders = 64,
 };
 // By bit.
-inline constexpr std::array<std::string_view, 6> kActionNames{"snapshot", "stack",   "threads",
-                                                              "heap",     "suspend", "resume"};
+inline constexpr std::array<std::string_view, 7> kActionNames{
+    "snapshot", "stack", "threads", "heap", "suspend", "resume", "holders"};
 
 struct Trigger {
   std::string text;  // The condition as it was typed.
   Condition condition = Condition::kSlow;
   std::string subject;    // A pattern of methods or events.
-  int64_t threshold = 0;  // Nanoseconds, calls, percent of one core, or bytes.
+  int64_t threshold = 0;  // Nanoseconds, calls, percent or bytes.
   int64_t before = 30'000'000'000;
   int64_t after = 5'000'000'000;
   int64_t cooldown = -1;  // -1 until it is given or the actions are known.
@@ -51,6 +58,9 @@ struct Trigger {
   uint32_t actions = kTakeSnapshot;  // None asks for its removal.
 
   bool WatchesMethods() const { return condition <= Condition::kCallsPerSecond; }
+  bool WatchesCollector() const {
+    return condition >= Condition::kHeap && condition <= Condition::kGc;
+  }
   bool CountsCalls() const {
     return condition == Condition::kCalls || condition == Condition::kCallsPerSecond;
   }
@@ -65,7 +75,8 @@ namespace detail {
 
 inline constexpr std::string_view kConditionHint =
     "give 'METHOD > 50ms', 'METHOD throws', 'METHOD enters', 'METHOD returns', "
-    "'calls(METHOD) > 10000', 'event NAME', 'cpu > 80%' or 'rss > 2G'";
+    "'calls(METHOD) > 10000', 'event NAME', 'cpu > 80%', 'rss > 2G', 'heap > 90%', "
+    "'gc > 200ms' or 'deadlock'";
 
 inline std::optional<int64_t> ParseCount(std::string_view text) {
   int64_t count = 0;
@@ -115,14 +126,22 @@ inline std::string ParseComparison(std::string_view left, std::string_view right
     trigger.subject = Trim(left.substr(6, left.size() - 7));
     threshold = ParseCount(right);
     hint = "give a number of calls, as in 10000, or 10000/s for a rate";
-  } else if (name == "heap" || name == "gc") {
-    return "no trigger watches the Java heap or its collections; 'rss > 2G' watches all memory, "
-           "and "
-           "a method of this name needs its class or library before it";
+  } else if (name == "heap") {
+    const bool is_share = TakeSuffix(right, "%");
+    trigger.condition = is_share ? Condition::kHeapShare : Condition::kHeap;
+    threshold = is_share ? ParseCount(right) : ParseSize(right);
+    if (is_share && threshold.value_or(0) >= 100)
+      return "give a share below 100%, as in 'heap > 90%'";
+    hint = "give a size or a whole share of the largest heap, as in 'heap > 1G' or 'heap > 90%'";
+  } else if (name == "gc") {
+    trigger.condition = Condition::kGc;
+    threshold = ParseDuration(right);
+    hint = kDurationHint;
   } else if (const bool is_size = ParseSize(right) && !ParseCount(right);
              is_size && (!ParseDuration(right) || Trim(right).ends_with('M') || name == "memory" ||
                          name == "mem")) {
-    return "only rss takes a size, as in 'rss > 2G'; for a call that takes minutes, write 5min";
+    return "only rss and heap take a size, as in 'rss > 2G'; for a call that takes minutes, write "
+           "5min";
   } else {
     trigger.subject = left;
     threshold = ParseDuration(right);
@@ -143,6 +162,10 @@ inline std::string ParseCondition(std::string_view text, Trigger& trigger) {
   };
   if (ends_in(" throws", Condition::kThrows) || ends_in(" enters", Condition::kEnters) ||
       ends_in(" returns", Condition::kReturns)) {
+    return "";
+  }
+  if (Lowercase(text) == "deadlock") {
+    trigger.condition = Condition::kDeadlock;
     return "";
   }
   // The last one, since a name such as Svc.<init> has one too.
@@ -166,7 +189,8 @@ inline std::string ParseActions(std::string_view text, uint32_t& actions) {
     const auto [word, more] = SplitAt(',', rest);
     const auto* const found = std::find(kActionNames.begin(), kActionNames.end(), Trim(word));
     if (found == kActionNames.end()) {
-      return "give snapshot, stack, threads, heap, suspend or resume, or several with commas";
+      return "give snapshot, stack, threads, heap, holders, suspend or resume, or several with "
+             "commas";
     }
     actions |= 1U << (found - kActionNames.begin());
     rest = more;

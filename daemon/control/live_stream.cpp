@@ -55,7 +55,7 @@ LiveStream::LiveStream(const Parts& parts, const StoredStream& stream,
       program_(subject.program),
       pidfd_(subject.pidfd),
       memory_(subject.memory),
-      observer_(std::make_shared<Observer>(files_, hub_, subject)),
+      observer_(std::make_shared<Observer>(files_, hub_, subject, MakeSender())),
       recorder_(parts.threads, repository_, stream, parts.keeps_journal, memory_),
       features_(MakeFeatures({loop_, repository_, recorder_, stream, files_, pidfd_, memory_,
                               MakeSender(), [this] { return observer_->FindFatalSignal(); },
@@ -267,7 +267,7 @@ LiveStream::Answer LiveStream::AnswerForAgent(Request request, std::string_view 
     if (std::ranges::count(PatternsForAgent(settings_before), pattern) != 0) continue;
     unwatchable = fmt::format(
         "'{}' cannot be watched, since process {} is sampled from outside; "
-        "triggers on cpu and rss work there",
+        "triggers on cpu, rss and deadlock work there",
         pattern, pid_);
   }
   // An attach goes on, since samples are better than nothing.
@@ -307,6 +307,7 @@ void LiveStream::Flush(const control::Flush& request,
     loop.Post([done, threads, flushed] { done(flushed, *threads); });
   }};
   if (request.dump_threads()) order.threads_wanted_since = model::Now();
+  order.wants_holders = request.find_holders();
   if (request.list_threads() && !is_detached()) {
     order.visit = [threads, pid = pid_, memory = memory_,
                    settings = settings_](Definitions& known) {

@@ -54,6 +54,7 @@ struct Pass {
   model::Nanos time = 0;                // As it began, or as the stream ended.
   model::Nanos window_end = INT64_MAX;  // The latest time that its readers have asked for.
   std::optional<model::Nanos> threads_wanted_since = {};  // Set if a reader wants a thread dump.
+  bool wants_holders = false;
 };
 
 // Lets a feature report counters from shared memory exactly once, even if the daemon dies.

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "format/model/notice.hpp"
+#include "format/wire/records.hpp"
 
 namespace tailfin::daemon {
 
@@ -38,17 +39,17 @@ model::Id OpenChunk::AddThread(const model::Thread& thread) {
 }
 
 model::Id OpenChunk::AddFrame(const model::Frame& frame) {
+  if (frame.address == wire::kFramesLeftOut) return AddStandInFrame("[frames left out]");
   model::Id& id = frames_[frame];
   if (id == model::kNone) id = constants_.frames.Add(frame);
   return id;
 }
 
-model::Id OpenChunk::AddStandInFrame(std::string_view name) {
+model::Id OpenChunk::AddStandInFrame(std::string_view name, model::FrameKind kind) {
   if (const auto known = stand_in_frames_.find(name); known != stand_in_frames_.end())
     return known->second;
   const model::Id method = constants_.methods.Add({.name = std::string(name)});
-  return stand_in_frames_[std::string(name)] =
-             AddFrame({.method = method, .kind = model::FrameKind::kNative});
+  return stand_in_frames_[std::string(name)] = AddFrame({.method = method, .kind = kind});
 }
 
 model::Id OpenChunk::AddJavaMethod(model::Class holder, model::Method method) {

@@ -30,8 +30,9 @@ class OpenChunk {
   model::Id AddType(const model::EventType& type);
   model::Id AddThread(const model::Thread& thread);
   model::Id AddFrame(const model::Frame& frame);
-  // A frame that is only a name, such as "[not sampled]".
-  model::Id AddStandInFrame(std::string_view name);
+  // A frame that is only a name, such as "[not sampled]" or a function of the kernel.
+  model::Id AddStandInFrame(std::string_view name,
+                            model::FrameKind kind = model::FrameKind::kNative);
   // For a method that no agent has introduced. Classes of one name count as one.
   model::Id AddJavaMethod(model::Class holder, model::Method method);
   model::Id AddStack(model::Stack stack);

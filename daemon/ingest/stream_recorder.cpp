@@ -156,6 +156,7 @@ bool StreamRecorder::BeginPass(model::Nanos now) {
   for (const FlushOrder& order : orders.flushes) {
     pass.window_end = std::min(pass.window_end, order.window_end);
     if (!pass.threads_wanted_since) pass.threads_wanted_since = order.threads_wanted_since;
+    pass.wants_holders |= order.wants_holders;
   }
   const model::Nanos rotate = repository_.limits().rotate;
   const bool rotates = now >= rotate_at_;

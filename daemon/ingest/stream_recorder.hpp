@@ -46,6 +46,7 @@ struct FlushOrder {
   std::function<void(Definitions& definitions)> visit = {};  // Before `done`, if the stream lasts.
   model::Nanos window_end = INT64_MAX;
   std::optional<model::Nanos> threads_wanted_since = {};
+  bool wants_holders = false;
 };
 
 class StreamRecorder {

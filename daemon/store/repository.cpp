@@ -146,6 +146,11 @@ void Repository::SetSettings(uint64_t id, const std::string& settings, bool is_s
   if (const StreamEdit stream(handle); stream) stream->SetSettings(settings, is_sampled);
 }
 
+void Repository::SetEnding(uint64_t id, const std::string& ending) {
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  if (const StreamEdit stream(handle); stream) stream->SetEnding(ending);
+}
+
 void Repository::ReserveJournal(uint64_t id, uint64_t size) {
   parts_->appender.ReserveJournal(id, size);
 }

@@ -100,6 +100,7 @@ void StoredStream::Describe(control::Stream& message, bool with_chunks) const {
   message.set_is_sampled(is_sampled);
   message.set_ended(ended);
   message.set_settings(settings);
+  message.set_ending(ending);
   message.set_bytes(chunk_bytes);
   message.set_evicted_events(evicted_events);
   message.set_evicted_until(evicted_until);

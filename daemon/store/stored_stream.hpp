@@ -102,6 +102,7 @@ struct StoredStream {
   uint64_t evicted_events = 0;
   model::Nanos evicted_until = 0;
   bool is_sampled = false;  // From outside, at present.
+  std::string ending = {};  // Such as "killed by SIGSEGV"; empty for an exit.
   uint64_t chunk_bytes = 0;
   std::map<model::Nanos, StoredChunk> chunks = {};  // By start.
   // What is in no chunk on disk yet.

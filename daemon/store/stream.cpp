@@ -115,6 +115,7 @@ void Stream::Adopt(Recovered recovered) {
   state_.evicted_events = stream.evicted_events;
   state_.evicted_until = stream.evicted_until;
   state_.is_sampled = stream.is_sampled;
+  state_.ending = std::move(stream.ending);
   state_.losses = std::move(stream.losses);
   for (const auto& [start, chunk] : stream.chunks) Insert(start, chunk);
   for (const model::Nanos start : notes_.evicted_files) {
@@ -155,6 +156,12 @@ void Stream::SetSettings(const std::string& settings, bool is_sampled) {
   const std::lock_guard lock(state_lock_);
   state_.settings = settings;
   state_.is_sampled = is_sampled;
+}
+
+void Stream::SetEnding(const std::string& ending) {
+  MarkChanged();
+  const std::lock_guard lock(state_lock_);
+  state_.ending = ending;
 }
 
 void Stream::SetEnd(model::Nanos time) {

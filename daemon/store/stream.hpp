@@ -54,6 +54,7 @@ class Stream {
 
   // One of these three comes first.
   void Begin(const StreamIdentity& identity, const std::string& settings, bool is_sampled);
+  void SetEnding(const std::string& ending);
   void Adopt(Recovered recovered);
   // For a stream that has left memory. One whose folder has gone meanwhile is removed. False if its
   // record was of no use, so that chunks may have gone unnoticed.

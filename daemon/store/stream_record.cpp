@@ -109,6 +109,7 @@ std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes, s
   message.set_is_sampled(stream.is_sampled);
   message.set_ended(stream.ended);
   message.set_settings(stream.settings);
+  message.set_ending(stream.ending);
   message.set_evicted_events(stream.evicted_events);
   message.set_evicted_until(stream.evicted_until);
   message.set_revision(notes.revision);
@@ -160,7 +161,8 @@ std::optional<StreamRecord> DecodeRecord(std::string_view bytes) {
                        .ended = message.ended(),
                        .evicted_events = message.evicted_events(),
                        .evicted_until = message.evicted_until(),
-                       .is_sampled = message.is_sampled()},
+                       .is_sampled = message.is_sampled(),
+                       .ending = message.ending()},
                       {message.revision(), message.events() + message.dropped(),
                        message.lists_files(), message.folder_room(), message.note_room()}};
   for (const stored::ChunkFile& file : message.files()) {

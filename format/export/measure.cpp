@@ -25,6 +25,7 @@ constexpr auto kKnownMeasures = std::to_array<KnownMeasure>({
     {"cpu", "nanoseconds", true},
     {"cpu_time", "nanoseconds", true},
     {"wall", "nanoseconds", true},
+    {"runnable", "nanoseconds", true},
     {"alloc", "bytes"},
     {"alloc_tlab", "bytes"},
     {"lock", "nanoseconds"},
@@ -32,6 +33,7 @@ constexpr auto kKnownMeasures = std::to_array<KnownMeasure>({
     {"live", "bytes"},
     {"gc", "nanoseconds"},
     {"malloc", "bytes"},
+    {"exceptions", "count"},
     {"cpu_wall", "nanoseconds", true},
 });
 constexpr int kOtherRank = 100;

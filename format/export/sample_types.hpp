@@ -38,6 +38,7 @@ inline constexpr auto kSampleTypes = std::to_array<SampleType>({
     {"datadog.ExecutionSample", "cpu", "", "weight", Quirk::kWeighsInterval},
     {"jdk.CPUTimeSample", "cpu_time", "samplingPeriod"},
     {"tailfin.WallSample", "wall", "wallTime"},
+    {"tailfin.RunnableSample", "runnable", "runnableTime"},
     {"profiler.WallClockSample", "wall", "", "samples", Quirk::kWeighsByEngine},
     {"datadog.MethodSample", "wall", "", "weight", Quirk::kWeighsInterval},
     {"jdk.ObjectAllocationSample", "alloc", "weight", "", Quirk::kFirstWeighsPast},
@@ -58,6 +59,7 @@ inline constexpr auto kSampleTypes = std::to_array<SampleType>({
     {"jdk.SafepointBegin", "gc", "duration"},
     {"jdk.ZAllocationStall", "gc", "duration"},
     {"jdk.ShenandoahAllocationStall", "gc", "duration"},
+    {"jdk.JavaExceptionThrow", "exceptions", "weight"},
     {"profiler.Malloc", "malloc", "size", "weight"},
 });
 

@@ -1,6 +1,7 @@
 #include "format/input/repeat_filter.hpp"
 
 #include "format/input/fingerprints.hpp"
+#include "format/model/thread_time.hpp"
 
 namespace tailfin {
 
@@ -13,10 +14,18 @@ void RepeatFilter::BeginChunk(const model::Chunk& chunk) {
 void RepeatFilter::Write(const model::Chunk& chunk, const model::Batch& batch) {
   model::BatchExcerpt fresh(batch);
   for (const model::EventTable& table : batch.tables) {
+    const model::EventType& type = chunk.constants.types[table.type];
+    if (const std::optional<size_t> weights = model::SpreadWeightColumn(type)) {
+      model::EventTable cut = table;
+      const std::vector<uint32_t> rows = waits_.Take(chunk, stream_, *weights, cut);
+      repeats_ += table.rows() - rows.size();
+      fresh.Add(type, cut, rows);
+      continue;
+    }
     std::vector<uint32_t> rows = FindNewRows(chunk, batch, table);
     repeats_ += table.rows() - rows.size();
     calls_.Take(chunk, stream_, part_, batch, table, rows);
-    fresh.Add(chunk.constants.types[table.type], table, rows);
+    fresh.Add(type, table, rows);
   }
   if (fresh.batch().tables.empty()) return;
   if (!std::exchange(has_begun_next_, true)) next_.BeginChunk(chunk);

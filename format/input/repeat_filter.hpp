@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "format/input/covered_time.hpp"
 #include "format/input/repeated_calls.hpp"
 #include "format/input/time_buckets.hpp"
 #include "format/model/sink.hpp"
@@ -21,7 +22,10 @@ class RepeatFilter final : public model::Sink {
   explicit RepeatFilter(model::Sink& next) : next_(next) {}
 
   // Between chunks.
-  void BeginPart() { ++part_; }
+  void BeginPart() {
+    ++part_;
+    waits_.BeginPart();
+  }
   // After the last part. It does not finish the next sink.
   void Finish() override { repeats_ += calls_.Release(next_); }
 
@@ -47,6 +51,7 @@ class RepeatFilter final : public model::Sink {
   std::map<std::tuple<std::string, uint32_t, uint64_t>, uint32_t> streams_;  // Host, pid, stream.
   TimeBuckets<uint64_t> passed_;
   RepeatedCalls calls_;
+  CoveredTime waits_;
   uint32_t part_ = 0;
   uint64_t repeats_ = 0;
 

@@ -4,6 +4,7 @@
 
 #include "format/model/calls.hpp"
 #include "format/model/loss.hpp"
+#include "format/model/thread_time.hpp"
 
 namespace tailfin::model {
 bool FilterSink::PassesWhole(const Chunk& chunk) const {
@@ -38,7 +39,12 @@ void FilterSink::Write(const Chunk& chunk, const Batch& batch) {
   for (const EventTable& table : batch.tables) {
     const EventType& type = chunk.constants.types[table.type];
     if (filter_.type && !filter_.type(type)) continue;
-    passed.Add(type, table, SelectRows(type, table, batch.strings));
+    const std::vector<uint32_t> rows = SelectRows(type, table, batch.strings);
+    passed.Add(type, table, rows);
+    const std::optional<size_t> weights = SpreadWeightColumn(type);
+    for (size_t row = 0; weights && row < rows.size(); ++row) {
+      CutToWindow(filter_.window, *weights, row, passed.batch().tables.back());
+    }
   }
   Pass(chunk, passed.batch());
 }

@@ -7,7 +7,8 @@
 
 namespace tailfin::model {
 
-// An event passes if it overlaps the window and every test that is set accepts it.
+// An event passes if it overlaps the window and every test that is set accepts it. A sample of
+// waiting time is cut to the window.
 struct Filter {
   TimeRange window = {};
   std::function<bool(const Process&)> process = {};

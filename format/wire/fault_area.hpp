@@ -37,7 +37,31 @@ struct FaultRecord {
   char thread_name[16];
   // Addresses in the process, leaf first. A caller's lies inside its call instruction.
   std::array<uint64_t, kMaxFrames> frames;
+  AbortMessage abort_message;
 };
+
+// The other threads of the last process that has crashed. Each is a Thread and its addresses.
+struct OtherThreads {
+  struct Thread {
+    int32_t id;
+    uint16_t depth;
+    char state;  // As in /proc.
+    uint8_t is_truncated;
+    char name[16];
+  };
+
+  // A process swaps its id in before it writes, and releases the bytes by storing `size`.
+  std::atomic<int32_t> pid;
+  std::atomic<uint32_t> size;
+  std::array<char, 128 << 10> bytes;
+};
+
+inline constexpr std::string_view kThreadAtCrashEventName = "tailfin.ThreadAtCrash";
+
+// In the words of a thread dump.
+inline std::string_view NameOfState(char state) {
+  return state == 'R' ? "RUNNABLE" : state == 'D' ? "UNINTERRUPTIBLE" : "WAITING";
+}
 
 struct FaultArea {
   uint64_t magic;
@@ -48,9 +72,10 @@ struct FaultArea {
   int64_t began;  // On the steady clock; it tells which program of its process made the area.
   char process_name[16];
   std::array<FaultRecord, 8> records;
+  OtherThreads other_threads;
 };
-static_assert(sizeof(FaultRecord) == 64 + 8 * kMaxFrames);
-static_assert(sizeof(FaultArea) == 40 + 8 * sizeof(FaultRecord));
+static_assert(sizeof(FaultRecord) == 64 + 8 * kMaxFrames + sizeof(AbortMessage));
+static_assert(sizeof(FaultArea) == 48 + 8 * sizeof(FaultRecord) + (128 << 10));
 
 // The name of the area's memfd, by which a daemon that starts later finds its processes in /proc.
 // `home` is an absolute path.

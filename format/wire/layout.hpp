@@ -201,6 +201,12 @@ struct Fault {
   uint64_t stack;
 };
 
+// What a process has said as it aborted. Each text ends at a NUL, or with its room.
+struct AbortMessage {
+  char exception_type[128];  // As the compiler has mangled it.
+  char text[512];
+};
+
 // Where the parts lie in the file. The producer writes it once, before anybody else has the file.
 struct Geometry {
   struct Extent {
@@ -277,6 +283,11 @@ struct Header {
   // For each area, the bytes that the agent has mapped and, where it must, reserved. It raises a
   // count before it stores anything that refers to those bytes. The daemon touches none beyond.
   std::array<std::atomic<uint64_t>, kAreaCount> ready;
+
+  AbortMessage abort_message;  // It belongs to `fault`.
+  // When a JVM last ran out of memory, since 1970, or 0. The daemon loads it once the process has
+  // ended. It guards no data.
+  std::atomic<int64_t> out_of_memory_at;
 };
 
 // A traced call that has not returned. Each thread has a CallArea, in which its open calls grow

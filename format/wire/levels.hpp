@@ -28,18 +28,18 @@ inline int64_t TimerResolution() {
 // have run another program first, which was not recorded.
 inline int64_t CpuTimeBeforeProgram(int64_t used) { return used <= 100'000'000 ? 0 : used; }
 
-// The daemon sees the condition and can do all of the actions by itself.
-inline bool IsDaemonTrigger(const settings::Trigger& trigger) {
-  return (trigger.condition == settings::Condition::kCpu ||
-          trigger.condition == settings::Condition::kRss) &&
-         (trigger.actions & (settings::kSuspendThread | settings::kResumeThread)) == 0;
+// False where the daemon sees the condition and can do all of the actions by itself, and for those
+// that only a JVM can meet, which has the full agent in any case.
+inline bool NeedsFullAgent(const settings::Trigger& trigger) {
+  return trigger.condition <= settings::Condition::kEvent ||
+         (trigger.actions & (settings::kSuspendThread | settings::kResumeThread)) != 0;
 }
 
 // Whether only the full agent can record what they ask for.
 inline bool NeedsProbes(const settings::Settings& settings) {
   return settings.alloc_interval != 0 || settings.leaks || settings.lock_threshold ||
          !settings.trace.empty() || !settings.within.empty() ||
-         !std::ranges::all_of(settings.triggers, IsDaemonTrigger);
+         std::ranges::any_of(settings.triggers, NeedsFullAgent);
 }
 
 // For a native process that does not use the API. `daemon_samples` is true where the daemon has

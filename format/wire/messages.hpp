@@ -46,9 +46,16 @@ struct JdkEventsStarted {
   int64_t gc_since = 0;
 };
 struct JdkEventsStopped {};
+// A part of the answer to WalkWaiting; see waiting_stacks.hpp.
+struct WaitingStacks {
+  std::string_view bytes;
+};
+// The answer to FindHolders, once the events are in shared memory.
+struct HoldersFound {};
 
-using Message = std::variant<std::monostate, Hello, PassiveHello, Done, Refused, WantsPlan,
-                             TracesJava, JdkEventsStarted, JdkEventsStopped>;
+using Message =
+    std::variant<std::monostate, Hello, PassiveHello, Done, Refused, WantsPlan, TracesJava,
+                 JdkEventsStarted, JdkEventsStopped, WaitingStacks, HoldersFound>;
 
 }  // namespace from_agent
 
@@ -67,11 +74,17 @@ struct ListThreads {
   int64_t os_id = 0;  // 0 means every thread.
 };
 struct ListHeap {};
+// Asks a JVM to record the paths that hold most of its heap.
+struct FindHolders {};
+// Asks a JVM for the Java frames of threads that wait, where the daemon may not read its memory.
+struct WalkWaiting {
+  std::string_view numbers;  // That of the request, and the threads' OS ids, with spaces between.
+};
 // The daemon has opened the file that the JVM's own recorder writes.
 struct JdkEventsOpened {};
 
-using Message =
-    std::variant<std::monostate, Set, Resume, Detach, ListThreads, ListHeap, JdkEventsOpened>;
+using Message = std::variant<std::monostate, Set, Resume, Detach, ListThreads, ListHeap,
+                             FindHolders, WalkWaiting, JdkEventsOpened>;
 
 }  // namespace from_daemon
 
@@ -105,6 +118,8 @@ inline std::string Encode(JdkEventsStarted started) {
                       std::to_string(started.gc_since));
 }
 inline std::string Encode(JdkEventsStopped /*message*/) { return "jdk-events"; }
+inline std::string Encode(WaitingStacks stacks) { return detail::Join("waiting", stacks.bytes); }
+inline std::string Encode(HoldersFound /*message*/) { return "holders-found"; }
 
 // Gives std::monostate for a message that this version does not know.
 inline Message Decode(std::string_view text) {
@@ -116,6 +131,8 @@ inline Message Decode(std::string_view text) {
   if (word == "error") return Refused{argument};
   if (word == "plan") return WantsPlan{};
   if (word == "traces-java") return TracesJava{};
+  if (word == "waiting") return WaitingStacks{argument};
+  if (word == "holders-found") return HoldersFound{};
   if (word != "jdk-events") return {};
   const int64_t since = detail::LeadingNumber(first);
   if (since <= 0) return JdkEventsStopped{};
@@ -133,6 +150,8 @@ inline std::string Encode(ListThreads list) {
   return detail::Join("list-threads", std::to_string(list.os_id));
 }
 inline std::string Encode(ListHeap /*message*/) { return "list-heap"; }
+inline std::string Encode(FindHolders /*message*/) { return "find-holders"; }
+inline std::string Encode(WalkWaiting walk) { return detail::Join("walk-waiting", walk.numbers); }
 inline std::string Encode(JdkEventsOpened /*message*/) { return "jdk-events-open"; }
 
 // Gives std::monostate for a message that this version does not know.
@@ -143,6 +162,8 @@ inline Message Decode(std::string_view text) {
   if (word == "detach") return Detach{};
   if (word == "list-threads") return ListThreads{detail::LeadingNumber(argument)};
   if (word == "list-heap") return ListHeap{};
+  if (word == "find-holders") return FindHolders{};
+  if (word == "walk-waiting") return WalkWaiting{argument};
   if (word == "jdk-events-open") return JdkEventsOpened{};
   return {};
 }

@@ -61,7 +61,7 @@ TAILFIN_PIN(Geometry, pool_offset, 16, 8);
 TAILFIN_PIN(Geometry, pool_size, 24, 8);
 TAILFIN_PIN(Geometry, areas, 32, 96);
 
-static_assert(sizeof(Header) == 1856);
+static_assert(sizeof(Header) == 2496);
 TAILFIN_PIN(Header, magic, 0, 8);
 TAILFIN_PIN(Header, version, 8, 4);
 TAILFIN_PIN(Header, clock, 12, 4);
@@ -92,6 +92,8 @@ TAILFIN_PIN(Header, fault, 576, 48);
 TAILFIN_PIN(Header, triggers, 640, 1024);
 TAILFIN_PIN(Header, geometry, 1664, 128);
 TAILFIN_PIN(Header, ready, 1792, 48);
+TAILFIN_PIN(Header, abort_message, 1840, 640);
+TAILFIN_PIN(Header, out_of_memory_at, 2480, 8);
 
 TAILFIN_PIN(CpuSums, weighed, 0, 24);
 TAILFIN_PIN(CpuSums, unweighed, 24, 8);
@@ -201,7 +203,7 @@ TAILFIN_PIN(ProfileArea, read_at, 32, 8);
 TAILFIN_PIN(ProfileArea, cells, 64, 64 << 20);
 TAILFIN_PIN(ProfileArea, names, 64 + (64 << 20), 15 << 20);
 
-static_assert(sizeof(FaultRecord) == 16448);
+static_assert(sizeof(FaultRecord) == 17088);
 TAILFIN_PIN(FaultRecord, state, 0, 4);
 TAILFIN_PIN(FaultRecord, pid, 4, 4);
 TAILFIN_PIN(FaultRecord, thread, 8, 4);
@@ -213,14 +215,16 @@ TAILFIN_PIN(FaultRecord, time, 32, 8);
 TAILFIN_PIN(FaultRecord, is_truncated, 40, 8);
 TAILFIN_PIN(FaultRecord, thread_name, 48, 16);
 TAILFIN_PIN(FaultRecord, frames, 64, 16384);
+TAILFIN_PIN(FaultRecord, abort_message, 16448, 640);
 
-static_assert(sizeof(FaultArea) == 131624);
+static_assert(sizeof(FaultArea) == 267824);
 TAILFIN_PIN(FaultArea, magic, 0, 8);
 TAILFIN_PIN(FaultArea, version, 8, 4);
 TAILFIN_PIN(FaultArea, keeps_still, 12, 4);
 TAILFIN_PIN(FaultArea, began, 16, 8);
 TAILFIN_PIN(FaultArea, process_name, 24, 16);
-TAILFIN_PIN(FaultArea, records, 40, 131584);
+TAILFIN_PIN(FaultArea, records, 40, 136704);
+TAILFIN_PIN(FaultArea, other_threads, 136744, 131080);
 
 #undef TAILFIN_PIN
 
@@ -230,7 +234,7 @@ static_assert(kUnitSize == 512 && kUnitsPerSpan == 32 && kMaxBlockSize == 4 << 2
 static_assert(ClaimedBits(2, 2) == 0b1100 && PublishedBit(1) == uint64_t{1} << 33);
 static_assert(BlockHeader::kClosed == 0x8000'0000 && kLeastCallArea == 256);
 static_assert(Geometry::For(kMinPoolSize) == Geometry{151'269'376,
-                                                      1856,
+                                                      2496,
                                                       4096,
                                                       262'144,
                                                       {{{266'240, 4 << 20},

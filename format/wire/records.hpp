@@ -69,6 +69,7 @@ struct RequestContext {
   uint64_t span;
 
   bool empty() const { return (trace_high | trace_low | span) == 0; }
+  bool operator==(const RequestContext&) const = default;
 };
 
 inline constexpr size_t kMaxTracedMethods = 1 << 20;
@@ -151,6 +152,9 @@ enum class FrameKind : uint8_t {
   kNative,
   kVm,
 };
+
+// In the place of an address, in no module: the middle of a stack that is too deep to keep whole.
+inline constexpr uint64_t kFramesLeftOut = UINT64_MAX;
 
 // It has no padding, so that equal stacks have equal bytes.
 struct Frame {

@@ -17,11 +17,11 @@ struct Remedy {
   const char* if_seen;   // There are such events, but not those that were asked for.
 };
 
-constexpr std::array<Remedy, 7> kRemedies{{
+constexpr std::array<Remedy, 8> kRemedies{{
     {"cpu", "record with --cpu 10ms",
      "no thread ran long enough to be sampled, so record for longer or at a shorter interval",
      "`tailfin view hot-methods FILE` shows the names"},
-    {"wall", "record with --wall 50ms",
+    {"wall", "record without --wall off",
      "no thread waited long enough to be sampled, so record for longer or at a shorter interval",
      "`tailfin view hot-methods FILE --by wall` shows the names"},
     {"alloc", "record with --alloc 512k",
@@ -34,6 +34,8 @@ constexpr std::array<Remedy, 7> kRemedies{{
     {"lock", "record with --lock 10ms",
      "locks were watched, and no wait reached the threshold; a lower one shows shorter waits",
      "`tailfin view locks FILE` shows the names"},
+    {"exceptions", "record a JVM with --exceptions", "exceptions were sampled, and none was made",
+     "`tailfin view exceptions FILE` shows the names"},
     {"trace", "record calls with --trace PATTERN",
      "methods were traced, but no call was recorded; check the pattern, and --over",
      "`tailfin view latency FILE` shows the names"},
@@ -77,6 +79,7 @@ bool Advice::WasOn(std::string_view setting) const {
   return seen_.contains(setting) || std::ranges::any_of(settings_, [&](const std::string& options) {
            settings::Settings parsed;
            settings::ApplyOptions(options, parsed);
+           if (setting == "leaks") return parsed.leaks;
            return settings::FindSetting(setting)->get(parsed) != "off";
          });
 }

@@ -11,6 +11,7 @@ namespace tailfin::analysis {
 
 // The setting that records a measure.
 inline std::string_view SettingOf(std::string_view measure) {
+  if (measure == "runnable" || measure == "elapsed") return "wall";
   return measure == "live" ? "leaks" : measure;
 }
 
@@ -19,7 +20,7 @@ class Advice final : public model::Sink {
   void BeginChunk(const model::Chunk& chunk) override;
   void Write(const model::Chunk& chunk, const model::Batch& batch) override;
 
-  // `setting` is cpu, wall, alloc, leaks, lock, trace or profile.
+  // `setting` is cpu, wall, alloc, leaks, lock, exceptions, trace or profile.
   std::string For(std::string_view setting) const;
   bool WasOn(std::string_view setting) const;
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "format/model/loss.hpp"
+#include "format/model/thread_time.hpp"
 #include "tools/analysis/samples.hpp"
 
 namespace tailfin::analysis {
@@ -56,7 +57,9 @@ void Durations::BeginChunk(const model::Chunk& chunk) {
 void Durations::Write(const model::Chunk& chunk, const model::Batch& batch) {
   for (const model::EventTable& table : batch.tables) {
     const model::EventType& type = chunk.constants.types[table.type];
-    if (!type.has_duration || type.name == model::kLossTypeName || table.rows() == 0) continue;
+    if (!type.has_duration || type.name == model::kLossTypeName || table.rows() == 0 ||
+        model::SpreadWeightColumn(type))
+      continue;
     const auto field = TimedMethodField(type);
     Distribution* const of_type = field ? nullptr : &subjects_[{type.name}];
     const auto of_method = [&](uint64_t id) {

@@ -92,4 +92,11 @@ bool IsGoBetween(const Method& method) {
                              [&](const WrapperFamily& family) { return IsInFamily(name, family); });
 }
 
+MethodId SiteOf(const CallTree& tree, NodeId stack) {
+  for (NodeId node = stack; node != kRoot; node = tree.parent(node)) {
+    if (!IsGoBetween(tree.method(tree.method_of(node)))) return tree.method_of(node);
+  }
+  return tree.method_of(stack);
+}
+
 }  // namespace tailfin::analysis

@@ -9,5 +9,7 @@ namespace tailfin::analysis {
 // wrapper is known by its whole name: any other function may have "alloc" in its name and be a
 // site.
 bool IsGoBetween(const Method& method);
+// The innermost method of a stack that is none, or else its leaf.
+MethodId SiteOf(const CallTree& tree, NodeId stack);
 
 }  // namespace tailfin::analysis

@@ -11,6 +11,11 @@
 #include "tools/analysis/name_pattern.hpp"
 
 namespace tailfin::analysis {
+namespace {
+
+constexpr std::string_view kElapsed = "elapsed";
+
+}  // namespace
 
 std::vector<MethodSums> SumByMethod(const CallTree& tree, const Sums& sums,
                                     const std::vector<bool>* stacks) {
@@ -28,6 +33,7 @@ std::vector<MethodSums> SumByMethod(const CallTree& tree, const Sums& sums,
 }
 
 std::optional<MeasureId> Profile::Find(std::string_view name) const {
+  if (Lowercase(name) == kElapsed) return elapsed_id_;
   const NamePattern pattern(Lowercase(name));
   const Interner<Measure>& measures = dictionary().measures;
   std::optional<MeasureId> best;
@@ -51,16 +57,43 @@ std::optional<MeasureId> Profile::Find(std::string_view name) const {
 std::string Profile::ListMeasures() const {
   std::set<std::string> names;
   for (const auto& [id, sums] : sums_) names.insert(Printable(dictionary().measures[id].name));
+  if (elapsed_id_) names.emplace(kElapsed);
   return names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", "));
 }
 
 const Sums& Profile::sums(MeasureId measure) const {
   static const Sums kEmpty;
+  if (measure == elapsed_id_) {
+    if (elapsed_) return *elapsed_;
+    Sums& all = elapsed_.emplace();
+    for (const char* name : {"cpu", "runnable", "wall"}) {
+      // Other profilers' samples of wall time include the threads that run.
+      const auto part = name[0] == 'c' && has_wall_of_running_ ? std::nullopt : Find(name);
+      if (!part || dictionary().measures[*part].unit != model::Unit::kNanoseconds) continue;
+      const Sums& more = sums(*part);
+      all.total += more.total;
+      for (const auto& [stack, tally] : more.by_stack) all.by_stack[stack] += tally;
+      for (const auto& [thread, tally] : more.by_thread) all.by_thread[thread] += tally;
+    }
+    return all;
+  }
   const auto found = sums_.find(measure);
   return found == sums_.end() ? kEmpty : found->second;
 }
 
+void Profile::Finish() {
+  SampleSink::Finish();
+  if (!Find("wall") && !Find("runnable") && !Find("cpu")) return;
+  elapsed_id_ = changeable_dictionary().measures.Add(
+      {INT32_MAX, std::string(kElapsed), "Elapsed time", "", model::Unit::kNanoseconds, true});
+}
+
 void Profile::Add(const Sample& sample) {
+  if (sample.wait == kNoWait) {
+    has_wall_of_running_ |= dictionary().measures[sample.measure].name == "wall";
+  } else if (hides_idle_ && dictionary().waits[sample.wait].is_idle) {
+    return;
+  }
   const auto weight = static_cast<double>(sample.weight);
   const Tally tally{static_cast<uint64_t>(sample.count), weight,
                     weight * weight / static_cast<double>(sample.count)};

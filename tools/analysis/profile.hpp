@@ -40,7 +40,10 @@ std::vector<MethodSums> SumByMethod(const CallTree& tree, const Sums& sums,
 
 class Profile final : public SampleSink {
  public:
-  using SampleSink::SampleSink;
+  explicit Profile(Dictionary& dictionary, bool hides_idle = false)
+      : SampleSink(dictionary), hides_idle_(hides_idle) {}
+
+  void Finish() override;
 
   // The best-ranked measure that has samples and goes by `name`; by any name if that is empty.
   std::optional<MeasureId> Find(std::string_view name) const;
@@ -48,12 +51,17 @@ class Profile final : public SampleSink {
   std::string ListMeasures() const;
 
   const Sums& sums(MeasureId measure) const;
+  // Without `elapsed`, which only adds three of them up.
   const std::map<MeasureId, Sums>& all_sums() const { return sums_; }
 
  private:
   void Add(const Sample& sample) override;
 
+  bool hides_idle_;
+  bool has_wall_of_running_ = false;
   std::map<MeasureId, Sums> sums_;
+  std::optional<MeasureId> elapsed_id_;
+  mutable std::optional<Sums> elapsed_;  // Made when it is first asked for.
 };
 
 }  // namespace tailfin::analysis

@@ -23,9 +23,11 @@ struct MetricName {
   const char* measure = "";
 };
 
-constexpr std::array<MetricName, 15> kMetrics{{
+constexpr std::array<MetricName, 17> kMetrics{{
     {"cpu", Metric::kWeight, Unit::kNanoseconds, "cpu"},
     {"wall", Metric::kWeight, Unit::kNanoseconds, "wall"},
+    {"runnable", Metric::kWeight, Unit::kNanoseconds, "runnable"},
+    {"elapsed", Metric::kWeight, Unit::kNanoseconds, "elapsed"},
     {"lock", Metric::kWeight, Unit::kNanoseconds, "lock"},
     {"alloc", Metric::kWeight, Unit::kBytes, "alloc"},
     {"leaks", Metric::kWeight, Unit::kBytes, "live"},
@@ -82,7 +84,8 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   const auto quantile = name.starts_with('p') ? ParsePercentile(name.substr(1)) : std::nullopt;
   if (known == kMetrics.end() && !quantile) {
     throw Error(
-        "begin with cpu, share, wall, alloc, leaks, lock, gc, heap, a percentile such as p99, "
+        "begin with cpu, share, wall, runnable, elapsed, alloc, leaks, lock, gc, heap, a "
+        "percentile such as p99, "
         "mean, max, count, calls, loops or dropped");
   }
   rule.metric = quantile ? Metric::kQuantile : known->metric;

@@ -43,6 +43,8 @@ Measure Describe(const model::EventType& type, const exports::Measure& weighing)
       {"cpu_wall", {"cpu", "CPU time (from wall samples)"}},
       {"malloc", {"malloc", "Native allocation"}},
       {"wall", {"wall", "Wall time"}},
+      {"runnable", {"runnable", "Waiting for a processor"}},
+      {"exceptions", {"exceptions", "Exceptions"}},
       {"alloc", {"alloc", "Allocation"}},
       {"alloc_tlab", {"alloc", "Allocation (TLAB)"}},
       {"lock", {"lock", "Lock waits"}},
@@ -97,6 +99,9 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
   const model::Column* const counters =
       weighing.is_known && counter ? &table.columns[model::kFirstField + *counter] : nullptr;
   const bool is_census = weighing.is_known && weighing.name == "live";
+  const WaitFields wait_fields(type);
+  const bool is_spread = type.has_duration && weighing.weight_unit == "nanoseconds";
+  Wait wait;
   std::optional<MeasureId> id;
   for (size_t row = 0; row < table.rows(); ++row) {
     if (!weighing.Includes(chunk.constants, batch.strings, table, row)) continue;
@@ -106,12 +111,18 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
     }
     if (!id) id = dictionary_.measures.Add(measure);
     const auto leaf = static_cast<model::Id>(method ? table.field(*method, row) : model::kNone);
-    const Sample sample{*id,
-                        ResolveThread(chunk, table.thread(row)),
-                        stacks_->Resolve(table.stack(row), leaf),
-                        weighing.ListedAt(table, row),
-                        scale_.Weigh(weighing, chunk, table, row),
-                        weighing.Count(table, row)};
+    Sample sample{*id,
+                  ResolveThread(chunk, table.thread(row)),
+                  stacks_->Resolve(table.stack(row), leaf),
+                  weighing.ListedAt(table, row),
+                  scale_.Weigh(weighing, chunk, table, row),
+                  weighing.Count(table, row),
+                  is_spread ? table.duration(row) : 0};
+    if (wait_fields.has_waits() &&
+        wait_fields.Read(chunk.constants, batch.strings, table, row, wait)) {
+      judge_.Judge(sample.stack, wait);
+      sample.wait = dictionary_.waits.Add(wait);
+    }
     is_census ? HoldLive(sample) : Add(sample);
   }
 }

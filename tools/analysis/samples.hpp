@@ -13,11 +13,14 @@
 #include "tools/analysis/call_tree.hpp"
 #include "tools/analysis/census.hpp"
 #include "tools/analysis/interner.hpp"
+#include "tools/analysis/waits.hpp"
 
 namespace tailfin::analysis {
 
 using MeasureId = uint32_t;
 using ThreadId = uint32_t;
+using WaitId = uint32_t;
+inline constexpr WaitId kNoWait = UINT32_MAX;
 
 // Samples whose weights can be added up.
 struct Measure {
@@ -53,6 +56,7 @@ struct Dictionary {
   Interner<Measure> measures;
   Interner<Process> processes;
   Interner<Thread> threads;
+  Interner<Wait> waits;
 };
 
 struct Sample {
@@ -62,6 +66,9 @@ struct Sample {
   model::Nanos time = 0;
   int64_t weight = 0;
   int64_t count = 1;  // More if it is a batch of samples, which together have that weight.
+  // Of a weight that is spread over the time from `time` on, as that of a wait is; otherwise 0.
+  model::Nanos span = 0;
+  WaitId wait = kNoWait;
 };
 
 // The field that names the method which an event times, as in jdk.MethodTrace.
@@ -70,7 +77,7 @@ std::optional<size_t> TimedMethodField(const model::EventType& type);
 // The base of sinks that want samples. Every event of a thread is one.
 class SampleSink : public model::Sink {
  public:
-  explicit SampleSink(Dictionary& dictionary) : dictionary_(dictionary) {}
+  explicit SampleSink(Dictionary& dictionary) : dictionary_(dictionary), judge_(dictionary.tree) {}
 
   void BeginChunk(const model::Chunk& chunk) override;
   void Write(const model::Chunk& chunk, const model::Batch& batch) override;
@@ -81,6 +88,7 @@ class SampleSink : public model::Sink {
 
  protected:
   virtual void Add(const Sample& sample) = 0;
+  Dictionary& changeable_dictionary() { return dictionary_; }
 
  private:
   void WriteTable(const model::Chunk& chunk, const model::Batch& batch,
@@ -89,6 +97,7 @@ class SampleSink : public model::Sink {
   ThreadId ResolveThread(const model::Chunk& chunk, model::Id thread);
 
   Dictionary& dictionary_;
+  WaitJudge judge_;
   exports::Scale scale_;
   std::optional<StackResolver> stacks_;
   uint32_t process_ = 0;

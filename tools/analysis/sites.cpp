@@ -11,7 +11,7 @@ using model::FieldKind;
 using model::Unit;
 
 std::optional<size_t> FindClassField(const model::EventType& type) {
-  for (const char* name : {"objectClass", "monitorClass", "parkedClass", "object"}) {
+  for (const char* name : {"objectClass", "monitorClass", "parkedClass", "thrownClass", "object"}) {
     if (const auto field = type.FindField(name)) return field;
   }
   return std::nullopt;
@@ -47,6 +47,7 @@ void Sites::WriteTable(const model::Chunk& chunk, const model::Strings& strings,
                      : measure.name == "alloc"      ? &allocations_
                      : measure.name == "alloc_tlab" ? &tlab_allocations_
                      : measure.name == "lock"       ? &locks_
+                     : measure.name == "exceptions" ? &exceptions_
                                                     : nullptr;
   if (sums == nullptr) return;
   const model::EventType& type = chunk.constants.types[table.type];
@@ -66,8 +67,10 @@ void Sites::WriteTable(const model::Chunk& chunk, const model::Strings& strings,
     const ClassId klass = class_field ? ResolveClass(chunk.constants, type.fields[*class_field],
                                                      table.field(*class_field, row))
                                       : classes_.Add(SourceName(""));
-    const int64_t weight = measure.has_weight() ? measure.Weight(table, row) : 0;
-    (*sums)[{stacks_->Resolve(table.stack(row)), klass}].Add(
+    const bool is_exception = sums == &exceptions_;
+    const int64_t weight = measure.has_weight() || is_exception ? measure.Weight(table, row) : 0;
+    const NodeId stack = stacks_->Resolve(table.stack(row));
+    (*sums)[{is_exception ? SkipConstructors(stack) : stack, klass}].Add(
         {1, static_cast<double>(weight), time, time});
   }
 }
@@ -88,11 +91,15 @@ Sites::ClassId Sites::ResolveClass(const model::Constants& constants, const mode
   return entry->second;
 }
 
-MethodId Sites::SiteOf(NodeId stack) const {
-  for (NodeId node = stack; node != kRoot; node = tree_.parent(node)) {
-    if (!IsGoBetween(tree_.method(tree_.method_of(node)))) return tree_.method_of(node);
-  }
-  return tree_.method_of(stack);
+// An exception's stack begins in its constructors.
+NodeId Sites::SkipConstructors(NodeId stack) const {
+  const auto is_of_exception = [&](NodeId node) {
+    const std::string& name = tree_.method(tree_.method_of(node)).name;
+    return name.ends_with("Exception.<init>") || name.ends_with("Error.<init>") ||
+           name.starts_with("java.lang.Throwable.");
+  };
+  while (tree_.parent(stack) != kRoot && is_of_exception(stack)) stack = tree_.parent(stack);
+  return stack;
 }
 
 Table Sites::Tabulate(const Sums& sums, const NamePattern& pattern, std::vector<Column> columns,
@@ -102,7 +109,7 @@ Table Sites::Tabulate(const Sums& sums, const NamePattern& pattern, std::vector<
   double whole = 0;
   for (const auto& [key, sum] : sums) {
     whole += sum.weight;
-    if (matches[key.first]) by_site[{SiteOf(key.first), key.second}].Add(sum);
+    if (matches[key.first]) by_site[{SiteOf(tree_, key.first), key.second}].Add(sum);
   }
   Table table{std::move(columns)};
   table.columns.insert(table.columns.begin() + 1, {"share", Unit::kFraction});
@@ -135,6 +142,10 @@ Table Sites::Leaks(const NamePattern& pattern) const {
                   [](const Sum& sum) {
                     return Row{sum.most, sum.least};
                   });
+}
+
+Table Sites::Exceptions(const NamePattern& pattern) const {
+  return Tabulate(exceptions_, pattern, {{"count"}, {"samples"}}, [](const Sum&) { return Row(); });
 }
 
 Table Sites::Locks(const NamePattern& pattern) const {

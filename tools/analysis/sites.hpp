@@ -1,4 +1,5 @@
-// Allocations, live objects and lock waits, by class and by the method that is behind them.
+// Allocations, live objects, lock waits and exceptions, by class and by the method that is behind
+// them.
 #pragma once
 
 #include <map>
@@ -23,6 +24,7 @@ class Sites final : public model::Sink {
   Table Allocations(const NamePattern& pattern) const;
   Table Leaks(const NamePattern& pattern) const;
   Table Locks(const NamePattern& pattern) const;
+  Table Exceptions(const NamePattern& pattern) const;
 
  private:
   struct Sum {
@@ -45,7 +47,7 @@ class Sites final : public model::Sink {
   void WriteTable(const model::Chunk& chunk, const model::Strings& strings,
                   const model::EventTable& table, const exports::Measure& measure);
   ClassId ResolveClass(const model::Constants& constants, const model::Field& field, uint64_t cell);
-  MethodId SiteOf(NodeId stack) const;
+  NodeId SkipConstructors(NodeId stack) const;
   // A row is a weight, its share and a count; what `more` gives; a class and a site.
   Table Tabulate(const Sums& sums, const NamePattern& pattern, std::vector<Column> columns,
                  Row (*more)(const Sum& sum)) const;
@@ -54,7 +56,7 @@ class Sites final : public model::Sink {
   Interner<std::string> classes_;
   std::optional<StackResolver> stacks_;
   std::map<model::Id, ClassId> class_ids_;  // By the chunk's ids.
-  Sums allocations_, tlab_allocations_, locks_;
+  Sums allocations_, tlab_allocations_, locks_, exceptions_;
   Censuses<Census> censuses_;
   Census* census_ = nullptr;  // Of the present chunk.
 };

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "format/model/sink.hpp"
@@ -12,8 +13,9 @@
 namespace tailfin::analysis {
 
 struct ViewOptions {
-  NamePattern method;   // --method
-  std::string measure;  // --by; empty for the first that the recording has.
+  NamePattern method;              // --method
+  std::string measure;             // --by; empty for the first that the recording has.
+  std::optional<bool> hides_idle;  // --idle
 };
 
 class View {

@@ -201,10 +201,11 @@ control::Reply DaemonClient::Flush(pid_t pid, bool finish) {
   return Call(request);
 }
 
-control::Reply DaemonClient::FlushWithThreads(pid_t pid) {
+control::Reply DaemonClient::FlushWithThreads(pid_t pid, bool finds_holders) {
   control::Request request;
   request.mutable_flush()->set_pid(pid);
   request.mutable_flush()->set_dump_threads(true);
+  request.mutable_flush()->set_find_holders(finds_holders);
   return Call(request);
 }
 

@@ -37,7 +37,7 @@ class DaemonClient {
   // Everything committed so far is then in the chunks of the reply. A pid of 0 means all.
   control::Reply Flush(pid_t pid, bool finish = false);
   // The same, and first adds a thread dump to the recording of each process that lives.
-  control::Reply FlushWithThreads(pid_t pid);
+  control::Reply FlushWithThreads(pid_t pid, bool finds_holders = false);
   void Configure(pid_t pid, control::Configure::Action action, const std::string& options = "");
   // Nothing if it has been evicted since the daemon listed it.
   std::optional<File> OpenChunk(const control::Chunk& chunk);

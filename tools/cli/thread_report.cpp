@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <map>
-
 #include "common/base/text.hpp"
 #include "format/export/json.hpp"
 
@@ -12,23 +10,6 @@ namespace {
 
 using ReportedThread = ThreadReport::Thread;
 using Cycle = std::vector<const ReportedThread*>;
-
-// In each, a thread waits for the next, and the last for the first.
-std::vector<Cycle> ListDeadlocks(const ThreadReport& report) {
-  std::map<uint64_t, std::map<uint64_t, const ReportedThread*>> members;
-  for (const ReportedThread& thread : report.threads) {
-    if (thread.deadlock != 0) members[thread.deadlock][thread.id] = &thread;
-  }
-  std::vector<Cycle> cycles;
-  for (auto& [number, left] : members) {
-    Cycle& cycle = cycles.emplace_back();
-    for (auto next = left.begin(); next != left.end(); next = left.find(cycle.back()->owner_id)) {
-      cycle.push_back(next->second);
-      left.erase(next);
-    }
-  }
-  return cycles;
-}
 
 std::string DescribeWait(const ReportedThread& thread) {
   const std::string held =
@@ -46,7 +27,7 @@ boost::json::value TextOrNull(const std::string& text) {
 void PrintAsText(const ThreadReport& report) {
   fmt::print("Process {} ({}) at {}: {}\n", report.pid, Printable(report.name),
              model::FormatLocal(report.time), Counted(report.threads.size(), "thread"));
-  for (const Cycle& cycle : ListDeadlocks(report)) {
+  for (const Cycle& cycle : report.ListDeadlocks()) {
     fmt::print("\nDeadlock\n");
     for (const ReportedThread* thread : cycle) {
       fmt::print("    \"{}\" (tid {}) {}\n", Printable(thread->name), thread->id,
@@ -54,8 +35,11 @@ void PrintAsText(const ThreadReport& report) {
     }
   }
   for (const ReportedThread& thread : report.threads) {
-    fmt::print("\n\"{}\"  {}tid {}  {}\n", Printable(thread.name),
-               thread.is_virtual ? "virtual, on " : "", thread.id, Printable(thread.state));
+    const std::string place =
+        thread.is_virtual && thread.id == 0
+            ? "virtual"
+            : fmt::format("{}tid {}", thread.is_virtual ? "virtual, on " : "", thread.id);
+    fmt::print("\n\"{}\"  {}  {}\n", Printable(thread.name), place, Printable(thread.state));
     if (!thread.waiting_for.empty()) fmt::print("  {}\n", DescribeWait(thread));
     for (const ThreadReport::Frame& frame : thread.stack) {
       fmt::print("    {}{}\n", Printable(frame.method),
@@ -85,7 +69,7 @@ void PrintAsJson(const ThreadReport& report) {
                                       {"waitingFor", TextOrNull(thread.waiting_for)},
                                       {"owner", TextOrNull(thread.owner)}});
   }
-  for (const Cycle& cycle : ListDeadlocks(report)) {
+  for (const Cycle& cycle : report.ListDeadlocks()) {
     json::array names;
     for (const ReportedThread* thread : cycle) names.emplace_back(JsonText(thread->name));
     deadlocks.emplace_back(std::move(names));

@@ -31,6 +31,11 @@ class Feature : public agent::Component {
   // A concurrent collector has finished with every object that was allocated before `time`. The
   // calling thread is the collector's, and must not use JNI.
   virtual void OnHeapExamined(wire::Ticks /*time*/) {}
+  // A collection has left this share of the largest heap in use. The same holds for its thread.
+  virtual void OnHeapCollected(double /*share*/) {}
+  // The calling thread is about to get an OutOfMemoryError for the Java heap.
+  virtual void OnHeapExhausted(JNIEnv* /*jni*/) {}
+  virtual void OnVmDeath() {}
 
   Feature* next_feature = nullptr;
 

@@ -77,6 +77,9 @@ void Fill(ThreadRecord& record, JNIEnv* jni, jthread thread, Address vm_thread) 
     if (vm_thread == 0 || !MayRead(vm_thread + vm.thread.stack_base)) return;
     record.stack_base = Load(vm_thread + vm.thread.stack_base);
     record.stack_size = Load(vm_thread + vm.thread.stack_size);
+    if (vm.thread.os_thread == kAbsent || vm.thread.os_id == kAbsent) return;
+    const Address os_id = Load(vm_thread + vm.thread.os_thread) + vm.thread.os_id;
+    if (MayRead(os_id)) record.os_id = Load<pid_t>(os_id);
   });
 }
 
@@ -187,6 +190,14 @@ std::optional<ThreadIdentity> FindThreadByAddress(Address address, uint64_t time
   return FindAliveSince(time, [&](const auto& thread) {
     return thread.vm_thread == address || thread.stack_base - address < thread.stack_size;
   });
+}
+
+std::optional<ThreadIdentity> FindThreadByOsId(pid_t os_id) {
+  const std::lock_guard lock(records_mutex);
+  const ThreadRecord* const found =
+      FindLiving([&](const ThreadRecord& thread) { return thread.os_id == os_id; });
+  if (found == nullptr) return std::nullopt;
+  return ThreadIdentity{found->id, found->name, found->vm_thread};
 }
 
 Address VmThreadOf(JNIEnv* jni, jthread thread) {

@@ -15,6 +15,7 @@ struct ThreadRecord {
   Address vm_thread = 0;  // HotSpot's JavaThread.
   Address stack_base = 0, stack_size = 0;
   uint64_t id = 0;
+  pid_t os_id = 0;
   std::string name;                // The last that the thread has given itself, or its first.
   std::atomic<bool> ended{false};  // Only ever a hint against a reused address, so relaxed.
 };
@@ -31,12 +32,15 @@ void TrackRunningThreads(jvmtiEnv* jvmti, JNIEnv* jni);
 struct ThreadIdentity {
   uint64_t id;
   std::string name;
+  Address vm_thread = 0;  // Only from FindThreadByOsId.
 };
 
 // Both search the platform threads, also those that have ended lately. They take a lock.
 std::optional<ThreadIdentity> FindThreadById(uint64_t id);
 // The thread whose JavaThread or stack was at `address` at that time, in the stream's ticks.
 std::optional<ThreadIdentity> FindThreadByAddress(Address address, uint64_t time);
+// Only among those that live.
+std::optional<ThreadIdentity> FindThreadByOsId(pid_t os_id);
 
 // These read any thread's present values. The first gives 0 once the thread has ended.
 Address VmThreadOf(JNIEnv* jni, jthread thread);

@@ -23,6 +23,10 @@ int LoadShift(RemoteVm vm, Place place) { return Load<int>(vm, place) & 31; }
 
 JavaHeap::JavaHeap(RemoteVm vm, const Tables<RemoteVm>& tables)
     : vm_(vm),
+      loaders_{tables.Optional("ClassLoaderDataGraph::_head"),
+               tables.Optional("ClassLoaderData::_next"),
+               tables.Optional("ClassLoaderData::_klasses"), tables.Optional("Klass::_next_link"),
+               tables.Optional("Klass::_java_mirror")},
       field_array_(tables.Optional("InstanceKlass::_fields")),
       field_count_(tables.Optional("InstanceKlass::_java_fields_count")),
       field_stream_(tables.Optional("InstanceKlass::_fieldinfo_stream")),
@@ -106,16 +110,61 @@ Object JavaHeap::FromVmField(Address field) const {
   return Decode(vm_->version >= 16 && word != 0 ? Load(vm_, word) : word);
 }
 
+Object JavaHeap::At(Address place) const {
+  if (place == 0) return {};
+  if (!has_compressed_pointers_) return Decode(Load(vm_, place));
+  const Address compressed = Load<uint32_t>(vm_, place);
+  return Decode(compressed != 0 ? pointer_base_ + (compressed << pointer_shift_) : 0);
+}
+
 Object JavaHeap::Follow(Object object, const JavaField& field) {
-  Address pointer = 0;
-  if (!has_compressed_pointers_) {
-    pointer = Number<Address>(object, field);
-  } else if (const Address compressed = Number<uint32_t>(object, field); compressed != 0) {
-    pointer = pointer_base_ + (compressed << pointer_shift_);
-  }
-  Object found = Decode(pointer);
-  found.is_stale |= object.is_stale;
+  Object found = At(PlaceOf(object, field));
+  found.is_stale |= object.is_stale || distrusts_;
   return found;
+}
+
+// The boot loader is the last in the list.
+Address JavaHeap::FindBootClass(std::string_view name) const {
+  constexpr int kMostSteps = 1 << 18, kStepsInCache = 1024;
+  if (loaders_.first == kAbsent || loaders_.classes == kAbsent) return 0;
+  int steps = 0;
+  const auto may_step = [&] {
+    if (++steps % kStepsInCache == 0) vm_.memory().Forget();
+    return steps < kMostSteps;
+  };
+  Address loader = Load(vm_, loaders_.first);
+  while (Load(vm_, loader + loaders_.next) != 0 && may_step())
+    loader = Load(vm_, loader + loaders_.next);
+  for (Address klass = Load(vm_, loader + loaders_.classes); klass != 0 && may_step();
+       klass = Load(vm_, klass + loaders_.next_class)) {
+    if (IsSymbol(vm_, Load(vm_, klass + vm_->klass.name), name)) return klass;
+  }
+  return 0;
+}
+
+Address JavaHeap::PlaceOfStatic(Address klass, std::string_view name) const {
+  const Object mirror = klass != 0 ? FromVmField(klass + loaders_.mirror) : Object();
+  const Address offset = mirror ? FindOffset(klass, name) : 0;
+  return offset != 0 ? mirror.address + offset : 0;
+}
+
+Address JavaHeap::LengthOffset() const {
+  return has_compact_headers_ ? 8 : has_compressed_classes_ ? 12 : 16;
+}
+
+std::vector<Object> JavaHeap::Elements(Object array) const {
+  constexpr size_t kMostElements = 1 << 22;
+  if (!Class<RemoteVm>(ClassOf(array), vm_).name().starts_with("[L")) return {};
+  const Address size = has_compressed_pointers_ ? 4 : 8, alignment = vm_->version >= 23 ? size : 8;
+  const Address first =
+      array.address + (LengthOffset() + sizeof(int32_t) + alignment - 1) / alignment * alignment;
+  const size_t count =
+      std::min<size_t>(Load<uint32_t>(vm_, array.address + LengthOffset()), kMostElements);
+  std::vector<Object> elements;
+  for (size_t index = 0; index < count; ++index) {
+    if (const Object element = At(first + index * size)) elements.push_back(element);
+  }
+  return elements;
 }
 
 Address JavaHeap::ClassOf(Object object) const {
@@ -183,7 +232,7 @@ std::string JavaHeap::Text(Object string) {
   const Object array = Follow(string, kStringValue);
   const bool has_chars = vm_->version == 8;
   if (!IsInstance(array, has_chars ? "[C" : "[B")) return "";
-  const Address length = has_compact_headers_ ? 8 : has_compressed_classes_ ? 12 : 16;
+  const Address length = LengthOffset();
   // Before JDK 23 the elements begin at a whole word.
   const Address header = length + sizeof(int32_t);
   const Address first = array.address + (vm_->version >= 23 ? header : (header + 7) / 8 * 8);

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "common/process/hotspot/remote_vm.hpp"
 #include "common/walk/hotspot/tables.hpp"
@@ -44,6 +45,12 @@ class JavaHeap {
     const Address place = PlaceOf(object, field);
     return place != 0 ? Load<T>(vm_, place) : 0;
   }
+  // These two are for classes of the JDK. The first gives 0 if it is not loaded.
+  Address FindBootClass(std::string_view name) const;
+  Address PlaceOfStatic(Address klass, std::string_view name) const;
+  // The object that a field at this address refers to.
+  Object At(Address place) const;
+  std::vector<Object> Elements(Object array) const;
   // In UTF-8; empty unless it is a String.
   std::string Text(Object string);
 
@@ -56,11 +63,15 @@ class JavaHeap {
   bool IsFlagOn(std::string_view name) const;
   void FindZgcMask(const Tables<RemoteVm>& tables);
   Object Decode(Address pointer) const;
+  Address LengthOffset() const;
   Address FindClass(Object object, std::string_view name) const;
   Address PlaceOf(Object object, const JavaField& field);
   Address FindOffset(Address klass, std::string_view name) const;
 
   RemoteVm vm_;
+  struct {
+    Place first, next, classes, next_class, mirror;
+  } loaders_;
   Place field_array_, field_count_, field_stream_, array_data_;
   Address collections_ = 0, is_collecting_ = 0;  // The addresses of the collector's variables.
   bool has_compressed_pointers_, has_compressed_classes_, has_compact_headers_, leaves_forwarding_;

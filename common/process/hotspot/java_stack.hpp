@@ -25,6 +25,7 @@ struct JavaFrame {
   int line = -1;
   int bytecode_index = -1;
   FrameKind kind = FrameKind::kInterpreted;
+  bool operator==(const JavaFrame&) const = default;
 };
 
 struct JavaStack {

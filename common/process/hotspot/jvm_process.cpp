@@ -70,10 +70,31 @@ Address JvmProcess::FindThread(pid_t inner_id) {
                                                                                 : 0;
   };
   if (const Address thread = find()) return thread;
-  if (!std::exchange(is_list_old_, false)) return 0;
-  Forget();
-  list_ = threads_.List();
-  return find();
+  if (strangers_.contains(inner_id)) return 0;
+  if (std::exchange(is_list_old_, false)) {
+    Forget();
+    list_ = threads_.List();
+  }
+  constexpr size_t kMostStrangers = 1 << 16;
+  if (strangers_.size() == kMostStrangers) strangers_.clear();
+  const Address thread = find();
+  if (thread == 0) strangers_.insert(inner_id);
+  return thread;
+}
+
+std::string JvmProcess::NameOwner(const JavaThreadFacts& waiter) {
+  // Each thread has pages of its own, and the cache holds only so many.
+  constexpr size_t kMostThreadsRead = 2048;
+  const OwnerMark& mark = waiter.owner;
+  if (!mark.is_monitor) return mark.thread.name;
+  size_t read = 0;
+  for (const auto& [id, thread] : list_) {
+    if (++read > kMostThreadsRead) break;
+    if (thread == waiter.address || !threads_.DescribeMarks(thread).IsNamedBy(mark)) continue;
+    const JavaThreadFacts owner = threads_.Describe(thread, "");
+    return owner.mounted.id != 0 ? owner.mounted.name : owner.platform.name;
+  }
+  return mark.thread.name;
 }
 
 void JvmProcess::Forget() {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <memory>
+#include <unordered_set>
 
 #include "common/process/hotspot/stack_reader.hpp"
 #include "common/process/hotspot/thread_reader.hpp"
@@ -21,14 +22,20 @@ class JvmProcess {
   static std::unique_ptr<JvmProcess> Open(symbols::ModuleStore& store,
                                           const symbols::TargetFiles& files, std::string& problem);
 
+  int version() const { return state_->layout.version; }
   JavaHeap& heap() { return heap_; }
   ThreadReader& threads() { return threads_; }
   StackReader& stacks() { return stacks_; }
 
   // HotSpot's JavaThread for an id in the process's own pid namespace; 0 if it is no Java thread.
-  // The JVM's list is read again, for an id that it lacks, once after each NoteNewThreads.
+  // The JVM's list is read again, for an id that is new, once after each NoteNewThreads.
   Address FindThread(pid_t inner_id);
   void NoteNewThreads() { is_list_old_ = true; }
+  // For a thread that was not found, and now shows Java frames. Native threads can join a JVM.
+  void NoteJoinedThread(pid_t inner_id) { strangers_.erase(inner_id); }
+
+  // The name of the thread that holds what `waiter` waits for; empty if none is found.
+  std::string NameOwner(const JavaThreadFacts& waiter);
 
   // Whatever is read after this call is at least as new as the call.
   void Forget();
@@ -41,6 +48,7 @@ class JvmProcess {
   ThreadReader threads_;
   StackReader stacks_;
   std::unordered_map<pid_t, Address> list_;
+  std::unordered_set<pid_t> strangers_;  // Those that were not in the list.
   bool is_list_old_ = true;
 };
 

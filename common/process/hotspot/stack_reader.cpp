@@ -78,6 +78,13 @@ JavaStack StackReader::Walk(const StackImage& image, const std::function<bool()>
   return std::exchange(stack_, {});
 }
 
+JavaStack StackReader::WalkParked(Object thread) {
+  parked_ = thread;
+  stack_.truncated = !JavaWalker<RemoteVm>(0, *this, vm_).WalkParked();
+  parked_ = {};
+  return std::exchange(stack_, {});
+}
+
 void StackReader::Forget() {
   by_address_.clear();
   if (calls_.size() >= kMostCalls || method_bytes_ > kMostMethodBytes / 2) calls_.clear();
@@ -144,6 +151,9 @@ StackChunk StackReader::ReadChunk(Object chunk) {
 
 StackChunk StackReader::NewestChunk(Address thread) {
   chunks_begin_at_ = stack_.frames.size();
+  if (parked_)
+    return ReadChunk(
+        heap_.Follow(heap_.Follow(parked_, {"java/lang/VirtualThread", "cont"}), kTail));
   const Object carrier = heap_.FromVmField(thread + vm_->heap.thread_object);
   return ReadChunk(heap_.Follow(heap_.Follow(carrier, kContinuation), kTail));
 }

@@ -40,6 +40,8 @@ class StackReader final : private FrameSink<RemoteVm> {
   // A virtual thread may have outer frames in the heap, which are not in the image. They are kept
   // only if `has_not_run` says so after they have been read.
   JavaStack Walk(const StackImage& image, const std::function<bool()>& has_not_run);
+  // For a virtual thread that is not mounted.
+  JavaStack WalkParked(Object thread);
   // Call it with CachedMemory::Forget.
   void Forget();
 
@@ -68,6 +70,7 @@ class StackReader final : private FrameSink<RemoteVm> {
   uint64_t call_id_ = 0;
   size_t call_begins_at_ = 0;
   std::optional<size_t> chunks_begin_at_;
+  Object parked_;
 };
 
 }  // namespace tailfin::hotspot

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/base/java_names.hpp"
+#include "common/process/symbols/process_memory.hpp"
 #include "common/walk/hotspot/metadata.hpp"
 
 namespace tailfin::hotspot {
@@ -160,8 +161,38 @@ void ThreadReader::DescribeBlocker(Object blocker, JavaThreadFacts& facts) {
   facts.is_in_doubt = owner && facts.owner.thread.id == 0;
 }
 
-JavaThreadFacts ThreadReader::Describe(Address thread, const std::string& os_name) {
+JavaThreadFacts ThreadReader::DescribeParked(Object thread) {
+  constexpr auto kStates =
+      std::to_array<std::pair<const char*, const char*>>({{"PARKED", "WAITING"},
+                                                          {"WAIT", "WAITING"},
+                                                          {"TIMED_PARKED", "TIMED_WAITING"},
+                                                          {"TIMED_WAIT", "TIMED_WAITING"},
+                                                          {"BLOCKED", "BLOCKED"}});
+  if (virtual_states_.empty()) {
+    for (const auto& [constant, name] : kStates) {
+      const Address place = heap_.PlaceOfStatic(heap_.ClassOf(thread), constant);
+      if (place != 0) virtual_states_[Load<int>(vm_, place)] = name;
+    }
+  }
   JavaThreadFacts facts;
+  facts.mounted = ReadIdentity(thread, "");
+  const auto state =
+      virtual_states_.find(heap_.Number<int>(thread, {"java/lang/VirtualThread", "state"}));
+  facts.state = state != virtual_states_.end() ? state->second : "RUNNABLE";
+  DescribeBlocker(heap_.Follow(thread, kBlocker), facts);
+  return facts;
+}
+
+bool ThreadReader::EntersMonitor(Address thread) const {
+  const std::string monitor =
+      symbols::ReadProcessMemory(vm_.memory().pid(), thread + monitor_.entered, sizeof(Address));
+  return monitor.find_first_not_of('\0') != std::string::npos;
+}
+
+JavaThreadFacts ThreadReader::DescribeMarks(Address thread) const {
+  JavaThreadFacts facts;
+  if (vm_->thread.mounted_id != kAbsent)
+    facts.mounted.id = Load(vm_, thread + vm_->thread.mounted_id);
   facts.address = thread;
   facts.stack_base = Load(vm_, thread + vm_->thread.stack_base);
   facts.stack_limit = facts.stack_base - Load(vm_, thread + vm_->thread.stack_size);
@@ -174,7 +205,12 @@ JavaThreadFacts ThreadReader::Describe(Address thread, const std::string& os_nam
       facts.light_locks.push_back(Load(vm_, slot));
     }
   }
+  return facts;
+}
 
+JavaThreadFacts ThreadReader::Describe(Address thread, const std::string& os_name) {
+  JavaThreadFacts facts = DescribeMarks(thread);
+  facts.mounted = {};
   const Object platform = ObjectOf(thread);
   facts.platform = ReadIdentity(platform, os_name);
   Object current = platform;

@@ -53,10 +53,16 @@ class ThreadReader {
   // Where the name in the heap cannot be trusted, `os_name` takes its place.
   JavaIdentity Identify(Address thread, const std::string& os_name);
   JavaThreadFacts Describe(Address thread, const std::string& os_name);
+  // For a virtual thread that is not mounted, which gets the identity `mounted`.
+  JavaThreadFacts DescribeParked(Object thread);
+  Object ObjectOf(Address thread);
+  // Only what IsNamedBy needs.
+  JavaThreadFacts DescribeMarks(Address thread) const;
+  // It reads the thread anew.
+  bool EntersMonitor(Address thread) const;
 
  private:
   std::unordered_map<pid_t, Address> ReadList() const;
-  Object ObjectOf(Address thread);
   JavaIdentity ReadIdentity(Object thread, const std::string& os_name);
   std::string NameObject(Object object) const;
   void DescribeMonitor(Address monitor, bool is_entering, JavaThreadFacts& facts);
@@ -73,6 +79,7 @@ class ThreadReader {
   struct {
     Place in_thread, top, base;
   } light_locks_;
+  std::unordered_map<int, std::string> virtual_states_;  // Their numbers differ between JDKs.
 };
 
 }  // namespace tailfin::hotspot

@@ -5,8 +5,8 @@
 
 #include "common/base/clock.hpp"
 #include "common/process/blocked_call.hpp"
-#include "common/process/symbols/frame_pointer.hpp"
 #include "common/settings/limits.hpp"
+#include "common/walk/native/frame_pointer_x86_64.hpp"
 #include "common/walk/native/return_thunk.hpp"
 
 namespace tailfin::symbols {
@@ -217,7 +217,11 @@ bool ProcessUnwinder::InferFramePointer(walk::Registers& registers) {
     if (function) start = function->begin + code->bias;
   }
   const auto is_code = [&](uint64_t address) { return FindCode(code_, address) != nullptr; };
-  const auto found = symbols::InferFramePointer(pid_, registers, start, is_code);
+  const auto copy = [&](uint64_t address, std::span<char> room) {
+    return std::string_view(
+        room.data(), ReadProcessMemory(pid_, address, room.size()).copy(room.data(), room.size()));
+  };
+  const auto found = walk::InferFramePointer(copy, registers, start, is_code);
   registers.fp = found.value_or(registers.fp);
   return found.has_value();
 }

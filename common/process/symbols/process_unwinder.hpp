@@ -18,6 +18,7 @@ namespace tailfin::symbols {
 struct NativeFrame {
   std::shared_ptr<const Module> module;  // Null for generated code.
   uint64_t address = 0;                  // In the module if there is one, else in the process.
+  bool operator==(const NativeFrame&) const = default;
 };
 
 struct NativeStack {

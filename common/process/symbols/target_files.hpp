@@ -65,6 +65,7 @@ class TargetFiles {
   void Refresh();
 
   pid_t pid() const { return pid_; }
+  uid_t owner() const { return owner_; }
   const View& view() const { return view_; }
   // False if it had ended before its root could be seen.
   bool was_seen() const { return was_seen_; }

@@ -42,8 +42,13 @@ bool HasStack(const DumpedThread& thread) {
 
 class Dumper {
  public:
-  Dumper(symbols::ModuleStore& store, const symbols::TargetFiles& files)
-      : store_(store), files_(files), unwinder_(store, files) {}
+  Dumper(symbols::ModuleStore& store, const symbols::TargetFiles& files, bool walks)
+      : store_(store),
+        files_(files),
+        walks_(walks),
+        unwinder_(store, files, symbols::ProcessUnwinder::Lazily()) {
+    if (walks) unwinder_.Refresh();
+  }
 
   ThreadDump Run(const std::function<bool(std::string_view)>& is_left_out);
 
@@ -65,7 +70,8 @@ class Dumper {
   Indexes CatchThoseThatRun(const Indexes& indexes);
   std::optional<BlockedCall> Restart(Reading& reading);
   static void Discard(Reading& reading);
-  void ReadWait(Reading& reading, const BlockedCall& call);
+  void WalkWaiting(Reading& reading, const BlockedCall& call);
+  void ReadMutex(Reading& reading, const BlockedCall& call);
   void Walk(Reading& reading, const CaughtThread& caught, bool is_still);
   std::optional<size_t> FindOwner(const Reading& waiter, const Indexes& candidates) const;
   bool IsDeadlock(const Indexes& cycle);
@@ -74,6 +80,7 @@ class Dumper {
 
   symbols::ModuleStore& store_;
   const symbols::TargetFiles& files_;
+  const bool walks_;
   const ProcessThreads process_{files_.pid()};
   symbols::ProcessUnwinder unwinder_;
   std::unique_ptr<hotspot::JvmProcess> jvm_;
@@ -88,7 +95,7 @@ ThreadDump Dumper::Run(const std::function<bool(std::string_view)>& is_left_out)
   std::vector<pid_t> ids = process_.List();
   std::ranges::sort(ids);
   for (const pid_t id : ids) {
-    const auto stat = ProcessStat::Read(files_.pid(), id);
+    const auto stat = process_.ReadStat(id);
     if (!stat || stat->state() == 'Z' || (id != files_.pid() && is_left_out(stat->name())))
       continue;
     readings_.push_back({{.id = id,
@@ -127,7 +134,8 @@ void Dumper::ReadStacks(Indexes pending) {
     if (jvm_) readings_[index].java_thread = jvm_->FindThread(readings_[index].thread.inner_id);
   }
   for (int tries = 1; tries <= kTries && !pending.empty(); ++tries) {
-    pending = CatchThoseThatRun(ReadWaiting(pending, tries == kTries));
+    pending = ReadWaiting(pending, tries == kTries);
+    if (walks_) pending = CatchThoseThatRun(pending);
   }
 }
 
@@ -176,7 +184,10 @@ Indexes Dumper::ReadWaiting(const Indexes& indexes, bool is_last_try) {
     if (reading.java_thread != 0) {
       reading.facts = jvm_->threads().Describe(reading.java_thread, reading.thread.os_name);
     }
-    if (const std::optional<BlockedCall>& call = calls[at]) ReadWait(reading, *call);
+    if (const std::optional<BlockedCall>& call = calls[at]) {
+      if (walks_) WalkWaiting(reading, *call);
+      ReadMutex(reading, *call);
+    }
   }
   const bool have_objects_moved =
       jvm_ && !is_last_try && jvm_->heap().CollectorState() != collector;
@@ -197,7 +208,7 @@ Indexes Dumper::ReadWaiting(const Indexes& indexes, bool is_last_try) {
   return left;
 }
 
-void Dumper::ReadWait(Reading& reading, const BlockedCall& call) {
+void Dumper::WalkWaiting(Reading& reading, const BlockedCall& call) {
   DumpedThread& thread = reading.thread;
   const auto image =
       reading.java_thread != 0 ? jvm_->stacks().CopyFromAnchor(reading.java_thread) : std::nullopt;
@@ -214,9 +225,12 @@ void Dumper::ReadWait(Reading& reading, const BlockedCall& call) {
           symbols::ReadProcessMemory(files_.pid(), call.sp, kCopySize)},
          true);
   }
+}
+
+void Dumper::ReadMutex(Reading& reading, const BlockedCall& call) {
   if (!reading.facts.waiting_for.empty()) return;
   if (const std::optional<MutexWait> wait = FindMutexWait(files_.pid(), call)) {
-    thread.waiting_for = fmt::format("pthread_mutex_t@{:x}", wait->mutex);
+    reading.thread.waiting_for = fmt::format("pthread_mutex_t@{:x}", wait->mutex);
     reading.mutex_owner = wait->owner;
     reading.has_time_limit = wait->has_time_limit;
   }
@@ -398,7 +412,14 @@ ThreadDump Dumper::Finish(bool may_read) {
 
 ThreadDump DumpThreads(symbols::ModuleStore& store, const symbols::TargetFiles& files,
                        const std::function<bool(std::string_view)>& is_left_out) {
-  return Dumper(store, files).Run(is_left_out);
+  return Dumper(store, files, true).Run(is_left_out);
+}
+
+size_t CountDeadlockedThreads(symbols::ModuleStore& store, const symbols::TargetFiles& files) {
+  const ThreadDump dump =
+      Dumper(store, files, false).Run([](std::string_view /*name*/) { return false; });
+  return std::ranges::count_if(dump.threads,
+                               [](const DumpedThread& thread) { return thread.deadlock != 0; });
 }
 
 }  // namespace tailfin::threads

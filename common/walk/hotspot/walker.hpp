@@ -60,6 +60,8 @@ class JavaWalker {
   bool WalkFromAnchor();
   // From a frame that has made a call, such as an anchor had.
   bool WalkFromCall(MachineFrame frame) { return InStack(frame.sp) && Finish(Step::kMoved, frame); }
+  // For a virtual thread that is not mounted, all of whose frames the sink's chunks have.
+  bool WalkParked() { return UnwindParkedFrames(sink_) == Step::kEnd; }
   // For a thread that was caught in generated code.
   bool WalkInterrupted(const Interruption& context);
   // For a thread in other code. `frame` is as far as a walk of its native frames has come.

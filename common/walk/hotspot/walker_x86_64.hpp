@@ -257,8 +257,13 @@ auto JavaWalker<Vm>::UnwindChunk(Sink& sink) const -> Step {
     }
     // A compiled caller of an interpreted method has its stack pointer above the return address.
     const Blob blob = Blob::Containing(frame.pc, vm_);
-    if (!blob || !blob.is_compiled_method() || frame.sp < sp) return Step::kLost;
-    if (const Step step = AddCompiled(blob, frame, &sink); step != Step::kMoved) return step;
+    // A thread that has left its carrier for a monitor has a stub or a native method on top.
+    if (!blob || frame.sp < sp || (!blob.is_compiled_method() && sp != stack_limit_))
+      return Step::kLost;
+    const Step step = blob.is_compiled_method()  ? AddCompiled(blob, frame, &sink)
+                      : blob.is_native_wrapper() ? AddNear(blob, frame.pc, &sink)
+                                                 : Step::kMoved;
+    if (step != Step::kMoved) return step;
     if (blob.frame_bytes() == 0) return Step::kLost;
     sp = frame.sp + blob.frame_bytes();
   }

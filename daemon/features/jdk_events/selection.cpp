@@ -80,12 +80,13 @@ JdkEventSelection::JdkEventSelection(const settings::Settings& settings, bool ha
   if (!has_agent) return;
   leave_out(true,
             {kJvmInformation, "jdk.ThreadStart", "jdk.ThreadEnd", "jdk.ClassLoadingStatistics",
-             "jdk.CompilerStatistics", "jdk.BooleanFlag", "jdk.IntFlag", "jdk.UnsignedIntFlag",
-             "jdk.LongFlag", "jdk.UnsignedLongFlag", "jdk.DoubleFlag"});
+             "jdk.CompilerStatistics", "jdk.ExceptionStatistics", "jdk.BooleanFlag", "jdk.IntFlag",
+             "jdk.UnsignedIntFlag", "jdk.LongFlag", "jdk.UnsignedLongFlag", "jdk.DoubleFlag"});
   lock_threshold_ = settings.lock_threshold;
   leave_out(settings.alloc_interval != 0,
             {"jdk.ObjectAllocationSample", "jdk.ObjectAllocationInNewTLAB",
              "jdk.ObjectAllocationOutsideTLAB"});
+  leave_out(settings.exceptions, {"jdk.JavaExceptionThrow"});
   leave_out(settings.leaks, {"jdk.OldObjectSample"});
   leave_out(!settings.trace.empty(), {"jdk.MethodTrace"});
 }

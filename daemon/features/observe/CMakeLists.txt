@@ -1,1 +1,1 @@
-tailfin_daemon_feature(tailfin_observe tailfin_perf)
+tailfin_daemon_feature(tailfin_observe tailfin_perf tailfin_threads)

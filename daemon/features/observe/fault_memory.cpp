@@ -29,13 +29,38 @@ bool ReadAt(const Descriptor& file, size_t offset, void* into, size_t size) {
 Fault CopyFault(const Descriptor& file, size_t offset, const Record& fields) {
   Fault fault{{fields.state == Record::kFatal, fields.signal, fields.code, fields.address,
                std::clamp<model::Nanos>(fields.time, 0, model::Now())},
-              fields.thread,
-              CopyName(fields.thread_name),
-              std::vector<uint64_t>(std::min<size_t>(fields.depth, wire::kMaxFrames)),
-              fields.is_truncated != 0};
-  ReadAt(file, offset + kFieldsOfRecord, fault.frames.data(),
-         fault.frames.size() * sizeof(uint64_t));
+              {fields.thread, CopyName(fields.thread_name),
+               std::vector<uint64_t>(std::min<size_t>(fields.depth, wire::kMaxFrames)),
+               fields.is_truncated != 0}};
+  std::vector<uint64_t>& frames = fault.thread.frames;
+  ReadAt(file, offset + kFieldsOfRecord, frames.data(), frames.size() * sizeof(uint64_t));
+  wire::AbortMessage message{};
+  ReadAt(file, offset + offsetof(Record, abort_message), &message, sizeof message);
+  fault.signal.message = DescribeAbort(message);
   return fault;
+}
+
+std::vector<CrashedThread> CopyOtherThreads(const Descriptor& file, pid_t inner_pid) {
+  constexpr size_t kStart = offsetof(wire::FaultArea, other_threads);
+  struct {
+    int32_t pid;
+    uint32_t size;
+  } head{};
+  if (!ReadAt(file, kStart, &head, sizeof head) || head.pid != inner_pid) return {};
+  std::string bytes(std::min<size_t>(head.size, sizeof wire::OtherThreads::bytes), '\0');
+  ReadAt(file, kStart + sizeof head, bytes.data(), bytes.size());
+  std::vector<CrashedThread> threads;
+  wire::OtherThreads::Thread thread{};
+  for (std::string_view rest = bytes; rest.size() >= sizeof thread;) {
+    rest.remove_prefix(rest.copy(reinterpret_cast<char*>(&thread), sizeof thread));
+    std::vector<uint64_t> frames(
+        std::min({size_t{thread.depth}, wire::kMaxFrames, rest.size() / sizeof(uint64_t)}));
+    rest.remove_prefix(
+        rest.copy(reinterpret_cast<char*>(frames.data()), frames.size() * sizeof(uint64_t)));
+    threads.push_back({thread.id, CopyName(thread.name), std::move(frames),
+                       thread.is_truncated != 0, thread.state});
+  }
+  return threads;
 }
 
 }  // namespace
@@ -79,7 +104,8 @@ void FaultMemory::KeepStill(bool is_on) const {
 template <class Visit>
 void FaultMemory::ForEachRecord(const Visit& visit) const {
   Record fields;
-  for (size_t offset = kFieldsOfArea; offset < sizeof(wire::FaultArea); offset += sizeof fields) {
+  for (size_t offset = kFieldsOfArea; offset < offsetof(wire::FaultArea, other_threads);
+       offset += sizeof fields) {
     if (!ReadAt(file_, offset, &fields, kFieldsOfRecord)) return;
     if (fields.state == Record::kInHandler || fields.state == Record::kFatal) visit(offset, fields);
   }
@@ -96,6 +122,7 @@ std::optional<Fault> FaultMemory::Take(pid_t inner_pid) const {
     if (!last || rank(fault) > rank(*last)) last = std::move(fault);
     Store(offset + offsetof(Record, state), Record::kFree);
   });
+  if (last) last->other_threads = CopyOtherThreads(file_, inner_pid);
   return last;
 }
 

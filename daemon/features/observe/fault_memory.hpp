@@ -16,13 +16,19 @@
 
 namespace tailfin::daemon {
 
+struct CrashedThread {
+  pid_t id = 0;
+  std::string name;
+  std::vector<uint64_t> frames;
+  bool is_truncated = false;
+  char state = 'R';
+};
+
 // A checked copy of a FaultRecord.
 struct Fault {
   NotedSignal signal;
-  pid_t thread = 0;
-  std::string thread_name;
-  std::vector<uint64_t> frames;
-  bool is_truncated = false;
+  CrashedThread thread;
+  std::vector<CrashedThread> other_threads = {};
 };
 
 class FaultMemory {

@@ -9,34 +9,25 @@ namespace tailfin::daemon {
 namespace {
 
 using model::FieldKind;
-using model::Unit;
 
 constexpr size_t kMaxSamples = 1 << 18;
 constexpr size_t kMaxNewFrames = 1 << 22;
 
-// The agent has the same types.
-const model::EventType& TypeOf(Observation::Kind kind) {
-  static const std::array<model::EventType, 3> types{{
-      model::CpuSampleType(),
-      {"tailfin.CounterSample",
-       "Counter Sample",
-       false,
-       true,
-       "sampledThread",
-       {{"counter", FieldKind::kString}, {"count", FieldKind::kLong}}},
-      {"tailfin.WallSample",
-       "Waiting Thread Sample",
-       false,
-       true,
-       "sampledThread",
-       {{"state", FieldKind::kString}, {"wallTime", FieldKind::kLong, Unit::kNanoseconds}}},
-  }};
-  return types[static_cast<size_t>(kind)];
+// The agent has the same type.
+const model::EventType& CounterSampleType() {
+  static const model::EventType type{
+      "tailfin.CounterSample",
+      "Counter Sample",
+      false,
+      true,
+      "sampledThread",
+      {{"counter", FieldKind::kString}, {"count", FieldKind::kLong}}};
+  return type;
 }
 
 const model::EventType& WallTypeWithContext() {
   static const model::EventType type = [] {
-    model::EventType longer = TypeOf(Observation::Kind::kWall);
+    model::EventType longer = model::WallSampleType();
     AddContextFields(longer);
     return longer;
   }();
@@ -62,6 +53,9 @@ model::Id AddStack(ObservedStack& stack, ChunkSeries& series) {
   OpenChunk& chunk = series.chunk();
   if (!stack.stand_in.empty()) return stack.id = AddStandInStack(stack.stand_in, chunk);
   model::Stack added{{}, stack.native.truncated};
+  for (const std::string& function : stack.kernel) {
+    added.frames.push_back(chunk.AddStandInFrame(function, model::FrameKind::kKernel));
+  }
   AppendNativeFrames(stack.native, chunk, added);
   AppendJavaFrames(stack.java, chunk, added);
   return stack.id = chunk.AddStack(std::move(added));
@@ -93,7 +87,93 @@ void WriteCpuTally(model::CpuSampler sampler, const CpuTally& tally, OpenChunk& 
                cell(tally.unsampled + tally.stackless), cell(tally.excluded), name});
 }
 
+// Looking a type up costs more than adding a row.
+class SampleWriter {
+ public:
+  SampleWriter(RecentStacks& recent, ChunkSeries& series) : recent_(recent), series_(series) {}
+
+  void Write(const Observation& sample) {
+    const model::Id thread = sample.thread ? AddThread(*sample.thread, series_) : model::kNone;
+    if (sample.kind == Observation::Kind::kRunnable) return WriteRunnable(sample, thread);
+    const model::Id stack = sample.stack ? AddStack(*sample.stack, series_) : model::kNone;
+    const auto time = static_cast<uint64_t>(sample.time);
+    const auto weight = static_cast<uint64_t>(sample.weight);
+    if (sample.kind == Observation::Kind::kWall) return WriteWall(sample, thread, stack);
+    const uint32_t text = chunk_.AddString(sample.text);
+    if (sample.kind == Observation::Kind::kCounter) {
+      return TableOf(CounterSampleType()).AddRow({time, 0, thread, stack, text, weight});
+    }
+    TableOf(model::CpuSampleType())
+        .AddRow({time, 0, thread, stack, chunk_.AddString("STATE_RUNNABLE"), weight, text});
+    recent_.Note(series_, thread, stack);
+  }
+
+ private:
+  model::EventTable& TableOf(const model::EventType& type) {
+    model::Id& id = types_[&type];
+    if (id == model::kNone) id = chunk_.AddType(type);
+    return chunk_.Table(id);
+  }
+
+  uint32_t TextOrNull(std::string_view text) { return text.empty() ? 0 : chunk_.AddString(text); }
+
+  void WriteWall(const Observation& sample, model::Id thread, model::Id stack) {
+    const WaitCause& cause = *sample.cause;
+    const bool has_context = !sample.context.empty();
+    model::Column* column =
+        TableOf(has_context ? WallTypeWithContext() : model::WallSampleType()).columns.data();
+    for (const int64_t cell : std::initializer_list<int64_t>{
+             sample.time, sample.end - sample.time, thread, stack, TextOrNull(cause.state),
+             sample.weight, TextOrNull(NameOf(cause.reason)), TextOrNull(cause.lock),
+             TextOrNull(cause.owner), TextOrNull(cause.pinned)}) {
+      column++->push_back(cell);
+    }
+    if (has_context) AddContextCells(sample.context, chunk_, column);
+  }
+
+  // Nothing tells where a thread stands while it waits for a processor. It was interrupted in, or
+  // was about to run, the code that its CPU samples show. Without any, it has just been woken.
+  void WriteRunnable(const Observation& sample, model::Id thread) {
+    constexpr model::Nanos kLightestPart = 10 * model::kMillisecond;
+    std::vector<model::Id> stacks =
+        recent_.Take(series_, thread, std::max<model::Nanos>(sample.weight / kLightestPart, 1));
+    if (stacks.empty()) {
+      stacks.push_back(sample.stack ? AddStack(*sample.stack, series_)
+                                    : AddStandInStack(model::kNotSampledFrame, chunk_));
+    }
+    Apportioner weights(sample.weight, std::ssize(stacks));
+    Apportioner spans(sample.end - sample.time, std::ssize(stacks));
+    auto time = static_cast<uint64_t>(sample.time);
+    for (const model::Id stack : stacks) {
+      const auto span = static_cast<uint64_t>(spans.Take(1));
+      TableOf(model::RunnableSampleType())
+          .AddRow({time, span, thread, stack, static_cast<uint64_t>(weights.Take(1))});
+      time += span;
+    }
+  }
+
+  RecentStacks& recent_;
+  ChunkSeries& series_;
+  OpenChunk& chunk_ = series_.chunk();
+  std::map<const model::EventType*, model::Id> types_;
+};
+
+void WriteFault(const ObservedFault& fault, ChunkSeries& series) {
+  const model::Id thread = AddThread(*fault.thread, series);
+  const model::Id stack = AddStack(*fault.stack, series);
+  WriteFatalSignal(fault.signal, thread, stack, series.chunk());
+  for (const ObservedFault::Other& other : fault.other_threads) {
+    WriteThreadAtCrash(fault.signal, AddThread(*other.thread, series),
+                       AddStack(*other.stack, series), other.state, series.chunk());
+  }
+}
+
 }  // namespace
+
+bool ObservedStack::HasSameFrames(const ObservedStack& other) const {
+  return native.frames == other.native.frames && java.frames == other.java.frames &&
+         kernel == other.kernel && stand_in == other.stand_in;
+}
 
 model::Id AddStandInStack(std::string_view name, OpenChunk& chunk) {
   return chunk.AddStack({{chunk.AddStandInFrame(name)}});
@@ -132,8 +212,10 @@ void Observations::TakeFrom(Observations& other) {
   other = {};
 }
 
-void WriteObservations(Observations observations, const ThreadChoice& choice, ChunkSeries& series) {
+void WriteObservations(Observations observations, const ThreadChoice& choice, RecentStacks& recent,
+                       ChunkSeries& series) {
   OpenChunk& chunk = series.chunk();
+  SampleWriter writer(recent, series);
   for (const Observation& sample : observations.samples) {
     const bool is_cpu = sample.kind == Observation::Kind::kCpu;
     if (sample.thread && !IsSelected(choice.pattern, sample.thread->entry, series.definitions())) {
@@ -144,31 +226,10 @@ void WriteObservations(Observations observations, const ThreadChoice& choice, Ch
       if (is_cpu) AnyTally(observations).unsampled += sample.weight;
       continue;
     }
-    const auto time = static_cast<uint64_t>(sample.time);
-    const auto weight = static_cast<uint64_t>(sample.weight);
-    const model::Id thread = sample.thread ? AddThread(*sample.thread, series) : model::kNone;
-    const model::Id stack = sample.stack ? AddStack(*sample.stack, series) : model::kNone;
-    const uint32_t text = chunk.AddString(sample.text);
-    const bool has_context = !sample.context.empty();
-    model::EventTable& table =
-        chunk.Table(chunk.AddType(has_context ? WallTypeWithContext() : TypeOf(sample.kind)));
-    if (is_cpu) {
-      table.AddRow({time, 0, thread, stack, chunk.AddString("STATE_RUNNABLE"), weight, text});
-    } else if (has_context) {
-      model::Column* column = table.columns.data();
-      for (const uint64_t cell :
-           std::initializer_list<uint64_t>{time, 0, thread, stack, text, weight})
-        column++->push_back(cell);
-      AddContextCells(sample.context, chunk, column);
-    } else {
-      table.AddRow({time, 0, thread, stack, text, weight});
-    }
+    writer.Write(sample);
   }
   for (const auto& [sampler, tally] : observations.cpu) WriteCpuTally(sampler, tally, chunk);
-  if (const std::optional<ObservedFault>& fault = observations.fault) {
-    const model::Id thread = AddThread(*fault->thread, series);
-    WriteFatalSignal(fault->signal, thread, AddStack(*fault->stack, series), chunk);
-  }
+  if (observations.fault) WriteFault(*observations.fault, series);
   const model::Nanos now = model::Now();
   for (const std::string& notice : observations.notices) chunk.AddNotice(notice);
   if (observations.lost != 0) {

@@ -10,8 +10,10 @@
 #include "common/process/process_threads.hpp"
 #include "common/process/symbols/process_unwinder.hpp"
 #include "daemon/features/observe/fault_memory.hpp"
+#include "daemon/features/observe/recent_stacks.hpp"
 #include "daemon/ingest/chunk_series.hpp"
 #include "format/model/cpu_count.hpp"
+#include "format/model/thread_time.hpp"
 
 namespace tailfin::daemon {
 
@@ -23,20 +25,36 @@ struct ObservedThread {
 };
 struct ObservedStack {
   symbols::NativeStack native;
-  hotspot::JavaStack java = {};  // The callers of the native frames.
-  std::string stand_in = {};     // The one frame for time that has no stack.
+  hotspot::JavaStack java = {};          // The callers of the native frames.
+  std::string stand_in = {};             // The one frame for time that has no stack.
+  std::vector<std::string> kernel = {};  // The functions that the native frames have called.
   uint64_t generation = UINT64_MAX;
   model::Id id = model::kNone;
+
+  bool HasSameFrames(const ObservedStack& other) const;
+};
+
+// What a blocked thread waits for.
+struct WaitCause {
+  std::string_view state = {};  // Static.
+  model::WaitReason reason = model::WaitReason::kUnknown;
+  std::string lock = {};
+  std::string owner = {};
+  std::string pinned = {};  // The virtual thread that it carries.
+  bool operator==(const WaitCause&) const = default;
 };
 
 struct Observation {
-  enum class Kind : uint8_t { kCpu, kCounter, kWall };
+  enum class Kind : uint8_t { kCpu, kCounter, kWall, kRunnable };
   Kind kind;
   model::Nanos time;
   std::shared_ptr<ObservedThread> thread;  // Either may be null.
   std::shared_ptr<ObservedStack> stack;
   int64_t weight;
-  std::string_view text;  // Static: the mode, the counter or the state.
+  std::string_view text;  // Static: the mode or the counter.
+  // These are for the time in which a thread did not run. It lies between `time` and `end`.
+  model::Nanos end = 0;
+  std::shared_ptr<const WaitCause> cause = {};
   wire::RequestContext context = {};
 };
 
@@ -44,6 +62,12 @@ struct ObservedFault {
   NotedSignal signal;
   std::shared_ptr<ObservedThread> thread;
   std::shared_ptr<ObservedStack> stack;
+  struct Other {
+    std::shared_ptr<ObservedThread> thread;
+    std::shared_ptr<ObservedStack> stack;
+    char state;
+  };
+  std::vector<Other> other_threads = {};
 };
 
 // A part of the kernel's count, and what has become of it besides the samples.
@@ -104,6 +128,7 @@ struct ThreadChoice {
   pid_t process_of_agent = 0;  // Unless it is 0, the threads of its agent are left out.
 };
 
-void WriteObservations(Observations observations, const ThreadChoice& choice, ChunkSeries& series);
+void WriteObservations(Observations observations, const ThreadChoice& choice, RecentStacks& recent,
+                       ChunkSeries& series);
 
 }  // namespace tailfin::daemon

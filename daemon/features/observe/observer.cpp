@@ -26,14 +26,17 @@ std::optional<model::Nanos> StartOfCount(const Observer::Subject& subject) {
 
 }  // namespace
 
-Observer::Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject)
+Observer::Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject,
+                   SendToAgent send_to_agent)
     : files_(std::move(files)),
       hub_(std::move(hub)),
       subject_(std::move(subject)),
       job_(std::make_shared<ObserverJob>(files_, hub_, subject_.program)),
       agent_ledger_(subject_.memory ? std::make_unique<AgentLedger>(subject_.memory->header(),
                                                                     StartOfCount(subject_))
-                                    : nullptr) {
+                                    : nullptr),
+      agent_walks_(subject_.memory ? std::make_shared<AgentWalks>(std::move(send_to_agent))
+                                   : nullptr) {
   if (!subject_.memory) job_->Listen();
 }
 
@@ -161,14 +164,32 @@ void Observer::End(Phase /*phase*/) {
 void Observer::ConfigureWall(const settings::Settings* settings) {
   const model::Nanos interval = settings != nullptr ? settings->wall_interval : 0;
   const bool has_within = settings != nullptr && !settings->within.empty();
-  if (interval == wall_interval_ && has_within == has_within_) return;
-  wall_interval_ = interval;
-  has_within_ = has_within;
-  const bool samples = interval != 0 && subject_.program->state == Program::State::kRunning;
-  job_->SetWall(samples ? std::make_shared<WallSampler>(files_, job_->process(), interval,
-                                                        subject_.memory, has_within)
-                        : nullptr);
-  if (samples) Notify(WallSampler::WhyNoStacks(files_));
+  const bool is_asked_for = settings != nullptr && settings->is_wall_asked_for;
+  const std::tuple wanted(interval, is_asked_for, has_within);
+  if (std::exchange(wall_settings_, wanted) == wanted) return;
+  const bool samples =
+      interval != 0 && *subject_.pidfd && subject_.program->state == Program::State::kRunning;
+  if (!samples) return job_->SetWall(nullptr);
+  const bool is_young = !std::exchange(has_sampled_waits_, true) && !subject_.is_asked_for &&
+                        !subject_.is_resumed && ReadClock() < 100 * model::kMillisecond;
+  job_->SetWall(std::make_shared<WallSampler>(
+      WallSampler::Subject{files_, job_->process(), subject_.memory, agent_walks_, is_young},
+      interval, is_asked_for, has_within));
+  // Otherwise the sampler puts it in the recording, once it finds a thread that waits.
+  if (is_asked_for) Notify(WaitReader::WhyNoStacks(files_, subject_.memory != nullptr));
+}
+
+// The waits of an idle process are written when it gets a chunk in any case.
+void Observer::RouseWall(const ChunkSeries& series) {
+  const model::Nanos now = wire::SteadyNow();
+  const bool reports_all = series.has_chunk() && now - waits_reported_at_ >= 60 * model::kSecond;
+  if (reports_all) waits_reported_at_ = now;
+  if (has_run_ || reports_all) job_->RouseWall(reports_all);
+}
+
+void Observer::Receive(const wire::from_agent::Message& message, const Descriptor& /*descriptor*/) {
+  const auto* const stacks = std::get_if<wire::from_agent::WaitingStacks>(&message);
+  if (stacks != nullptr && agent_walks_) agent_walks_->Receive(stacks->bytes);
 }
 
 void Observer::Widen(Reach reach) { rule_.reach = std::max(rule_.reach, reach); }
@@ -255,7 +276,7 @@ void Observer::BeginSettling(Phase phase) {
                                 : is_final         ? model::kSecond
                                                    : 20 * model::kMillisecond;
   using Kind = SampleReader::Settling;
-  if (job_->RequestSettling(phase == Phase::kFlush ? Kind::kForDump : Kind::kFinal,
+  if (job_->RequestSettling(phase == Phase::kFlush ? Kind::kForDump : Kind::kFinal, is_final,
                             is_final ? TakeFault(phase) : std::nullopt)) {
     settling_ = {wire::SteadyNow() + patience, is_final};
   }
@@ -277,6 +298,7 @@ void Observer::BeginPass(const Pass& /*pass*/) {
 
 void Observer::ReviewBlock(ChunkSeries& series, ProgressLog& log) {
   if (agent_ledger_) agent_ledger_->Weigh(series.chunk(), log, [this] { return ReadClock(); });
+  recent_stacks_.NoteWaitingRows(series);
 }
 
 // It is not called while a full disk keeps the agent's samples waiting, which are not missing then.
@@ -308,6 +330,7 @@ void Observer::Contribute(ChunkSeries& series, Phase phase) {
   if (has_run) UpdateFaultArea();
   if (phase == Phase::kRoutine) {
     if (samples_cpu_) job_->HoldModules();
+    RouseWall(series);
   } else if (phase != Phase::kWaiting) {
     BeginSettling(phase);
   }
@@ -321,7 +344,7 @@ void Observer::Contribute(ChunkSeries& series, Phase phase) {
   std::unique_lock lock(mutex_);
   const ThreadChoice choice{thread_pattern_, subject_.memory ? files_.pid() : 0};
   lock.unlock();
-  WriteObservations(std::move(taken), choice, series);
+  WriteObservations(std::move(taken), choice, recent_stacks_, series);
 }
 
 }  // namespace tailfin::daemon

@@ -1,5 +1,5 @@
 // Decides what the daemon samples of one stream's process from outside, and adds the result to the
-// stream: its running threads unless an agent samples them, its waiting ones for --wall, and the
+// stream: its running threads unless an agent samples them, its waiting ones, and the
 // fatal signal that a passive agent has noted. Whoever takes the CPU samples, it sees to it that
 // they add up to the kernel's count.
 #pragma once
@@ -9,6 +9,7 @@
 #include "daemon/features/observe/observer_job.hpp"
 #include "daemon/features/observe/saved_counts.hpp"
 #include "daemon/features/observe/timer_audit.hpp"
+#include "format/wire/clock.hpp"
 
 namespace tailfin::daemon {
 
@@ -34,7 +35,8 @@ class Observer final : public Contributor {
     uint64_t stream = 0;
   };
 
-  Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject);
+  Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject subject,
+           SendToAgent send_to_agent);
 
   ~Observer() override;
 
@@ -44,6 +46,7 @@ class Observer final : public Contributor {
   void ForEachProgress(const std::function<void(wire::Progress&)>& visit) const override;
   void Contribute(ChunkSeries& series, Phase phase) override;
   void End(Phase phase) override;
+  void Receive(const wire::from_agent::Message& message, const Descriptor& descriptor) override;
   bool IsBusy() const override { return settling_.has_value(); }
   void Configure(const settings::Settings* settings) override;
   std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
@@ -66,6 +69,7 @@ class Observer final : public Contributor {
   void HandOverCount();
   void SaveCount(std::optional<model::Nanos> position, Phase phase);
   void ConfigureWall(const settings::Settings* settings);
+  void RouseWall(const ChunkSeries& series);
   void UpdateFaultArea();
   void BeginSettling(Phase phase);
   void CheckSettling();
@@ -78,6 +82,7 @@ class Observer final : public Contributor {
   const Subject subject_;
   const std::shared_ptr<ObserverJob> job_;
   const std::unique_ptr<AgentLedger> agent_ledger_;  // Null without shared memory.
+  const std::shared_ptr<AgentWalks> agent_walks_;    // Likewise.
 
   // The stream's job's own.
   struct Settling {
@@ -90,6 +95,8 @@ class Observer final : public Contributor {
   bool has_drained_ = false;              // In this pass.
   Phase pass_phase_ = Phase::kRoutine;
   std::optional<model::Nanos> saved_position_;
+  RecentStacks recent_stacks_;
+  model::Nanos waits_reported_at_ = wire::SteadyNow();
 
   // The control thread's own.
   FollowRule rule_ = subject_.rule;
@@ -97,8 +104,8 @@ class Observer final : public Contributor {
   bool has_timers_ = subject_.has_timers;
   bool is_counted_only_ = false;
   bool has_begun_ = false;
-  model::Nanos wall_interval_ = 0;
-  bool has_within_ = false;
+  std::tuple<model::Nanos, bool, bool> wall_settings_ = {};
+  bool has_sampled_waits_ = false;
   bool wants_hooks_ = false;
   std::vector<std::string> notices_;
 

@@ -12,6 +12,24 @@ constexpr model::Nanos kCpuTimePollInterval = 50 * model::kMillisecond;
 // After this long without a sample, the memory that only makes walks faster is given back.
 constexpr model::Nanos kTimeToKeepCaches = 5 * model::kSecond;
 
+std::shared_ptr<ObservedThread> ThreadOf(const CrashedThread& thread) {
+  const auto id = static_cast<uint32_t>(thread.id);
+  return std::make_shared<ObservedThread>(ObservedThread{{kObservedThread | id, id, thread.name}});
+}
+
+ObservedFault DescribeFault(const Fault& fault, const symbols::ProcessUnwinder& unwinder) {
+  const auto stack_of = [&](const CrashedThread& thread) {
+    symbols::NativeStack stack = unwinder.Describe(thread.frames);
+    stack.truncated = thread.is_truncated;
+    return std::make_shared<ObservedStack>(ObservedStack{std::move(stack)});
+  };
+  ObservedFault observed{fault.signal, ThreadOf(fault.thread), stack_of(fault.thread)};
+  for (const CrashedThread& other : fault.other_threads) {
+    observed.other_threads.push_back({ThreadOf(other), stack_of(other), other.state});
+  }
+  return observed;
+}
+
 }  // namespace
 
 ObserverJob::ObserverJob(symbols::TargetFiles files, std::shared_ptr<Hub> hub,
@@ -37,8 +55,19 @@ void ObserverJob::Listen() {
 void ObserverJob::SetWall(std::shared_ptr<WallSampler> wall) {
   const std::lock_guard lock(mutex_);
   if (wall == orders_.wall) return;
+  const bool is_first = !job_;
   orders_.wall = std::move(wall);
-  WakeLocked();
+  if (!is_first || !orders_.wall) return WakeLocked();
+  MakeJob();
+  job_->WakeAt(orders_.wall->next_round());
+}
+
+void ObserverJob::RouseWall(bool reports_all) {
+  const std::lock_guard lock(mutex_);
+  if (!orders_.wall) return;
+  is_wall_roused_ = true;
+  orders_.reports_waits |= reports_all;
+  if (is_wall_dormant_ || reports_all) job_->Wake();
 }
 
 void ObserverJob::HoldModules() {
@@ -51,13 +80,14 @@ void ObserverJob::HoldModules() {
   WakeLocked();
 }
 
-bool ObserverJob::RequestSettling(SampleReader::Settling settling, std::optional<Fault> fault) {
+bool ObserverJob::RequestSettling(SampleReader::Settling settling, bool has_ended,
+                                  std::optional<Fault> fault) {
   const std::lock_guard lock(mutex_);
-  if (!job_ && !fault) {
+  if (!has_run_ && !is_woken_ && !fault && (has_ended || !orders_.wall)) {
     if (!orders_.reads_queue) return false;
     // Most short programs have no sample, and counting their time needs no file and so no job.
     if (const std::optional<Program::Taken> taken = program_->TakeIfSimple()) {
-      if (!reader_) reader_.emplace(*program_, process_);
+      if (!reader_) reader_.emplace(*program_, process_, files_.owner() == 0);
       reader_->Read(*taken, settling, ready_);
       return false;
     }
@@ -93,14 +123,16 @@ Observations ObserverJob::TakeObservations() {
   return std::exchange(ready_, {});
 }
 
+// A run that hangs in a file keeps this object alive.
+void ObserverJob::MakeJob() {
+  job_ = std::make_shared<Job>(WorkerPool::ForProcessFiles(), [weak = weak_from_this()] {
+    const std::shared_ptr<ObserverJob> self = weak.lock();
+    return self ? self->Run() : Job::kNever;
+  });
+}
+
 void ObserverJob::WakeLocked() {
-  if (!job_) {
-    // A run that hangs in a file keeps this object alive.
-    job_ = std::make_shared<Job>(WorkerPool::ForProcessFiles(), [weak = weak_from_this()] {
-      const std::shared_ptr<ObserverJob> self = weak.lock();
-      return self ? self->Run() : Job::kNever;
-    });
-  }
+  if (!job_) MakeJob();
   is_woken_ = true;
   job_->Wake();
 }
@@ -110,8 +142,9 @@ model::Nanos ObserverJob::Run() {
   const Orders orders = orders_;
   const bool settles = orders.settlings != settlings_done_;
   orders_.fault.reset();
-  orders_.holds_modules = false;
-  if (std::exchange(is_woken_, false) || orders.wall) last_woken_ = wire::SteadyNow();
+  orders_.holds_modules = orders_.reports_waits = is_wall_roused_ = is_wall_dormant_ = false;
+  has_run_ = true;
+  if (std::exchange(is_woken_, false)) last_woken_ = wire::SteadyNow();
   lock.unlock();
 
   Observations found;
@@ -122,6 +155,7 @@ model::Nanos ObserverJob::Run() {
     LogWarning("samples from outside are lost", {{"pid", files_.pid()}, {"cause", error.what()}});
     ++found.lost;
   }
+  if (wall_) last_woken_ = std::max(last_woken_, wall_->last_walk());
   if (wire::SteadyNow() < last_woken_ + kTimeToKeepCaches) {
     next = std::min(next, last_woken_ + kTimeToKeepCaches);
   } else if (unwinder_) {
@@ -131,7 +165,10 @@ model::Nanos ObserverJob::Run() {
   lock.lock();
   ready_.TakeFrom(found);
   settlings_done_ = orders.settlings;
-  return next;
+  is_wall_dormant_ = wall_ && wall_->is_dormant() && !is_wall_roused_;
+  const bool samples_waits =
+      wall_ && !is_wall_dormant_ && program_->state == Program::State::kRunning;
+  return samples_waits ? std::min(next, wall_->next_round()) : next;
 }
 
 // An idle process is asked less and less often, provided that its first sample will wake this job.
@@ -149,7 +186,7 @@ void ObserverJob::PollCpuTime() {
 model::Nanos ObserverJob::Work(const Orders& orders, bool settles, Observations& found) {
   if (!unwinder_)
     unwinder_.emplace(symbols::ModuleStore::Shared(), files_, symbols::ProcessUnwinder::Lazily());
-  if (!reader_) reader_.emplace(*program_, process_);
+  if (!reader_) reader_.emplace(*program_, process_, files_.owner() == 0);
   reader_->UseUnwinder(*unwinder_);
   if (reader_->NeedsPolling()) PollCpuTime();
   if (orders.reads_queue) {
@@ -157,27 +194,26 @@ model::Nanos ObserverJob::Work(const Orders& orders, bool settles, Observations&
                   found);
   }
 
-  const bool runs = program_->state == Program::State::kRunning;
-  const bool is_wall_due =
-      orders.wall && (settles || wire::SteadyNow() >= orders.wall->next_round());
-  if (orders.holds_modules || orders.fault || is_wall_due) unwinder_->UseCode(program_->code());
-  if (orders.fault) {
-    const Fault& fault = *orders.fault;
-    symbols::NativeStack stack = unwinder_->Describe(fault.frames);
-    stack.truncated = fault.is_truncated;
-    const auto thread = static_cast<uint32_t>(fault.thread);
-    found.fault = {fault.signal,
-                   std::make_shared<ObservedThread>(
-                       ObservedThread{{kObservedThread | thread, thread, fault.thread_name}}),
-                   std::make_shared<ObservedStack>(ObservedStack{std::move(stack)})};
-  }
-  if (wall_ && wall_ != orders.wall) wall_->Round(*unwinder_, true, found);
-  wall_ = orders.wall;
-  if (is_wall_due && (runs || settles)) wall_->Round(*unwinder_, settles, found);
+  if (orders.holds_modules || orders.fault) unwinder_->UseCode(program_->code());
+  if (orders.fault) found.fault = DescribeFault(*orders.fault, *unwinder_);
+  SampleWaits(orders, settles, found);
+  return reader_->NeedsPolling() ? next_poll_ : Job::kNever;
+}
 
-  model::Nanos next = reader_->NeedsPolling() ? next_poll_ : Job::kNever;
-  if (wall_ && runs) next = std::min(next, wall_->next_round());
-  return next;
+void ObserverJob::SampleWaits(const Orders& orders, bool settles, Observations& found) {
+  using Reporting = WallSampler::Reporting;
+  const auto unwinder = [this]() -> symbols::ProcessUnwinder& {
+    unwinder_.value().UseCode(program_->code());
+    return unwinder_.value();
+  };
+  // After an exec the threads are another program's.
+  const bool runs = program_->state == Program::State::kRunning;
+  const Reporting all = runs ? Reporting::kAll : Reporting::kFinal;
+  if (wall_ && wall_ != orders.wall) wall_->Round(unwinder, all, found);
+  wall_ = orders.wall;
+  if (!wall_) return;
+  if (settles || orders.reports_waits || !runs) return wall_->Round(unwinder, all, found);
+  if (wire::SteadyNow() >= wall_->next_round()) wall_->Round(unwinder, Reporting::kAsDue, found);
 }
 
 }  // namespace tailfin::daemon

@@ -21,10 +21,12 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
   // From now on it reads the program's queue.
   void Listen();
   void SetWall(std::shared_ptr<WallSampler> wall);
+  // For a sampler that is dormant: the process has run, or its waits should be written now.
+  void RouseWall(bool reports_all);
   // Opens the files of new mappings, which may be deleted before a stack first needs them.
   void HoldModules();
   // Asks for everything so far to be among the observations. False if there is nothing to wait for.
-  bool RequestSettling(SampleReader::Settling settling, std::optional<Fault> fault);
+  bool RequestSettling(SampleReader::Settling settling, bool has_ended, std::optional<Fault> fault);
   bool HasSettled();
   // For a job that has not settled in time, as its stream ends.
   void CountUnreadAsLost();
@@ -39,15 +41,18 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
     std::shared_ptr<WallSampler> wall;
     std::optional<Fault> fault;
     bool holds_modules = false;
+    bool reports_waits = false;
     uint64_t settlings = 0;
     SampleReader::Settling settling =
         SampleReader::Settling::kNone;  // The last that was asked for.
   };
 
   void WakeLocked();
+  void MakeJob();
   // These give the time of the next run.
   model::Nanos Run();
   model::Nanos Work(const Orders& orders, bool settles, Observations& found);
+  void SampleWaits(const Orders& orders, bool settles, Observations& found);
   void PollCpuTime();
 
   const symbols::TargetFiles files_;
@@ -55,7 +60,7 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
   const std::shared_ptr<Program> program_;
   const ProcessThreads process_;
 
-  // The job's own. Until there is a job, `mutex_` guards the reader.
+  // The job's own. Until it has been woken or has run, `mutex_` guards the reader.
   std::optional<symbols::ProcessUnwinder> unwinder_;
   std::optional<SampleReader> reader_;
   std::shared_ptr<WallSampler> wall_;
@@ -68,6 +73,9 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
   std::shared_ptr<Job> job_;  // Null until there is work.
   Orders orders_;
   bool is_woken_ = false;
+  bool has_run_ = false;  // The job, at all.
+  bool is_wall_dormant_ = false;
+  bool is_wall_roused_ = false;  // Since the last run began.
   uint64_t settlings_done_ = 0;
   std::optional<std::weak_ptr<const symbols::CodeMap>> held_code_;
   Observations ready_;

@@ -40,9 +40,12 @@ std::string TakeText(std::string_view body) { return std::string(body.substr(0, 
 Sample TakeSample(const perf_event_header& header, std::string_view body) {
   Sample sample;
   sample.is_in_kernel = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+  std::vector<uint64_t>* chain = &sample.chain;
   for (auto count = Take<uint64_t>(body); count > 0 && !body.empty(); --count) {
     if (const auto address = Take<uint64_t>(body); address < PERF_CONTEXT_MAX) {
-      sample.chain.push_back(address);
+      chain->push_back(address);
+    } else {
+      chain = address == PERF_CONTEXT_KERNEL ? &sample.kernel_chain : &sample.chain;
     }
   }
   const auto abi = Take<uint64_t>(body);

@@ -20,6 +20,7 @@ struct Sample {
   std::optional<walk::Registers> registers;  // Those of user mode.
   std::string stack;                         // From the stack pointer up.
   std::vector<uint64_t> chain;               // The kernel's walk by frame pointers.
+  std::vector<uint64_t> kernel_chain;        // Of its own frames, if the event asks for those.
 };
 
 struct Record {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/process/symbols/kernel_symbols.hpp"
 #include "daemon/ingest/open_chunk.hpp"
 #include "format/wire/clock.hpp"
 
@@ -28,6 +29,16 @@ void Extend(symbols::NativeStack& stack, const symbols::NativeStack& chain) {
   stack.frames.insert(stack.frames.end(), joint, chain.frames.end());
   const auto& root = stack.frames.back().module;
   stack.truncated = chain.truncated || !root || !root->is_go();
+}
+
+std::vector<std::string> NameKernelFrames(const std::vector<uint64_t>& chain) {
+  std::vector<std::string> names;
+  for (const uint64_t pc : chain) {
+    const std::string_view name =
+        symbols::KernelSymbols::Shared().NameOf(pc - (names.empty() ? 0 : 1));
+    names.emplace_back(name.empty() ? "[unknown]" : name);
+  }
+  return names;
 }
 
 model::CpuSampler SamplerOf(ClockChange::Kind kind) {
@@ -67,6 +78,9 @@ void SampleReader::Take(const QueuedSample& sample, Observations& out) {
   Observation observation{Observation::Kind::kCpu, sample.time + model::Now() - wire::SteadyNow(),
                           thread.observed,         Unwind(sample),
                           sample.period,           sample.state.is_in_kernel ? "kernel" : "native"};
+  if (shows_kernel_ && observation.stack != in_kernel_) {
+    observation.stack->kernel = NameKernelFrames(sample.state.kernel_chain);
+  }
   if (sample.counter != nullptr) {
     observation.kind = Observation::Kind::kCounter;
     observation.text = sample.counter->name;

@@ -16,8 +16,8 @@ class SampleReader {
   // How much of the CPU time that has no sample yet must be reported.
   enum class Settling : uint8_t { kNone, kForDump, kFinal };
 
-  SampleReader(Program& program, const ProcessThreads& process)
-      : program_(program), process_(process) {}
+  SampleReader(Program& program, const ProcessThreads& process, bool shows_kernel)
+      : program_(program), process_(process), shows_kernel_(shows_kernel) {}
 
   // Call it before the first sample is read.
   void UseUnwinder(symbols::ProcessUnwinder& unwinder) { unwinder_ = &unwinder; }
@@ -46,6 +46,7 @@ class SampleReader {
 
   Program& program_;
   const ProcessThreads& process_;
+  const bool shows_kernel_;
   symbols::ProcessUnwinder* unwinder_ = nullptr;
   const std::shared_ptr<ObservedStack> in_kernel_ =
       std::make_shared<ObservedStack>(ObservedStack{{}, {}, std::string(model::kKernelFrame)});

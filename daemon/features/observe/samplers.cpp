@@ -1,4 +1,5 @@
 #include "daemon/features/observe/samplers.hpp"
+#include "common/process/symbols/kernel_symbols.hpp"
 
 #include <fmt/core.h>
 
@@ -46,6 +47,7 @@ bool ProcessorClocks::Assign(pid_t pid, model::Nanos interval) {
         {interval}, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, period, rings_.sample_bytes());
     attributes.exclude_kernel = 0;
     attributes.exclude_idle = 1;
+    attributes.exclude_callchain_kernel = !symbols::KernelSymbols::AreVisible();
     EventSet& clock = clocks_.try_emplace(interval, rings_).first->second;
     if (clock.AddProcessors(attributes, filter_.LoadGate(KeyOfInterval(interval)),
                             {EventSource::Kind::kProcessorClock, period}) == 0) {

@@ -7,9 +7,11 @@
 #include "common/process/memory_watch.hpp"
 #include "common/process/procfs.hpp"
 #include "common/process/wait_status.hpp"
+#include "daemon/features/process_facts/machine_log.hpp"
 #include "daemon/features/process_facts/usage_log.hpp"
 #include "daemon/ingest/chunk_series.hpp"
 #include "daemon/ingest/fatal_signal.hpp"
+#include "format/wire/clock.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -20,6 +22,12 @@ using model::Unit;
 // An idle process gets a chunk only once in this many periods of rotation.
 constexpr int kIdleRotations = 4;
 
+const std::string& Mounts() {
+  // Never destroyed, since streams may still end as the daemon exits.
+  static const auto& mounts = *new std::string(ReadWholeFile("/proc/self/mountinfo").value_or(""));
+  return mounts;
+}
+
 class ProcessFacts final : public Contributor {
  public:
   explicit ProcessFacts(const StreamContext& context)
@@ -28,6 +36,7 @@ class ProcessFacts final : public Contributor {
         pidfd_(context.pidfd),
         memory_(context.memory) {
     WatchMemory();
+    machine_.Start(cgroups_, Mounts());
   }
 
   void Contribute(ChunkSeries& series, Phase phase) override;
@@ -47,16 +56,16 @@ class ProcessFacts final : public Contributor {
   std::atomic<bool> is_on_{true};                     // Stored by Configure, loaded by Contribute.
   UsageLog usage_{files_, *pidfd_, memory_ != nullptr};
   MemoryWatch memory_watch_;
+  MachineLog machine_;
+  bool has_lasted_ = false;  // Until a routine pass.
   std::string cgroups_;
   unsigned idle_looks_ = 0;
 };
 
 void ProcessFacts::WatchMemory() {
-  // Never destroyed, since streams may still end as the daemon exits.
-  static const auto& mounts = *new std::string(ReadWholeFile("/proc/self/mountinfo").value_or(""));
   // A process is seldom moved to another group, and an idle one is not about to run out of memory.
   if (!usage_.is_idle() || ++idle_looks_ % 8 == 0) cgroups_ = ReadCgroups(pid_);
-  memory_watch_.Look(pid_, cgroups_, mounts);
+  memory_watch_.Look(pid_, cgroups_, Mounts());
 }
 
 void ProcessFacts::Contribute(ChunkSeries& series, Phase phase) {
@@ -68,6 +77,13 @@ void ProcessFacts::Contribute(ChunkSeries& series, Phase phase) {
              !IsReadable(*pidfd_)) {
     usage_.Measure(now);
     WatchMemory();
+    if (!usage_.is_idle()) machine_.Write(cgroups_, Mounts(), false, series.chunk());
+    has_lasted_ = true;
+  }
+  // A reader gets the last stretch too, which for an idle process is all its time.
+  if (is_on_ && has_lasted_ && (phase == Phase::kFlush || EndsStream(phase)) &&
+      wire::SteadyNow() - machine_.last_reading() > model::kSecond / 5) {
+    machine_.Write(cgroups_, Mounts(), true, series.chunk());
   }
   if (!usage_.empty() &&
       (!is_routine || usage_.WantsWriting(now, kIdleRotations * repository_.limits().rotate))) {
@@ -87,7 +103,14 @@ void ProcessFacts::AddEnd(ChunkSeries& series) {
   if (memory_) AddFatalSignal(series, status);
   const bool signalled = status && WIFSIGNALED(*status);
   const bool may_be_killed = !status || (signalled && WTERMSIG(*status) == SIGKILL);
-  if (may_be_killed && memory_watch_.HasRunOut()) AddOutOfMemoryKill(series);
+  const bool is_killed_for_memory = may_be_killed && memory_watch_.HasRunOut();
+  if (is_killed_for_memory) AddOutOfMemoryKill(series);
+  const std::string ending = is_killed_for_memory ? "killed for want of memory"
+                             : memory_ && HasDiedOutOfMemory(memory_->header(), status)
+                                 ? std::string(kRanOutOfMemory)
+                             : signalled ? DescribeDeathBy(WTERMSIG(*status))
+                                         : "";
+  if (!ending.empty()) repository_.SetEnding(series.chunk().process().stream, ending);
   const int64_t number = !status ? -1 : signalled ? WTERMSIG(*status) : WEXITSTATUS(*status);
   OpenChunk& chunk = series.chunk();
   const uint32_t cause = chunk.AddString(!status ? "unknown" : signalled ? "signal" : "exit");
@@ -113,8 +136,12 @@ void ProcessFacts::AddFatalSignal(ChunkSeries& series, std::optional<int> status
   const wire::Fault& fault = memory_->header().fault;
   const wire::Fault::State state = fault.state;
   const model::Nanos time = fault.time;
-  const NotedSignal signal{state == wire::Fault::kFatal, fault.signal, fault.code, fault.address,
-                           std::clamp<model::Nanos>(time, 0, model::Now())};
+  const NotedSignal signal{state == wire::Fault::kFatal,
+                           fault.signal,
+                           fault.code,
+                           fault.address,
+                           std::clamp<model::Nanos>(time, 0, model::Now()),
+                           DescribeAbort(memory_->header().abort_message)};
   if ((!signal.is_fatal && state != wire::Fault::kInHandler) || !signal.HasEndedProcess(status))
     return;
   Resolver& resolver = series.resolver();

@@ -1,1 +1,1 @@
-tailfin_daemon_feature(tailfin_triggers)
+tailfin_daemon_feature(tailfin_triggers tailfin_threads)

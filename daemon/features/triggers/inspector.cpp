@@ -9,6 +9,7 @@
 #include "common/process/symbols/process_unwinder.hpp"
 #include "daemon/ingest/native_frames.hpp"
 #include "daemon/runtime/worker_pool.hpp"
+#include "format/wire/clock.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::daemon {
@@ -22,6 +23,8 @@ constexpr size_t kMostAtOnce = 16;
 // Findings pile up behind one that hangs.
 constexpr size_t kMostWaiting = 1 << 16;
 
+constexpr model::Nanos kAwaitsDrain = 1;  // A deadline that has passed.
+
 struct SeenThread {
   pid_t os_id;
   std::string name;
@@ -34,12 +37,6 @@ struct Region {
   uint64_t resident = 0;
   uint64_t swapped = 0;
 };
-
-bool IsJvm(pid_t pid) {
-  return std::ranges::any_of(symbols::ReadMappings(pid), [](const symbols::Mapping& mapping) {
-    return mapping.path.ends_with("/libjvm.so");
-  });
-}
 
 std::string StateName(char state) {
   switch (state) {
@@ -124,6 +121,12 @@ void AddRegion(OpenChunk& chunk, model::Nanos time, const std::string& name, con
 
 }  // namespace
 
+bool IsJvm(pid_t pid) {
+  return std::ranges::any_of(symbols::ReadMappings(pid), [](const symbols::Mapping& mapping) {
+    return mapping.path.ends_with("/libjvm.so");
+  });
+}
+
 Inspector::Inspector(symbols::TargetFiles files, SendToAgent send_to_agent)
     : files_(std::move(files)), send_to_agent_(std::move(send_to_agent)) {}
 
@@ -168,6 +171,20 @@ void Inspector::ListHeap() {
   });
 }
 
+void Inspector::FindHolders() {
+  constexpr model::Nanos kPatience = 25 * model::kSecond;
+  const std::lock_guard lock(mutex_);
+  if (holders_awaited_until_ != 0 || !send_to_agent_(Encode(wire::from_daemon::FindHolders{})))
+    return;
+  holders_awaited_until_ = wire::SteadyNow() + kPatience;
+  are_holders_found_ = false;
+}
+
+void Inspector::NoteHoldersFound() {
+  const std::lock_guard lock(mutex_);
+  are_holders_found_ = true;
+}
+
 void Inspector::Start(std::function<Finding()> look) {
   const std::lock_guard lock(mutex_);
   const auto is_running = [](const std::future<Finding>& finding) {
@@ -181,11 +198,20 @@ void Inspector::Start(std::function<Finding()> look) {
 
 bool Inspector::IsBusy() const {
   const std::lock_guard lock(mutex_);
-  return !findings_.empty();
+  return !findings_.empty() || holders_awaited_until_ != 0;
 }
 
 void Inspector::WriteFindings(ChunkSeries& series) {
   std::unique_lock lock(mutex_);
+  // The answer may have come just after the last drain, so one more is waited for.
+  if (holders_awaited_until_ != 0 && std::exchange(are_holders_found_, false)) {
+    holders_awaited_until_ = kAwaitsDrain;
+  } else if (holders_awaited_until_ != 0 && wire::SteadyNow() >= holders_awaited_until_) {
+    if (std::exchange(holders_awaited_until_, 0) != kAwaitsDrain) {
+      series.chunk().AddNotice(
+          "the JVM has not found the holders within 25 s; a later dump has them once it has");
+    }
+  }
   while (!findings_.empty() &&
          findings_.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     std::future<Finding> next = std::move(findings_.front());

@@ -13,6 +13,8 @@
 
 namespace tailfin::daemon {
 
+bool IsJvm(pid_t pid);
+
 class Inspector {
  public:
   Inspector(symbols::TargetFiles files, SendToAgent send_to_agent);
@@ -22,6 +24,9 @@ class Inspector {
   // An OS id and a trace id of 0 mean every thread.
   void ListThreads(pid_t os_id, wire::TraceId thread);
   void ListHeap();
+  // A dump or a snapshot waits for the second of these. The stream's job may call the first too.
+  void FindHolders();
+  void NoteHoldersFound();
 
   // These two come in the stream's job.
   void WriteFindings(ChunkSeries& series);
@@ -36,6 +41,8 @@ class Inspector {
   const SendToAgent send_to_agent_;
   mutable std::mutex mutex_;
   std::list<std::future<Finding>> findings_;
+  model::Nanos holders_awaited_until_ = 0;  // On the steady clock; 0 while none are awaited.
+  bool are_holders_found_ = false;
 };
 
 }  // namespace tailfin::daemon

@@ -4,12 +4,13 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <cstring>
 
 #include "common/process/procfs.hpp"
 #include "common/process/wait_status.hpp"
+#include "daemon/features/triggers/deadlock_watch.hpp"
 #include "daemon/features/triggers/inspector.hpp"
 #include "daemon/features/triggers/watcher.hpp"
+#include "daemon/ingest/fatal_signal.hpp"
 #include "daemon/ingest/stream_recorder.hpp"
 #include "daemon/runtime/event_loop.hpp"
 #include "daemon/runtime/log.hpp"
@@ -41,7 +42,17 @@ class Triggers final : public Contributor,
         pidfd_(context.pidfd),
         memory_(context.memory),
         find_fatal_signal_(context.find_fatal_signal),
-        inspector_(context.files, context.send_to_agent) {}
+        inspector_(context.files, context.send_to_agent),
+        deadlocks_(context.files) {}
+
+  void BeginPass(const Pass& pass) override {
+    if (pass.wants_holders && pass.phase == Phase::kFlush) inspector_.FindHolders();
+  }
+  void Receive(const wire::from_agent::Message& message,
+               const Descriptor& /*descriptor*/) override {
+    if (std::holds_alternative<wire::from_agent::HoldersFound>(message))
+      inspector_.NoteHoldersFound();
+  }
 
   void Contribute(ChunkSeries& series, Phase phase) override {
     if (phase != Phase::kSeal) inspector_.WriteFindings(series);
@@ -61,6 +72,18 @@ class Triggers final : public Contributor,
     watcher_.Configure(is_detached_ ? std::vector<settings::Trigger>() : settings->triggers);
     if (!std::exchange(is_configured_, true) && is_resumed_) RecallFirings();
     SchedulePoll(0);
+    const auto watched = is_detached_ ? 0
+                                      : std::ranges::count_if(settings->triggers,
+                                                              &settings::Trigger::WatchesCollector);
+    has_new_collector_trigger_ = std::exchange(collector_triggers_, watched) < watched;
+  }
+
+  std::vector<std::string> TakeNotices() override {
+    if (!std::exchange(has_new_collector_trigger_, false) || (memory_ && IsJvm(pid_))) return {};
+    return {fmt::format(
+        "triggers on heap and gc fire only in a JVM that has the agent, which process {} is not; "
+        "'rss > 2G' watches any process's memory",
+        pid_)};
   }
 
   void Describe(control::Stream& stream) override {
@@ -73,6 +96,7 @@ class Triggers final : public Contributor,
 
   void End(Phase phase) override {
     has_ended_ = true;
+    inspector_.NoteHoldersFound();
     watcher_.PollForLastTime();
     if (phase != Phase::kEnd || is_detached_ || (*pidfd_ && !IsReadable(*pidfd_))) return;
     const std::string reason = DescribeAbnormalEnd();
@@ -93,6 +117,8 @@ class Triggers final : public Contributor,
     inspector_.ListThreads(os_id, thread);
   }
   void ListHeap() override { inspector_.ListHeap(); }
+  void FindHolders() override { inspector_.FindHolders(); }
+  bool HasNewDeadlock() override { return deadlocks_.HasFoundNew(); }
 
   void TakeSnapshot(const std::string& condition, model::Nanos time,
                     model::TimeRange window) override {
@@ -149,12 +175,11 @@ class Triggers final : public Contributor,
     std::optional<int> status = *pidfd_ ? FindWaitStatus(pid_, *pidfd_) : std::nullopt;
     const int noted = status ? 0 : std::max(find_fatal_signal_(), FatalSignalInBuffer());
     if (noted != 0) status = W_EXITCODE(0, noted);
-    if (status) {
-      if (!WIFSIGNALED(*status) || IsOrdinaryEnd(WTERMSIG(*status))) return "";
-      const char* const name = sigabbrev_np(WTERMSIG(*status));
-      return name != nullptr ? fmt::format("killed by SIG{}", name)
-                             : fmt::format("killed by signal {}", WTERMSIG(*status));
-    }
+    const bool is_asked_to_end = status && WIFSIGNALED(*status) && IsOrdinaryEnd(WTERMSIG(*status));
+    if (memory_ && HasDiedOutOfMemory(memory_->header(), status))
+      return std::string(kRanOutOfMemory);
+    if (status)
+      return WIFSIGNALED(*status) && !is_asked_to_end ? DescribeDeathBy(WTERMSIG(*status)) : "";
     // Before Linux 6.15 a quick parent takes the status away. Short-lived children often end in
     // _exit, so only a process that has run for a while counts.
     const bool is_long_lived = model::Now() - began_ > 10 * model::kSecond;
@@ -176,6 +201,9 @@ class Triggers final : public Contributor,
   Inspector inspector_;
 
   // The control thread's own.
+  DeadlockWatch deadlocks_;
+  ptrdiff_t collector_triggers_ = 0;
+  bool has_new_collector_trigger_ = false;
   Watcher watcher_{pid_, memory_.get(), *this};
   bool is_detached_ = false;
   bool is_configured_ = false;

@@ -81,6 +81,8 @@ void Watcher::Poll() {
     if (const int place = PlaceOf(watch); condition == Condition::kSlow && place >= 0) {
       ticks_->Update();
       FindHangingCalls(watch, place, *ticks_);
+    } else if (condition == Condition::kDeadlock) {
+      if (actions_.HasNewDeadlock()) OnConditionMet(watch, nullptr);
     } else if (now >= watch.next_reading) {
       watch.next_reading = now + (condition == Condition::kRss ? kRssInterval : model::kSecond);
       if (condition == Condition::kCallsPerSecond) state.calls = 0;
@@ -142,19 +144,19 @@ void Watcher::OnConditionMet(const Watch& watch, ThreadSlot* thread) {
 
 void Watcher::Act(const settings::Trigger& trigger, model::Nanos time) {
   if ((trigger.actions & settings::kTakeSnapshot) != 0) {
-    const bool inspects =
-        (trigger.actions & (settings::kTakeStack | settings::kListThreads | settings::kListHeap)) !=
-        0;
+    const bool inspects = (trigger.actions & (settings::kTakeStack | settings::kListThreads |
+                                              settings::kListHeap | settings::kFindHolders)) != 0;
     const model::Nanos end =
         time + std::max(trigger.after, inspects ? kTimeToInspect : kClockSlack);
     actions_.TakeSnapshot(trigger.text, time, {time - trigger.before, end});
   }
   if ((trigger.actions & settings::kListThreads) != 0) actions_.ListThreads(0, 0);
   if ((trigger.actions & settings::kListHeap) != 0) actions_.ListHeap();
+  if ((trigger.actions & settings::kFindHolders) != 0) actions_.FindHolders();
 }
 
 void Watcher::PollForLastTime() {
-  // CPU time and memory can no longer be read.
+  // The process can no longer be read.
   std::erase_if(watches_,
                 [](const Watch& watch) { return watch.trigger.condition >= Condition::kCpu; });
   Poll();

@@ -1,6 +1,6 @@
 // Watches the conditions of one process's triggers. It sees what the process cannot say: that a
-// call still hangs, or that CPU or memory are high. And it takes every action that the thread which
-// met the condition has not taken itself.
+// call still hangs, that CPU or memory are high, or that threads are deadlocked. And it takes every
+// action that the thread which met the condition has not taken itself.
 #pragma once
 
 #include <memory>
@@ -22,6 +22,8 @@ class Watcher {
     // An OS id and a trace id of 0 mean every thread.
     virtual void ListThreads(pid_t os_id, wire::TraceId thread) = 0;
     virtual void ListHeap() = 0;
+    virtual void FindHolders() = 0;
+    virtual bool HasNewDeadlock() = 0;
     virtual void TakeSnapshot(const std::string& condition, model::Nanos time,
                               model::TimeRange window) = 0;
 

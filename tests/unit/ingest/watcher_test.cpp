@@ -18,6 +18,8 @@ class WatcherTest : public Test, public daemon::Watcher::Actions {
     done_.push_back(fmt::format("stack of {}", os_id));
   }
   void ListHeap() override { done_.emplace_back("heap"); }
+  void FindHolders() override { done_.emplace_back("holders"); }
+  bool HasNewDeadlock() override { return false; }
   void TakeSnapshot(const std::string& /*condition*/, model::Nanos /*time*/,
                     model::TimeRange window) override {
     done_.emplace_back("snapshot");

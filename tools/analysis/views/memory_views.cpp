@@ -1,5 +1,6 @@
-// The views of allocation, leaks, locks and garbage collection.
+// The views of allocation, leaks, their holders, locks, exceptions and garbage collection.
 #include "tools/analysis/collections.hpp"
+#include "tools/analysis/holders.hpp"
 #include "tools/analysis/sites.hpp"
 #include "tools/analysis/view.hpp"
 
@@ -30,6 +31,25 @@ class CollectionsView final : public View {
   Collections collections_;
 };
 
+class HoldersView final : public View {
+ public:
+  explicit HoldersView(const ViewOptions& /*options*/) {}
+
+  model::Sink& sink() override { return holders_; }
+  Table MakeTable() const override { return holders_.MakeTable(); }
+
+ private:
+  Holders holders_;
+};
+
+const ViewRegistration<HoldersView> kHolders(
+    {"holders", "The paths from a root that keep most of the Java heap",
+     "the recording has no walk of the heap, which pauses the JVM; `tailfin dump PID --holders` "
+     "makes one, and "
+     "the setting --holders one at an OutOfMemoryError",
+     "", ""});
+const ViewRegistration<SitesView<&Sites::Exceptions>> kExceptions(
+    {"exceptions", "Who makes which exceptions", "no exception matches", "exceptions"});
 const ViewRegistration<SitesView<&Sites::Allocations>> kAllocations(
     {"allocations", "Who allocates, and what", "no allocation matches", "alloc"});
 const ViewRegistration<SitesView<&Sites::Leaks>> kLeaks(

@@ -38,7 +38,7 @@ class ProfileView : public View {
 
   const ViewOptions& options_;
   Dictionary dictionary_;
-  Profile profile_{dictionary_};
+  Profile profile_{dictionary_, options_.hides_idle.value_or(false)};
 };
 
 class HotMethodsView final : public ProfileView {
@@ -135,14 +135,14 @@ class ThreadsView final : public ProfileView {
 constexpr const char* kNoSamples = "no sample matches";
 
 const ViewRegistration<HotMethodsView> kHotMethods({"hot-methods", "Where the time goes, by method",
-                                                    kNoSamples, "cpu", "--method --by"});
+                                                    kNoSamples, "cpu", "--method --by --idle"});
 const ViewRegistration<CallsView<Neighbour::kCaller>> kCallers(
-    {"callers", "Who calls the methods of --method", kNoSamples, "cpu", "--method --by"});
+    {"callers", "Who calls the methods of --method", kNoSamples, "cpu", "--method --by --idle"});
 const ViewRegistration<CallsView<Neighbour::kCallee>> kCallees(
-    {"callees", "What the methods of --method call", kNoSamples, "cpu", "--method --by"});
+    {"callees", "What the methods of --method call", kNoSamples, "cpu", "--method --by --idle"});
 const ViewRegistration<ThreadsView> kThreads({"threads", "Where the time goes, by thread",
                                               "no event in the recording belongs to a thread", "",
-                                              "--by"});
+                                              "--by --idle"});
 
 }  // namespace
 }  // namespace tailfin::analysis

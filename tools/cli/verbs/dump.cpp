@@ -25,6 +25,7 @@ class Dump final : public Verb {
                 [this](const std::string& text) { window_.range.from = ParseTime(text); });
     options.Add({"--to", "TIME", "Only up to this time"},
                 [this](const std::string& text) { window_.range.to = ParseTime(text); });
+    options.AddFlag("--holders", "First pause the JVM, and find what holds its heap", holders_);
     output_.Declare(options, "Where to write", true);
     options.SetExamples(
         "  tailfin dump 4242 --last 2m -o incident.jfr\n"
@@ -40,12 +41,21 @@ class Dump final : public Verb {
     }
     if (window_.range.empty())
       throw Error("--from is later than --to; swap them", ExitStatus::kUsage);
+    if (holders_ && (pid_ == 0 || window_.range.to < window_.now)) {
+      throw Error("--holders pauses one JVM now; give its PID, and no --to in the past",
+                  ExitStatus::kUsage);
+    }
     ExportFile file(output_);
     DaemonClient daemon = ConnectToHolderOf(pid_);
-    const control::Reply reply = snapshot_                        ? OpenSnapshot(daemon)
-                                 : window_.range.to > window_.now ? daemon.FlushWithThreads(pid_)
-                                                                  : daemon.Flush(pid_);
+    const control::Reply reply = snapshot_ ? OpenSnapshot(daemon)
+                                 : window_.range.to > window_.now
+                                     ? daemon.FlushWithThreads(pid_, holders_)
+                                     : daemon.Flush(pid_);
     if (reply.streams().empty()) throw Error(ExplainMissingRecording(daemon, pid_));
+    if (holders_ && !reply.streams().rbegin()->has_agent()) {
+      Tell(fmt::format("the dump has no holders, since process {} is no running JVM with the agent",
+                       pid_));
+    }
     const DumpResult result = ReadStreams(daemon, reply, window_, file.sink());
     if (result.events == 0 && result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);
     if (result.events == 0 && result.held.empty()) {
@@ -87,6 +97,7 @@ class Dump final : public Verb {
   std::optional<uint64_t> snapshot_;
   pid_t pid_ = 0;
   bool all_ = false;
+  bool holders_ = false;
   DumpWindow window_;
   ExportTarget output_;
 };

@@ -83,17 +83,19 @@ json::object SnapshotJson(const control::Snapshot& snapshot) {
 
 json::object ProcessJson(const control::Stream& process, bool with_threads) {
   const std::string_view level = LevelName(process);
-  json::object object{{"pid", process.pid()},
-                      {"name", JsonText(process.name())},
-                      {"state", StateName(process)},
-                      {"events", process.events()},
-                      {"dropped", process.dropped()},
-                      {"bytes", process.bytes()},
-                      {"settings", JsonText(process.settings())},
-                      {"triggers", JsonArray(process.triggers(), TriggerJson)},
-                      {"user", process.has_owner() ? process.owner() : geteuid()},
-                      {"level", level.empty() ? nullptr : json::value(JsonText(level))},
-                      {"outdatedAgent", process.has_outdated_agent()}};
+  json::object object{
+      {"pid", process.pid()},
+      {"name", JsonText(process.name())},
+      {"state", StateName(process)},
+      {"events", process.events()},
+      {"dropped", process.dropped()},
+      {"bytes", process.bytes()},
+      {"settings", JsonText(process.settings())},
+      {"triggers", JsonArray(process.triggers(), TriggerJson)},
+      {"user", process.has_owner() ? process.owner() : geteuid()},
+      {"level", level.empty() ? nullptr : json::value(JsonText(level))},
+      {"ending", process.ending().empty() ? nullptr : json::value(JsonText(process.ending()))},
+      {"outdatedAgent", process.has_outdated_agent()}};
   if (with_threads) object["threads"] = JsonArray(process.threads(), ThreadJson);
   return object;
 }
@@ -109,13 +111,15 @@ void PrintJson(const std::vector<control::Stream>& processes, const Snapshots& s
 void PrintTable(const std::vector<control::Stream>& processes) {
   if (processes.empty())
     return Tell("the daemon holds no recording; `tailfin attach PID` begins one");
-  constexpr const char* kRow = "{:>8}  {:<16}{:<10}{:<9}{:>12}{:>10}{:>11}  {}\n";
-  fmt::print(kRow, "PID", "NAME", "STATE", "LEVEL", "EVENTS", "DROPPED", "ON DISK", "HELD SINCE");
+  constexpr const char* kRow = "{:>8}  {:<16}{:<10}{:<9}{:>12}{:>10}{:>11}  {}{}\n";
+  fmt::print(kRow, "PID", "NAME", "STATE", "LEVEL", "EVENTS", "DROPPED", "ON DISK", "HELD SINCE",
+             "");
   for (const control::Stream& process : processes) {
     fmt::print(kRow, process.pid(), Printable(process.name()), StateName(process),
                LevelName(process).empty() ? "-" : LevelName(process), process.events(),
                process.dropped(), FormatBytes(process.bytes()),
-               FormatTime(std::max(process.began(), process.evicted_until())));
+               FormatTime(std::max(process.began(), process.evicted_until())),
+               process.ending().empty() ? "" : "  (" + Printable(process.ending()) + ")");
   }
   for (const control::Stream& process : processes) {
     if (!process.has_outdated_agent()) continue;

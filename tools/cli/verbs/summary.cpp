@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "common/base/text.hpp"
-#include "common/process/memory_watch.hpp"
 #include "format/export/json.hpp"
 #include "format/model/loss.hpp"
 #include "tools/analysis/coverage.hpp"
+#include "tools/analysis/endings.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -33,11 +34,12 @@ class Tally final : public model::Sink {
  public:
   bool TakeTotals(const model::Chunk& chunk, const model::Totals& totals) override {
     const model::Table<model::EventType>& types = chunk.constants.types;
-    bool has_cpu_time = false;
+    bool needs_fields = false;
     for (model::Id type = 1; type <= types.count(); ++type) {
-      has_cpu_time |= analysis::Coverage::Reads(types[type]);
+      needs_fields |=
+          analysis::Coverage::Reads(types[type]) || analysis::Endings::Reads(types[type]);
     }
-    if (has_cpu_time) return false;
+    if (needs_fields) return false;
     BeginChunk(chunk);
     range_.Extend(chunk.range);
     dropped_ += totals.dropped;
@@ -50,15 +52,14 @@ class Tally final : public model::Sink {
   void BeginChunk(const model::Chunk& chunk) override {
     ++chunks_;
     const model::Process& process = chunk.process;
-    const auto [entry, is_new] =
-        seen_.try_emplace({process.host, process.pid, process.stream}, processes_.size());
-    if (is_new) processes_.push_back({process});
-    current_ = entry->second;
+    if (seen_.insert({process.host, process.pid, process.stream}).second)
+      processes_.push_back(process);
   }
 
   void Write(const model::Chunk& chunk, const model::Batch& batch) override {
     range_.Extend(batch.Range());
     coverage_.Write(chunk, batch);
+    endings_.Write(chunk, batch);
     dropped_ += model::CountDropped(chunk.constants, batch);
     for (const model::EventTable& table : batch.tables) {
       Count(chunk.constants.types[table.type], table.rows());
@@ -70,11 +71,15 @@ class Tally final : public model::Sink {
       return range_.empty() ? nullptr : json::value(model::FormatUtc(end));
     };
     json::array processes;
-    for (const auto& [process, ran_out_of_memory] : processes_) {
+    for (const model::Process& process : processes_) {
       json::object entry{{"pid", process.pid}, {"name", JsonText(process.name)}};
       if (!process.host.empty()) entry["host"] = JsonText(process.host);
       if (!process.container.empty()) entry["container"] = JsonText(process.container);
-      if (ran_out_of_memory) entry["outOfMemory"] = true;
+      const analysis::Ending ending = endings_.Of(process);
+      if (ending.has_run_out_of_memory()) entry["outOfMemory"] = true;
+      if (ending.status) entry["status"] = *ending.status;
+      if (!ending.signal.empty()) entry["signal"] = JsonText(ending.signal);
+      if (!ending.message.empty()) entry["message"] = JsonText(ending.message);
       if (const auto cpu = coverage_.Of(process); cpu.is_known) entry["cpu"] = DescribeCpu(cpu);
       processes.push_back(std::move(entry));
     }
@@ -101,12 +106,13 @@ class Tally final : public model::Sink {
     }
     fmt::print("Chunks    {}\nDropped   {}\n", chunks_, dropped_);
     PrintCoverage();
-    for (const auto& [process, ran_out_of_memory] : processes_) {
+    for (const model::Process& process : processes_) {
       const analysis::CpuCoverage cpu = coverage_.Of(process);
+      const std::string ending = Printable(endings_.Of(process).Describe());
       fmt::print("Process   {} {}{}{}{}{}\n", process.pid, Printable(process.name),
                  process.host.empty() ? "" : " on " + Printable(process.host),
                  process.container.empty() ? "" : " in container " + Printable(process.container),
-                 ran_out_of_memory ? ", ended by the out-of-memory killer" : "",
+                 ending.empty() ? "" : ", " + ending,
                  cpu.is_known ? "; coverage " + cpu.Describe() : "");
     }
     std::vector<std::pair<std::string, uint64_t>> rows(events_.begin(), events_.end());
@@ -119,11 +125,6 @@ class Tally final : public model::Sink {
   }
 
  private:
-  struct Seen {
-    model::Process process;
-    bool ran_out_of_memory = false;
-  };
-
   void PrintCoverage() const {
     const analysis::CpuCoverage cpu = coverage_.All();
     if (cpu.is_known) {
@@ -138,17 +139,16 @@ class Tally final : public model::Sink {
   void Count(const model::EventType& type, uint64_t events) {
     if (events == 0) return;
     events_[type.name] += events;
-    if (type.name == kOutOfMemoryEventName) processes_[current_].ran_out_of_memory = true;
   }
 
   model::TimeRange range_ = model::TimeRange::Empty();
   uint64_t chunks_ = 0;
   uint64_t dropped_ = 0;
-  std::vector<Seen> processes_;
-  std::map<std::tuple<std::string, uint32_t, uint64_t>, size_t> seen_;  // Places in processes_.
-  size_t current_ = 0;
+  std::vector<model::Process> processes_;
+  std::set<std::tuple<std::string, uint32_t, uint64_t>> seen_;
   std::map<std::string, uint64_t> events_;
   analysis::Coverage coverage_;
+  analysis::Endings endings_;
 };
 
 class Summary final : public Verb {

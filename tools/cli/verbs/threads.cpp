@@ -5,7 +5,7 @@
 #include "common/base/text.hpp"
 #include "common/process/procfs.hpp"
 #include "common/process/threads/thread_dump.hpp"
-#include "format/model/thread_dump.hpp"
+#include "common/process/threads/virtual_threads.hpp"
 #include "format/wire/layout.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/recording_options.hpp"
@@ -35,18 +35,21 @@ std::vector<ThreadReport::Frame> NameFrames(const threads::DumpedThread& thread)
   return frames;
 }
 
-ThreadReport ReadLiveThreads(pid_t pid) {
+ThreadReport ReadLiveThreads(pid_t pid, bool with_virtual) {
   const std::vector<uint32_t> process = ProcessStatus::Read(pid).Numbers("Tgid");
   if (!process.empty() && !std::cmp_equal(process[0], pid)) {
     throw Error(fmt::format("{} is a thread; give the id of its process, {}", pid, process[0]));
   }
   const auto stat = ProcessStat::Read(pid);
   ThreadReport report{static_cast<uint32_t>(pid), stat ? stat->name() : "", model::Now()};
-  const threads::ThreadDump dump = threads::DumpThreads(
+  threads::ThreadDump dump = threads::DumpThreads(
       symbols::ModuleStore::Shared(), symbols::TargetFiles(pid), wire::IsNameOfAgentThread);
   if (dump.threads.empty()) {
     throw Error(fmt::format("there is no process {}; `ps` shows the ids", pid));
   }
+  if (with_virtual)
+    threads::AddParkedVirtualThreads(symbols::ModuleStore::Shared(), symbols::TargetFiles(pid),
+                                     dump);
   for (const std::string& notice : dump.notices) Tell(notice);
   for (const threads::DumpedThread& thread : dump.threads) {
     report.threads.push_back(
@@ -57,85 +60,18 @@ ThreadReport ReadLiveThreads(pid_t pid) {
   return report;
 }
 
-// Keeps, of each process, the thread dump that is nearest to a time.
-class NearestDumps final : public model::Sink {
- public:
-  explicit NearestDumps(model::Nanos time) : time_(time) {}
-
-  void Write(const model::Chunk& chunk, const model::Batch& batch) override {
-    end = std::max(end, chunk.range.to);
-    for (const model::EventTable& table : batch.tables) {
-      if (!IsThreadDump(chunk.constants.types[table.type])) continue;
-      for (size_t row = 0; row < table.rows(); ++row) {
-        const model::Nanos start = table.start(row);
-        ThreadReport& report = by_pid[chunk.process.pid];
-        if (report.threads.empty() || Distance(start) < Distance(report.time)) {
-          report = {chunk.process.pid,
-                    chunk.process.name,
-                    start,
-                    {},
-                    std::string(batch.strings[table.field(model::kMissing, row)])};
-        }
-        if (start == report.time)
-          report.threads.push_back(ReadRow(chunk.constants, batch, table, row));
-      }
-    }
-  }
-
-  std::map<uint32_t, ThreadReport> by_pid;
-  model::Nanos end = 0;  // Of the recording.
-
- private:
-  // A .jfr file adds annotations to the fields.
-  static bool IsThreadDump(const model::EventType& type) {
-    return type.name == model::ThreadDumpType().name &&
-           std::ranges::equal(type.fields, model::ThreadDumpType().fields,
-                              [](const model::Field& one, const model::Field& other) {
-                                return one.name == other.name && one.kind == other.kind;
-                              });
-  }
-
-  static ThreadReport::Thread ReadRow(const model::Constants& constants, const model::Batch& batch,
-                                      const model::EventTable& table, size_t row) {
-    const auto text = [&](size_t field) {
-      return std::string(batch.strings[table.field(field, row)]);
-    };
-    const model::Thread& entry = constants.threads[table.thread(row)];
-    ThreadReport::Thread thread{entry.name(),
-                                entry.os_id,
-                                entry.is_virtual,
-                                text(model::kDumpedState),
-                                text(model::kWaitingFor),
-                                text(model::kOwner),
-                                table.field(model::kOwnerId, row),
-                                table.field(model::kDeadlock, row)};
-    const model::Stack& stack = constants.stacks[table.stack(row)];
-    for (const model::Id frame : stack.frames) {
-      thread.stack.push_back({constants.FrameName(frame), constants.frames[frame].line});
-    }
-    thread.is_truncated = stack.truncated;
-    return thread;
-  }
-
-  uint64_t Distance(model::Nanos time) const {
-    return static_cast<uint64_t>(std::max(time, time_)) -
-           static_cast<uint64_t>(std::min(time, time_));
-  }
-
-  model::Nanos time_;
-};
-
 class Threads final : public Verb {
  public:
   void Declare(Options options) override {
     options.Add(
         {"SOURCE", "", "The id of a process, recorded or not; or a .tfin or .jfr file", true},
         source_);
-    options.Add(
-        {"--at", "TIME", "In a file, the thread dump nearest to this time, and not the last"},
-        [this](const std::string& text) { at_ = ParseTime(text); });
+    options.Add({"--at", "TIME", "In a file, the threads at this time, and not at its end"},
+                [this](const std::string& text) { at_ = ParseTime(text); });
     options.Add({"--pid", "PID", "In a file of several processes, this one"},
                 [this](const std::string& text) { pid_ = ParsePid(text); });
+    options.AddFlag("--virtual", "Of a live JVM, also the virtual threads that are not mounted",
+                    virtual_);
     options.AddFlag("--json", "Print one JSON object", json_);
     options.SetExamples(
         "  tailfin threads 4242                    even if it is stopped or hangs\n"
@@ -149,21 +85,24 @@ class Threads final : public Verb {
                               source_),
                   ExitStatus::kUsage);
     }
-    const ThreadReport report = is_process ? ReadLiveThreads(ParsePid(source_)) : ReadFile();
+    if (!is_process && virtual_) {
+      throw Error("--virtual reads a JVM's heap, so give the id of a process", ExitStatus::kUsage);
+    }
+    const ThreadReport report =
+        is_process ? ReadLiveThreads(ParsePid(source_), virtual_) : ReadFile();
     json_ ? PrintAsJson(report) : PrintAsText(report);
     return input_.status();
   }
 
  private:
   ThreadReport ReadFile() {
-    NearestDumps dumps(at_.value_or(INT64_MAX));
-    input_.Read({source_}, dumps);
-    auto& found = dumps.by_pid;
+    analysis::ThreadStates states(at_);
+    input_.Read({source_}, states);
+    std::map<uint32_t, ThreadReport> found = states.MakeReports();
     if (found.empty()) {
-      throw Error(
-          fmt::format("{} has no thread dump; a dump or a snapshot has one only if the process "
-                      "was alive and being recorded",
-                      source_));
+      throw Error(fmt::format(
+          "{} has no thread dump, and no sample of a thread{}; `tailfin summary` shows what it has",
+          source_, at_ ? " near that time" : ""));
     }
     const auto chosen = pid_ == 0 && found.size() == 1 ? found.begin() : found.find(pid_);
     if (chosen == found.end()) {
@@ -176,17 +115,17 @@ class Threads final : public Verb {
     }
     ThreadReport& report = chosen->second;
     if (!report.missing.empty()) Tell(Printable(report.missing));
-    const model::Nanos wanted = at_.value_or(dumps.end);
-    if (report.time < wanted - kNearEnough || report.time - kNearEnough > wanted) {
-      Tell(fmt::format("there is no thread dump at {}; this is the nearest", FormatTime(wanted)));
+    if (at_ && (report.time < *at_ - kNearEnough || report.time - kNearEnough > *at_)) {
+      Tell(fmt::format("the recording has nothing of {}; this is the nearest", FormatTime(*at_)));
     }
-    std::ranges::stable_sort(report.threads, {}, &ThreadReport::Thread::id);
+    if (report.is_from_samples) Tell("these stacks come from the samples nearest to that moment");
     return std::move(report);
   }
 
   std::string source_;
   std::optional<model::Nanos> at_;
   pid_t pid_ = 0;
+  bool virtual_ = false;
   bool json_ = false;
   Input input_;
 };

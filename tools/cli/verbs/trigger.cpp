@@ -25,7 +25,8 @@ class Trigger final : public Verb {
       options.Add(spec, [this, name = spec.name](const std::string& value) { Take(name, value); });
     }
     options.AddRepeatable(
-        {"--do", "ACTION,...", "snapshot (the default), stack, threads, heap, suspend or resume"},
+        {"--do", "ACTION,...",
+         "snapshot (the default), stack, threads, heap, holders, suspend or resume"},
         [this](const std::string& value) { actions_ += (actions_.empty() ? "" : ",") + value; });
     options.AddFlag("--remove", "Remove the trigger with this condition, or else all", removes_);
     options.SetExamples(
@@ -34,7 +35,9 @@ class Trigger final : public Verb {
         "  tailfin trigger 4242 'calls(Svc.retry) > 10000'      or 10000/s\n"
         "  tailfin trigger 4242 'event app.Timeout' --do stack\n"
         "  tailfin trigger 4242 'cpu > 80%' --do snapshot,threads\n"
-        "  tailfin trigger 4242 'rss > 2G' --do heap");
+        "  tailfin trigger 4242 'rss > 2G' --do heap\n"
+        "  tailfin trigger 4242 'heap > 90%' --do snapshot,holders\n"
+        "  tailfin trigger 4242 deadlock");
   }
 
   int Run() override {

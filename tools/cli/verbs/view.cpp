@@ -58,9 +58,17 @@ class View final : public Verb {
     options.Add({"--method", "PATTERN", "Only these methods, as in 'Parser.*'"},
                 [this](const std::string& text) { options_.method = analysis::NamePattern(text); });
     options.Add({"--by", "MEASURE",
-                 "What to sum: cpu, wall, alloc, live, lock, a counter or an event type"},
+                 "What to sum: cpu, runnable, wall, elapsed, alloc, live, lock, a counter or an "
+                 "event type"},
                 [this](const std::string& name) {
                   options_.measure = Lowercase(name) == "leaks" ? "live" : name;
+                });
+    options.Add({"--idle", "show|hide",
+                 "Threads that wait for work; only the view waits hides them by default"},
+                [this](const std::string& text) {
+                  const std::string word = Lowercase(Trim(text));
+                  if (word != "show" && word != "hide") throw Error("give show or hide");
+                  options_.hides_idle = word == "hide";
                 });
     options.Add(
         {"--limit", "N", "At most N rows, or 0 for all; by default 30, and all with --json"},
@@ -75,6 +83,7 @@ class View final : public Verb {
   int Run() override {
     if (!options_.method.empty()) RequireHeeded("--method");
     if (!options_.measure.empty()) RequireHeeded("--by");
+    if (options_.hides_idle) RequireHeeded("--idle");
     const auto view = info_->make(options_);
     analysis::Losses losses;
     analysis::Advice advice;
@@ -125,7 +134,7 @@ class View final : public Verb {
 };
 
 const Registration<View> kView({"view", Group::kReading, 60,
-                                "Show a ready table: hot methods, callers, latency, leaks, locks"});
+                                "Show a ready table: hot methods, waits, latency, leaks, locks"});
 
 }  // namespace
 }  // namespace tailfin::cli

@@ -109,8 +109,9 @@ void StartWatchingObjects() {
   live_table.Open();
 }
 
-void StopWatchingObjects(JNIEnv* jni) {
+void StopWatchingObjects(JNIEnv* jni, bool forgets) {
   std::unique_lock lock(mutex);
+  if (forgets) live_table.Open();
   live_table.Freeze();
   const Watch* const old = std::exchange(watch, nullptr);
   lock.unlock();

@@ -9,9 +9,10 @@
 
 namespace tailfin::jvm {
 
-// One thread at a time. Stopping leaves the table as it is, and drops the references.
+// One thread at a time. Stopping drops the references, and leaves the table as it is unless it
+// `forgets`.
 void StartWatchingObjects();
-void StopWatchingObjects(JNIEnv* jni);
+void StopWatchingObjects(JNIEnv* jni, bool forgets);
 // From any thread, with or without a JVM.
 void FreezeSurvivors();
 

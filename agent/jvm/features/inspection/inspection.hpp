@@ -1,4 +1,5 @@
-// Answers the daemon when a trigger wants to know a JVM's threads or objects.
+// Answers the daemon when a trigger or a dump wants to know a JVM's threads, its objects, or what
+// holds those.
 #pragma once
 
 #include "agent/jvm/vm/feature.hpp"

@@ -35,6 +35,7 @@ void CountedPauses::End(const GaugedHeap& heap, bool writes) {
   if (heap.used_before) collection.before = {*heap.used_before, heap.committed_before};
   if (heap.used_after) collection.after = {*heap.used_after, heap.committed_after};
   if (reaching_) writer_.WriteSafepoint(id, {span.from - reaching, span.to}, reaching);
+  if (!reaching_) GcWriter::TestHold(span);
   writer_.WritePause(id, "GC Pause", span);
   writer_.WriteCollection(collection);
 }

@@ -1,4 +1,6 @@
 #include "agent/jvm/features/runtime/gc_writer.hpp"
+#include "agent/core/triggers.hpp"
+#include "agent/jvm/vm/feature.hpp"
 
 namespace tailfin::jvm {
 
@@ -43,6 +45,13 @@ void GcWriter::WriteCollection(const Collection& collection) const {
     }
   }
   summarize(collection.span.to, "After GC", collection.after);
+  if (!collection.after || largest_heap_ <= 0) return;
+  const auto used = static_cast<double>(collection.after->used);
+  const double share = used / static_cast<double>(largest_heap_);
+  agent::TestFigure(settings::Condition::kHeap, used);
+  agent::TestFigure(settings::Condition::kHeapShare, 100 * share);
+  const bool is_minor_of_zgc = collection.collector == "ZGC Minor";
+  if (!is_minor_of_zgc) ForEachFeature([&](Feature& feature) { feature.OnHeapCollected(share); });
 }
 
 void GcWriter::WritePause(uint32_t id, std::string_view name, Span span) const {
@@ -51,10 +60,16 @@ void GcWriter::WritePause(uint32_t id, std::string_view name, Span span) const {
 
 void GcWriter::WriteSafepoint(uint32_t id, Span span, int64_t time_to_safepoint) const {
   Write(safepoint_, span, {Number(id), Number(time_to_safepoint)});
+  TestHold(span);
 }
 
 void GcWriter::WriteStall(std::string_view kind, std::string_view thread, Span span) const {
   Write(stall_, span, {Text(kind), Text(thread)});
+  TestHold(span);
+}
+
+void GcWriter::TestHold(Span span) {
+  agent::TestFigure(settings::Condition::kGc, static_cast<double>(span.length()));
 }
 
 void GcWriter::LeaveToJfr(bool leaves) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "agent/core/writer.hpp"
+#include "agent/jvm/vm/jvm_imports.hpp"
 
 namespace tailfin::jvm {
 
@@ -45,6 +46,8 @@ class GcWriter {
   // From the moment at which the JVM asked its threads to stop, until they all ran again.
   void WriteSafepoint(uint32_t id, Span span, int64_t time_to_safepoint) const;
   void WriteStall(std::string_view kind, std::string_view thread, Span span) const;
+  // Tests the triggers on `gc`, as the last two do.
+  static void TestHold(Span span);
 
   wire::Ticks TicksAt(int64_t time) const {
     return TicksAt(time, wire::ReadBoth(clock_, CLOCK_MONOTONIC));
@@ -90,6 +93,7 @@ class GcWriter {
       agent::RegisterType({"tailfin.GCStall", "GC Stall", wire::kHasDuration},
                           {{"kind", Kind::kString}, {"threadName", Kind::kString}});
 
+  const int64_t largest_heap_ = AskLargestHeap();
   const wire::ClockKind clock_ = agent::Stream::Clock();
   const wire::ClockReading origin_ = wire::ReadBoth(clock_, CLOCK_MONOTONIC);
   std::atomic<int64_t> jfr_from_{0}, jfr_until_{0};  // They guard no data.

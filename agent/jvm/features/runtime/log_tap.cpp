@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "agent/jvm/features/runtime/jvm_imports.hpp"
+#include "agent/jvm/vm/jvm_imports.hpp"
 #include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
@@ -74,7 +74,7 @@ bool TapLog(const DiagnosticCommands& commands, std::string_view selection, LogR
   tap = new Tap{.receiver = &receiver};
   std::array<std::pair<std::string_view, void*>, 2> imports{{{"fopen", {}}, {"fopen64", {}}}};
   for (auto& [name, earlier] : imports) {
-    earlier = RedirectJvmImport(name, reinterpret_cast<void*>(OpenForJvm));
+    earlier = RedirectImport(kJvmLibrary, name, reinterpret_cast<void*>(OpenForJvm));
   }
   if (std::ranges::all_of(imports, [](const auto& import) { return import.second == nullptr; })) {
     return false;
@@ -86,7 +86,7 @@ bool TapLog(const DiagnosticCommands& commands, std::string_view selection, LogR
           .append(" what=")
           .append(selection));
   for (const auto& [name, earlier] : imports) {
-    if (earlier != nullptr) RedirectJvmImport(name, earlier);
+    if (earlier != nullptr) RedirectImport(kJvmLibrary, name, earlier);
   }
   return tap->is_open && complaint == "";
 }

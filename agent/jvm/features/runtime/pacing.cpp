@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "agent/jvm/features/runtime/jvm_imports.hpp"
 #include "agent/jvm/vm/fault_guard.hpp"
+#include "agent/jvm/vm/jvm_imports.hpp"
 #include "agent/jvm/vm/vm_flags.hpp"
 #include "agent/platform/signal_mask.hpp"
 
@@ -80,8 +80,8 @@ bool WatchPacing(const GcWriter& writer) {
   if (!IsVmFlagOn("ShenandoahPacing")) return true;
   pacing_writer = &writer;
   pacing_monitor = FindPacingMonitor();
-  return pacing_monitor != 0 && RedirectJvmImport("pthread_cond_timedwait",
-                                                  reinterpret_cast<void*>(WaitForJvm)) != nullptr;
+  return pacing_monitor != 0 && RedirectImport(kJvmLibrary, "pthread_cond_timedwait",
+                                               reinterpret_cast<void*>(WaitForJvm)) != nullptr;
 }
 
 }  // namespace tailfin::jvm

@@ -4,38 +4,21 @@
 #include "agent/jvm/features/runtime/exhaustion_log.hpp"
 #include "agent/jvm/features/runtime/flag_events.hpp"
 #include "agent/jvm/features/runtime/gc_events.hpp"
+#include "agent/jvm/features/runtime/out_of_memory.hpp"
 #include "agent/jvm/features/runtime/statistics.hpp"
 #include "agent/jvm/features/runtime/thread_events.hpp"
-#include "agent/jvm/vm/class_table.hpp"
 #include "agent/jvm/vm/jni_support.hpp"
-#include "agent/jvm/vm/mixed_stack.hpp"
 #include "agent/jvm/vm/vm_events.hpp"
-#include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::jvm {
 namespace {
 
 // StartCallbacks stores it with release, for the link thread. Null in a forked child.
 constinit std::atomic<const Statistics*> statistics{nullptr};
-// Both are set before the callbacks are enabled.
-Address out_of_memory_class;
-agent::EventType* error_type;
 
-// The JVM calls it for each OutOfMemoryError that it is about to throw.
-void JNICALL OnExhausted(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/, jint flags, const void* /*reserved*/,
-                         const char* description) {
-  if ((flags & JVMTI_RESOURCE_EXHAUSTED_OOM_ERROR) == 0 || error_type == nullptr) return;
-  const agent::ErrnoKept errno_kept;
-  agent::Writer writer;
-  if (!writer) return;
-  const agent::Value values[] = {
-      tailfin_string(description),
-      agent::Number(out_of_memory_class != 0 ? UseClass(writer, VmClass(out_of_memory_class)) : 0)};
-  const wire::TraceId stack = agent::TakeStackWith(writer, WalkJavaCaller, nullptr);
-  writer.Emit(*error_type, {.start = writer.Now(), .stack = stack}, values);
-}
-
-void JNICALL OnVmDeath(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/) {
+void JNICALL OnVmEnding(jvmtiEnv* /*jvmti*/, JNIEnv* /*jni*/) {
+  NoteOrderlyEnd();
+  ForEachFeature([](Feature& feature) { feature.OnVmDeath(); });
   const Statistics* const totals = statistics;
   agent::Writer writer;
   if (writer && totals != nullptr) totals->Emit(writer);
@@ -46,13 +29,7 @@ void StartCallbacks(JavaVM* java, JNIEnv* jni) {
   agent::WakeLink();
   jvmtiEnv* const jvmti = NewEnvironment(java);
   if (jvmti == nullptr) return;
-  if (jclass error = jni->FindClass("java/lang/OutOfMemoryError")) {
-    out_of_memory_class = KlassOf(jni, error).address();
-  }
-  jni->ExceptionClear();
-  error_type = agent::RegisterType(
-      {"jdk.JavaErrorThrow", "Java Error", wire::kHasStack},
-      {{"message", wire::FieldKind::kString}, {"thrownClass", wire::FieldKind::kClass}});
+  WatchOutOfMemory(jni);
 
   const DiagnosticCommands commands(jvmti, jni);
   const bool is_log_silenced = SilenceExhaustionLog(commands);
@@ -65,7 +42,7 @@ void StartCallbacks(JavaVM* java, JNIEnv* jni) {
   callbacks.GarbageCollectionStart = OnPauseStart;
   callbacks.GarbageCollectionFinish = OnPauseEnd;
   callbacks.ResourceExhausted = OnExhausted;
-  callbacks.VMDeath = OnVmDeath;
+  callbacks.VMDeath = OnVmEnding;
   jvmti->SetEventCallbacks(&callbacks, sizeof callbacks);
   for (const jvmtiEvent event : {JVMTI_EVENT_GARBAGE_COLLECTION_FINISH,
                                  JVMTI_EVENT_GARBAGE_COLLECTION_START, JVMTI_EVENT_VM_DEATH}) {

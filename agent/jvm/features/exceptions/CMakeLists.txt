@@ -1,0 +1,1 @@
+tailfin_agent_library(tailfin_jvm_exceptions USES tailfin_jvm_vm)
