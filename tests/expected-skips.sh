@@ -33,6 +33,12 @@ gives_memory_controller() {
   [[ -e $group/memory.limit_in_bytes ]] || grep -qw memory "$group/cgroup.subtree_control"
 }
 may_make_cgroup() { [[ -w $(own_memory_cgroup) ]] && gives_memory_controller; }
+may_limit_cpu_time() {
+  local group
+  group=$(sed -nE 's|^[0-9]+:(cpu(,cpuacct)?):|/sys/fs/cgroup/\1|p' /proc/self/cgroup | grep . ||
+    sed -n 's|^0::|/sys/fs/cgroup|p' /proc/self/cgroup)
+  [[ -w $group ]] && { [[ -e $group/cpu.cfs_quota_us ]] || grep -qw cpu "$group/cgroup.subtree_control"; }
+}
 dumps_core_in_place() {
   [[ $(ulimit -Hc) == unlimited ]] && ! grep -q '^[|/]' /proc/sys/kernel/core_pattern
 }
@@ -74,6 +80,7 @@ expect '*: no user namespaces' '! has_user_namespaces'
 expect '*: this user cannot make namespaces, or trace *' '! { is_root && has_user_namespaces; }'
 expect '*: this user cannot make a cgroup' '! may_make_cgroup'
 expect '*: a new cgroup has no memory controller here' '! gives_memory_controller'
+expect "*: this user cannot limit a cgroup's CPU time" '! may_limit_cpu_time'
 expect '*: perf events are denied' '! has_perf_events'
 expect '*: perf cannot record here' '! has_perf_events'
 expect '*: the daemon may not sample whole processors here' '! may_sample_processors'

@@ -42,16 +42,15 @@ constinit std::atomic<uint64_t> survived_signals{0};
 constinit std::atomic<bool> is_noting{false};
 struct Note {
   const siginfo_t* info;
-  const ucontext_t* context;
+  ucontext_t context;
   Fault::State state;
 } note;
 ucontext_t before_note, during_note;
 alignas(64) std::array<char, 48 << 10> note_stack;
 
 void WriteNote() {
-  if (HasFaultArea())
-    return NoteInFaultArea(*note.info, *note.context, note.state == Fault::kFatal);
-  NoteInStream(*note.info, *note.context, note.state);
+  if (HasFaultArea()) return NoteInFaultArea(*note.info, note.context, note.state == Fault::kFatal);
+  NoteInStream(*note.info, note.context, note.state);
 }
 
 constinit std::atomic<pid_t> hooked_process{0};  // Stored before is_on; loaded by hooks.
@@ -76,7 +75,9 @@ void NoteFault(const siginfo_t* info, const void* context, Fault::State state) {
   }
   if (fault == nullptr || fault->state != Fault::kFatal) {
     // The host's signal stack may have room for its own handler and no more.
-    note = {info, static_cast<const ucontext_t*>(context), state};
+    note.info = info;
+    note.state = state;
+    CopyFaultContext(*info, context, note.context);
     getcontext(&during_note);
     during_note.uc_stack = {note_stack.data(), 0, note_stack.size()};
     during_note.uc_link = &before_note;

@@ -40,6 +40,12 @@ tailfin_return_from_handler:
   .popsection
 )");
 
+void CopyFaultContext(const siginfo_t& info, const void* context, ucontext_t& copy) {
+  copy.uc_mcontext = static_cast<const ucontext_t*>(context)->uc_mcontext;
+  // A breakpoint is reported at the instruction after it, which may belong to another function.
+  if (info.si_signo == SIGTRAP && info.si_code == SI_KERNEL) --copy.uc_mcontext.gregs[REG_RIP];
+}
+
 void WatchForReturn(void* context) {
   uint64_t shadow_stack = 0;
   asm volatile("rdsspq %0" : "+r"(shadow_stack));  // It does nothing where there is none.

@@ -35,6 +35,7 @@ std::string DescribeAbort(const wire::AbortMessage& untrusted) {
   std::string type(copy.exception_type, strnlen(copy.exception_type, sizeof copy.exception_type));
   std::string text(Trim({copy.text, strnlen(copy.text, sizeof copy.text)}));
   if (type.empty()) return text;
+  if (type.starts_with('*')) type.erase(0, 1);  // GCC marks the types that are local to a file.
   const std::unique_ptr<char, decltype(&free)> demangled(
       abi::__cxa_demangle(type.c_str(), nullptr, nullptr, nullptr), free);
   if (demangled) type = demangled.get();

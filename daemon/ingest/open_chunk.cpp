@@ -30,12 +30,11 @@ model::Id OpenChunk::AddType(const model::EventType& type) {
 // add to it.
 model::Id OpenChunk::AddThread(const model::Thread& thread) {
   for (const uint64_t key : {thread.trace_id, kObservedThread | thread.os_id}) {
-    const auto found = threads_.find(key);
-    if (found == threads_.end()) continue;
-    const model::Thread& known = constants_.threads[found->second];
-    if (known.java_id == thread.java_id && known.name() == thread.name()) return found->second;
+    const auto found = threads_.find({key, thread.java_id, std::string(thread.name())});
+    if (found != threads_.end()) return found->second;
   }
-  return threads_[thread.trace_id] = constants_.threads.Add(thread);
+  return threads_[{thread.trace_id, thread.java_id, std::string(thread.name())}] =
+             constants_.threads.Add(thread);
 }
 
 model::Id OpenChunk::AddFrame(const model::Frame& frame) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <tuple>
 #include <unordered_map>
 
 #include "daemon/ingest/chunk_output.hpp"
@@ -86,8 +87,9 @@ class OpenChunk {
   std::map<std::string, model::Id, std::less<>> stand_in_frames_;
   std::unordered_map<std::string, model::Id> java_classes_, java_methods_;
   std::unordered_map<uint64_t, model::Id> stacks_;
-  std::unordered_map<uint64_t, model::Id> threads_;  // By trace id.
-  std::array<uint32_t, 1024> recent_strings_{};      // By hash. A collision only repeats a string.
+  // By trace id, Java id and name. Events may come under a thread's old and new names in any order.
+  std::map<std::tuple<uint64_t, uint64_t, std::string>, model::Id> threads_;
+  std::array<uint32_t, 1024> recent_strings_{};  // By hash. A collision only repeats a string.
   std::map<model::Id, std::shared_ptr<const symbols::Module>> opened_modules_;
   std::map<model::Id, model::Nanos> module_times_;
 };

@@ -105,6 +105,8 @@ constexpr auto kJdkEvents = std::to_array<JdkRow>({
     {"Shutdown", "JVM Shutdown", kRuntimeCategory, "eventThread stackTrace reason:string"},
     {"ClassLoadingStatistics", "Class Loading Statistics", kAppStatisticsCategory,
      "loadedClassCount:long unloadedClassCount:long"},
+    {"ExceptionStatistics", "Exception Statistics", kAppStatisticsCategory,
+     "duration eventThread stackTrace throwables:long"},
     {"CompilerStatistics", "Compiler Statistics", "Java Virtual Machine/Compiler",
      "compileCount:int bailoutCount:int invalidatedCount:int osrCompileCount:int "
      "standardCompileCount:int osrBytesCompiled:ubytes standardBytesCompiled:ubytes "

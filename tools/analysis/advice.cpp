@@ -77,6 +77,7 @@ std::string Advice::For(std::string_view setting) const {
 
 bool Advice::WasOn(std::string_view setting) const {
   return seen_.contains(setting) || std::ranges::any_of(settings_, [&](const std::string& options) {
+           if (options.empty()) return false;  // Another recorder's file.
            settings::Settings parsed;
            settings::ApplyOptions(options, parsed);
            if (setting == "leaks") return parsed.leaks;

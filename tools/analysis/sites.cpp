@@ -70,7 +70,7 @@ void Sites::WriteTable(const model::Chunk& chunk, const model::Strings& strings,
     const bool is_exception = sums == &exceptions_;
     const int64_t weight = measure.has_weight() || is_exception ? measure.Weight(table, row) : 0;
     const NodeId stack = stacks_->Resolve(table.stack(row));
-    (*sums)[{is_exception ? SkipConstructors(stack) : stack, klass}].Add(
+    (*sums)[{is_exception ? SkipConstructors(stack, klass) : stack, klass}].Add(
         {1, static_cast<double>(weight), time, time});
   }
 }
@@ -91,14 +91,17 @@ Sites::ClassId Sites::ResolveClass(const model::Constants& constants, const mode
   return entry->second;
 }
 
-// An exception's stack begins in its constructors.
-NodeId Sites::SkipConstructors(NodeId stack) const {
-  const auto is_of_exception = [&](NodeId node) {
+// An exception's stack begins in the constructors of its class and of those that it extends.
+NodeId Sites::SkipConstructors(NodeId stack, ClassId thrown) const {
+  const std::string own_constructor = classes_[thrown] + ".<init>";
+  for (NodeId node = stack; tree_.parent(node) != kRoot; node = tree_.parent(node)) {
     const std::string& name = tree_.method(tree_.method_of(node)).name;
-    return name.ends_with("Exception.<init>") || name.ends_with("Error.<init>") ||
-           name.starts_with("java.lang.Throwable.");
-  };
-  while (tree_.parent(stack) != kRoot && is_of_exception(stack)) stack = tree_.parent(stack);
+    if (name == own_constructor || name.starts_with("java.lang.Throwable.")) {
+      stack = tree_.parent(node);
+    } else if (!name.ends_with(".<init>")) {
+      break;
+    }
+  }
   return stack;
 }
 

@@ -47,7 +47,7 @@ class Sites final : public model::Sink {
   void WriteTable(const model::Chunk& chunk, const model::Strings& strings,
                   const model::EventTable& table, const exports::Measure& measure);
   ClassId ResolveClass(const model::Constants& constants, const model::Field& field, uint64_t cell);
-  NodeId SkipConstructors(NodeId stack) const;
+  NodeId SkipConstructors(NodeId stack, ClassId thrown) const;
   // A row is a weight, its share and a count; what `more` gives; a class and a site.
   Table Tabulate(const Sums& sums, const NamePattern& pattern, std::vector<Column> columns,
                  Row (*more)(const Sum& sum)) const;

@@ -49,7 +49,7 @@ void FindDeadlocksInSamples(const std::vector<model::Nanos>& since, ThreadReport
     if (thread.owner.empty() || by_name.count(thread.owner) != 1) continue;
     const size_t owner = by_name.find(thread.owner)->second;
     thread.owner_id = report.threads[owner].id;
-    if (since[index] <= report.time - kLongestPatience && owner != index) owners[index] = owner;
+    if (since[index] <= report.time - kLongestPatience) owners[index] = owner;
   }
   uint64_t number = 0;
   for (const std::vector<size_t>& cycle : threads::FindCycles(owners)) {

@@ -154,8 +154,8 @@ void WaitJudge::Judge(NodeId stack, Wait& wait) {
 // A thread that waits for work does so in its outermost loop, so few of its frames are its
 // program's own. Well-known methods settle the rest.
 WaitJudge::Verdict WaitJudge::Decide(NodeId stack, Reason reason) const {
-  bool is_idle = false, is_busy = false, is_task = false, is_java = false, has_code = false,
-       is_told = false;
+  bool is_idle = false, is_busy = false, is_task = false, is_java = false, is_of_vm = false,
+       has_code = false, is_told = false;
   int own_frames = 0;
   for (NodeId node = stack; node != kRoot; node = tree_.parent(node)) {
     const Method& method = tree_.method(tree_.method_of(node));
@@ -172,10 +172,13 @@ WaitJudge::Verdict WaitJudge::Decide(NodeId stack, Reason reason) const {
     is_task |= is_named("ThreadPoolExecutor.runWorker") || is_named("ForkJoinTask.doExec") ||
                is_named("Continuation.enter");
     is_java |= method.code == Code::kJava;
+    is_of_vm |= method.code == Code::kVm;
     has_code |= method.code != Code::kMarker && !method.name.starts_with('[');
     if (!IsGoBetween(method) && !IsEntry(method) && !method.name.starts_with('[')) ++own_frames;
   }
   if (is_busy) return {reason, false};
+  if (is_of_vm && !is_java && reason != Reason::kDisk && reason != Reason::kStopped)
+    return {reason, true};
   switch (reason) {
     case Reason::kDisk:
     case Reason::kMemory:
@@ -195,6 +198,23 @@ WaitJudge::Verdict WaitJudge::Decide(NodeId stack, Reason reason) const {
   if (!has_code) return {reason, reason == Reason::kCondition};
   const int most_when_idle = is_task ? 0 : is_java || reason != Reason::kCondition ? 1 : 3;
   return {reason, is_idle || own_frames <= most_when_idle};
+}
+
+MethodId SiteOfWait(const CallTree& tree, NodeId stack) {
+  constexpr auto kPlumbing = std::to_array<std::string_view>(
+      {"java.lang.Object.", "jdk.internal.misc.", "java.util.concurrent.locks.", "os::", "Platform",
+       "Monitor", "Mutex", "Posix", "Parker"});
+  const MethodId site = SiteOf(tree, stack);
+  if (!IsGoBetween(tree.method(site))) return site;
+  for (NodeId node = stack; node != kRoot; node = tree.parent(node)) {
+    const Method& method = tree.method(tree.method_of(node));
+    const auto begins_name = [&](std::string_view start) { return method.name.starts_with(start); };
+    if ((method.code == Code::kJava || method.code == Code::kVm) &&
+        std::ranges::none_of(kPlumbing, begins_name)) {
+      return tree.method_of(node);
+    }
+  }
+  return site;
 }
 
 std::string PoolOf(std::string_view thread_name) {

@@ -54,6 +54,10 @@ class WaitJudge {
   std::map<std::pair<NodeId, model::WaitReason>, Verdict> verdicts_;
 };
 
+// The innermost method of the program's own. In a thread that has none, it is the one that tells
+// the thread's job.
+MethodId SiteOfWait(const CallTree& tree, NodeId stack);
+
 // The name without the number that tells a pool's threads apart: "exec-12" gives "exec-*".
 std::string PoolOf(std::string_view thread_name);
 

@@ -80,7 +80,7 @@ void Module::IndexFrames(const GElf_Shdr& section) const {
   table_.index = own_index_;
 }
 
-Module::Names Module::LoadNames() const {
+Module::Names Module::LoadNames(bool with_debug_info) const {
   Names names;
   names.file = file().Reopen();
   if (!names.file) return names;
@@ -92,21 +92,28 @@ Module::Names Module::LoadNames() const {
       names.symbols.Add(names.file->StaticSymbols());
     }
   }
-  const uint64_t debug_bytes = names.debug_info.emplace(*names.file, files_).loaded_bytes();
+  const uint64_t debug_bytes =
+      with_debug_info ? names.debug_info.emplace(*names.file, files_).loaded_bytes() : 0;
   if (!content_.IsIntact()) return {};
-  loaded_bytes_ = debug_bytes + names.symbols.loaded_bytes();
+  loaded_bytes_ += debug_bytes + names.symbols.loaded_bytes();
   return names;
 }
 
 std::vector<SourceFrame> Module::Resolve(uint64_t address) const {
   const std::lock_guard lock(names_mutex_);
-  if (!names_) names_.emplace(LoadNames());
+  if (!names_) names_.emplace(LoadNames(true));
   // Each chunk asks again for much the same addresses.
   constexpr size_t kMaxRemembered = 1 << 15;
   if (names_->resolved.size() == kMaxRemembered) names_->resolved.clear();
   std::vector<SourceFrame>& frames = names_->resolved[address];
   if (frames.empty()) frames = Look(*names_, address);
   return frames;
+}
+
+std::string Module::NameFunction(uint64_t address) const {
+  const std::lock_guard lock(names_mutex_);
+  if (!symbol_names_) symbol_names_.emplace(LoadNames(false));
+  return Look(*symbol_names_, address).back().function;
 }
 
 std::vector<SourceFrame> Module::Look(Names& names, uint64_t address) const {

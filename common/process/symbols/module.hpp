@@ -47,6 +47,8 @@ class Module {
   // called "libx.so+0x1a40" after the start of its function, and so is all code of a file that was
   // overwritten before its names were read. The first call can take seconds.
   std::vector<SourceFrame> Resolve(uint64_t address) const;
+  // Only the last of those, from the symbol tables alone, which load far sooner than debug data.
+  std::string NameFunction(uint64_t address) const;
 
  private:
   struct Names {
@@ -58,7 +60,7 @@ class Module {
 
   void LoadUnwindTable() const;
   void IndexFrames(const GElf_Shdr& section) const;
-  Names LoadNames() const;
+  Names LoadNames(bool with_debug_info) const;
   std::vector<SourceFrame> Look(Names& names, uint64_t address) const;
 
   ModuleContent content_;
@@ -75,6 +77,7 @@ class Module {
   mutable std::atomic<uint64_t> loaded_bytes_{0};  // A figure only; it orders nothing.
   mutable std::mutex names_mutex_;
   mutable std::optional<Names> names_;
+  mutable std::optional<Names> symbol_names_;
 };
 
 }  // namespace tailfin::symbols

@@ -37,7 +37,12 @@ const model::EventType& WallTypeWithContext() {
 // Once the agent has introduced a thread, its entry is kept for the chunks in which it only waits.
 model::Id AddThread(ObservedThread& thread, ChunkSeries& series) {
   const wire::TraceId known = series.definitions().FindThread(thread.entry.os_id);
-  if (known != 0 && known != thread.entry.trace_id) {
+  // One system thread may be several Java threads in turn, and a wait may be written after its end.
+  const auto is_same_java_thread = [&] {
+    const auto told = series.definitions().Find(wire::Artifact::kThread, known);
+    return thread.entry.java_id == 0 || (told && told->number(1) == thread.entry.java_id);
+  };
+  if (known != 0 && known != thread.entry.trace_id && is_same_java_thread()) {
     thread.id = series.resolver().Resolve(wire::Artifact::kThread, known);
     thread.entry = series.chunk().constants().threads[thread.id];
     thread.entry.trace_id = known;

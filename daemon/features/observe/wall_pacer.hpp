@@ -52,7 +52,7 @@ class WallPacer {
   }
 
  private:
-  static constexpr double kCredit = 60e6;  // Nanoseconds of CPU time.
+  static constexpr double kCredit = 250e6;  // Nanoseconds of CPU time.
   static constexpr double kQuietShare = 0.0001;
   static constexpr model::Nanos kGapForEachProcess = 4 * model::kMillisecond;
   static constexpr model::Nanos kLongestGap = 5 * model::kSecond;
@@ -60,7 +60,7 @@ class WallPacer {
   static model::Nanos Nanos(double time) { return static_cast<model::Nanos>(time); }
 
   double ShareOfCore(const Round& round) const {
-    constexpr double kOfOne = 0.002, kOfAll = 0.03, kOfProcessesUse = 0.001, kAskedFor = 0.1;
+    constexpr double kOfOne = 0.003, kOfAll = 0.03, kOfProcessesUse = 0.001, kAskedFor = 0.1;
     if (is_asked_for_) return kAskedFor;
     const double thousands = std::max(static_cast<double>(round.threads) / 1000, 1.0);
     const double cores =

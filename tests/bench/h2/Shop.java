@@ -18,7 +18,7 @@ import jdk.jfr.Recording;
 
 /**
  * H2 in memory, under four clients. "run MS" gives the number of transactions in that time; "jfr
- * on" and "jfr off" switch JFR's profile settings.
+ * default", "jfr profile" and "jfr off" switch JFR's settings.
  */
 public final class Shop {
   private static final String URL = "jdbc:h2:mem:shop;LOCK_TIMEOUT=10000";
@@ -26,7 +26,7 @@ public final class Shop {
   private static final int CLIENTS = 4;
   private static volatile long deadline;
   private static Recording recording;
-  private static Map<String, String> profile;
+  private static Map<String, String> settings;
 
   private static final class Client implements Callable<Long> {
     private final SplittableRandom random = new SplittableRandom();
@@ -74,7 +74,7 @@ public final class Shop {
       String[] words = line.split(" ");
       long count = 0;
       if (words[0].equals("jfr")) {
-        switchJfr(words[1].equals("on"));
+        switchJfr(words[1]);
       } else {
         deadline = System.nanoTime() + Long.parseLong(words[1]) * 1_000_000;
         for (Future<Long> done : threads.invokeAll(clients)) count += done.get();
@@ -86,12 +86,12 @@ public final class Shop {
   }
 
   // One recording lasts, since starting another would make the JVM compile code again.
-  private static void switchJfr(boolean on) throws Exception {
+  private static void switchJfr(String name) throws Exception {
     if (recording == null) {
-      profile = Configuration.getConfiguration("profile").getSettings();
-      recording = new Recording(profile);
+      settings = Configuration.getConfiguration(name).getSettings();
+      recording = new Recording(settings);
       recording.start();
     }
-    recording.setSettings(on ? profile : Map.of());
+    recording.setSettings(name.equals("off") ? Map.of() : settings);
   }
 }

@@ -1,5 +1,5 @@
-// What CPU, allocation and lock sampling together add to H2 under load, beside JFR's profile
-// settings.
+// What recording adds to H2 under load: by default, beside JFR's default settings, and with
+// allocation and lock sampling too, beside JFR's profile settings.
 //
 // Two JVMs of one program differ by several percent, and so do two moments on one machine. So each
 // JVM is held against itself, with its recorder switched on and off, while the other shares its
@@ -23,8 +23,16 @@ using testing::Child;
 using testing::Words;
 using testing::operator+;
 
+struct Contest {
+  std::string settings;  // JFR's name for them.
+  Words options;
+  double limit;  // In percent.
+};
+
 class H2Bench {
  public:
+  explicit H2Bench(Contest contest) : contest_(std::move(contest)) {}
+
   void Run() {
     WarmUp();
     const double daemon = DaemonPercent();
@@ -45,9 +53,9 @@ class H2Bench {
     PrintFigure("CPU added to a transaction, in the JVM", MeanOf(ours).mean, "%");
     PrintFigure("  standard error", MeanOf(ours).standard_error, "%");
     PrintFigure("CPU added to a transaction, in the daemon", daemon, "%");
-    PrintRatio("CPU added by --cpu, --alloc and --lock", MeanOf(ours).mean + daemon, "%",
-               "the limit", 2, 1);
-    PrintFigure("CPU added by JFR's profile settings", MeanOf(theirs).mean, "%");
+    PrintRatio("CPU added by Tailfin", MeanOf(ours).mean + daemon, "%", "the limit", contest_.limit,
+               1);
+    PrintFigure("CPU added by JFR", MeanOf(theirs).mean, "%");
     PrintFigure("  standard error", MeanOf(theirs).standard_error, "%");
     PrintCounts();
   }
@@ -90,11 +98,14 @@ class H2Bench {
 
   void Switch(bool ours, bool theirs) {
     if (std::exchange(is_ours_on_, ours) != ours) {
-      sandbox_.MustRun(Words{"set", ours_.pid_text()} +
-                       (ours ? Words{"--cpu", "10ms", "--alloc", "512k", "--lock", "10ms"}
-                             : Words{"--cpu", "off", "--alloc", "off", "--lock", "off"}));
+      sandbox_.MustRun(
+          Words{"set", ours_.pid_text()} +
+          (ours ? Words{"--cpu", "10ms", "--wall", "auto", "--leaks", "auto"} + contest_.options
+                : Words{"--cpu", "off", "--wall", "off", "--leaks", "off", "--alloc", "off",
+                        "--lock", "off"}));
     }
-    if (std::exchange(is_theirs_on_, theirs) != theirs) theirs_.Ask(theirs ? "jfr on" : "jfr off");
+    if (std::exchange(is_theirs_on_, theirs) != theirs)
+      theirs_.Ask("jfr " + (theirs ? contest_.settings : "off"));
   }
 
   // The CPU time of a transaction in our JVM, over that in JFR's.
@@ -112,14 +123,15 @@ class H2Bench {
     const std::string path = sandbox_.Path("h2.tfin");
     sandbox_.MustRun({"dump", ours_.pid_text(), "-o", path});
     const testing::Recording recording = testing::Recording::Load(path);
-    for (const char* type :
-         {"jdk.ExecutionSample", "jdk.ObjectAllocationSample", "jdk.JavaMonitorEnter"}) {
+    for (const char* type : {"jdk.ExecutionSample", "tailfin.WallSample",
+                             "jdk.ObjectAllocationSample", "jdk.JavaMonitorEnter"}) {
       PrintFigure(type, std::ranges::count(recording.events, type, &testing::Event::type),
                   "events");
     }
     PrintFigure("dropped", static_cast<double>(recording.dropped), "events");
   }
 
+  Contest contest_;
   testing::Sandbox sandbox_;
   Child ours_{Shop(), sandbox_.Environment()};
   Child theirs_{Shop()};
@@ -130,10 +142,16 @@ class H2Bench {
 }  // namespace
 }  // namespace tailfin::bench
 
-int main() try {
-  tailfin::bench::PrintHeading(
-      fmt::format("H2 under load, on JDK {}", tailfin::testing::JdkVersion()));
-  tailfin::bench::H2Bench().Run();
+// An argument names the one contest to run.
+int main(int argc, char** argv) try {
+  using namespace tailfin::bench;
+  for (const Contest& contest :
+       {Contest{"default", {}, 1}, Contest{"profile", {"--alloc", "512k", "--lock", "10ms"}, 2}}) {
+    if (argc > 1 && argv[1] != contest.settings) continue;
+    PrintHeading(fmt::format("H2 under load, on JDK {}, beside JFR's {} settings",
+                             tailfin::testing::JdkVersion(), contest.settings));
+    H2Bench(contest).Run();
+  }
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

@@ -1,5 +1,5 @@
-// What it costs to read the parked threads of a JVM: once, beside jstack, and all the time, for
-// --wall.
+// What it costs to read the parked threads of a JVM: once, beside jstack, and all the time, in the
+// default recording.
 #include <fmt/core.h>
 
 #include <thread>
@@ -29,14 +29,18 @@ void Measure(int count) {
   PrintHeading(fmt::format("A JVM with {} parked threads", count));
   PrintRatio("`threads`", Median(ours) * 1e3, "ms", "jstack", Median(theirs) * 1e3, 0.33);
 
-  box.MustRun({"attach", jvm.pid_text(), "--wall", "50ms"});
-  // By then the sampler looks at each thread as seldom as it ever will.
-  std::this_thread::sleep_for(10s * count / 1000);
-  const auto used = [&] { return CpuSeconds(daemon.pid()) + CpuSeconds(jvm.pid()); };
-  const double before = used();
-  const double seconds = WallSeconds([] { std::this_thread::sleep_for(20s); });
-  PrintRatio("CPU of it and the daemon, with --wall", (used() - before) / seconds, "cores",
-             "one core", 1, 0.005 * count / 1000);
+  const auto cores = [&](auto span) {
+    const auto used = [&] { return CpuSeconds(daemon.pid()) + CpuSeconds(jvm.pid()); };
+    const double before = used();
+    const double seconds = WallSeconds([&] { std::this_thread::sleep_for(span); });
+    return (used() - before) / seconds;
+  };
+  const double plain = cores(5s);
+  box.MustRun({"attach", jvm.pid_text()});
+  // By then the sampler has read every stack once.
+  std::this_thread::sleep_for(10s);
+  PrintRatio("CPU that the default recording adds", cores(30s) - plain, "cores", "one core", 1,
+             0.005 * count / 1000);
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ TEST_F(InACgroup, ARecordingNamesTheContainerAndTheOutOfMemoryKiller) {
   EXPECT_THAT(sandbox_.MustRun({"summary", sandbox_.Path("dump.jfr"), "--json"}), HasSubstr(place));
 
   EXPECT_THAT(RecordUntilKilled([](Child& child) { child.Signal(SIGKILL); }),
-              AllOf(HasSubstr(place + R"(,"cpu":)"), Not(HasSubstr("out-of-memory"))));
+              AllOf(HasSubstr(place + R"(,"signal":"SIGKILL",)"), Not(HasSubstr("out-of-memory"))));
 }
 
 }  // namespace

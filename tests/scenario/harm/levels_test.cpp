@@ -91,7 +91,7 @@ TEST_P(Level, WithoutPtraceSetSaysWhatToStartWith) {
   EXPECT_EQ(refused.status, 3);
   EXPECT_THAT(refused.err, HasSubstr("tailfin run --alloc 1M -- COMMAND"));
   EXPECT_EQ(RunCommand(set + Words{"--cpu", "5ms"}, Environment()).status, 0);
-  EXPECT_THAT(MustRun({"ls", "--json"}), HasSubstr("--cpu 5ms --wall off --alloc off"));
+  EXPECT_THAT(MustRun({"ls", "--json"}), HasSubstr("--cpu 5ms --wall auto --alloc off"));
 }
 
 TEST_P(Level, AFilterThatDoesNoHarmCostsNoSamples) {

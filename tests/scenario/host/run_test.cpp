@@ -217,7 +217,7 @@ TEST_F(Running, ABuildAndJavacGoInOneFileThatTheJdkReads) {
              {"sh", "-c", script, sandbox_.Path(""), SourcePath(""), JdkTool("javac")});
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(recording.OfType("tailfin.FatalSignal"), ::testing::IsEmpty());
-  EXPECT_GT(Total(recording, "tailfin.WallSample", "wallTime", "JVM_*"), 0);
+  EXPECT_GT(Total(recording, "tailfin.WallSample", "wallTime", "java.lang.*"), 0);
   const std::string converted = sandbox_.Path("build.jfr");
   sandbox_.MustRun({"convert", file_, "-o", converted});
   const Outcome printed = RunCommand({JdkTool("jfr"), "print", "--events", kCpuSample, converted});

@@ -51,7 +51,7 @@ TEST_F(Sampling, AnAttachAfterADetachBeginsFromTheDefaults) {
   sandbox_.MustRun({"detach", child.pid_text()});
   Attach(child, {"--lock", "3ms"});
   const std::string list = sandbox_.MustRun({"ls", "--json"});
-  for (const char* kept : {"--cpu 10ms --wall off", "--lock 3ms", "--buffer 1024k"}) {
+  for (const char* kept : {"--cpu 10ms --wall auto", "--lock 3ms", "--buffer 1024k"}) {
     EXPECT_THAT(list, HasSubstr(kept));
   }
   EXPECT_THAT(list, ::testing::Not(HasSubstr("rss")));

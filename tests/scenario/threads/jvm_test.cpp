@@ -1,7 +1,5 @@
-// A JVM's threads as they are read from outside, by `tailfin threads` and for --wall. See
+// A JVM's threads as they are read from outside, by `tailfin threads` and for their waits. See
 // Stuck.java.
-#include <unistd.h>
-
 #include <regex>
 #include <sstream>
 
@@ -43,10 +41,7 @@ Words WithoutSuffixes(Words places) {
 class ThreadsOfAJvm : public JvmTest {
  protected:
   void SetUp() override {
-    if (geteuid() != 0 &&
-        !ReadWholeFile("/proc/sys/kernel/yama/ptrace_scope").value_or("0").starts_with('0')) {
-      GTEST_SKIP() << "Yama forbids reading another process";
-    }
+    if (!MayReadOtherProcesses()) GTEST_SKIP() << "Yama forbids reading another process";
   }
 
   void Run(const Words& commands, const Words& options = {}) {
@@ -187,6 +182,12 @@ TEST_F(ThreadsOfAJvm, APinnedVirtualThreadHasItsNameAndAllItsFrames) {
   EXPECT_FALSE(thread.is_truncated);
   EXPECT_THAT(thread.stack, Contains("programs.Stuck$Pinning.<clinit>"));
   EXPECT_THAT(thread.stack, Contains("programs.Stuck.nested").Times(51));
+  Attach();
+  WaitUntil("its wait is recorded", [&] {
+    return !Where(Dump().OfType("tailfin.WallSample"), "pinned", "virtual").empty();
+  });
+  EXPECT_THAT(ViewRows(sandbox_, {"waits", DumpPath()}),
+              Contains(Contains(Pair("kind", "pinned"))));
 }
 
 TEST_F(ThreadsOfAJvm, InventsNoFrameWhileCodeComesAndGoes) {
@@ -226,31 +227,73 @@ TEST_F(ThreadsOfAJvm, ADumpOfAStoppedJvmHasThem) {
               HasSubstr("programs.Stuck.hold(Object, Object, CountDownLatch)"));
 }
 
-class JavaWaits : public ThreadsOfAJvm, public WithParamInterface<bool> {};
+// Where the daemon may not read the JVM, as under Yama, the agent walks the threads.
+class JavaWaits : public ThreadsOfAJvm, public WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() != "Unreadable") return ThreadsOfAJvm::SetUp();
+    daemon_.emplace(Words{BuildPath("programs/waiter"), "unread", BuildPath("bin/tailfind")},
+                    sandbox_.Environment());
+    WaitUntil("the daemon listens", [&] {
+      return sandbox_.Tailfin({"daemon", "status"}).status == 0;
+    });
+  }
+  void AttachWith(const Words& options) {
+    const Outcome attached =
+        sandbox_.Tailfin(Words{"attach", jvm_->pid_text()} + options +
+                         (GetParam() == "Outside" ? Words{"--outside", "--cpu", "off"} : Words{}));
+    ASSERT_EQ(attached.status, 0) << attached;
+  }
+
+  std::optional<Child> daemon_;
+};
 
 TEST_P(JavaWaits, AreWithinATenthOfWhatTheProgramMeasures) {
   Run({});
-  const Outcome attached =
-      sandbox_.Tailfin(Words{"attach", jvm_->pid_text(), "--wall", "10ms"} +
-                       (GetParam() ? Words{"--outside", "--cpu", "off"} : Words{}));
-  ASSERT_EQ(attached.status, 0) << attached;
+  AttachWith({"--wall", "10ms"});
   std::istringstream truths(jvm_->Ask("serve"));
   const Events samples = Dump().OfType("tailfin.WallSample");
-  for (const std::string method : {"borrow", "callBank", "nap"}) {
+  const std::vector<ViewRow> waits = ViewRows(sandbox_, {"waits", DumpPath()});
+  for (const auto& [method, reason] : {std::pair("programs.Stuck.borrow", "condition"),
+                                       {"programs.Stuck.callBank", "socket"},
+                                       {"programs.Stuck.nap", "sleep"}}) {
     double truth = 0, sum = 0;
     truths >> truth;
     for (const Event& sample : samples) {
-      if (!sample.HasFrame("programs.Stuck." + method)) continue;
+      if (!sample.HasFrame(method)) continue;
       sum += static_cast<double>(sample.Number("wallTime"));
       EXPECT_THAT(sample.thread, StartsWith("http-worker-of-a-pool-"));
       EXPECT_EQ(sample.stack.back(), "java.lang.Thread.run");
     }
     EXPECT_NEAR(sum / truth, 1, 0.1) << method;
+    EXPECT_THAT(waits, Contains(IsSupersetOf({Pair("site", method), Pair("reason", reason)})));
   }
+  EXPECT_THAT(waits, Each(Not(Contains(Pair("site", HasSubstr("Reference"))))))
+      << "that thread is idle";
+  EXPECT_EQ(ViewRows(sandbox_, {"pools", DumpPath()}).at(0).at("pool"), "http-worker-of-a-pool-*");
 }
 
-INSTANTIATE_TEST_SUITE_P(, JavaWaits, Bool(),
-                         [](const auto& test) { return test.param ? "Outside" : "Agent"; });
+TEST_P(JavaWaits, ByDefaultALockHasItsWaitersAndItsOwner) {
+  Run({"deadlocks"});
+  AttachWith({});
+  std::map<std::string, Event> last;
+  WaitUntil("all are found waiting", [&] {
+    for (const Event& sample : Where(Dump().OfType("tailfin.WallSample"), "reason", "lock"))
+      last[sample.thread] = sample;
+    return last.contains("refund") && last.contains("stock") &&
+           (GetParam() == "Unreadable" || !last["refund"].fields["owner"].empty());
+  });
+  EXPECT_TRUE(last["refund"].HasFrame("programs.Stuck.hold"));
+  EXPECT_THAT(Listing::Of(sandbox_, {DumpPath()}).threads.at("stock").stack,
+              Contains("programs.Stuck.hold"));
+  if (GetParam() == "Unreadable") return;
+  EXPECT_EQ(last["refund"].fields["owner"], "pay");
+  EXPECT_EQ(last["stock"].fields["owner"], "audit");
+  EXPECT_THAT(last["stock"].fields["waitingFor"], HasSubstr("ReentrantLock$FairSync@"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, JavaWaits, Values("Agent", "Outside", "Unreadable"),
+                         [](const auto& test) { return test.param; });
 
 }  // namespace
 }  // namespace tailfin::testing

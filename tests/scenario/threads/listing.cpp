@@ -1,6 +1,7 @@
 #include "tests/scenario/threads/listing.hpp"
 
 #include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
 #include <boost/json/value_to.hpp>
 
 namespace tailfin::testing {
@@ -30,6 +31,25 @@ Listing Listing::Of(const Sandbox& sandbox, const Words& arguments) {
                                                 text(thread.at("owner"))};
   }
   return listing;
+}
+
+std::vector<ViewRow> ViewRows(const Sandbox& sandbox, const Words& arguments) {
+  const boost::json::value parsed =
+      boost::json::parse(sandbox.MustRun(Words{"view"} + arguments + Words{"--json"}));
+  std::vector<ViewRow> rows;
+  for (const boost::json::value& object : parsed.as_array()) {
+    ViewRow& row = rows.emplace_back();
+    for (const auto& [key, value] : object.as_object()) {
+      row[std::string(key)] =
+          value.is_string() ? std::string(value.as_string()) : boost::json::serialize(value);
+    }
+  }
+  return rows;
+}
+
+bool MayReadOtherProcesses() {
+  return geteuid() == 0 ||
+         ReadWholeFile("/proc/sys/kernel/yama/ptrace_scope").value_or("0").starts_with('0');
 }
 
 }  // namespace tailfin::testing

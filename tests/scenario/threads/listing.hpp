@@ -26,4 +26,11 @@ struct Listing {
   std::vector<Words> deadlocks;
 };
 
+// The rows of `tailfin view ... --json`. A number or a null is its JSON text.
+using ViewRow = std::map<std::string, std::string>;
+std::vector<ViewRow> ViewRows(const Sandbox& sandbox, const Words& arguments);
+
+// Without that right the daemon cannot read waiting threads.
+bool MayReadOtherProcesses();
+
 }  // namespace tailfin::testing

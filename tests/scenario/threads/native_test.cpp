@@ -12,10 +12,7 @@ using namespace ::testing;
 class NativeThreads : public Test {
  protected:
   void SetUp() override {
-    if (geteuid() != 0 &&
-        !ReadWholeFile("/proc/sys/kernel/yama/ptrace_scope").value_or("0").starts_with('0')) {
-      GTEST_SKIP() << "Yama forbids reading another process";
-    }
+    if (!MayReadOtherProcesses()) GTEST_SKIP() << "Yama forbids reading another process";
     ASSERT_EQ(program_.ReadLine(), "ready");
     WaitUntil("all are stuck", [&] {
       const Listing listing = Live();
@@ -92,6 +89,21 @@ TEST_F(NativeThreads, EachDumpAndSnapshotHasThem) {
   ExpectTheTangle(Listing::Of(sandbox_, {Dump("s1", "snapshot.tfin")}));
 }
 
+TEST_F(NativeThreads, ADeadlockFiresItsTriggerOnceAndOutlastsAKill) {
+  sandbox_.MustRun(
+      {"attach", program_.pid_text(), "--trigger", "deadlock --after 2500ms --cooldown 0"});
+  WaitUntil("there is a snapshot", [&] {
+    return sandbox_.MustRun({"ls", "--json"}).find(R"("complete":true)") != std::string::npos;
+  });
+  EXPECT_THAT(sandbox_.MustRun({"ls", "--json"}), HasSubstr(R"("fired":1})"));
+  program_.Kill();
+  ExpectTheTangle(Listing::Of(sandbox_, {Dump("s1", "snapshot.tfin")}));
+  // By the end there is no thread dump, and the samples tell.
+  const Listing last = Listing::Of(sandbox_, {Dump(program_.pid_text(), "all.tfin")});
+  EXPECT_THAT(last.deadlocks, Contains(UnorderedElementsAre("pay", "refund")));
+  EXPECT_EQ(last.threads.at("bystander").owner, "pay");
+}
+
 TEST_F(NativeThreads, SaysWhatIsWrongWithTheSource) {
   const std::string pid = program_.pid_text();
   const auto error_of = [&](const Words& arguments, int status) {
@@ -104,7 +116,7 @@ TEST_F(NativeThreads, SaysWhatIsWrongWithTheSource) {
   EXPECT_THAT(error_of({pid, "--at", "now"}, 2), HasSubstr("for a file"));
   program_.Kill();
   EXPECT_THAT(error_of({pid}, 3), HasSubstr("there is no process"));
-  sandbox_.MustRun({"run", "-o", sandbox_.Path("ended.tfin"), "--", "true"});
+  sandbox_.MustRun({"run", "--cpu", "off", "-o", sandbox_.Path("ended.tfin"), "--", "true"});
   EXPECT_THAT(error_of({sandbox_.Path("ended.tfin")}, 3), HasSubstr("has no thread dump"));
 }
 

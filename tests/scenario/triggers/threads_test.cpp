@@ -79,6 +79,8 @@ TEST_P(Triggers, SamplesFollowTheThreadSwitchesAndCarryTheRequest) {
         continue;
       }
       if (event.thread == "hanger" && event.type == "jdk.ExecutionSample") continue;
+      // The kernel counts this time for the thread, so no request can be named for it.
+      if (event.type == "tailfin.RunnableSample") continue;
       seen.insert(event.type + ' ' + event.thread + ' ' + event.fields["spanId"]);
     }
     return seen.size() >= 3;
@@ -102,11 +104,13 @@ using ThreadList = ShopTest;
 TEST_F(ThreadList, AQuietJavaThreadKeepsItsName) {
   Open(true, {"--rotate", "10ms"});
   Set({"--trace", "Shop.work", "--threads", "main", "--wall", "5ms"});
+  const model::Nanos since = model::Now();
   Do({"work 1"});
   const size_t chunks = Dump().chunks.size();
   WaitUntil("several chunks have passed", [&] { return Dump().chunks.size() > chunks + 5; });
   EXPECT_EQ(StateOf("main"), "recording 0");
-  const Events waits = Dump().OfType("tailfin.WallSample");
+  Events waits = Dump().OfType("tailfin.WallSample");
+  std::erase_if(waits, [&](const Event& wait) { return wait.start < since; });
   EXPECT_THAT(waits, AllOf(Not(IsEmpty()), On("main", waits)));
 }
 

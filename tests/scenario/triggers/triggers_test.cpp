@@ -211,8 +211,7 @@ TEST_F(TriggerUsage, AWrongTriggerIsRefusedWithAHint) {
   Open(false);
   ExpectRefusal({"trigger", pid_, "shop::Shop::work hangs"}, 2, "'METHOD > 50ms'");
   ExpectRefusal({"trigger", pid_, "shop::Shop::work > 50"}, 2, "10ms");
-  for (const char* size : {"memory > 2G", "memory > 100m", "heap > 100M", "Heap > 90%",
-                           "gc > 200ms", "cache > 100M"}) {
+  for (const char* size : {"memory > 2G", "memory > 100m", "cache > 100M"}) {
     ExpectRefusal({"trigger", pid_, size}, 2, "'rss > 2G'");
   }
   ExpectRefusal({"trigger", pid_, "Svc.put(int, String) throws"}, 2, "leave out the parameters");

@@ -28,6 +28,19 @@ TEST_F(EpochsTest, AnIdleThreadsBlockIsAbandonedByTheNextEpoch) {
   EXPECT_EQ(epochs_.oldest_in_use(), 2);
 }
 
+TEST_F(EpochsTest, AThreadThatIsInAnotherWriteAtEachLookGivesUpItsOlderBlocks) {
+  producer_.OpenBlock(0);
+  auto& busy = producer_.Slot(0).busy[0];
+  ++busy;
+  epochs_.Advance();
+  EXPECT_FALSE(IsAbandoned(0));
+  busy += 2;
+  producer_.OpenBlock(0);
+  epochs_.Advance();
+  EXPECT_TRUE(IsAbandoned(0));
+  EXPECT_FALSE(IsAbandoned(1)) << "the second write may have read the epoch of this block";
+}
+
 TEST_F(EpochsTest, AWriterInAnyLaneKeepsItsBlocksAndItsEpochThroughManyAdvances) {
   for (size_t lane = 0; lane < wire::kLanes; ++lane) {
     const wire::Epoch began_in = epochs_.current();

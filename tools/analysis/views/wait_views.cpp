@@ -1,7 +1,6 @@
 // The views of the time in which threads do not run: by what they wait for, and by pool.
 #include <set>
 
-#include "tools/analysis/go_betweens.hpp"
 #include "tools/analysis/samples.hpp"
 #include "tools/analysis/view.hpp"
 
@@ -53,10 +52,11 @@ class WaitsView final : public View, private DictionaryOwner, private SampleSink
       if (wait.is_idle && options_.hides_idle.value_or(true)) return;
       whole += weight;
       if (!matches[stack]) return;
-      Line& line =
-          lines[{SiteOf(own.tree, stack), wait.reason, wait.lock, wait.is_idle, wait.is_pinned}];
+      Line& line = lines[{SiteOfWait(own.tree, stack), wait.reason, wait.lock, wait.is_idle,
+                          wait.is_pinned}];
       line.total += weight;
-      line.threads.insert(thread);
+      line.threads.emplace(own.threads[thread].process, own.threads[thread].os_id,
+                           own.threads[thread].java_id);
       if (!wait.owner.empty()) line.owners[wait.owner] += weight;
     });
     Table table{{{"total", Unit::kNanoseconds},
@@ -87,7 +87,7 @@ class WaitsView final : public View, private DictionaryOwner, private SampleSink
   using Key = std::tuple<NodeId, WaitId, ThreadId>;
   struct Line {
     double total = 0;
-    std::set<ThreadId> threads;
+    std::set<std::tuple<uint32_t, uint64_t, uint64_t>> threads;
     std::map<std::string, double> owners;
   };
 

@@ -77,7 +77,7 @@ class Tally final : public model::Sink {
       if (!process.container.empty()) entry["container"] = JsonText(process.container);
       const analysis::Ending ending = endings_.Of(process);
       if (ending.has_run_out_of_memory()) entry["outOfMemory"] = true;
-      if (ending.status) entry["status"] = *ending.status;
+      if (ending.status.value_or(0) != 0) entry["status"] = *ending.status;
       if (!ending.signal.empty()) entry["signal"] = JsonText(ending.signal);
       if (!ending.message.empty()) entry["message"] = JsonText(ending.message);
       if (const auto cpu = coverage_.Of(process); cpu.is_known) entry["cpu"] = DescribeCpu(cpu);

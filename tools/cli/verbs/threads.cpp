@@ -18,15 +18,17 @@ namespace {
 
 constexpr model::Nanos kNearEnough = 10 * model::kSecond;
 
-std::vector<ThreadReport::Frame> NameFrames(const threads::DumpedThread& thread) {
+// The native frames of a JVM are nearly all libc's and its own, whose lines tell a user nothing.
+std::vector<ThreadReport::Frame> NameFrames(const threads::DumpedThread& thread, bool is_jvm) {
   std::vector<ThreadReport::Frame> frames;
   for (const symbols::NativeFrame& frame : thread.native.frames) {
     if (!frame.module) {
       frames.push_back({fmt::format("{:#x}", frame.address)});
-      continue;
-    }
-    for (const symbols::SourceFrame& source : frame.module->Resolve(frame.address)) {
-      frames.push_back({source.function, source.line});
+    } else if (is_jvm) {
+      frames.push_back({frame.module->NameFunction(frame.address)});
+    } else {
+      for (const symbols::SourceFrame& source : frame.module->Resolve(frame.address))
+        frames.push_back({source.function, source.line});
     }
   }
   for (const hotspot::JavaFrame& frame : thread.java.frames) {
@@ -51,11 +53,12 @@ ThreadReport ReadLiveThreads(pid_t pid, bool with_virtual) {
     threads::AddParkedVirtualThreads(symbols::ModuleStore::Shared(), symbols::TargetFiles(pid),
                                      dump);
   for (const std::string& notice : dump.notices) Tell(notice);
+  const bool is_jvm = std::ranges::any_of(dump.threads, &threads::DumpedThread::java_id);
   for (const threads::DumpedThread& thread : dump.threads) {
     report.threads.push_back(
         {thread.name(), static_cast<uint64_t>(thread.inner_id), thread.is_virtual, thread.state,
          thread.waiting_for, thread.owner, static_cast<uint64_t>(thread.owner_id), thread.deadlock,
-         NameFrames(thread), thread.java.truncated || thread.native.truncated});
+         NameFrames(thread, is_jvm), thread.java.truncated || thread.native.truncated});
   }
   return report;
 }
