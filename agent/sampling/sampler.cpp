@@ -1,5 +1,6 @@
 #include "agent/sampling/sampler.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
@@ -95,7 +96,7 @@ class Threads {
     // there is no other.
     const std::vector<pid_t> known = ListKnown();
     const bool is_whole = !known.empty() && known.size() + IsOwnThread() == CountThreads();
-    Findings found = is_whole ? Visit(known, is_first) : Findings();
+    Findings found = is_whole ? Visit(ChooseToCheck(known), is_first) : Findings();
     if (!is_whole || found.has_ended_thread) {
       std::vector<pid_t> ids = ListOtherThreads();
       if (!IsOwnThread()) ids.push_back(gettid());  // Last, since it uses its delay meanwhile.
@@ -157,6 +158,20 @@ class Threads {
     ids.reserve(threads_.size());
     for (const auto& [id, thread] : threads_) ids.push_back(id);
     return ids;
+  }
+
+  // Asking whether a thread lives takes a system call, so many threads take turns.
+  std::vector<pid_t> ChooseToCheck(const std::vector<pid_t>& known) {
+    constexpr size_t kMostAtOnce = 128;
+    const std::lock_guard lock(mutex_);
+    const auto has_ended = [](const auto& entry) { return entry.second.has_ended; };
+    if (known.size() <= kMostAtOnce || wants_fine_clock_ || wants_counter_ ||
+        std::ranges::any_of(threads_, has_ended)) {
+      return known;
+    }
+    std::vector<pid_t> chosen(kMostAtOnce);
+    for (pid_t& id : chosen) id = known[next_to_check_++ % known.size()];
+    return chosen;
   }
 
   // The lock is taken for one thread at a time, so that none waits long to start.
@@ -265,6 +280,7 @@ class Threads {
   bool may_open_perf_ = false;
   uint64_t generation_ = 0;
   uint64_t scan_ = 0;
+  size_t next_to_check_ = 0;
   int timer_error_ = 0;
   bool has_reported_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <boost/nowide/utf/convert.hpp>
 
@@ -16,6 +17,8 @@ std::string Utf8(std::u16string_view units) {
 }
 
 std::string Printable(std::string_view bytes) {
+  if (std::ranges::all_of(bytes, [](char byte) { return byte >= ' ' && byte <= '~'; }))
+    return std::string(bytes);
   const std::string valid = ValidUtf8(bytes);
   std::string text;
   text.reserve(valid.size());

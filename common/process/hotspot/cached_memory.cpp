@@ -21,12 +21,16 @@ std::string_view CachedMemory::RestOfPage(uint64_t address) {
     return offset < stack_.bytes.size() ? stack_.bytes.substr(offset) : std::string_view();
   }
   const uint64_t begin = address - address % kPageSize;
-  auto page = pages_.find(begin);
-  if (page == pages_.end()) {
-    if (pages_.size() == kMostPages) return {};
-    page = pages_.emplace(begin, symbols::ReadProcessMemory(pid_, begin, kPageSize)).first;
+  auto& [recent_begin, bytes] = recent_[begin / kPageSize % recent_.size()];
+  if (recent_begin != begin || bytes.empty()) {
+    auto page = pages_.find(begin);
+    if (page == pages_.end()) {
+      if (pages_.size() == kMostPages) return {};
+      page = pages_.emplace(begin, symbols::ReadProcessMemory(pid_, begin, kPageSize)).first;
+    }
+    recent_begin = begin;
+    bytes = page->second;
   }
-  const std::string_view bytes = page->second;
   return bytes.substr(std::min<size_t>(address - begin, bytes.size()));
 }
 
@@ -57,6 +61,7 @@ std::string_view CachedMemory::Text(uint64_t address) {
 
 void CachedMemory::Forget() {
   pages_.clear();
+  recent_ = {};
   joined_.clear();
   reads_ = 0;
 }

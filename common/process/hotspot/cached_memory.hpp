@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -44,7 +45,8 @@ class CachedMemory {
   pid_t pid_;
   StackCopy stack_;
   std::unordered_map<uint64_t, std::string> pages_;
-  std::deque<std::string> joined_;  // Texts that lie in two pages.
+  std::array<std::pair<uint64_t, std::string_view>, 64> recent_{};  // Of those, for speed.
+  std::deque<std::string> joined_;                                  // Texts that lie in two pages.
   size_t reads_ = 0;
 };
 

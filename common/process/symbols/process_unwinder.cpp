@@ -138,6 +138,7 @@ void ProcessUnwinder::Refresh() {
   met_unknown_code_ = false;
   std::vector<Mapping> mappings = ReadMappings(files_);
   if (mappings.empty()) return;
+  mapping_count_ = std::ssize(mappings);
   files_.Refresh();
   std::vector<Code> codes;
   for (const Mapping& mapping : mappings) {
@@ -206,7 +207,9 @@ bool ProcessUnwinder::HasFile(std::string_view end_of_path) const {
 void ProcessUnwinder::RefreshIfStale(uint64_t pc) {
   if (given_code_) return;
   const bool is_suspect = met_unknown_code_ || FindCode(code_, pc) == nullptr;
-  if (Clock::now() - refreshed_ > (is_suspect ? 20ms : 1000ms)) Refresh();
+  // Each thread adds two mappings, so listing those of a large JVM takes milliseconds.
+  const int64_t patience = std::clamp<int64_t>(mapping_count_ / 250, 1, 60);
+  if (Clock::now() - refreshed_ > patience * (is_suspect ? 20ms : 1000ms)) Refresh();
 }
 
 bool ProcessUnwinder::InferFramePointer(walk::Registers& registers) {

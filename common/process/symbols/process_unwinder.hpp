@@ -103,6 +103,7 @@ class ProcessUnwinder {
   std::shared_ptr<const CodeMap> given_code_;
   std::unordered_map<pid_t, OuterFrames> outer_frames_;
   Clock::time_point refreshed_;
+  int64_t mapping_count_ = 0;
   bool met_unknown_code_ = false;
   uint64_t last_cache_id_ = 0;
   std::unique_ptr<walk::RuleCache> rules_;  // Null until a walk needs it.

@@ -136,7 +136,7 @@ class H2Bench {
   Child ours_{Shop(), sandbox_.Environment()};
   Child theirs_{Shop()};
   bool is_ours_on_ = true;
-  bool is_theirs_on_ = true;
+  bool is_theirs_on_ = false;
 };
 
 }  // namespace

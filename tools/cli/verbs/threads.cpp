@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
+#include <future>
 #include <map>
 
 #include "common/base/text.hpp"
+#include "common/process/hotspot/jvm_process.hpp"
 #include "common/process/procfs.hpp"
 #include "common/process/threads/thread_dump.hpp"
 #include "common/process/threads/virtual_threads.hpp"
@@ -37,6 +39,18 @@ std::vector<ThreadReport::Frame> NameFrames(const threads::DumpedThread& thread,
   return frames;
 }
 
+// The JVM's own symbols take a tenth of a dump's time to load, so another thread does that
+// meanwhile.
+void LoadNamesOfJvm(pid_t pid) {
+  const symbols::TargetFiles files(pid);
+  const std::vector<symbols::Mapping> mappings = symbols::ReadMappings(files);
+  for (const symbols::Mapping& code : mappings) {
+    if (!code.is_executable || !code.path.ends_with(hotspot::kJvmLibrary)) continue;
+    if (const auto module = symbols::ModuleStore::Shared().OpenMapped(files, code, mappings))
+      module->NameFunction(0);
+  }
+}
+
 ThreadReport ReadLiveThreads(pid_t pid, bool with_virtual) {
   const std::vector<uint32_t> process = ProcessStatus::Read(pid).Numbers("Tgid");
   if (!process.empty() && !std::cmp_equal(process[0], pid)) {
@@ -44,6 +58,7 @@ ThreadReport ReadLiveThreads(pid_t pid, bool with_virtual) {
   }
   const auto stat = ProcessStat::Read(pid);
   ThreadReport report{static_cast<uint32_t>(pid), stat ? stat->name() : "", model::Now()};
+  const std::future<void> names = std::async(std::launch::async, LoadNamesOfJvm, pid);
   threads::ThreadDump dump = threads::DumpThreads(
       symbols::ModuleStore::Shared(), symbols::TargetFiles(pid), wire::IsNameOfAgentThread);
   if (dump.threads.empty()) {
