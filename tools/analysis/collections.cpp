@@ -13,7 +13,7 @@ using exports::Hold;
 using model::Unit;
 
 // Both ends are of one event, or of events that overlap, but a damaged file may have any.
-model::Nanos LengthOf(model::TimeRange range) {
+model::Nanos NanosOf(model::TimeRange range) {
   return static_cast<model::Nanos>(static_cast<uint64_t>(range.to) -
                                    static_cast<uint64_t>(range.from));
 }
@@ -25,7 +25,7 @@ std::vector<model::TimeRange> JoinSteps(std::vector<model::TimeRange> steps) {
   std::vector<model::TimeRange> stalls;
   for (const model::TimeRange& step : steps) {
     // Stalls that overlap are of threads that share a name.
-    const model::Nanos gap = stalls.empty() ? -1 : LengthOf({stalls.back().to, step.from});
+    const model::Nanos gap = stalls.empty() ? -1 : NanosOf({stalls.back().to, step.from});
     if (gap >= 0 && gap <= kLongestGap) {
       stalls.back().to = step.to;
     } else {
@@ -47,7 +47,7 @@ void AddLongestOfOverlapping(const std::map<std::string, std::vector<model::Time
     model::Nanos longest = 0;
     for (model::Nanos end = stall->from; stall != stalls.end() && stall->from <= end; ++stall) {
       end = std::max(end, stall->to);
-      longest = std::max(longest, LengthOf(*stall));
+      longest = std::max(longest, NanosOf(*stall));
     }
     lengths.Add(longest);
   }
@@ -129,9 +129,30 @@ std::vector<Collections::Stretch> Collections::JoinStops(const Process& process)
 Distribution Collections::Holds() const {
   Distribution holds;
   for (const auto& [key, process] : processes_) {
-    for (const Stretch& stretch : JoinStops(process)) holds.Add(LengthOf(stretch.range));
+    for (const Stretch& stretch : JoinStops(process)) holds.Add(NanosOf(stretch.range));
     AddLongestOfOverlapping(process.stalls, holds);
   }
+  return holds;
+}
+
+std::vector<Collections::Held> Collections::ListHolds(const std::string& host, uint32_t pid,
+                                                      uint64_t stream) const {
+  const auto found = processes_.find({host, pid, stream});
+  if (found == processes_.end()) return {};
+  const Process& process = found->second;
+  std::vector<Held> holds;
+  for (const Stretch& stretch : JoinStops(process)) {
+    const bool has_pause = !stretch.pauses.empty();
+    const Collection& collection =
+        process.collections.at(has_pause ? stretch.pauses.back().id : stretch.id);
+    holds.push_back({stretch.range,
+                     has_pause ? NanosOf({stretch.range.from, stretch.pauses[0].range.from}) : 0,
+                     collection.name, collection.cause});
+  }
+  for (const auto& [thread, steps] : process.stalls) {
+    for (const model::TimeRange& stall : JoinSteps(steps)) holds.push_back({stall});
+  }
+  std::ranges::sort(holds, {}, [](const Held& held) { return held.range.from; });
   return holds;
 }
 
@@ -160,7 +181,7 @@ Table Collections::MakeTable() const {
     for (const Stretch& stretch : JoinStops(process)) {
       held.Add(stretch.range);
       if (stretch.pauses.empty()) {
-        sum_of(stretch.id).Add(LengthOf(stretch.range));
+        sum_of(stretch.id).Add(NanosOf(stretch.range));
         continue;
       }
       // Where a safepoint has several pauses, each gets the time since the one before.
@@ -168,10 +189,10 @@ Table Collections::MakeTable() const {
       for (const Stop& pause : stretch.pauses) {
         const model::Nanos to =
             &pause == &stretch.pauses.back() ? stretch.range.to : std::max(from, pause.range.to);
-        sum_of(pause.id).Add(LengthOf({std::exchange(from, to), to}));
+        sum_of(pause.id).Add(NanosOf({std::exchange(from, to), to}));
       }
       const Stop& first = stretch.pauses.front();
-      if (const model::Nanos wait = LengthOf({stretch.range.from, first.range.from}); wait > 0) {
+      if (const model::Nanos wait = NanosOf({stretch.range.from, first.range.from}); wait > 0) {
         std::optional<model::Nanos>& longest = sum_of(first.id).to_safepoint;
         longest = std::max(longest.value_or(0), wait);
       }

@@ -25,6 +25,16 @@ class Collections final : public model::Sink {
   // The most heap that the last collection of a process left in use.
   std::optional<int64_t> HeapAfterLast() const;
 
+  // One stretch in which all threads were held, or one stall of one thread.
+  struct Held {
+    model::TimeRange range;
+    model::Nanos to_safepoint = 0;
+    std::string collector = {};  // Empty for a stall.
+    std::string cause = {};
+  };
+  // In the order of their starts.
+  std::vector<Held> ListHolds(const std::string& host, uint32_t pid, uint64_t stream) const;
+
  private:
   struct Collection {
     std::string name;

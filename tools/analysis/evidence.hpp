@@ -40,6 +40,7 @@ struct Evidence {
   Collections collections;
   CodeCounts code;
   Advice advice;
+  std::vector<std::string> problems;  // Sentences of `explain`, if a rule asks for them.
   Coverage coverage;  // It is not in `sink`, since it needs the events of all threads.
   Tee sink{{&profile, &durations, &counts, &losses, &collections, &code, &advice}};
 };

@@ -23,7 +23,7 @@ struct MetricName {
   const char* measure = "";
 };
 
-constexpr std::array<MetricName, 17> kMetrics{{
+constexpr std::array<MetricName, 19> kMetrics{{
     {"cpu", Metric::kWeight, Unit::kNanoseconds, "cpu"},
     {"wall", Metric::kWeight, Unit::kNanoseconds, "wall"},
     {"runnable", Metric::kWeight, Unit::kNanoseconds, "runnable"},
@@ -41,6 +41,8 @@ constexpr std::array<MetricName, 17> kMetrics{{
     {"calls", Metric::kCalls, Unit::kNone},
     {"loops", Metric::kLoops, Unit::kNone},
     {"dropped", Metric::kDropped, Unit::kNone},
+    {"problems", Metric::kProblems, Unit::kNone},
+    {"exceptions", Metric::kWeight, Unit::kNone, "exceptions"},
 }};
 
 // Longer spellings come before their prefixes.
@@ -84,9 +86,9 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   const auto quantile = name.starts_with('p') ? ParsePercentile(name.substr(1)) : std::nullopt;
   if (known == kMetrics.end() && !quantile) {
     throw Error(
-        "begin with cpu, share, wall, runnable, elapsed, alloc, leaks, lock, gc, heap, a "
-        "percentile such as p99, "
-        "mean, max, count, calls, loops or dropped");
+        "begin with cpu, share, wall, runnable, elapsed, alloc, leaks, lock, gc, heap, "
+        "exceptions, a percentile such as p99, mean, max, count, calls, loops, dropped or "
+        "problems");
   }
   rule.metric = quantile ? Metric::kQuantile : known->metric;
   rule.unit = quantile ? Unit::kNanoseconds : known->unit;
@@ -103,6 +105,8 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   if (rule.metric == Metric::kDropped && !rule.pattern.empty()) {
     throw Error("what was dropped has no name; write 'dropped > 0'");
   }
+  if (rule.metric == Metric::kProblems && !rule.pattern.empty())
+    throw Error("it counts problems of every kind; write 'problems > 0'");
   const bool is_of_collector = rule.metric == Metric::kHeap || rule.measure == "gc";
   if (is_of_collector && !rule.pattern.empty()) {
     throw Error(fmt::format("{} belongs to no method; drop the brackets", name));
@@ -110,8 +114,8 @@ void ParseMetric(std::string_view& rest, Rule& rule) {
   if (rule.measure.empty() && Lowercase(rule.pattern) == kHoldsPattern) {
     rule.pattern = rule.metric == Rule::Metric::kCount ? "jdk.GCPhasePause" : kHoldsPattern;
   }
-  if (rule.metric != Metric::kDropped && rule.metric != Metric::kWeight && !is_of_collector &&
-      rule.pattern.empty()) {
+  if (rule.metric != Metric::kDropped && rule.metric != Metric::kProblems &&
+      rule.metric != Metric::kWeight && !is_of_collector && rule.pattern.empty()) {
     throw Error(fmt::format("name a method or an event, as in {}(Svc.handle)", name));
   }
 }

@@ -20,7 +20,8 @@ struct Rule {
     kCalls,  // These two are of the counters of --profile.
     kLoops,
     kDropped,
-    kHeap,  // In use after the last collection.
+    kProblems,  // That `explain` finds.
+    kHeap,      // In use after the last collection.
   };
   enum class Comparison { kAbove, kAtLeast, kBelow, kAtMost, kEqual, kUnequal };
   enum class Limit {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "format/model/loss.hpp"
+#include "tools/analysis/sites.hpp"
 
 namespace tailfin::analysis {
 namespace {
@@ -68,6 +69,31 @@ Measure Describe(const model::EventType& type, const exports::Measure& weighing)
 
 }  // namespace
 
+std::vector<ThreadId> Dictionary::MergeThreads() const {
+  // An entry that was made from outside may lack the Java id.
+  std::map<std::pair<uint32_t, uint64_t>, uint64_t> java_ids;
+  for (ThreadId id = 0; id < threads.size(); ++id) {
+    const Thread& thread = threads[id];
+    if (thread.java_id != 0) java_ids.try_emplace({thread.process, thread.os_id}, thread.java_id);
+  }
+  const auto key_of = [&](ThreadId id) {
+    const Thread& thread = threads[id];
+    const uint64_t java_id = thread.java_id != 0 || thread.os_id == 0
+                                 ? thread.java_id
+                                 : java_ids[{thread.process, thread.os_id}];
+    const uint64_t other_id = thread.os_id != 0 ? thread.os_id : uint64_t{id} << 32;
+    return std::tuple(thread.process, java_id, java_id != 0 ? 0 : other_id);
+  };
+  std::map<std::tuple<uint32_t, uint64_t, uint64_t>, ThreadId> newest;
+  for (ThreadId id = 0; id < threads.size(); ++id) {
+    ThreadId& chosen = newest.try_emplace(key_of(id), id).first->second;
+    if (threads[id].java_id != 0 || threads[chosen].java_id == 0) chosen = id;
+  }
+  std::vector<ThreadId> merged(threads.size());
+  for (ThreadId id = 0; id < threads.size(); ++id) merged[id] = newest[key_of(id)];
+  return merged;
+}
+
 std::optional<size_t> TimedMethodField(const model::EventType& type) {
   // The duration of a jdk.Compilation is not its method's.
   return type.name == "jdk.MethodTrace" ? FieldOfKind(type, "method", FieldKind::kMethod)
@@ -79,6 +105,7 @@ void SampleSink::BeginChunk(const model::Chunk& chunk) {
   process_ = dictionary_.processes.Add({process.pid, process.name, process.host, process.stream});
   held_ = live_.BeginChunk(chunk);
   stacks_.emplace(chunk.constants, dictionary_.tree);
+  classes_.clear();
   threads_.assign(chunk.constants.threads.count() + 1, std::nullopt);
 }
 
@@ -86,7 +113,9 @@ void SampleSink::Write(const model::Chunk& chunk, const model::Batch& batch) {
   for (const model::EventTable& table : batch.tables) {
     const model::EventType& type = chunk.constants.types[table.type];
     if (table.rows() == 0) continue;
-    for (const auto& weighing : WeighingsOf(type)) WriteTable(chunk, batch, table, weighing);
+    for (const auto& weighing : WeighingsOf(type)) {
+      if (Wants(type, weighing)) WriteTable(chunk, batch, table, weighing);
+    }
   }
 }
 
@@ -101,6 +130,8 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
   const bool is_census = weighing.is_known && weighing.name == "live";
   const WaitFields wait_fields(type);
   const bool is_spread = type.has_duration && weighing.weight_unit == "nanoseconds";
+  const size_t class_field = FindClassField(type).value_or(SIZE_MAX);
+  const bool has_lines = measure.name == "cpu";
   Wait wait;
   std::optional<MeasureId> id;
   for (size_t row = 0; row < table.rows(); ++row) {
@@ -123,6 +154,14 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
       judge_.Judge(sample.stack, wait);
       sample.wait = dictionary_.waits.Add(wait);
     }
+    if (weighing.is_known && class_field != SIZE_MAX) {
+      sample.detail = ResolveClass(
+          chunk.constants,
+          ClassIn(chunk.constants, type.fields[class_field], table.field(class_field, row)));
+    } else if (const auto& frames = chunk.constants.stacks[table.stack(row)].frames;
+               has_lines && !frames.empty() && chunk.constants.frames[frames[0]].line > 0) {
+      sample.detail = chunk.constants.frames[frames[0]].line;
+    }
     is_census ? HoldLive(sample) : Add(sample);
   }
 }
@@ -141,6 +180,12 @@ void SampleSink::Finish() {
   std::exchange(live_, {}).ForEach([&](const std::vector<Sample>& samples) {
     for (const Sample& sample : samples) Add(sample);
   });
+}
+
+uint32_t SampleSink::ResolveClass(const model::Constants& constants, model::Id id) {
+  const auto [entry, is_new] = classes_.try_emplace(id);
+  if (is_new) entry->second = dictionary_.classes.Add(SourceName(constants.classes[id].name));
+  return entry->second;
 }
 
 ThreadId SampleSink::ResolveThread(const model::Chunk& chunk, model::Id thread) {

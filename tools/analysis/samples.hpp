@@ -21,6 +21,7 @@ using MeasureId = uint32_t;
 using ThreadId = uint32_t;
 using WaitId = uint32_t;
 inline constexpr WaitId kNoWait = UINT32_MAX;
+inline constexpr uint32_t kNoDetail = UINT32_MAX;
 
 // Samples whose weights can be added up.
 struct Measure {
@@ -57,6 +58,11 @@ struct Dictionary {
   Interner<Process> processes;
   Interner<Thread> threads;
   Interner<Wait> waits;
+  Interner<std::string> classes;
+
+  // By thread: the entry that stands for it. A thread has one for each name that it has had, and
+  // for each recorder that has seen it.
+  std::vector<ThreadId> MergeThreads() const;
 };
 
 struct Sample {
@@ -69,6 +75,9 @@ struct Sample {
   // Of a weight that is spread over the time from `time` on, as that of a wait is; otherwise 0.
   model::Nanos span = 0;
   WaitId wait = kNoWait;
+  // If the event is about an object, such as one that was allocated, its place in `classes`. Of CPU
+  // time, the line of the top frame.
+  uint32_t detail = kNoDetail;
 };
 
 // The field that names the method which an event times, as in jdk.MethodTrace.
@@ -88,12 +97,17 @@ class SampleSink : public model::Sink {
 
  protected:
   virtual void Add(const Sample& sample) = 0;
+  // A sink that wants only some events saves the work for the others.
+  virtual bool Wants(const model::EventType& /*type*/, const exports::Measure& /*weighing*/) const {
+    return true;
+  }
   Dictionary& changeable_dictionary() { return dictionary_; }
 
  private:
   void WriteTable(const model::Chunk& chunk, const model::Batch& batch,
                   const model::EventTable& table, const exports::Measure& weighing);
   void HoldLive(const Sample& sample);
+  uint32_t ResolveClass(const model::Constants& constants, model::Id id);
   ThreadId ResolveThread(const model::Chunk& chunk, model::Id thread);
 
   Dictionary& dictionary_;
@@ -102,6 +116,7 @@ class SampleSink : public model::Sink {
   std::optional<StackResolver> stacks_;
   uint32_t process_ = 0;
   std::vector<std::optional<ThreadId>> threads_;
+  std::map<model::Id, uint32_t> classes_;
   // By process: its last list of live objects, since each repeats the one before.
   Censuses<std::vector<Sample>> live_;
   std::vector<Sample>* held_ = nullptr;  // Of the present chunk.

@@ -5,8 +5,6 @@
 #include "tools/analysis/go_betweens.hpp"
 
 namespace tailfin::analysis {
-namespace {
-
 using model::FieldKind;
 using model::Unit;
 
@@ -17,7 +15,16 @@ std::optional<size_t> FindClassField(const model::EventType& type) {
   return std::nullopt;
 }
 
-}  // namespace
+// A live object is a structure that has its class.
+model::Id ClassIn(const model::Constants& constants, const model::Field& field, uint64_t cell) {
+  if (field.kind == FieldKind::kClass) return static_cast<model::Id>(cell);
+  if (field.kind != FieldKind::kValue) return model::kNone;
+  const model::Value& object = constants.values[static_cast<model::Id>(cell)];
+  const std::vector<model::Field>& parts = constants.declarations[object.declaration].fields;
+  const size_t part =
+      std::ranges::find(parts, FieldKind::kClass, &model::Field::kind) - parts.begin();
+  return part < std::min(parts.size(), object.cells.size()) ? object.cells[part] : model::kNone;
+}
 
 void Sites::Sum::Add(const Sum& other) {
   events += other.events;
@@ -70,34 +77,26 @@ void Sites::WriteTable(const model::Chunk& chunk, const model::Strings& strings,
     const bool is_exception = sums == &exceptions_;
     const int64_t weight = measure.has_weight() || is_exception ? measure.Weight(table, row) : 0;
     const NodeId stack = stacks_->Resolve(table.stack(row));
-    (*sums)[{is_exception ? SkipConstructors(stack, klass) : stack, klass}].Add(
+    (*sums)[{is_exception ? SkipConstructors(tree_, stack, classes_[klass]) : stack, klass}].Add(
         {1, static_cast<double>(weight), time, time});
   }
 }
 
-// A live object is a structure that has its class.
 Sites::ClassId Sites::ResolveClass(const model::Constants& constants, const model::Field& field,
                                    uint64_t cell) {
-  auto id = static_cast<model::Id>(field.kind == FieldKind::kClass ? cell : model::kNone);
-  if (field.kind == FieldKind::kValue) {
-    const model::Value& object = constants.values[static_cast<model::Id>(cell)];
-    const std::vector<model::Field>& parts = constants.declarations[object.declaration].fields;
-    const size_t part =
-        std::ranges::find(parts, FieldKind::kClass, &model::Field::kind) - parts.begin();
-    if (part < std::min(parts.size(), object.cells.size())) id = object.cells[part];
-  }
+  const model::Id id = ClassIn(constants, field, cell);
   const auto [entry, is_new] = class_ids_.try_emplace(id);
   if (is_new) entry->second = classes_.Add(SourceName(constants.classes[id].name));
   return entry->second;
 }
 
 // An exception's stack begins in the constructors of its class and of those that it extends.
-NodeId Sites::SkipConstructors(NodeId stack, ClassId thrown) const {
-  const std::string own_constructor = classes_[thrown] + ".<init>";
-  for (NodeId node = stack; tree_.parent(node) != kRoot; node = tree_.parent(node)) {
-    const std::string& name = tree_.method(tree_.method_of(node)).name;
+NodeId SkipConstructors(const CallTree& tree, NodeId stack, const std::string& thrown) {
+  const std::string own_constructor = thrown + ".<init>";
+  for (NodeId node = stack; tree.parent(node) != kRoot; node = tree.parent(node)) {
+    const std::string& name = tree.method(tree.method_of(node)).name;
     if (name == own_constructor || name.starts_with("java.lang.Throwable.")) {
-      stack = tree_.parent(node);
+      stack = tree.parent(node);
     } else if (!name.ends_with(".<init>")) {
       break;
     }

@@ -15,6 +15,12 @@
 
 namespace tailfin::analysis {
 
+// The field with the object that an event is about, and the class in one of its cells.
+std::optional<size_t> FindClassField(const model::EventType& type);
+model::Id ClassIn(const model::Constants& constants, const model::Field& field, uint64_t cell);
+// The stack of the code that made an exception of this class.
+NodeId SkipConstructors(const CallTree& tree, NodeId stack, const std::string& thrown);
+
 class Sites final : public model::Sink {
  public:
   void BeginChunk(const model::Chunk& chunk) override;
@@ -47,7 +53,6 @@ class Sites final : public model::Sink {
   void WriteTable(const model::Chunk& chunk, const model::Strings& strings,
                   const model::EventTable& table, const exports::Measure& measure);
   ClassId ResolveClass(const model::Constants& constants, const model::Field& field, uint64_t cell);
-  NodeId SkipConstructors(NodeId stack, ClassId thrown) const;
   // A row is a weight, its share and a count; what `more` gives; a class and a site.
   Table Tabulate(const Sums& sums, const NamePattern& pattern, std::vector<Column> columns,
                  Row (*more)(const Sum& sum)) const;

@@ -244,6 +244,15 @@ Verdict JudgeDropped(const Rule& rule, const Runs& base, const Runs& now) {
   return verdict;
 }
 
+Verdict JudgeProblems(const Rule& rule, const Runs& base, const Runs& now) {
+  const Breakdown problems(rule, base, now, [](const Evidence& run) {
+    Breakdown::Parts parts;
+    for (const std::string& problem : run.problems) ++parts[problem];
+    return parts;
+  });
+  return problems.Judge(rule, "problem", 0);
+}
+
 Verdict JudgeHeap(const Rule& rule, const Runs& base, const Runs& now) {
   const auto heaps_of = [](const Runs& runs) {
     std::vector<double> heaps;
@@ -275,6 +284,8 @@ Verdict JudgeMetric(const Rule& rule, const Runs& base, const Runs& now) {
     case Metric::kCalls:
     case Metric::kLoops:
       return JudgeCounters(rule, base, now);
+    case Metric::kProblems:
+      return JudgeProblems(rule, base, now);
     case Metric::kHeap:
       return JudgeHeap(rule, base, now);
     default:

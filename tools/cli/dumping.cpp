@@ -250,6 +250,24 @@ std::string ExplainMissingRecording(DaemonClient& daemon, pid_t pid) {
       pid == 0 ? "" : fmt::format(" of process {}", pid));
 }
 
+control::Reply OpenSnapshot(DaemonClient& daemon, uint64_t number, DumpWindow& window) {
+  control::Request request;
+  request.set_snapshot(number);
+  control::Reply reply = daemon.Call(request);
+  const control::Snapshot& snapshot = reply.snapshots(0);
+  if (!snapshot.is_complete()) {
+    Tell(fmt::format("s{} goes on until {}; a dump after that has all of it", number,
+                     FormatTime(snapshot.to())));
+  }
+  const model::Nanos ended = snapshot.stream().ended();
+  const model::Nanos end = std::min(ended != 0 ? ended : window.now, snapshot.to());
+  if (const auto last = std::exchange(window.last, std::nullopt)) window.range.from = end - *last;
+  window.range = {std::max(window.range.from, snapshot.from()),
+                  std::min(window.range.to, snapshot.to())};
+  *reply.add_streams() = snapshot.stream();
+  return reply;
+}
+
 int CommitDump(ExportFile& file, const DumpResult& result) {
   if (result.events == 0) NoteEmptiness(result.process, file.sink());
   file.Commit();
@@ -260,6 +278,7 @@ int CommitDump(ExportFile& file, const DumpResult& result) {
       result.dropped == 0
           ? ""
           : fmt::format("; {} dropped, and `tailfin view losses` says why", result.dropped)));
+  file.TellOfFirstProblem();
   if (result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);
   return static_cast<int>(result.is_damaged ? ExitStatus::kCheckFailed : ExitStatus::kOk);
 }

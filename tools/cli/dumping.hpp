@@ -34,6 +34,9 @@ struct DumpResult {
 DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const DumpWindow& window,
                        model::Sink& sink);
 
+// Narrows the window to the snapshot's, and gives its stream as Flush would.
+control::Reply OpenSnapshot(DaemonClient& daemon, uint64_t number, DumpWindow& window);
+
 // For a reply to Flush that has no stream; a pid of 0 stands for all processes.
 std::string ExplainMissingRecording(DaemonClient& daemon, pid_t pid);
 

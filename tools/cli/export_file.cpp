@@ -9,6 +9,9 @@
 #include "format/export/exports.hpp"
 #include "format/jfr/writer.hpp"
 #include "format/tfin/writer.hpp"
+#include "tools/cli/verb.hpp"
+#include "tools/explain/explainer.hpp"
+#include "tools/explain/printing.hpp"
 
 namespace tailfin::cli {
 namespace {
@@ -104,8 +107,23 @@ ExportFile::ExportFile(const ExportTarget& target)
               ExitStatus::kUsage);
 }
 
+ExportFile::~ExportFile() = default;
+
+void ExportFile::LookForProblems() {
+  explainer_ = std::make_unique<explain::Explainer>();
+  both_ = std::make_unique<analysis::Tee>(std::vector{sink_.get(), &explainer_->sink()});
+}
+
+void ExportFile::TellOfFirstProblem() const {
+  const std::vector<explain::Finding> findings = explainer_->Explain();
+  if (findings.empty() || !findings[0].is_problem) return;
+  const std::string_view format = format_.extension;
+  Tell(fmt::format("{}: {}", findings[0].kind, explain::PlainSummary(findings[0])));
+  if (format == ".tfin" || format == ".jfr") Tell("`tailfin explain` on that file tells more");
+}
+
 void ExportFile::Commit() {
-  sink_->Finish();
+  sink().Finish();
   file_.Commit();
 }
 

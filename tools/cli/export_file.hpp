@@ -8,6 +8,10 @@
 #include "common/base/output_file.hpp"
 #include "format/model/sink.hpp"
 
+namespace tailfin::explain {
+class Explainer;
+}
+
 namespace tailfin::cli {
 
 struct ExportFormat {
@@ -38,8 +42,16 @@ class ExportFile {
  public:
   // Fails at once if the file cannot be written, so call it before long work.
   explicit ExportFile(const ExportTarget& target);
+  ExportFile(const ExportFile&) = delete;
+  ExportFile& operator=(const ExportFile&) = delete;
+  ~ExportFile();
 
-  model::Sink& sink() { return *sink_; }
+  model::Sink& sink() { return both_ ? *both_ : *sink_; }
+
+  // Before the first event, for a file that is to have TellOfFirstProblem.
+  void LookForProblems();
+  // After Commit.
+  void TellOfFirstProblem() const;
 
   // Finishes the sink and puts the file in its place. Without it nothing is left behind.
   void Commit();
@@ -51,6 +63,8 @@ class ExportFile {
   const ExportFormat& format_;
   OutputFile file_;
   std::unique_ptr<model::Sink> sink_;
+  std::unique_ptr<explain::Explainer> explainer_;
+  std::unique_ptr<model::Sink> both_;
 };
 
 }  // namespace tailfin::cli

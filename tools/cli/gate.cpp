@@ -7,6 +7,8 @@
 
 #include "common/base/string_output.hpp"
 #include "tools/cli/verb.hpp"
+#include "tools/explain/explainer.hpp"
+#include "tools/explain/printing.hpp"
 
 namespace tailfin::cli {
 
@@ -49,15 +51,34 @@ void Gate::Prepare(const std::vector<std::string>& stray_rules, const std::strin
   if (!markdown_path_.empty()) markdown_.emplace(markdown_path_);
 }
 
-analysis::Findings Gate::Judge(const analysis::Runs& base, const analysis::Runs& now,
-                               const Input& input) const {
-  analysis::Findings findings{"check", NameOfSide(now)};
+void Gate::Read(Input& input, analysis::Evidence& evidence, std::vector<model::Sink*> more) {
+  std::optional<explain::Explainer> explainer;
+  more.push_back(&evidence.sink);
+  if (markdown_ ||
+      std::ranges::count(rules_, analysis::Rule::Metric::kProblems, &analysis::Rule::metric) != 0) {
+    more.push_back(&explainer.emplace().sink());
+  }
+  analysis::Tee all(std::move(more));
+  input.Read({evidence.name}, all, &evidence.coverage);
+  all.Finish();
+  if (!explainer) return;
+  const std::vector<explain::Finding> findings = explainer->Explain();
+  findings_ = explain::AsMarkdown(findings, evidence.name);
+  for (const explain::Finding& finding : findings) {
+    if (finding.is_problem)
+      evidence.problems.push_back(finding.kind + ": " + explain::PlainSummary(finding));
+  }
+}
+
+analysis::Judgement Gate::Judge(const analysis::Runs& base, const analysis::Runs& now,
+                                const Input& input) const {
+  analysis::Judgement judgement{"check", NameOfSide(now)};
   if (!base.empty()) {
-    findings = {
+    judgement = {
         "diff", NameOfSide(base) + " -> " + NameOfSide(now), {}, analysis::Overview(base, now)};
   }
   for (const analysis::Rule& rule : rules_) {
-    analysis::Verdict& verdict = findings.verdicts.emplace_back(analysis::Judge(rule, base, now));
+    analysis::Verdict& verdict = judgement.verdicts.emplace_back(analysis::Judge(rule, base, now));
     if (!is_strict_ || verdict.outcome != Outcome::kUndecided || verdict.had_nothing_to_judge)
       continue;
     verdict.outcome = Outcome::kFailed;
@@ -65,10 +86,10 @@ analysis::Findings Gate::Judge(const analysis::Runs& base, const analysis::Runs&
   }
   const auto warn = [&](const analysis::Evidence& evidence, std::string_view which) {
     if (evidence.counts.by_type.empty()) {
-      findings.warnings.push_back(
+      judgement.warnings.push_back(
           fmt::format("{} has no events, or none passes the filters", which));
     } else if (!evidence.losses.all().empty()) {
-      findings.warnings.push_back(
+      judgement.warnings.push_back(
           fmt::format("{} {}, so its figures may be too low", which, evidence.losses.Describe()));
     }
   };
@@ -80,39 +101,40 @@ analysis::Findings Gate::Judge(const analysis::Runs& base, const analysis::Runs&
   };
   warn_of_each(base, "the base", "base run");
   warn_of_each(now, base.empty() ? "the recording" : "the new recording", "new run");
-  if (!base.empty() && !findings.overview && rules_.empty()) {
-    findings.warnings.emplace_back(
+  if (!base.empty() && !judgement.overview && rules_.empty()) {
+    judgement.warnings.emplace_back(
         "the recordings have no kind of sample in common; record both with the same settings");
   }
-  findings.is_damaged = input.damaged_places() > 0;
-  if (findings.is_damaged) findings.warnings.emplace_back("only the undamaged parts were judged");
-  return findings;
+  judgement.findings = findings_;
+  judgement.is_damaged = input.damaged_places() > 0;
+  if (judgement.is_damaged) judgement.warnings.emplace_back("only the undamaged parts were judged");
+  return judgement;
 }
 
-int Gate::Publish(const analysis::Findings& findings) {
+int Gate::Publish(const analysis::Judgement& judgement) {
   if (junit_) {
-    WriteJunit(findings, *junit_);
+    WriteJunit(judgement, *junit_);
     junit_->Commit();
   }
   if (markdown_) {
-    WriteMarkdown(findings, *markdown_);
+    WriteMarkdown(judgement, *markdown_);
     markdown_->Commit();
   }
   StringOutput text;
-  WriteText(findings, text);
+  WriteText(judgement, text);
   if (is_output_taken_) {
     fputs(text.bytes.c_str(), stderr);
   } else {
     StandardOutput().Write(text.bytes);
     FlushStandardOutput();
   }
-  for (const std::string& warning : findings.warnings) Tell(warning);
-  for (const analysis::Verdict& verdict : findings.verdicts) {
+  for (const std::string& warning : judgement.warnings) Tell(warning);
+  for (const analysis::Verdict& verdict : judgement.verdicts) {
     if (verdict.outcome != Outcome::kError) continue;
     throw Error(fmt::format("--fail-if '{}': {}", verdict.rule, verdict.detail),
                 ExitStatus::kUsage);
   }
-  const bool has_failed = findings.Count(Outcome::kFailed) > 0 || findings.is_damaged;
+  const bool has_failed = judgement.Count(Outcome::kFailed) > 0 || judgement.is_damaged;
   return static_cast<int>(has_failed ? ExitStatus::kCheckFailed : ExitStatus::kOk);
 }
 

@@ -15,6 +15,6 @@ file(READ page/page.html page)
 string(CONFIGURE "${page}" PAGE @ONLY)
 configure_file(page_template.hpp.in page_template.hpp @ONLY)
 
-add_library(tailfin_report STATIC history.cpp page.cpp page_data.cpp tabs.cpp)
+add_library(tailfin_report STATIC page.cpp page_data.cpp row_groups.cpp story.cpp tabs.cpp)
 target_include_directories(tailfin_report SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(tailfin_report PUBLIC tailfin_analysis PRIVATE Boost::headers ZLIB::ZLIB)
+target_link_libraries(tailfin_report PUBLIC tailfin_explain PRIVATE Boost::headers ZLIB::ZLIB)

@@ -7,12 +7,11 @@
 
 #include "common/base/output_file.hpp"
 #include "tools/analysis/code_tables.hpp"
-#include "tools/analysis/collections.hpp"
 #include "tools/analysis/coverage.hpp"
-#include "tools/analysis/sites.hpp"
+#include "tools/analysis/history.hpp"
 #include "tools/analysis/slowest_calls.hpp"
 #include "tools/analysis/verdict.hpp"
-#include "tools/report/history.hpp"
+#include "tools/explain/explainer.hpp"
 
 namespace tailfin::report {
 
@@ -26,16 +25,15 @@ struct Side {
         calls(dictionary, kMostCalls) {}
 
   std::string name;
-  History history;
+  analysis::History history;
   analysis::Losses losses;
   analysis::Coverage coverage;
   analysis::SlowestCalls calls;
-  analysis::Sites sites;
-  analysis::Collections collections;
+  explain::Explainer explainer;
   analysis::CodeCounts code;
   analysis::SampledCalls sampled_calls{&code};
   analysis::Tee sink{
-      {&history, &losses, &coverage, &calls, &sites, &collections, &code, &sampled_calls}};
+      {&history, &losses, &coverage, &calls, &explainer.sink(), &code, &sampled_calls}};
 };
 
 // One side, or a base and a new side that share a Dictionary. Their sinks have finished.

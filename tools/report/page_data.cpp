@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <set>
 #include <span>
 
 #include "format/export/json.hpp"
+#include "tools/report/row_groups.hpp"
+#include "tools/report/story.hpp"
 
 namespace tailfin::report {
 namespace {
 
 namespace json = boost::json;
 using analysis::CallTree;
+using analysis::History;
 using analysis::kRoot;
 using analysis::NodeId;
+using analysis::ShiftFor;
 using exports::JsonText;
 
 constexpr int kTickBits = 17;
@@ -57,6 +60,7 @@ model::Nanos EndOf(const analysis::SlowestCalls::Call& call) {
 model::TimeRange RangeOf(const Side& side) {
   model::TimeRange range = side.history.range();
   for (const analysis::Loss& loss : side.losses.all()) range.Extend(loss.range);
+  for (const auto& [key, vitals] : side.explainer.vitals().by_process()) range.Extend(vitals.range);
   for (const auto& call : side.calls.calls()) range.Extend({call.start, EndOf(call)});
   return range.empty() ? model::TimeRange{0, 0} : range;
 }
@@ -81,6 +85,12 @@ class Encoder {
     PutRows();
     PutCalls();
     PutVerdicts(verdicts);
+    const Side& side = *sides_.back();
+    header_["story"] =
+        TellStory(side, {RangeOf(side).from, shift_}, [&](const model::Process& one) {
+          return process_places_.Add(DescribeProcess(one.name, one.pid));
+        });
+    header_["processes"] = process_places_.Take();
     return {json::serialize(header_), std::move(columns_)};
   }
 
@@ -151,11 +161,24 @@ class Encoder {
   }
 
   void PutMeasures() {
-    std::set<uint32_t> used;
+    is_shown_.resize(dictionary_.measures.size());
+    // The JVM's own events without a stack would each be one bar in the graph.
     for (const Side* side : sides_) {
-      for (const History::Row& row : side->history.rows()) used.insert(row.measure);
+      for (const History::Row& row : side->history.rows()) {
+        if (is_shown_[row.measure]) continue;
+        const analysis::Measure& measure = dictionary_.measures[row.measure];
+        const bool is_of_recorder = measure.name == "gc" || measure.name.starts_with("jdk.") ||
+                                    measure.name.starts_with("tailfin.");
+        const CallTree& tree = dictionary_.tree;
+        is_shown_[row.measure] =
+            !is_of_recorder || tree.parent(row.stack) != kRoot ||
+            tree.method(tree.method_of(row.stack)).code != analysis::Code::kMarker;
+      }
     }
-    std::vector<uint32_t> order(used.begin(), used.end());
+    std::vector<uint32_t> order;
+    for (uint32_t id = 0; id < is_shown_.size(); ++id) {
+      if (is_shown_[id]) order.push_back(id);
+    }
     std::sort(order.begin(), order.end(), [this](uint32_t left, uint32_t right) {
       return dictionary_.measures[left] < dictionary_.measures[right];
     });
@@ -165,8 +188,10 @@ class Encoder {
       const char* const unit = measure.unit == model::Unit::kNanoseconds ? "ns"
                                : measure.unit == model::Unit::kBytes     ? "bytes"
                                                                          : "count";
-      measures.push_back(json::object{
-          {"label", JsonText(measure.label)}, {"unit", unit}, {"sampled", measure.is_sampled}});
+      measures.push_back(json::object{{"name", JsonText(measure.name)},
+                                      {"label", JsonText(measure.label)},
+                                      {"unit", unit},
+                                      {"sampled", measure.is_sampled}});
     };
     for (const uint32_t id : order) add(dictionary_.measures[id]);
     if (order.empty()) add({0, "", "None", ""});
@@ -174,23 +199,21 @@ class Encoder {
   }
 
   // In a comparison ids mean nothing, and what has the same name is the same.
+  json::object DescribeProcess(const std::string& name, uint32_t pid) const {
+    return {{"name", JsonText(name)}, {"pid", sides_.size() > 1 ? 0 : pid}};
+  }
+
   void PutThreads() {
-    const bool by_name = sides_.size() > 1;
-    DistinctObjects processes, threads;
-    std::vector<uint32_t> process_places;
-    for (uint32_t id = 0; id < dictionary_.processes.size(); ++id) {
-      const analysis::Process& process = dictionary_.processes[id];
-      process_places.push_back(
-          processes.Add({{"name", JsonText(process.name)}, {"pid", by_name ? 0 : process.pid}}));
-    }
-    for (uint32_t id = 0; id < dictionary_.threads.size(); ++id) {
+    DistinctObjects threads;
+    for (const analysis::ThreadId id : dictionary_.MergeThreads()) {
       const analysis::Thread& thread = dictionary_.threads[id];
+      const analysis::Process& process = dictionary_.processes[thread.process];
       const uint64_t number = thread.os_id != 0 ? thread.os_id : thread.java_id;
-      thread_places_.push_back(threads.Add({{"name", JsonText(thread.name)},
-                                            {"id", by_name ? 0 : number},
-                                            {"process", process_places[thread.process]}}));
+      thread_places_.push_back(threads.Add(
+          {{"name", JsonText(thread.name)},
+           {"id", sides_.size() > 1 ? 0 : number},
+           {"process", process_places_.Add(DescribeProcess(process.name, process.pid))}}));
     }
-    header_["processes"] = processes.Take();
     header_["threads"] = threads.Take();
   }
 
@@ -203,12 +226,20 @@ class Encoder {
     });
     method_places_ = Places(order, order.size());
     json::array names;
+    json::object libraries;
     std::string kinds;
     for (const uint32_t id : order) {
+      if (const std::string& library = tree.method(id).library; !library.empty()) {
+        libraries.emplace(JsonText(library), json::array())
+            .first->value()
+            .as_array()
+            .push_back(names.size());
+      }
       names.push_back(JsonText(tree.method(id).name));
       kinds += static_cast<char>(tree.method(id).code);
     }
     header_["methods"] = std::move(names);
+    header_["libraries"] = std::move(libraries);
     header_["kinds"] = JsonText(kinds);
   }
 
@@ -252,18 +283,25 @@ class Encoder {
 
   void PutRows() {
     json::array series;
-    std::string ticks, nodes, counts, weights;
+    std::string ticks, spans, nodes, groups, counts, weights;
+    RowGroups row_groups(dictionary_, method_places_);
     for (size_t side = 0; side < sides_.size(); ++side) {
       const std::vector<History::Row>& rows = sides_[side]->history.rows();
       const model::TimeRange range = RangeOf(*sides_[side]);
       for (auto row = rows.begin(); row != rows.end();) {
         const auto first = row;
+        if (!is_shown_[row->measure]) {
+          ++row;
+          continue;
+        }
         for (int64_t last_tick = 0;
              row != rows.end() && row->measure == first->measure && row->thread == first->thread;
              ++row) {
           const int64_t tick = Tick(row->time, range);
           AppendVarint(tick - std::exchange(last_tick, tick), ticks);
+          AppendVarint(Tick(row->end, range) - tick, spans);
           AppendVarint(node_places_[row->stack], nodes);
+          AppendVarint(row_groups.PlaceOf(*row), groups);
           AppendVarint(row->count, counts);
           AppendVarint(row->weight, weights);
         }
@@ -273,7 +311,9 @@ class Encoder {
                                       {"rows", row - first}});
       }
     }
-    for (const std::string* column : {&ticks, &nodes, &counts, &weights}) columns_ += *column;
+    for (const std::string* column : {&ticks, &spans, &nodes, &groups, &counts, &weights})
+      columns_ += *column;
+    header_["groups"] = row_groups.Take();
     header_["series"] = std::move(series);
   }
 
@@ -314,6 +354,8 @@ class Encoder {
   int shift_ = 0;
   // By the dictionary's ids: the page's.
   std::vector<uint32_t> measure_places_, thread_places_, method_places_, node_places_;
+  DistinctObjects process_places_;
+  std::vector<bool> is_shown_;  // By measure.
   json::object header_;
   std::string columns_;
 };

@@ -12,7 +12,7 @@ using exports::JsonText;
 
 constexpr size_t kMostRows = 100;
 
-json::object EncodeTab(const char* title, const char* measure, const analysis::Table& table) {
+json::object EncodeTab(const char* title, const analysis::Table& table) {
   json::array columns, rows;
   for (const analysis::Column& column : table.columns) columns.push_back(JsonText(column.name));
   for (const analysis::Row& row :
@@ -26,7 +26,6 @@ json::object EncodeTab(const char* title, const char* measure, const analysis::T
     rows.push_back(std::move(cells));
   }
   return {{"title", title},
-          {"measure", measure},
           {"count", table.rows.size()},
           {"columns", std::move(columns)},
           {"rows", std::move(rows)}};
@@ -36,22 +35,18 @@ json::object EncodeTab(const char* title, const char* measure, const analysis::T
 
 std::string EncodeTabs(const Side& side) {
   json::array tabs;
-  const auto add = [&](const char* title, const char* measure, const analysis::Table& table) {
-    if (!table.rows.empty()) tabs.push_back(EncodeTab(title, measure, table));
+  const auto add = [&](const char* title, const analysis::Table& table) {
+    if (!table.rows.empty()) tabs.push_back(EncodeTab(title, table));
   };
   const analysis::NamePattern everything;
-  add("Allocation", "Allocation", side.sites.Allocations(everything));
-  add("Leaks", "Live objects", side.sites.Leaks(everything));
-  add("Locks", "Lock waits", side.sites.Locks(everything));
-  add("GC", "GC pauses", side.collections.MakeTable());
   if (!side.code.methods.empty()) {
-    add("Call sites", "CPU", CallSiteTable(side.code, everything));
-    add("Branches", "CPU", BranchTable(side.code, everything));
-    add("Loops", "CPU", LoopTable(side.code, everything));
-    add("Switches", "CPU", SwitchTable(side.code, everything));
-    add("Type checks", "CPU", TypeCheckTable(side.code, everything));
-    add("Invocations", "CPU", InvocationTable(side.code, everything));
-    add("Call graph", "CPU", CallGraphTable(side.code, side.sampled_calls, everything));
+    add("Call sites", CallSiteTable(side.code, everything));
+    add("Branches", BranchTable(side.code, everything));
+    add("Loops", LoopTable(side.code, everything));
+    add("Switches", SwitchTable(side.code, everything));
+    add("Type checks", TypeCheckTable(side.code, everything));
+    add("Invocations", InvocationTable(side.code, everything));
+    add("Call graph", CallGraphTable(side.code, side.sampled_calls, everything));
   }
   return json::serialize(tabs);
 }

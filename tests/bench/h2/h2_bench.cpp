@@ -35,7 +35,8 @@ class H2Bench {
 
   void Run() {
     WarmUp();
-    const double daemon = DaemonPercent();
+    // A new recording may spend a quarter of a second on looking at waits more often.
+    const double daemon_at_first = DaemonPercent(), daemon = DaemonPercent();
     ShareOneCore();
     enum Phase { kNeither, kOurs, kTheirs };
     std::vector<double> ours, theirs;
@@ -53,6 +54,7 @@ class H2Bench {
     PrintFigure("CPU added to a transaction, in the JVM", MeanOf(ours).mean, "%");
     PrintFigure("  standard error", MeanOf(ours).standard_error, "%");
     PrintFigure("CPU added to a transaction, in the daemon", daemon, "%");
+    PrintFigure("  in its first 20 s", daemon_at_first, "%");
     PrintRatio("CPU added by Tailfin", MeanOf(ours).mean + daemon, "%", "the limit", contest_.limit,
                1);
     PrintFigure("CPU added by JFR", MeanOf(theirs).mean, "%");
@@ -87,7 +89,7 @@ class H2Bench {
     const pid_t daemon = std::stoi(status.substr(status.find(':', status.find("\"pid\"")) + 1));
     const double daemon_before = CpuSeconds(daemon);
     const double jvm_before = CpuSeconds(ours_.pid());
-    CostRatio(8000);
+    CostRatio(20'000);
     return 100 * (CpuSeconds(daemon) - daemon_before) / (CpuSeconds(ours_.pid()) - jvm_before);
   }
 

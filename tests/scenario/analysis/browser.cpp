@@ -82,6 +82,41 @@ std::string Browser::Call(const std::string& method, const std::string& paramete
 
 void Browser::Open(const std::string& path) {
   Call("Page.navigate", fmt::format(R"({{"url":{}}})", JsonString("file://" + path)));
+  WaitUntilReady();
+}
+
+void Browser::Reload() {
+  const std::string address = Evaluate("location.href");
+  Call("Page.navigate", R"({"url":"about:blank"})");
+  Open(address.substr(std::string_view("file://").size()));
+}
+
+void Browser::Go(int steps) {
+  Evaluate(fmt::format(
+      R"(new Promise((done) => {{ addEventListener("popstate", () => done(0)); history.go({}); }}))",
+      steps));
+}
+
+void Browser::SetWidth(int pixels) {
+  Call("Emulation.setDeviceMetricsOverride",
+       fmt::format(R"({{"width":{},"height":900,"deviceScaleFactor":1,"mobile":false}})", pixels));
+}
+
+void Browser::UseDarkColors() {
+  Call("Emulation.setEmulatedMedia",
+       R"({"features":[{"name":"prefers-color-scheme","value":"dark"}]})");
+}
+
+void Browser::Press(const std::string& key) {
+  const int code = key == "Tab" ? '\t' : key == "Enter" ? '\r' : 0;
+  for (const char* type : {"keyDown", "keyUp"}) {
+    Call("Input.dispatchKeyEvent",
+         fmt::format(R"({{"type":"{}","key":{},"windowsVirtualKeyCode":{}}})", type,
+                     JsonString(key), code));
+  }
+}
+
+void Browser::WaitUntilReady() {
   const std::string failure = Evaluate(R"(new Promise((done) => {
     const look = () => document.body?.dataset.ready
         ? requestAnimationFrame(() => setTimeout(() => done(document.getElementById("failure").textContent)))

@@ -30,8 +30,17 @@ class Browser {
   void Drag(const std::string& selector, double from, double to);
   void Type(const std::string& selector, const std::string& text);
   void Choose(const std::string& selector, const std::string& option_prefix);
+  // A key by its name in the DOM, such as "Tab" or "+".
+  void Press(const std::string& key);
+
+  void Reload();
+  // Back for -1, and Forward for 1.
+  void Go(int steps);
+  void SetWidth(int pixels);
+  void UseDarkColors();
 
  private:
+  void WaitUntilReady();
   std::string Call(const std::string& method, const std::string& parameters = "{}");
   void Mouse(const std::string& type, const std::string& selector, double across, int down);
 

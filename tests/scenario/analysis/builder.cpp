@@ -1,6 +1,7 @@
 #include "tests/scenario/analysis/builder.hpp"
 
 #include "format/model/loss.hpp"
+#include "format/model/thread_time.hpp"
 #include "format/tfin/writer.hpp"
 #include "tests/support/events.hpp"
 
@@ -84,6 +85,56 @@ Builder& Builder::Event(const std::string& type_name,
   }
   for (size_t index = 0; index < cells.size(); ++index)
     table.columns[index].push_back(cells[index]);
+  return *this;
+}
+
+Builder& Builder::Wait(const Words& frames, model::Nanos duration, const std::string& reason,
+                       const std::string& owner) {
+  model::EventTable& table = Table(model::WallSampleType());
+  model::Strings& strings = batches_.back().strings;
+  const auto length = static_cast<uint64_t>(duration);
+  table.AddRow({static_cast<uint64_t>(now_), length, thread_, Stack(frames),
+                strings.Add("STATE_SLEEPING"), length, strings.Add(reason),
+                owner.empty() ? 0 : strings.Add("a.Ledger@1"),
+                owner.empty() ? 0 : strings.Add(owner), 0});
+  return *this;
+}
+
+Builder& Builder::Runnable(const Words& frames, model::Nanos duration) {
+  const auto length = static_cast<uint64_t>(duration);
+  Table(model::RunnableSampleType())
+      .AddRow({static_cast<uint64_t>(now_), length, thread_, Stack(frames), length});
+  return *this;
+}
+
+Builder& Builder::Pause(model::Nanos duration) {
+  static const model::EventType type{"jdk.GCPhasePause",
+                                     "",
+                                     true,
+                                     false,
+                                     "eventThread",
+                                     {{"gcId", FieldKind::kLong}, {"name", FieldKind::kString}}};
+  model::EventTable& table = Table(type);
+  table.AddRow({static_cast<uint64_t>(now_), static_cast<uint64_t>(duration), thread_, 0,
+                static_cast<uint64_t>(now_), batches_.back().strings.Add("Pause Full")});
+  return *this;
+}
+
+Builder& Builder::Allocate(const Words& frames, const std::string& class_name, int64_t bytes) {
+  static const model::EventType type{
+      "jdk.ObjectAllocationSample",
+      "",
+      false,
+      true,
+      "eventThread",
+      {{"objectClass", FieldKind::kClass}, {"weight", FieldKind::kLong, model::Unit::kBytes}}};
+  Table(type).AddRow({Advance(), 0, thread_, Stack(frames),
+                      chunk_.constants.classes.Add({0, class_name}), static_cast<uint64_t>(bytes)});
+  return *this;
+}
+
+Builder& Builder::At(model::Nanos time) {
+  now_ = kBegin + time;
   return *this;
 }
 

@@ -29,6 +29,14 @@ class Builder {
   Builder& Call(const std::string& method, model::Nanos duration);
   Builder& Event(const std::string& type, const std::vector<std::pair<std::string, Value>>& fields,
                  const Words& frames = {});
+  // These three last from the present time on, which they do not move.
+  Builder& Wait(const Words& frames, model::Nanos duration, const std::string& reason,
+                const std::string& owner = "");
+  Builder& Runnable(const Words& frames, model::Nanos duration);
+  Builder& Pause(model::Nanos duration);
+  Builder& Allocate(const Words& frames, const std::string& class_name, int64_t bytes);
+  // Sets the present time, from kBegin on.
+  Builder& At(model::Nanos time);
   Builder& Lose(uint64_t events, const std::string& cause);
 
   // Appends to the file, and gives its path.

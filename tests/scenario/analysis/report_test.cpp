@@ -129,7 +129,9 @@ TEST_F(Report, ComparesTwoRecordings) {
   browser_.Click("#base-widths");
   EXPECT_THAT(FrameAt(0.1, 2), StartsWith("gone Base 1 s"));
   browser_.Click("#shares");
-  EXPECT_EQ(Hottest(), "gone 0 −2 s 0 −2 s");
+  EXPECT_EQ(Hottest(), "gone 0 ≈−2 s 0 ≈−2 s");
+  EXPECT_EQ(browser_.Text("#scaled"), "≈ base × 2.00");
+  EXPECT_THAT(browser_.Text("#facts"), StartsWith("CPU time ≈10 s → 10 s"));
 }
 
 TEST_F(Report, ShowsDeepStacksAndAwkwardNames) {

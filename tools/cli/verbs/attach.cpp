@@ -59,7 +59,7 @@ class Attach final : public Verb {
       throw Error(fmt::format("{} is a thread; give its process's id, the Tgid in /proc/{}/status",
                               pid_, pid_));
     std::optional<ExportFile> file;
-    if (output_.IsGiven()) file.emplace(output_);
+    if (output_.IsGiven()) file.emplace(output_).LookForProblems();
 
     DaemonClient daemon = ConnectToRecorderOf(pid_);
     const model::Nanos start = model::Now();

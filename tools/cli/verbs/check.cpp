@@ -16,15 +16,15 @@ class Check final : public Verb {
         "  gc > 2s             max(gc) > 200ms      heap > 1G\n"
         "  share(Json.*) > 20%                      of all CPU time\n"
         "  p99(Svc.handle) > 50ms                   likewise any percentile, mean and max\n"
-        "  count(app.Retry) > 0                     dropped > 0");
+        "  count(app.Retry) > 0                     dropped > 0\n"
+        "  problems > 0                             that `tailfin explain` finds");
   }
 
   int Run() override {
     gate_.Prepare();
     analysis::Dictionary dictionary;
     analysis::Evidence evidence(input_.path(), dictionary);
-    input_.Read({input_.path()}, evidence.sink, &evidence.coverage);
-    evidence.sink.Finish();
+    gate_.Read(input_, evidence);
     return gate_.Publish(gate_.Judge({}, {&evidence}, input_));
   }
 

@@ -14,15 +14,13 @@ namespace {
 // The runs of one side of a comparison.
 class ComparedSide {
  public:
-  ComparedSide(const std::vector<std::string>& paths, bool has_page, Input& input,
+  ComparedSide(const std::vector<std::string>& paths, bool has_page, Gate& gate, Input& input,
                analysis::Dictionary& dictionary) {
     for (const std::string& path : paths) {
       runs_.push_back(&evidence_.emplace_back(path, dictionary));
-      std::vector<model::Sink*> sinks{&evidence_.back().sink};
+      std::vector<model::Sink*> sinks;
       if (has_page) sinks.push_back(&pages_.emplace_back(path, dictionary).sink);
-      analysis::Tee all(sinks);
-      input.Read({path}, all, &evidence_.back().coverage);
-      all.Finish();
+      gate.Read(input, evidence_.back(), std::move(sinks));
     }
   }
 
@@ -79,14 +77,14 @@ class Diff final : public Verb {
     if (!page_path_.empty()) page.emplace(page_path_);
 
     analysis::Dictionary dictionary;
-    ComparedSide base(base_paths_, page.has_value(), input_, dictionary);
-    ComparedSide now(new_paths_, page.has_value(), input_, dictionary);
-    const analysis::Findings findings = gate_.Judge(base.runs(), now.runs(), input_);
+    ComparedSide base(base_paths_, page.has_value(), gate_, input_, dictionary);
+    ComparedSide now(new_paths_, page.has_value(), gate_, input_, dictionary);
+    const analysis::Judgement judgement = gate_.Judge(base.runs(), now.runs(), input_);
     if (page) {
-      report::WritePage({&base.MedianPage(), &now.MedianPage()}, findings.verdicts, *page);
+      report::WritePage({&base.MedianPage(), &now.MedianPage()}, judgement.verdicts, *page);
       page->Commit();
     }
-    return gate_.Publish(findings);
+    return gate_.Publish(judgement);
   }
 
  private:

@@ -46,8 +46,9 @@ class Dump final : public Verb {
                   ExitStatus::kUsage);
     }
     ExportFile file(output_);
+    file.LookForProblems();
     DaemonClient daemon = ConnectToHolderOf(pid_);
-    const control::Reply reply = snapshot_ ? OpenSnapshot(daemon)
+    const control::Reply reply = snapshot_ ? OpenSnapshot(daemon, *snapshot_, window_)
                                  : window_.range.to > window_.now
                                      ? daemon.FlushWithThreads(pid_, holders_)
                                      : daemon.Flush(pid_);
@@ -74,26 +75,6 @@ class Dump final : public Verb {
   }
 
  private:
-  // Narrows the window to the snapshot's, and gives its stream.
-  control::Reply OpenSnapshot(DaemonClient& daemon) {
-    control::Request request;
-    request.set_snapshot(*snapshot_);
-    control::Reply reply = daemon.Call(request);
-    const control::Snapshot& snapshot = reply.snapshots(0);
-    if (!snapshot.is_complete()) {
-      Tell(fmt::format("s{} goes on until {}; a dump after that has all of it", *snapshot_,
-                       FormatTime(snapshot.to())));
-    }
-    const model::Nanos ended = snapshot.stream().ended();
-    const model::Nanos end = std::min(ended != 0 ? ended : window_.now, snapshot.to());
-    if (const auto last = std::exchange(window_.last, std::nullopt))
-      window_.range.from = end - *last;
-    window_.range = {std::max(window_.range.from, snapshot.from()),
-                     std::min(window_.range.to, snapshot.to())};
-    *reply.add_streams() = snapshot.stream();
-    return reply;
-  }
-
   std::optional<uint64_t> snapshot_;
   pid_t pid_ = 0;
   bool all_ = false;

@@ -96,7 +96,7 @@ class RunCommand final : public Verb {
  private:
   void Record(int& status) {
     std::optional<ExportFile> file;
-    if (output_.IsGiven()) file.emplace(output_);
+    if (output_.IsGiven()) file.emplace(output_).LookForProblems();
     const HeldSignals signals;
     DaemonClient daemon =
         file ? DaemonClient::StartPrivate({"--keep=1000w", "--min-free=0",

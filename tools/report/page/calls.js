@@ -22,8 +22,9 @@ function nestCalls(calls) {
 }
 
 class CallChart {
-  /** @param {Recording} recording @param {Timeline} timeline */
-  constructor(recording, timeline) {
+  /** @param {Recording} recording @param {Timeline} timeline
+   * @param {(call: Call) => void} onPick */
+  constructor(recording, timeline, onPick) {
     this.recording = recording;
     this.timeline = timeline;
     this.canvas = byId("calls");
@@ -31,10 +32,15 @@ class CallChart {
     this.boxes = [];
     this.canvas.addEventListener("pointermove", (event) => {
       const box = this.boxAt(event.offsetX, event.offsetY);
+      this.canvas.style.cursor = box ? "pointer" : "";
       if (box) showTip(event, this.describe(box.call));
       else hideTip();
     });
     this.canvas.addEventListener("pointerleave", hideTip);
+    this.canvas.addEventListener("click", (event) => {
+      const box = this.boxAt(event.offsetX, event.offsetY);
+      if (box) onPick(box.call);
+    });
   }
 
   /** The calls in sight by thread; first the thread that has the longest.

@@ -21,7 +21,6 @@ function familyOf(recording, method) {
 }
 
 /** A number from 0 to 1 that depends on the text alone.
-
  * @param {string} text */
 function scatter(text) {
   let hash = 2166136261;
@@ -32,7 +31,6 @@ function scatter(text) {
 }
 
 /** The methods of one class share a hue.
-
  * @param {Recording} recording @param {number} method */
 function methodColor(recording, method) {
   const name = recording.methods[method];

@@ -1,5 +1,5 @@
 // Recorded text enters the page only as text nodes, never as markup.
-/* exported byId, element, swatch, cssColor, prepareCanvas, showTip, hideTip */
+/* exported byId, element, nameCell, swatch, cssColor, prepareCanvas, showTip, hideTip */
 "use strict";
 
 /** @param {string} id */
@@ -13,6 +13,16 @@ function element(tag, className, ...children) {
   if (className) made.className = className;
   made.append(...children);
   return made;
+}
+
+/** A cell that loses the start of its text, and not the end, if it is too narrow.
+ * @param {string} title @param {(Node | string)[]} children */
+function nameCell(title, ...children) {
+  const text = element("bdi", "", ...children);
+  text.dir = "ltr";
+  const cell = element("td", "name", text);
+  cell.title = title;
+  return cell;
 }
 
 /** @param {string} color */
@@ -40,7 +50,7 @@ function prepareCanvas(target, fontSize) {
   return context;
 }
 
-/** @param {MouseEvent} pointer @param {string[]} lines */
+/** @param {{clientX: number, clientY: number}} pointer @param {string[]} lines */
 function showTip(pointer, lines) {
   const tip = byId("tip");
   tip.replaceChildren(...lines.map((line) => element("div", "", shorten(line, 1000))));

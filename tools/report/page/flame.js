@@ -12,7 +12,8 @@ const NARROWEST_FRAME = 0.6;
  * @property {Frame} zoomed Fills the width.
  * @property {number} side Whose weights give the widths.
  * @property {Unit} unit
- * @property {boolean[] | null} matches By method, during a search.
+ * @property {Uint8Array | null} fits By method, during a search.
+ * @property {boolean} scaled Whether the base's figures are.
  */
 
 class FlameGraph {
@@ -25,7 +26,21 @@ class FlameGraph {
     this.scene = null;
     /** @type {Box[][]} By depth. */
     this.boxes = [];
+    /** @type {Box | null} Where the arrow keys are. */
+    this.cursor = null;
+    this.textColor = "";
 
+    this.canvas.addEventListener("keydown", (event) => {
+      if (event.key === "Enter" && this.cursor) onZoom(this.cursor.frame);
+      else if (event.key.startsWith("Arrow") && !event.altKey) this.move(event.key);
+      else return;
+      event.preventDefault();
+    });
+    this.canvas.addEventListener("blur", () => {
+      this.cursor = null;
+      hideTip();
+      this.paint();
+    });
     this.scroller.addEventListener("scroll", () => {
       hideTip();
       this.paint();
@@ -43,15 +58,49 @@ class FlameGraph {
     });
   }
 
-  /** @param {FlameScene} scene */
-  show(scene) {
+  /** @param {string} key */
+  move(key) {
+    if (!this.scene || this.scroller.hidden) return;
+    const box = this.cursor || this.boxes[this.scene.zoomed.depth][0];
+    const { depth, parent } = box.frame;
+    const row = this.boxes[depth];
+    const below = (this.boxes[depth + 1] || []).filter(({ frame }) => frame.parent === box.frame);
+    /** @type {Record<string, Box | undefined>} */
+    const next = {
+      ArrowLeft: row[row.indexOf(box) - 1],
+      ArrowRight: row[row.indexOf(box) + 1],
+      ArrowUp: (this.boxes[depth - 1] || []).find(({ frame }) => frame === parent),
+      ArrowDown: below.sort((a, b) => b.width - a.width)[0],
+    };
+    const { frame, left } = (this.cursor = next[key] || box);
+    const y = frame.depth * ROW_HEIGHT;
+    const { scrollTop, clientHeight } = this.scroller;
+    this.scroller.scrollTop = Math.min(y, Math.max(scrollTop, y + ROW_HEIGHT - clientHeight));
+    this.paint();
+    const corner = this.canvas.getBoundingClientRect();
+    const clientY = corner.top + y - this.scroller.scrollTop;
+    showTip({ clientX: corner.left + left, clientY }, this.describe(frame, this.scene));
+  }
+
+  /** @param {FlameScene} scene @param {boolean} isNew Whether it shows other frames. */
+  show(scene, isNew) {
     this.scene = scene;
+    this.cursor = null;
     this.scroller.hidden = scene.root.total[scene.side] === 0;
     if (this.scroller.hidden) return;
     this.layOut(scene, this.canvas.clientWidth);
     byId("flame-extent").style.height = `${this.boxes.length * ROW_HEIGHT}px`;
     this.canvas.style.height = `${this.scroller.clientHeight}px`;
+    if (isNew) this.scroller.scrollTop = Math.max(this.depthOfInterest(scene) - 8, 0) * ROW_HEIGHT;
     this.paint();
+  }
+
+  /** That of the widest match, or else of the zoomed frame.
+   * @param {FlameScene} scene */
+  depthOfInterest({ fits, zoomed }) {
+    const found = this.boxes.flat().filter(({ frame }) => fits && fits[frame.method] === INCLUDED);
+    const widest = found.sort((a, b) => b.width - a.width)[0];
+    return Math.max(zoomed.depth, widest ? widest.frame.depth : 0);
   }
 
   /** @param {FlameScene} scene @param {number} width */
@@ -79,6 +128,7 @@ class FlameGraph {
   paint() {
     if (!this.scene) return;
     const context = prepareCanvas(this.canvas, 12);
+    this.textColor = cssColor("text");
     const top = this.scroller.scrollTop;
     const first = Math.floor(top / ROW_HEIGHT);
     const count = Math.ceil(this.canvas.clientHeight / ROW_HEIGHT) + 1;
@@ -86,14 +136,20 @@ class FlameGraph {
       for (const box of row)
         this.paintBox(context, this.scene, box, box.frame.depth * ROW_HEIGHT - top);
     }
+    if (!this.cursor) return;
+    const { frame, left, width } = this.cursor;
+    context.globalAlpha = 1;
+    context.strokeStyle = cssColor("text");
+    context.lineWidth = 2;
+    context.strokeRect(left + 1, frame.depth * ROW_HEIGHT - top + 1, width - 2, ROW_HEIGHT - 3);
   }
 
   /** @param {CanvasRenderingContext2D} context @param {FlameScene} scene @param {Box} box
    * @param {number} y */
-  paintBox(context, { zoomed, matches }, { frame, left, width }, y) {
-    const matched = matches !== null && matches[frame.method];
-    const faded = frame.depth < zoomed.depth || (matches !== null && !matched);
-    context.globalAlpha = faded ? 0.55 : 1;
+  paintBox(context, { zoomed, fits }, { frame, left, width }, y) {
+    const matched = fits !== null && fits[frame.method] === INCLUDED;
+    const faded = !matched && (frame.depth < zoomed.depth || fits !== null);
+    context.globalAlpha = faded ? 0.3 : 1;
     if (matched) context.fillStyle = MATCH_COLOR;
     else if (frame.total.length === 2)
       context.fillStyle = changeColor(frame.total[0], frame.total[1]);
@@ -103,7 +159,7 @@ class FlameGraph {
     context.fill();
     if (width < 30) return;
     context.globalAlpha = 1;
-    context.fillStyle = "#161a24";
+    context.fillStyle = faded ? this.textColor : "#161a24";
     context.fillText(this.fitLabel(context, frame.method, width - 9), left + 4, y + ROW_HEIGHT / 2);
   }
 
@@ -130,7 +186,7 @@ class FlameGraph {
   }
 
   /** @param {Frame} frame @param {FlameScene} scene */
-  describe({ method, total, self }, { root, unit }) {
+  describe({ method, total, self }, { root, unit, scaled }) {
     /** @param {string} label @param {number} weight @param {number} side */
     const line = (label, weight, side) =>
       `${label} ${formatValue(weight, unit)} (${formatPercent(weight, root.total[side])})`;
@@ -138,7 +194,9 @@ class FlameGraph {
     if (total.length === 2) {
       const ratio = formatRatio(total[0], total[1]);
       const change = `${formatChange(total[1] - total[0], unit)} (${ratio})`;
-      return [...lines, line("Base", total[0], 0), line("New", total[1], 1), `Change ${change}`];
+      const [base, mark] = scaled ? ["Base, scaled", "≈"] : ["Base", ""];
+      lines.push(line(base, total[0], 0), line("New", total[1], 1));
+      return [...lines, `Change ${mark}${change}`];
     }
     return [...lines, line("Total", total[0], 0), ...self.map((weight) => line("Self", weight, 0))];
   }

@@ -47,18 +47,20 @@ function topDownRoot(nodes, sides) {
   return make(null, 0);
 }
 
-/** The root's children are the methods that ran; below each come its callers, heaviest first.
- * @param {Nodes} nodes @param {Sums[]} sides */
-function invertedRoot(nodes, sides) {
+/** The root's children are the methods that ran, or else the pivot with all that it calls. Below
+ * each come its callers, heaviest first.
+ * @param {Nodes} nodes @param {Sums[]} sides @param {number} pivot A method, or 0. */
+function invertedRoot(nodes, sides, pivot) {
+  const weights = sides.map(({ self, total }) => (pivot ? total : self));
   /**
    * @param {Frame | null} parent @param {number} method
    * @param {number[]} stacks Pairs: a sampled node, and how far up from it the walk has come.
    * @returns {Frame}
    */
   const make = (parent, method, stacks) => {
-    const total = sides.map(({ self }) => {
+    const total = weights.map((weight) => {
       let sum = 0;
-      for (let i = 0; i < stacks.length; i += 2) sum += self[stacks[i]];
+      for (let i = 0; i < stacks.length; i += 2) sum += weight[stacks[i]];
       return sum;
     });
     return new Frame(parent, method, total, [], (frame) => {
@@ -78,15 +80,16 @@ function invertedRoot(nodes, sides) {
     });
   };
   const sampled = [];
-  const [first, last] = [sides[0].self, sides[sides.length - 1].self];
+  const [first, last] = [weights[0], weights[sides.length - 1]];
   for (let node = 1; node < first.length; node++) {
+    if (pivot && nodes.method[node] !== pivot) continue;
     if (first[node] > 0 || last[node] > 0) sampled.push(node, node);
+    if (pivot) node = nodes.end[node] - 1;
   }
   return make(null, 0, sampled);
 }
 
 /** The methods from below the root down to `frame`.
-
  * @param {Frame} frame */
 function pathTo(frame) {
   const path = [];

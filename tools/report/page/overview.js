@@ -96,7 +96,7 @@ function showOverview(recording) {
       element("li", "", swatch(color), meaning),
     ),
     element("li", "gap"),
-    element("li", "", "Click a frame to zoom"),
+    element("li", "", "Click a frame to zoom, or use the arrow keys and Enter"),
   );
   showLosses(sides);
   showCoverage(recording);
@@ -104,7 +104,6 @@ function showOverview(recording) {
 }
 
 /** The figures of the present selection.
-
  * @param {Report} report @param {number} threadCount */
 function showFacts({ recording, state, sums }, threadCount) {
   const { label, unit, sampled } = recording.measures[state.measure];
@@ -134,7 +133,7 @@ function showFacts({ recording, state, sums }, threadCount) {
     facts.unshift(
       fact(
         sampled ? shorten(label, 40) : "Time in events",
-        totals.map((total) => formatValue(total, unit)),
+        totals.map((total, side) => (sums[side].scale !== 1 ? "≈" : "") + formatValue(total, unit)),
       ),
     );
   }

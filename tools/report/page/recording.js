@@ -4,7 +4,7 @@
 
 /**
  * @typedef {"ns" | "bytes" | "count"} Unit
- * @typedef {{label: string, unit: Unit, sampled: boolean}} Measure
+ * @typedef {{name: string, label: string, unit: Unit, sampled: boolean}} Measure
  * @typedef {{from: number, to: number, events: number, gaps: number, cause: string}} Loss
  * @typedef {{all: string, warning: string, processes: string[]}} Coverage
  *   How much of the CPU time has a stack, in words. The warning is empty unless that is little.
@@ -16,6 +16,27 @@
  * @typedef {{start: number, duration: number, thread: number, method: number, outcome: string}}
  *   Call In nanoseconds since the first tick. The outcome is empty if it returned.
  * @typedef {{rule: string, outcome: "passed" | "failed" | "undecided", detail: string}} Verdict
+ * @typedef {{site: number, label: string, state: string, line: number}} Group
+ *   What tables sum rows by. The state of a wait is "idle", "lock" or "wait".
+ *
+ * @typedef {object} Finding
+ * @property {string} kind
+ * @property {boolean} problem
+ * @property {string[]} parts Of its sentences. Every other one is a name.
+ * @property {number} from
+ * @property {number} to
+ * @property {number} pid 0 if it is of several processes.
+ * @property {string} measure The name of the one whose stacks show it.
+ * @property {string} method
+ *
+ * @typedef {[tick: number, value: number][]} Points
+ * @typedef {[from: number, to: number, total: number, count: number, longest: number,
+ *   kind: number]} Pause
+ * @typedef {{tick: number, text: string, bad: boolean}} Mark
+ * @typedef {{process: number, jvm: boolean, heap: Points, resident: Points, throttled: Points,
+ *   pauses: Pause[], marks: Mark[]}} Life Of one process.
+ * @typedef {{findings: Finding[], lives: Life[], pauseKinds: {collector: string, cause: string}[]}}
+ *   Story Of the last side.
  *
  * @typedef {object} Header
  * @property {number} tick Nanoseconds in one step of time.
@@ -25,7 +46,10 @@
  * @property {Thread[]} threads
  * @property {string[]} methods In alphabetical order, after the root's.
  * @property {string} kinds A letter for each method: j(ava), n(ative), v(m), k(ernel), m(arker).
+ * @property {Record<string, number[]>} libraries The methods of each.
  * @property {Series[]} series
+ * @property {Group[]} groups
+ * @property {Story} story
  * @property {number} nodeCount
  * @property {Call[]} calls The longest, in order of start.
  * @property {number} callCount Of all.
@@ -33,7 +57,8 @@
  *
  * @typedef {{method: Uint32Array, parent: Uint32Array, end: Uint32Array}} Nodes
  *   The call tree in preorder: the subtree of node n is n up to, but without, end[n].
- * @typedef {{tick: Uint32Array, node: Uint32Array, count: Float64Array, weight: Float64Array}} Rows
+ * @typedef {{tick: Uint32Array, span: Uint32Array, node: Uint32Array, group: Uint32Array,
+ *   count: Float64Array, weight: Float64Array}} Rows A weight is spread over its span of ticks.
  * @typedef {Header & {nodes: Nodes, rows: Rows}} Recording
  */
 
@@ -100,9 +125,11 @@ function readRows(reader, series) {
     for (let row = first + 1; row < first + rows; row++) tick[row] += tick[row - 1];
     first += rows;
   }
+  const span = reader.fill(new Uint32Array(size));
   const node = reader.fill(new Uint32Array(size));
+  const group = reader.fill(new Uint32Array(size));
   const count = reader.fill(new Float64Array(size));
-  return { tick, node, count, weight: reader.fill(new Float64Array(size)) };
+  return { tick, span, node, group, count, weight: reader.fill(new Float64Array(size)) };
 }
 
 /** @returns {Promise<Recording>} */

@@ -52,7 +52,6 @@ function plural(count, noun) {
 }
 
 /** A Java method's package, and the rest.
-
  * @param {string} name @param {string} kind */
 function splitName(name, kind) {
   const cut = kind === "j" ? name.lastIndexOf(".", name.lastIndexOf(".") - 1) + 1 : 0;

@@ -1,3 +1,4 @@
+// The chosen measure over time, and the window that the reader selects on it.
 /* exported Timeline */
 "use strict";
 
@@ -5,7 +6,6 @@ const AXIS_HEIGHT = 17;
 const SHORTEST_DRAG = 3;
 
 /** The smallest of 1, 2, 5, 10, 20… that is at least `size`.
-
  * @param {number} size */
 function roundStep(size) {
   const power = 10 ** Math.floor(Math.log10(size));
@@ -20,6 +20,20 @@ function formatOffset(nanoseconds, step) {
   );
   if (seconds < 120) return `${seconds} s`;
   return `${Math.floor(seconds / 60)} min ${Number((seconds % 60).toFixed(3))} s`;
+}
+
+/** On a plate, so that it can be read over any bar. It stays inside the canvas.
+ * @param {CanvasRenderingContext2D} context @param {string} text @param {number} x
+ * @param {number} y @param {string} color */
+function paintLabel(context, text, x, y, color) {
+  const width = context.measureText(text).width + 8;
+  const left = Math.max(Math.min(x, context.canvas.clientWidth - width), 0);
+  context.globalAlpha = 0.8;
+  context.fillStyle = cssColor("card");
+  context.fillRect(left, y - 6.5, width, 13);
+  context.globalAlpha = 1;
+  context.fillStyle = cssColor(color);
+  context.fillText(text, left + 4, y + 0.5);
 }
 
 class Timeline {
@@ -38,27 +52,61 @@ class Timeline {
     this.unit = "count";
     /** @type {number | null} */
     this.dragStart = null;
-
-    this.canvas.addEventListener("pointerdown", (event) => {
-      if (event.button !== 0) return;
-      this.dragStart = event.offsetX;
-      this.canvas.setPointerCapture(event.pointerId);
-    });
-    this.canvas.addEventListener("pointermove", (event) => {
-      showTip(event, this.describe(this.tickAt(event.offsetX)));
-      if (this.dragStart === null) return;
-      this.window = this.dragged(this.dragStart, event.offsetX);
-      this.paint();
-    });
-    this.canvas.addEventListener("pointerup", (event) => {
-      if (this.dragStart !== null) onSelect(this.dragged(this.dragStart, event.offsetX));
-    });
-    this.canvas.addEventListener("lostpointercapture", () => (this.dragStart = null));
-    this.canvas.addEventListener("pointerleave", hideTip);
+    /** @type {Mark[]} */
+    this.marks = [];
+    this.onSelect = onSelect;
+    this.afterPaint = () => {};
+    this.listenTo(
+      this.canvas,
+      (event) => this.describe(this.tickAt(event.offsetX)),
+      () => onSelect(null),
+    );
+    this.canvas.addEventListener("keydown", (event) => this.press(event));
   }
 
-  /** @param {Filters} filters @param {[number, number] | null} range */
-  show(filters, range) {
+  /** Lets a drag across a canvas on this axis select a window.
+   * @param {HTMLElement} canvas @param {(event: MouseEvent) => string[]} describe
+   * @param {(event: MouseEvent) => void} onClick */
+  listenTo(canvas, describe, onClick) {
+    canvas.addEventListener("pointerdown", (event) => {
+      if (event.button !== 0) return;
+      this.dragStart = event.offsetX;
+      canvas.setPointerCapture(event.pointerId);
+    });
+    canvas.addEventListener("pointermove", (event) => {
+      showTip(event, describe(event));
+      if (this.dragStart === null) return;
+      this.window = this.dragged(this.dragStart, event.offsetX) || this.window;
+      this.paint();
+    });
+    canvas.addEventListener("pointerup", (event) => {
+      if (this.dragStart === null) return;
+      const window = this.dragged(this.dragStart, event.offsetX);
+      if (window) this.onSelect(window);
+      else onClick(event);
+    });
+    canvas.addEventListener("lostpointercapture", () => (this.dragStart = null));
+    canvas.addEventListener("pointerleave", hideTip);
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const [from, to] = this.window || this.range;
+    /** @type {Record<string, [shift: number, scale: number]>} */
+    const moves = { ArrowLeft: [-0.5, 1], ArrowRight: [0.5, 1], "+": [0, 0.5], "-": [0, 2] };
+    const move = moves[event.key === "=" ? "+" : event.key];
+    if (!move || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    const [first, end] = this.range;
+    const span = Math.min(Math.ceil((to - from) * move[1]), end - first);
+    const middle = (from + to) / 2 + (to - from) * move[0];
+    const start = Math.min(Math.max(Math.round(middle - span / 2), first), end - span);
+    this.onSelect(span === end - first ? null : [start, start + span]);
+  }
+
+  /** Call paint next.
+   * @param {Filters} filters @param {[number, number] | null} range */
+  measure(filters, range) {
     const { sides, series, measures } = this.recording;
     const ticks = Math.max(...sides.map((side) => side.ticks));
     this.range = range || [0, ticks];
@@ -74,7 +122,10 @@ class Timeline {
     this.step = Math.ceil(span / Math.max(1, Math.min(this.canvas.clientWidth / 5, wanted)));
     const buckets = { from: this.range[0], step: this.step, count: Math.ceil(span / this.step) };
     this.sums = sides.map((_, side) => sumByTime(this.recording, filters, side, buckets));
-    this.paint();
+    const marks = livesOf(this.recording, filters).flatMap((life) => life.marks);
+    // A build has thousands of ends, which are no news.
+    const news = marks.filter(({ bad, text }) => bad || text.startsWith("Trigger"));
+    this.marks = sides.length === 2 ? [] : marks.length > 5 ? news.slice(-50) : marks;
   }
 
   /** @param {number} x */
@@ -108,20 +159,27 @@ class Timeline {
   }
 
   /** @param {number} at */
-  describe(at) {
+  describeTime(at) {
     const { sides, tick } = this.recording;
+    const offset = formatOffset(at * tick, this.step * tick);
+    const clock = new Date(sides[0].start + (at * tick) / 1e6).toISOString().slice(11, 23);
+    return sides.length === 2 ? offset : `${offset} (${clock} UTC)`;
+  }
+
+  /** @param {number} at */
+  describe(at) {
+    const { sides } = this.recording;
     const bucket = Math.min(Math.floor((at - this.range[0]) / this.step), this.sums[0].length - 1);
     const labels = sides.length === 2 ? ["Base: ", "New: "] : [""];
-    const clock = new Date(sides[0].start + (at * tick) / 1e6).toISOString().slice(11, 23);
-    const offset = formatOffset(at * tick, this.step * tick);
     const causes = sides
       .flatMap((side) => side.losses)
       .filter(({ from, to }) => at > from - this.step && at < to + this.step)
       .map((loss) => `Data lost: ${loss.cause}`);
     return [
-      sides.length === 2 ? offset : `${offset} (${clock} UTC)`,
+      this.describeTime(at),
       ...this.sums.map((sums, side) => labels[side] + this.rate(sums[bucket])),
       ...new Set(causes),
+      ...this.marks.filter(({ tick }) => Math.abs(tick - at) <= this.step).map(({ text }) => text),
     ];
   }
 
@@ -130,6 +188,22 @@ class Timeline {
     const height = this.canvas.clientHeight - AXIS_HEIGHT;
     this.paintAxis(context, height);
     this.paintLoad(context, height);
+    this.paintOverlay(context, height);
+    this.marks.slice(-3).forEach(({ tick, text, bad }, index) => {
+      if (tick < this.range[0] || tick > this.range[1]) return;
+      const y = 22 + 14 * index;
+      paintLabel(context, shorten(text, 60), this.xOf(tick), y, bad ? "worse" : "text");
+    });
+    this.afterPaint();
+  }
+
+  /** What belongs to a time and to no track: losses, marks and the window.
+   * @param {CanvasRenderingContext2D} context @param {number} height */
+  paintOverlay(context, height) {
+    for (const { tick, bad } of this.marks) {
+      context.fillStyle = cssColor(bad ? "worse" : "muted");
+      context.fillRect(this.xOf(tick) - 1.5, 0, 1.5, height);
+    }
     context.fillStyle = cssColor("worse");
     for (const { from, to } of this.recording.sides.flatMap((side) => side.losses)) {
       const width = Math.max(this.xOf(to) - this.xOf(from), 2);
@@ -153,7 +227,9 @@ class Timeline {
       context.fillStyle = line;
       context.fillRect(x, 0, 1, height + AXIS_HEIGHT);
       context.fillStyle = muted;
-      context.fillText(formatOffset(time, step), x + 5, height + 11);
+      const label = formatOffset(time, step);
+      if (x + 5 + context.measureText(label).width <= this.canvas.clientWidth)
+        context.fillText(label, x + 5, height + 11);
     }
   }
 

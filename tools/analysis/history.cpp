@@ -1,10 +1,10 @@
-#include "tools/report/history.hpp"
+#include "tools/analysis/history.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <tuple>
 
-namespace tailfin::report {
+namespace tailfin::analysis {
 namespace {
 
 // Fewer ticks than this would show as steps in the timeline.
@@ -18,9 +18,21 @@ int ShiftFor(model::TimeRange range, int tick_bits) {
   return std::max(static_cast<int>(std::bit_width(span)) - tick_bits, 0);
 }
 
-void History::Add(const analysis::Sample& sample) {
-  range_.Extend({sample.time, sample.time});
-  rows_.push_back({sample.measure, sample.thread, sample.stack, sample.time, 1, sample.weight});
+double History::Row::WeightIn(model::TimeRange window) const {
+  const auto whole = static_cast<double>(weight);
+  if (window.Contains({time, end})) return whole;
+  if (end == time) return 0;
+  return whole * LengthOf({std::max(time, window.from), std::min(end, window.to)}) /
+         LengthOf({time, end});
+}
+
+void History::Add(const Sample& sample) {
+  model::Nanos end = 0;
+  if (__builtin_add_overflow(sample.time, std::max<model::Nanos>(sample.span, 0), &end))
+    end = INT64_MAX;
+  range_.Extend({sample.time, end});
+  rows_.push_back({sample.measure, sample.thread, sample.stack, sample.wait, sample.time, end,
+                   sample.weight, 1, sample.detail});
   if (rows_.size() >= most_rows_) MakeRoom();
 }
 
@@ -35,7 +47,8 @@ void History::MakeRoom() {
 void History::Merge(int shift) {
   shift_ = std::max(shift_, shift);
   const auto key = [this](const Row& row) {
-    return std::tuple(row.measure, row.thread, row.time >> shift_, row.stack);
+    return std::tuple(row.measure, row.thread, row.time >> shift_, row.stack, row.wait, row.detail,
+                      row.end >> shift_);
   };
   std::sort(rows_.begin(), rows_.end(),
             [&](const Row& left, const Row& right) { return key(left) < key(right); });
@@ -51,4 +64,4 @@ void History::Merge(int shift) {
   rows_.resize(kept);
 }
 
-}  // namespace tailfin::report
+}  // namespace tailfin::analysis

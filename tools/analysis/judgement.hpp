@@ -10,20 +10,21 @@
 
 namespace tailfin::analysis {
 
-struct Findings {
+struct Judgement {
   std::string command;  // "check" or "diff"
   std::string subject;  // The files.
   std::vector<Verdict> verdicts = {};
   std::optional<Verdict> overview = {};
   std::vector<std::string> warnings = {};  // Sentences that hold no recorded text.
+  std::string findings = {};               // Those of `explain`, as a list in Markdown.
   bool is_damaged = false;
 
   size_t Count(Outcome outcome) const;
 };
 
-void WriteText(const Findings& findings, Output& output);
+void WriteText(const Judgement& judgement, Output& output);
 // A test case for each rule; one with too little data to judge is skipped.
-void WriteJunit(const Findings& findings, Output& output);
-void WriteMarkdown(const Findings& findings, Output& output);
+void WriteJunit(const Judgement& judgement, Output& output);
+void WriteMarkdown(const Judgement& judgement, Output& output);
 
 }  // namespace tailfin::analysis

@@ -1,4 +1,4 @@
-#include "tools/analysis/findings.hpp"
+#include "tools/analysis/judgement.hpp"
 
 #include <fmt/format.h>
 
@@ -7,12 +7,10 @@
 
 #include "common/base/string_output.hpp"
 #include "common/base/text.hpp"
+#include "tools/analysis/markdown.hpp"
 
 namespace tailfin::analysis {
 namespace {
-
-// GitHub refuses a comment of over 65,536 characters, and a C++ name can be longer than that.
-constexpr size_t kLongestName = 300;
 
 struct OutcomeNames {
   const char* word;
@@ -58,18 +56,6 @@ std::string Xml(std::string_view text) {
   return escaped;
 }
 
-// Nothing in a code span is markup, a link or a mention.
-std::string CodeSpan(std::string_view bytes, bool in_table) {
-  std::string text = Printable(bytes.substr(0, kLongestName));
-  if (bytes.size() > kLongestName) text += "…";
-  std::string fence = "`";
-  while (text.find(fence) != std::string::npos) fence += '`';
-  const char* const padding = fence.size() > 1 || text.empty() ? " " : "";
-  std::string span = fence + padding;
-  for (const char c : text) span += c == '|' && in_table ? "\\|" : std::string(1, c);
-  return span + padding + fence;
-}
-
 std::string MarkdownTable(const Table& table) {
   if (table.rows.empty()) return "";
   // Readers look for the name first.
@@ -91,12 +77,12 @@ std::string MarkdownTable(const Table& table) {
   return text;
 }
 
-std::string Headline(const Findings& findings) {
-  const size_t rules = findings.verdicts.size();
-  const size_t failed = findings.Count(Outcome::kFailed) + findings.Count(Outcome::kError);
-  const size_t undecided = findings.Count(Outcome::kUndecided);
+std::string Headline(const Judgement& judgement) {
+  const size_t rules = judgement.verdicts.size();
+  const size_t failed = judgement.Count(Outcome::kFailed) + judgement.Count(Outcome::kError);
+  const size_t undecided = judgement.Count(Outcome::kUndecided);
   if (failed > 0) return fmt::format("{} of {} failed", failed, Counted(rules, "rule"));
-  if (findings.is_damaged) return "a recording is damaged";
+  if (judgement.is_damaged) return "a recording is damaged";
   if (undecided > 0) {
     return fmt::format("too little data to judge {} of {}", undecided, Counted(rules, "rule"));
   }
@@ -105,41 +91,41 @@ std::string Headline(const Findings& findings) {
 
 }  // namespace
 
-size_t Findings::Count(Outcome outcome) const {
+size_t Judgement::Count(Outcome outcome) const {
   return std::count_if(verdicts.begin(), verdicts.end(),
                        [&](const Verdict& verdict) { return verdict.outcome == outcome; });
 }
 
-void WriteText(const Findings& findings, Output& output) {
-  for (const Verdict& verdict : findings.verdicts) {
+void WriteText(const Judgement& judgement, Output& output) {
+  for (const Verdict& verdict : judgement.verdicts) {
     output.Write(fmt::format("{:<8}{}: {}\n{}", NamesOf(verdict.outcome).word,
                              Printable(verdict.rule), verdict.detail,
                              TableText(verdict.culprits, "        ")));
   }
-  if (findings.overview && findings.verdicts.empty()) {
-    output.Write(fmt::format("{}: {}\n{}", Printable(findings.overview->rule),
-                             findings.overview->detail,
-                             TableText(findings.overview->culprits, "  ")));
+  if (judgement.overview && judgement.verdicts.empty()) {
+    output.Write(fmt::format("{}: {}\n{}", Printable(judgement.overview->rule),
+                             judgement.overview->detail,
+                             TableText(judgement.overview->culprits, "  ")));
   }
 }
 
-void WriteJunit(const Findings& findings, Output& output) {
-  std::vector<Verdict> cases = findings.verdicts;
-  if (findings.is_damaged) {
+void WriteJunit(const Judgement& judgement, Output& output) {
+  std::vector<Verdict> cases = judgement.verdicts;
+  if (judgement.is_damaged) {
     cases.push_back({"the recordings are whole", Outcome::kFailed, "see `tailfin verify FILE`"});
   }
   const std::string counts =
       fmt::format(R"(tests="{}" failures="{}" errors="{}")", cases.size(),
-                  findings.Count(Outcome::kFailed) + (findings.is_damaged ? 1 : 0),
-                  findings.Count(Outcome::kError));
+                  judgement.Count(Outcome::kFailed) + (judgement.is_damaged ? 1 : 0),
+                  judgement.Count(Outcome::kError));
   output.Write(
       fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n"
                   "  <testsuite name=\"tailfin {1} {2}\" {0} skipped=\"{3}\" time=\"0\">\n",
-                  counts, findings.command, Xml(Printable(findings.subject)),
-                  findings.Count(Outcome::kUndecided)));
+                  counts, judgement.command, Xml(Printable(judgement.subject)),
+                  judgement.Count(Outcome::kUndecided)));
   for (const Verdict& verdict : cases) {
     output.Write(fmt::format("    <testcase classname=\"tailfin.{}\" name=\"{}\" time=\"0\">\n",
-                             findings.command, Xml(Printable(verdict.rule))));
+                             judgement.command, Xml(Printable(verdict.rule))));
     const std::string body = Xml(verdict.detail + '\n' + TableText(verdict.culprits, ""));
     output.Write(verdict.outcome == Outcome::kPassed
                      ? fmt::format("      <system-out>{}</system-out>\n", body)
@@ -149,30 +135,31 @@ void WriteJunit(const Findings& findings, Output& output) {
     output.Write("    </testcase>\n");
   }
   output.Write(fmt::format("    <system-err>{}</system-err>\n  </testsuite>\n</testsuites>\n",
-                           Xml(fmt::format("{}", fmt::join(findings.warnings, "\n")))));
+                           Xml(fmt::format("{}", fmt::join(judgement.warnings, "\n")))));
 }
 
-void WriteMarkdown(const Findings& findings, Output& output) {
-  output.Write(
-      fmt::format("## Tailfin: {}\n\n{}\n", Headline(findings), CodeSpan(findings.subject, false)));
-  for (const std::string& warning : findings.warnings) {
+void WriteMarkdown(const Judgement& judgement, Output& output) {
+  output.Write(fmt::format("## Tailfin: {}\n\n{}\n", Headline(judgement),
+                           CodeSpan(judgement.subject, false)));
+  for (const std::string& warning : judgement.warnings) {
     output.Write(fmt::format("\n> **Warning:** {}\n", warning));
   }
-  if (!findings.verdicts.empty())
+  if (!judgement.verdicts.empty())
     output.Write("\n| fail if | result | measured |\n|---|---|---|\n");
-  for (const Verdict& verdict : findings.verdicts) {
+  for (const Verdict& verdict : judgement.verdicts) {
     output.Write(fmt::format("| {} | {} | {} |\n", CodeSpan(verdict.rule, true),
                              NamesOf(verdict.outcome).markdown, verdict.detail));
   }
-  for (const Verdict& verdict : findings.verdicts) {
+  for (const Verdict& verdict : judgement.verdicts) {
     if (verdict.culprits.rows.empty()) continue;
     output.Write(fmt::format("\n### Behind {}\n{}", CodeSpan(verdict.rule, false),
                              MarkdownTable(verdict.culprits)));
   }
-  if (const auto& overview = findings.overview) {
+  if (!judgement.findings.empty()) output.Write("\n### Findings\n\n" + judgement.findings);
+  if (const auto& overview = judgement.overview) {
     output.Write(
         fmt::format("\n<details{}><summary>Largest changes</summary>\n\n{}: {}\n{}\n</details>\n",
-                    findings.verdicts.empty() ? " open" : "", CodeSpan(overview->rule, false),
+                    judgement.verdicts.empty() ? " open" : "", CodeSpan(overview->rule, false),
                     overview->detail, MarkdownTable(overview->culprits)));
   }
 }

@@ -1,0 +1,1 @@
+tailfin_library(tailfin_explain PUBLIC tailfin_analysis PRIVATE Boost::headers)

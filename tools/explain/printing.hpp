@@ -1,0 +1,24 @@
+// Findings for a terminal, a script and a pull request. `file` is what the next command should
+// read.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "tools/explain/finding.hpp"
+
+namespace tailfin::explain {
+
+using Findings = std::span<const Finding>;
+
+std::string PlainSummary(const Finding& finding);
+std::string NextCommand(const Finding& finding, const std::string& file);
+// "2 problems", or "No problem was found".
+std::string Headline(Findings findings);
+
+std::string AsText(Findings findings, const std::string& file);
+std::string AsJson(Findings findings, const std::string& file);
+// A list, without a heading.
+std::string AsMarkdown(Findings findings, const std::string& file);
+
+}  // namespace tailfin::explain

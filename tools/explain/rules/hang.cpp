@@ -1,0 +1,84 @@
+// Threads with work in hand that have not moved for the last seconds of the recording.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tools/explain/program.hpp"
+#include "tools/explain/wait_words.hpp"
+
+namespace tailfin::explain {
+namespace {
+
+constexpr double kShortestHang = 4 * kSecond;
+
+// The rows of a thread's last wait, if that lasts until the end and the thread has not run since.
+Rows FindLastWait(Rows waits, model::Nanos last_run, model::Nanos end) {
+  std::ranges::sort(waits, std::greater(), &Row::end);
+  Rows still;
+  for (const Row* row : waits) {
+    const model::Nanos until = still.empty() ? end : still.back()->time;
+    const bool is_whole = static_cast<double>(row->weight) > 0.98 * LengthOf({row->time, row->end});
+    if (row->stack != waits[0]->stack || !is_whole || LengthOf({last_run, row->time}) == 0 ||
+        LengthOf({row->end, until}) > kSecond) {
+      break;
+    }
+    still.push_back(row);
+  }
+  return still;
+}
+
+void FindHang(const Program& program, std::vector<Finding>& findings) {
+  using Reason = model::WaitReason;
+  const Stacks& stacks = program.stacks;
+  std::map<analysis::ThreadId, Rows> by_thread;
+  std::map<analysis::ThreadId, model::Nanos> last_runs;
+  for (const Row* row : program.waits) by_thread[program.IdOf(*row)].push_back(row);
+  // A thread that wakes again and again, even for a moment, is slow and does not hang.
+  for (const Rows* rows : {&program.cpu, &program.runnable}) {
+    for (const Row* row : *rows) {
+      if (!by_thread.contains(program.IdOf(*row))) continue;
+      model::Nanos& last = last_runs.try_emplace(program.IdOf(*row), row->time).first->second;
+      last = std::max(last, row->time);
+    }
+  }
+  std::map<std::pair<MethodId, Reason>, std::pair<Rows, size_t>> hangs;
+  for (const auto& [thread, waits] : by_thread) {
+    const auto last_run = last_runs.find(thread);
+    const Rows still = FindLastWait(
+        waits, last_run != last_runs.end() ? last_run->second : INT64_MIN, program.range.to);
+    if (Sum(still) < kShortestHang) continue;
+    const Reason reason = program.WaitOf(*still[0]).reason;
+    // Any other thread may have been written to wait there for good.
+    const bool must_move = reason == Reason::kLock || reason == Reason::kDisk ||
+                           (stacks.IsInRequest(still[0]->stack) && reason != Reason::kJvm);
+    if (!must_move) continue;
+    auto& [rows, threads] = hangs[{stacks.OwnMethodOf(still[0]->stack), reason}];
+    rows.insert(rows.end(), still.begin(), still.end());
+    ++threads;
+  }
+  for (const auto& [key, hang] : hangs) {
+    const auto& [rows, threads] = hang;
+    const NodeId stack = rows[0]->stack;
+    Finding finding{.kind = "hang", .is_problem = true, .methods = stacks.ListMethods(stack)};
+    for (const Row* row : rows) finding.when.Extend({row->time, row->end});
+    finding.cost = Sum(rows);
+    finding.summary =
+        fmt::format("{} waited{} in {} for {}{}, and had not moved when the recording ended.",
+                    threads == 1 ? "Thread " + Name(program.ThreadOf(*rows[0]).name)
+                                 : fmt::format("{} threads", threads),
+                    DescribeWait(program.WaitOf(*rows[0])), stacks.Describe(stack),
+                    threads == 1 ? "" : "up to ", Time(LengthOf(finding.when)));
+    finding.evidence = {{"threads", Whole(threads)},
+                        {"time", Whole(finding.cost)},
+                        {"reason", std::string(NameOf(key.second))}};
+    TellOfHolder(program, rows, finding);
+    finding.proof = {"threads", "wall", stacks.NameOf(key.first)};
+    finding.causes = {"wait", "lock"};
+    findings.push_back(std::move(finding));
+  }
+}
+
+const RuleRegistration kHangRule(FindHang);
+
+}  // namespace
+}  // namespace tailfin::explain
