@@ -1,0 +1,1 @@
+"""Incidents planted in real servers, and healthy runs, to score `tailfin explain`."""
