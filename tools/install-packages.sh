@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for building, and for each purpose given:
-# demo, test, bench, ci, clean-root, differential or differential-quick. A folder lists what it needs
+# demo, test, bench, ci, clean-root, incidents, differential or differential-quick. A folder lists what it needs
 # in packages.txt; `a|b` means b where there is no a. No service is started.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 # The lists for the tests, less those in the folders given.
 test_lists() {
   local folder skipped=()
-  for folder in clean_root differential "$@"; do skipped+=(-not -path "tests/$folder/*"); done
+  for folder in clean_root differential incidents "$@"; do skipped+=(-not -path "tests/$folder/*"); done
   find tests -name packages.txt "${skipped[@]}"
 }
 
@@ -23,8 +23,9 @@ lists() {
       clean-root) echo tests/clean_root/packages.txt ;;
       differential) echo tests/differential/{quick-,}packages.txt ;;
       differential-quick) echo tests/differential/quick-packages.txt ;;
+      incidents) echo tests/incidents/packages.txt ;;
       *)
-        echo "$0: '$purpose' is not demo, test, bench, ci, clean-root, differential or" \
+        echo "$0: '$purpose' is not demo, test, bench, ci, clean-root, incidents, differential or" \
           "differential-quick" >&2
         return 2
         ;;

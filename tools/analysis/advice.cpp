@@ -27,7 +27,7 @@ constexpr std::array<Remedy, 8> kRemedies{{
     {"alloc", "record with --alloc 512k",
      "allocations were sampled, but too little was allocated; a smaller size takes more samples",
      "`tailfin view allocations FILE` shows the names"},
-    {"leaks", "record with --leaks",
+    {"leaks", "record with --leaks, or let a Java heap that is over half full grow for longer",
      "objects were watched; a Java one is listed after a collection, and the list lies at the end "
      "of the recording",
      "`tailfin view leaks FILE` shows the names"},

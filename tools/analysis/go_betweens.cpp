@@ -45,6 +45,8 @@ const WrapperFamily kWrapperFamilies[] = {
     {{"ruby_x", "ruby_sized_x", "objspace_x"},
      {"malloc", "calloc", "realloc"},
      {"", "0", "2", "_body"}},
+    // PostgreSQL's ways to wait.
+    {{"Wait"}, {"EventSetWait", "EventSetWaitBlock", "Latch", "LatchOrSocket"}},
     // SQLite.
     {{"sqlite3_"}, {"malloc", "realloc"}, {"", "64"}},
     {{"sqlite3", "sqlite3Mem", "sqlite3Db"}, {"Malloc", "Realloc"}, {"", "Zero", "Raw", "RawNN"}},

@@ -161,6 +161,9 @@ std::vector<Finding> Explainer::Explain() const {
     const size_t first = findings.size();
     for (const RuleRegistration::Rule rule : RuleRegistration::All()) rule(program, findings);
     for (Finding& finding : std::span(findings).subspan(first)) {
+      // What was over before the alarm is less likely to be what the user has come for.
+      if (program.alarm && !finding.when.Overlaps({program.Lately().from, INT64_MAX}))
+        finding.cost /= 10;
       finding.program = &program - programs.data();
       if (program.processes.size() == 1) finding.pid = program.processes[0].vitals.process.pid;
       if (programs.size() == 1 && program.processes.size() == 1) continue;

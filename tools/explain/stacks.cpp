@@ -14,17 +14,14 @@ using analysis::Code;
 using analysis::kRoot;
 
 // A user looks for the place where their code calls one of these.
-constexpr auto kLibraries =
-    std::to_array<std::string_view>({"org.apache.",    "org.eclipse.", "org.springframework.",
-                                     "org.hibernate.", "org.h2.",      "org.postgresql.",
-                                     "org.mariadb.",   "org.slf4j.",   "org.jboss.",
-                                     "com.zaxxer.",    "com.mysql.",   "com.google.",
-                                     "com.fasterxml.", "com.mongodb.", "ch.qos.",
-                                     "io.netty.",      "io.grpc.",     "io.undertow.",
-                                     "io.vertx.",      "jakarta.",     "kotlin.",
-                                     "kotlinx.",       "scala.",       "clojure.",
-                                     "okhttp3.",       "okio.",        "reactor.",
-                                     "redis.clients."});
+constexpr auto kLibraries = std::to_array<std::string_view>(
+    {"org.apache.", "org.eclipse.", "org.springframework.", "org.hibernate.", "org.h2.",
+     "org.postgresql.", "org.mariadb.", "org.slf4j.", "org.jboss.", "com.zaxxer.", "com.mysql.",
+     "com.google.", "com.fasterxml.", "com.mongodb.", "ch.qos.", "io.netty.", "io.grpc.",
+     "io.undertow.", "io.vertx.", "jakarta.", "kotlin.", "kotlinx.", "scala.", "clojure.",
+     "okhttp3.", "okio.", "reactor.", "redis.clients.",
+     // PostgreSQL's locks.
+     "ProcSleep", "LockAcquire", "LWLockAcquire", "WaitOnLock"});
 
 // Parts of the names of the methods through which servers do what a client has asked for.
 constexpr auto kHandlers = std::to_array<std::string_view>(
@@ -39,8 +36,9 @@ uint8_t Stacks::MarksOf(const analysis::Method& method) {
   const std::string& name = method.name;
   const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
   const auto begins = [&](std::string_view part) { return name.starts_with(part); };
-  const bool is_site = !analysis::IsGoBetween(method) && !begins("[") && !has("$$Lambda") &&
-                       !name.ends_with("Exception.<init>") && !name.ends_with("Error.<init>");
+  const bool is_site = !analysis::IsGoBetween(method) && !begins("[") && !has("+0x") &&
+                       !has("$$Lambda") && !name.ends_with("Exception.<init>") &&
+                       !name.ends_with("Error.<init>");
   // The JDK's tools are in its own packages.
   const bool is_tool = begins("com.sun.tools.");
   const bool is_own = is_tool || (is_site && std::ranges::none_of(kLibraries, begins));
@@ -84,7 +82,7 @@ MethodId Stacks::OwnMethodOf(NodeId stack) const {
 }
 
 std::vector<std::string> Stacks::ListMethods(NodeId stack) const {
-  constexpr size_t kMostMethods = 5;
+  constexpr size_t kMostMethods = 8;
   std::vector<std::string> names;
   const auto add = [&](MethodId method) {
     if (method != 0 && std::ranges::count(names, NameOf(method)) == 0)

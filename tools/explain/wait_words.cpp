@@ -3,44 +3,63 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 namespace tailfin::explain {
+namespace {
+
+// By the name of a thread: the times in which others waited for it. They are in order and apart.
+using Holdings = std::map<std::string, std::vector<model::TimeRange>>;
+
+Holdings FindHoldings(const Program& program, Rows waiters, model::TimeRange window) {
+  std::ranges::sort(waiters, {}, &Row::time);
+  Holdings holdings;
+  for (const Row* row : waiters) {
+    const std::string& owner = program.WaitOf(*row).owner;
+    const model::TimeRange time{std::max(row->time, window.from), std::min(row->end, window.to)};
+    if (owner.empty() || time.empty()) continue;
+    std::vector<model::TimeRange>& times = holdings[owner];
+    if (times.empty() || !times.back().Overlaps(time)) times.push_back(time);
+    times.back().Extend(time);
+  }
+  return holdings;
+}
+
+// What the threads did while they held the lock, except for waiting for one.
+StackWeights SumWhileHolding(const Program& program, const Rows& rows, const Holdings& holdings) {
+  StackWeights weights;
+  for (const Row* row : rows) {
+    const auto held = holdings.find(program.ThreadOf(*row).name);
+    if (held == holdings.end() || (row->wait != analysis::kNoWait &&
+                                   program.WaitOf(*row).reason == model::WaitReason::kLock)) {
+      continue;
+    }
+    for (auto time = std::ranges::lower_bound(held->second, row->time, {}, &model::TimeRange::to);
+         time != held->second.end() && time->from <= row->end; ++time) {
+      weights[row->stack] += row->WeightIn(*time);
+    }
+  }
+  return weights;
+}
+
+}  // namespace
 
 void TellOfHolder(const Program& program, const Rows& waiters, Finding& finding) {
   const Stacks& stacks = program.stacks;
-  std::map<std::string, double> owners;
-  std::set<analysis::ThreadId> waiting;
-  for (const Row* row : waiters) {
-    waiting.insert(program.IdOf(*row));
-    if (const std::string& owner = program.WaitOf(*row).owner; !owner.empty())
-      owners[owner] += row->WeightIn(finding.when);
-  }
-  if (owners.empty()) return;
-  const auto main_owner = std::ranges::max_element(
-      owners, {}, [](const std::pair<const std::string, double>& entry) { return entry.second; });
-  const bool is_one = main_owner->second > 0.6 * Sum(waiters, finding.when);
-  const MethodId locker = stacks.SiteOf(stacks.Heaviest(SumByStack(waiters, finding.when)).first);
-  // Threads that take turns hold the lock below the method in which they wait for it.
-  const auto may_hold = [&](const Row& row) {
-    if (row.wait != analysis::kNoWait && program.WaitOf(row).reason == model::WaitReason::kLock)
-      return false;
-    return is_one ? program.ThreadOf(row).name == main_owner->first
-                  : waiting.contains(program.IdOf(row)) && stacks.Holds(row.stack, locker);
-  };
-  Rows waits = Select(program.waits, may_hold);
-  if (is_one) std::ranges::copy(Select(program.idle, may_hold), std::back_inserter(waits));
-  const auto [waited_in, waited] = stacks.Heaviest(SumByStack(waits, finding.when));
-  const auto [ran_in, ran] =
-      stacks.Heaviest(SumByStack(Select(program.cpu, may_hold), finding.when));
-  if (is_one) finding.evidence.emplace_back("owner", main_owner->first);
-  if (std::max(waited, ran) < LengthOf(finding.when) / 10) return;
+  const Holdings holdings = FindHoldings(program, waiters, finding.when);
+  const bool is_one = holdings.size() == 1;
+  if (is_one) finding.evidence.emplace_back("owner", holdings.begin()->first);
+  // The name of an owner is a sample too, so only a sole owner is sure to have held it when idle.
+  Rows waits = program.waits;
+  if (is_one) waits.insert(waits.end(), program.idle.begin(), program.idle.end());
+  const auto [waited_in, waited] = stacks.Heaviest(SumWhileHolding(program, waits, holdings));
+  const auto [ran_in, ran] = stacks.Heaviest(SumWhileHolding(program, program.cpu, holdings));
+  if (std::max(waited, ran) <= LengthOf(finding.when) / 10) return;
   const NodeId stack = waited > ran ? waited_in : ran_in;
   const auto row = std::ranges::find(waits, stack, &Row::stack);
-  finding.summary +=
-      fmt::format(" Its holder{} {} in {}.", is_one ? ", " + Name(main_owner->first) + ',' : "",
-                  waited > ran ? "waited" + DescribeWait(program.WaitOf(**row)) : "computed",
-                  stacks.Describe(stack));
+  finding.summary += fmt::format(
+      " Its holder{} {} in {}.", is_one ? ", " + Name(holdings.begin()->first) + ',' : "",
+      waited > ran ? "waited" + DescribeWait(program.WaitOf(**row)) : "computed",
+      stacks.Describe(stack));
   const std::string& method = stacks.NameOf(stacks.OwnMethodOf(stack));
   if (std::ranges::count(finding.methods, method) == 0)
     finding.methods.insert(finding.methods.begin() + (finding.methods.empty() ? 0 : 1), method);

@@ -1,18 +1,40 @@
 #include "common/process/hotspot/cached_memory.hpp"
 
+#include <sys/uio.h>
 #include <algorithm>
+#include <climits>
 #include <cstring>
+#include <utility>
 
 #include "common/process/symbols/process_memory.hpp"
 
 namespace tailfin::hotspot {
 namespace {
 
-constexpr size_t kPageSize = 4096;
-constexpr size_t kMostPages = 8192;
+// A read of a few words need not copy a whole page of the kernel's.
+constexpr size_t kPageSize = 1024;
+constexpr size_t kMostPages = 4 * (8192);
 constexpr size_t kMostReads = 1 << 25;
 
 }  // namespace
+
+// One system call for all of them costs a fraction of one for each.
+void CachedMemory::ReadUsualPages() {
+  std::vector<uint64_t> wanted = std::exchange(usual_, {});
+  std::erase_if(wanted, [&](uint64_t begin) { return pages_.contains(begin); });
+  wanted.resize(std::min<size_t>(wanted.size(), IOV_MAX));
+  std::vector<iovec> local, remote;
+  for (const uint64_t begin : wanted) {
+    local.push_back(
+        {pages_.emplace(begin, std::string(kPageSize, '\0')).first->second.data(), kPageSize});
+    remote.push_back({reinterpret_cast<void*>(begin), kPageSize});
+  }
+  // It stops at the first page that cannot be read.
+  const ssize_t count =
+      process_vm_readv(pid_, local.data(), local.size(), remote.data(), remote.size(), 0);
+  for (size_t at = std::max<ssize_t>(count, 0) / kPageSize; at < wanted.size(); ++at)
+    pages_.erase(wanted[at]);
+}
 
 std::string_view CachedMemory::RestOfPage(uint64_t address) {
   if (++reads_ > kMostReads) return {};
@@ -24,10 +46,15 @@ std::string_view CachedMemory::RestOfPage(uint64_t address) {
   auto& [recent_begin, bytes] = recent_[begin / kPageSize % recent_.size()];
   if (recent_begin != begin || bytes.empty()) {
     auto page = pages_.find(begin);
+    if (page == pages_.end() && std::ranges::binary_search(usual_, begin)) {
+      ReadUsualPages();
+      page = pages_.find(begin);
+    }
     if (page == pages_.end()) {
-      if (pages_.size() == kMostPages) return {};
+      if (pages_.size() >= kMostPages) return {};
       page = pages_.emplace(begin, symbols::ReadProcessMemory(pid_, begin, kPageSize)).first;
     }
+    if (used_.size() < kMostPages) used_.push_back(begin);
     recent_begin = begin;
     bytes = page->second;
   }
@@ -60,6 +87,13 @@ std::string_view CachedMemory::Text(uint64_t address) {
 }
 
 void CachedMemory::Forget() {
+  if (!used_.empty()) {
+    std::ranges::sort(used_);
+    used_.erase(std::unique(used_.begin(), used_.end()), used_.end());
+    usual_.clear();
+    std::ranges::set_intersection(used_, used_before_, std::back_inserter(usual_));
+    used_before_ = std::exchange(used_, {});
+  }
   pages_.clear();
   recent_ = {};
   joined_.clear();

@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 namespace tailfin::hotspot {
 
@@ -42,11 +43,16 @@ class CachedMemory {
   // From `address` to the end of its page; empty if that cannot be read.
   std::string_view RestOfPage(uint64_t address);
 
+  void ReadUsualPages();
+
   pid_t pid_;
   StackCopy stack_;
   std::unordered_map<uint64_t, std::string> pages_;
   std::array<std::pair<uint64_t, std::string_view>, 64> recent_{};  // Of those, for speed.
-  std::deque<std::string> joined_;                                  // Texts that lie in two pages.
+  // The pages that have been used since Forget, those of the time before, and those that both of
+  // the last two times have used.
+  std::vector<uint64_t> used_, used_before_, usual_;
+  std::deque<std::string> joined_;  // Texts that lie in two pages.
   size_t reads_ = 0;
 };
 

@@ -415,11 +415,15 @@ ThreadDump DumpThreads(symbols::ModuleStore& store, const symbols::TargetFiles& 
   return Dumper(store, files, true).Run(is_left_out);
 }
 
-size_t CountDeadlockedThreads(symbols::ModuleStore& store, const symbols::TargetFiles& files) {
+std::vector<pid_t> ListDeadlockedThreads(symbols::ModuleStore& store,
+                                         const symbols::TargetFiles& files) {
   const ThreadDump dump =
       Dumper(store, files, false).Run([](std::string_view /*name*/) { return false; });
-  return std::ranges::count_if(dump.threads,
-                               [](const DumpedThread& thread) { return thread.deadlock != 0; });
+  std::vector<pid_t> ids;
+  for (const DumpedThread& thread : dump.threads) {
+    if (thread.deadlock != 0) ids.push_back(thread.id);
+  }
+  return ids;
 }
 
 }  // namespace tailfin::threads

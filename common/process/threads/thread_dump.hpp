@@ -42,6 +42,7 @@ struct ThreadDump {
 ThreadDump DumpThreads(symbols::ModuleStore& store, const symbols::TargetFiles& files,
                        const std::function<bool(std::string_view)>& is_left_out);
 // How many threads are in a deadlock. It costs a fraction of a dump, since it walks no stack.
-size_t CountDeadlockedThreads(symbols::ModuleStore& store, const symbols::TargetFiles& files);
+std::vector<pid_t> ListDeadlockedThreads(symbols::ModuleStore& store,
+                                         const symbols::TargetFiles& files);
 
 }  // namespace tailfin::threads

@@ -27,6 +27,7 @@ class WallPacer {
     model::Nanos quiet_for = 0;  // Since a thread was last found in a new place.
     size_t threads = 0;
     size_t processes = 1;  // Whose rounds share the daemon.
+    size_t waits = 0;      // Of threads that were found in another wait than before.
   };
   struct Gap {
     model::Nanos whole;
@@ -37,6 +38,7 @@ class WallPacer {
     // Opening a library or meeting a thousand threads is no sign of what later rounds cost.
     const double cost = std::min(static_cast<double>(round.cost), 4 * usual_cost_ + 1e6);
     usual_cost_ += (cost - usual_cost_) / 4;
+    usual_waits_ += (static_cast<double>(round.waits) - usual_waits_) / 8;
     const double share = ShareOfCore(round);
     credit_ =
         std::clamp(credit_ + share * static_cast<double>(round.passed) - cost, -kCredit, kCredit);
@@ -65,7 +67,11 @@ class WallPacer {
     const double thousands = std::max(static_cast<double>(round.threads) / 1000, 1.0);
     const double cores =
         static_cast<double>(round.used) / static_cast<double>(std::max(round.passed, interval_));
-    return thousands * std::min(kOfOne, kOfAll / static_cast<double>(round.processes)) +
+    // Where many threads go from wait to wait, that is what the recording is for.
+    constexpr double kOfEachWait = 0.006, kMostForWaits = 0.017;
+    const double of_one = kOfOne + std::clamp(kOfEachWait * (usual_waits_ - 1), 0.0, kMostForWaits);
+    return std::min(of_one + (thousands - 1) * kOfOne,
+                    thousands * kOfAll / static_cast<double>(round.processes)) +
            kOfProcessesUse * cores;
   }
 
@@ -73,6 +79,7 @@ class WallPacer {
   bool is_asked_for_;
   double credit_ = kCredit;
   double usual_cost_ = 0;
+  double usual_waits_ = 0;
 };
 
 }  // namespace tailfin::daemon

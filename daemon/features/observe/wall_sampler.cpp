@@ -79,8 +79,8 @@ void WallSampler::Round(const std::function<symbols::ProcessUnwinder&()>& unwind
 }
 
 void WallSampler::Pace(model::Nanos passed, model::Nanos cost, model::Nanos used) {
-  const WallPacer::Gap gap =
-      pacer_.Next({passed, cost, used, now_ - last_news_, accounts_.size(), samplers_of_daemon});
+  const WallPacer::Gap gap = pacer_.Next({passed, cost, used, now_ - last_news_, accounts_.size(),
+                                          samplers_of_daemon, std::exchange(changed_waits_, 0)});
   gap_for_quiet_ = gap.for_quiet;
   next_round_ = now_ + gap.whole;
   is_dormant_ = used == 0 && are_all_waiting_ && gap.whole >= WallPacer::kLongestQuietGap;
@@ -187,7 +187,10 @@ void WallSampler::DescribeCaught(Observations& out) {
       NoteRunning(account, out);
       continue;
     }
-    if (account.Block(wait, out)) last_news_ = now_;
+    if (account.Block(wait, out)) {
+      last_news_ = now_;
+      ++changed_waits_;
+    }
     account.Report(false, out);
   }
   caught_.clear();

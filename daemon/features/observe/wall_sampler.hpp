@@ -82,6 +82,7 @@ class WallSampler {
   bool settles_ = false;
   const std::function<symbols::ProcessUnwinder&()>* unwinder_ = nullptr;  // Null once it is in use.
   std::vector<CaughtWait> caught_;
+  size_t changed_waits_ = 0;  // In this round.
   std::optional<SlotsByOsId> marked_slots_;
 
   model::Nanos next_round_;

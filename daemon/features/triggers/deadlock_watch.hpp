@@ -2,6 +2,8 @@
 #pragma once
 
 #include <future>
+#include <map>
+#include <vector>
 
 #include "common/process/symbols/target_files.hpp"
 #include "format/model/time.hpp"
@@ -17,14 +19,14 @@ class DeadlockWatch {
 
  private:
   struct Look {
-    size_t threads;     // In deadlocks.
-    model::Nanos cost;  // In CPU time.
+    std::vector<pid_t> threads;  // In deadlocks.
+    model::Nanos cost;           // In CPU time.
   };
 
   const symbols::TargetFiles files_;
   std::future<Look> look_;
   model::Nanos next_look_ = 0;
-  size_t known_threads_ = 0;
+  std::map<pid_t, int> known_;  // Deadlocked threads, and how many looks have missed each since.
 };
 
 }  // namespace tailfin::daemon

@@ -9,7 +9,7 @@ namespace tailfin::explain {
 namespace {
 
 void FindCrash(const Program& program, std::vector<Finding>& findings) {
-  // Programs that a build runs often fail on purpose, so only the last such end is told.
+  // The programs of a build and a server's workers often fail on purpose, so that is not told.
   std::optional<Finding> last_end;
   for (const Process& process : program.processes) {
     const analysis::Ending& ending = process.ending;
@@ -24,7 +24,7 @@ void FindCrash(const Program& program, std::vector<Finding>& findings) {
                             ? fmt::format("The process {}.", ending.Describe())
                             : fmt::format("The process was killed by {}.", Name(ending.signal));
       finding.cost = ending.signal == "SIGKILL" ? LengthOf(program.range) / 10 : 0;
-      last_end = finding;
+      if (ending.signal == "SIGKILL" || program.processes.size() == 1) last_end = finding;
       continue;
     }
     const NodeId stack = process.crash_stack;

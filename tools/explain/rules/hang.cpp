@@ -27,6 +27,14 @@ Rows FindLastWait(Rows waits, model::Nanos last_run, model::Nanos end) {
   return still;
 }
 
+// Such a process has got out of its waits, even if no sample shows it.
+bool HasExited(const Program& program, const Row& row) {
+  const uint32_t pid = program.dictionary.processes[program.ThreadOf(row).process].pid;
+  return std::ranges::any_of(program.processes, [&](const Process& process) {
+    return process.vitals.process.pid == pid && !process.vitals.is_jvm && process.ending.status;
+  });
+}
+
 void FindHang(const Program& program, std::vector<Finding>& findings) {
   using Reason = model::WaitReason;
   const Stacks& stacks = program.stacks;
@@ -34,7 +42,7 @@ void FindHang(const Program& program, std::vector<Finding>& findings) {
   std::map<analysis::ThreadId, model::Nanos> last_runs;
   for (const Row* row : program.waits) by_thread[program.IdOf(*row)].push_back(row);
   // A thread that wakes again and again, even for a moment, is slow and does not hang.
-  for (const Rows* rows : {&program.cpu, &program.runnable}) {
+  for (const Rows* rows : {&program.cpu, &program.runnable, &program.idle}) {
     for (const Row* row : *rows) {
       if (!by_thread.contains(program.IdOf(*row))) continue;
       model::Nanos& last = last_runs.try_emplace(program.IdOf(*row), row->time).first->second;
@@ -46,7 +54,7 @@ void FindHang(const Program& program, std::vector<Finding>& findings) {
     const auto last_run = last_runs.find(thread);
     const Rows still = FindLastWait(
         waits, last_run != last_runs.end() ? last_run->second : INT64_MIN, program.range.to);
-    if (Sum(still) < kShortestHang) continue;
+    if (Sum(still) < kShortestHang || HasExited(program, *still[0])) continue;
     const Reason reason = program.WaitOf(*still[0]).reason;
     // Any other thread may have been written to wait there for good.
     const bool must_move = reason == Reason::kLock || reason == Reason::kDisk ||
