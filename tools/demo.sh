@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds Tailfin, and records javac as it compiles the JDK's own sources:
-# attach, dump, SIGKILL, dump again. Everything lands in build/demo.
+# Installs what is missing, builds Tailfin, and finds the fault in a service that is slow while it
+# is idle: attach, SIGKILL, dump, explain. Everything lands in build/demo.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 demo=$PWD/build/demo
@@ -15,28 +15,35 @@ cmake --build --preset release --parallel "$(nproc)"
 cmake --install build/release --prefix "$demo" >/dev/null
 
 export PATH=$demo/bin:$PATH TAILFIN_HOME=$demo/home
-compile=$PWD/tests/programs/java/compile-jdk.sh
+javac -d "$demo/classes" tools/demo/Shop.java
 cd "$demo"
-UNPACK_ONLY=1 "$compile" javac
 rm -rf "$TAILFIN_HOME"
-
-say "Recording javac"
-"$compile" javac &
-javac=$!
 trap 'kill $(jobs -p) 2>/dev/null || true; tailfin daemon stop' EXIT
-# The script turns into javac once it has listed the sources.
-while [[ $(<"/proc/$javac/comm") != javac ]]; do sleep 0.05; done
-show tailfin daemon start --rotate 2s
-show tailfin attach "$javac"
+
+# Starts a server in the background, and reads its address into the variable that is named first.
+start() {
+  rm -f address && mkfifo address
+  java -cp classes shop.Shop "${@:2}" >address &
+  read -r "${1?}" <address
+}
+
+say "Starting a shop, its bank and its customers"
+bank_address='' shop_address=''
+start bank_address bank
+start shop_address shop "$bank_address"
+shop=$!
+java -cp classes shop.Shop customers "$shop_address" &
+show tailfin attach "$shop"
+
+say "After a few seconds it turns slow, though it uses no CPU time"
 show sleep 10
-show tailfin dump "$javac" --last 5s -o last.jfr
 
 say "Killing it, which loses nothing"
-# On a fast machine it may have finished.
-{ show kill -KILL "$javac" && wait "$javac"; } 2>/dev/null || true
-show tailfin dump "$javac" -o killed.tfin
-show tailfin view hot-methods killed.tfin --limit 10
+{ show kill -KILL "$shop" && wait "$shop"; } 2>/dev/null || true
+show tailfin dump "$shop" -o killed.tfin
+show tailfin explain killed.tfin
 show tailfin convert killed.tfin -o report.html
+show tailfin convert killed.tfin -o killed.jfr
 
 say "Open $demo/report.html in a browser"
-echo "The JDK's tools read $demo/last.jfr. Tailfin itself is in $demo/bin."
+echo "The JDK's tools read $demo/killed.jfr. Tailfin itself is in $demo/bin."

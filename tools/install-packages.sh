@@ -16,7 +16,7 @@ lists() {
   find agent common daemon format packaging proto tools -name packages.txt
   for purpose in "$@"; do
     case $purpose in
-      demo) echo tests/programs/java/packages.txt ;;
+      demo) ;;
       test) test_lists bench fuzz ;;
       bench) test_lists fuzz ;;
       ci) test_lists && echo .ci/packages.txt tests/differential/quick-packages.txt ;;

@@ -62,7 +62,11 @@ MethodId CallTree::AddMethod(Method method) {
   return entry->second;
 }
 
+// Most nodes lie right behind their parents. Those need no entry in the index, which stays small.
 NodeId CallTree::AddChild(NodeId parent, MethodId method) {
+  const NodeId next = parent + 1;
+  if (next == node_count()) nodes_.push_back({parent, method});
+  if (nodes_[next].parent == parent && nodes_[next].method == method) return next;
   const auto [entry, is_new] =
       index_->children.try_emplace(uint64_t{parent} << 32 | method, node_count());
   if (is_new) nodes_.push_back({parent, method});

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cmath>
-#include <unordered_map>
 
 namespace tailfin::explain {
 namespace {
@@ -29,11 +29,13 @@ double Sum(const Rows& rows, model::TimeRange window) {
 }
 
 StackWeights SumByStack(const Rows& rows, model::TimeRange window) {
-  std::unordered_map<NodeId, double> sums;
+  boost::unordered_flat_map<NodeId, double> sums;
   for (const Row* row : rows) {
     if (const double weight = row->WeightIn(window); weight > 0) sums[row->stack] += weight;
   }
-  return {sums.begin(), sums.end()};
+  StackWeights weights(sums.begin(), sums.end());
+  std::ranges::sort(weights);
+  return weights;
 }
 
 StackWeights Program::OwnCpu(model::TimeRange window) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 
 #include "tools/analysis/go_betweens.hpp"
 #include "tools/analysis/waits.hpp"
@@ -124,7 +125,7 @@ std::pair<NodeId, double> Stacks::Heaviest(const StackWeights& weights) const {
     double total = 0, most = 0;
     NodeId stack = kRoot;
   };
-  std::map<MethodId, Sum> sums;
+  std::unordered_map<MethodId, Sum> sums;
   Sum best;
   for (const auto& [stack, weight] : weights) {
     Sum& sum = sums[OwnMethodOf(stack)];
@@ -137,7 +138,8 @@ std::pair<NodeId, double> Stacks::Heaviest(const StackWeights& weights) const {
 
 std::map<MethodId, double> Stacks::Totals(const StackWeights& weights) const {
   // Going by nodes costs less than a walk of each stack. A node's id is greater than its parent's.
-  StackWeights below = weights;
+  std::map<NodeId, double> below;
+  for (const auto& [stack, weight] : weights) below[stack] += weight;
   std::map<MethodId, double> totals;
   for (auto entry = below.rbegin(); entry != below.rend() && entry->first != kRoot; ++entry) {
     const auto [node, weight] = *entry;

@@ -11,7 +11,7 @@ namespace tailfin::explain {
 
 using analysis::MethodId;
 using analysis::NodeId;
-using StackWeights = std::map<NodeId, double>;
+using StackWeights = std::vector<std::pair<NodeId, double>>;  // A stack may come more than once.
 
 class Stacks {
  public:

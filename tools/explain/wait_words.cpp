@@ -35,7 +35,7 @@ StackWeights SumWhileHolding(const Program& program, const Rows& rows, const Hol
     }
     for (auto time = std::ranges::lower_bound(held->second, row->time, {}, &model::TimeRange::to);
          time != held->second.end() && time->from <= row->end; ++time) {
-      weights[row->stack] += row->WeightIn(*time);
+      weights.emplace_back(row->stack, row->WeightIn(*time));
     }
   }
   return weights;

@@ -19,10 +19,14 @@ constexpr size_t kMostReads = 1 << 25;
 }  // namespace
 
 // One system call for all of them costs a fraction of one for each.
-void CachedMemory::ReadUsualPages() {
-  std::vector<uint64_t> wanted = std::exchange(usual_, {});
+void CachedMemory::ReadAhead() {
+  std::vector<uint64_t> wanted = std::exchange(used_, {});
+  notes_use_ = true;
+  std::ranges::sort(wanted);
+  wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
   std::erase_if(wanted, [&](uint64_t begin) { return pages_.contains(begin); });
   wanted.resize(std::min<size_t>(wanted.size(), IOV_MAX));
+  if (wanted.empty()) return;
   std::vector<iovec> local, remote;
   for (const uint64_t begin : wanted) {
     local.push_back(
@@ -46,15 +50,11 @@ std::string_view CachedMemory::RestOfPage(uint64_t address) {
   auto& [recent_begin, bytes] = recent_[begin / kPageSize % recent_.size()];
   if (recent_begin != begin || bytes.empty()) {
     auto page = pages_.find(begin);
-    if (page == pages_.end() && std::ranges::binary_search(usual_, begin)) {
-      ReadUsualPages();
-      page = pages_.find(begin);
-    }
     if (page == pages_.end()) {
       if (pages_.size() >= kMostPages) return {};
       page = pages_.emplace(begin, symbols::ReadProcessMemory(pid_, begin, kPageSize)).first;
     }
-    if (used_.size() < kMostPages) used_.push_back(begin);
+    if (notes_use_ && used_.size() < kMostPages) used_.push_back(begin);
     recent_begin = begin;
     bytes = page->second;
   }
@@ -87,13 +87,7 @@ std::string_view CachedMemory::Text(uint64_t address) {
 }
 
 void CachedMemory::Forget() {
-  if (!used_.empty()) {
-    std::ranges::sort(used_);
-    used_.erase(std::unique(used_.begin(), used_.end()), used_.end());
-    usual_.clear();
-    std::ranges::set_intersection(used_, used_before_, std::back_inserter(usual_));
-    used_before_ = std::exchange(used_, {});
-  }
+  notes_use_ = false;
   pages_.clear();
   recent_ = {};
   joined_.clear();

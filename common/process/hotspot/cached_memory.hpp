@@ -36,6 +36,8 @@ class CachedMemory {
   void UseStack(const StackCopy& stack) { stack_ = stack; }
   // Whatever is read after this call is at least as new as the call.
   void Forget();
+  // For work that repeats: reads what was used between the last call and the Forget after it.
+  void ReadAhead();
 
   static constexpr size_t kLongestText = 1024;
 
@@ -43,15 +45,12 @@ class CachedMemory {
   // From `address` to the end of its page; empty if that cannot be read.
   std::string_view RestOfPage(uint64_t address);
 
-  void ReadUsualPages();
-
   pid_t pid_;
   StackCopy stack_;
   std::unordered_map<uint64_t, std::string> pages_;
   std::array<std::pair<uint64_t, std::string_view>, 64> recent_{};  // Of those, for speed.
-  // The pages that have been used since Forget, those of the time before, and those that both of
-  // the last two times have used.
-  std::vector<uint64_t> used_, used_before_, usual_;
+  std::vector<uint64_t> used_;                                      // For ReadAhead.
+  bool notes_use_ = false;
   std::deque<std::string> joined_;  // Texts that lie in two pages.
   size_t reads_ = 0;
 };

@@ -39,6 +39,7 @@ class JvmProcess {
 
   // Whatever is read after this call is at least as new as the call.
   void Forget();
+  void ReadAhead() { state_->memory.ReadAhead(); }
 
  private:
   JvmProcess(std::unique_ptr<RemoteVm::State> state, const Tables<RemoteVm>& tables);

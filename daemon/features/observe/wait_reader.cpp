@@ -117,6 +117,7 @@ void WaitReader::Describe(std::vector<CaughtWait>& waits) {
       jvm_->Forget();
       collector = jvm_->heap().CollectorState();
       jvm_->heap().Distrust(hotspot::JavaHeap::IsCollecting(*collector));
+      jvm_->ReadAhead();
     }
     if (wait.java_copy && collector) DescribeJava(wait, *collector);
     if (wait.call && !WaitsInJdk(wait.stack.java)) DescribeNative(wait);

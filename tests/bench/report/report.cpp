@@ -52,6 +52,10 @@ void Run() {
                 sandbox.MustRun({"convert", sandbox.Path("samples.tfin"), "-o", page});
               }),
               "s");
+  PrintRatio("explain it", WallSeconds([&] {
+               sandbox.MustRun({"explain", sandbox.Path("samples.tfin")});
+             }),
+             "s", "the limit", 1, 1);
   PrintFigure("its size", static_cast<double>(std::filesystem::file_size(page)) / (1 << 20), "MiB");
 
   std::vector<double> openings, inversions, windows;

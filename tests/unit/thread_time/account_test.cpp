@@ -138,6 +138,17 @@ TEST(WallPacer, KeepsToItsShareOfACoreOnceTheCreditIsSpent) {
   }
 }
 
+TEST(WallPacer, SpendsMoreWhereManyThreadsGoFromWaitToWait) {
+  for (const auto& [waits, share] : {std::pair(1, 0.003), {3, 0.015}, {200, 0.02}}) {
+    WallPacer pacer(50 * kMillisecond, false);
+    constexpr Nanos kCost = 3'000'000;
+    Nanos gap = 0, time = 0, cost = 0;
+    for (; time < 3600 * kSecond; time += gap, cost += kCost)
+      gap = pacer.Next({gap, kCost, 0, 0, 200, 1, static_cast<size_t>(waits)}).whole;
+    EXPECT_NEAR(static_cast<double>(cost) / static_cast<double>(time), share, share / 10) << waits;
+  }
+}
+
 TEST(WallPacer, SlowsDownWithoutNewsAndSaysWhy) {
   WallPacer pacer(50 * kMillisecond, false);
   EXPECT_EQ(pacer.Next({0, 500'000, 0, 500 * kMillisecond}).whole, 50 * kMillisecond);

@@ -21,7 +21,8 @@ void FindExceptions(const Program& program, std::vector<Finding>& findings) {
         count += std::max(made[at].value - made[at - 1].value, 0.0);
     }
   }
-  for (const auto& [stack, time] : program.OwnCpu(when)) own_time += time;
+  for (const Row* row : program.cpu)
+    own_time += stacks.IsOfRuntime(row->stack) ? 0 : row->WeightIn(when);
   const double time = Sum(making, when), share = time / std::max(own_time, 1.0);
   const bool is_costly = time >= kSecond / 2 && share >= 0.25;
   if (!is_costly && count < 1000 * std::max(LengthOf(when) / kSecond, 1.0)) return;

@@ -23,7 +23,10 @@ Finding DescribeHot(const Program& program, MethodId method, const StackWeights&
   while (stacks.tree().method_of(stack) != method && stack != analysis::kRoot)
     stack = stacks.tree().parent(stack);
   if (stacks.OwnMethodOf(heaviest) == method) stack = heaviest;
-  const double time = TotalOf(holding), share = time / std::max(TotalOf(program.OwnCpu(when)), 1.0);
+  double all = 0;
+  for (const Row* row : program.cpu)
+    all += stacks.IsOfRuntime(row->stack) ? 0 : row->WeightIn(when);
+  const double time = TotalOf(holding), share = time / std::max(all, 1.0);
   return {.kind = "hot-method",
           .summary =
               fmt::format("{} of CPU time within {} went to {}. That is {} of the program's.",
@@ -65,7 +68,7 @@ std::optional<Finding> FindTakeOver(const Program& program, const Rows& rows, mo
       if (found == analysis::kRoot || stacks.IsOwn(method)) found = node;
       if (stacks.IsOwn(method)) break;
     }
-    if (found != analysis::kRoot) on_path[found] += time;
+    if (found != analysis::kRoot) on_path.emplace_back(found, time);
   }
   const MethodId method = stacks.tree().method_of(stacks.Heaviest(on_path).first);
   Finding finding = DescribeHot(program, method, now, when);
@@ -88,7 +91,7 @@ void FindHotMethod(const Program& program, std::vector<Finding>& findings) {
   if (finding) return findings.push_back(*finding);
 
   const auto [stack, time] = stacks.Heaviest(SumByStack(own));
-  if (time < kSecond / 10) return;
+  if (time < std::max(kSecond / 10, Sum(own) / 50)) return;
   const MethodId method = stacks.OwnMethodOf(stack), site = stacks.SiteOf(stack);
   const Rows rows =
       Select(own, [&](const Row& row) { return stacks.OwnMethodOf(row.stack) == method; });

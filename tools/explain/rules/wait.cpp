@@ -36,15 +36,20 @@ PoolTime MeasurePools(const Program& program, const Rows& rows, model::TimeRange
           sum(program.idle, {}), threads.size()};
 }
 
+bool IsWriting(const Stacks& stacks, NodeId stack) {
+  return stacks.NameOf(stacks.tree().method_of(stack)).find("write") != std::string::npos;
+}
+
 // A thread that only ever waits in one place gets its work there, or does its job by the clock.
 bool HoldsUpWork(const Program& program, NodeId stack, Reason reason, const PoolTime& time) {
   if (program.stacks.IsInRequest(stack) || reason == Reason::kLock || reason == Reason::kDisk ||
       reason == Reason::kMemory || reason == Reason::kStopped) {
     return true;
   }
-  if (reason == Reason::kChild || reason == Reason::kPipe || reason == Reason::kUnknown)
-    return false;
+  if (reason == Reason::kChild || reason == Reason::kUnknown) return false;
   const bool gets_work_elsewhere = time.idle > time.working / 20;
+  // The stages of a pipeline are meant to wait for each other. A server is not, for its log.
+  if (reason == Reason::kPipe) return gets_work_elsewhere && IsWriting(program.stacks, stack);
   return gets_work_elsewhere ||
          (time.threads > 1 && time.waited < 0.9 * time.working && reason != Reason::kSocket);
 }
