@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <sys/uio.h>
 #include <cinttypes>
 #include <cstdio>
 
@@ -25,8 +26,12 @@ std::optional<BlockedCall> ReadBlockedCall(pid_t pid, pid_t thread) {
 }
 
 bool IsTracingDenied(pid_t pid) {
-  return !ReadWholeFile(fmt::format("/proc/{}/syscall", pid)) &&
-         (errno == EPERM || errno == EACCES);
+  if (!ReadWholeFile(fmt::format("/proc/{}/syscall", pid)))
+    return errno == EPERM || errno == EACCES;
+  // A seccomp filter may deny the memory alone.
+  char byte = 0;
+  const iovec local{&byte, 1}, remote{nullptr, 1};
+  return process_vm_readv(pid, &local, 1, &remote, 1, 0) < 0 && errno == EPERM;
 }
 
 }  // namespace tailfin

@@ -34,6 +34,7 @@ constexpr auto kTellingFrames = std::to_array<std::pair<std::string_view, Reason
     {"pg_sleep", Reason::kSleep},
     {"secure_read", Reason::kSocket},
     {"secure_write", Reason::kSocket},
+    {"SyncProcessRunner", Reason::kChild},  // Node.js's execSync.
 });
 // These serve the samples of other profilers, which have no reason.
 constexpr auto kVagueFrames = std::to_array<std::pair<std::string_view, Reason>>({
@@ -73,8 +74,9 @@ constexpr auto kIdleFrames = std::to_array<std::string_view>({
     "runtime.sysmon",
 });
 // And one below these has work in hand, whatever it waits for.
-constexpr auto kBusyFrames =
-    std::to_array<std::string_view>({"PortalRun", "exec_simple_query", "CommitTransaction"});
+constexpr auto kBusyFrames = std::to_array<std::string_view>(
+    {"PortalRun", "exec_simple_query", "CommitTransaction", "HttpServlet.service",
+     "Filter$Chain.doFilter", "SyncProcessRunner"});
 
 bool Has(std::string_view name, std::string_view part) {
   return name.find(part) != std::string_view::npos;

@@ -38,11 +38,17 @@ std::vector<Program> Explainer::ListPrograms(
   std::vector<Program> programs;
   std::map<VitalsSink::Key, std::pair<size_t, size_t>> places;  // Of a program, and within it.
   std::map<std::tuple<std::string, std::string, uint32_t>, size_t> by_name;
+  // A JVM has a stream from before its agent started, too.
+  std::set<std::pair<std::string, uint32_t>> jvms;
+  for (const auto& [key, vitals] : vitals_.by_process()) {
+    if (vitals.is_jvm) jvms.emplace(vitals.process.host, vitals.process.pid);
+  }
   for (const auto& [key, vitals] : vitals_.by_process()) {
     if (vitals.range.empty()) continue;
     const model::Process& process = vitals.process;
     const auto [entry, is_new] = by_name.try_emplace(
-        {process.host, process.name, vitals.is_jvm ? process.pid : 0}, programs.size());
+        {process.host, process.name, jvms.contains({process.host, process.pid}) ? process.pid : 0},
+        programs.size());
     if (is_new) programs.push_back({dictionary_, stacks, identities, process.name});
     Program& program = programs[entry->second];
     places[key] = {entry->second, program.processes.size()};
@@ -105,11 +111,13 @@ void Explainer::TellOfBlindSpots(const std::vector<Program>& programs,
   constexpr size_t kMostNotices = 5;
   model::TimeRange range = model::TimeRange::Empty(), lost = range;
   std::set<std::string> notices;
-  bool has_waits = false, has_cpu = false;
+  bool has_waits = false, has_samples = false, has_cpu = false;
   for (const Program& program : programs) {
     range.Extend(program.range);
     has_cpu |= !program.cpu.empty();
     has_waits |= !program.waits.empty() || !program.idle.empty();
+    for (const Rows* rows : {&program.waits, &program.idle})
+      has_samples |= !rows->empty() && dictionary_.measures[rows->front()->measure].name == "wall";
     for (const Process& process : program.processes) {
       for (const std::string& notice : process.vitals.notices) {
         if (notices.size() < kMostNotices) notices.insert(notice);
@@ -135,6 +143,10 @@ void Explainer::TellOfBlindSpots(const std::vector<Program>& programs,
     tell("The recording has no samples of CPU time, so it cannot show a hot method.");
   if (!has_waits && LengthOf(range) > kSecond)
     tell("The recording has no waits, so it cannot show what held up a thread that did not run.");
+  if (has_waits && !has_samples) {
+    tell(
+        "The JDK records a wait when it ends, so this recording cannot show a hang or a deadlock.");
+  }
   for (const std::string& notice : notices) tell("The recorder noted: " + Name(notice) + '.');
 }
 
@@ -165,8 +177,9 @@ std::vector<Finding> Explainer::Explain() const {
       if (program.alarm && !finding.when.Overlaps({program.Lately().from, INT64_MAX}))
         finding.cost /= 10;
       finding.program = &program - programs.data();
-      if (program.processes.size() == 1) finding.pid = program.processes[0].vitals.process.pid;
-      if (programs.size() == 1 && program.processes.size() == 1) continue;
+      finding.pid = program.pid();
+      finding.proof.is_narrow = LengthOf(finding.when) < 0.7 * LengthOf(range);
+      if (programs.size() == 1 && finding.pid != 0) continue;
       finding.summary.insert(
           0, Name(program.name) + (finding.pid != 0 ? fmt::format(" ({}): ", finding.pid) : ": "));
     }

@@ -22,6 +22,7 @@ struct Proof {
   std::string command;       // Without `tailfin` and the file, as in "view waits".
   std::string measure = {};  // Whose stacks show it.
   std::string method = {};
+  bool is_narrow = false;  // The finding is of a small part of the recording's time.
 };
 
 struct Finding {

@@ -84,6 +84,10 @@ std::string NextCommand(const Finding& finding, const std::string& file) {
   if (is_of_method && pattern) command += " --method " + ShellWord(*pattern);
   if ((is_of_method || proof.command == "view hot-methods") && proof.measure != "cpu")
     command += " --by " + proof.measure;
+  if (proof.is_narrow && (is_of_method || proof.command == "view waits")) {
+    command += fmt::format(" --from {} --to {}", model::FormatLocal(finding.when.from),
+                           model::FormatLocal(finding.when.to));
+  }
   if (proof.command == "threads" && finding.pid != 0)
     command += fmt::format(" --pid {}", finding.pid);
   return command;
@@ -104,7 +108,7 @@ std::string AsText(Findings findings, const std::string& file) {
   return text;
 }
 
-std::string AsJson(Findings findings, const std::string& file) {
+std::string AsJson(Findings findings, const std::string& file, const std::string& before) {
   std::string text = "[";
   for (const Finding& finding : findings) {
     json::array methods;
@@ -124,12 +128,12 @@ std::string AsJson(Findings findings, const std::string& file) {
                      {"from", time(finding.when.from)},
                      {"to", time(finding.when.to)},
                      {"evidence", std::move(evidence)},
-                     {"next", JsonText(NextCommand(finding, file))}});
+                     {"next", JsonText(before + NextCommand(finding, file))}});
   }
   return text + (findings.empty() ? "]\n" : "\n]\n");
 }
 
-std::string AsMarkdown(Findings findings, const std::string& file) {
+std::string AsMarkdown(Findings findings, const std::string& file, const std::string& before) {
   std::string text;
   for (const Finding& finding : findings) {
     text += fmt::format("- {} ({}{}): ", finding.is_problem ? "❌ **Problem**" : "Note",
@@ -141,7 +145,8 @@ std::string AsMarkdown(Findings findings, const std::string& file) {
       if (begin < end) text += analysis::CodeSpan(rest.substr(begin + 1, end - begin - 1), false);
       rest.remove_prefix(std::min(end + 1, rest.size()));
     }
-    text += fmt::format("\n  See {}\n", analysis::CodeSpan(NextCommand(finding, file), false));
+    text +=
+        fmt::format("\n  See {}\n", analysis::CodeSpan(before + NextCommand(finding, file), false));
   }
   return text;
 }

@@ -17,8 +17,9 @@ std::string NextCommand(const Finding& finding, const std::string& file);
 std::string Headline(Findings findings);
 
 std::string AsText(Findings findings, const std::string& file);
-std::string AsJson(Findings findings, const std::string& file);
+// `before` is put in front of each command, and makes the file if there is none yet.
+std::string AsJson(Findings findings, const std::string& file, const std::string& before);
 // A list, without a heading.
-std::string AsMarkdown(Findings findings, const std::string& file);
+std::string AsMarkdown(Findings findings, const std::string& file, const std::string& before = "");
 
 }  // namespace tailfin::explain

@@ -44,6 +44,12 @@ StackWeights Program::OwnCpu(model::TimeRange window) const {
   return weights;
 }
 
+uint32_t Program::pid() const {
+  const uint32_t first = processes.at(0).vitals.process.pid;
+  const auto has_it = [&](const Process& process) { return process.vitals.process.pid == first; };
+  return std::ranges::all_of(processes, has_it) ? first : 0;
+}
+
 model::TimeRange Program::Lately() const {
   const model::TimeRange before{range.from, alarm ? alarm->time : range.to};
   const double length = LengthOf(before);
@@ -94,7 +100,7 @@ void Program::CompareWithEarlier(const Rows& rows, Finding& finding) const {
   finding.evidence.emplace_back("threadsEarlier", before);
   if (now < 0.2 || now < 2 * before) return;
   finding.summary += fmt::format(
-      " In the last {} before {}, it kept {:.1f} threads busy on average, against {:.1f} earlier.",
+      " In the last {} before {}, it held {:.1f} threads on average, against {:.1f} earlier.",
       Time(LengthOf(lately)), alarm->text, now, before);
   // As if it had gone on like that all along.
   finding.cost = std::max(finding.cost, now * LengthOf(range));

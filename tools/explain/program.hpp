@@ -54,6 +54,8 @@ struct Program {
   uint32_t PoolOf(const Row& row) const { return identities[row.thread].pool; }
   const analysis::Thread& ThreadOf(const Row& row) const { return dictionary.threads[IdOf(row)]; }
 
+  // 0 if it has several.
+  uint32_t pid() const;
   // The last seconds before the alarm, or before the end.
   model::TimeRange Lately() const;
   // The stretch in which the rows weigh most. If they are steady, it is all of their time.

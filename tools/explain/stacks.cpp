@@ -27,13 +27,15 @@ constexpr auto kLibraries = std::to_array<std::string_view>(
 // Parts of the names of the methods through which servers do what a client has asked for.
 constexpr auto kHandlers = std::to_array<std::string_view>(
     {"HttpServlet.service", "Filter$Chain.doFilter", "FilterChain.doFilter", ".fireChannelRead",
-     "FutureTask.run", "ForkJoinTask.doExec", "Continuation.enter", "processCommand",
-     "process_command", "dispatch_command", "exec_simple_query", "PortalRun",
+     "processCommand", "process_command", "dispatch_command", "exec_simple_query", "PortalRun",
      "ngx_http_process_request", "ap_process_request"});
+
+constexpr auto kTasks = std::to_array<std::string_view>(
+    {"FutureTask.run", "ForkJoinTask.doExec", "Continuation.enter"});
 
 }  // namespace
 
-uint8_t Stacks::MarksOf(const analysis::Method& method) {
+uint16_t Stacks::MarksOf(const analysis::Method& method) {
   const std::string& name = method.name;
   const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
   const auto begins = [&](std::string_view part) { return name.starts_with(part); };
@@ -44,7 +46,9 @@ uint8_t Stacks::MarksOf(const analysis::Method& method) {
   const bool is_tool = begins("com.sun.tools.");
   const bool is_own = is_tool || (is_site && std::ranges::none_of(kLibraries, begins));
   return (is_own ? kOwn : 0) | (is_site || is_tool ? kSite : 0) |
-         (std::ranges::any_of(kHandlers, has) ? kRequest : 0) |
+         (std::ranges::any_of(kHandlers, has) ? kHandler : 0) |
+         (std::ranges::any_of(kTasks, has) ? kTask : 0) |
+         (method.code == Code::kNative ? kNative : 0) |
          (begins("java.lang.Throwable.") || name == "__cxa_throw" ? kThrowable : 0) |
          (name == "java.lang.Runtime.gc" ? kExplicitGc : 0) |
          (method.code == Code::kJava ? kJava : 0) | (method.code == Code::kVm ? kVm : 0) |
@@ -55,13 +59,12 @@ Stacks::Stacks(const analysis::CallTree& tree) : tree_(tree), nodes_(tree.node_c
   for (MethodId method = 0; method < tree.method_count(); ++method)
     marks_.push_back(MarksOf(tree.method(method)));
   for (NodeId id = 1; id < tree.node_count(); ++id) {
-    const uint8_t marks = marks_[tree.method_of(id)];
+    const uint16_t marks = marks_[tree.method_of(id)];
     Node& node = nodes_[id] = nodes_[tree.parent(id)];
     // What starts a JVM is not the user's, and neither is a native library that Java code calls.
     if ((marks & kJava) != 0 && (node.marks & kJava) == 0) node.site = node.own = kRoot;
     const bool is_below_java = (node.marks & kJava) != 0 && (marks & kJava) == 0;
     node.marks |= marks;
-    if ((node.marks & kTimer) != 0) node.marks &= ~kRequest;
     if (is_below_java) continue;
     if ((marks & kSite) != 0) node.site = id;
     if ((marks & kOwn) != 0) node.own = id;
@@ -70,7 +73,7 @@ Stacks::Stacks(const analysis::CallTree& tree) : tree_(tree), nodes_(tree.node_c
 
 bool Stacks::IsOfRuntime(NodeId stack) const {
   const Node& node = nodes_[stack];
-  return (node.marks & kJava) == 0 && ((node.marks & kVm) != 0 || node.site == kRoot);
+  return (node.marks & kJava) == 0 && ((node.marks & kVm) != 0 || (node.marks & kNative) == 0);
 }
 
 MethodId Stacks::SiteOf(NodeId stack) const {

@@ -20,8 +20,11 @@ class Stacks {
   const analysis::CallTree& tree() const { return tree_; }
   const std::string& NameOf(MethodId method) const { return tree_.method(method).name; }
 
-  // It lies below a server's handler of requests, or a pool's task.
-  bool IsInRequest(NodeId stack) const { return (nodes_[stack].marks & kRequest) != 0; }
+  // It lies below a server's handler of requests, or below a pool's task, which may be one.
+  bool IsInHandler(NodeId stack) const { return (nodes_[stack].marks & kHandler) != 0; }
+  bool IsInTask(NodeId stack) const { return (nodes_[stack].marks & (kTask | kTimer)) == kTask; }
+  bool IsInRequest(NodeId stack) const { return IsInHandler(stack) || IsInTask(stack); }
+  bool IsOfJava(NodeId stack) const { return (nodes_[stack].marks & kJava) != 0; }
   bool MakesException(NodeId stack) const { return (nodes_[stack].marks & kThrowable) != 0; }
   bool AsksForCollection(NodeId stack) const { return (nodes_[stack].marks & kExplicitGc) != 0; }
   // It is of one of the JVM's own threads, or has no code.
@@ -44,25 +47,27 @@ class Stacks {
   bool IsOwn(MethodId method) const { return (marks_[method] & kOwn) != 0; }
 
  private:
-  enum Mark : uint8_t {
+  enum Mark : uint16_t {
     kOwn = 1,
     kSite = 2,
-    kRequest = 4,
+    kHandler = 4,
     kThrowable = 8,
     kExplicitGc = 16,
     kJava = 32,
     kVm = 64,
     kTimer = 128,
+    kTask = 256,
+    kNative = 512,
   };
   struct Node {
     NodeId site = analysis::kRoot, own = analysis::kRoot;  // Itself or a caller.
-    uint8_t marks = 0;                                     // Of all its frames.
+    uint16_t marks = 0;                                    // Of all its frames.
   };
 
-  static uint8_t MarksOf(const analysis::Method& method);
+  static uint16_t MarksOf(const analysis::Method& method);
 
   const analysis::CallTree& tree_;
-  std::vector<uint8_t> marks_;  // By method.
+  std::vector<uint16_t> marks_;  // By method.
   std::vector<Node> nodes_;
 };
 

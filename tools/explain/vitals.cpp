@@ -48,10 +48,13 @@ const std::map<std::string_view, Reader> kReaders{
     {"jdk.JVMInformation", [](const EventRow&, Vitals& vitals) { vitals.is_jvm = true; }},
     {"tailfin.ProcessUsage",
      [](const EventRow& event, Vitals& vitals) {
+       vitals.parent = event.Integer("parent");
        // A process that is ending has none.
        if (const double size = event.Real("resident"); size > 0)
          vitals.resident.push_back({event.start(), size});
      }},
+    {"tailfin.ProcessEnd",
+     [](const EventRow& event, Vitals& vitals) { vitals.parent = event.Integer("parent"); }},
     {"jdk.ResidentSetSize",
      [](const EventRow& event, Vitals& vitals) {
        vitals.resident.push_back({event.start(), event.Real("size")});

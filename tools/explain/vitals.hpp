@@ -34,6 +34,7 @@ struct Vitals {
   std::vector<Mark> triggers;
   std::vector<Mark> exhaustions;  // Each OutOfMemoryError.
   std::vector<std::string> notices;
+  int64_t parent = 0;  // Its pid, if known.
   bool is_jvm = false;
 };
 

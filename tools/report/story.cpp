@@ -12,6 +12,7 @@ using exports::JsonText;
 json::array ListFindings(const Side& side, Axis axis) {
   json::array findings;
   for (const explain::Finding& finding : side.explainer.Explain()) {
+    if (finding.summary == side.coverage.Warning()) continue;  // The page has a place for that.
     // Every other part is a name.
     json::array parts;
     for (std::string_view rest = finding.summary;;) {
@@ -97,6 +98,8 @@ json::object TellStory(const Side& side, Axis axis,
     }
     lives.push_back(
         json::object{{"process", place_of(process)},
+                     {"parent", vitals.parent},
+                     {"end", axis.Tick(vitals.range.empty() ? axis.start : vitals.range.to)},
                      {"jvm", vitals.is_jvm},
                      {"heap", ListPoints(vitals.heap, axis)},
                      {"resident", ListPoints(vitals.resident, axis)},

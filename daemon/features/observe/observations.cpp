@@ -92,6 +92,13 @@ void WriteCpuTally(model::CpuSampler sampler, const CpuTally& tally, OpenChunk& 
                cell(tally.unsampled + tally.stackless), cell(tally.excluded), name});
 }
 
+// Mission Control loses and repeats events if one ends exactly when another begins or ends, as
+// those of one round would. So each thread's end a few nanoseconds early.
+uint64_t Unaligned(uint64_t duration, const Observation& sample) {
+  constexpr uint64_t kMostNanos = 997;
+  return duration > kMostNanos ? duration - 1 - sample.thread->entry.os_id % kMostNanos : duration;
+}
+
 // Looking a type up costs more than adding a row.
 class SampleWriter {
  public:
@@ -127,10 +134,11 @@ class SampleWriter {
     const bool has_context = !sample.context.empty();
     model::Column* column =
         TableOf(has_context ? WallTypeWithContext() : model::WallSampleType()).columns.data();
+    const auto duration = static_cast<int64_t>(Unaligned(sample.end - sample.time, sample));
     for (const int64_t cell : std::initializer_list<int64_t>{
-             sample.time, sample.end - sample.time, thread, stack, TextOrNull(cause.state),
-             sample.weight, TextOrNull(NameOf(cause.reason)), TextOrNull(cause.lock),
-             TextOrNull(cause.owner), TextOrNull(cause.pinned)}) {
+             sample.time, duration, thread, stack, TextOrNull(cause.state), sample.weight,
+             TextOrNull(NameOf(cause.reason)), TextOrNull(cause.lock), TextOrNull(cause.owner),
+             TextOrNull(cause.pinned)}) {
       column++->push_back(cell);
     }
     if (has_context) AddContextCells(sample.context, chunk_, column);
@@ -152,7 +160,8 @@ class SampleWriter {
     for (const model::Id stack : stacks) {
       const auto span = static_cast<uint64_t>(spans.Take(1));
       TableOf(model::RunnableSampleType())
-          .AddRow({time, span, thread, stack, static_cast<uint64_t>(weights.Take(1))});
+          .AddRow({time, Unaligned(span, sample), thread, stack,
+                   static_cast<uint64_t>(weights.Take(1))});
       time += span;
     }
   }

@@ -20,11 +20,8 @@ std::string_view StateName(char state) {
   return state == 'T' || state == 't' ? "STATE_STOPPED" : "STATE_SLEEPING";
 }
 
-// A seccomp filter may deny the daemon the memory alone.
 bool MayTrace(const symbols::TargetFiles& files) {
-  const pid_t thread = LivingThread(files.pid());
-  return files.MayInspect() && !IsTracingDenied(thread) &&
-         (!symbols::ReadProcessMemory(thread, 0, 1).empty() || errno != EPERM);
+  return files.MayInspect() && !IsTracingDenied(LivingThread(files.pid()));
 }
 
 bool HasJvm(pid_t pid) {

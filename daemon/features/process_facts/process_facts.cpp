@@ -51,6 +51,8 @@ class ProcessFacts final : public Contributor {
   Repository& repository_;
   const symbols::TargetFiles files_;
   const pid_t pid_ = files_.pid();
+  // As recording began. It is 0 if the process had gone by then.
+  const pid_t parent_ = ProcessStat::Read(pid_).value_or(ProcessStat()).parent();
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;  // Null without an agent.
   std::atomic<bool> is_on_{true};                     // Stored by Configure, loaded by Contribute.
@@ -87,7 +89,7 @@ void ProcessFacts::Contribute(ChunkSeries& series, Phase phase) {
   }
   if (!usage_.empty() &&
       (!is_routine || usage_.WantsWriting(now, kIdleRotations * repository_.limits().rotate))) {
-    usage_.MoveTo(series.chunk());
+    usage_.MoveTo(series.chunk(), parent_);
   }
   if (is_on_ && phase == Phase::kEnd) AddEnd(series);
 }
@@ -97,7 +99,8 @@ void ProcessFacts::AddEnd(ChunkSeries& series) {
       .name = "tailfin.ProcessEnd",
       .label = "Process End",
       .fields = {{"cause", FieldKind::kString, Unit::kNone, false, "exit, signal or unknown"},
-                 {"status", FieldKind::kInt, Unit::kNone, false, "Exit Status or Signal Number"}}};
+                 {"status", FieldKind::kInt, Unit::kNone, false, "Exit Status or Signal Number"},
+                 {"parent", FieldKind::kInt, Unit::kNone, false, "Pid of the Parent, or 0"}}};
   if (*pidfd_ && !IsReadable(*pidfd_)) return;  // It lives on, as another program.
   const std::optional<int> status = *pidfd_ ? FindWaitStatus(pid_, *pidfd_) : std::nullopt;
   if (memory_) AddFatalSignal(series, status);
@@ -116,7 +119,7 @@ void ProcessFacts::AddEnd(ChunkSeries& series) {
   const uint32_t cause = chunk.AddString(!status ? "unknown" : signalled ? "signal" : "exit");
   chunk.Table(chunk.AddType(type))
       .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, cause,
-               static_cast<uint64_t>(number)});
+               static_cast<uint64_t>(number), static_cast<uint64_t>(parent_)});
 }
 
 void ProcessFacts::AddOutOfMemoryKill(ChunkSeries& series) const {

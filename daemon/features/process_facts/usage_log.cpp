@@ -37,7 +37,8 @@ const model::EventType& UsageType() {
           {"resident", FieldKind::kLong, Unit::kBytes, false, "Resident Memory"},
           {"threads", FieldKind::kInt, Unit::kNone, false, "Threads"},
           {"read", FieldKind::kLong, Unit::kBytes, false, "Read Since the Last Event"},
-          {"written", FieldKind::kLong, Unit::kBytes, false, "Written Since the Last Event"}}};
+          {"written", FieldKind::kLong, Unit::kBytes, false, "Written Since the Last Event"},
+          {"parent", FieldKind::kInt, Unit::kNone, false, "Pid of the Parent, or 0"}}};
   return type;
 }
 
@@ -119,7 +120,7 @@ bool UsageLog::WantsWriting(model::Nanos now, model::Nanos patience) const {
                             std::abs(now - runs_.front().first) >= patience);
 }
 
-void UsageLog::MoveTo(OpenChunk& chunk) {
+void UsageLog::MoveTo(OpenChunk& chunk, pid_t parent) {
   model::EventTable& table = chunk.Table(chunk.AddType(UsageType()));
   for (const auto& [usage, first, last, count] : runs_) {
     for (int index = 0; index < count; ++index) {
@@ -127,7 +128,7 @@ void UsageLog::MoveTo(OpenChunk& chunk) {
       table.AddRow({static_cast<uint64_t>(time), 0, model::kNone, model::kNone,
                     std::bit_cast<uint64_t>(double{usage.user}),
                     std::bit_cast<uint64_t>(double{usage.system}), usage.resident, usage.threads,
-                    usage.read, usage.written});
+                    usage.read, usage.written, static_cast<uint64_t>(parent)});
     }
   }
   runs_.clear();

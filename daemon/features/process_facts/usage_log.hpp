@@ -30,7 +30,7 @@ class UsageLog {
   bool WantsWriting(model::Nanos now, model::Nanos patience) const;
   bool is_idle() const { return is_idle_; }
   bool empty() const { return runs_.empty(); }
-  void MoveTo(OpenChunk& chunk);
+  void MoveTo(OpenChunk& chunk, pid_t parent);
 
  private:
   struct Totals {

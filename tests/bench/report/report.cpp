@@ -18,13 +18,13 @@ constexpr int kStacks = 200'000;
 constexpr int kMethods = 20'000;
 
 // As in a large service, each stack branches off an earlier one, and few samples share a stack.
-void Record(const std::string& path) {
+void Record(const std::string& path, size_t stack_count) {
   std::mt19937 random(1);
   testing::Builder builder;
   builder.step = 600'000;
   std::vector<testing::Words> trunks{{"java.lang.Thread.run"}};
   std::vector<model::Id> stacks;
-  while (stacks.size() < kStacks) {
+  while (stacks.size() < stack_count) {
     testing::Words frames = trunks[random() % trunks.size()];
     frames.resize(frames.size() - random() % std::min<size_t>(frames.size(), 4));
     for (size_t more = 1 + random() % 12; more > 0; --more) {
@@ -37,7 +37,7 @@ void Record(const std::string& path) {
   }
   for (int sample = 0; sample < kSamples; ++sample) {
     builder.On(fmt::format("worker-{}", random() % 64));
-    builder.Cpu(stacks[random() % kStacks], 1,
+    builder.Cpu(stacks[random() % stack_count], 1,
                 static_cast<model::Nanos>(9'900'000 + random() % 200'000));
   }
   builder.Save(path);
@@ -46,16 +46,18 @@ void Record(const std::string& path) {
 void Run() {
   const testing::Sandbox sandbox;
   const std::string page = sandbox.Path("report.html");
-  Record(sandbox.Path("samples.tfin"));
+  Record(sandbox.Path("samples.tfin"), kStacks);
+  Record(sandbox.Path("plain.tfin"), kStacks / 20);
   PrintHeading("A report of 1,000,000 samples in 200,000 stacks on 64 threads");
   PrintFigure("write it", WallSeconds([&] {
                 sandbox.MustRun({"convert", sandbox.Path("samples.tfin"), "-o", page});
               }),
               "s");
-  PrintRatio("explain it", WallSeconds([&] {
-               sandbox.MustRun({"explain", sandbox.Path("samples.tfin")});
-             }),
-             "s", "the limit", 1, 1);
+  for (const auto& [label, file] : {std::pair("explain it", "samples.tfin"),
+                                    {"explain as many in 10,000 stacks", "plain.tfin"}}) {
+    const testing::Words command{"explain", sandbox.Path(file)};
+    PrintRatio(label, WallSeconds([&] { sandbox.MustRun(command); }), "s", "the limit", 1, 1);
+  }
   PrintFigure("its size", static_cast<double>(std::filesystem::file_size(page)) / (1 << 20), "MiB");
 
   std::vector<double> openings, inversions, windows;

@@ -76,6 +76,14 @@ TEST_F(Explain, IdleThreadsAndAProgramThatComputesHaveNoProblem) {
   EXPECT_EQ(Tailfin({"check", file_, "--fail-if", "problems > 0"}).status, 0);
 }
 
+TEST_F(Explain, ALoopInATaskAndAnInterpretersPoolAreNoProblem) {
+  Builder shop = Pool({"start", "run", "eval", "call", "queue_get", "acquire_lock"}, "condition");
+  shop.On("web-5").At(0).Wait({"main", "eval", "call", "time_sleep"}, 10 * kSecond, "sleep");
+  shop.On("poller").Wait({"java.util.concurrent.FutureTask.run", "a.Poller.poll"}, 10 * kSecond,
+                         "sleep");
+  EXPECT_EQ(Finding(shop), "note hot-method a.Shop.render");
+}
+
 TEST_F(Explain, FindsAShortIncidentInALongRecordingAndComparesWithTheTimeBeforeATrigger) {
   Builder shop = Pool(InRequest({"a.Bank.call"}), "socket", 595, 600);
   shop.On("web-1").At(0).Cpu(InRequest({"a.Shop.render"}), 50'000);
@@ -83,7 +91,7 @@ TEST_F(Explain, FindsAShortIncidentInALongRecordingAndComparesWithTheTimeBeforeA
   EXPECT_EQ(Finding(shop), "problem wait a.Bank.call");
   EXPECT_EQ(JsonAt(json_, "/0/from").substr(0, 19), "2026-01-02T03:14:00");
   EXPECT_THAT(JsonAt(json_, "/0/summary"),
-              HasSubstr("before the trigger Shop.pay > 1s, it kept 3.6 threads busy on average, "
+              HasSubstr("before the trigger Shop.pay > 1s, it held 3.6 threads on average, "
                         "against 0.0 earlier"));
 }
 

@@ -233,6 +233,26 @@ TEST_F(Page, ANarrowDarkPageKeepsTheEndsOfNamesAndSpillsNothing) {
             "true");
 }
 
+TEST_F(Page, ShowsProcessesAsATreeAndTheLinesOfAMethod) {
+  for (const auto& [pid, parent, name, samples] :
+       {std::tuple(7, 1, "make", 10), {8, 7, "sh", 20}, {9, 8, "cc", 40}, {10, 7, "ld", 30}}) {
+    Builder process(pid, name);
+    process.Cpu({"main"}, samples).Event("tailfin.ProcessEnd", {{"parent", parent}});
+    process.Save(Path("build.tfin"));
+  }
+  Show(Path("build.tfin"));
+  EXPECT_EQ(Rows("#processes"),
+            "make (7) 100 ms 1 s 100.0% └ sh (8) 200 ms 600 ms 60.0% └ cc (9) 400 ms 400 ms 40.0% "
+            "└ ld (10) 300 ms 300 ms 30.0%");
+  browser_.Click("#processes tbody tr:last-child");
+  browser_.Click("#methods tbody tr");
+  EXPECT_EQ(Rows("#lines"), "7 300 ms 100.0%");
+
+  MustRun({"run", "-o", Path("real.html"), "--", "sh", "-c", "sleep 0.3; true"});
+  browser_.Open(Path("real.html"));
+  EXPECT_THAT(Rows("#processes"), MatchesRegex("sh .*└ sleep .*"));
+}
+
 TEST_F(Page, SaysWhatTheRecordingLacks) {
   Builder jvm;
   jvm.Cpu({"main"}, 100).Event("jdk.JVMInformation", {}).Event("jdk.ThreadStart", {});

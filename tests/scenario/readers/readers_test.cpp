@@ -76,7 +76,9 @@ class JfrReaders : public JvmTest, public WithParamInterface<Way> {
   void ExpectTheCountsOfSummary(const Totals& counts) const {
     for (const auto& [type, count] : Summary()) {
       const bool is_as_recorded = type != kSample && type != kSetting;
-      EXPECT_THAT(counts, Contains(Pair(type, is_as_recorded ? count : written_.at(type))));
+      EXPECT_THAT(counts, Contains(Pair(type, is_as_recorded ? count : written_.at(type))))
+          << "it counts " << (counts.contains(type) ? counts.at(type) : 0) << " of "
+          << written_.at(type);
     }
   }
 

@@ -76,9 +76,9 @@ TEST_F(ThreadTime, EachWaitHasItsReason) {
   });
   EXPECT_EQ(last["lock"].fields["owner"], "holder");
   EXPECT_TRUE(last["lock"].HasFrame("take_lock"));
-  EXPECT_THAT(ViewRows(sandbox_, {"waits", dump_}).at(0),
-              IsSupersetOf({Pair("site", "take_lock"), Pair("lock", "pthread_mutex_t"),
-                            Pair("owner", "holder")}));
+  EXPECT_THAT(ViewRows(sandbox_, {"waits", dump_}),
+              Contains(IsSupersetOf({Pair("site", "take_lock"), Pair("lock", "pthread_mutex_t"),
+                                     Pair("owner", "holder")})));
   EXPECT_THAT(ViewRows(sandbox_, {"waits", dump_, "--idle", "show"}),
               Contains(Contains(Pair("reason", "poll"))));
   EXPECT_THAT(ViewRows(sandbox_, {"hot-methods", dump_, "--by", "wall", "--idle", "hide"}),

@@ -41,21 +41,22 @@ class Explain final : public Verb {
     explainer_.sink().Finish();
     const std::vector<explain::Finding> findings = explainer_.Explain();
 
-    const std::string file = is_file ? source_ : "incident.tfin";
+    const std::string file = is_file ? source_ : fmt::format("{}.tfin", Trim(source_));
+    const std::string dump = fmt::format("tailfin dump {} -o {}", Trim(source_), file);
+    const std::string before = is_file ? "" : dump + " && ";
     if (markdown) {
       markdown->Write(fmt::format("## Tailfin: {}\n\n{}\n\n{}", explain::Headline(findings),
                                   analysis::CodeSpan(source_, false),
-                                  explain::AsMarkdown(findings, file)));
+                                  explain::AsMarkdown(findings, file, before)));
       markdown->Commit();
     }
     if (!NamesStandardOutput(markdown_path_)) {
-      StandardOutput().Write(json_ ? explain::AsJson(findings, file)
+      StandardOutput().Write(json_ ? explain::AsJson(findings, file, before)
                                    : explain::AsText(findings, file));
       FlushStandardOutput();
     }
     if (!is_file && !findings.empty()) {
-      Tell(fmt::format("for those commands, first run `tailfin dump {} -o {}`", Trim(source_),
-                       file));
+      Tell(fmt::format("for those commands, first run `{}`", dump));
     }
     return input_.status();
   }

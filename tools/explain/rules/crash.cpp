@@ -24,7 +24,7 @@ void FindCrash(const Program& program, std::vector<Finding>& findings) {
                             ? fmt::format("The process {}.", ending.Describe())
                             : fmt::format("The process was killed by {}.", Name(ending.signal));
       finding.cost = ending.signal == "SIGKILL" ? LengthOf(program.range) / 10 : 0;
-      if (ending.signal == "SIGKILL" || program.processes.size() == 1) last_end = finding;
+      if (ending.signal == "SIGKILL" || program.pid() != 0) last_end = finding;
       continue;
     }
     const NodeId stack = process.crash_stack;

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "tools/explain/program.hpp"
 #include "tools/explain/wait_words.hpp"
@@ -40,12 +41,24 @@ void FindHang(const Program& program, std::vector<Finding>& findings) {
   const Stacks& stacks = program.stacks;
   std::map<analysis::ThreadId, Rows> by_thread;
   std::map<analysis::ThreadId, model::Nanos> last_runs;
-  for (const Row* row : program.waits) by_thread[program.IdOf(*row)].push_back(row);
-  // A thread that wakes again and again, even for a moment, is slow and does not hang.
+  // The JDK's own events are of waits that have ended.
+  for (const Row* row : program.waits) {
+    if (program.dictionary.measures[row->measure].name == "wall")
+      by_thread[program.IdOf(*row)].push_back(row);
+  }
+  std::set<analysis::ThreadId> were_idle;
+  for (const Row* row : program.idle) were_idle.insert(program.IdOf(*row));
+  // A thread that wakes again and again, even for a moment, is slow and does not hang. But HotSpot
+  // wakes one that waits for a monitor, only to look again.
   for (const Rows* rows : {&program.cpu, &program.runnable, &program.idle}) {
     for (const Row* row : *rows) {
-      if (!by_thread.contains(program.IdOf(*row))) continue;
-      model::Nanos& last = last_runs.try_emplace(program.IdOf(*row), row->time).first->second;
+      const auto waits = by_thread.find(program.IdOf(*row));
+      if (waits == by_thread.end() ||
+          (rows == &program.runnable &&
+           program.WaitOf(*waits->second.back()).reason == Reason::kLock)) {
+        continue;
+      }
+      model::Nanos& last = last_runs.try_emplace(waits->first, row->time).first->second;
       last = std::max(last, row->time);
     }
   }
@@ -57,8 +70,10 @@ void FindHang(const Program& program, std::vector<Finding>& findings) {
     if (Sum(still) < kShortestHang || HasExited(program, *still[0])) continue;
     const Reason reason = program.WaitOf(*still[0]).reason;
     // Any other thread may have been written to wait there for good.
+    const bool has_request = stacks.IsInHandler(still[0]->stack) ||
+                             (stacks.IsInTask(still[0]->stack) && were_idle.contains(thread));
     const bool must_move = reason == Reason::kLock || reason == Reason::kDisk ||
-                           (stacks.IsInRequest(still[0]->stack) && reason != Reason::kJvm);
+                           (has_request && reason != Reason::kJvm);
     if (!must_move) continue;
     auto& [rows, threads] = hangs[{stacks.OwnMethodOf(still[0]->stack), reason}];
     rows.insert(rows.end(), still.begin(), still.end());
@@ -70,12 +85,11 @@ void FindHang(const Program& program, std::vector<Finding>& findings) {
     Finding finding{.kind = "hang", .is_problem = true, .methods = stacks.ListMethods(stack)};
     for (const Row* row : rows) finding.when.Extend({row->time, row->end});
     finding.cost = Sum(rows);
-    finding.summary =
-        fmt::format("{} waited{} in {} for {}{}, and had not moved when the recording ended.",
-                    threads == 1 ? "Thread " + Name(program.ThreadOf(*rows[0]).name)
-                                 : fmt::format("{} threads", threads),
-                    DescribeWait(program.WaitOf(*rows[0])), stacks.Describe(stack),
-                    threads == 1 ? "" : "up to ", Time(LengthOf(finding.when)));
+    finding.summary = fmt::format("{} waited{} in {} for {}{}, and had not moved by the end.",
+                                  threads == 1 ? "Thread " + Name(program.ThreadOf(*rows[0]).name)
+                                               : fmt::format("{} threads", threads),
+                                  DescribeWait(program.WaitOf(*rows[0])), stacks.Describe(stack),
+                                  threads == 1 ? "" : "up to ", Time(LengthOf(finding.when)));
     finding.evidence = {{"threads", Whole(threads)},
                         {"time", Whole(finding.cost)},
                         {"reason", std::string(NameOf(key.second))}};

@@ -34,7 +34,13 @@ std::optional<Growth> FindGrowth(const Points& all) {
   const auto falls = [&](double before, double after) { return after < before - slack; };
   if (std::ranges::adjacent_find(floors, falls) != floors.end() || floors.back() < 1.3 * floors[0])
     return std::nullopt;
-  return Growth{points.front(), {points.back().time, std::max(floors.back(), points.back().value)}};
+  // A process gives memory back as it ends, so the last point will not do.
+  const double peak =
+      std::ranges::max(points.last(parts == 4 ? points.size() / 4 + 1 : 1), {}, &Point::value)
+          .value;
+  const auto full =
+      std::ranges::find_if(points, [&](const Point& point) { return point.value >= 0.98 * peak; });
+  return Growth{points.front(), {full->time, peak}};
 }
 
 void NameSuspect(const Program& program, bool is_heap, Finding& finding) {
@@ -68,14 +74,15 @@ void FindLeak(const Program& program, std::vector<Finding>& findings) {
     const bool has_run_out = is_killed || (is_heap && !vitals.exhaustions.empty());
     const bool is_near =
         limit > 0 && growth->last.value > 0.8 * limit && growth->size() > limit / 4;
+    const bool has_stopped = LengthOf({when.to, vitals.range.to}) > LengthOf(when) / 2;
     // A JVM's resident memory grows while its heap fills for the first time.
     if (!has_run_out && !is_near &&
-        (growth->size() < kLeastToMention || LengthOf(when) < 5 * kSecond ||
+        (has_stopped || growth->size() < kLeastToMention || LengthOf(when) < 5 * kSecond ||
          (vitals.is_jvm && !is_heap))) {
       continue;
     }
     Finding finding{.kind = "leak", .is_problem = has_run_out || is_near, .when = when};
-    finding.when.to = std::max(when.to, has_run_out ? vitals.range.to : when.to);
+    finding.when.to = finding.is_problem ? vitals.range.to : when.to;
     finding.is_fatal = process.ending.has_run_out_of_memory();
     finding.cost = LengthOf(when) * (finding.is_problem ? 1 : 0.3);
     finding.causes = {"out-of-memory", "gc", "safepoint"};

@@ -27,7 +27,7 @@ void FindStarvation(const Program& program, std::vector<Finding>& findings) {
   finding.summary = fmt::format("Threads waited {} for a processor and ran for {}, within {}. ",
                                 Time(waited), Time(ran), Time(length));
   finding.evidence = {{"runnable", Whole(waited)}, {"cpu", Whole(ran)}};
-  const bool is_much = waited >= ran && waited >= 1.5 * kSecond;
+  const bool is_much = waited >= ran && length >= 2.5 * kSecond && waited >= length / 2;
   if (throttled >= 0.25) {
     finding.kind = "throttled";
     finding.is_problem = waited >= 1.5 * kSecond;
@@ -46,7 +46,8 @@ void FindStarvation(const Program& program, std::vector<Finding>& findings) {
   } else {
     // That is how a machine is used to the full, and it costs no throughput.
     finding.cost = std::min(waited, ran) / 10;
-    finding.summary += "More of its threads were ready than it had processors.";
+    if (used < vitals.processors / 2) return;  // Nothing tells who had the processors.
+    finding.summary += "More threads were ready than there were processors.";
   }
   finding.methods = program.stacks.ListMethods(program.stacks.Heaviest(program.OwnCpu(when)).first);
   finding.proof = {"view hot-methods", "runnable"};

@@ -12,28 +12,32 @@ namespace {
 
 using Reason = model::WaitReason;
 
-// How the pools of some waiting threads spend a stretch of time.
-struct PoolTime {
+// How some threads spend a stretch of time.
+struct ThreadTime {
   double waited = 0;   // At the place in question.
-  double working = 0;  // Running, runnable, or waiting with work in hand anywhere.
-  double idle = 0;
+  double waits = 0;    // Anywhere, with work in hand.
+  double working = 0;  // Those, and running or runnable.
+  double idle = 0;     // In the whole recording.
   size_t threads = 0;  // That wait at that place.
 };
 
-PoolTime MeasurePools(const Program& program, const Rows& rows, model::TimeRange when) {
+// Any thread of a pool could have got a request. Other threads may only happen to share a name.
+ThreadTime MeasureThreads(const Program& program, const Rows& rows, model::TimeRange when,
+                          bool with_pools) {
   std::set<uint32_t> pools;
   std::set<analysis::ThreadId> threads;
   for (const Row* row : rows) {
     if (row->WeightIn(when) > 0 && threads.insert(program.IdOf(*row)).second)
       pools.insert(program.PoolOf(*row));
   }
-  const auto sum = [&](const Rows& all, model::TimeRange window) {
-    return Sum(Select(all, [&](const Row& row) { return pools.contains(program.PoolOf(row)); }),
-               window);
+  const auto counts = [&](const Row& row) {
+    return with_pools ? pools.contains(program.PoolOf(row)) : threads.contains(program.IdOf(row));
   };
-  return {Sum(rows, when),
-          sum(program.cpu, when) + sum(program.runnable, when) + sum(program.waits, when),
-          sum(program.idle, {}), threads.size()};
+  const double waits = Sum(Select(program.waits, counts), when);
+  return {
+      Sum(rows, when), waits,
+      waits + Sum(Select(program.cpu, counts), when) + Sum(Select(program.runnable, counts), when),
+      Sum(Select(program.idle, counts)), threads.size()};
 }
 
 bool IsWriting(const Stacks& stacks, NodeId stack) {
@@ -41,8 +45,8 @@ bool IsWriting(const Stacks& stacks, NodeId stack) {
 }
 
 // A thread that only ever waits in one place gets its work there, or does its job by the clock.
-bool HoldsUpWork(const Program& program, NodeId stack, Reason reason, const PoolTime& time) {
-  if (program.stacks.IsInRequest(stack) || reason == Reason::kLock || reason == Reason::kDisk ||
+bool HoldsUpWork(const Program& program, NodeId stack, Reason reason, const ThreadTime& time) {
+  if (program.stacks.IsInHandler(stack) || reason == Reason::kLock || reason == Reason::kDisk ||
       reason == Reason::kMemory || reason == Reason::kStopped) {
     return true;
   }
@@ -50,8 +54,11 @@ bool HoldsUpWork(const Program& program, NodeId stack, Reason reason, const Pool
   const bool gets_work_elsewhere = time.idle > time.working / 20;
   // The stages of a pipeline are meant to wait for each other. A server is not, for its log.
   if (reason == Reason::kPipe) return gets_work_elsewhere && IsWriting(program.stacks, stack);
-  return gets_work_elsewhere ||
-         (time.threads > 1 && time.waited < 0.9 * time.working && reason != Reason::kSocket);
+  if (gets_work_elsewhere) return true;
+  // A full pool is never idle. An interpreter's native frames do not tell whether it has work.
+  if (time.threads == 1 || !program.stacks.IsOfJava(stack)) return false;
+  return reason == Reason::kSocket ? program.stacks.IsInTask(stack)
+                                   : time.waited < 0.9 * time.waits;
 }
 
 void FindWaits(const Program& program, std::vector<Finding>& findings) {
@@ -76,8 +83,8 @@ void FindWaits(const Program& program, std::vector<Finding>& findings) {
     const auto [method, reason, is_pinned] = place;
     const Rows& rows = by_place[place];
     const model::TimeRange when = program.Busiest(rows);
-    const PoolTime time = MeasurePools(program, rows, when);
     const NodeId stack = stacks.Heaviest(SumByStack(rows, when)).first;
+    const ThreadTime time = MeasureThreads(program, rows, when, stacks.IsInHandler(stack));
     const double share = time.waited / std::max(time.working, 1.0);
     const double at_once = time.waited / std::max(LengthOf(when), 1.0);
     const bool holds_up_work = is_pinned || HoldsUpWork(program, stack, reason, time);

@@ -33,8 +33,9 @@
  * @typedef {[from: number, to: number, total: number, count: number, longest: number,
  *   kind: number]} Pause
  * @typedef {{tick: number, text: string, bad: boolean}} Mark
- * @typedef {{process: number, jvm: boolean, heap: Points, resident: Points, throttled: Points,
- *   pauses: Pause[], marks: Mark[]}} Life Of one process.
+ * @typedef {{process: number, parent: number, end: number, jvm: boolean, heap: Points,
+ *   resident: Points, throttled: Points, pauses: Pause[], marks: Mark[]}} Life
+ *   Of one process. `parent` is a pid, or 0.
  * @typedef {{findings: Finding[], lives: Life[], pauseKinds: {collector: string, cause: string}[]}}
  *   Story Of the last side.
  *

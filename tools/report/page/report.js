@@ -132,6 +132,7 @@ class Report {
       this.sums = select(recording, state);
       this.byMethod = this.sums.map((sums) => sumByMethod(recording, sums));
       this.showSelection();
+      showProcesses(this);
     }
     if (hasNewSums || changed("tab")) this.tabs.show();
     const lastZoomed = state.zoom[state.zoom.length - 1] || 0;

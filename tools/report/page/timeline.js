@@ -187,8 +187,11 @@ class Timeline {
     const context = prepareCanvas(this.canvas, 11);
     const height = this.canvas.clientHeight - AXIS_HEIGHT;
     this.paintAxis(context, height);
-    this.paintLoad(context, height);
+    const peak = Math.max(...this.sums.flatMap((sums) => [...sums]));
+    if (peak > 0) this.paintLoad(context, height, peak);
     this.paintOverlay(context, height);
+    const key = this.sums.length === 2 ? " · bars: new · line: base" : "";
+    if (peak > 0) paintLabel(context, `peak ${this.rate(peak)}${key}`, 2, 9, "muted");
     this.marks.slice(-3).forEach(({ tick, text, bad }, index) => {
       if (tick < this.range[0] || tick > this.range[1]) return;
       const y = 22 + 14 * index;
@@ -234,10 +237,8 @@ class Timeline {
   }
 
   /** The last side as bars; the base, if there is one, as a line.
-   * @param {CanvasRenderingContext2D} context @param {number} height */
-  paintLoad(context, height) {
-    const peak = Math.max(...this.sums.flatMap((sums) => [...sums]));
-    if (peak === 0) return;
+   * @param {CanvasRenderingContext2D} context @param {number} height @param {number} peak */
+  paintLoad(context, height, peak) {
     const width = this.xOf(this.range[0] + this.step);
     const scale = (height - 15) / peak;
     context.fillStyle = cssColor("bars");
@@ -253,9 +254,6 @@ class Timeline {
       });
       context.stroke();
     }
-    context.fillStyle = cssColor("muted");
-    const key = this.sums.length === 2 ? " · bars: new · line: base" : "";
-    context.fillText(`peak ${this.rate(peak)}${key}`, 5, 8);
   }
 
   /** @param {CanvasRenderingContext2D} context @param {number} height

@@ -22,6 +22,7 @@ const THREAD_STATES = [
  * @property {string} color
  * @property {Float64Array} values By bucket.
  * @property {(value: number) => string} format
+ * @property {number} [least] The smallest value that fills the height.
  * @typedef {{thread: number, states: Float64Array[]}} Lane By state and bucket.
  */
 
@@ -87,9 +88,10 @@ class Tracks {
     const all = makeStates();
     const busy = new Float64Array(threads.length);
     this.forEachState(filters, (row, thread, state) => {
-      if (state === 4) return;
+      // Time without a sample has no thread, and comes in lumps.
+      if (state === 4 || threads[thread].id === 0) return;
       add(all[state === 2 ? 3 : state], row, state);
-      if (threads[thread].id !== 0) busy[thread] += rows.weight[row];
+      busy[thread] += rows.weight[row];
     });
     const busiest = [...busy.keys()].filter((thread) => busy[thread] > 0);
     this.lanes = busiest
@@ -124,9 +126,9 @@ class Tracks {
       const values = new Float64Array(count);
       const bucketOf = (/** @type {number} */ tick) =>
         Math.max(Math.floor((tick - from) / step), 0);
-      for (const { [name]: points } of lives) {
+      for (const { [name]: points, end } of lives) {
         points.forEach(([tick, value], at) => {
-          const next = points[at + 1] ? points[at + 1][0] : tick + 1e9 / this.recording.tick;
+          const next = points[at + 1] ? points[at + 1][0] : Math.max(end, tick + step);
           for (let bucket = bucketOf(tick); bucket < Math.min(bucketOf(next), count); bucket++)
             values[bucket] = name === "throttled" ? value : values[bucket] + value;
         });
@@ -136,14 +138,17 @@ class Tracks {
     const paused = new Float64Array(count);
     for (const [start, end, total] of lives.flatMap(({ pauses }) => pauses))
       spread(paused, this.buckets, start, end - start, total);
-    const mean = (/** @type {string} */ noun) => (/** @type {number} */ value) =>
-      `${Number((value / length).toPrecision(2))} ${noun}`;
+    const mean = (/** @type {string} */ noun) => (/** @type {number} */ value) => {
+      const figure = Number((value / length).toPrecision(2));
+      return `${figure} ${noun}${figure === 1 ? "" : "s"}`;
+    };
+    const least = length;
     const bytes = (/** @type {number} */ value) => formatValue(value, "bytes");
     /** @type {Track[]} */
     const tracks = [
-      { label: "CPU", color: "running", values: states[0], format: mean("cores") },
-      { label: "Runnable", color: "runnable", values: states[1], format: mean("threads") },
-      { label: "Waiting", color: "base", values: states[3], format: mean("threads") },
+      { label: "CPU", color: "running", values: states[0], format: mean("core"), least },
+      { label: "Runnable", color: "runnable", values: states[1], format: mean("thread"), least },
+      { label: "Waiting", color: "base", values: states[3], format: mean("thread"), least },
       { label: "Heap after GC", color: "memory", values: level("heap"), format: bytes },
       { label: "Resident", color: "memory", values: level("resident"), format: bytes },
       {
@@ -194,12 +199,12 @@ class Tracks {
     /** @type {[string, number][]} */
     const labels = [];
     let top = 0;
-    for (const { label, color, values, format } of this.tracks) {
+    for (const { label, color, values, format, least } of this.tracks) {
       const peak = Math.max(...values);
       top += TRACK_HEIGHT;
       context.fillStyle = cssColor(color);
       for (const [bucket, value] of values.entries()) {
-        const height = Math.max((value / peak) * (TRACK_HEIGHT - 8), 1);
+        const height = Math.max((value / Math.max(peak, least || 0)) * (TRACK_HEIGHT - 8), 1);
         if (value > 0) context.fillRect(bucket * width, top - 3, width + 0.5, -height);
       }
       labels.push([`${label} · peak ${format(peak)}`, top - TRACK_HEIGHT + 11]);
