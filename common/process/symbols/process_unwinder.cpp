@@ -1,6 +1,7 @@
 #include "common/process/symbols/process_unwinder.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "common/base/clock.hpp"
@@ -13,6 +14,15 @@ namespace tailfin::symbols {
 namespace {
 
 using namespace std::chrono_literals;
+
+// It only makes ids that differ, and orders nothing.
+std::atomic<uint64_t> last_cache_id{0};
+
+// One for each process would take 64 KiB of each of thousands that only wait.
+walk::RuleCache& Rules() {
+  thread_local const auto rules = std::make_unique<walk::RuleCache>();
+  return *rules;
+}
 
 struct CopiedStack {
   uint64_t begin = 0;
@@ -192,7 +202,7 @@ ProcessUnwinder::Code ProcessUnwinder::OpenCode(const CodeMap::Entry& entry,
   if (!address) return code;
   code.bias = mapping.begin - *address;
   code.entry = module->entry();
-  code.cache_id = ++last_cache_id_;
+  code.cache_id = ++last_cache_id;
   code.module = std::move(module);
   return code;
 }
@@ -367,14 +377,6 @@ std::optional<NativeStack> ProcessUnwinder::UnwindBlocked(pid_t tid) {
   return stack;
 }
 
-walk::RuleCache& ProcessUnwinder::Rules() {
-  if (!rules_) rules_ = std::make_unique<walk::RuleCache>();
-  return *rules_;
-}
-
-void ProcessUnwinder::DropCaches() {
-  rules_.reset();
-  outer_frames_ = {};
-}
+void ProcessUnwinder::DropCaches() { outer_frames_ = {}; }
 
 }  // namespace tailfin::symbols

@@ -94,7 +94,6 @@ class ProcessUnwinder {
   bool InferFramePointer(walk::Registers& registers);
   bool IsFirstOfThread(const NativeFrame& frame);
   void RefreshIfStale(uint64_t pc);
-  walk::RuleCache& Rules();
 
   ModuleStore& store_;
   pid_t pid_;
@@ -105,8 +104,6 @@ class ProcessUnwinder {
   Clock::time_point refreshed_;
   int64_t mapping_count_ = 0;
   bool met_unknown_code_ = false;
-  uint64_t last_cache_id_ = 0;
-  std::unique_ptr<walk::RuleCache> rules_;  // Null until a walk needs it.
 };
 
 }  // namespace tailfin::symbols
