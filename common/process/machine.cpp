@@ -5,6 +5,7 @@
 
 #include <numeric>
 #include <sstream>
+#include <tuple>
 
 #include "common/base/file.hpp"
 

@@ -28,7 +28,7 @@ std::string ShellWord(std::string_view text) {
 
 // A pattern has no parameters, and gives its commas, stars and exclamation marks a meaning.
 std::optional<std::string> PatternFor(const std::string& method) {
-  const std::string name = method.substr(0, method.find('('));
+  std::string name = method.substr(0, method.find('('));
   if (name.empty() || name.starts_with('-') || name.find_first_of(",*![ ") != std::string::npos)
     return std::nullopt;
   return name;

@@ -55,6 +55,7 @@ extern "C" {
 [[gnu::noinline]] void begin_recursion() { sum = recurse(1); }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): An uncaught exception is one of its ways to crash.
 int main(int argc, char** argv) {
   held.lock();
   Start("orders", await_order, 'S');

@@ -68,6 +68,7 @@ ThreadReport ReadLiveThreads(pid_t pid, bool with_virtual) {
     threads::AddParkedVirtualThreads(symbols::ModuleStore::Shared(), symbols::TargetFiles(pid),
                                      dump);
   for (const std::string& notice : dump.notices) Tell(notice);
+  names.wait();
   const bool is_jvm = std::ranges::any_of(dump.threads, &threads::DumpedThread::java_id);
   for (const threads::DumpedThread& thread : dump.threads) {
     report.threads.push_back(
