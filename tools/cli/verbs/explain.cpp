@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "common/settings/units.hpp"
 #include "tools/analysis/markdown.hpp"
 #include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/dumping.hpp"
