@@ -60,10 +60,11 @@ void LeaveCaller(const std::string& folder) {
   dup2(File::Open("/dev/null", O_WRONLY).fd(), STDERR_FILENO);
 }
 
-void Reload(Configuration& configuration, Repository& repository) {
+void Reload(Configuration& configuration, Repository& repository, StandingRules& rules) {
   try {
     configuration.Reload();
     repository.SetLimits(configuration.limits());
+    rules.SetRulesOfFile(configuration.rules());
     LogInfo("the settings are reloaded", {{"file", configuration.file()}});
   } catch (const std::exception& error) {
     LogWarning("the settings stay as they were", {{"cause", error.what()}});
@@ -89,11 +90,15 @@ void Serve(const Places& places, const Flags& flags) {
           {{"version", TAILFIN_VERSION}, {"pid", getpid()}, {"repository", repository.folder()}});
 
   UserQuotas quotas(repository);
-  Registry registry(loop, repository, quotas, std::move(agents),
+  const std::string saved_rules = is_private ? "" : places.state + "/rules";
+  RuleBook book;
+  StandingRules::Load(book, saved_rules, configuration.rules());
+  Registry registry(loop, repository, quotas, book, std::move(agents),
                     {is_private, places.sockets, std::move(systemd),
                      (state ? *state : home).last_daemon_ended()});
   registry.listener().container_sockets().ListenForMounts(std::move(contained_agents));
-  Service service({loop, repository, registry, quotas, configuration}, flags.is_host_wide);
+  StandingRules rules(loop, registry, book, {places.sockets, saved_rules, flags.is_host_wide});
+  Service service({loop, repository, registry, rules, quotas, configuration}, flags.is_host_wide);
   const auto greet = [&](int socket) { return service.Greet(Peer::Of(socket)); };
   loop.Serve(std::move(clients), greet);
 
@@ -114,10 +119,11 @@ void Serve(const Places& places, const Flags& flags) {
   write_metrics();
   loop.Every(kMetricsInterval, write_metrics);
   loop.OnHangUp([&] {
-    Reload(configuration, repository);
+    Reload(configuration, repository, rules);
     write_metrics();
   });
   loop.Run();
+  registry.OnChangeOfStream([](pid_t) {});
   registry.AdmitAllNow();
   home.RemoveSockets();
 }
@@ -175,6 +181,8 @@ void Declare(Options options, Flags& flags) {
 
 int main(int argc, char** argv) {
   if (argc == 2 && argv[1] == tailfin::daemon::kKeeperFlag) return tailfin::daemon::RunKeeper();
+  if (argc > 4 && argv[1] == tailfin::daemon::kBecomeFlag)
+    return tailfin::daemon::BecomeUser(argv + 2);
   tailfin::daemon::Flags flags;
   return tailfin::RunProgram(
       "tailfind", "Tailfin's daemon. It stays in the foreground; `tailfin daemon start` does not.",

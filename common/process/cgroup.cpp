@@ -48,6 +48,15 @@ std::string ReadCgroups(pid_t pid) {
   return ReadWholeFile(fmt::format("/proc/{}/cgroup", pid)).value_or("");
 }
 
+std::vector<std::string> ListCgroupPaths(std::string_view cgroups) {
+  std::vector<std::string> paths;
+  for (const std::string_view line : Split(cgroups, '\n')) {
+    const std::string_view path = line.substr(std::min(line.find('/'), line.size()));
+    if (path.size() > 1 && std::ranges::count(paths, path) == 0) paths.emplace_back(path);
+  }
+  return paths;
+}
+
 std::string FindContainerId(std::string_view cgroups) {
   for (const std::string_view line : Split(cgroups, '\n')) {
     std::string_view innermost;

@@ -14,6 +14,9 @@ namespace tailfin {
 // The text of /proc/PID/cgroup; empty if the process has ended.
 std::string ReadCgroups(pid_t pid);
 
+// The paths in that text, each once. The root says nothing, and is left out.
+std::vector<std::string> ListCgroupPaths(std::string_view cgroups);
+
 // The id or name that a container runtime has put in one of the paths; empty if there is none.
 std::string FindContainerId(std::string_view cgroups);
 

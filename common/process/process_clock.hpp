@@ -12,9 +12,10 @@ namespace tailfin {
 
 // In nanoseconds; nothing once the process has been reaped.
 inline std::optional<int64_t> ReadCpuTime(pid_t pid) {
-  clockid_t clock = 0;
+  // The kernel's id for that clock. clock_getcpuclockid would spend a system call on checking it.
+  const auto clock = static_cast<clockid_t>(~static_cast<unsigned>(pid) << 3 | 2);
   timespec time{};
-  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0) return {};
+  if (clock_gettime(clock, &time) != 0) return {};
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 

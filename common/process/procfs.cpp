@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 
 #include <cstdlib>
+#include <filesystem>
+#include <sstream>
 
 namespace tailfin {
 
@@ -80,6 +82,27 @@ pid_t LivingThread(pid_t pid) {
     if (lives(thread)) return thread;
   }
   return pid;
+}
+
+std::string ReadProgramPath(pid_t pid) {
+  std::error_code unknown;
+  return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), unknown);
+}
+
+const std::string& ReadBootId() {
+  static const auto& id =
+      *new std::string(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or("").substr(0, 36));
+  return id;
+}
+
+std::vector<pid_t> ListChildren(pid_t pid) {
+  std::vector<pid_t> children;
+  for (const pid_t thread : ListNumbers(fmt::format("/proc/{}/task", pid))) {
+    std::istringstream list(
+        ReadWholeFile(fmt::format("/proc/{}/task/{}/children", pid, thread)).value_or(""));
+    for (pid_t child = 0; list >> child;) children.push_back(child);
+  }
+  return children;
 }
 
 Descriptor OpenPidfd(pid_t pid) {

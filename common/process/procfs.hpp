@@ -21,6 +21,9 @@ class ProcessStat {
   const std::string& name() const { return name_; }
   char state() const { return state_; }
   bool IsStopped() const { return state_ == 'T' || state_ == 't'; }
+  // Whether the kernel has begun to take the thread apart.
+  bool IsExiting() const { return (Field(9) & 4) != 0; }
+  bool IsOfKernel() const { return (Field(9) & 0x200000) != 0; }
   // By its number in proc(5), from 4.
   uint64_t Field(size_t number) const {
     return number - 4 < fields_.size() ? fields_[number - 4] : 0;
@@ -55,13 +58,21 @@ class ProcessStatus {
 // The entries of a folder that are numbers, such as the threads in /proc/PID/task.
 std::vector<pid_t> ListNumbers(const std::string& folder);
 
+std::vector<pid_t> ListChildren(pid_t pid);
+
 // The pid itself, or another of the process's threads if the main one has left. /proc shows memory
 // and files only through a thread that lives.
 pid_t LivingThread(pid_t pid);
 
+// The file that the process runs; empty if it has ended or keeps that private.
+std::string ReadProgramPath(pid_t pid);
+
 // Becomes readable when the process has ended; closed if it has been reaped.
 Descriptor OpenPidfd(pid_t pid);
 bool IsReadable(const Descriptor& descriptor, int timeout_milliseconds = 0);
+
+// It differs each time that the machine starts.
+const std::string& ReadBootId();
 
 void RaiseDescriptorLimit();
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/settings/counters.hpp"
+#include "common/settings/labels.hpp"
 #include "common/settings/limits.hpp"
 #include "common/settings/triggers.hpp"
 #include "common/settings/units.hpp"
@@ -49,6 +50,8 @@ struct Settings {
   bool are_events_asked_for = false;
   int64_t buffer_size = 16 << 20;
   bool wait_when_full = false;
+  Labels labels;
+  bool arguments = false;
   std::string home;
   std::string skip;  // The programs that `run` leaves alone.
   // How many seccomp filters the tool that started the agent has found harmless for the agent's
@@ -245,7 +248,7 @@ struct Setting {
   bool needs_value() const { return !value_name.empty() && !value_name.starts_with('['); }
 };
 
-inline constexpr std::array<Setting, 25> kSettings{{
+inline constexpr std::array<Setting, 27> kSettings{{
     {"cpu", "INTERVAL", "Sample each thread after this much CPU time, or off (default 10ms)",
      [](std::string_view text, Settings& settings) {
        return detail::SetInterval(text, 100'000, "the shortest interval is 100us",
@@ -341,6 +344,11 @@ inline constexpr std::array<Setting, 25> kSettings{{
      [](const Settings& settings) {
        return std::string(settings.wait_when_full ? "wait" : "drop");
      }},
+    {"label", "KEY=VALUE", "Say what the process belongs to, as in service=shop; KEY= removes one",
+     [](std::string_view text, Settings& settings) { return SetLabel(text, settings.labels); },
+     [](const Settings&) { return std::string("off"); }},
+    {"arguments", "", "Record the command line and the process's title, which may hold secrets",
+     detail::SetFlag<&Settings::arguments>, detail::GetFlag<&Settings::arguments>},
     {"home", "FOLDER", "",
      [](std::string_view text, Settings& settings) {
        settings.home = text;
@@ -376,6 +384,12 @@ inline std::string FormatOption(std::string_view name, std::string_view value) {
   return text + "' ";
 }
 
+inline std::string FormatLabels(const Labels& labels) {
+  std::string text;
+  for (const auto& [key, value] : labels) text += FormatOption("label", key + '=' + value);
+  return text;
+}
+
 // Every setting that people choose.
 inline std::string FormatSettings(const Settings& settings) {
   std::string text;
@@ -385,11 +399,32 @@ inline std::string FormatSettings(const Settings& settings) {
   for (const Trigger& trigger : settings.triggers) {
     text += FormatOption("trigger", FormatTrigger(trigger));
   }
-  return std::string(Trim(text));
+  return std::string(Trim(text + FormatLabels(settings.labels)));
+}
+
+// The options that turn one set of settings into another.
+inline std::string FormatChange(const Settings& from, const Settings& to) {
+  std::string text;
+  for (const Setting& setting : kSettings) {
+    if (setting.help.empty() || setting.get(from) == setting.get(to)) continue;
+    text += FormatOption(setting.name, setting.get(to));
+  }
+  const auto triggers_of = [](const Settings& settings) {
+    std::string options;
+    for (const Trigger& trigger : settings.triggers)
+      options += FormatOption("trigger", FormatTrigger(trigger));
+    return options;
+  };
+  if (triggers_of(from) != triggers_of(to))
+    text += (from.triggers.empty() ? "" : FormatOption("trigger", "off")) + triggers_of(to);
+  for (const auto& [key, value] : from.labels) {
+    if (FindLabel(to.labels, key).empty()) text += FormatOption("label", key + '=');
+  }
+  return from.labels == to.labels ? text : text + FormatLabels(to.labels);
 }
 
 // Splits at spaces and `=` outside quotes, and at a comma that is followed by `name=` or a
-// flag.
+// flag. The value of a label keeps its `=`.
 inline std::vector<std::string> SplitOptions(std::string_view text) {
   std::vector<std::string> words;
   bool in_word = false;
@@ -403,8 +438,10 @@ inline std::vector<std::string> SplitOptions(std::string_view text) {
       return stop != std::string_view::npos && text[stop] == '=' &&
              Trim(text.substr(at + 1, stop - at - 1)).find(' ') == std::string_view::npos;
     };
-    if (quote == 0 &&
-        (kSpaces.find(c) != std::string_view::npos || c == '=' || (c == ',' && starts_option()))) {
+    const bool is_in_label = c == '=' && in_word && words.size() >= 2 &&
+                             FindSetting(words[words.size() - 2]) == FindSetting("label");
+    if (quote == 0 && (kSpaces.find(c) != std::string_view::npos || (c == '=' && !is_in_label) ||
+                       (c == ',' && starts_option()))) {
       in_word = false;
       continue;
     }

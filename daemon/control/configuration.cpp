@@ -5,7 +5,8 @@
 #include <filesystem>
 
 #include "common/base/file.hpp"
-#include "common/base/toml/toml_file.hpp"
+#include "common/base/toml/settings_table.hpp"
+#include "common/process/selector.hpp"
 #include "common/retention/retention.hpp"
 #include "common/settings/units.hpp"
 #include "daemon/runtime/log.hpp"
@@ -19,6 +20,41 @@ std::string NameOf(const toml::key& key) {
   std::string name = Lowercase(key.str());
   std::ranges::replace(name, '_', '-');
   return name;
+}
+
+control::Rule ReadRule(const toml::table& table) {
+  control::Rule rule;
+  rule.set_is_from_file(true);
+  rule.set_owner(geteuid());
+  Selector selector;
+  SettingsTable settings;
+  for (const auto& [key, value] : table) {
+    const std::string name = NameOf(key);
+    const auto* const part = std::ranges::find(Selector::kPartNames, name);
+    if (name == "outside") {
+      const std::optional<bool> is_outside = settings::detail::ParseFlag(TextOf(value, false));
+      if (!is_outside) Refuse(key.source(), "outside: give true or false");
+      rule.set_agents(*is_outside ? control::Rule::NEVER : control::Rule::ALSO_IN_JVMS);
+    } else if (part == Selector::kPartNames.end() || name == "tree") {
+      settings.Add(key, value,
+                   ". A rule also takes unit, cgroup, container, name, user and outside, and the "
+                   "daemon's own settings go above the first [[record]]");
+    } else {
+      const std::string text = TextOf(value);
+      try {
+        selector.Set(static_cast<Selector::Part>(part - Selector::kPartNames.begin()), text);
+      } catch (const Error& error) {
+        Refuse(key.source(), fmt::format("{} '{}': {}", name, text, error.what()));
+      }
+    }
+  }
+  if (selector.empty()) selector.Set(Selector::kName, "*");
+  rule.set_selector(selector.Format());
+  rule.set_options(settings.options());
+  settings::Settings checked;
+  if (const std::string error = settings::ApplyOptions(rule.options(), checked); !error.empty())
+    Refuse(table.source(), error);
+  return rule;
 }
 
 }  // namespace
@@ -35,12 +71,19 @@ Configuration::Configuration(const std::string& folder, Flags flags)
 void Configuration::Reload() try {
   control::Retention retention;
   std::string metrics;
+  std::vector<control::Rule> rules;
   const toml::table table = flags_.needs_file || fs::exists(file())
                                 ? ReadTomlFile(file(), R"(budget = "2G")")
                                 : toml::table();
   for (const auto& [key, value] : table) {
     const std::string name = NameOf(key);
-    if (value.is_table()) Refuse(key.source(), "the daemon's settings have no [sections]");
+    if (name == "record") {
+      if (!value.is_array_of_tables()) Refuse(key.source(), "write [[record]] above each rule");
+      for (const toml::node& rule : *value.as_array()) rules.push_back(ReadRule(*rule.as_table()));
+      continue;
+    }
+    if (value.is_table() || value.is_array_of_tables())
+      Refuse(key.source(), "the daemon's settings have no [sections] but [[record]]");
     const std::string text = TextOf(value, false);
     if (name == "metrics") {
       if (Lowercase(text) == "on") Refuse(key.source(), "metrics: name a file, in quotes");
@@ -54,6 +97,7 @@ void Configuration::Reload() try {
   }
   from_file_ = std::move(retention);
   metrics_ = std::move(metrics);
+  rules_ = std::move(rules);
 } catch (const Error& error) {
   throw Error(fmt::format("{}: {}", file(), error.what()), ExitStatus::kUsage);
 }

@@ -29,6 +29,7 @@ class Configuration {
   Limits limits() const;
   // Empty for none.
   std::string metrics_path() const { return flags_.metrics.empty() ? metrics_ : flags_.metrics; }
+  const std::vector<control::Rule>& rules() const { return rules_; }
   const std::string& file() const { return flags_.file; }
 
  private:
@@ -37,6 +38,7 @@ class Configuration {
   control::Retention resumed_;
   control::Retention from_file_;
   std::string metrics_;
+  std::vector<control::Rule> rules_;
 };
 
 }  // namespace tailfin::daemon

@@ -49,6 +49,7 @@ LiveStream::LiveStream(const Parts& parts, const StoredStream& stream,
     : loop_(parts.loop),
       repository_(parts.repository),
       id_(stream.identity.process.stream),
+      name_(stream.identity.process.name),
       pid_(static_cast<pid_t>(stream.identity.process.pid)),
       owner_(stream.identity.owner),
       hub_(parts.hub),
@@ -60,7 +61,8 @@ LiveStream::LiveStream(const Parts& parts, const StoredStream& stream,
       features_(MakeFeatures({loop_, repository_, recorder_, stream, files_, pidfd_, memory_,
                               MakeSender(), [this] { return observer_->FindFatalSignal(); },
                               subject.is_resumed || !stream.settings.empty()},
-                             observer_)) {
+                             observer_)),
+      labels_(stream.identity.process.labels) {
   recorder_.Start(stream, features_);
   if (!stream.settings.empty()) TakeStatus(stream.settings);
 }
@@ -97,11 +99,12 @@ void LiveStream::Join(const FollowRule& rule, std::string_view notices) {
   Begin(*rule.settings);
 }
 
-void LiveStream::Begin(const settings::Settings& settings, bool is_detached) {
+std::vector<std::string> LiveStream::Begin(const settings::Settings& settings, bool is_detached) {
   settings_ = settings;
   SetDetached(is_detached);
-  TakeStatus("");
+  std::vector<std::string> notices = TakeStatus("");
   CatchUp();
+  return notices;
 }
 
 void LiveStream::NoteOutdatedAgent() {
@@ -109,6 +112,11 @@ void LiveStream::NoteOutdatedAgent() {
   observer_->Notify(
       "the agent is from an older version of Tailfin, so the process is only sampled from outside; "
       "restart it");
+}
+
+void LiveStream::JoinRules(const std::vector<std::string>& selectors) {
+  for (const std::string& selector : selectors) repository_.AddRule(id_, selector);
+  observer_->FollowDescendants();
 }
 
 void LiveStream::WhenThreadless(std::function<void()> task) {
@@ -225,6 +233,10 @@ std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
   auto [options, rest] = SplitAt('\n', status);
   settings::ApplyOptions(options, settings_);
   repository_.SetSettings(id_, settings::FormatSettings(settings_), !memory_ && !is_detached_);
+  if (std::exchange(labels_, settings_.labels) != settings_.labels) {
+    repository_.SetLabels(id_, labels_);
+    recorder_.Relabel(labels_);
+  }
   std::vector<std::string> notices;
   for (const auto& feature : features_) {
     feature->Configure(is_detached() ? nullptr : &settings_);

@@ -40,9 +40,13 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   void Connect(Descriptor socket, std::string_view status);
   // The same for a passive agent, which has hung up already. Its notices are a line each.
   void Join(const FollowRule& rule, std::string_view notices);
-  // For a stream whose settings the daemon keeps.
-  void Begin(const settings::Settings& settings, bool is_detached = false);
+  // For a stream whose settings the daemon keeps. Gives what does not work as they ask.
+  std::vector<std::string> Begin(const settings::Settings& settings, bool is_detached = false);
   void NoteOutdatedAgent();
+  // Puts it in the recording, once.
+  void Notify(const std::string& message) { observer_->Notify(message); }
+  // For standing rules that have chosen the process, by their selectors.
+  void JoinRules(const std::vector<std::string>& selectors);
   // `task` is called once, as soon as the agent is without its thread.
   void WhenThreadless(std::function<void()> task);
   // Notices at once what the loop would notice later: messages, an exec, the end of the process.
@@ -64,6 +68,8 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   void Describe(control::Stream& message);
   StreamRecorder& recorder() { return recorder_; }
 
+  uint64_t id() const { return id_; }
+  const std::string& name() const { return name_; }
   pid_t pid() const { return pid_; }
   uid_t owner() const { return owner_; }
   const SharedMemory* memory() const { return memory_.get(); }
@@ -96,6 +102,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   EventLoop& loop_;
   Repository& repository_;
   const uint64_t id_;
+  const std::string name_;
   const pid_t pid_;
   const uid_t owner_;
   const symbols::TargetFiles files_{pid_, owner_};
@@ -113,6 +120,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   RunDetector run_detector_{pid_};
   std::string program_signature_;  // As of the last poll.
   settings::Settings settings_;
+  settings::Labels labels_;  // Those that its next chunk will have.
   bool is_detached_ = false;
   bool has_begun_ = false;  // Some settings have been taken.
   bool has_outdated_agent_ = false;

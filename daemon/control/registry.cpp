@@ -10,6 +10,7 @@
 #include "common/process/cgroup.hpp"
 #include "common/process/process_owner.hpp"
 #include "common/process/procfs.hpp"
+#include "common/process/program_name.hpp"
 #include "daemon/control/agent_mappings.hpp"
 #include "daemon/runtime/log.hpp"
 #include "format/wire/clock.hpp"
@@ -63,15 +64,16 @@ void CheckPid(const Peer& peer, const Descriptor& pidfd) {
 
 }  // namespace
 
-Registry::Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, Descriptor listener,
-                   Options options)
+Registry::Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, RuleBook& rules,
+                   Descriptor listener, Options options)
     : loop_(loop),
       repository_(repository),
       quotas_(quotas),
+      rules_(rules),
       is_private_(options.is_private),
       systemd_(std::move(options.systemd)),
       last_daemon_ended_(options.last_daemon_ended),
-      boot_(Trim(ReadWholeFile("/proc/sys/kernel/random/boot_id").value_or(""))),
+      boot_(ReadBootId()),
       home_(std::move(options.home)),
       hub_(std::make_shared<Hub>([this] { loop_.Post([this] { ReviewProgramsSoon(); }); })),
       listener_(loop, quotas, std::move(listener),
@@ -137,7 +139,7 @@ void Registry::Admit(AgentListener::Greeting& greeting, Descriptor pidfd, std::s
   std::optional<StoredStream> stream = repository_.Find(header.stream);
   const bool is_new = !stream || !Continues(*stream, peer);
   if (is_new) {
-    stream = AddStream(peer.pid, peer.owner, memory->ProcessName(), false, &own);
+    stream = AddStream(*subject.program, peer.owner, memory->ProcessName(), false, &own);
     header.stream = stream->identity.process.stream;
   }
   subject.has_timers = own.cpu_interval != 0;
@@ -254,6 +256,29 @@ void Registry::Adopt(pid_t pid, uid_t caller, const std::string& options) {
   OpenOutside(program->birth().name, std::move(subject))->Begin(*rule.settings);
 }
 
+std::shared_ptr<LiveStream> Registry::RecordForRule(pid_t pid, const RuleBook::Choice& choice,
+                                                    bool is_new) {
+  const UserQuotas::Meter meter = quotas_.Charge(choice.owner);
+  // A plain rule only goes on with what `attach PID` has begun, which is its user's.
+  const FollowRule rule{
+      .owner = choice.follows_children ? choice.owner : OwnerFor(pid, choice.owner),
+      .reach = choice.follows_children ? Reach::kTree : Reach::kProcess,
+      .settings = std::make_shared<const settings::Settings>(choice.settings),
+      .is_standing = choice.follows_children};
+  CheckRoom(rule.owner, 0);
+  const std::shared_ptr<Program> program = TakeRunningProgram(pid, rule);
+  Observer::Subject subject{.program = program, .rule = rule};
+  // One that a rule has only come to fit later in its life has run for too long.
+  if (const model::Nanos used = ReadCpuTime(pid).value_or(0); is_new && !FindRecentStream(pid))
+    subject.counts_from = used < model::kSecond ? 0 : used;
+  if (RuleBook::Member* const member = rules_.Find(pid)) member->is_by_rule = true;
+  const std::shared_ptr<LiveStream> stream = OpenOutside(program->birth().name, std::move(subject));
+  for (const std::string& notice : stream->Begin(choice.settings)) {
+    if (!stream->is_ending()) rules_.NoteProblem(pid, stream->name(), notice);
+  }
+  return stream;
+}
+
 std::optional<Registry::RecentStream> Registry::FindRecentStream(pid_t pid) const {
   const auto found = recent_streams_.find(pid);
   if (found == recent_streams_.end()) return std::nullopt;
@@ -317,17 +342,27 @@ void Registry::EndEarlierStream(pid_t pid) {
 
 // Writing the stream's file is much of what a short process costs, so the settings that it is
 // expected to begin with go in at once. The result has none, as it has taken none yet.
-StoredStream Registry::AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
-                                 const settings::Settings* expected) {
+StoredStream Registry::AddStream(const Program& program, uid_t owner, const std::string& name,
+                                 bool is_outside, const settings::Settings* expected) {
+  const pid_t pid = program.pid();
+  const std::string cgroups = ReadCgroups(pid);
   StreamIdentity identity{
-      {static_cast<uint32_t>(pid), name, HostName(), RandomId(), FindContainerId(ReadCgroups(pid))},
+      {static_cast<uint32_t>(pid), name, HostName(), RandomId(), FindContainerId(cgroups)},
       boot_,
       0,
       model::Now(),
       is_outside,
-      owner};
+      owner,
+      ListCgroupPaths(cgroups),
+      rules_.SelectorsOf(pid)};
+  model::Process& process = identity.process;
+  if (program.state == Program::State::kRunning) process.name = ReadUsefulName(pid, name);
+  if (process.name != name) process.program = name;
+  if (expected != nullptr) process.labels = expected->labels;
+  process.parent = program.birth().parent;
   const auto stat = ProcessStat::Read(pid);
   if (stat) {
+    if (process.parent == 0) process.parent = stat->parent();
     identity.process_start = stat->start_time();
   } else {
     // It has gone already. No pid comes round again within a second, so a stream that recent was an
@@ -376,7 +411,8 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
   listener_.container_sockets().Follow(repository_, stream);
   auto live = std::make_shared<LiveStream>(
       LiveStream::Parts{loop_, repository_, threads_, hub_, !is_private_}, stream, subject);
-  const auto on_ending = [this, id] {
+  const auto on_ending = [this, id, pid = live->pid()] {
+    on_change_(pid);
     ++ending_count_;
     newly_ending_.insert(id);
   };
@@ -384,14 +420,15 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
   recent_streams_[live->pid()] = {id, stream.identity.owner, stream.identity.process_start,
                                   subject.counted_until};
   streams_by_pid_.emplace(live->pid(), id);
+  on_change_(live->pid());
   return streams_[id] = std::move(live);
 }
 
 std::shared_ptr<LiveStream> Registry::OpenOutside(const std::string& name,
                                                   Observer::Subject subject) {
   CheckRoom(subject.rule.owner, 0);
-  const StoredStream stream = AddStream(subject.program->pid(), subject.rule.owner, name, true,
-                                        subject.rule.settings.get());
+  const StoredStream stream =
+      AddStream(*subject.program, subject.rule.owner, name, true, subject.rule.settings.get());
   return Open(stream, std::move(subject));
 }
 

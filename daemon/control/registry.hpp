@@ -11,6 +11,7 @@
 #include "daemon/control/keeper.hpp"
 #include "daemon/control/live_stream.hpp"
 #include "daemon/control/recent_processes.hpp"
+#include "daemon/control/rule_book.hpp"
 #include "daemon/control/systemd.hpp"
 #include "daemon/control/user_quotas.hpp"
 
@@ -28,8 +29,8 @@ class Registry {
   };
 
   // Resumes the streams that an earlier daemon left open.
-  Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, Descriptor listener,
-           Options options);
+  Registry(EventLoop& loop, Repository& repository, UserQuotas& quotas, RuleBook& rules,
+           Descriptor listener, Options options);
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
   ~Registry();
@@ -45,6 +46,13 @@ class Registry {
   std::shared_ptr<LiveStream> Observe(pid_t pid, uid_t caller);
   // For a process that should have been recorded from its start, and is as far as it can be.
   void Adopt(pid_t pid, uid_t caller, const std::string& options);
+  // Records it from outside. With `is_new`, its CPU time so far counts too.
+  std::shared_ptr<LiveStream> RecordForRule(pid_t pid, const RuleBook::Choice& choice, bool is_new);
+  // `task` is called as a stream of the process begins or ends.
+  void OnChangeOfStream(std::function<void(pid_t)> task) { on_change_ = std::move(task); }
+  void CatchUpWithHub();
+  // Whether the hub has seen a program of the process begin, which is about to get a stream.
+  bool IsAwaited(pid_t pid) const { return awaited_.contains(pid); }
   // Records every program that the process and its descendants run from now on. Where agents are
   // expected, it does so only if the daemon samples the kernel, and gives false otherwise.
   bool Follow(pid_t pid, uid_t caller, const std::string& options, bool is_outside);
@@ -103,8 +111,8 @@ class Registry {
   void ReturnMemoryAfterBurst();
   void Forget(uint64_t id);
   void EndEarlierStream(pid_t pid);
-  StoredStream AddStream(pid_t pid, uid_t owner, const std::string& name, bool is_outside,
-                         const settings::Settings* expected);
+  StoredStream AddStream(const Program& program, uid_t owner, const std::string& name,
+                         bool is_outside, const settings::Settings* expected);
   std::shared_ptr<LiveStream> Open(const StoredStream& stream, Observer::Subject subject);
   std::shared_ptr<LiveStream> OpenOutside(const std::string& name, Observer::Subject subject);
 
@@ -122,6 +130,8 @@ class Registry {
   static bool Claim(Program& program);
   void StopAwaiting(const std::shared_ptr<Program>& program);
   void Record(const std::shared_ptr<Program>& program);
+  // Nothing if no rule wants the program.
+  std::optional<FollowRule> ConsultRules(const Program& program);
   void NoteMissed(const Program& program, const std::string& name, const std::string& cause);
   void LookForSetId(Program& program);
   void Discover(pid_t pid, const FollowRule& rule, const std::shared_ptr<FaultMemory>& faults);
@@ -148,6 +158,8 @@ class Registry {
   EventLoop& loop_;
   Repository& repository_;
   UserQuotas& quotas_;
+  RuleBook& rules_;
+  std::function<void(pid_t)> on_change_ = [](pid_t) {};
   const bool is_private_;
   Systemd systemd_;
   const model::Nanos last_daemon_ended_;

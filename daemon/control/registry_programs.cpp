@@ -18,12 +18,6 @@ namespace {
 constexpr model::Nanos kTimeToSpeak = 20 * model::kMillisecond;
 constexpr size_t kMaxReports = 256, kMaxNamesInReport = 20;
 
-bool IsExiting(const ProcessStat& stat) {
-  constexpr size_t kFlags = 9;      // In proc(5).
-  constexpr uint64_t kExiting = 4;  // PF_EXITING
-  return (stat.Field(kFlags) & kExiting) != 0;
-}
-
 }  // namespace
 
 std::shared_ptr<const settings::Settings> Registry::ParseSettings(std::string_view options) {
@@ -69,6 +63,7 @@ std::vector<std::string> Registry::ReportMissed(pid_t launched, uid_t caller) {
 void Registry::NoteMissed(const Program& program, const std::string& name,
                           const std::string& cause) {
   const FollowRule& rule = program.birth().rule;
+  rules_.NoteProblem(program.pid(), name, cause);
   quotas_.NoteRefusal({program.pid(), rule.owner, rule.owner}, kNotRecorded, cause);
   const auto report = reports_.find(rule.launched);
   if (report == reports_.end()) return;
@@ -86,12 +81,19 @@ std::shared_ptr<Program> Registry::MakeProgram(pid_t pid, Descriptor pidfd, cons
 void Registry::TakeNews() {
   for (std::shared_ptr<Program>& program : hub_->TakeNews()) {
     const bool is_new = !std::exchange(program->is_known, true);
+    if (is_new && program->birth().is_fork)
+      rules_.NoteFork(program->birth().parent, program->pid());
     if (is_new && !program->is_taken) {
       awaited_.emplace(program->pid(), program);
       young_.push_back(program);
     }
     if (program->state != Program::State::kRunning) ended_.push_back(std::move(program));
   }
+}
+
+void Registry::CatchUpWithHub() {
+  TakeNews();
+  if (!young_.empty() || !ended_.empty()) ReviewProgramsSoon();
 }
 
 // The last that had begun by `began`, which an agent has read from the steady clock.
@@ -185,15 +187,36 @@ bool Registry::Claim(Program& program) {
   return !birth.is_fork || program.state != Program::State::kReplaced || program.HasSamples();
 }
 
+std::optional<FollowRule> Registry::ConsultRules(const Program& program) {
+  const pid_t pid = program.pid();
+  const std::optional<ProcessTraits> traits =
+      program.state == Program::State::kRunning ? ProcessTraits::Read(pid) : std::nullopt;
+  if (traits && traits->parent == getpid()) return std::nullopt;
+  traits ? static_cast<void>(rules_.Match(*traits)) : rules_.MatchName(pid, program.birth().name);
+  const std::optional<RuleBook::Choice> choice = rules_.Choose(pid);
+  if (!choice || rules_.Find(pid)->is_declined) return std::nullopt;
+  rules_.Find(pid)->is_by_rule = true;
+  FollowRule rule = program.birth().rule;
+  rule.settings = std::make_shared<const settings::Settings>(choice->settings);
+  return rule;
+}
+
 void Registry::Record(const std::shared_ptr<Program>& program) {
   if (!Claim(*program)) return;
   const Program::Birth& birth = program->birth();
   const uid_t owner = birth.rule.owner;
+  const std::optional<FollowRule> rule =
+      birth.rule.is_standing ? ConsultRules(*program) : birth.rule;
+  if (!rule) {
+    hub_->Configure(program, Hub::Use::kDetached, {});
+    return;
+  }
   try {
     if (quotas_.Debt(owner) > 0) throw Error(kTooManyStarts);
     const UserQuotas::Meter meter = quotas_.Charge(owner);
     if (program->state == Program::State::kRunning) EndEarlierStream(program->pid());
-    OpenOutside(birth.name, {.program = program, .rule = birth.rule})->Begin(*birth.settings);
+    OpenOutside(birth.name, {.program = program, .rule = *rule})
+        ->Begin(rule->is_standing ? *rule->settings : *birth.settings);
   } catch (const std::exception& error) {
     NoteMissed(*program, birth.name, error.what());
     hub_->Configure(program, Hub::Use::kDetached, {});
@@ -206,7 +229,7 @@ void Registry::LookForSetId(Program& program) {
   const Descriptor& pidfd = birth.process->pidfd;
   if (program.state != Program::State::kLeft || !pidfd || IsReadable(pidfd)) return;
   const auto stat = ProcessStat::Read(program.pid());
-  if (!stat || IsExiting(*stat) || IsReadable(pidfd)) return;
+  if (!stat || stat->IsExiting() || IsReadable(pidfd)) return;
   program.state = Program::State::kReplaced;
   if (const auto stream = FindByStream(program.stream)) stream->CatchUp();
   if (birth.rule.reach != Reach::kTree) return;

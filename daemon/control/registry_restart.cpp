@@ -136,6 +136,11 @@ void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descripto
     if (DrainLeftBuffer(stream, stored_buffer, Phase::kEnd)) return;
     return MarkGap(stream, stream.identity.is_outside ? kDaemonEnded : kProcessEnded, false);
   }
+  if (!stream.identity.rules.empty()) {
+    rules_.Restore(pid, stat->start_time(), stream.identity.rules);
+    rules_.Find(pid)->is_by_rule = stream.identity.is_outside;
+    rules_.Find(pid)->is_declined = stream.identity.is_outside && !stream.is_sampled;
+  }
   if (stream.identity.is_outside) return ResumeOutside(stream, std::move(pidfd), stat->name());
 
   if (struct stat status{}; fstat(stored_buffer.get(), &status) == 0 &&
@@ -188,8 +193,12 @@ void Registry::ResumeOutside(const StoredStream& stream, Descriptor pidfd,
   MarkGap(stream, kDaemonEnded, stream.is_sampled);
   // A passive process that is detached keeps a stream, or the next daemon would take it for new.
   if ((!stream.is_sampled && areas.empty()) || FindByPid(pid)) return;
-  const FollowRule rule = RuleOfEnvironment(pid, stream.identity.owner,
-                                            areas.empty() ? Reach::kProcess : Reach::kForks);
+  FollowRule rule = RuleOfEnvironment(pid, stream.identity.owner,
+                                      areas.empty() ? Reach::kProcess : Reach::kForks);
+  if (rule.reach != Reach::kTree && !rules_.SelectorsOf(pid).empty()) {
+    rule.reach = Reach::kTree;
+    rule.is_standing = true;
+  }
   settings::Settings settings = *rule.settings;
   settings::ApplyOptions(stream.settings, settings);
   std::shared_ptr<Program> program = FindProgram(pid);

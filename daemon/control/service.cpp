@@ -22,6 +22,12 @@ control::Reply NoSnapshot(uint64_t number) {
   return Failure(fmt::format("there is no snapshot s{}; `tailfin ls` lists them", number));
 }
 
+control::Reply WithRules(const std::vector<control::Rule>& rules) {
+  control::Reply reply;
+  reply.mutable_rules()->Add(rules.begin(), rules.end());
+  return reply;
+}
+
 control::Health HealthOf(uid_t user, const Account& account, const Registry& registry) {
   control::Health health;
   health.set_user(user);
@@ -56,8 +62,15 @@ void PassToStream(LiveStream& stream, const control::Configure& request,
 }
 
 // Of the processes that have had one pid, only the last counts. A pid of 0 means all processes.
-std::vector<uint64_t> ListStreamsToFlush(const Repository& repository, uint32_t pid, uid_t caller) {
-  if (pid == 0) return repository.ListIds(0, caller);
+std::vector<uint64_t> ListStreamsToFlush(const Repository& repository,
+                                         const control::Flush& request, uid_t caller) {
+  const uint32_t pid = request.pid();
+  if (pid == 0) {
+    const std::unordered_set<uint64_t> named(request.streams().begin(), request.streams().end());
+    std::vector<uint64_t> ids = repository.ListIds(0, caller);
+    if (!named.empty()) std::erase_if(ids, [&](uint64_t id) { return !named.contains(id); });
+    return ids;
+  }
   std::vector<uint64_t> ids;
   StreamIdentity last;
   repository.ForEach(pid, caller, [&](StoredStream stream) {
@@ -87,6 +100,7 @@ Service::Service(const Parts& parts, bool is_host_wide)
     : loop_(parts.loop),
       repository_(parts.repository),
       registry_(parts.registry),
+      rules_(parts.rules),
       quotas_(parts.quotas),
       configuration_(parts.configuration),
       is_host_wide_(is_host_wide) {}
@@ -166,6 +180,12 @@ void Service::Dispatch(const Peer& peer, const control::Request& request, const 
       return respond(repository_.RemoveSnapshot(request.remove_snapshot(), caller)
                          ? control::Reply()
                          : NoSnapshot(request.remove_snapshot()));
+    case control::Request::kAddRule:
+      return respond(WithRules(rules_.Add(peer, request.add_rule())));
+    case control::Request::kChangeRule:
+      return respond(WithRules(rules_.Change(caller, request.change_rule())));
+    case control::Request::kRemoveRule:
+      return respond(WithRules(rules_.Remove(peer, request.remove_rule())));
     case control::Request::kCheckPatterns: {
       const control::CheckPatterns& check = request.check_patterns();
       const std::vector<StoredStream> known = repository_.List(check.pid());
@@ -217,6 +237,7 @@ control::Status Service::Status(uid_t caller) const {
       status.add_outdated(stream->pid());
     }
   }
+  for (control::Rule& rule : rules_.Describe(caller)) *status.add_rules() = std::move(rule);
   for (const uid_t user : repository_.ListAccounts()) {
     if (MayUse(caller, user))
       *status.add_health() = HealthOf(user, repository_.AccountOf(user), registry_);
@@ -296,7 +317,8 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
   std::shared_ptr<LiveStream> stream = registry_.FindByPid(pid);
   if (stream && !MayUse(caller, stream->owner())) {
     // One whom the kernel lets look at the process may know why it cannot be had.
-    if (MayInspect(caller, pid)) {
+    // What a rule of root's has begun gives way to the process's own user.
+    if (MayInspect(caller, pid) && !rules_.IsByRule(pid)) {
       return respond(Failure(
           fmt::format("process {} began its recording as another user; run this as root", pid)));
     }
@@ -314,6 +336,7 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
                             "`tailfin attach {}` begins",
                             pid, pid)));
   }
+  if (request.action() == control::Configure::DETACH) rules_.NoteDetach(pid);
   if (stream->is_detached() && request.action() == control::Configure::DETACH) return respond({});
   if (stream->is_detached() && request.action() == control::Configure::SET) {
     return respond(Failure(fmt::format(
@@ -324,7 +347,11 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
     return loop_.After(20 * model::kMillisecond,
                        [=, this] { Configure(caller, request, deadline, respond); });
   }
-  PassToStream(*stream, request, respond);
+  PassToStream(*stream, request, [this, pid, request, respond](const control::Reply& reply) {
+    if (reply.error().empty() && request.action() != control::Configure::DETACH)
+      rules_.NoteSettings(pid, request.options());
+    respond(reply);
+  });
 }
 
 // What the streams of one Flush have answered so far.
@@ -363,7 +390,7 @@ void Service::Flush(const Peer& peer, const control::Flush& request, const Respo
   const auto count_down = [this, gathering] {
     if (--gathering->outstanding == 0) ReplyToFlush(gathering);
   };
-  for (const uint64_t id : ListStreamsToFlush(repository_, request.pid(), peer.user)) {
+  for (const uint64_t id : ListStreamsToFlush(repository_, request, peer.user)) {
     const size_t index = gathering->parts.size();
     gathering->parts.push_back({id});
     const auto live = registry_.FindByStream(id);
@@ -427,6 +454,7 @@ void Service::AddState(control::Stream& message) {
     live->Describe(message);
     message.set_level(static_cast<uint32_t>(live->level()));
     message.set_has_agent(live->level() != wire::Level::kOutside && !AwaitsAgent(*live));
+    message.set_is_by_rule(rules_.IsByRule(live->pid()));
     message.set_has_outdated_agent(live->has_outdated_agent());
   }
   const auto stat = ProcessStat::Read(static_cast<pid_t>(message.pid()));

@@ -6,7 +6,7 @@
 
 #include "daemon/control/bulk_reader.hpp"
 #include "daemon/control/configuration.hpp"
-#include "daemon/control/registry.hpp"
+#include "daemon/control/standing_rules.hpp"
 #include "proto/control.pb.h"
 
 namespace tailfin::daemon {
@@ -17,6 +17,7 @@ class Service {
     EventLoop& loop;
     Repository& repository;
     Registry& registry;
+    StandingRules& rules;
     UserQuotas& quotas;
     Configuration& configuration;
   };
@@ -51,6 +52,7 @@ class Service {
   EventLoop& loop_;
   Repository& repository_;
   Registry& registry_;
+  StandingRules& rules_;
   UserQuotas& quotas_;
   Configuration& configuration_;
   BulkReader bulk_reader_{loop_, registry_.ingest_pool(), quotas_};

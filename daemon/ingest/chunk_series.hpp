@@ -18,6 +18,8 @@ class ChunkSeries {
   void AddContributor(std::shared_ptr<Contributor> contributor);
   // Later chunks go to `output`. No chunk may be open.
   void SetOutput(ChunkOutput& output);
+  // Later chunks have these.
+  void SetLabels(const settings::Labels& labels) { process_.labels = labels; }
 
   // These three begin a chunk if none is open.
   OpenChunk& chunk();
@@ -62,7 +64,7 @@ class ChunkSeries {
   void NoteFailure(Member& member, const std::exception& error);
 
   ChunkOutput* output_;
-  const model::Process process_;
+  model::Process process_;
   Definitions& definitions_;
   std::vector<Member> members_;
   std::unique_ptr<OpenChunk> chunk_;

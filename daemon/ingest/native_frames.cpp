@@ -18,6 +18,10 @@ void AppendNativeFrames(const symbols::NativeStack& native, OpenChunk& chunk, mo
   const symbols::Module* module = nullptr;
   model::Id module_id = model::kNone;
   for (const symbols::NativeFrame& frame : native.frames) {
+    if (frame.source) {
+      stack.frames.push_back(chunk.AddSourceFrame(*frame.source));
+      continue;
+    }
     if (std::exchange(module, frame.module.get()) != frame.module.get()) {
       module_id =
           module != nullptr

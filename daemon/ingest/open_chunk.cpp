@@ -8,6 +8,11 @@
 
 namespace tailfin::daemon {
 
+model::FrameKind KindOf(symbols::Language language) {
+  using enum model::FrameKind;
+  return std::array{kNative, kPython, kGo, kJavaScript}.at(static_cast<size_t>(language));
+}
+
 OpenChunk::OpenChunk(ChunkOutput& output, const model::Process& process)
     : output_(output), process_(process), encoder_(process, output.BeginChunk()) {}
 
@@ -59,6 +64,15 @@ model::Id OpenChunk::AddJavaMethod(model::Class holder, model::Method method) {
   if (holder_id == model::kNone) holder_id = constants_.classes.Add(std::move(holder));
   method.holder = holder_id;
   return id = constants_.methods.Add(std::move(method));
+}
+
+model::Id OpenChunk::AddSourceFrame(const symbols::SourceFrame& frame) {
+  model::Id& method = script_methods_[frame.function + '\0' + frame.file];
+  if (method == model::kNone) {
+    CountConstantText(frame.function.size() + frame.file.size());
+    method = constants_.methods.Add({.name = frame.function, .source_file = frame.file});
+  }
+  return AddFrame({.method = method, .line = frame.line, .kind = KindOf(frame.language)});
 }
 
 model::Id OpenChunk::AddStack(model::Stack stack) {

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "common/process/symbols/source_frame.hpp"
 #include "daemon/ingest/chunk_output.hpp"
 #include "format/model/loss.hpp"
 
@@ -18,6 +19,8 @@ namespace tailfin::daemon {
 
 // In the trace id of a thread that the daemon has seen from outside.
 inline constexpr uint64_t kObservedThread = uint64_t{1} << 62;
+
+model::FrameKind KindOf(symbols::Language language);
 
 class OpenChunk {
  public:
@@ -36,6 +39,8 @@ class OpenChunk {
                             model::FrameKind kind = model::FrameKind::kNative);
   // For a method that no agent has introduced. Classes of one name count as one.
   model::Id AddJavaMethod(model::Class holder, model::Method method);
+  // For a frame that an interpreter has named.
+  model::Id AddSourceFrame(const symbols::SourceFrame& frame);
   model::Id AddStack(model::Stack stack);
   model::Id AddNativeModule(const model::NativeModule& module);
   // Files that a stack walk has opened, by module id, until the Namer takes them. A plug-in's path
@@ -85,7 +90,7 @@ class OpenChunk {
   model::Id symbols_written_ = 0;
   std::unordered_map<model::Frame, model::Id, FrameHash> frames_;
   std::map<std::string, model::Id, std::less<>> stand_in_frames_;
-  std::unordered_map<std::string, model::Id> java_classes_, java_methods_;
+  std::unordered_map<std::string, model::Id> java_classes_, java_methods_, script_methods_;
   std::unordered_map<uint64_t, model::Id> stacks_;
   // By trace id, Java id and name. Events may come under a thread's old and new names in any order.
   std::map<std::tuple<uint64_t, uint64_t, std::string>, model::Id> threads_;

@@ -30,8 +30,8 @@ StreamRecorder::StreamRecorder(IngestThreads& threads, Repository& repository,
                                std::shared_ptr<const SharedMemory> memory)
     : threads_(threads),
       repository_(repository),
-      process_(stream.identity.process),
       memory_(std::move(memory)),
+      process_(stream.identity.process),
       definitions_(keeps_journal && memory_ ? stream.JournalPath() : "",
                    memory_ ? memory_->header().epoch.load() : 0,
                    repository.AccountOf(stream.identity.owner)),
@@ -103,6 +103,18 @@ void StreamRecorder::CollectSnapshot(uint64_t number, bool completes, std::funct
   Flush({update, completes, {}, known.empty() ? INT64_MAX : known[0].to()});
 }
 
+void StreamRecorder::Relabel(settings::Labels labels) {
+  const std::lock_guard lock(mutex_);
+  orders_.labels = std::move(labels);
+  job_->Wake();
+}
+
+void StreamRecorder::TakeNextLabels() {
+  if (!next_labels_ || series_.has_chunk()) return;
+  series_.SetLabels(process_.labels = *next_labels_);
+  next_labels_.reset();
+}
+
 void StreamRecorder::End(model::Nanos time, Phase phase, std::function<void()> done) {
   const std::lock_guard lock(mutex_);
   orders_.phase = phase;
@@ -149,7 +161,9 @@ bool StreamRecorder::BeginPass(model::Nanos now) {
   if (is_done_) return false;
   Orders orders{std::exchange(orders_.flushes, {}), orders_.phase, orders_.end_time,
                 orders_.on_ended};
+  if (orders_.labels) next_labels_ = std::exchange(orders_.labels, std::nullopt);
   lock.unlock();
+  TakeNextLabels();
 
   Pass pass{orders.phase, EndsStream(orders.phase) ? orders.end_time : model::Now()};
   if (pass.phase == Phase::kRoutine && !orders.flushes.empty()) pass.phase = Phase::kFlush;
@@ -159,7 +173,7 @@ bool StreamRecorder::BeginPass(model::Nanos now) {
     pass.wants_holders |= order.wants_holders;
   }
   const model::Nanos rotate = repository_.limits().rotate;
-  const bool rotates = now >= rotate_at_;
+  const bool rotates = now >= rotate_at_ || next_labels_;
   const bool wants_drain = now >= doorbell_paused_until_ && doorbell_ &&
                            (doorbell_->needs_answer() || drainer_->can_free_more());
   if (pass.phase == Phase::kRoutine && now < next_routine_ && !rotates && !wants_drain)
@@ -174,7 +188,7 @@ bool StreamRecorder::BeginPass(model::Nanos now) {
 model::Nanos StreamRecorder::ChooseNextRun(model::Nanos now) {
   const std::lock_guard lock(mutex_);
   if (is_done_) return Job::kNever;
-  if (orders_.phase != Phase::kRoutine || !orders_.flushes.empty()) return now;
+  if (orders_.phase != Phase::kRoutine || !orders_.flushes.empty() || orders_.labels) return now;
   model::Nanos next = std::min(next_routine_, rotate_at_);
   if (doorbell_ && doorbell_->needs_answer()) next = std::min(next, doorbell_paused_until_);
   if (drainer_ && drainer_->can_free_more() && !retry_disk_at_) {
@@ -282,6 +296,7 @@ void StreamRecorder::SealIfDue(const Limits& limits) {
   if (is_last_pass || is_asked_for || active_->rotates || series_.IsFull(limits) ||
       !refusal.empty()) {
     if (series_.Seal() && drainer_ && !is_last_pass && !retry_disk_at_) drainer_->AdvanceEpoch();
+    TakeNextLabels();
   }
   if (retry_disk_at_) return;
   if (!refusal.empty()) {

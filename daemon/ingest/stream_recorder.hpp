@@ -67,6 +67,8 @@ class StreamRecorder {
   void Flush(FlushOrder order);
   // Brings a snapshot of this stream up to date.
   void CollectSnapshot(uint64_t number, bool completes, std::function<void()> done);
+  // Seals the open chunk. Later ones have these labels.
+  void Relabel(settings::Labels labels);
   // Makes the last pass, for a process that will write no more. `phase` is kEnd or kReplaced.
   void End(model::Nanos time, Phase phase, std::function<void()> done);
   // Makes this daemon's last pass. The stream stays open for the next daemon.
@@ -81,6 +83,7 @@ class StreamRecorder {
     Phase phase = Phase::kRoutine;
     model::Nanos end_time = 0;
     std::function<void()> on_ended;
+    std::optional<settings::Labels> labels = {};
   };
   // The chunk that only the readers of one pass get.
   struct DumpOnlyChunk {
@@ -110,6 +113,7 @@ class StreamRecorder {
   bool Advance();
   void DrainAndGather(const Limits& limits);
   bool MustWaitFor(ChunkSeries& series);
+  void TakeNextLabels();
   void SealIfDue(const Limits& limits);
   void BeginDumpOnlyChunk(const Limits& limits);
   void DescribeOngoing(ChunkSeries& series);
@@ -125,16 +129,17 @@ class StreamRecorder {
 
   IngestThreads& threads_;
   Repository& repository_;
-  const model::Process process_;
   const std::shared_ptr<const SharedMemory> memory_;
 
   // The job's own.
+  model::Process process_;
   Definitions definitions_;
   DiskOutput disk_;
   BacklogOutput backlog_;
   ChunkSeries series_;
   std::optional<Drainer> drainer_;
   std::optional<ActivePass> active_;
+  std::optional<settings::Labels> next_labels_;  // They wait for the open chunk to be sealed.
   model::Nanos next_routine_ = 0;
   model::Nanos rotate_at_ = 0;
   // Set while the disk refuses: when to see whether it works again.

@@ -146,6 +146,16 @@ void Repository::SetSettings(uint64_t id, const std::string& settings, bool is_s
   if (const StreamEdit stream(handle); stream) stream->SetSettings(settings, is_sampled);
 }
 
+void Repository::SetLabels(uint64_t id, const settings::Labels& labels) {
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  if (const StreamEdit stream(handle); stream) stream->SetLabels(labels);
+}
+
+void Repository::AddRule(uint64_t id, const std::string& selector) {
+  const StreamHandle handle = parts_->catalog.Acquire(id);
+  if (const StreamEdit stream(handle); stream) stream->AddRule(selector);
+}
+
 void Repository::SetEnding(uint64_t id, const std::string& ending) {
   const StreamHandle handle = parts_->catalog.Acquire(id);
   if (const StreamEdit stream(handle); stream) stream->SetEnding(ending);

@@ -68,6 +68,8 @@ class Repository {
   // For a stream that was given up, and whose agent has come back after all.
   void ReopenStream(uint64_t id);
   void SetSettings(uint64_t id, const std::string& settings, bool is_sampled);
+  void SetLabels(uint64_t id, const settings::Labels& labels);
+  void AddRule(uint64_t id, const std::string& selector);
   void SetEnding(uint64_t id, const std::string& ending);
   // Before each write that takes the journal to `size`. Throws if the disk is full.
   void ReserveJournal(uint64_t id, uint64_t size);

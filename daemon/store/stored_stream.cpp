@@ -87,16 +87,7 @@ model::Nanos StoredStream::LastKnownTime() const {
 }
 
 void StoredStream::Describe(control::Stream& message, bool with_chunks) const {
-  message.set_id(identity.process.stream);
-  message.set_pid(identity.process.pid);
-  message.set_name(identity.process.name);
-  message.set_host(identity.process.host);
-  message.set_container(identity.process.container);
-  message.set_process_start(identity.process_start);
-  message.set_boot(identity.boot);
-  message.set_began(identity.began);
-  message.set_is_outside(identity.is_outside);
-  message.set_owner(identity.owner);
+  identity.Save(message);
   message.set_is_sampled(is_sampled);
   message.set_ended(ended);
   message.set_settings(settings);

@@ -28,6 +28,28 @@ struct StreamIdentity {
   model::Nanos began = 0;
   bool is_outside = false;
   uid_t owner = geteuid();
+  std::vector<std::string> cgroups = {};
+  std::vector<std::string> rules = {};  // The selectors of the standing rules that have chosen it.
+
+  // The stream's record and the daemon's replies have these fields in common.
+  template <class Message>
+  void Save(Message& message) const {
+    message.set_id(process.stream);
+    message.set_pid(process.pid);
+    message.set_name(process.name);
+    message.set_host(process.host);
+    message.set_container(process.container);
+    message.set_program(process.program);
+    message.set_parent(process.parent);
+    settings::SaveLabels(process.labels, message);
+    message.set_process_start(process_start);
+    message.set_boot(boot);
+    message.set_began(began);
+    message.set_is_outside(is_outside);
+    message.set_owner(owner);
+    message.mutable_cgroups()->Add(cgroups.begin(), cgroups.end());
+    message.mutable_rules()->Add(rules.begin(), rules.end());
+  }
 };
 
 // A chunk's file. Later chunks may have been merged into it, and the counts then include them.

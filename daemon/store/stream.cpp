@@ -158,6 +158,21 @@ void Stream::SetSettings(const std::string& settings, bool is_sampled) {
   state_.is_sampled = is_sampled;
 }
 
+void Stream::SetLabels(const settings::Labels& labels) {
+  MarkChanged();
+  const std::lock_guard lock(state_lock_);
+  state_.identity.process.labels = labels;
+}
+
+void Stream::AddRule(const std::string& selector) {
+  constexpr size_t kMostRules = 16;
+  const std::vector<std::string>& rules = state().identity.rules;
+  if (std::ranges::count(rules, selector) != 0 || rules.size() == kMostRules) return;
+  MarkChanged();
+  const std::lock_guard lock(state_lock_);
+  state_.identity.rules.push_back(selector);
+}
+
 void Stream::SetEnding(const std::string& ending) {
   MarkChanged();
   const std::lock_guard lock(state_lock_);

@@ -54,6 +54,8 @@ class Stream {
 
   // One of these three comes first.
   void Begin(const StreamIdentity& identity, const std::string& settings, bool is_sampled);
+  void SetLabels(const settings::Labels& labels);
+  void AddRule(const std::string& selector);
   void SetEnding(const std::string& ending);
   void Adopt(Recovered recovered);
   // For a stream that has left memory. One whose folder has gone meanwhile is removed. False if its

@@ -96,16 +96,7 @@ std::vector<StoredLoss> LossesToRecord(const StoredStream& stream, bool without_
 std::string EncodeRecord(const StoredStream& stream, const RecordNotes& notes, size_t least_size) {
   const StreamIdentity& identity = stream.identity;
   stored::Stream message;
-  message.set_id(identity.process.stream);
-  message.set_pid(identity.process.pid);
-  message.set_name(identity.process.name);
-  message.set_host(identity.process.host);
-  message.set_container(identity.process.container);
-  message.set_process_start(identity.process_start);
-  message.set_boot(identity.boot);
-  message.set_began(identity.began);
-  message.set_is_outside(identity.is_outside);
-  message.set_owner(identity.owner);
+  identity.Save(message);
   message.set_is_sampled(stream.is_sampled);
   message.set_ended(stream.ended);
   message.set_settings(stream.settings);
@@ -150,12 +141,15 @@ std::optional<StreamRecord> DecodeRecord(std::string_view bytes) {
     return std::nullopt;
   }
   StreamRecord record{{.identity = {{message.pid(), message.name(), message.host(), message.id(),
-                                     message.container()},
+                                     message.container(), "", message.program(), message.parent(),
+                                     settings::LoadLabels(message.labels())},
                                     message.boot(),
                                     message.process_start(),
                                     message.began(),
                                     message.is_outside(),
-                                    message.has_owner() ? message.owner() : geteuid()},
+                                    message.has_owner() ? message.owner() : geteuid(),
+                                    {message.cgroups().begin(), message.cgroups().end()},
+                                    {message.rules().begin(), message.rules().end()}},
                        .folder = {},
                        .settings = message.settings(),
                        .ended = message.ended(),

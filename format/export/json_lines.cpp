@@ -21,6 +21,11 @@ class JsonLines final : public OrderedSink {
     openings_.Reset(constants.types.count());
     threads_.Reset(constants.threads.count());
     methods_.Reset(constants.methods.count());
+    process_ = chunk.process.host.empty() ? "" : R"(,"host":)" + JsonString(chunk.process.host);
+    std::string labels;
+    for (const auto& [key, value] : chunk.process.labels)
+      labels += (labels.empty() ? "" : ",") + JsonString(key) + ':' + JsonString(value);
+    if (!labels.empty()) process_ += R"(,"labels":{)" + labels + '}';
     keys_.assign(constants.types.count() + 1, {});
   }
 
@@ -49,8 +54,9 @@ class JsonLines final : public OrderedSink {
   void AppendThread(const model::Chunk& chunk, Id id, std::string& out) {
     out += threads_.Get(id, [&] {
       const model::Thread& thread = chunk.constants.threads[id];
-      return fmt::format(R"(,"pid":{},"tid":{},"thread":{},"fields":{{)", chunk.process.pid,
-                         thread.os_id, id == model::kNone ? "null" : JsonString(thread.name()));
+      return fmt::format(R"({},"pid":{},"tid":{},"thread":{},"fields":{{)", process_,
+                         chunk.process.pid, thread.os_id,
+                         id == model::kNone ? "null" : JsonString(thread.name()));
     });
   }
 
@@ -64,6 +70,7 @@ class JsonLines final : public OrderedSink {
     out += stack.truncated ? "],\"truncated\":true}\n" : "]}\n";
   }
 
+  std::string process_;  // Its host and labels.
   TextCache openings_, threads_, methods_;
   std::vector<std::vector<std::string>> keys_;  // By type and field.
 };

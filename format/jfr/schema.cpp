@@ -111,12 +111,18 @@ Schema::Schema(std::string_view record) {
   PrepareActiveSettings();
   for (const Element* region : ChildrenNamed(root, "region")) {
     if (region->Find("pid") == nullptr) continue;
+    std::vector<std::string> labels;
+    std::istringstream lines(region->Get("labels"));
+    for (std::string line; std::getline(lines, line);) labels.push_back(line);
     process_ = {static_cast<uint32_t>(Number(region->Get("pid"))),
                 region->Get("process"),
                 region->Get("host"),
                 Number(region->Get("stream")),
                 region->Get("container"),
-                region->Get("settings")};
+                region->Get("settings"),
+                region->Get("program"),
+                static_cast<uint32_t>(Number(region->Get("parent"))),
+                settings::LoadLabels(labels)};
   }
 }
 

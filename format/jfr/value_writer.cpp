@@ -228,7 +228,10 @@ uint64_t ValueWriter::FrameKindKey(const model::Frame& frame) {
   }
   if (fixed < kFrameKindsByKey.size()) return DefineFrameKind(fixed, name);
   uint64_t& key = frame_kinds_.ids->key_of_identity[std::hash<std::string_view>()(name)];
-  if (key == 0) key = ++frame_kinds_.ids->last_key * kKeyCycle + kCompiledKey;
+  // A function of another language has no class, and is drawn as native code.
+  const uint64_t look = frame.kind > model::FrameKind::kKernel ? kNativeKey : kCompiledKey;
+  if (key == 0)
+    key = (++frame_kinds_.ids->last_key + (look == kNativeKey ? 1 : 0)) * kKeyCycle + look;
   return DefineFrameKind(key, name);
 }
 

@@ -30,8 +30,9 @@ constexpr std::array<std::string_view, 16> kTypeNames{"boolean",
                                                       "jdk.types.Package"};
 
 // In the order of FrameKind.
-constexpr std::array<std::string_view, 7> kFrameKindNames{
-    "Java", "Interpreted", "JIT compiled", "Inlined", "Native", "C++", "Kernel"};
+constexpr std::array<std::string_view, 10> kFrameKindNames{
+    "Java", "Interpreted", "JIT compiled", "Inlined", "Native",
+    "C++",  "Kernel",      "Python",       "Go",      "JavaScript"};
 
 template <class Enum, size_t N>
 std::optional<Enum> FindName(const std::array<std::string_view, N>& names, std::string_view name) {

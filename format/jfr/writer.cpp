@@ -29,6 +29,8 @@ Element DescribeRegion(const model::Process& process, Nanos time) {
   const time_t second = time / model::kSecond;
   tm calendar{};
   localtime_r(&second, &calendar);
+  std::string labels;  // No value has a line break.
+  for (const auto& [key, value] : process.labels) labels += key + '=' + value + '\n';
   return {"region",
           {{"locale", "en_US"},
            {"gmtOffset", std::to_string(calendar.tm_gmtoff * 1000)},
@@ -37,6 +39,9 @@ Element DescribeRegion(const model::Process& process, Nanos time) {
            {"host", process.host},
            {"container", process.container},
            {"settings", process.settings},
+           {"program", process.program},
+           {"parent", std::to_string(process.parent)},
+           {"labels", labels},
            {"stream", std::to_string(process.stream)}}};
 }
 

@@ -71,6 +71,9 @@ class Strings {
 struct Batch {
   Strings strings;
   std::vector<EventTable> tables;
+  // The time that the reader has asked about. An event that reaches beyond it keeps its duration,
+  // and counts in a sum of time only with the part that lies within.
+  TimeRange window = {};
 
   size_t rows() const;
   TimeRange Range() const;
@@ -80,7 +83,9 @@ struct Batch {
 class BatchExcerpt {
  public:
   explicit BatchExcerpt(const Batch& source)
-      : source_(source), copied_strings_(source.strings.count() + 1) {}
+      : source_(source), copied_strings_(source.strings.count() + 1) {
+    batch_.window = source.window;
+  }
 
   // `table` is one of the source's, and has this type.
   void Add(const EventType& type, const EventTable& table, const std::vector<uint32_t>& rows);

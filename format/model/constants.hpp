@@ -182,6 +182,9 @@ enum class FrameKind : uint8_t {
   kNative,
   kVm,
   kKernel,
+  kPython,
+  kGo,
+  kJavaScript,
 };
 
 // The daemon first writes a native frame as a module and an address, and later adds its Symbol.

@@ -36,6 +36,8 @@ void FilterSink::Write(const Chunk& chunk, const Batch& batch) {
     return;
   }
   BatchExcerpt passed(batch);
+  passed.batch().window = {std::max(batch.window.from, filter_.window.from),
+                           std::min(batch.window.to, filter_.window.to)};
   for (const EventTable& table : batch.tables) {
     const EventType& type = chunk.constants.types[table.type];
     if (filter_.type && !filter_.type(type)) continue;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/settings/labels.hpp"
 #include "format/model/batch.hpp"
 #include "format/model/constants.hpp"
 #include "format/model/time.hpp"
@@ -21,6 +22,14 @@ struct Process {
   // Those of its settings that were not the defaults when it was dumped, as `tailfin set` takes
   // them.
   std::string settings = {};
+  // The kernel's name for it, if `name` is another: "java" where that is a main class.
+  std::string program = {};
+  uint32_t parent = 0;  // As its recording began; 0 if that is not known.
+  tailfin::settings::Labels labels = {};
+
+  // A label, or else the "host", "container", "name", "program", "pid" or "parent". Empty if it has
+  // none.
+  std::string Attribute(std::string_view key) const;
   bool operator==(const Process&) const = default;
 };
 

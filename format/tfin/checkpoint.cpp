@@ -107,11 +107,15 @@ void Save(const model::Process& process, recording::Process& message) {
   message.set_stream(process.stream);
   message.set_container(process.container);
   message.set_settings(process.settings);
+  message.set_program(process.program);
+  message.set_parent(process.parent);
+  settings::SaveLabels(process.labels, message);
 }
 
 model::Process Load(const recording::Process& message) {
-  return {message.pid(),    message.name(),      message.host(),
-          message.stream(), message.container(), message.settings()};
+  return {message.pid(),     message.name(),      message.host(),
+          message.stream(),  message.container(), message.settings(),
+          message.program(), message.parent(),    settings::LoadLabels(message.labels())};
 }
 
 std::string CheckpointWriter::Next(const model::Constants& constants) {

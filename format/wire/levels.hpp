@@ -42,6 +42,17 @@ inline bool NeedsProbes(const settings::Settings& settings) {
          std::ranges::any_of(settings.triggers, NeedsFullAgent);
 }
 
+// The same for a JVM.
+inline bool NeedsAgentInJvm(const settings::Settings& settings) {
+  using enum settings::Condition;
+  const auto is_about_heap = [](const settings::Trigger& trigger) {
+    return trigger.condition >= kHeap && trigger.condition <= kGc;
+  };
+  return NeedsProbes(settings) || settings.holders || settings.exceptions ||
+         !settings.profile.empty() || !settings.jdk_events.empty() ||
+         std::ranges::any_of(settings.triggers, is_about_heap);
+}
+
 // For a native process that does not use the API. `daemon_samples` is true where the daemon has
 // made kPassiveMark.
 inline Level LevelFor(const settings::Settings& settings, bool daemon_samples) {

@@ -25,6 +25,9 @@ std::string Confined(const std::string& bytes) {
   if (request.has_configure()) confine(*request.mutable_configure());
   if (request.has_flush()) confine(*request.mutable_flush());
   if (request.has_check_patterns()) confine(*request.mutable_check_patterns());
+  // A rule must fit no process of this machine.
+  if (request.has_add_rule())
+    *request.mutable_add_rule()->mutable_selector() += " --user 4294967290";
   // It would make a socket in any folder that the input names.
   if (request.configure().action() == control::Configure::INVITE) request.clear_configure();
   return request.SerializeAsString();
@@ -84,8 +87,10 @@ class Session {
   daemon::Configuration configuration_{folder_.path(), {}};
   daemon::Repository repository_{folder_.path() + "/repository", {}, true};
   daemon::UserQuotas quotas_{repository_};
-  daemon::Registry registry_{loop_, repository_, quotas_, home_.ListenForAgents(), {}};
-  daemon::Service service_{{loop_, repository_, registry_, quotas_, configuration_}, true};
+  daemon::RuleBook book_;
+  daemon::Registry registry_{loop_, repository_, quotas_, book_, home_.ListenForAgents(), {}};
+  daemon::StandingRules rules_{loop_, registry_, book_, {}};
+  daemon::Service service_{{loop_, repository_, registry_, rules_, quotas_, configuration_}, true};
 };
 
 }  // namespace

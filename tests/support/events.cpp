@@ -70,6 +70,7 @@ void Recording::Write(const model::Chunk& chunk, const model::Batch& batch) {
       event.duration = table.duration(row);
       event.pid = chunk.process.pid;
       event.thread = constants.threads[table.thread(row)].name();
+      event.os_thread_id = constants.threads[table.thread(row)].os_id;
       event.thread_trace_id = constants.threads[table.thread(row)].trace_id;
       for (size_t i = 0; i < type.fields.size(); ++i) {
         event.fields[type.fields[i].name] =

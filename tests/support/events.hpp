@@ -18,6 +18,7 @@ struct Event {
   uint32_t pid = 0;
   std::string thread;
   uint64_t thread_trace_id = 0;
+  uint64_t os_thread_id = 0;
   std::map<std::string, std::string> fields;  // Numbers as decimal text.
   std::vector<std::string> stack;
   std::vector<int> lines;

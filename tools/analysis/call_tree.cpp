@@ -19,6 +19,12 @@ std::string_view StableClassName(std::string_view name) {
   return name;
 }
 
+bool IsInstalledScript(std::string_view path) {
+  const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
+  return has("/python3.") || has("-packages/") || has("/node_modules/") ||
+         path.starts_with("<frozen ") || path.starts_with("node:");
+}
+
 }  // namespace
 
 std::string SourceName(std::string_view name) {
@@ -41,6 +47,8 @@ Method DescribeMethod(const model::Constants& constants, model::Id method, model
   const model::Method& entry = constants.methods[method];
   const std::string_view holder = StableClassName(constants.classes[entry.holder].name);
   if (!holder.empty()) return {std::string(holder) + '.' + entry.name, Code::kJava};
+  if (kind == model::FrameKind::kPython || kind == model::FrameKind::kJavaScript)
+    return {entry.name, Code::kScript, "", IsInstalledScript(entry.source_file)};
   const std::string& path = constants.native_modules[entry.native_module].path;
   const std::string library = path.substr(path.rfind('/') + 1);
   const bool in_vm = kind == model::FrameKind::kVm || library == "libjvm.so";

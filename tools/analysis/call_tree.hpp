@@ -14,13 +14,22 @@ using MethodId = uint32_t;
 using NodeId = uint32_t;
 inline constexpr NodeId kRoot = 0;
 
-// The values are the letters by which the report knows them. A marker is no code: "[truncated]".
-enum class Code : char { kJava = 'j', kNative = 'n', kVm = 'v', kKernel = 'k', kMarker = 'm' };
+// The values are the letters by which the report knows them. A script is Python or JavaScript. A
+// marker is no code: "[truncated]".
+enum class Code : char {
+  kJava = 'j',
+  kNative = 'n',
+  kScript = 's',
+  kVm = 'v',
+  kKernel = 'k',
+  kMarker = 'm'
+};
 
 struct Method {
   std::string name;
   Code code = Code::kMarker;
-  std::string library = {};  // The file name of the first native module seen to hold it.
+  std::string library = {};   // The file name of the first native module seen to hold it.
+  bool is_installed = false;  // A script that is in the runtime's library or in a package.
 };
 
 // "[[I" is "int[][]". A hidden class loses its address, which differs from run to run.

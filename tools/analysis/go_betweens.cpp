@@ -75,6 +75,7 @@ bool IsGoBetween(const Method& method) {
   if (method.code == Code::kJava) {
     return StartsWithAny(method.name, {"java.", "javax.", "jdk.", "sun.", "com.sun."});
   }
+  if (method.code == Code::kScript) return method.is_installed;
   // Without its parameters, and without the result that a template's name begins with.
   std::string_view name = std::string_view(method.name).substr(0, method.name.find_first_of("(<"));
   if (name.starts_with("operator new")) return true;

@@ -13,21 +13,25 @@ namespace {
 
 using model::FieldKind;
 
-constexpr std::array kFixedTables{"event_types", "processes", "stacks", "frames"};
+constexpr std::array kFixedTables{"event_types", "processes", "labels", "stacks", "frames"};
 constexpr const char* kSchema = R"(
   BEGIN;
   CREATE TABLE event_types(name TEXT, table_name TEXT, events INTEGER);
-  CREATE TABLE processes(pid INTEGER, name TEXT, host TEXT);
+  CREATE TABLE processes(pid INTEGER, name TEXT, host TEXT, id INTEGER PRIMARY KEY, program TEXT,
+                         parent INTEGER, container TEXT, service TEXT);
+  CREATE TABLE labels(process_id INTEGER, key TEXT, value TEXT);
   CREATE TABLE stacks(id INTEGER PRIMARY KEY, depth INTEGER, truncated INTEGER, top TEXT);
   CREATE TABLE frames(stack INTEGER, depth INTEGER, method TEXT, line INTEGER, kind TEXT,
                       PRIMARY KEY(stack, depth)) WITHOUT ROWID)";
 
 constexpr std::array kCommonColumns{"time", "duration", "pid", "tid", "thread", "stack"};
+// It follows the fields. A pid does not tell hosts apart, nor the programs of one process.
+constexpr const char* kProcessColumn = "process_id";
 constexpr const char* kCommonSchema =
     "time INTEGER, duration INTEGER, pid INTEGER, tid INTEGER, thread TEXT, stack INTEGER";
 
-constexpr std::array kFrameKinds{"java",   "interpreted", "compiled", "inlined",
-                                 "native", "vm",          "kernel"};
+constexpr std::array kFrameKinds{"java", "interpreted", "compiled", "inlined", "native",
+                                 "vm",   "kernel",      "python",   "go",      "javascript"};
 
 bool IsReal(const model::Field& field) {
   return field.kind == FieldKind::kFloat || field.kind == FieldKind::kDouble;
@@ -66,7 +70,14 @@ bool Query::IsNamed(const std::string& table) const { return names_.contains(Low
 
 void Query::BeginChunk(const model::Chunk& chunk) {
   const model::Constants& constants = chunk.constants;
-  processes_.insert({int64_t{chunk.process.pid}, chunk.process.name, chunk.process.host});
+  model::Process process = chunk.process;
+  process.stream = 0;
+  process.settings.clear();
+  std::vector<size_t>& known = processes_by_pid_[process.pid];
+  const auto same =
+      std::ranges::find_if(known, [&](size_t at) { return processes_[at] == process; });
+  process_ = same != known.end() ? *same : known.emplace_back(processes_.size());
+  if (process_ == processes_.size()) processes_.push_back(std::move(process));
   frame_ids_.assign(constants.frames.count() + 1, std::nullopt);
   stack_ids_.assign(constants.stacks.count() + 1, std::nullopt);
   inserts_.assign(1, "");
@@ -81,6 +92,7 @@ Query::EventTable& Query::TableFor(const model::EventType& type) {
   if (is_new) {
     table.name = table_names_.Take(type.name);
     for (const char* name : kCommonColumns) table.column_names.Take(name);
+    table.column_names.Take(kProcessColumn);
   }
   return table;
 }
@@ -103,13 +115,15 @@ std::string Query::Accommodate(const model::EventType& type, EventTable& table) 
   const std::string name = QuoteName(table.name);
   if (is_new) {
     additions.insert(additions.begin(), kCommonSchema);
+    additions.emplace_back(fmt::format("{} INTEGER", kProcessColumn));
     connection_.Execute(fmt::format("CREATE TABLE {}({})", name, fmt::join(additions, ",")));
   } else {
     for (const std::string& column : additions) {
       connection_.Execute(fmt::format("ALTER TABLE {} ADD COLUMN {}", name, column));
     }
   }
-  return fmt::format("INSERT INTO {}({}) VALUES({})", name, columns, parameters);
+  return fmt::format("INSERT INTO {}({},{}) VALUES({},?)", name, columns, kProcessColumn,
+                     parameters);
 }
 
 void Query::Write(const model::Chunk& chunk, const model::Batch& batch) {
@@ -133,7 +147,8 @@ void Query::Insert(const model::Chunk& chunk, const model::Batch& batch,
   const model::Constants& constants = chunk.constants;
   const std::vector<model::Field>& fields = constants.types[events.type].fields;
   Statement insert(connection_, sql);
-  Row cells(kCommonColumns.size() + fields.size());
+  Row cells(kCommonColumns.size() + fields.size() + 1);
+  cells.back() = Whole(process_ + 1);
   cells[2] = int64_t{chunk.process.pid};
   for (size_t row = 0; row < events.rows(); ++row) {
     const model::Thread& thread = constants.threads[events.thread(row)];
@@ -189,13 +204,27 @@ void Query::InsertStacks() {
   }
 }
 
+void Query::InsertProcesses() {
+  Statement insert_process(connection_, "INSERT INTO processes VALUES(?,?,?,?,?,?,?,?)");
+  Statement insert_label(connection_, "INSERT INTO labels VALUES(?,?,?)");
+  const auto or_null = [](const std::string& text) { return text.empty() ? Cell() : Cell(text); };
+  int64_t id = 0;
+  for (const model::Process& process : processes_) {
+    insert_process.Run({int64_t{process.pid}, process.name, process.host, ++id,
+                        process.program.empty() ? process.name : process.program,
+                        process.parent != 0 ? Cell(int64_t{process.parent}) : Cell(),
+                        or_null(process.container),
+                        or_null(process.Attribute(settings::kServiceLabel))});
+    for (const auto& [key, value] : process.labels) insert_label.Run({id, key, value});
+  }
+}
+
 void Query::Finish() {
   if (IsNamed("stacks") || IsNamed("frames")) InsertStacks();
   Statement insert_type(connection_, "INSERT INTO event_types VALUES(?,?,?)");
   for (const auto& [type, table] : tables_)
     insert_type.Run({type, table.name, Whole(table.events)});
-  Statement insert_process(connection_, "INSERT INTO processes VALUES(?,?,?)");
-  for (const Row& process : processes_) insert_process.Run(process);
+  InsertProcesses();
   connection_.Execute("COMMIT");
   connection_.AllowOnlyReading();
 }

@@ -50,6 +50,7 @@ class Query final : public model::Sink {
               const std::string& sql);
   Cell StackCell(const model::Constants& constants, model::Id stack);
   void InsertStacks();
+  void InsertProcesses();
   std::string Explain(const std::string& message) const;
 
   std::string sql_;
@@ -57,7 +58,9 @@ class Query final : public model::Sink {
   Connection connection_;
   UniqueNames table_names_;
   std::map<std::string, EventTable> tables_;  // By type.
-  std::set<Row> processes_;
+  std::vector<model::Process> processes_;
+  std::map<uint32_t, std::vector<size_t>> processes_by_pid_;
+  size_t process_ = 0;  // Of the chunk at hand.
   Interner<std::string> methods_;
   Interner<Frame> frames_;
   Interner<std::pair<std::vector<uint32_t>, bool>> stacks_;  // Frames, and whether truncated.

@@ -67,6 +67,20 @@ Measure Describe(const model::EventType& type, const exports::Measure& weighing)
   return measure;
 }
 
+void CutToWindow(model::TimeRange window, Sample& sample) {
+  model::Nanos end = 0;
+  if (sample.span <= 0 || __builtin_add_overflow(sample.time, sample.span, &end) ||
+      window.Contains({sample.time, end})) {
+    return;
+  }
+  __extension__ using Wide = __int128;
+  const model::Nanos from = std::clamp(window.from, sample.time, end);
+  const model::Nanos span = std::clamp(window.to, from, end) - from;
+  sample.weight = static_cast<int64_t>(Wide{sample.weight} * span / sample.span);
+  sample.time = from;
+  sample.span = span;
+}
+
 }  // namespace
 
 std::vector<ThreadId> Dictionary::MergeThreads() const {
@@ -149,6 +163,7 @@ void SampleSink::WriteTable(const model::Chunk& chunk, const model::Batch& batch
                   scale_.Weigh(weighing, chunk, table, row),
                   weighing.Count(table, row),
                   is_spread ? table.duration(row) : 0};
+    if (is_spread) CutToWindow(batch.window, sample);
     if (wait_fields.has_waits() &&
         wait_fields.Read(chunk.constants, batch.strings, table, row, wait)) {
       judge_.Judge(sample.stack, wait);

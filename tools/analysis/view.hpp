@@ -13,9 +13,10 @@
 namespace tailfin::analysis {
 
 struct ViewOptions {
-  NamePattern method;              // --method
-  std::string measure;             // --by; empty for the first that the recording has.
-  std::optional<bool> hides_idle;  // --idle
+  NamePattern method;                 // --method
+  std::string measure;                // --by; empty for the first that the recording has.
+  std::optional<bool> hides_idle;     // --idle
+  std::vector<std::string> group_by;  // Only for a view that heeds it by itself.
 };
 
 class View {

@@ -70,6 +70,8 @@ constexpr auto kIdleFrames = std::to_array<std::string_view>({
     "pthread_clockjoin",
     "thread::join",
     "pq_getbyte",
+    "_wait_for_tstate_lock",  // These two are Python's, for a thread and for all at the end.
+    "threading._shutdown",
     "runtime.stopm",
     "runtime.sysmon",
 });
@@ -86,8 +88,8 @@ bool Has(std::string_view name, std::string_view part) {
 bool IsEntry(const Method& method) {
   const std::string& name = method.name;
   return name.ends_with(".run") || name.ends_with(".call") || name.ends_with(".main") ||
-         name == "main" || name == "_start" || Has(name, "$$Lambda") || Has(name, "lambda") ||
-         Has(name, "operator()");
+         name.ends_with(".<module>") || name == "main" || name == "_start" ||
+         Has(name, "$$Lambda") || Has(name, "lambda") || Has(name, "operator()");
 }
 
 std::optional<size_t> FieldOf(const model::EventType& type, std::string_view name,

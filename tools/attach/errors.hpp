@@ -5,7 +5,7 @@
 
 namespace tailfin::attach {
 
-// No thread could load the agent without risk to the process.
+// The process takes no agent, or none without risk.
 class NoSafePoint : public Error {
  public:
   using Error::Error;

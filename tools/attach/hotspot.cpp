@@ -71,11 +71,13 @@ class Attachment {
     }
     File::Open(jvm_.ProcPath("root"), O_PATH);  // Or ours would stand in for it.
     temporary_folder_ = jvm_.files().Locate("/tmp", O_DIRECTORY);
-    if (!temporary_folder_) Fail("it has no /tmp, where a JVM keeps its attach socket; mount one");
+    if (!temporary_folder_)
+      FailForHazard("it has no /tmp, where a JVM keeps its attach socket; mount one");
   }
 
   void Load(const std::string& library, std::string options) {
     if (const auto reason = FindEarlierAgentInJvm(jvm_.pid())) FailForHazard(*reason);
+    RefuseOtherLibc();
     const SandboxCheck sandbox = RefuseIfSandboxed();
     options.insert(0, sandbox.options);
     if (sandbox.needs_trial) options.insert(0, sandbox::kTrialRequest);
@@ -95,6 +97,7 @@ class Attachment {
 
   void Check() const {
     RefuseOpenJ9(jvm_.Kind());
+    RefuseOtherLibc();
     if (jvm_.AttachIsDisabled()) FailForOption("-XX:+DisableAttachMechanism");
     if (jvm_.HasOption("-EnableDynamicAgentLoading", "+EnableDynamicAgentLoading")) {
       RefuseWithoutAgents();
@@ -123,12 +126,12 @@ class Attachment {
   }
 
   [[noreturn]] void FailForOption(std::string_view option) const {
-    Fail(fmt::format("it runs with {}; start it without that option, or under `tailfin run`",
-                     option));
+    FailForHazard(fmt::format(
+        "it runs with {}; start it without that option, or under `tailfin run`", option));
   }
 
   [[noreturn]] void FailForTemporaryFolder() const {
-    Fail(
+    FailForHazard(
         fmt::format("a JVM needs its /tmp for attaching, and that {}; mend that, or start it with "
                     "the agent, which needs no folder",
                     errno == EROFS ? "is mounted read-only"
@@ -136,13 +139,18 @@ class Attachment {
   }
 
   void RefuseOpenJ9(JvmKind kind) const {
-    if (kind == JvmKind::kOpenJ9) Fail("it is an OpenJ9 VM; run the program on a HotSpot JVM");
+    if (kind == JvmKind::kOpenJ9) FailForHazard("it is an OpenJ9 VM, and the agent needs HotSpot");
+  }
+
+  // The JVM would print that it has failed to load the agent.
+  void RefuseOtherLibc() const {
+    if (jvm_.HasMusl()) FailForHazard("it uses musl, and the agent needs glibc");
   }
 
   [[noreturn]] void RefuseWithoutAgents() const {
     throw AgentsDisabled(
         fmt::format("cannot attach to process {}: it runs with -XX:-EnableDynamicAgentLoading; add "
-                    "--jdk-events to record without an agent, or start it under `tailfin run`",
+                    "--jdk-events for the JVM's own events, or start it under `tailfin run`",
                     jvm_.pid()));
   }
 
@@ -239,8 +247,9 @@ class Attachment {
   // It would take the signal as a call for a thread dump.
   void RefuseIfSocketIsLost() const {
     if (!jvm_.IsJdk8() || !jvm_.HoldsAttachSocket()) return;
-    Fail(fmt::format("its /tmp/.java_pid{} has been deleted, and JDK 8 makes no other; restart it",
-                     status_.inner_pid));
+    FailForHazard(
+        fmt::format("its /tmp/.java_pid{} has been deleted, and JDK 8 makes no other; restart it",
+                    status_.inner_pid));
   }
 
   bool ReducesSignals() const {
@@ -315,8 +324,9 @@ class Attachment {
     std::replace_if(
         detail.begin(), detail.end(), [](unsigned char c) { return c < ' '; }, ' ');
     detail.erase(detail.find_last_not_of(' ') + 1);
-    Fail(fmt::format("it did not load the agent ({}); check that user {} can read the library",
-                     detail.empty() ? "no reason given" : detail, status_.user));
+    FailForHazard(
+        fmt::format("it did not load the agent ({}); check that user {} can read the library",
+                    detail.empty() ? "no reason given" : detail, status_.user));
   }
 
   JvmProcess jvm_;

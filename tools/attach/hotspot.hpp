@@ -17,14 +17,14 @@ bool IsJvm(pid_t pid);
 std::optional<std::string> FindEarlierAgentInJvm(pid_t pid);
 
 // The JVM takes commands, but no agent.
-class AgentsDisabled : public Error {
+class AgentsDisabled : public NoSafePoint {
  public:
-  using Error::Error;
+  using NoSafePoint::NoSafePoint;
 };
 
 // Returns once the library's Agent_OnAttach has returned 0; waits for a JVM that is still starting.
 // The JVM resolves `library_path`, and takes at most 1,024 bytes of it and of `options`.
-// Throws NoSafePoint if the JVM's seccomp filters would punish the agent.
+// Throws NoSafePoint if the JVM can take no agent for as long as it runs.
 void LoadIntoJvm(pid_t pid, const std::string& library_path, const std::string& options);
 
 // Throws what would keep LoadIntoJvm from working, as far as that shows without touching the JVM.

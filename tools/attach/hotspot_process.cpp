@@ -80,6 +80,8 @@ bool JvmProcess::HasStarted() const {
   return IsJdk8() && Status().catches_quit;
 }
 
+bool JvmProcess::HasMusl() const { return Read("maps").find("/ld-musl-") != kAbsent; }
+
 // By its folders.
 bool JvmProcess::IsJdk8() const { return Read("maps").find("/lib/amd64/") != kAbsent; }
 

@@ -34,6 +34,7 @@ class JvmProcess {
   // Whether start-up has passed the point where HotSpot prepares for attaching.
   bool HasStarted() const;
   bool IsJdk8() const;
+  bool HasMusl() const;
   // Whether it listens for attaching, even if the name of that socket is gone.
   bool HoldsAttachSocket() const;
   bool AttachIsDisabled() const;

@@ -41,7 +41,9 @@ std::string SettingsAtLoad(const std::string& options) {
                           name == "events" || name == "threads";
     if (is_early && option.size() < 100) text += option;
   }
-  return text;
+  // Later ones would be missing from the first chunk. A JVM takes only so many bytes.
+  const std::string labels = settings::FormatLabels(WithOptions({}, options).labels);
+  return labels.size() < settings::kMaxAttachOptionsSize / 2 ? text + labels : text;
 }
 
 void LoadAtLevel(DaemonClient& daemon, pid_t pid, attach::Delivery& delivery, wire::Level level,

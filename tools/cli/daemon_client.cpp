@@ -188,6 +188,12 @@ std::string DaemonClient::Receive(size_t size) {
   return bytes;
 }
 
+control::Status DaemonClient::Status() {
+  control::Request request;
+  request.mutable_status();
+  return Call(request).status();
+}
+
 control::Reply DaemonClient::List(pid_t pid) {
   control::Request request;
   request.mutable_list()->set_pid(pid);

@@ -32,6 +32,7 @@ class DaemonClient {
   // Throws the daemon's error, and tells the user its notices.
   control::Reply Call(control::Request request);
 
+  control::Status Status();
   // With every snapshot. A pid of 0 lists the streams of all processes, which may be many.
   control::Reply List(pid_t pid = 0);
   // Everything committed so far is then in the chunks of the reply. A pid of 0 means all.

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <sstream>
-
 #include "common/base/text.hpp"
 #include "common/process/procfs.hpp"
 #include "common/settings/pattern.hpp"
@@ -17,16 +15,6 @@ namespace {
 // The number in proc(5) of the address of the program's code.
 constexpr size_t kStartOfCode = 26;
 constexpr size_t kMaxStarts = 1 << 20;
-
-std::vector<pid_t> ChildrenOf(pid_t pid) {
-  std::vector<pid_t> children;
-  for (const pid_t thread : ListNumbers(fmt::format("/proc/{}/task", pid))) {
-    std::istringstream list(
-        ReadWholeFile(fmt::format("/proc/{}/task/{}/children", pid, thread)).value_or(""));
-    for (pid_t child = 0; list >> child;) children.push_back(child);
-  }
-  return children;
-}
 
 }  // namespace
 
@@ -65,12 +53,12 @@ model::Nanos Descendants::Look() {
 }
 
 void Descendants::FindAll() {
-  for (std::vector<pid_t> next = ChildrenOf(getpid()); !next.empty();) {
+  for (std::vector<pid_t> next = ListChildren(getpid()); !next.empty();) {
     const pid_t pid = next.back();
     next.pop_back();
     if (pid == daemon_.daemon_pid()) continue;
     programs_.try_emplace(pid);
-    for (const pid_t child : ChildrenOf(pid)) next.push_back(child);
+    for (const pid_t child : ListChildren(pid)) next.push_back(child);
   }
 }
 

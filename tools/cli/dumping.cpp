@@ -202,6 +202,13 @@ class PartReader {
 
 }  // namespace
 
+void DumpWindow::CountBackFromLastOf(const control::Reply& reply) {
+  model::Nanos end = 0;
+  for (const control::Stream& stream : reply.streams())
+    end = std::max(end, stream.ended() != 0 ? std::min(stream.ended(), now) : now);
+  if (const auto length = std::exchange(last, std::nullopt)) range.from = end - *length;
+}
+
 DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const DumpWindow& window,
                        model::Sink& sink) {
   DumpResult result;
@@ -230,9 +237,7 @@ DumpResult ReadStreams(DaemonClient& daemon, const control::Reply& reply, const 
 }
 
 std::string ExplainMissingRecording(DaemonClient& daemon, pid_t pid) {
-  control::Request request;
-  request.mutable_status();
-  if (daemon.Call(request).status().has_evicted_no_process()) {
+  if (daemon.Status().has_evicted_no_process()) {
     return pid == 0 ? "nothing has been recorded; `tailfin attach PID` begins"
                     : fmt::format("process {} has not been recorded; `tailfin ls` shows which have",
                                   pid);

@@ -17,6 +17,9 @@ struct DumpWindow {
   model::Nanos now = model::Now();
   // Whether what retention has removed is a loss, as it is for a recording that was to be whole.
   bool counts_evicted = false;
+
+  // For a service, whose last minutes are not those of each process that it has ever had.
+  void CountBackFromLastOf(const control::Reply& reply);
 };
 
 struct DumpResult {

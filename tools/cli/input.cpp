@@ -6,12 +6,14 @@
 #include <set>
 
 #include "common/base/text.hpp"
+#include "common/process/selector.hpp"
 #include "common/settings/pattern.hpp"
 #include "format/export/sample_facts.hpp"
 #include "format/input/damage_marker.hpp"
 #include "format/input/recording_file.hpp"
 #include "format/input/repeat_filter.hpp"
 #include "tools/analysis/tee.hpp"
+#include "tools/cli/late_symbols.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -82,6 +84,15 @@ bool MatchesAnyName(std::string_view pattern, std::initializer_list<std::string>
   return included || !has_inclusion;
 }
 
+// Container runtimes show only the start of an id.
+bool Meets(const model::Process& process, const std::string& key, const std::string& pattern) {
+  const std::string value = process.Attribute(key);
+  return value == pattern || settings::MatchesPatternBy(pattern, [&](std::string_view glob) {
+           return !value.empty() && (settings::MatchesGlob(glob, value) ||
+                                     (value == process.container && value.starts_with(glob)));
+         });
+}
+
 }  // namespace
 
 void Input::Declare(Options options) {
@@ -92,6 +103,25 @@ void Input::Declare(Options options) {
 
 void Input::DeclareFilters(Options options) {
   options.Add({"--pid", "PID,...", "Only these processes"}, pids_);
+  const auto require = [this](const std::string& key, std::string_view pattern) {
+    if (Trim(pattern).empty()) throw Error("give a value, or a pattern such as 'shop*'");
+    conditions_.emplace_back(key, Trim(pattern));
+  };
+  options.Add({"--service", "NAME", "Only processes with --label service=NAME"},
+              [require](const std::string& text) { require("service", text); });
+  options.Add({"--host", "NAME", "Only processes of this host"},
+              [require](const std::string& text) { require("host", text); });
+  const auto require_pair = [require](const std::string& text) {
+    if (text.find('=') == std::string::npos) throw Error("give KEY=PATTERN, as in version=2");
+    require(Lowercase(Trim(SplitAt('=', text).first)), SplitAt('=', text).second);
+  };
+  options.AddRepeatable({"--label", "KEY=PATTERN", "Only processes with this label"}, require_pair);
+  options.AddRepeatable({"--where", "KEY=PATTERN", "The same, also by name, program or container"},
+                        require_pair);
+  options.AddRepeatable(
+      {"--symbols", "FOLDER|URL",
+       "Name stripped code from debug files, or from a debuginfod server"},
+      [this](const std::string& text) { symbol_sources_.push_back(CheckSymbolSource(text)); });
   options.Add({"--thread", "PATTERN", "Only threads of this name or id, as in 'pool-*,!pool-3'"},
               threads_);
   options.Add({"--trace-id", "ID", "Only events of this request: hexadecimal, or a traceparent"},
@@ -114,9 +144,20 @@ model::Filter Input::MakeFilter() const {
                 ExitStatus::kUsage);
   }
   model::Filter filter{.window = window_, .trace_id = trace_id_};
-  if (!pids_.empty()) {
-    filter.process = [pids = ParsePids(Joined(pids_))](const model::Process& process) {
-      return pids.contains(process.pid);
+  if (!pids_.empty() || !conditions_.empty() || !narrowing_.empty()) {
+    filter.process = [pids = pids_.empty() ? std::set<uint32_t>() : ParsePids(Joined(pids_)),
+                      conditions = conditions_, narrowing = narrowing_,
+                      seen = values_seen_](const model::Process& process) {
+      if (!conditions.empty() && seen->size() < 1000)
+        seen->insert(process.Attribute(conditions[0].first));
+      const auto holds = [&](const auto& condition) {
+        return Meets(process, condition.first, condition.second);
+      };
+      const auto is_equal = [&](const auto& value) {
+        return process.Attribute(value.first) == value.second;
+      };
+      return (pids.empty() || pids.contains(process.pid)) &&
+             std::ranges::all_of(conditions, holds) && std::ranges::all_of(narrowing, is_equal);
     };
   }
   if (!threads_.empty()) {
@@ -157,7 +198,11 @@ void Input::Read(const std::vector<std::string>& paths, model::Sink& sink,
 void Input::ReadFile(const std::string& path, const RecordingFile& file,
                      const std::function<void(uint64_t offset)>& on_chunk, model::Sink& sink,
                      model::Sink* of_all_threads) {
-  model::FilterSink filtered(MakeFilter(), sink);
+  if (!late_symbols_ && !symbol_sources_.empty())
+    late_symbols_ = std::make_shared<LateSymbols>(symbol_sources_);
+  std::optional<LateNamer> named;
+  model::FilterSink filtered(MakeFilter(),
+                             late_symbols_ ? named.emplace(*late_symbols_, sink) : sink);
   Progress progress("Reading", shows_progress_ ? file.size() : 0);
   std::optional<model::FilterSink> by_process;
   std::optional<analysis::Tee> both;
@@ -176,6 +221,8 @@ void Input::ReadFile(const std::string& path, const RecordingFile& file,
   const auto on_progress = [&](uint64_t offset) { progress.Update(offset); };
   file.Read({window_, on_damage, on_progress, strict_, on_chunk}, marker, marker.OnCost());
   events_ += filtered.events_passed();
+  progress.Clear();
+  if (late_symbols_) late_symbols_->TellOfMissing();
   if (!strict_) marker.WriteLosses();
 }
 
@@ -197,6 +244,11 @@ int Input::status() const {
 std::string Input::WhyEmpty() const {
   std::vector<std::string> filters;
   if (!pids_.empty()) filters.push_back("--pid " + Joined(pids_));
+  for (const auto& [key, pattern] : conditions_) {
+    filters.push_back(key == "service" || key == "host"
+                          ? fmt::format("--{} {}", key, pattern)
+                          : fmt::format("--where {}={}", key, pattern));
+  }
   if (!threads_.empty()) filters.push_back("--thread " + Joined(threads_));
   if (!trace_id_.empty()) filters.push_back("--trace-id " + trace_id_);
   if (!types_.empty()) filters.push_back("--events " + Joined(types_));
@@ -207,8 +259,12 @@ std::string Input::WhyEmpty() const {
     return damaged_places_ == 0 ? "the recording holds no events; record again"
                                 : "no event could be read; look for another copy of the file";
   }
-  return fmt::format("no event matches {}; `tailfin summary FILE` shows what the recording holds",
-                     fmt::join(filters, " "));
+  const std::string near =
+      conditions_.empty()
+          ? ""
+          : SuggestNames(conditions_[0].second, {values_seen_->begin(), values_seen_->end()});
+  return fmt::format("no event matches {}{}; `tailfin summary FILE` shows what the recording holds",
+                     fmt::join(filters, " "), near);
 }
 
 }  // namespace tailfin::cli

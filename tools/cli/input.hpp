@@ -1,6 +1,8 @@
 // The recordings that a reading verb is given, and the filters that all such verbs share.
 #pragma once
 
+#include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,11 +15,13 @@ class RecordingFile;
 
 namespace tailfin::cli {
 
+class LateSymbols;
+
 class Input {
  public:
   // FILE and the filters. Positional arguments are taken in the order of their declaration.
   void Declare(Options options);
-  // --pid, --thread, --trace-id, --from and --to alone, for a verb that declares its own files.
+  // The filters and --symbols alone, for a verb that declares its own files.
   void DeclareFilters(Options options);
   // --events
   void DeclareEvents(Options options);
@@ -35,6 +39,13 @@ class Input {
   // As ReadOptions::strict, and without those loss events. Repeats are passed on.
   void BeStrict() { strict_ = true; }
 
+  // Only processes with exactly these values pass from now on, where an empty one stands for none.
+  void Narrow(settings::Labels values) { narrowing_ = std::move(values); }
+
+  // The pattern of --service.
+  std::string service() const {
+    return std::string(settings::FindLabel(conditions_, settings::kServiceLabel));
+  }
   const std::string& path() const { return path_; }
 
   // These cover all files read so far.
@@ -58,6 +69,11 @@ class Input {
 
   std::string path_;
   std::vector<std::string> pids_, threads_, types_;
+  settings::Labels conditions_, narrowing_;  // The first has patterns.
+  // What the files have for the first condition's key, so that WhyEmpty can offer it.
+  std::shared_ptr<std::set<std::string>> values_seen_ = std::make_shared<std::set<std::string>>();
+  std::vector<std::string> symbol_sources_;
+  std::shared_ptr<LateSymbols> late_symbols_;
   std::string trace_id_;
   model::TimeRange window_;
   bool shows_progress_ = true;

@@ -46,8 +46,9 @@ const std::string& WithoutDefaults(const std::string& options) {
 }  // namespace
 
 model::Process ProcessOf(const control::Stream& stream) {
-  return {stream.pid(), stream.name(),      stream.host(),
-          stream.id(),  stream.container(), WithoutDefaults(stream.settings())};
+  return {stream.pid(),     stream.name(),      stream.host(),
+          stream.id(),      stream.container(), WithoutDefaults(stream.settings()),
+          stream.program(), stream.parent(),    settings::LoadLabels(stream.labels())};
 }
 
 tfin::ChunkLocator MakeLocator(DaemonClient& daemon, const control::Stream& stream) {

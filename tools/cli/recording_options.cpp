@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "common/base/toml/settings_table.hpp"
 #include "common/settings/settings.hpp"
 #include "tools/cli/jdk_events.hpp"
-#include "tools/cli/settings_file.hpp"
 
 namespace tailfin::cli {
 namespace {
@@ -34,7 +34,7 @@ void DeclareSettings(Options& options, std::string& text) {
       options.AddSwitch(spec, [take](const std::string& value) { take(ResolveJfcPath(value)); });
     } else if (!setting.needs_value()) {
       options.AddSwitch(spec, take);
-    } else if (setting.name == "trigger") {
+    } else if (setting.name == "trigger" || setting.name == "label") {
       options.AddRepeatable(spec, take);
     } else {
       options.Add(spec, take);
@@ -42,7 +42,10 @@ void DeclareSettings(Options& options, std::string& text) {
   }
   options.Add({"--settings", "FILE.toml", "Settings and triggers from a file; flags override it"},
               [&text](const std::string& path) {
-                text.insert(0, ReadSettingsFile(path));
+                SettingsTable table;
+                for (const auto& [key, value] : ReadTomlFile(path, R"(cpu = "10ms")"))
+                  table.Add(key, value);
+                text.insert(0, table.options());
                 CheckSize(text);
               });
 }

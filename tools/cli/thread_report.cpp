@@ -75,6 +75,7 @@ void PrintAsJson(const ThreadReport& report) {
     deadlocks.emplace_back(std::move(names));
   }
   fmt::print("{}\n", json::serialize(json::object{{"pid", report.pid},
+                                                  {"name", JsonText(report.name)},
                                                   {"time", model::FormatUtc(report.time)},
                                                   {"threads", std::move(threads)},
                                                   {"deadlocks", std::move(deadlocks)}}));

@@ -48,7 +48,7 @@ uint16_t Stacks::MarksOf(const analysis::Method& method) {
   return (is_own ? kOwn : 0) | (is_site || is_tool ? kSite : 0) |
          (std::ranges::any_of(kHandlers, has) ? kHandler : 0) |
          (std::ranges::any_of(kTasks, has) ? kTask : 0) |
-         (method.code == Code::kNative ? kNative : 0) |
+         (method.code == Code::kNative || method.code == Code::kScript ? kNative : 0) |
          (begins("java.lang.Throwable.") || name == "__cxa_throw" ? kThrowable : 0) |
          (name == "java.lang.Runtime.gc" ? kExplicitGc : 0) |
          (method.code == Code::kJava ? kJava : 0) | (method.code == Code::kVm ? kVm : 0) |

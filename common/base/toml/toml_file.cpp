@@ -42,9 +42,11 @@ toml::table ReadTomlFile(const std::string& path, std::string_view example) {
              fmt::format("{}; text and units need quotes, as in {}", cause, example));
     }
     const bool has_triggers = text.find("trigger") != std::string::npos;
-    Refuse(error.source(),
-           fmt::format("{}; give each key once{}", cause,
-                       has_triggers ? ", and write [[trigger]] above each trigger" : ""));
+    Refuse(error.source(), fmt::format("{}; give each key once{}", cause,
+                                       text.find("record]") != std::string::npos
+                                           ? ", and write [[record]] above each rule"
+                                       : has_triggers ? ", and write [[trigger]] above each trigger"
+                                                      : ""));
   }
 }
 

@@ -3,24 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace tailfin::hotspot {
-namespace {
-
-// As the module's own symbol table counts; 0 if there is none of that name.
-Address FindVariable(const symbols::ElfFile::Symbols& exports, std::string_view name) {
-  for (size_t at = 0; at + sizeof(GElf_Sym) <= exports.entries.size(); at += sizeof(GElf_Sym)) {
-    GElf_Sym symbol;
-    std::memcpy(&symbol, &exports.entries[at], sizeof symbol);
-    if (symbol.st_name < exports.names.size() && name == &exports.names[symbol.st_name]) {
-      return symbol.st_value;
-    }
-  }
-  return 0;
-}
-
-}  // namespace
 
 std::unique_ptr<JvmProcess> JvmProcess::Open(symbols::ModuleStore& store,
                                              const symbols::TargetFiles& files,
@@ -34,16 +18,20 @@ std::unique_ptr<JvmProcess> JvmProcess::Open(symbols::ModuleStore& store,
   const auto linked_at = module ? module->AddressOfCode(code->offset) : std::nullopt;
   const auto file = linked_at ? module->file().Reopen() : nullptr;
   const auto exports = file ? file->DynamicSymbols() : symbols::ElfFile::Symbols();
-  if (!linked_at || FindVariable(exports, "gHotSpotVMStructs") == 0) {
-    problem = fmt::format("{} is not that of a 64-bit HotSpot JVM", code->path);
+  if (!linked_at || !exports.Find("gHotSpotVMStructs")) {
+    const bool is_openj9 = std::ranges::any_of(mappings, [](const symbols::Mapping& mapping) {
+      return mapping.path.find("/libj9vm") != std::string::npos;
+    });
+    problem = is_openj9 ? "the JVM is OpenJ9, and this Tailfin reads only HotSpot"
+                        : fmt::format("{} is not that of a 64-bit HotSpot JVM", code->path);
     return nullptr;
   }
 
   std::unique_ptr<RemoteVm::State> state(new RemoteVm::State{CachedMemory(files.pid())});
   const RemoteVm vm(*state);
   const Tables<RemoteVm> tables(vm, [&](const char* name) -> Address {
-    const Address variable = FindVariable(exports, name);
-    return variable != 0 ? variable + code->begin - *linked_at : 0;
+    const auto variable = exports.Find(name);
+    return variable ? variable->st_value + code->begin - *linked_at : 0;
   });
   if (!ThreadReader::HasThreads(vm, tables)) return nullptr;
   state->layout = ReadLayout(vm, tables);
@@ -80,6 +68,36 @@ Address JvmProcess::FindThread(pid_t inner_id) {
   const Address thread = find();
   if (thread == 0) strangers_.insert(inner_id);
   return thread;
+}
+
+std::optional<JavaStack> JvmProcess::WalkCaught(Address thread, const CaughtRegisters& caught,
+                                                const std::string& copy,
+                                                symbols::ProcessUnwinder& unwinder, bool is_still) {
+  walk::Registers registers = caught.registers;
+  const bool is_in_java = stacks_.IsGeneratedCode(registers.pc);
+  if (!is_in_java &&
+      !(unwinder.SkipToGeneratedCode(registers, copy) && stacks_.IsGeneratedCode(registers.pc))) {
+    return std::nullopt;
+  }
+  const auto known = [](uint64_t value) { return value != walk::Registers::kUnknown ? value : 0; };
+  const StackImage image{
+      thread,
+      is_in_java ? StackImage::Start::kInterrupted : StackImage::Start::kBelowNative,
+      {{registers.pc, registers.sp, known(registers.fp)},
+       caught.rax,
+       known(registers.bx),
+       caught.r13},
+      caught.registers.sp,
+      copy};
+  return stacks_.Walk(image, [&] { return is_still; });
+}
+
+JavaIdentity JvmProcess::Identify(Address thread, const std::string& os_name) {
+  const uint64_t collector = heap_.CollectorState();
+  Forget();
+  heap_.Distrust(JavaHeap::IsCollecting(collector));
+  const JavaIdentity identity = threads_.Identify(thread, os_name);
+  return heap_.CollectorState() == collector ? identity : JavaIdentity();
 }
 
 std::string JvmProcess::NameOwner(const JavaThreadFacts& waiter) {

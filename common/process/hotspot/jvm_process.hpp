@@ -10,10 +10,17 @@
 #include "common/process/hotspot/stack_reader.hpp"
 #include "common/process/hotspot/thread_reader.hpp"
 #include "common/process/symbols/module_store.hpp"
+#include "common/process/symbols/process_unwinder.hpp"
 
 namespace tailfin::hotspot {
 
 inline constexpr std::string_view kJvmLibrary = "/libjvm.so";
+
+// A thread as a perf event has caught it. The interpreter needs the two further registers.
+struct CaughtRegisters {
+  walk::Registers registers;
+  uint64_t rax = 0, r13 = 0;
+};
 
 class JvmProcess {
  public:
@@ -33,6 +40,14 @@ class JvmProcess {
   void NoteNewThreads() { is_list_old_ = true; }
   // For a thread that was not found, and now shows Java frames. Native threads can join a JVM.
   void NoteJoinedThread(pid_t inner_id) { strangers_.erase(inner_id); }
+
+  // For a thread that may be anywhere; `copy` is its stack from the stack pointer up. Nothing if
+  // it has no Java frames. `is_still` says that it has not run since.
+  std::optional<JavaStack> WalkCaught(Address thread, const CaughtRegisters& caught,
+                                      const std::string& copy, symbols::ProcessUnwinder& unwinder,
+                                      bool is_still);
+  // Its id is 0 if a collector may have moved the thread's object meanwhile.
+  JavaIdentity Identify(Address thread, const std::string& os_name);
 
   // The name of the thread that holds what `waiter` waits for; empty if none is found.
   std::string NameOwner(const JavaThreadFacts& waiter);

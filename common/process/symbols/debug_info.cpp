@@ -138,7 +138,7 @@ DebugInfo::Range* DebugInfo::FindRange(Ranges& ranges, uint64_t address) {
 DebugInfo::Ranges& DebugInfo::FunctionsOf(Dwarf_Die unit) {
   const auto [found, is_new] = functions_.try_emplace(dwarf_dieoffset(&unit));
   if (is_new) {
-    AddFunctions(unit, 0, found->second);
+    AddFunctions(dwarf_.FindFullUnit(unit), 0, found->second);
     std::ranges::sort(found->second, {}, &Range::begin);
   }
   return found->second;

@@ -9,15 +9,9 @@
 #include <vector>
 
 #include "common/process/symbols/debug_files.hpp"
+#include "common/process/symbols/source_frame.hpp"
 
 namespace tailfin::symbols {
-
-struct SourceFrame {
-  std::string function;
-  std::string file = {};
-  int32_t line = -1;
-  bool operator==(const SourceFrame&) const = default;
-};
 
 // Whether this is a lambda or another function object, with nothing to tell it from the next.
 inline bool IsBareCallOperator(std::string_view name) { return name.starts_with("operator()"); }

@@ -141,6 +141,18 @@ ElfFile::Symbols ElfFile::DynamicSymbols() const {
   return {WidenSymbols(ReadLoaded(begin, size)), ReadLoaded(values[DT_STRTAB], values[DT_STRSZ])};
 }
 
+std::optional<GElf_Sym> ElfFile::Symbols::Find(std::string_view name) const {
+  for (size_t at = 0; at + sizeof(GElf_Sym) <= entries.size(); at += sizeof(GElf_Sym)) {
+    GElf_Sym symbol;
+    std::memcpy(&symbol, &entries[at], sizeof symbol);
+    if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < names.size() &&
+        name == &names[symbol.st_name]) {
+      return symbol;
+    }
+  }
+  return std::nullopt;
+}
+
 ElfFile::Symbols ElfFile::StaticSymbols() const {
   const std::vector<GElf_Shdr> sections = Sections();
   const auto table = std::ranges::find(sections, uint32_t{SHT_SYMTAB}, &GElf_Shdr::sh_type);

@@ -47,6 +47,9 @@ class ElfFile {
   struct Symbols {
     std::string entries;  // Each is a GElf_Sym.
     std::string names;
+
+    // Nothing unless the module itself defines it.
+    std::optional<GElf_Sym> Find(std::string_view name) const;
   };
   Symbols DynamicSymbols() const;
   Symbols StaticSymbols() const;

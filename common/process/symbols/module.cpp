@@ -29,7 +29,12 @@ Module::Module(std::unique_ptr<ElfFile> file, TargetFiles files, std::string pat
       path_(std::move(path)),
       is_go_(content_.file().FindSection(".go.buildinfo") ||
              content_.file().FindSection(".note.go.buildid")),
-      frames_section_(content_.file().FindSection(".eh_frame")) {}
+      frames_section_(content_.file().FindSection(".eh_frame")) {
+  if (!is_go_) return;
+  for (const char* name : {".go.module", ".noptrdata"}) {
+    if (const auto section = content_.file().FindSection(name)) go_data_.push_back(*section);
+  }
+}
 
 std::optional<uint64_t> Module::AddressOfCode(uint64_t file_offset) const {
   const uint64_t page_mask = getpagesize() - 1;
@@ -48,6 +53,11 @@ const walk::UnwindTable& Module::unwind_table() const {
   return table_;
 }
 
+const GoTable* Module::go_table() const {
+  if (is_go_) unwind_table();
+  return go_table_.get();
+}
+
 void Module::LoadUnwindTable() const {
   if (file().is_32_bit()) return;  // Its registers and the sizes of its addresses are others.
   if (const auto header = file().FindSegment(PT_GNU_EH_FRAME)) {
@@ -59,7 +69,11 @@ void Module::LoadUnwindTable() const {
     });
   }
   if (table_.index.empty() && frames_section_) IndexFrames(*frames_section_);
-  if (!content_.IsIntact()) table_ = {};
+  if (is_go_) go_table_ = GoTable::Open(file(), go_data_);
+  if (go_table_) loaded_bytes_ += go_table_->loaded_bytes();
+  if (content_.IsIntact()) return;
+  table_ = {};
+  go_table_ = nullptr;
 }
 
 // Static programs are often linked without an index.
@@ -90,6 +104,8 @@ Module::Names Module::LoadNames(bool with_debug_info) const {
     if (auto separate = FindDebugFile(*names.file, files_, path_)) {
       names.file = std::move(separate);
       names.symbols.Add(names.file->StaticSymbols());
+    } else if (const auto embedded = UnpackEmbeddedSymbols(*names.file)) {
+      names.symbols.Add(embedded->StaticSymbols());
     }
   }
   const uint64_t debug_bytes =
@@ -101,12 +117,15 @@ Module::Names Module::LoadNames(bool with_debug_info) const {
 
 std::vector<SourceFrame> Module::Resolve(uint64_t address) const {
   const std::lock_guard lock(names_mutex_);
-  if (!names_) names_.emplace(LoadNames(true));
   // Each chunk asks again for much the same addresses.
   constexpr size_t kMaxRemembered = 1 << 15;
-  if (names_->resolved.size() == kMaxRemembered) names_->resolved.clear();
-  std::vector<SourceFrame>& frames = names_->resolved[address];
-  if (frames.empty()) frames = Look(*names_, address);
+  if (resolved_.size() == kMaxRemembered) resolved_.clear();
+  std::vector<SourceFrame>& frames = resolved_[address];
+  if (frames.empty() && go_table() != nullptr) {
+    frames = go_table()->Resolve(address);
+    if (!content_.IsIntact()) frames.clear();
+  }
+  if (frames.empty()) frames = Look(names_ ? *names_ : names_.emplace(LoadNames(true)), address);
   return frames;
 }
 

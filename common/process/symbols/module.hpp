@@ -12,6 +12,7 @@
 
 #include "common/process/symbols/debug_info.hpp"
 #include "common/process/symbols/elf_file.hpp"
+#include "common/process/symbols/go_table.hpp"
 #include "common/process/symbols/module_content.hpp"
 #include "common/process/symbols/symbol_table.hpp"
 #include "common/walk/native/unwind_table.hpp"
@@ -42,6 +43,8 @@ class Module {
   std::optional<uint64_t> AddressOfCode(uint64_t file_offset) const;
 
   const walk::UnwindTable& unwind_table() const;
+  // Null unless it is a Go program whose table can be read.
+  const GoTable* go_table() const;
 
   // The function at `address`, after those inlined into it there; never empty. Nameless code is
   // called "libx.so+0x1a40" after the start of its function, and so is all code of a file that was
@@ -55,7 +58,6 @@ class Module {
     std::unique_ptr<ElfFile> file;  // The separate debug file, or else the module's own.
     SymbolTable symbols;
     std::optional<DebugInfo> debug_info;
-    std::unordered_map<uint64_t, std::vector<SourceFrame>> resolved;
   };
 
   void LoadUnwindTable() const;
@@ -68,16 +70,19 @@ class Module {
   std::string path_;
   bool is_go_;
   std::optional<GElf_Shdr> frames_section_;
+  std::vector<GElf_Shdr> go_data_;
 
   mutable std::once_flag table_loaded_;
   mutable std::deque<std::string> table_bytes_;
   mutable std::vector<walk::UnwindTable::Entry> own_index_;
   mutable walk::UnwindTable table_;
+  mutable std::unique_ptr<GoTable> go_table_;
 
   mutable std::atomic<uint64_t> loaded_bytes_{0};  // A figure only; it orders nothing.
   mutable std::mutex names_mutex_;
   mutable std::optional<Names> names_;
   mutable std::optional<Names> symbol_names_;
+  mutable std::unordered_map<uint64_t, std::vector<SourceFrame>> resolved_;
 };
 
 }  // namespace tailfin::symbols

@@ -21,6 +21,7 @@ class PerfMap {
   // Reads what was appended since the last call. A later line replaces those that it overlaps.
   void Update();
   std::optional<std::string> Find(uint64_t address) const;
+  bool empty() const { return entries_.empty(); }
 
  private:
   struct Entry {

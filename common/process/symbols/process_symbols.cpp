@@ -1,4 +1,5 @@
 #include "common/process/symbols/process_symbols.hpp"
+#include "common/process/symbols/generated_names.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -17,6 +18,15 @@ ProcessSymbols::ProcessSymbols(ModuleStore& store, TargetFiles files)
 PerfMap& ProcessSymbols::perf_map() {
   const std::lock_guard lock(mutex_);
   return perf_map_ ? *perf_map_ : perf_map_.emplace(files_);
+}
+
+// The program's path stays known after the process has ended.
+bool ProcessSymbols::IsNode() const {
+  std::error_code unknown;
+  const std::string name =
+      std::filesystem::read_symlink(PathOf(program_.get()), unknown).filename();
+  const std::string_view word = std::string_view(name).substr(0, name.find(' '));
+  return word == "node" || word == "nodejs";
 }
 
 void ProcessSymbols::HoldModules() {
@@ -150,7 +160,11 @@ std::vector<std::vector<SourceFrame>> ProcessSymbols::Resolve(
     PerfMap& map = perf_map();
     map.Update();
     for (size_t index = 0; index < addresses.size(); ++index) {
-      if (const auto function = map.Find(addresses[index])) frames[index] = {{*function}};
+      if (const auto function = map.Find(addresses[index])) {
+        frames[index] = {ParseGeneratedName(*function)};
+      } else if (map.empty() && IsNode()) {
+        frames[index] = {{std::string(kUnnamedJavaScript)}};
+      }
     }
   } else if (const auto module = Hold(name)) {
     for (size_t index = 0; index < addresses.size(); ++index) {

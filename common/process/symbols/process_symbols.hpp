@@ -56,6 +56,7 @@ class ProcessSymbols {
   };
 
   PerfMap& perf_map();
+  bool IsNode() const;
   void HoldMapped();
   // `cannot_have_changed` is for a file that nobody could write to since the process mapped it.
   void Keep(const std::string& path, std::shared_ptr<const Module> module, int64_t opened_at,

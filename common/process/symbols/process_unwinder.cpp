@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <numeric>
 
 #include "common/base/clock.hpp"
 #include "common/process/blocked_call.hpp"
@@ -64,7 +65,13 @@ struct TrackedStack {
   std::array<std::pair<uint64_t, uint64_t>, 8> last = {};  // Addresses, and their words.
   size_t reads = 0;
   bool has_missed = false;
+  std::vector<uint64_t>* stack_pointers = nullptr;
 
+  void NoteFrame(uint64_t sp) const {
+    // A walk that takes up again does so at its last frame.
+    if (stack_pointers != nullptr && (stack_pointers->empty() || stack_pointers->back() != sp))
+      stack_pointers->push_back(sp);
+  }
   bool Read(uint64_t address, uint64_t& word) {
     has_missed = !memory.Read(address, word);
     if (!has_missed) last[reads++ % last.size()] = {address, word};
@@ -106,7 +113,8 @@ auto* FindCode(Codes& codes, uint64_t address) {
 }  // namespace
 
 void NativeStack::CutAtGeneratedCode() {
-  const auto generated = std::ranges::find(frames, nullptr, &NativeFrame::module);
+  const auto generated = std::ranges::find_if(
+      frames, [](const NativeFrame& frame) { return !frame.module && !frame.source; });
   if (generated == frames.end()) return;
   frames.erase(generated, frames.end());
   truncated = true;
@@ -130,7 +138,12 @@ struct ProcessUnwinder::Finder {
   const Code* Find(uint64_t address) const {
     Code* code = FindCode(codes, address);
     if (code == nullptr || !code->module) return nullptr;
-    if (!std::exchange(code->has_table, true)) code->table = code->module->unwind_table();
+    if (std::exchange(code->has_table, true)) return code;
+    code->table = code->module->unwind_table();
+    if (code->module->go_table() == nullptr) return code;
+    code->find_other_rule = [](const walk::LoadedCode& loaded, uint64_t at) {
+      return static_cast<const Code&>(loaded).module->go_table()->RuleAt(at);
+    };
     return code;
   }
 };
@@ -158,6 +171,7 @@ void ProcessUnwinder::Refresh() {
                                                                   : OpenCode({mapping}, mappings));
   }
   code_ = std::move(codes);
+  ++generation_;
 }
 
 void ProcessUnwinder::UseCode(const std::shared_ptr<const CodeMap>& code) {
@@ -175,6 +189,7 @@ void ProcessUnwinder::UseCode(const std::shared_ptr<const CodeMap>& code) {
     codes.push_back(is_known ? *known : OpenCode(entry, mappings));
   }
   code_ = std::move(codes);
+  ++generation_;
 }
 
 // `all_mappings` is read only if it is empty and a module must be rebuilt from memory.
@@ -186,7 +201,10 @@ ProcessUnwinder::Code ProcessUnwinder::OpenCode(const CodeMap::Entry& entry,
   code.end = mapping.end;
   code.mapping = mapping;
   code.mapped_at = entry.mapped_at;
-  if (!mapping.IsModuleCode()) return code;
+  if (!mapping.IsModuleCode()) {
+    RecognizeMovedCode(code, all_mappings);
+    return code;
+  }
   auto module = store_.OpenMapped(files_, mapping, all_mappings);
   if (!module || !IsFileOf(*module, entry, files_)) {
     module = store_.FindEarlier(files_, mapping, entry.mapped_at);
@@ -199,12 +217,67 @@ ProcessUnwinder::Code ProcessUnwinder::OpenCode(const CodeMap::Entry& entry,
     if (now != all_mappings.end()) module = store_.OpenMapped(files_, *now, all_mappings);
   }
   const auto address = module ? module->AddressOfCode(mapping.offset) : std::nullopt;
+  if (!module && mapping.is_deleted) RecognizeMovedCode(code, all_mappings);
   if (!address) return code;
   code.bias = mapping.begin - *address;
   code.entry = module->entry();
   code.cache_id = ++last_cache_id;
   code.module = std::move(module);
   return code;
+}
+
+// Some programs copy their code to huge pages, and put those in the place of the file's. The
+// file's other mappings stay on either side, and the bytes prove that it is the same code.
+void ProcessUnwinder::RecognizeMovedCode(Code& code, std::vector<Mapping>& all_mappings) {
+  // A compiler maps new code all the time, but not over a module's.
+  const Code* const earlier = FindCode(code_, code.begin);
+  if (code.mapping.path.starts_with('[') ||
+      (!code_.empty() && (earlier == nullptr || !earlier->module)))
+    return;
+  if (all_mappings.empty()) all_mappings = ReadMappings(files_);
+  const auto own = std::ranges::lower_bound(all_mappings, code.begin, {}, &Mapping::begin);
+  const auto is_other_file = [&](const Mapping& other) {
+    return other.inode != 0 && other.inode != code.mapping.inode;
+  };
+  const auto above = std::find_if(own, all_mappings.end(), is_other_file);
+  const auto below =
+      std::find_if(std::make_reverse_iterator(own), all_mappings.rend(), is_other_file);
+  constexpr uint64_t kWidestGap = 4 << 20, kComparedBytes = 1024;
+  for (const Mapping* neighbour : {below != all_mappings.rend() ? &*below : nullptr,
+                                   above != all_mappings.end() ? &*above : nullptr}) {
+    if (neighbour == nullptr ||
+        (code.begin - neighbour->end > kWidestGap && neighbour->begin - code.end > kWidestGap)) {
+      continue;
+    }
+    auto module = store_.OpenMapped(files_, *neighbour, all_mappings);
+    if (!module) continue;
+    // Two segments may share the neighbour's first page.
+    for (const GElf_Phdr& segment : module->file().segments()) {
+      const uint64_t bias =
+          neighbour->begin - neighbour->offset - (segment.p_vaddr - segment.p_offset);
+      const uint64_t middle = std::midpoint(code.begin, code.end) - kComparedBytes;
+      const std::string bytes =
+          segment.p_type == PT_LOAD ? module->file().ReadLoaded(middle - bias, kComparedBytes) : "";
+      if (bytes.find_first_not_of('\0') == std::string::npos ||
+          bytes != ReadProcessMemory(pid_, middle, bytes.size()) || !files_.MayInspect()) {
+        continue;
+      }
+      code.bias = bias;
+      code.entry = module->entry();
+      code.cache_id = ++last_cache_id;
+      code.module = std::move(module);
+      return;
+    }
+  }
+}
+
+std::vector<ProcessUnwinder::LoadedModule> ProcessUnwinder::FindModules(
+    bool (*has_path)(std::string_view path)) const {
+  std::vector<LoadedModule> found;
+  for (const Code& code : code_) {
+    if (code.module && has_path(code.module->path())) found.push_back({code.module, code.bias});
+  }
+  return found;
 }
 
 bool ProcessUnwinder::IsCode(uint64_t address) const { return FindCode(code_, address) != nullptr; }
@@ -289,6 +362,7 @@ NativeStack ProcessUnwinder::UnwindCopy(const walk::Registers& registers, std::s
   NativeStack stack;
   walk::Registers joint = registers;
   TrackedStack<CopiedStack> inner{{registers.sp, copy}};
+  if (notes_stack_pointers_) inner.stack_pointers = &stack.stack_pointers;
   if (Walk(joint, inner, stack) != walk::WalkEnd::kLost || !inner.has_missed) return stack;
 
   // Of two readings of the outer frames, the one that is nearer in time is the likelier to be true.

@@ -18,12 +18,16 @@ namespace tailfin::symbols {
 struct NativeFrame {
   std::shared_ptr<const Module> module;  // Null for generated code.
   uint64_t address = 0;                  // In the module if there is one, else in the process.
+  // In the place of both, for a frame that an interpreter has named.
+  std::shared_ptr<const SourceFrame> source = {};
   bool operator==(const NativeFrame&) const = default;
 };
 
 struct NativeStack {
   std::vector<NativeFrame> frames;  // Leaf first.
   bool truncated = false;
+  // Of the frames that were in a copy, after ProcessUnwinder::NoteStackPointers.
+  std::vector<uint64_t> stack_pointers = {};
 
   // For a JVM, through whose frames the native walker only guesses its way.
   void CutAtGeneratedCode();
@@ -44,6 +48,14 @@ class ProcessUnwinder {
   void UseCode(const std::shared_ptr<const CodeMap>& code);
   bool IsCode(uint64_t address) const;
   bool HasFile(std::string_view end_of_path) const;
+  struct LoadedModule {
+    std::shared_ptr<const Module> module;
+    uint64_t bias;
+  };
+  std::vector<LoadedModule> FindModules(bool (*has_path)(std::string_view path)) const;
+  // It changes whenever the process's code may have.
+  uint64_t generation() const { return generation_; }
+  void NoteStackPointers() { notes_stack_pointers_ = true; }
   // Frees what only makes walks faster. The modules stay open.
   void DropCaches();
 
@@ -91,6 +103,7 @@ class ProcessUnwinder {
   template <class Memory>
   walk::WalkEnd Walk(walk::Registers& registers, Memory& memory, NativeStack& stack);
   Code OpenCode(const CodeMap::Entry& entry, std::vector<Mapping>& all_mappings);
+  void RecognizeMovedCode(Code& code, std::vector<Mapping>& all_mappings);
   bool InferFramePointer(walk::Registers& registers);
   bool IsFirstOfThread(const NativeFrame& frame);
   void RefreshIfStale(uint64_t pc);
@@ -103,7 +116,9 @@ class ProcessUnwinder {
   std::unordered_map<pid_t, OuterFrames> outer_frames_;
   Clock::time_point refreshed_;
   int64_t mapping_count_ = 0;
+  uint64_t generation_ = 0;
   bool met_unknown_code_ = false;
+  bool notes_stack_pointers_ = false;
 };
 
 }  // namespace tailfin::symbols

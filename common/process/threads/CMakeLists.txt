@@ -1,1 +1,1 @@
-tailfin_library(tailfin_threads PUBLIC tailfin_hotspot PRIVATE tailfin_perf)
+tailfin_library(tailfin_threads PUBLIC tailfin_hotspot tailfin_python PRIVATE tailfin_perf)

@@ -7,10 +7,12 @@
 
 #include <numeric>
 
+#include "common/base/clock.hpp"
 #include "common/base/text.hpp"
 #include "common/process/hotspot/jvm_process.hpp"
 #include "common/process/process_threads.hpp"
 #include "common/process/procfs.hpp"
+#include "common/process/python/python_process.hpp"
 #include "common/process/threads/deadlocks.hpp"
 #include "common/process/threads/mutex_wait.hpp"
 #include "common/process/threads/running_threads.hpp"
@@ -73,6 +75,7 @@ class Dumper {
   void WalkWaiting(Reading& reading, const BlockedCall& call);
   void ReadMutex(Reading& reading, const BlockedCall& call);
   void Walk(Reading& reading, const CaughtThread& caught, bool is_still);
+  python::Stack ReadPython(DumpedThread& thread);
   std::optional<size_t> FindOwner(const Reading& waiter, const Indexes& candidates) const;
   bool IsDeadlock(const Indexes& cycle);
   void FindOwnersAndDeadlocks();
@@ -84,6 +87,7 @@ class Dumper {
   const ProcessThreads process_{files_.pid()};
   symbols::ProcessUnwinder unwinder_;
   std::unique_ptr<hotspot::JvmProcess> jvm_;
+  std::unique_ptr<python::PythonProcess> python_;
   std::vector<Reading> readings_;
   std::vector<std::string> notices_;
   std::chrono::nanoseconds time_for_catches_ = kPatienceWithAllCatches;
@@ -108,6 +112,10 @@ ThreadDump Dumper::Run(const std::function<bool(std::string_view)>& is_left_out)
   std::string problem;
   jvm_ = hotspot::JvmProcess::Open(store_, files_, problem);
   if (!problem.empty()) notices_.push_back("the threads have no Java frames, since " + problem);
+  problem.clear();
+  python_ = python::PythonProcess::Open(unwinder_, files_.pid(), problem);
+  if (python_) unwinder_.NoteStackPointers();
+  if (!problem.empty()) notices_.push_back("the threads have no Python frames, since " + problem);
   size_t frames = 0;
   const auto deadline = std::chrono::steady_clock::now() + kLongestDump;
   for (size_t first = 0; first < readings_.size(); first += kThreadsAtOnce) {
@@ -216,6 +224,8 @@ void Dumper::WalkWaiting(Reading& reading, const BlockedCall& call) {
     thread.java = jvm_->stacks().Walk(*image, [] { return true; });
   } else if (reading.java_thread == 0) {
     thread.native = unwinder_.UnwindInPlace({.pc = call.pc, .sp = call.sp});
+    const python::Stack frames = ReadPython(thread);
+    if (!frames.frames.empty()) MixFrames(python_->interpreter(), frames, nullptr, thread.native);
   } else {
     constexpr size_t kCopySize = 256 << 10;
     Walk(reading,
@@ -229,7 +239,12 @@ void Dumper::WalkWaiting(Reading& reading, const BlockedCall& call) {
 
 void Dumper::ReadMutex(Reading& reading, const BlockedCall& call) {
   if (!reading.facts.waiting_for.empty()) return;
-  if (const std::optional<MutexWait> wait = FindMutexWait(files_.pid(), call)) {
+  if (const std::optional<pid_t> holder = python_ ? python_->FindGilWait(call) : std::nullopt) {
+    reading.thread.waiting_for = python::kGil;
+    reading.mutex_owner = *holder;
+    // Its holder may have given it up and be waiting too by the time that it is read.
+    reading.has_time_limit = true;
+  } else if (const std::optional<MutexWait> wait = FindMutexWait(files_.pid(), call)) {
     reading.thread.waiting_for = fmt::format("pthread_mutex_t@{:x}", wait->mutex);
     reading.mutex_owner = wait->owner;
     reading.has_time_limit = wait->has_time_limit;
@@ -239,27 +254,29 @@ void Dumper::ReadMutex(Reading& reading, const BlockedCall& call) {
 // For a thread that may be anywhere.
 void Dumper::Walk(Reading& reading, const CaughtThread& caught, bool is_still) {
   DumpedThread& thread = reading.thread;
-  walk::Registers registers = caught.registers;
-  const bool is_in_java = reading.java_thread != 0 && jvm_->stacks().IsGeneratedCode(registers.pc);
-  const bool has_java_frames =
-      is_in_java ||
-      (reading.java_thread != 0 && unwinder_.SkipToGeneratedCode(registers, caught.stack) &&
-       jvm_->stacks().IsGeneratedCode(registers.pc));
-  if (!has_java_frames) {
-    thread.native = unwinder_.UnwindCopy(caught.registers, caught.stack);
+  std::optional<hotspot::JavaStack> java;
+  if (reading.java_thread != 0) {
+    java = jvm_->WalkCaught(reading.java_thread, {caught.registers, caught.rax, caught.r13},
+                            caught.stack, unwinder_, is_still);
+  }
+  if (java) {
+    thread.java = std::move(*java);
     return;
   }
-  const auto known = [](uint64_t value) { return value != walk::Registers::kUnknown ? value : 0; };
-  const StackImage image{
-      reading.java_thread,
-      is_in_java ? StackImage::Start::kInterrupted : StackImage::Start::kBelowNative,
-      {{registers.pc, registers.sp, known(registers.fp)},
-       caught.rax,
-       known(registers.bx),
-       caught.r13},
-      caught.registers.sp,
-      caught.stack};
-  thread.java = jvm_->stacks().Walk(image, [&] { return is_still; });
+  const python::Stack frames = ReadPython(thread);
+  bool is_deep = false;
+  thread.native = unwinder_.UnwindCopy(caught.registers, caught.stack,
+                                       {thread.id, Clock::Real().SteadyNow(), &is_deep});
+  const python::EarlierCopy copy{files_.pid(), caught.registers.sp, caught.stack};
+  if (!frames.frames.empty()) MixFrames(python_->interpreter(), frames, &copy, thread.native);
+  if (frames.is_torn) MarkGap(python_->interpreter(), python::Gap::kTorn, thread.native);
+}
+
+python::Stack Dumper::ReadPython(DumpedThread& thread) {
+  if (!python_) return {};
+  python::Stack frames = python_->ReadStack(thread.inner_id);
+  thread.python_name = python_->NameOf(thread.inner_id);
+  return frames;
 }
 
 Indexes Dumper::CatchThoseThatRun(const Indexes& indexes) {

@@ -19,9 +19,10 @@ struct DumpedThread {
   uint64_t java_id = 0;
   std::string java_name = {};
   bool is_virtual = false;
+  std::string python_name = {};
 
   std::string state = {};
-  // It has at most one of them: native frames only if it has no Java ones.
+  // It has at most one of them: native frames, with any of Python, only if it has no Java ones.
   hotspot::JavaStack java = {};
   symbols::NativeStack native = {};
 
@@ -30,7 +31,9 @@ struct DumpedThread {
   pid_t owner_id = 0;      // Its `inner_id`; 0 for a virtual thread that is not mounted.
   uint32_t deadlock = 0;   // The threads of one cycle have one number, from 1.
 
-  const std::string& name() const { return java_id != 0 ? java_name : os_name; }
+  const std::string& name() const {
+    return java_id != 0 ? java_name : !python_name.empty() ? python_name : os_name;
+  }
 };
 
 struct ThreadDump {

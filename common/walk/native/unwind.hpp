@@ -31,6 +31,8 @@ struct LoadedCode {
   uint64_t entry = 0;     // The ELF entry point, in the module.
   uint64_t cache_id = 0;  // Not 0, and shared by no other module that uses the same RuleCache.
   UnwindTable table = {};
+  // For code that a table of another kind describes, such as Go's.
+  UnwindRule (*find_other_rule)(const LoadedCode& code, uint64_t address) = nullptr;
 
   bool Contains(uint64_t address) const { return address - begin < end - begin; }
 };
@@ -64,6 +66,10 @@ class RuleCache {
 
   [[gnu::noinline]] static UnwindRule Decode(const LoadedCode& code, uint64_t address) {
     if (const auto function = code.table.FindFunction(address)) return RuleAt(*function, address);
+    if (code.find_other_rule != nullptr) {
+      const UnwindRule rule = code.find_other_rule(code, address);
+      if (rule.kind != UnwindRule::Kind::kMissing) return rule;
+    }
     // The few instructions at which the kernel enters the loader have no description.
     constexpr uint64_t kEntrySize = 80;
     const bool is_entry = code.entry != 0 && address - code.entry < kEntrySize;
@@ -85,7 +91,8 @@ enum class WalkEnd : uint8_t {
 //
 //   Modules: const M* Find(uint64_t address), where M is or derives from LoadedCode; and perhaps
 //            uint64_t RealReturn(uint64_t pc), which gives 0 unless `pc` is in a ReturnThunk
-//   Memory:  bool Read(uint64_t address, uint64_t& word), which refuses rather than faults
+//   Memory:  bool Read(uint64_t address, uint64_t& word), which refuses rather than faults; and
+//            perhaps void NoteFrame(uint64_t sp), which is called before each visit
 template <class Modules, class Memory, class Visitor>
 WalkEnd WalkStack(Registers& start, Modules& modules, Memory& memory, RuleCache& rules,
                   Visitor visit) {
@@ -102,6 +109,7 @@ WalkEnd WalkStack(Registers& start, Modules& modules, Memory& memory, RuleCache&
     }
     const uint64_t address = registers.address();
     if (module == nullptr || !module->Contains(address)) module = modules.Find(address);
+    if constexpr (requires { memory.NoteFrame(0); }) memory.NoteFrame(registers.sp);
     if (!visit(address, module)) {
       start = registers;
       return WalkEnd::kStopped;

@@ -187,6 +187,7 @@ void Namer::AddSymbol(OpenChunk& chunk, model::Id frame,
     }
     named.method = method;
     named.line = name.line;
+    if (name.language != symbols::Language::kNative) named.kind = KindOf(name.language);
     symbol.frames.push_back(chunk.AddFrame(named));
   }
   constants.symbols.Add(std::move(symbol));

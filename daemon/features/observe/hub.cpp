@@ -64,8 +64,12 @@ std::vector<std::string> Hub::Configure(const std::shared_ptr<Program>& program,
   const pid_t pid = program->pid();
   auto known = members_.find(pid);
   const bool needs_events = use == Use::kSampled || use == Use::kIgnored;
-  if (known != members_.end() && needs_events && rule.reach != Reach::kProcess &&
-      !known->second.tree->covers_forks) {
+  // Only the events of a process's own are taken away when it runs a set-id program, which a guest
+  // must not see.
+  if (known != members_.end() && needs_events &&
+      ((rule.reach != Reach::kProcess && !known->second.tree->covers_forks) ||
+       (known->second.tree->is_whole_host && (IsGuest(rule.owner) || rule.launched != 0) &&
+        known->second.program == program))) {
     Remove(pid);
     known = members_.end();
   }
@@ -83,7 +87,8 @@ std::vector<std::string> Hub::Configure(const std::shared_ptr<Program>& program,
   if (needs_events) Widen(member, use, rule);
   if (rule.settings) member.settings = rule.settings;
   member.use = use;
-  if (is_new && rule.reach == Reach::kTree) PrepareDescendants(member);
+  if (is_new && rule.reach == Reach::kTree && !member.tree->is_whole_host)
+    PrepareDescendants(member);
   std::vector<std::string> problems = StartSamplers(member);
   const bool has_nothing = member.clock.kind != ClockChange::Kind::kProcessors &&
                            (!member.samplers || member.samplers->empty());
@@ -114,10 +119,16 @@ Hub::Member& Hub::Follow(const std::shared_ptr<Program>& program, const FollowRu
   }
   if (!wake_) wake_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!thread_.joinable()) thread_ = std::thread([this] { Run(); });
-  Member member{std::make_shared<Tree>(*rings_), program, rule};
-  member.tree->covers_forks = rule.reach != Reach::kProcess;
-  member.tree->rule = rule;
-  ListenToThreads(member);
+  const bool may_share = rule.is_standing && clocks_ && !IsGuest(rule.owner);
+  Member member{may_share ? ListenToHost() : nullptr, program, rule};
+  if (member.tree) {
+    ListThreads(member);
+  } else {
+    member.tree = std::make_shared<Tree>(*rings_);
+    member.tree->covers_forks = rule.reach != Reach::kProcess;
+    member.tree->rule = rule;
+    ListenToThreads(member);
+  }
   // The id has meant this process all along only if the process is still there.
   const Descriptor& pidfd = program->birth().process->pidfd;
   if (!pidfd || IsReadable(pidfd)) throw Error("the process has ended");
@@ -128,6 +139,27 @@ Hub::Member& Hub::Follow(const std::shared_ptr<Program>& program, const FollowRu
   // The first sample of a program that has been running for a while shows how deep it goes.
   if (rule.reach == Reach::kTree) last_new_code_ = last_followed_;
   return members_[program->pid()] = std::move(member);
+}
+
+// Null if the kernel refuses.
+std::shared_ptr<Hub::Tree> Hub::ListenToHost() {
+  if (std::shared_ptr<Tree> known = whole_host_.lock()) return known;
+  auto tree = std::make_shared<Tree>(*rings_);
+  tree->covers_forks = tree->is_whole_host = true;
+  if (tree->changes.AddProcessors(perf::ChangeAttributes(), nullptr, {}) != 0) return nullptr;
+  tree->changes.Enable(true);
+  whole_host_ = tree;
+  return tree;
+}
+
+// No record will tell of the end of a thread that is on its way out.
+void Hub::ListThreads(Member& member) {
+  const ProcessThreads process(member.program->pid());
+  for (const pid_t thread : process.List()) {
+    const std::optional<ProcessStat> stat = process.ReadStat(thread);
+    if (stat && !stat->IsExiting()) member.threads[thread].name = stat->name();
+  }
+  if (member.threads.empty()) throw Error("the process has ended");
 }
 
 void Hub::ListenToThreads(Member& member) {
@@ -309,12 +341,11 @@ std::vector<std::shared_ptr<Program>> Hub::TakeNews() {
 }
 
 // How long samples are left to gather, since each look costs two threads a wake-up. It is 0 if the
-// rings are to say when. The rest of a deep stack must be read while it is still there. How deep
-// new code goes is not known yet, and its file may soon be deleted.
+// rings are to say when. The rest of a deep stack, and Python's frames, must be read while they are
+// still there. How deep new code goes is not known yet, and its file may soon be deleted.
 model::Nanos Hub::ChooseNap() const {
   const model::Nanos now = wire::SteadyNow();
-  if (has_dense_plan_ || (last_deep_stack_ != 0 && now - last_deep_stack_ < 60 * model::kSecond) ||
-      now - last_new_code_ < 500 * model::kMillisecond) {
+  if (has_dense_plan_ || now < prompt_until_ || now - last_new_code_ < 500 * model::kMillisecond) {
     return 0;
   }
   const auto capacity = static_cast<model::Nanos>(rings_->sample_bytes() / kStackCopy);

@@ -54,6 +54,9 @@ class Hub {
 
     EventSet changes;
     bool covers_forks = false;
+    // Its events are on the processors, and report every process. All of a privileged daemon's
+    // standing rules share it, so that they take no descriptor for each thread.
+    bool is_whole_host = false;
     FollowRule rule;
     Descriptor enroller;
     std::shared_ptr<const ThreadSamplers> samplers;
@@ -90,6 +93,8 @@ class Hub {
   // In hub.cpp: what is asked of the kernel.
   static void Widen(Member& member, Use use, const FollowRule& rule);
   Member& Follow(const std::shared_ptr<Program>& program, const FollowRule& rule);
+  std::shared_ptr<Tree> ListenToHost();
+  static void ListThreads(Member& member);
   void ListenToThreads(Member& member);
   void PrepareDescendants(Member& member);
   bool MayUseProcessorClock(const Member& member, model::Nanos interval) const;
@@ -128,6 +133,7 @@ class Hub {
   std::unique_ptr<ProcessorRings> rings_;
   std::unique_ptr<ProcessorClocks> clocks_;                  // Null without the privilege.
   std::unordered_map<uint64_t, std::weak_ptr<Tree>> trees_;  // By the id of their changes.
+  std::weak_ptr<Tree> whole_host_;
   std::unordered_map<pid_t, Member> members_;
   std::unordered_map<pid_t, Member> leaving_;  // Whose last counts may be yet to come.
   std::vector<std::shared_ptr<Program>> news_;
@@ -139,7 +145,7 @@ class Hub {
   model::Nanos last_sample_ = 0;
   model::Nanos last_followed_ = 0;
   model::Nanos last_new_code_ = 0;
-  model::Nanos last_deep_stack_ = 0;
+  model::Nanos prompt_until_ = 0;
   size_t changes_since_birth_ = 0;
 };
 

@@ -34,7 +34,10 @@ void Hub::Drain() {
     PushReading(member);
     if (member.samples >= kSamplesOfFineClock && std::exchange(member.has_fine_clock, false))
       StartSamplers(member);
-    last_deep_stack_ = std::max(last_deep_stack_, member.program->last_deep_stack.load());
+    if (const model::Nanos deep = member.program->last_deep_stack; deep != 0)
+      prompt_until_ = std::max(prompt_until_, deep + 60 * model::kSecond);
+    if (member.program->needs_prompt_reading)
+      prompt_until_ = std::max(prompt_until_, last_sample_ + 10 * model::kSecond);
     member.program->Announce();
   }
 }
@@ -49,7 +52,7 @@ void Hub::TakeRecord(perf::Record& record, const EventSource& source) {
   if (found == members_.end() && record.kind == Kind::kExec) {
     // The record of its fork has been lost.
     const std::shared_ptr<Tree> tree = trees_[source.set].lock();
-    if (!tree || tree->rule.reach != Reach::kTree) return;
+    if (!tree || tree->rule.reach != Reach::kTree || tree->is_whole_host) return;
     ++tree->members;
     const auto process =
         std::make_shared<ProcessHandle>(ProcessHandle{record.pid, OpenPidfd(record.pid)});
@@ -61,6 +64,7 @@ void Hub::TakeRecord(perf::Record& record, const EventSource& source) {
   }
   if (found == members_.end()) {
     if (source.kind == EventSource::Kind::kProcessorClock) clocks_->Forget(record.pid);
+    if (source.kind == EventSource::Kind::kChanges) ++changes_since_birth_;
     return;
   }
   Member& member = found->second;
@@ -135,7 +139,12 @@ void Hub::TakeFork(Member& parent, const perf::Record& record) {
       ProcessHandle{record.pid, has_room ? OpenPidfd(record.pid) : Descriptor()});
   child.has_fine_clock = child.tree->brief_forks >= kBriefForksForFineClock &&
                          record.time - child.tree->last_brief_fork < kPauseBetweenBriefForks;
-  Begin(child, {.process = process, .name = name, .time = record.time, .is_fork = true},
+  Begin(child,
+        {.process = process,
+         .name = name,
+         .time = record.time,
+         .is_fork = true,
+         .parent = record.parent},
         parent.program.get(), 0);
 }
 
@@ -180,13 +189,15 @@ void Hub::TakeExec(Member& member, const perf::Record& record) {
         {.process = member.program->birth().process,
          .name = record.name,
          .time = record.time,
-         .is_skipped = is_skipped},
+         .is_skipped = is_skipped,
+         .parent = member.program->birth().parent},
         nullptr, since);
 }
 
 // A fork of under a millisecond, as a shell makes them, would not be worth its samples.
 void Hub::NoteEndOfFork(Member& member, model::Nanos time) {
-  if (member.clock.kind != ClockChange::Kind::kProcessors) return;
+  // A whole host always has such forks, and would always pay for the fine clock.
+  if (member.clock.kind != ClockChange::Kind::kProcessors || member.tree->is_whole_host) return;
   const model::Nanos used = member.program->count().last.value_or(0);
   if (used < model::kMillisecond || used / 2 >= member.settings->cpu_interval) return;
   Tree& tree = *member.tree;

@@ -36,7 +36,9 @@ Observer::Observer(symbols::TargetFiles files, std::shared_ptr<Hub> hub, Subject
                                                                     StartOfCount(subject_))
                                     : nullptr),
       agent_walks_(subject_.memory ? std::make_shared<AgentWalks>(std::move(send_to_agent))
-                                   : nullptr) {
+                                   : nullptr),
+      is_python_(python::IsInterpreterFile(ReadProgramPath(files_.pid()))) {
+  if (is_python_) subject_.program->needs_prompt_reading = true;
   if (!subject_.memory) job_->Listen();
 }
 
@@ -62,7 +64,9 @@ bool Observer::IsBeyondAgent(const settings::Settings& settings) const {
   const bool needs_perf =
       settings.counter != nullptr || !settings.threads.empty() ||
       (settings.cpu_interval != 0 && settings.cpu_interval < wire::TimerResolution());
-  return (needs_perf && perf::CanSampleProcessors()) ||
+  // The agent's own samples would have the interpreter's frames, and not Python's.
+  const bool reads_python = was_python_ && perf::CanSampleThreads() && MayTrace(files_);
+  return (needs_perf && perf::CanSampleProcessors()) || reads_python ||
          (settings.cpu_interval != 0 && !has_timers_);
 }
 
@@ -77,6 +81,7 @@ void Observer::Configure(const settings::Settings* settings) {
   if (subject_.memory && subject_.memory->header().level != wire::Level::kSampling) {
     has_timers_ = settings != nullptr && settings->cpu_interval != 0;
   }
+  was_python_ = is_python_;
   const wire::Hazard hazard = Hazard();
   if (known_hazard_.exchange(hazard) != hazard && hazard != wire::Hazard::kNone) {
     Notify(fmt::format("the agent has stepped back and leaves sampling to the daemon, since {}",
@@ -172,9 +177,10 @@ void Observer::ConfigureWall(const settings::Settings* settings) {
   if (!samples) return job_->SetWall(nullptr);
   const bool is_young = !std::exchange(has_sampled_waits_, true) && !subject_.is_asked_for &&
                         !subject_.is_resumed && ReadClock() < 100 * model::kMillisecond;
-  job_->SetWall(std::make_shared<WallSampler>(
-      WallSampler::Subject{files_, job_->process(), subject_.memory, agent_walks_, is_young},
-      interval, is_asked_for, has_within));
+  job_->SetWall(
+      std::make_shared<WallSampler>(WallSampler::Subject{files_, job_->process(), job_->runtimes(),
+                                                         subject_.memory, agent_walks_, is_young},
+                                    interval, is_asked_for, has_within));
   // Otherwise the sampler puts it in the recording, once it finds a thread that waits.
   if (is_asked_for) Notify(WaitReader::WhyNoStacks(files_, subject_.memory != nullptr));
 }
@@ -193,6 +199,13 @@ void Observer::Receive(const wire::from_agent::Message& message, const Descripto
 }
 
 void Observer::Widen(Reach reach) { rule_.reach = std::max(rule_.reach, reach); }
+
+void Observer::FollowDescendants() {
+  if (rule_.reach == Reach::kTree) return;
+  rule_.reach = Reach::kTree;
+  rule_.is_standing = true;
+  if (samples_cpu_) ConfigureHub();
+}
 
 void Observer::Notify(const std::string& message) {
   if (message.empty() || std::ranges::count(notices_, message) != 0) return;
@@ -323,6 +336,18 @@ void Observer::SaveCount(std::optional<model::Nanos> position, Phase phase) {
   if (subject_.saved_counts) subject_.saved_counts->Save(subject_.stream, *position);
 }
 
+// For a program that embeds Python. Most that have an agent end before their first routine pass.
+void Observer::LookForLibpython() {
+  if (std::exchange(has_sought_libpython_, true) || is_python_ || !subject_.memory ||
+      subject_.memory->header().level != wire::Level::kSampling) {
+    return;
+  }
+  is_python_ = std::ranges::any_of(symbols::ReadMappings(files_), [](const symbols::Mapping& code) {
+    return code.is_executable && python::IsInterpreterFile(code.path);
+  });
+  if (is_python_) subject_.on_hazard();
+}
+
 void Observer::Contribute(ChunkSeries& series, Phase phase) {
   if (phase == Phase::kSeal) return;
   if (Hazard() != known_hazard_) subject_.on_hazard();
@@ -331,6 +356,7 @@ void Observer::Contribute(ChunkSeries& series, Phase phase) {
   if (phase == Phase::kRoutine) {
     if (samples_cpu_) job_->HoldModules();
     RouseWall(series);
+    LookForLibpython();
   } else if (phase != Phase::kWaiting) {
     BeginSettling(phase);
   }

@@ -54,7 +54,9 @@ class Observer final : public Contributor {
   // These are for the control thread too.
   // For a passive agent that has spoken after the stream began.
   void Widen(Reach reach);
-  bool has_new_hazard() const { return Hazard() != known_hazard_; }
+  // For a standing rule that has chosen the process after the stream began.
+  void FollowDescendants();
+  bool has_new_hazard() const { return Hazard() != known_hazard_ || is_python_ != was_python_; }
   // The signal that a passive agent has noted as fatal; 0 if there is none.
   int FindFatalSignal() const;
   // Tells an agent without its thread how often to sample, if at all.
@@ -65,6 +67,7 @@ class Observer final : public Contributor {
   wire::Hazard Hazard() const;
   bool IsBeyondAgent(const settings::Settings& settings) const;
   std::optional<model::Nanos> ReadClock() const;
+  void LookForLibpython();
   void ConfigureHub();
   void HandOverCount();
   void SaveCount(std::optional<model::Nanos> position, Phase phase);
@@ -92,7 +95,8 @@ class Observer final : public Contributor {
   std::optional<Settling> settling_;      // While a pass waits for the samples so far.
   std::optional<model::Nanos> cpu_time_;  // As the pass began.
   bool has_run_ = true;                   // Since the pass before.
-  bool has_drained_ = false;              // In this pass.
+  bool has_sought_libpython_ = false;
+  bool has_drained_ = false;  // In this pass.
   Phase pass_phase_ = Phase::kRoutine;
   std::optional<model::Nanos> saved_position_;
   RecentStacks recent_stacks_;
@@ -102,6 +106,7 @@ class Observer final : public Contributor {
   FollowRule rule_ = subject_.rule;
   std::shared_ptr<const settings::Settings> settings_;  // Null while the process is detached.
   bool has_timers_ = subject_.has_timers;
+  bool was_python_ = false;  // As of the last Configure.
   bool is_counted_only_ = false;
   bool has_begun_ = false;
   std::tuple<model::Nanos, bool, bool> wall_settings_ = {};
@@ -115,6 +120,8 @@ class Observer final : public Contributor {
   std::atomic<bool> is_detached_{false};
   std::atomic<bool> owes_notice_of_hooks_{false};
   std::atomic<bool> has_new_settings_{false};
+
+  std::atomic<bool> is_python_;  // Contribute stores it, and Configure loads it.
 
   std::mutex mutex_;  // Guards the rest.
   std::string thread_pattern_;

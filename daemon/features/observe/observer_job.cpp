@@ -187,7 +187,7 @@ model::Nanos ObserverJob::Work(const Orders& orders, bool settles, Observations&
   if (!unwinder_)
     unwinder_.emplace(symbols::ModuleStore::Shared(), files_, symbols::ProcessUnwinder::Lazily());
   if (!reader_) reader_.emplace(*program_, process_, files_.owner() == 0);
-  reader_->UseUnwinder(*unwinder_);
+  if (!walker_) reader_->UseWalker(walker_.emplace(*program_, *unwinder_, runtimes_));
   if (reader_->NeedsPolling()) PollCpuTime();
   if (orders.reads_queue) {
     reader_->Read(program_->Take(), settles ? orders.settling : SampleReader::Settling::kNone,

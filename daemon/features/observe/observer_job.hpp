@@ -17,6 +17,8 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
               std::shared_ptr<Program> program);
 
   const ProcessThreads& process() const { return process_; }
+  // Only the samplers that this job runs may use it.
+  Runtimes& runtimes() { return runtimes_; }
 
   // From now on it reads the program's queue.
   void Listen();
@@ -62,6 +64,8 @@ class ObserverJob : public std::enable_shared_from_this<ObserverJob> {
 
   // The job's own. Until it has been woken or has run, `mutex_` guards the reader.
   std::optional<symbols::ProcessUnwinder> unwinder_;
+  Runtimes runtimes_{files_};
+  std::optional<SampleWalker> walker_;
   std::optional<SampleReader> reader_;
   std::shared_ptr<WallSampler> wall_;
   model::Nanos next_poll_ = 0;

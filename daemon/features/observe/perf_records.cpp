@@ -19,12 +19,15 @@ struct Origin {
 };
 
 #ifdef __x86_64__
-constexpr uint64_t kWalkRegisters =
-    1 << PERF_REG_X86_BX | 1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP;
+constexpr uint64_t kWalkRegisters = 1 << PERF_REG_X86_AX | 1 << PERF_REG_X86_BX |
+                                    1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP |
+                                    1 << PERF_REG_X86_IP | 1 << PERF_REG_X86_R13;
 
-walk::Registers TakeRegisters(std::string_view& body) {
-  const auto [bx, fp, sp, pc] = Take<std::array<uint64_t, 4>>(body);
-  return {.pc = pc, .sp = sp, .fp = fp, .bx = bx};
+void TakeRegisters(std::string_view& body, Sample& sample) {
+  const auto [ax, bx, fp, sp, pc, r13] = Take<std::array<uint64_t, 6>>(body);
+  sample.registers = {.pc = pc, .sp = sp, .fp = fp, .bx = bx};
+  sample.rax = ax;
+  sample.r13 = r13;
 }
 #endif
 
@@ -51,7 +54,7 @@ Sample TakeSample(const perf_event_header& header, std::string_view body) {
   const auto abi = Take<uint64_t>(body);
   if (abi == PERF_SAMPLE_REGS_ABI_NONE) return sample;
   sample.is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
-  sample.registers = TakeRegisters(body);
+  TakeRegisters(body, sample);
   // The room for the copy has a fixed size, and is followed by how much of it is filled.
   const uint64_t room = std::min<uint64_t>(Take<uint64_t>(body), body.size());
   std::string_view rest = body.substr(std::min<uint64_t>(room, body.size()));

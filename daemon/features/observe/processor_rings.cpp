@@ -107,11 +107,11 @@ int EventSet::AddThread(const perf_event_attr& attributes, pid_t thread, EventSo
   return thread > 0 ? Add(attributes, nullptr, source) : ESRCH;
 }
 
-int EventSet::AddProcessors(perf_event_attr attributes, const Descriptor& gate,
+int EventSet::AddProcessors(perf_event_attr attributes, const Descriptor* gate,
                             EventSource source) {
   attributes.disabled = 1;
   source.first_thread = -1;
-  return Add(attributes, &gate, source);
+  return Add(attributes, gate, source);
 }
 
 int EventSet::Add(const perf_event_attr& attributes, const Descriptor* gate, EventSource source) {

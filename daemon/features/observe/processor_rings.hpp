@@ -79,8 +79,9 @@ class EventSet {
 
   // Opens an event on each processor. Gives 0, or an errno.
   int AddThread(const perf_event_attr& attributes, pid_t thread, EventSource source);
-  // The same for whatever runs there. The events are disabled, and have passed through `gate`.
-  int AddProcessors(perf_event_attr attributes, const Descriptor& gate, EventSource source);
+  // The same for whatever runs there. The events are disabled, and their samples pass through
+  // `gate`, if there is one.
+  int AddProcessors(perf_event_attr attributes, const Descriptor* gate, EventSource source);
   void Enable(bool is_on) const;
 
   uint64_t id() const { return id_; }

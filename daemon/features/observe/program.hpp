@@ -29,7 +29,8 @@ struct FollowRule {
   uid_t owner = 0;
   Reach reach = Reach::kProcess;
   std::shared_ptr<const settings::Settings> settings = {};  // For a program that an exec begins.
-  pid_t launched = 0;  // The command of the `tailfin run` that it descends from.
+  pid_t launched = 0;        // The command of the `tailfin run` that it descends from.
+  bool is_standing = false;  // The daemon's rules choose each program, and its settings.
 };
 
 // What the programs of one process have in common.
@@ -88,6 +89,7 @@ class Program {
     std::shared_ptr<const settings::Settings> settings = {};  // Null if it is not to be recorded.
     bool is_fork = false;
     bool is_skipped = false;
+    pid_t parent = 0;  // 0 unless the hub has seen the fork.
   };
 
   // A forked child begins with the code and the FaultArea of `parent`.
@@ -143,6 +145,10 @@ class Program {
   std::atomic<State> state{State::kRunning};
   // When a stack last went beyond its copy. The reader stores it; the hub loads it, as a hint.
   std::atomic<model::Nanos> last_deep_stack{0};
+
+  // Its samples are of use only if they are read at once. The observer and the reader store it; the
+  // hub loads it, as a hint.
+  std::atomic<bool> needs_prompt_reading{false};
 
   // The control thread's own.
   uint64_t stream = 0;

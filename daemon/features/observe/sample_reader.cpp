@@ -9,28 +9,6 @@
 namespace tailfin::daemon {
 namespace {
 
-constexpr size_t kLongestChain = 127;  // The kernel's usual limit.
-
-// Where the copy ends, the kernel's chain of frame pointers goes on, if it got as far. Go needs it:
-// its threads change stacks.
-void Extend(symbols::NativeStack& stack, const symbols::NativeStack& chain) {
-  if (stack.frames.empty() || chain.frames.size() < 2) return;
-  const symbols::NativeFrame& last = stack.frames.back();
-  const auto is_last = [&](const symbols::NativeFrame& frame) {
-    return frame.module == last.module && frame.address == last.address;
-  };
-  // In a recursion, the same call as many times down.
-  auto joint = chain.frames.begin();
-  for (auto times = std::ranges::count_if(stack.frames, is_last); times > 0; --times) {
-    joint = std::find_if(joint, chain.frames.end(), is_last);
-    if (joint++ == chain.frames.end()) return;
-  }
-  if (joint == chain.frames.begin() + 1 && !(last.module && last.module->is_go())) return;
-  stack.frames.insert(stack.frames.end(), joint, chain.frames.end());
-  const auto& root = stack.frames.back().module;
-  stack.truncated = chain.truncated || !root || !root->is_go();
-}
-
 std::vector<std::string> NameKernelFrames(const std::vector<uint64_t>& chain) {
   std::vector<std::string> names;
   for (const uint64_t pc : chain) {
@@ -57,6 +35,7 @@ bool SampleReader::NeedsPolling() const {
 
 void SampleReader::Read(const Program::Taken& taken, Settling settling, Observations& out) {
   out.lost += taken.lost;
+  if (walker_ != nullptr) walker_->BeginBatch();
   for (const Program::Arrival& arrival : taken.arrivals) {
     std::visit([&](const auto& item) { Take(item, out); }, arrival);
   }
@@ -75,9 +54,16 @@ void SampleReader::Read(const Program::Taken& taken, Settling settling, Observat
 void SampleReader::Take(const QueuedSample& sample, Observations& out) {
   Thread& thread = Find(sample.thread, sample.thread_name);
   thread.last_sample = sample.time;
-  Observation observation{Observation::Kind::kCpu, sample.time + model::Now() - wire::SteadyNow(),
-                          thread.observed,         Unwind(sample),
-                          sample.period,           sample.state.is_in_kernel ? "kernel" : "native"};
+  model::Thread named = thread.entry;
+  std::optional<ObservedStack> stack = walker_->Walk(sample, named, out);
+  if (named.name() != thread.entry.name() || named.java_id != thread.entry.java_id)
+    thread.observed = std::make_shared<ObservedThread>(ObservedThread{thread.entry = named});
+  Observation observation{Observation::Kind::kCpu,
+                          sample.time + model::Now() - wire::SteadyNow(),
+                          thread.observed,
+                          stack ? std::make_shared<ObservedStack>(std::move(*stack)) : in_kernel_,
+                          sample.period,
+                          sample.state.is_in_kernel ? "kernel" : "native"};
   if (shows_kernel_ && observation.stack != in_kernel_) {
     observation.stack->kernel = NameKernelFrames(sample.state.kernel_chain);
   }
@@ -112,34 +98,6 @@ void SampleReader::Take(ClockChange clock, Observations& out) {
   }
 }
 
-std::shared_ptr<ObservedStack> SampleReader::Unwind(const QueuedSample& sample) {
-  const perf::Sample& state = sample.state;
-  if (!state.registers) return in_kernel_;
-  unwinder_->UseCode(sample.code);
-  // During an exec the registers are still those of the last program.
-  if (state.is_in_kernel && sample.code && !unwinder_->IsCode(state.registers->pc))
-    return in_kernel_;
-  if (state.is_32_bit) {
-    symbols::NativeStack stack = unwinder_->Locate(state.chain);
-    // Our vDSO stands in for every process's, but a 32-bit one has another.
-    for (symbols::NativeFrame& frame : stack.frames) {
-      if (frame.module && frame.module->path() == "[vdso]") frame = {};
-    }
-    stack.truncated |= state.chain.size() >= kLongestChain;
-    return std::make_shared<ObservedStack>(ObservedStack{std::move(stack)});
-  }
-  bool is_deep = false;
-  symbols::NativeStack stack =
-      unwinder_->UnwindCopy(*state.registers, state.stack, {sample.thread, sample.time, &is_deep});
-  if (is_deep) program_.last_deep_stack = sample.time;
-  if (stack.truncated && stack.frames.size() < wire::kMaxFrames) {
-    symbols::NativeStack by_pointers = unwinder_->Locate(state.chain);
-    by_pointers.truncated |= state.chain.size() >= kLongestChain;
-    Extend(stack, by_pointers);
-  }
-  return std::make_shared<ObservedStack>(ObservedStack{std::move(stack)});
-}
-
 // Without the kernel's word on its name, /proc is asked again now and then.
 SampleReader::Thread& SampleReader::Find(pid_t id, const std::string& name) {
   const auto [entry, is_new] = threads_.try_emplace(id);
@@ -147,15 +105,16 @@ SampleReader::Thread& SampleReader::Find(pid_t id, const std::string& name) {
   if (is_new && clock_.NeedsPolling()) thread.accounted = 0;
   const bool is_current =
       !is_new && (name.empty() ? wire::SteadyNow() - thread.named_at < 100 * model::kMillisecond
-                               : thread.observed->entry.os_name == name);
+                               : thread.os_name == name);
   if (is_current) return thread;
   thread.named_at = wire::SteadyNow();
   model::Thread described =
       name.empty()
           ? DescribeThread(process_, id)
           : model::Thread{kObservedThread | id, static_cast<uint64_t>(process_.InnerId(id)), name};
-  if (is_new ||
-      (!described.os_name.empty() && described.os_name != thread.observed->entry.os_name)) {
+  if (is_new || (!described.os_name.empty() && described.os_name != thread.os_name)) {
+    thread.os_name = described.os_name;
+    thread.entry = described;
     thread.observed = std::make_shared<ObservedThread>(ObservedThread{std::move(described)});
   }
   return thread;

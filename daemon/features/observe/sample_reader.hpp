@@ -7,7 +7,7 @@
 #include "common/process/process_threads.hpp"
 #include "daemon/features/observe/cpu_ledger.hpp"
 #include "daemon/features/observe/observations.hpp"
-#include "daemon/features/observe/program.hpp"
+#include "daemon/features/observe/sample_walker.hpp"
 
 namespace tailfin::daemon {
 
@@ -20,7 +20,7 @@ class SampleReader {
       : program_(program), process_(process), shows_kernel_(shows_kernel) {}
 
   // Call it before the first sample is read.
-  void UseUnwinder(symbols::ProcessUnwinder& unwinder) { unwinder_ = &unwinder; }
+  void UseWalker(SampleWalker& walker) { walker_ = &walker; }
   void Read(const Program::Taken& taken, Settling settling, Observations& out);
   // Whether Read has work even when nothing arrives.
   bool NeedsPolling() const;
@@ -28,6 +28,9 @@ class SampleReader {
 
  private:
   struct Thread {
+    std::string os_name;
+    model::Thread entry;  // With the name that its runtime has for it.
+    // A copy of that, which only the stream's job may look at.
     std::shared_ptr<ObservedThread> observed;
     std::optional<model::Nanos> accounted;  // In the kernel's count for the thread.
     model::Nanos last_sample = 0;
@@ -37,7 +40,6 @@ class SampleReader {
   void Take(const QueuedSample& sample, Observations& out);
   void Take(CpuReading reading, Observations& out);
   void Take(ClockChange clock, Observations& out);
-  std::shared_ptr<ObservedStack> Unwind(const QueuedSample& sample);
   Thread& Find(pid_t id, const std::string& name);
   void Weigh(Observations& out);
   void Settle(Settling settling, Observations& out);
@@ -47,7 +49,7 @@ class SampleReader {
   Program& program_;
   const ProcessThreads& process_;
   const bool shows_kernel_;
-  symbols::ProcessUnwinder* unwinder_ = nullptr;
+  SampleWalker* walker_ = nullptr;
   const std::shared_ptr<ObservedStack> in_kernel_ =
       std::make_shared<ObservedStack>(ObservedStack{{}, {}, std::string(model::kKernelFrame)});
   std::unordered_map<pid_t, Thread> threads_;

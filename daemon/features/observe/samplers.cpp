@@ -49,8 +49,8 @@ bool ProcessorClocks::Assign(pid_t pid, model::Nanos interval) {
     attributes.exclude_idle = 1;
     attributes.exclude_callchain_kernel = !symbols::KernelSymbols::AreVisible();
     EventSet& clock = clocks_.try_emplace(interval, rings_).first->second;
-    if (clock.AddProcessors(attributes, filter_.LoadGate(KeyOfInterval(interval)),
-                            {EventSource::Kind::kProcessorClock, period}) == 0) {
+    const Descriptor gate = filter_.LoadGate(KeyOfInterval(interval));
+    if (clock.AddProcessors(attributes, &gate, {EventSource::Kind::kProcessorClock, period}) == 0) {
       clock.Enable(true);
     } else {
       clocks_.erase(interval);

@@ -41,7 +41,8 @@ class ThreadAccount {
   void Switch(bool is_on, Observations& out);
 
   // The sampler sets these.
-  model::Thread entry;
+  model::Thread entry;  // With the name that its runtime has for it.
+  std::string os_name;
   wire::RequestContext context = {};
   model::Nanos last_ran = 0;
   model::Nanos last_read = 0;

@@ -20,10 +20,6 @@ std::string_view StateName(char state) {
   return state == 'T' || state == 't' ? "STATE_STOPPED" : "STATE_SLEEPING";
 }
 
-bool MayTrace(const symbols::TargetFiles& files) {
-  return files.MayInspect() && !IsTracingDenied(LivingThread(files.pid()));
-}
-
 bool HasJvm(pid_t pid) {
   return std::ranges::any_of(symbols::ReadMappings(pid), [](const symbols::Mapping& mapping) {
     return mapping.path.ends_with(hotspot::kJvmLibrary);
@@ -48,7 +44,6 @@ std::string WaitReader::WhyNoStacks(const symbols::TargetFiles& files, bool has_
 
 void WaitReader::BeginRound(symbols::ProcessUnwinder& unwinder, Observations& out) {
   unwinder_ = &unwinder;
-  is_jvm_ = is_jvm_ || unwinder.HasFile(hotspot::kJvmLibrary);
   if (const model::Nanos now = wire::SteadyNow(); now >= next_check_) {
     next_check_ = now + 10 * model::kSecond;
     may_trace_ = MayTrace(files_);
@@ -58,11 +53,9 @@ void WaitReader::BeginRound(symbols::ProcessUnwinder& unwinder, Observations& ou
       if (!why.empty()) out.notices.push_back(why);
     }
   }
-  if (jvm_) jvm_->NoteNewThreads();
-  if (jvm_ || !is_jvm_ || !may_trace_ || !jvm_problem_.empty()) return;
-  jvm_ = hotspot::JvmProcess::Open(symbols::ModuleStore::Shared(), files_, jvm_problem_);
-  if (!jvm_problem_.empty())
-    out.notices.push_back("waiting threads have no Java frames, since " + jvm_problem_);
+  runtimes_.Update(unwinder, out);
+  jvm_ = runtimes_.jvm();
+  python_ = runtimes_.python();
 }
 
 // Not every kernel counts how often a thread has run.
@@ -79,7 +72,7 @@ bool WaitReader::Catch(CaughtWait& wait) {
     return true;
   }
   const hotspot::Address java_thread =
-      jvm_ ? jvm_->FindThread(static_cast<pid_t>(wait.thread->os_id)) : 0;
+      jvm_ != nullptr ? jvm_->FindThread(static_cast<pid_t>(wait.thread->os_id)) : 0;
   wait.call = ReadBlockedCall(pid, wait.id);
   if (!wait.call) {
     if (!IsTracingDenied(wait.id)) return false;
@@ -90,17 +83,24 @@ bool WaitReader::Catch(CaughtWait& wait) {
   if (wait.java_copy) wait.enters_monitor = jvm_->threads().EntersMonitor(java_thread);
   wait.native_copy = symbols::ReadProcessMemory(
       pid, wait.call->sp, wait.java_copy ? kCopyAboveJava : kCopyOfNativeStack);
+  if (python_ != nullptr && !wait.java_copy) {
+    wait.python = python_->ReadStack(static_cast<pid_t>(wait.thread->os_id));
+    wait.gil_holder = python_->FindGilWait(*wait.call);
+  }
   // The kernel's frames tell why a wait cannot be interrupted. For others they add nothing.
   if (wait.state == 'D' && files_.owner() == 0) wait.stack.kernel = process_.KernelStack(wait.id);
   wait.has_run = !HasNotRun(wait);
-  if (wait.has_run && (wait.java_copy || ReadBlockedCall(pid, wait.id) != wait.call)) return false;
+  // These frames may have changed even if the thread is back in the very same call. One that only
+  // wakes to ask for the GIL runs no Python.
+  const bool has_own_frames = wait.java_copy || (!wait.python.frames.empty() && !wait.gil_holder);
+  if (wait.has_run && (has_own_frames || ReadBlockedCall(pid, wait.id) != wait.call)) return false;
   wait.cause.reason = ReasonOfCall(pid, wait.id, wait.state, *wait.call);
   return true;
 }
 
 void WaitReader::Describe(std::vector<CaughtWait>& waits) {
   if (!may_trace_) {
-    if (!is_jvm_ || !agent_) return;
+    if (!runtimes_.is_jvm() || !agent_) return;
     for (std::span<CaughtWait> rest = waits; !rest.empty();) {
       const size_t count = std::min(rest.size(), wire::kMostThreadsInWalk);
       AskAgent(rest.first(count));
@@ -118,9 +118,10 @@ void WaitReader::Describe(std::vector<CaughtWait>& waits) {
     }
     if (wait.java_copy && collector) DescribeJava(wait, *collector);
     if (wait.call && !WaitsInJdk(wait.stack.java)) DescribeNative(wait);
+    if (!wait.python.frames.empty()) DescribePython(wait);
   }
   owners_.clear();
-  if (jvm_) jvm_->Forget();
+  if (jvm_ != nullptr) jvm_->Forget();
   if (files_.MayInspect()) return;
   next_check_ = 0;
   for (CaughtWait& wait : waits) {
@@ -140,8 +141,8 @@ void WaitReader::DescribeNative(CaughtWait& wait) {
   // A copy from while the thread ran is good only if it still leads to the root.
   wait.is_lost = wait.has_run && stack.truncated;
   const size_t depth = stack.frames.size();
-  if (is_jvm_) stack.CutAtGeneratedCode();
-  if (jvm_ && stack.frames.size() != depth)
+  if (runtimes_.is_jvm()) stack.CutAtGeneratedCode();
+  if (jvm_ != nullptr && stack.frames.size() != depth)
     jvm_->NoteJoinedThread(static_cast<pid_t>(wait.thread->os_id));
   if (!wait.stack.java.frames.empty()) stack.truncated = wait.stack.java.truncated;
   if (wait.cause.reason != WaitReason::kCondition && wait.cause.reason != WaitReason::kUnknown)
@@ -153,6 +154,18 @@ void WaitReader::DescribeNative(CaughtWait& wait) {
     if (is_new) owner->second = process_.Name(process_.OuterId(mutex->owner));
     wait.cause.owner = owner->second;
   }
+}
+
+void WaitReader::DescribePython(CaughtWait& wait) {
+  MixFrames(python_->interpreter(), wait.python, nullptr, wait.stack.native);
+  const std::string name = python_->NameOf(static_cast<pid_t>(wait.thread->os_id));
+  if (!name.empty() && runtimes_.MayShow()) wait.thread->os_name = name;
+  if (!wait.gil_holder || wait.cause.reason == WaitReason::kStopped) return;
+  wait.cause.reason = WaitReason::kLock;
+  wait.cause.lock = python::kGil;
+  // A thread that never waits has had no stack read here, and its name comes with one.
+  if (python_->NameOf(*wait.gil_holder).empty()) python_->ReadStack(*wait.gil_holder);
+  wait.cause.owner = python_->NameOf(*wait.gil_holder);
 }
 
 void WaitReader::DescribeJava(CaughtWait& wait, uint64_t collector) {

@@ -5,15 +5,14 @@
 #pragma once
 
 #include "common/process/blocked_call.hpp"
-#include "common/process/hotspot/jvm_process.hpp"
 #include "daemon/features/observe/agent_walks.hpp"
-#include "daemon/features/observe/observations.hpp"
+#include "daemon/features/observe/runtimes.hpp"
 
 namespace tailfin::daemon {
 
 struct CaughtWait {
   pid_t id = 0;
-  model::Thread* thread = nullptr;  // Describe adds its Java name.
+  model::Thread* thread = nullptr;  // Describe adds the name that its runtime has for it.
   char state = 0;
   std::optional<RunCount> run_count = {};  // From before the thread was seen to wait.
 
@@ -23,6 +22,8 @@ struct CaughtWait {
   std::string native_copy = {};
   std::optional<hotspot::StackImage> java_copy = {};
   bool enters_monitor = false;
+  python::Stack python = {};
+  std::optional<pid_t> gil_holder = {};  // Set if it waits for the GIL.
 
   // These are the results. `is_lost` means that the thread moved too soon.
   WaitCause cause = {};
@@ -33,10 +34,11 @@ struct CaughtWait {
 class WaitReader {
  public:
   // `agent` is null for a process that has none to ask.
-  WaitReader(const symbols::TargetFiles& files, const ProcessThreads& process,
+  WaitReader(const symbols::TargetFiles& files, const ProcessThreads& process, Runtimes& runtimes,
              std::shared_ptr<AgentWalks> agent, bool tells_of_denial)
       : files_(files),
         process_(process),
+        runtimes_(runtimes),
         agent_(std::move(agent)),
         tells_of_denial_(tells_of_denial) {}
 
@@ -52,20 +54,21 @@ class WaitReader {
  private:
   bool HasNotRun(const CaughtWait& wait) const;
   void DescribeNative(CaughtWait& wait);
+  void DescribePython(CaughtWait& wait);
   void DescribeJava(CaughtWait& wait, uint64_t collector);
   void DescribeJavaLock(CaughtWait& wait);
   void AskAgent(std::span<CaughtWait> waits);
 
   const symbols::TargetFiles files_;
   const ProcessThreads& process_;
+  Runtimes& runtimes_;
   const std::shared_ptr<AgentWalks> agent_;
   bool tells_of_denial_;  // In a notice.
   symbols::ProcessUnwinder* unwinder_ = nullptr;
   bool may_trace_ = false;
-  model::Nanos next_check_ = 0;  // Of that.
-  bool is_jvm_ = false;
-  std::unique_ptr<hotspot::JvmProcess> jvm_;
-  std::string jvm_problem_;
+  model::Nanos next_check_ = 0;         // Of that.
+  hotspot::JvmProcess* jvm_ = nullptr;  // These two are those of `runtimes_`.
+  python::PythonProcess* python_ = nullptr;
   std::map<std::string, std::string> owners_;  // By lock, for one call of Describe.
 };
 

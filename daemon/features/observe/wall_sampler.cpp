@@ -37,7 +37,7 @@ WallSampler::WallSampler(const Subject& subject, model::Nanos interval, bool is_
       process_(subject.process),
       has_within_(has_within),
       began_(wire::SteadyNow()),
-      reader_(subject.files, process_, subject.agent, !is_asked_for),
+      reader_(subject.files, process_, subject.runtimes, subject.agent, !is_asked_for),
       pacer_(interval, is_asked_for),
       now_(began_),
       next_round_(subject.is_young ? began_ + interval : began_),
@@ -121,6 +121,7 @@ void WallSampler::ListThreads() {
     by_id_[id] = accounts_.emplace(accounts_.begin(), id, since, count);
     accounts_.front().entry = {kObservedThread | id, static_cast<uint64_t>(process_.InnerId(id)),
                                stat->name()};
+    accounts_.front().os_name = stat->name();
     known_cpu_ += count.cpu_time;
     are_all_waiting_ = false;
   }
@@ -151,7 +152,7 @@ void WallSampler::Look(Accounts::iterator account, model::Nanos still_until, Obs
     }
     account->Advance(time, counted);
     account->last_ran = account->last_read = now_;
-    if (account->entry.os_name != stat->name()) {
+    if (std::exchange(account->os_name, stat->name()) != stat->name()) {
       account->Report(true, out);
       account->entry = {account->entry.trace_id, account->entry.os_id, stat->name()};
     }

@@ -20,6 +20,7 @@ class WallSampler {
   struct Subject {
     symbols::TargetFiles files;
     const ProcessThreads& process;
+    Runtimes& runtimes;
     std::shared_ptr<const SharedMemory> memory;  // These two are null without such an agent.
     std::shared_ptr<AgentWalks> agent;
     bool is_young;  // It has only just begun, so all its threads' counts belong to the recording.

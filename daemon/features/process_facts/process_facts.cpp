@@ -1,12 +1,15 @@
 #include "daemon/features/process_facts/process_facts.hpp"
 
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <atomic>
 
 #include "common/process/memory_watch.hpp"
 #include "common/process/procfs.hpp"
+#include "common/process/program_name.hpp"
 #include "common/process/wait_status.hpp"
+#include "common/settings/settings.hpp"
 #include "daemon/features/process_facts/machine_log.hpp"
 #include "daemon/features/process_facts/usage_log.hpp"
 #include "daemon/ingest/chunk_series.hpp"
@@ -40,10 +43,14 @@ class ProcessFacts final : public Contributor {
   }
 
   void Contribute(ChunkSeries& series, Phase phase) override;
-  void Configure(const settings::Settings* settings) override { is_on_ = settings != nullptr; }
+  void Configure(const settings::Settings* settings) override {
+    is_on_ = settings != nullptr;
+    wants_arguments_ = settings != nullptr && settings->arguments;
+  }
 
  private:
   void WatchMemory();
+  void AddArguments(ChunkSeries& series);
   void AddEnd(ChunkSeries& series);
   void AddOutOfMemoryKill(ChunkSeries& series) const;
   void AddFatalSignal(ChunkSeries& series, std::optional<int> status);
@@ -56,6 +63,9 @@ class ProcessFacts final : public Contributor {
   const std::shared_ptr<const Descriptor> pidfd_;
   const std::shared_ptr<const SharedMemory> memory_;  // Null without an agent.
   std::atomic<bool> is_on_{true};                     // Stored by Configure, loaded by Contribute.
+  std::atomic<bool> wants_arguments_{false};          // Likewise.
+  std::string arguments_;                             // As they were last written.
+  uint64_t chunk_of_arguments_ = UINT64_MAX;
   UsageLog usage_{files_, *pidfd_, memory_ != nullptr};
   MemoryWatch memory_watch_;
   MachineLog machine_;
@@ -91,7 +101,27 @@ void ProcessFacts::Contribute(ChunkSeries& series, Phase phase) {
       (!is_routine || usage_.WantsWriting(now, kIdleRotations * repository_.limits().rotate))) {
     usage_.MoveTo(series.chunk(), parent_);
   }
+  if (wants_arguments_ && phase != Phase::kSeal && phase != Phase::kWaiting) AddArguments(series);
   if (is_on_ && phase == Phase::kEnd) AddEnd(series);
+}
+
+// A server's title tells what it is doing, so each change is written, and each chunk has the last.
+void ProcessFacts::AddArguments(ChunkSeries& series) {
+  static const model::EventType type{
+      .name = "tailfin.ProcessArguments",
+      .label = "Process Arguments",
+      .fields = {{"arguments", FieldKind::kString, Unit::kNone, false, "Command Line or Title"}}};
+  std::string now = fmt::format("{}", fmt::join(ReadCommandLine(pid_), " "));
+  now.erase(now.find_last_not_of(' ') + 1);
+  if (now.empty() || !*pidfd_ || IsReadable(*pidfd_)) now = arguments_;
+  const bool is_missing = series.has_chunk() && chunk_of_arguments_ != series.generation();
+  if (now.empty() || (now == arguments_ && !is_missing)) return;
+  arguments_ = std::move(now);
+  chunk_of_arguments_ = series.generation();
+  OpenChunk& chunk = series.chunk();
+  const uint32_t text = chunk.AddString(arguments_);
+  chunk.Table(chunk.AddType(type))
+      .AddRow({static_cast<uint64_t>(model::Now()), 0, model::kNone, model::kNone, text});
 }
 
 void ProcessFacts::AddEnd(ChunkSeries& series) {

@@ -33,8 +33,9 @@ model::Id AddThread(const threads::DumpedThread& thread, ChunkSeries& series) {
       return series.resolver().Resolve(wire::Artifact::kThread, known);
     }
   }
-  return series.chunk().AddThread(
-      {kObservedThread | thread.id, os_id, thread.os_name, thread.java_id, thread.java_name});
+  return series.chunk().AddThread({kObservedThread | thread.id, os_id,
+                                   thread.java_id != 0 ? thread.os_name : thread.name(),
+                                   thread.java_id, thread.java_name});
 }
 
 class ThreadDumps final : public Contributor {

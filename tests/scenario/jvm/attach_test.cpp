@@ -1,6 +1,7 @@
 // Attaching never kills a JVM or makes it print: it works, waits, or names what is in the way.
 #include <csignal>
 #include <filesystem>
+#include <set>
 #include <thread>
 
 #include "tests/scenario/jvm/jvm_fixture.hpp"
@@ -137,7 +138,14 @@ TEST_F(JvmAttach, NamesWhatWasLoadedWhileItWasDetached) {
   const Recording recording = Dump();
   const Events samples = SamplesOf(recording, "sort");
   EXPECT_GT(ShareWithFrame(samples, "programs.Workloads.sort"), 0.5);
-  for (const Event& sample : samples) EXPECT_EQ(sample.thread_trace_id, samples[0].thread_trace_id);
+  // None is of the first sort. A sample after the end of the Java thread is of a native one.
+  std::set<uint64_t> system_threads, java_threads;
+  for (const Event& sample : samples) {
+    system_threads.insert(sample.os_thread_id);
+    if (sample.HasFrame("programs.*")) java_threads.insert(sample.thread_trace_id);
+  }
+  EXPECT_EQ(system_threads.size(), 1);
+  EXPECT_EQ(java_threads.size(), 1);
   EXPECT_GE(recording.OfType("jdk.JVMInformation").size(), 2);
   EXPECT_TRUE(recording.OfType("tailfin.VMInit").empty());
   ExpectQuietEnd();

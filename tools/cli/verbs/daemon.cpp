@@ -5,6 +5,7 @@
 #include "format/export/json.hpp"
 #include "format/model/time.hpp"
 #include "tools/cli/daemon_client.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -21,6 +22,27 @@ control::Health TotalHealth(const control::Status& status) {
     total.set_lag(std::max(total.lag(), user.lag()));
   }
   return total;
+}
+
+boost::json::array RulesJson(const control::Status& status) {
+  const auto texts = [](const auto& items) {
+    boost::json::array array;
+    for (const std::string& item : items) array.emplace_back(exports::JsonText(item));
+    return array;
+  };
+  boost::json::array rules;
+  for (const control::Rule& rule : status.rules()) {
+    rules.emplace_back(boost::json::object{{"selector", exports::JsonText(rule.selector())},
+                                           {"settings", exports::JsonText(Trim(rule.options()))},
+                                           {"source", rule.is_from_file() ? "file" : "command"},
+                                           {"user", rule.owner()},
+                                           {"matched", rule.matched()},
+                                           {"recording", rule.recording()},
+                                           {"names", texts(rule.names())},
+                                           {"failures", rule.failures()},
+                                           {"problems", texts(rule.problems())}});
+  }
+  return rules;
 }
 
 void PrintJson(const control::Status& status) {
@@ -44,7 +66,8 @@ void PrintJson(const control::Status& status) {
       {"dropped", health.dropped()},
       {"written", health.written_bytes()},
       {"refused", health.refused()},
-      {"lag", health.lag()}};
+      {"lag", health.lag()},
+      {"rules", RulesJson(status)}};
   fmt::print("{}\n", boost::json::serialize(object));
 }
 
@@ -75,6 +98,10 @@ void PrintText(const control::Status& status) {
   row("Dropped", Counted(health.dropped(), "event"));
   row("Refused", Counted(health.refused(), "connection"));
   row("Lag", model::FormatDuration(health.lag()));
+  for (const control::Rule& rule : status.rules()) {
+    row("Rule", DescribeRule(rule));
+    for (const std::string& problem : rule.problems()) row("", problem);
+  }
 }
 
 class Daemon final : public Verb {
@@ -88,7 +115,7 @@ class Daemon final : public Verb {
                        "Stop the daemon; processes keep their events for the next one",
                        [this] { action_ = &Daemon::Stop; });
     options
-        .AddCommand("status", "Commands", "Show the daemon's repository, limits and health",
+        .AddCommand("status", "Commands", "Show the daemon's repository, limits, rules and health",
                     [this] { action_ = &Daemon::Status; })
         .AddFlag("--json", "Print one JSON object", json_);
   }
@@ -123,9 +150,7 @@ class Daemon final : public Verb {
     std::optional<DaemonClient> client = DaemonClient::Connect();
     if (!client)
       throw Error(fmt::format("no daemon runs in {}; `tailfin daemon start` starts one", Home()));
-    control::Request request;
-    request.mutable_status();
-    const control::Status status = client->Call(request).status();
+    const control::Status status = client->Status();
     json_ ? PrintJson(status) : PrintText(status);
   }
 

@@ -21,6 +21,7 @@
 #include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/recorder_home.hpp"
 #include "tools/cli/recording_options.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -73,9 +74,7 @@ void CheckRoom(const control::Status& status) {
 std::string CheckDaemon() {
   std::optional<DaemonClient> daemon = DaemonClient::Connect();
   if (!daemon) return "none runs; the first command that needs one starts it";
-  control::Request request;
-  request.mutable_status();
-  const control::Status status = daemon->Call(request).status();
+  const control::Status status = daemon->Status();
   if (daemon->daemon_pid() == 0) {
     throw Error(
         "it runs outside this pid namespace, where processes have other ids; run tailfin there");
@@ -197,11 +196,12 @@ std::string CheckProcess(pid_t pid) {
       return OnlyFromOutside(name, *reason);
     const attach::SandboxCheck sandbox = attach::CheckSandbox(pid);
     if (sandbox.hazard) return OnlyFromOutside(name, *sandbox.hazard);
-    attach::CheckJvm(pid);
-    if (const auto& obstacle = delivery.obstacle()) {
-      throw Error(fmt::format("{} cannot take the agent: {}; mend that, or use --outside", name,
-                              *obstacle));
+    try {
+      attach::CheckJvm(pid);
+    } catch (const attach::NoSafePoint& refusal) {
+      return OnlyFromOutside(name, std::string(Trim(SplitAt(':', refusal.what()).second)));
     }
+    if (const auto& obstacle = delivery.obstacle()) return OnlyFromOutside(name, *obstacle);
     return takes_agent("a JVM", "full") +
            (sandbox.needs_trial
                 ? "; but only root can read its seccomp filter, so `attach` will try that out first"
@@ -215,6 +215,25 @@ std::string CheckProcess(pid_t pid) {
     attach::ThrowDenied(pid);
   }
   return takes_agent("a native program", AreAgentsPassive() ? "passive" : "sampling");
+}
+
+// The check of the daemon has told why it does not answer, if it does not.
+std::vector<control::Rule> ListRules() try {
+  std::optional<DaemonClient> daemon = DaemonClient::Connect();
+  if (!daemon) return {};
+  const control::Status status = daemon->Status();
+  return {status.rules().begin(), status.rules().end()};
+} catch (const Error&) {
+  return {};
+}
+
+std::string CheckRule(const control::Rule& rule) {
+  std::string text = DescribeRule(rule);
+  if (rule.matched() == 0) {
+    throw Error(text + Selector::Parse(rule.selector()).SuggestNear(ListProcesses()));
+  }
+  if (rule.problems().empty()) return text;
+  throw Error(fmt::format("{}; the latest: {}", text, *rule.problems().rbegin()));
 }
 
 class Doctor final : public Verb {
@@ -232,6 +251,8 @@ class Doctor final : public Verb {
     Check("perf events", kOptional, CheckPerfEvents);
     Check("native level", kOptional, CheckLevel);
     Check("clock", kOptional, CheckClock);
+    for (const control::Rule& rule : ListRules())
+      Check("rule", kOptional, [&] { return CheckRule(rule); });
     if (pid_ != 0) Check("process", kNeeded, [&] { return CheckProcess(pid_); });
     return has_failed_ ? static_cast<int>(ExitStatus::kFailed) : 0;
   }

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/recording_options.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -12,11 +12,8 @@ namespace {
 class Dump final : public Verb {
  public:
   void Declare(Options options) override {
-    options.Add({"PID", "", "The id of a process, or of a snapshot such as s1"},
-                [this](const std::string& typed) {
-                  snapshot_ = ParseSnapshotId(typed);
-                  if (!snapshot_) pid_ = ParsePid(typed);
-                });
+    options.Add({"PID", "", "The ids of processes, or that of a snapshot such as s1"}, words_);
+    targets_.DeclareSelectors(options);
     options.AddFlag("--all", "Every process, in the place of PID", all_);
     options.AddDuration(
         {"--last", "DURATION", "Only this long before now, or before the process ended"},
@@ -29,33 +26,39 @@ class Dump final : public Verb {
     output_.Declare(options, "Where to write", true);
     options.SetExamples(
         "  tailfin dump 4242 --last 2m -o incident.jfr\n"
+        "  tailfin dump --service shop --last 5m -o shop.html\n"
         "  tailfin dump s1 -o hang.html\n"
         "  tailfin dump --all --from 14:30 --to 14:35 -o host.tfin");
   }
 
   int Run() override {
-    if (all_ == (pid_ != 0 || snapshot_))
-      throw Error("give either a PID, a snapshot or --all", ExitStatus::kUsage);
+    if (words_.size() == 1) snapshot_ = ParseSnapshotId(words_[0]);
+    if (!snapshot_) targets_.AddPids(words_);
+    targets_.Check(true);
+    const pid_t pid = targets_.only_pid();
+    if ((all_ ? 1 : 0) + (snapshot_ ? 1 : 0) + (targets_.empty() ? 0 : 1) != 1)
+      throw Error("give either a PID, a selector, a snapshot or --all", ExitStatus::kUsage);
     if (window_.last && window_.range != model::TimeRange()) {
       throw Error("give either --last, or --from and --to", ExitStatus::kUsage);
     }
     if (window_.range.empty())
       throw Error("--from is later than --to; swap them", ExitStatus::kUsage);
-    if (holders_ && (pid_ == 0 || window_.range.to < window_.now)) {
+    if (holders_ && (pid == 0 || window_.range.to < window_.now)) {
       throw Error("--holders pauses one JVM now; give its PID, and no --to in the past",
                   ExitStatus::kUsage);
     }
     ExportFile file(output_);
     file.LookForProblems();
-    DaemonClient daemon = ConnectToHolderOf(pid_);
+    DaemonClient daemon = targets_.Connect();
     const control::Reply reply = snapshot_ ? OpenSnapshot(daemon, *snapshot_, window_)
-                                 : window_.range.to > window_.now
-                                     ? daemon.FlushWithThreads(pid_, holders_)
-                                     : daemon.Flush(pid_);
-    if (reply.streams().empty()) throw Error(ExplainMissingRecording(daemon, pid_));
+                                 : holders_
+                                     ? daemon.FlushWithThreads(pid, true)
+                                     : targets_.Flush(daemon, window_.range.to > window_.now);
+    if (targets_.has_selector()) window_.CountBackFromLastOf(reply);
+    if (reply.streams().empty()) throw Error(ExplainMissingRecording(daemon, pid));
     if (holders_ && !reply.streams().rbegin()->has_agent()) {
       Tell(fmt::format("the dump has no holders, since process {} is no running JVM with the agent",
-                       pid_));
+                       pid));
     }
     const DumpResult result = ReadStreams(daemon, reply, window_, file.sink());
     if (result.events == 0 && result.is_incomplete) return static_cast<int>(ExitStatus::kFailed);
@@ -76,7 +79,8 @@ class Dump final : public Verb {
 
  private:
   std::optional<uint64_t> snapshot_;
-  pid_t pid_ = 0;
+  std::vector<std::string> words_;
+  Targets targets_;
   bool all_ = false;
   bool holders_ = false;
   DumpWindow window_;

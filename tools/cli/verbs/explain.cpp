@@ -2,10 +2,10 @@
 
 #include "common/settings/units.hpp"
 #include "tools/analysis/markdown.hpp"
-#include "tools/cli/daemon_choice.hpp"
 #include "tools/cli/dumping.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/recording_options.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/verb.hpp"
 #include "tools/explain/explainer.hpp"
 #include "tools/explain/printing.hpp"
@@ -17,8 +17,9 @@ class Explain final : public Verb {
  public:
   void Declare(Options options) override {
     options.Add({"SOURCE", "",
-                 "The id of a recorded process or of a snapshot; or a .tfin or .jfr file", true},
-                source_);
+                 "The ids of recorded processes or that of a snapshot; or a .tfin or .jfr file"},
+                words_);
+    targets_.DeclareSelectors(options, false);
     input_.DeclareFilters(options);
     options.AddFlag("--json", "Print an array of findings", json_);
     options.Add({"--markdown", "FILE", "Write the findings for a ticket or a pull request"},
@@ -35,15 +36,27 @@ class Explain final : public Verb {
     }
     std::optional<OutputFile> markdown;
     if (!markdown_path_.empty()) markdown.emplace(markdown_path_);
-    const std::optional<uint64_t> snapshot = ParseSnapshotId(source_);
-    const bool is_file =
-        !snapshot && source_.find_first_not_of("0123456789 \t\r") != std::string::npos;
+    const std::optional<uint64_t> snapshot =
+        words_.size() == 1 ? ParseSnapshotId(words_[0]) : std::nullopt;
+    const bool is_file = words_.size() == 1 && !snapshot && !IsNumber(words_[0]);
+    if ((is_file || snapshot) && targets_.has_selector()) {
+      throw Error("a selector chooses among the daemon's recordings; within one, use --where",
+                  ExitStatus::kUsage);
+    }
+    if (words_.empty()) targets_.SetService(input_.service());
+    if (!is_file && !snapshot) targets_.AddPids(words_);
+    targets_.Check(true);
+    if (words_.empty() && targets_.empty())
+      throw Error("SOURCE is required, or a selector; see `tailfin explain --help`",
+                  ExitStatus::kUsage);
+    source_ = is_file ? words_[0] : snapshot ? std::string(Trim(words_[0])) : targets_.Format();
     is_file ? ReadFile() : ReadRepository(snapshot);
     explainer_.sink().Finish();
     const std::vector<explain::Finding> findings = explainer_.Explain();
 
-    const std::string file = is_file ? source_ : fmt::format("{}.tfin", Trim(source_));
-    const std::string dump = fmt::format("tailfin dump {} -o {}", Trim(source_), file);
+    const std::string file =
+        is_file ? source_ : (snapshot || targets_.only_pid() != 0 ? source_ : "service") + ".tfin";
+    const std::string dump = fmt::format("tailfin dump {} -o {}", source_, file);
     const std::string before = is_file ? "" : dump + " && ";
     if (markdown) {
       markdown->Write(fmt::format("## Tailfin: {}\n\n{}\n\n{}", explain::Headline(findings),
@@ -69,17 +82,18 @@ class Explain final : public Verb {
   }
 
   void ReadRepository(std::optional<uint64_t> snapshot) {
-    const pid_t pid = snapshot ? 0 : ParsePid(source_);
-    DaemonClient daemon = ConnectToHolderOf(pid);
+    DaemonClient daemon = targets_.Connect();
     DumpWindow window;
     const control::Reply reply =
-        snapshot ? OpenSnapshot(daemon, *snapshot, window) : daemon.FlushWithThreads(pid);
-    if (reply.streams().empty()) throw Error(ExplainMissingRecording(daemon, pid));
+        snapshot ? OpenSnapshot(daemon, *snapshot, window) : targets_.Flush(daemon, true);
+    if (reply.streams().empty()) throw Error(ExplainMissingRecording(daemon, targets_.only_pid()));
     model::FilterSink filtered(input_.MakeFilter(), explainer_.sink());
     if (ReadStreams(daemon, reply, window, filtered).events == 0)
       throw Error("no event has been recorded yet; try again when the process has done some work");
   }
 
+  std::vector<std::string> words_;
+  Targets targets_;
   std::string source_, markdown_path_;
   Input input_;
   explain::Explainer explainer_;

@@ -1,12 +1,15 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
 #include "common/base/text.hpp"
+#include "common/settings/labels.hpp"
 #include "common/settings/units.hpp"
 #include "format/export/json.hpp"
 #include "format/wire/link.hpp"
 #include "tools/cli/daemon_client.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -17,10 +20,10 @@ namespace json = boost::json;
 using exports::JsonText;
 
 // A process that has run several programs shows as the last, with the totals of all.
-std::vector<control::Stream> ByProcess(const control::Reply& reply) {
+std::vector<control::Stream> ByProcess(const std::vector<control::Stream>& streams) {
   std::vector<control::Stream> processes;
   std::map<std::tuple<std::string, uint32_t, uint64_t>, size_t> index;
-  for (control::Stream stream : reply.streams()) {
+  for (control::Stream stream : streams) {
     const auto [entry, is_new] =
         index.try_emplace({stream.boot(), stream.pid(), stream.process_start()}, processes.size());
     if (is_new) {
@@ -86,6 +89,12 @@ json::object ProcessJson(const control::Stream& process, bool with_threads) {
   json::object object{
       {"pid", process.pid()},
       {"name", JsonText(process.name())},
+      {"program", JsonText(process.program().empty() ? process.name() : process.program())},
+      {"parent", process.parent()},
+      {"host", JsonText(process.host())},
+      {"container",
+       process.container().empty() ? nullptr : json::value(JsonText(process.container()))},
+      {"labels", exports::LabelsJson(settings::LoadLabels(process.labels()))},
       {"state", StateName(process)},
       {"events", process.events()},
       {"dropped", process.dropped()},
@@ -111,13 +120,30 @@ void PrintJson(const std::vector<control::Stream>& processes, const Snapshots& s
 void PrintTable(const std::vector<control::Stream>& processes) {
   if (processes.empty())
     return Tell("the daemon holds no recording; `tailfin attach PID` begins one");
-  constexpr const char* kRow = "{:>8}  {:<16}{:<10}{:<9}{:>12}{:>10}{:>11}  {}{}\n";
-  fmt::print(kRow, "PID", "NAME", "STATE", "LEVEL", "EVENTS", "DROPPED", "ON DISK", "HELD SINCE",
-             "");
+  // The column of services is there only if some process has one.
+  const auto service_of = [](const control::Stream& process) {
+    return Printable(
+        settings::FindLabel(settings::LoadLabels(process.labels()), settings::kServiceLabel));
+  };
+  constexpr size_t kWidest = 48;
+  size_t name_width = 15, service_width = 0;
   for (const control::Stream& process : processes) {
-    fmt::print(kRow, process.pid(), Printable(process.name()), StateName(process),
-               LevelName(process).empty() ? "-" : LevelName(process), process.events(),
-               process.dropped(), FormatBytes(process.bytes()),
+    name_width = std::clamp(Printable(process.name()).size(), name_width, kWidest);
+    service_width = std::clamp(service_of(process).size(), service_width, kWidest);
+  }
+  const auto identity = [&](const std::string& name, const std::string& service) {
+    const std::string first = fmt::format("{:<{}} ", name, name_width);
+    return service_width == 0
+               ? first
+               : fmt::format("{} {:<{}}  ", first, service, std::max<size_t>(service_width, 7));
+  };
+  constexpr const char* kRow = "{:>8}  {}{:<10}{:<9}{:>12}{:>10}{:>11}  {}{}\n";
+  fmt::print(kRow, "PID", identity("NAME", "SERVICE"), "STATE", "LEVEL", "EVENTS", "DROPPED",
+             "ON DISK", "HELD SINCE", "");
+  for (const control::Stream& process : processes) {
+    fmt::print(kRow, process.pid(), identity(Printable(process.name()), service_of(process)),
+               StateName(process), LevelName(process).empty() ? "-" : LevelName(process),
+               process.events(), process.dropped(), FormatBytes(process.bytes()),
                FormatTime(std::max(process.began(), process.evicted_until())),
                process.ending().empty() ? "" : "  (" + Printable(process.ending()) + ")");
   }
@@ -145,7 +171,7 @@ void PrintThreads(const control::Stream& process) {
 
 void PrintSnapshots(const Snapshots& snapshots) {
   if (snapshots.empty()) return;
-  constexpr const char* kRow = "{:>8}  {:>8}  {:<16}{:>11}  {}  {}{}\n";
+  constexpr const char* kRow = "{:>8}  {:>8}  {:<15} {:>11}  {}  {}{}\n";
   const size_t time_width = FormatTime(snapshots[0].time()).size();
   fmt::print("\n");
   fmt::print(kRow, "SNAPSHOT", "PID", "NAME", "ON DISK", fmt::format("{:<{}}", "TIME", time_width),
@@ -156,6 +182,15 @@ void PrintSnapshots(const Snapshots& snapshots) {
                FormatTime(snapshot.time()), Printable(snapshot.reason()),
                snapshot.is_complete() ? "" : " (still recording)");
   }
+}
+
+void KeepSnapshotsOf(const std::vector<control::Stream>& streams, Snapshots& snapshots) {
+  std::set<uint64_t> ids;
+  for (const control::Stream& stream : streams) ids.insert(stream.id());
+  const auto is_other = [&](const control::Snapshot& one) {
+    return !ids.contains(one.stream().id());
+  };
+  snapshots.erase(std::remove_if(snapshots.begin(), snapshots.end(), is_other), snapshots.end());
 }
 
 void MentionHostWideDaemon(const DaemonClient& listed) {
@@ -169,17 +204,21 @@ void MentionHostWideDaemon(const DaemonClient& listed) {
 class Ls final : public Verb {
  public:
   void Declare(Options options) override {
+    targets_.Declare(options);
     options.AddFlag("--json", "Print one JSON object", json_);
     options.AddFlag("--threads", "Show whether each thread is being recorded", threads_);
   }
 
   int Run() override {
-    DaemonClient daemon = DaemonClient::ConnectOrStart();
-    const control::Reply list = daemon.List();
+    targets_.Check(true);
+    DaemonClient daemon = targets_.Connect();
+    control::Reply list = daemon.List();
     control::Request with_threads;
     with_threads.mutable_flush()->set_list_threads(true);
-    const std::vector<control::Stream> processes =
-        ByProcess(threads_ ? daemon.Call(with_threads) : list);
+    const std::vector<control::Stream> streams =
+        targets_.Choose(threads_ ? daemon.Call(with_threads) : list, !targets_.empty());
+    const std::vector<control::Stream> processes = ByProcess(streams);
+    if (!targets_.empty()) KeepSnapshotsOf(streams, *list.mutable_snapshots());
     MentionHostWideDaemon(daemon);
     if (json_) {
       PrintJson(processes, list.snapshots(), threads_);
@@ -192,6 +231,7 @@ class Ls final : public Verb {
   }
 
  private:
+  Targets targets_;
   bool json_ = false;
   bool threads_ = false;
 };

@@ -172,9 +172,7 @@ class RunCommand final : public Verb {
 
   // A daemon that has no id in our pid namespace would take the command's id for another process's.
   static bool SamplesKernel(DaemonClient& daemon) {
-    control::Request request;
-    request.mutable_status();
-    return daemon.daemon_pid() != 0 && daemon.Call(request).status().samples_kernel();
+    return daemon.daemon_pid() != 0 && daemon.Status().samples_kernel();
   }
 
   bool Follow(DaemonClient& daemon, pid_t child) const {

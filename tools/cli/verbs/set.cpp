@@ -1,6 +1,6 @@
-#include "tools/cli/agent_control.hpp"
-#include "tools/cli/daemon_choice.hpp"
+#include "tools/cli/attaching.hpp"
 #include "tools/cli/recording_options.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/thread_match.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -10,27 +10,32 @@ namespace {
 class Set final : public Verb {
  public:
   void Declare(Options options) override {
-    DeclarePid(options, pid_);
+    targets_.Declare(options);
     DeclareSettings(options, settings_);
-    options.SetExamples("  tailfin set 4242 --cpu 1ms --events 'app.*'");
+    options.SetExamples(
+        "  tailfin set 4242 --cpu 1ms --events 'app.*'\n"
+        "  tailfin set --service shop --lock 10ms");
   }
 
   int Run() override {
+    targets_.Check();
     if (settings_.empty())
       throw Error("no setting is given; see `tailfin set --help`", ExitStatus::kUsage);
-    DaemonClient daemon = ConnectToHolderOf(pid_);
-    ChangeSettings(daemon, pid_, control::Configure::SET, settings_);
-    CheckThreadsFromOutside(daemon, pid_, settings_);
-    return 0;
+    DaemonClient daemon = targets_.Connect();
+    const bool has_rule = targets_.ChangeRule(daemon, settings_);
+    return targets_.ForEach(targets_.ListRecorded(daemon, false, !has_rule), [&](pid_t pid) {
+      Reconfigure(daemon, pid, settings_);
+      CheckThreadsFromOutside(daemon, pid, settings_);
+    });
   }
 
  private:
-  pid_t pid_ = 0;
+  Targets targets_;
   std::string settings_;
 };
 
 const Registration<Set> kSet({"set", Group::kRecording, 40,
-                              "Change the settings of a process that is being recorded"});
+                              "Change the settings of processes that are being recorded"});
 
 }  // namespace
 }  // namespace tailfin::cli

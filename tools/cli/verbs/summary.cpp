@@ -52,8 +52,10 @@ class Tally final : public model::Sink {
   void BeginChunk(const model::Chunk& chunk) override {
     ++chunks_;
     const model::Process& process = chunk.process;
-    if (seen_.insert({process.host, process.pid, process.stream}).second)
-      processes_.push_back(process);
+    const auto [seen, is_new] =
+        seen_.try_emplace({process.host, process.pid, process.stream}, processes_.size());
+    if (is_new) processes_.push_back(process);
+    if (!process.labels.empty()) processes_[seen->second].labels = process.labels;
   }
 
   void Write(const model::Chunk& chunk, const model::Batch& batch) override {
@@ -75,6 +77,9 @@ class Tally final : public model::Sink {
       json::object entry{{"pid", process.pid}, {"name", JsonText(process.name)}};
       if (!process.host.empty()) entry["host"] = JsonText(process.host);
       if (!process.container.empty()) entry["container"] = JsonText(process.container);
+      if (!process.program.empty()) entry["program"] = JsonText(process.program);
+      if (process.parent != 0) entry["parent"] = process.parent;
+      if (!process.labels.empty()) entry["labels"] = exports::LabelsJson(process.labels);
       const analysis::Ending ending = endings_.Of(process);
       if (ending.has_run_out_of_memory()) entry["outOfMemory"] = true;
       if (ending.status.value_or(0) != 0) entry["status"] = *ending.status;
@@ -108,8 +113,11 @@ class Tally final : public model::Sink {
     PrintCoverage();
     for (const model::Process& process : processes_) {
       const analysis::CpuCoverage cpu = coverage_.Of(process);
+      std::string labels;
+      for (const auto& [key, value] : process.labels)
+        labels += Printable(fmt::format(" {}={}", key, value));
       const std::string ending = Printable(endings_.Of(process).Describe());
-      fmt::print("Process   {} {}{}{}{}{}\n", process.pid, Printable(process.name),
+      fmt::print("Process   {} {}{}{}{}{}{}\n", process.pid, Printable(process.name), labels,
                  process.host.empty() ? "" : " on " + Printable(process.host),
                  process.container.empty() ? "" : " in container " + Printable(process.container),
                  ending.empty() ? "" : ", " + ending,
@@ -145,7 +153,7 @@ class Tally final : public model::Sink {
   uint64_t chunks_ = 0;
   uint64_t dropped_ = 0;
   std::vector<model::Process> processes_;
-  std::set<std::tuple<std::string, uint32_t, uint64_t>> seen_;
+  std::map<std::tuple<std::string, uint32_t, uint64_t>, size_t> seen_;
   std::map<std::string, uint64_t> events_;
   analysis::Coverage coverage_;
   analysis::Endings endings_;

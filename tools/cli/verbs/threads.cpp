@@ -6,11 +6,13 @@
 #include "common/base/text.hpp"
 #include "common/process/hotspot/jvm_process.hpp"
 #include "common/process/procfs.hpp"
+#include "common/process/program_name.hpp"
 #include "common/process/threads/thread_dump.hpp"
 #include "common/process/threads/virtual_threads.hpp"
 #include "format/wire/layout.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/recording_options.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/thread_report.hpp"
 #include "tools/cli/time_option.hpp"
 #include "tools/cli/verb.hpp"
@@ -24,7 +26,9 @@ constexpr model::Nanos kNearEnough = 10 * model::kSecond;
 std::vector<ThreadReport::Frame> NameFrames(const threads::DumpedThread& thread, bool is_jvm) {
   std::vector<ThreadReport::Frame> frames;
   for (const symbols::NativeFrame& frame : thread.native.frames) {
-    if (!frame.module) {
+    if (frame.source) {
+      frames.push_back({frame.source->function, frame.source->line});
+    } else if (!frame.module) {
       frames.push_back({fmt::format("{:#x}", frame.address)});
     } else if (is_jvm) {
       frames.push_back({frame.module->NameFunction(frame.address)});
@@ -57,7 +61,8 @@ ThreadReport ReadLiveThreads(pid_t pid, bool with_virtual) {
     throw Error(fmt::format("{} is a thread; give the id of its process, {}", pid, process[0]));
   }
   const auto stat = ProcessStat::Read(pid);
-  ThreadReport report{static_cast<uint32_t>(pid), stat ? stat->name() : "", model::Now()};
+  ThreadReport report{static_cast<uint32_t>(pid), stat ? ReadUsefulName(pid, stat->name()) : "",
+                      model::Now()};
   const std::future<void> names = std::async(std::launch::async, LoadNamesOfJvm, pid);
   threads::ThreadDump dump = threads::DumpThreads(
       symbols::ModuleStore::Shared(), symbols::TargetFiles(pid), wire::IsNameOfAgentThread);
@@ -82,23 +87,26 @@ ThreadReport ReadLiveThreads(pid_t pid, bool with_virtual) {
 class Threads final : public Verb {
  public:
   void Declare(Options options) override {
-    options.Add(
-        {"SOURCE", "", "The id of a process, recorded or not; or a .tfin or .jfr file", true},
-        source_);
+    options.Add({"SOURCE", "", "The ids of processes, recorded or not; or a .tfin or .jfr file"},
+                words_);
+    targets_.DeclareSelectors(options);
     options.Add({"--at", "TIME", "In a file, the threads at this time, and not at its end"},
                 [this](const std::string& text) { at_ = ParseTime(text); });
     options.Add({"--pid", "PID", "In a file of several processes, this one"},
                 [this](const std::string& text) { pid_ = ParsePid(text); });
     options.AddFlag("--virtual", "Of a live JVM, also the virtual threads that are not mounted",
                     virtual_);
-    options.AddFlag("--json", "Print one JSON object", json_);
+    options.AddFlag("--json", "Print one JSON object, on a line, for each process", json_);
     options.SetExamples(
         "  tailfin threads 4242                    even if it is stopped or hangs\n"
         "  tailfin threads incident.tfin --at 14:30");
   }
 
   int Run() override {
-    const bool is_process = source_.find_first_not_of("0123456789 \t\r") == std::string::npos;
+    const bool is_process = words_.size() != 1 || IsNumber(words_[0]) || targets_.has_selector();
+    if (is_process) targets_.AddPids(words_);
+    targets_.Check(!is_process);
+    source_ = is_process ? targets_.Format() : words_[0];
     if (is_process && (at_ || pid_ != 0)) {
       throw Error(fmt::format("--at and --pid are for a file; `tailfin dump {} -o FILE` makes one",
                               source_),
@@ -107,13 +115,20 @@ class Threads final : public Verb {
     if (!is_process && virtual_) {
       throw Error("--virtual reads a JVM's heap, so give the id of a process", ExitStatus::kUsage);
     }
-    const ThreadReport report =
-        is_process ? ReadLiveThreads(ParsePid(source_), virtual_) : ReadFile();
-    json_ ? PrintAsJson(report) : PrintAsText(report);
+    if (is_process) {
+      return targets_.ForEach(targets_.ListRunning(),
+                              [&](pid_t pid) { Print(ReadLiveThreads(pid, virtual_)); });
+    }
+    Print(ReadFile());
     return input_.status();
   }
 
  private:
+  void Print(const ThreadReport& report) {
+    if (std::exchange(has_printed_, true) && !json_) fmt::print("\n");
+    json_ ? PrintAsJson(report) : PrintAsText(report);
+  }
+
   ThreadReport ReadFile() {
     analysis::ThreadStates states(at_);
     input_.Read({source_}, states);
@@ -141,7 +156,10 @@ class Threads final : public Verb {
     return std::move(report);
   }
 
+  std::vector<std::string> words_;
+  Targets targets_;
   std::string source_;
+  bool has_printed_ = false;
   std::optional<model::Nanos> at_;
   pid_t pid_ = 0;
   bool virtual_ = false;

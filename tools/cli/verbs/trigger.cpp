@@ -3,8 +3,8 @@
 #include "common/base/text.hpp"
 #include "common/settings/settings.hpp"
 #include "tools/cli/agent_control.hpp"
-#include "tools/cli/daemon_choice.hpp"
-#include "tools/cli/recording_options.hpp"
+#include "tools/cli/attaching.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -13,8 +13,9 @@ namespace {
 class Trigger final : public Verb {
  public:
   void Declare(Options options) override {
-    DeclarePid(options, pid_);
+    options.Add({"PID", "", "The ids of processes, unless a selector chooses them"}, first_word_);
     options.Add({"CONDITION", "", "In quotes; without one, the triggers are listed"}, words_);
+    targets_.DeclareSelectors(options);
     for (const OptionSpec& spec : std::initializer_list<OptionSpec>{
              {"--before", "DURATION", "How much history a snapshot keeps (default 30s)"},
              {"--after", "DURATION", "How long it goes on (default 5s)"},
@@ -41,8 +42,13 @@ class Trigger final : public Verb {
   }
 
   int Run() override {
+    if (!first_word_.empty()) words_.insert(words_.begin(), first_word_);
+    auto word = std::ranges::find_if_not(words_, IsNumber);
+    if (word == words_.begin() && !words_.empty() && !targets_.has_selector()) ++word;
+    targets_.AddPids({words_.begin(), word});
+    targets_.Check();
     std::string condition;
-    for (const std::string& word : words_) condition += (condition.empty() ? "" : " ") + word;
+    for (; word != words_.end(); ++word) condition += (condition.empty() ? "" : " ") + *word;
     if (condition.empty() && (!options_.empty() || !actions_.empty())) {
       throw Error("give a condition; see `tailfin trigger --help`", ExitStatus::kUsage);
     }
@@ -54,13 +60,14 @@ class Trigger final : public Verb {
         !hint.empty()) {
       throw Error(fmt::format("'{}': {}", Printable(condition), hint), ExitStatus::kUsage);
     }
-    if (removes_ && !IsArmed(trigger)) {
-      throw Error(
-          fmt::format("process {0} has no such trigger; `tailfin trigger {0}` lists them", pid_));
+    if (removes_ && targets_.only_pid() != 0 && !IsArmed(trigger)) {
+      throw Error(fmt::format("process {0} has no such trigger; `tailfin trigger {0}` lists them",
+                              targets_.only_pid()));
     }
-    Set(settings::FormatTrigger(trigger));
-    if (!removes_) Tell(fmt::format("armed: {}", Printable(settings::FormatTrigger(trigger))));
-    return 0;
+    const int status = Set(settings::FormatTrigger(trigger));
+    if (!removes_ && status == 0)
+      Tell(fmt::format("armed: {}", Printable(settings::FormatTrigger(trigger))));
+    return status;
   }
 
  private:
@@ -72,44 +79,50 @@ class Trigger final : public Verb {
   }
 
   int Set(const std::string& text) const {
-    DaemonClient daemon = ConnectToHolderOf(pid_);
-    ChangeSettings(daemon, pid_, control::Configure::SET, settings::FormatOption("trigger", text));
-    return 0;
+    DaemonClient daemon = targets_.Connect();
+    const std::string option = settings::FormatOption("trigger", text);
+    const bool has_rule = targets_.ChangeRule(daemon, option);
+    return targets_.ForEach(targets_.ListRecorded(daemon, false, !has_rule),
+                            [&](pid_t pid) { Reconfigure(daemon, pid, option); });
   }
 
-  control::Stream Find() const {
-    const control::Reply reply = ConnectToHolderOf(pid_).List(pid_);
-    for (const control::Stream& stream : reply.streams()) {
-      if (stream.pid() == static_cast<uint32_t>(pid_) &&
-          stream.state() != control::Stream::EXITED) {
-        return stream;
-      }
-    }
-    throw Error(
-        fmt::format("process {0} is not being recorded; `tailfin attach {0}` begins", pid_));
+  static control::Stream Find(DaemonClient& daemon, pid_t pid) {
+    control::Stream stream = FindStream(daemon, pid);
+    if (stream.state() != control::Stream::EXITED) return stream;
+    throw Error(fmt::format("process {0} is not being recorded; `tailfin attach {0}` begins", pid));
   }
 
   bool IsArmed(const settings::Trigger& trigger) const {
+    DaemonClient daemon = targets_.Connect();
     settings::Settings settings;
-    settings::ApplyOptions(Find().settings(), settings);
+    settings::ApplyOptions(Find(daemon, targets_.only_pid()).settings(), settings);
     return std::ranges::any_of(settings.triggers,
                                [&](const auto& armed) { return armed.HasSameCondition(trigger); });
   }
 
   int List() const {
-    const control::Stream stream = Find();
-    if (stream.triggers().empty()) {
-      Tell(fmt::format("process {} has no trigger; see `tailfin trigger --help`", pid_));
-      return 0;
+    DaemonClient daemon = targets_.Connect();
+    const auto column = [&](const auto& pid) {
+      return targets_.only_pid() != 0 ? "" : fmt::format("{:>8}  ", pid);
+    };
+    std::string rows;
+    const int status = targets_.ForEach(targets_.ListRecorded(daemon), [&](pid_t pid) {
+      const control::Stream stream = Find(daemon, pid);
+      for (const control::Trigger& trigger : stream.triggers())
+        rows +=
+            fmt::format("{}{:>8}  {}\n", column(pid), trigger.fired(), Printable(trigger.text()));
+    });
+    if (rows.empty()) {
+      Tell(fmt::format("{}{} has no trigger; see `tailfin trigger --help`",
+                       targets_.only_pid() != 0 ? "process " : "", targets_.Format()));
+    } else {
+      fmt::print("{}{:>8}  TRIGGER\n{}", column("PID"), "FIRED", rows);
     }
-    fmt::print("{:>8}  TRIGGER\n", "FIRED");
-    for (const control::Trigger& trigger : stream.triggers()) {
-      fmt::print("{:>8}  {}\n", trigger.fired(), Printable(trigger.text()));
-    }
-    return 0;
+    return status;
   }
 
-  pid_t pid_ = 0;
+  Targets targets_;
+  std::string first_word_;
   std::vector<std::string> words_;
   std::string options_;
   std::string actions_;

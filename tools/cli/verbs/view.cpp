@@ -7,6 +7,7 @@
 
 #include "common/settings/units.hpp"
 #include "tools/analysis/advice.hpp"
+#include "tools/analysis/grouped_view.hpp"
 #include "tools/analysis/losses.hpp"
 #include "tools/analysis/tee.hpp"
 #include "tools/cli/input.hpp"
@@ -15,7 +16,7 @@
 namespace tailfin::cli {
 namespace {
 
-constexpr size_t kRowsOnScreen = 30;
+constexpr size_t kRowsOnScreen = 30, kRowsOfGroup = 10;
 
 std::string ListViews() {
   std::string list;
@@ -71,8 +72,11 @@ class View final : public Verb {
                   options_.hides_idle = word == "hide";
                 });
     options.Add(
-        {"--limit", "N", "At most N rows, or 0 for all; by default 30, and all with --json"},
-        [this](const std::string& text) { limit_ = ParseLimit(text); });
+        {"--group-by", "KEY,...", "Rows for each service, host, name, container or label"},
+        [this](const std::string& text) { options_.group_by = analysis::ParseGroupKeys(text); });
+    options.Add({"--limit", "N",
+                 "At most N rows, or 0 for all; by default 30, or 10 a group, and all with --json"},
+                [this](const std::string& text) { limit_ = ParseLimit(text); });
     options.AddFlag("--json", "Print an array of objects", json_);
     options.SetExamples(
         "  tailfin view hot-methods app.tfin\n"
@@ -84,7 +88,13 @@ class View final : public Verb {
     if (!options_.method.empty()) RequireHeeded("--method");
     if (!options_.measure.empty()) RequireHeeded("--by");
     if (options_.hides_idle) RequireHeeded("--idle");
-    const auto view = info_->make(options_);
+    std::unique_ptr<analysis::View> view;
+    if (options_.group_by.empty() || info_->options.find("--group-by") != std::string_view::npos) {
+      view = info_->make(options_);
+    } else {
+      const size_t rows = std::exchange(limit_, SIZE_MAX).value_or(json_ ? SIZE_MAX : kRowsOfGroup);
+      view = std::make_unique<analysis::GroupedView>(*info_, options_, rows);
+    }
     analysis::Losses losses;
     analysis::Advice advice;
     analysis::Tee both({&view->sink(), &losses, &advice});

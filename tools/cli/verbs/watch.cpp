@@ -9,11 +9,11 @@
 #include "tools/analysis/hot_methods.hpp"
 #include "tools/analysis/losses.hpp"
 #include "tools/analysis/tee.hpp"
-#include "tools/cli/daemon_choice.hpp"
+#include "tools/cli/dumping.hpp"
 #include "tools/cli/input.hpp"
 #include "tools/cli/listed_chunks.hpp"
-#include "tools/cli/recording_options.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/cli/targets.hpp"
 #include "tools/cli/verb.hpp"
 
 namespace tailfin::cli {
@@ -90,7 +90,7 @@ class Follower {
 class Watch final : public Verb {
  public:
   void Declare(Options options) override {
-    DeclarePid(options, pid_);
+    targets_.Declare(options);
     filters_.DeclareEvents(options);
     options.AddFlag("--json", "Stream events, one JSON object a line", json_);
     options.AddDuration({"--interval", "DURATION", "How often to look; 1s, or 200ms for events"},
@@ -103,6 +103,8 @@ class Watch final : public Verb {
   }
 
   int Run() override {
+    targets_.Check();
+    const std::string subject = (targets_.only_pid() != 0 ? "process " : "") + targets_.Format();
     const model::Filter filter = filters_.MakeFilter();
     const bool streams_events = json_ || filter.type;
     const model::Nanos interval = std::max(
@@ -112,13 +114,13 @@ class Watch final : public Verb {
         json_ ? exports::MakeJsonLines(output) : exports::MakePlainText(output, kStackDepth);
     model::FilterSink filtered(filter, *printer);
 
-    DaemonClient daemon = ConnectToHolderOf(pid_);
+    DaemonClient daemon = targets_.Connect();
     control::Reply reply = Flush(daemon);
     Follower follower;
     follower.Advance(daemon, reply, nullptr);
     const HeldSignals signals;
     const auto began = std::chrono::steady_clock::now();
-    if (!HasEnded(reply)) Tell(fmt::format("watching process {}; Ctrl-C stops", pid_));
+    if (!HasEnded(reply)) Tell(fmt::format("watching {}; Ctrl-C stops", subject));
     for (bool is_last = false;; reply = Flush(daemon)) {
       streams_events ? follower.Advance(daemon, reply, &filtered) : ShowHotMethods(daemon, reply);
       FlushStandardOutput();
@@ -129,34 +131,33 @@ class Watch final : public Verb {
       is_last = left <= interval || (signal && signal->si_signo != SIGCHLD);
     }
     if (HasEnded(reply)) {
-      Tell(
-          fmt::format("process {0} is no longer recorded; `tailfin dump {0} -o FILE` saves its "
-                      "history",
-                      pid_));
+      Tell(fmt::format("{} is no longer recorded; `tailfin dump {} -o FILE` saves its history",
+                       subject, targets_.Format()));
     }
     return 0;
   }
 
  private:
   control::Reply Flush(DaemonClient& daemon) const {
-    control::Reply reply = daemon.Flush(pid_);
+    control::Reply reply = targets_.Flush(daemon, false);
     if (reply.streams().empty()) {
-      throw Error(fmt::format("process {0} is not recorded; `tailfin attach {0}` begins", pid_));
+      throw Error(fmt::format("process {0} is not recorded; `tailfin attach {0}` begins",
+                              targets_.Format()));
     }
     return reply;
   }
 
   static bool HasEnded(const control::Reply& reply) {
-    const auto state = reply.streams().rbegin()->state();
-    return state == control::Stream::EXITED || state == control::Stream::DETACHED;
+    return std::ranges::none_of(reply.streams(), IsLive);
   }
 
   // Starts afresh each time, so that memory does not grow however long it runs.
   void ShowHotMethods(DaemonClient& daemon, const control::Reply& reply) const {
     const control::Stream& newest = *reply.streams().rbegin();
     const model::Nanos last = last_.value_or(10 * model::kSecond);
-    model::TimeRange window;
-    window.from = (newest.ended() != 0 ? newest.ended() : model::Now()) - last;
+    DumpWindow lately{.last = last};
+    lately.CountBackFromLastOf(reply);
+    const model::TimeRange window = lately.range;
     analysis::Dictionary dictionary;
     analysis::Profile profile(dictionary);
     analysis::Losses losses;
@@ -180,8 +181,10 @@ class Watch final : public Verb {
     const bool redraws = ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_row > 4;
     // Clears the screen, and cuts long lines instead of wrapping them.
     fmt::print("{}{} ({}) at {}, over the last {}: ", redraws ? "\x1b[H\x1b[J\x1b[?7l" : "",
-               Printable(newest.name()), pid_, model::FormatLocal(model::Now(), 0),
-               model::FormatDuration(last));
+               targets_.only_pid() != 0
+                   ? Printable(newest.name())
+                   : Counted(std::ranges::count_if(reply.streams(), IsLive), "process"),
+               targets_.Format(), model::FormatLocal(model::Now(), 0), model::FormatDuration(last));
     if (measure) {
       PrintTable(dictionary, *measure, profile.sums(*measure),
                  redraws ? screen.ws_row - 4 : kRowsInLog);
@@ -203,7 +206,7 @@ class Watch final : public Verb {
     Print(table, analysis::TableStyle::kText, output);
   }
 
-  pid_t pid_ = 0;
+  Targets targets_;
   Input filters_;
   bool json_ = false;
   std::optional<model::Nanos> interval_, last_, duration_;

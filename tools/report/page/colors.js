@@ -8,6 +8,7 @@ const FAMILIES = {
   j: { label: "Java", hue: 16, spread: 30, saturation: 92 },
   library: { label: "Java class library", hue: 135, spread: 35, saturation: 42 },
   n: { label: "Native", hue: 192, spread: 28, saturation: 68 },
+  s: { label: "Python or JavaScript", hue: 44, spread: 16, saturation: 88 },
   v: { label: "JVM", hue: 238, spread: 18, saturation: 62 },
   k: { label: "Kernel", hue: 340, spread: 14, saturation: 66 },
   m: { label: "", hue: 220, spread: 0, saturation: 12 },

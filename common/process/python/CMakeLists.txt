@@ -1,0 +1,1 @@
+tailfin_library(tailfin_python PUBLIC tailfin_symbols)

@@ -1,0 +1,178 @@
+#include "common/process/python/frame_reader.hpp"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+
+#include "common/process/procfs.hpp"
+#include "common/settings/limits.hpp"
+
+namespace tailfin::python {
+namespace {
+
+constexpr int kTries = 24;
+constexpr size_t kPageSize = 4096, kMostPages = 256, kMostSparePages = 4;
+constexpr size_t kCopyOfState = 576;  // Layout has no larger offset into it.
+
+// Who owns a frame, from 3.11 on. Those above these only mark a call of the interpreter's loop.
+constexpr uint8_t kOwnedByThread = 0, kOwnedByGenerator = 1, kOwnedByFrameObject = 2;
+
+// The thread's state, and then its pages. One for each thread of ours saves memory.
+std::string& Copy() {
+  thread_local std::string copy;
+  return copy;
+}
+
+}  // namespace
+
+void FrameReader::CopyPages() {
+  std::vector<iovec> remote{{reinterpret_cast<void*>(thread_state_), kCopyOfState}};
+  const Layout& layout = objects_.layout();
+  remote[0].iov_len = std::max(layout.thread.frame, layout.thread.id) + sizeof(Address);
+  const size_t state_size = remote[0].iov_len;
+  for (const Address page : pages_) remote.push_back({reinterpret_cast<void*>(page), kPageSize});
+  Copy().resize(std::max(Copy().size(), kCopyOfState + pages_.size() * kPageSize));
+  const std::array<iovec, 2> local{
+      {{Copy().data(), state_size}, {&Copy()[kCopyOfState], pages_.size() * kPageSize}}};
+  const auto read = [&](pid_t id) {
+    return process_vm_readv(id, local.data(), local.size(), remote.data(), remote.size(), 0);
+  };
+  ssize_t count = read(objects_.pid());
+  if (count < 0 && errno == ESRCH) count = read(LivingThread(objects_.pid()));
+  if (std::cmp_less(count, state_size)) std::fill_n(Copy().begin(), kCopyOfState, '\0');
+  // The copy ends at a page that has been unmapped.
+  copied_pages_ = std::cmp_less(count, state_size) ? 0 : (count - state_size) / kPageSize;
+  if (copied_pages_ < pages_.size())
+    pages_.erase(pages_.begin() + static_cast<ptrdiff_t>(copied_pages_));
+  used_pages_.clear();
+  has_read_late_ = false;
+}
+
+// The result lasts until the next call. Older versions scatter their frames over the heap, and each
+// is read by itself.
+std::string_view FrameReader::Bytes(Address address, size_t size) {
+  if (objects_.layout().minor <= 10) return late_bytes_ = objects_.Read(address, size);
+  late_bytes_.clear();
+  const std::span copied = std::span(pages_).first(copied_pages_);
+  bool is_copied = true;
+  for (Address at = address; at - address < size; at += kPageSize - at % kPageSize) {
+    const Address page = at - at % kPageSize;
+    if (std::ranges::count(used_pages_, page) == 0) used_pages_.push_back(page);
+    const auto found = std::ranges::find(copied, page);
+    is_copied = is_copied && found != copied.end();
+    if (!is_copied) continue;
+    late_bytes_.append(Copy(), kCopyOfState + (found - copied.begin()) * kPageSize + at - page,
+                       std::min(size - late_bytes_.size(), kPageSize - at % kPageSize));
+  }
+  has_read_late_ |= !is_copied;
+  return is_copied ? late_bytes_ : late_bytes_ = objects_.Read(address, size);
+}
+
+Address FrameReader::FindTop() {
+  const Layout& layout = objects_.layout();
+  id_ = ValueAt(Copy(), layout.thread.id);
+  const Address top = ValueAt(Copy(), layout.thread.frame);
+  if (!layout.thread.frame_in_record || top == 0) return top;
+  return ValueAt(Bytes(top + *layout.thread.frame_in_record, sizeof top), 0);
+}
+
+int64_t FrameReader::OffsetOf(std::string_view frame, Address code) const {
+  const Layout& layout = objects_.layout();
+  if (layout.minor <= 10)
+    return int64_t{ValueAt<int32_t>(frame, layout.frame.instruction)} *
+           (layout.minor == 10 ? 2 : 1);
+  Address bytecode = code + layout.code.bytecode;
+  const bool has_copies = layout.is_free_threaded && layout.frame.bytecode_copy != 0;
+  if (const uint64_t copy = has_copies ? ValueAt<uint32_t>(frame, layout.frame.bytecode_copy) : 0)
+    bytecode = objects_.Word(objects_.Word(code + layout.code.bytecode_copies) + 8 * (copy + 1));
+  return static_cast<int64_t>(ValueAt(frame, layout.frame.instruction) - bytecode);
+}
+
+// Leaves a frame without a source in `stack` for each of the records.
+FrameReader::Verdict FrameReader::Walk(std::vector<Record>& records, Stack& stack) {
+  const Layout& layout = objects_.layout();
+  const size_t size = std::max(layout.frame.state, layout.frame.bytecode_copy + 3) + 1;
+  bool is_doubtful = false, is_root = true;
+  for (Address address = FindTop(); address != 0;) {
+    if (records.size() == settings::kMaxFrames || stack.loops.size() > settings::kMaxFrames) {
+      stack.truncated = is_root = true;
+      break;
+    }
+    const std::string_view frame = Bytes(address, size);
+    if (frame.size() != size) return Verdict::kBad;
+    const auto state = ValueAt<uint8_t>(frame, layout.frame.state);
+    if (layout.minor >= 12 && state > kOwnedByFrameObject) {
+      if (!stack.frames.empty()) stack.frames.back().is_entry = true;
+      stack.loops.push_back(address);
+      is_root = true;
+    } else {
+      const bool is_entry =
+          layout.minor <= 10 || (layout.minor == 11 && frame[layout.frame.state - 1] != 0);
+      const Address code = Untagged(ValueAt(frame, layout.frame.code));
+      records.push_back({address, code, OffsetOf(frame, code)});
+      stack.frames.push_back({nullptr, is_entry});
+      // A generator that has yielded forgets its caller.
+      is_root = is_entry && (layout.minor <= 10 || state == kOwnedByThread);
+      is_doubtful |= layout.minor <= 10 ? state != (layout.minor == 9 ? 1 : 0)
+                                        : state != kOwnedByThread && state != kOwnedByGenerator;
+    }
+    address = ValueAt(frame, layout.frame.caller);
+  }
+  return is_doubtful || !is_root || has_read_late_ ? Verdict::kDoubtful : Verdict::kGood;
+}
+
+FrameReader::Verdict FrameReader::Name(const std::vector<Record>& records, CodeObjects& codes,
+                                       Stack& stack) {
+  // The outer frames that are as they were have kept their code objects alive.
+  const size_t first_unchanged =
+      std::mismatch(records.rbegin(), records.rend(), last_.rbegin(), last_.rend()).first.base() -
+      records.begin();
+  Verdict verdict = Verdict::kGood;
+  first_frame_of_thread_ = 0;
+  for (size_t at = 0; at < records.size(); ++at) {
+    const Record& record = records[at];
+    CodeObject* const code = codes.Find(record.code, at >= first_unchanged);
+    if (code == nullptr || !code->Holds(record.offset)) return Verdict::kBad;
+    if (code->ReturnsAt(record.offset)) verdict = Verdict::kDoubtful;
+    if (!code->is_hidden()) stack.frames[at].source = code->FrameAt(record.offset);
+    if (code->starts_thread()) first_frame_of_thread_ = record.address;
+  }
+  std::erase_if(stack.frames, [](const Frame& frame) { return !frame.source; });
+  return verdict;
+}
+
+// A thread may also stand still in a frame that is about to return. Equal readings prove that.
+Stack FrameReader::Read(CodeObjects& codes) {
+  codes.BeginStack();
+  std::vector<Record> before;
+  int repeats = 0;
+  for (int tries = 0; tries < kTries; ++tries) {
+    CopyPages();
+    Stack stack;
+    std::vector<Record> records;
+    Verdict verdict = Walk(records, stack);
+    // The leaf's page comes first, since it changes soonest after the state is copied.
+    const size_t most = std::min(used_pages_.size() + kMostSparePages, kMostPages);
+    for (const Address page : pages_) {
+      if (std::ranges::count(used_pages_, page) == 0) used_pages_.push_back(page);
+    }
+    pages_.assign(used_pages_.begin(), used_pages_.end());
+    pages_.resize(std::min(pages_.size(), most));
+
+    if (verdict != Verdict::kBad) verdict = std::max(verdict, Name(records, codes, stack));
+    repeats = records == before ? repeats + 1 : 0;
+    if (verdict == Verdict::kGood || (verdict == Verdict::kDoubtful && repeats == 3)) {
+      last_ = std::move(records);
+      return stack;
+    }
+    before = std::move(records);
+  }
+  return {.frames = {}, .is_torn = true};
+}
+
+Address FrameReader::FindThreadObject() const {
+  if (first_frame_of_thread_ == 0) return 0;
+  return Untagged(objects_.Word(first_frame_of_thread_ + objects_.layout().frame.locals));
+}
+
+}  // namespace tailfin::python
