@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154 # tools/check-skips.sh sets `build` and `java`.
+# shellcheck disable=SC2016 # Conditions are expanded when they are tried.
 # The skips that tools/check-skips.sh accepts. Each line is
 #
 #   expect 'TEST: REASON' 'CONDITION'
@@ -76,6 +77,9 @@ expect '*: a pid cannot be chosen here' '! unshare --pid --fork true'
 expect '*: no mount namespace' '! has_mount_namespaces'
 expect '*: this machine gives no mount namespace' '! has_mount_namespaces'
 expect '*: no mount namespaces' '! unshare --mount true'
+expect '*: this user cannot make a pid namespace' '! { unshare -mpf --mount-proc true || has_user_namespaces; }'
+expect '*: this user cannot make a cgroup of version 2' \
+  '! test -w "$(findmnt -nt cgroup2 -o TARGET | head -n 1)$(sed -n s/^0:://p /proc/self/cgroup)"'
 expect '*: no user namespaces' '! has_user_namespaces'
 expect '*: this user cannot make namespaces, or trace *' '! { is_root && has_user_namespaces; }'
 expect '*: this user cannot make a cgroup' '! may_make_cgroup'

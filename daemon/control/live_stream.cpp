@@ -163,9 +163,26 @@ void LiveStream::Poll() {
   if (is_ending_) return;
   // A forked child may have stored its first interval after we gave ours.
   if (has_begun_) observer_->OrderSamples();
-  if (InodeToLookFor() == 0 || !run_detector_.HasRun()) return;
+  if (memory_ && !is_threadless()) return;
+  const bool has_run = run_detector_.HasRun();
+  if (!memory_) RestIfStill(has_run);
+  if (!has_run || InodeToLookFor() == 0) return;
   const std::string signature = SignatureOfProgram(pid_);
   if (std::exchange(program_signature_, signature) != signature) CheckProgram();
+}
+
+// A host has hundreds of processes that do not run for minutes, and a pass costs fifty times as
+// much as this look at the clock. Triggers, and the JDK's events, come without the process running.
+void LiveStream::RestIfStill(bool has_run) {
+  constexpr int kPollsBeforeRest = 3;
+  still_polls_ = has_run ? 0 : std::min(still_polls_ + 1, kPollsBeforeRest);
+  const bool rests = still_polls_ == kPollsBeforeRest && settings_.triggers.empty() &&
+                     settings_.jdk_events.empty();
+  if (rests) {
+    const model::Nanos now = model::Now();
+    for (const auto& feature : features_) feature->PollAtRest(now);
+  }
+  recorder_.SetResting(rests);
 }
 
 void LiveStream::ReadMessages() {
@@ -243,6 +260,7 @@ std::vector<std::string> LiveStream::TakeStatus(std::string_view status) {
     std::ranges::move(feature->TakeNotices(), std::back_inserter(notices));
   }
   has_begun_ = true;
+  RestIfStill(true);
   for (; !rest.empty(); rest = SplitAt('\n', rest).second) {
     notices.emplace_back(SplitAt('\n', rest).first);
   }

@@ -93,6 +93,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   SendToAgent MakeSender() const;
   void ReadMessages();
   void HangUp();
+  void RestIfStill(bool has_run);
   // Of the memory that an agent without a socket shares; 0 if an exec would be noticed otherwise.
   uint64_t InodeToLookFor() const;
   void SetDetached(bool is_detached);
@@ -118,6 +119,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   std::deque<std::shared_ptr<OnAnswer>> waiting_;  // Emptied in place when one times out.
   std::function<void()> on_ending_, on_ended_, on_threadless_;
   RunDetector run_detector_{pid_};
+  int still_polls_ = 0;            // In a row.
   std::string program_signature_;  // As of the last poll.
   settings::Settings settings_;
   settings::Labels labels_;  // Those that its next chunk will have.

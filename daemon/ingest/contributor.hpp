@@ -116,6 +116,9 @@ class Contributor {
                        const Descriptor& /*descriptor*/) {}
   // Adds to what `tailfin ls` learns of the stream.
   virtual void Describe(control::Stream& /*stream*/) {}
+  // Each second while the stream rests, in the place of routine passes: the process has no agent's
+  // memory, and has not run up to `now`.
+  virtual void PollAtRest(model::Nanos /*now*/) {}
   // Before the stream's last pass.
   virtual void End(Phase /*phase*/) {}
 };

@@ -109,6 +109,12 @@ void StreamRecorder::Relabel(settings::Labels labels) {
   job_->Wake();
 }
 
+void StreamRecorder::SetResting(bool is_resting) {
+  if (is_resting_.exchange(is_resting) == is_resting || is_resting) return;
+  drained_at_ = wire::SteadyNow();
+  job_->Wake();
+}
+
 void StreamRecorder::TakeNextLabels() {
   if (!next_labels_ || series_.has_chunk()) return;
   series_.SetLabels(process_.labels = *next_labels_);
@@ -131,7 +137,7 @@ void StreamRecorder::Stop() {
 }
 
 model::Nanos StreamRecorder::lag() const {
-  return std::max<model::Nanos>(wire::SteadyNow() - drained_at_, 0);
+  return is_resting_ ? 0 : std::max<model::Nanos>(wire::SteadyNow() - drained_at_, 0);
 }
 
 model::Nanos StreamRecorder::Run() {
@@ -173,6 +179,8 @@ bool StreamRecorder::BeginPass(model::Nanos now) {
     pass.wants_holders |= order.wants_holders;
   }
   const model::Nanos rotate = repository_.limits().rotate;
+  // A chunk that this pass opens stays open for the waits, which take a moment to be reported.
+  if (is_resting_ && !series_.has_chunk()) rotate_at_ = now + rotate;
   const bool rotates = now >= rotate_at_ || next_labels_;
   const bool wants_drain = now >= doorbell_paused_until_ && doorbell_ &&
                            (doorbell_->needs_answer() || drainer_->can_free_more());
@@ -189,6 +197,8 @@ model::Nanos StreamRecorder::ChooseNextRun(model::Nanos now) {
   const std::lock_guard lock(mutex_);
   if (is_done_) return Job::kNever;
   if (orders_.phase != Phase::kRoutine || !orders_.flushes.empty() || orders_.labels) return now;
+  if (is_resting_ && !series_.has_chunk() && !retry_disk_at_)
+    return std::max(rotate_at_ / kRoutineGrid * kRoutineGrid, next_routine_);
   model::Nanos next = std::min(next_routine_, rotate_at_);
   if (doorbell_ && doorbell_->needs_answer()) next = std::min(next, doorbell_paused_until_);
   if (drainer_ && drainer_->can_free_more() && !retry_disk_at_) {

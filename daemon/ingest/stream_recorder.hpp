@@ -1,5 +1,5 @@
 // Records one stream, as a Job on the daemon's pool. It makes a pass over the stream when the
-// doorbell rings, when somebody asks, and at least once a second:
+// doorbell rings, when somebody asks, and once a second unless the process is idle:
 //
 //   drain ──► let contributors add ──► wait for busy ones ──► seal, if due ──► answer the readers
 //
@@ -67,6 +67,9 @@ class StreamRecorder {
   void Flush(FlushOrder order);
   // Brings a snapshot of this stream up to date.
   void CollectSnapshot(uint64_t number, bool completes, std::function<void()> done);
+  // While it rests and has no open chunk, routine passes come only once for each period of
+  // rotation.
+  void SetResting(bool is_resting);
   // Seals the open chunk. Later ones have these labels.
   void Relabel(settings::Labels labels);
   // Makes the last pass, for a process that will write no more. `phase` is kEnd or kReplaced.
@@ -151,6 +154,9 @@ class StreamRecorder {
   model::Nanos doorbell_paused_until_ = 0;
 
   std::atomic<model::Nanos> drained_at_;  // The job stores it; lag loads it. It orders nothing.
+
+  // SetResting stores it and then wakes the job, which loads it as it chooses its next run.
+  std::atomic<bool> is_resting_{false};
 
   std::mutex mutex_;  // Guards the next two.
   Orders orders_;

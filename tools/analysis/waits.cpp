@@ -213,7 +213,7 @@ MethodId SiteOfWait(const CallTree& tree, NodeId stack) {
   for (NodeId node = stack; node != kRoot; node = tree.parent(node)) {
     const Method& method = tree.method(tree.method_of(node));
     const auto begins_name = [&](std::string_view start) { return method.name.starts_with(start); };
-    if ((method.code == Code::kJava || method.code == Code::kVm) &&
+    if ((method.code == Code::kJava || method.code == Code::kVm || method.code == Code::kScript) &&
         std::ranges::none_of(kPlumbing, begins_name)) {
       return tree.method_of(node);
     }

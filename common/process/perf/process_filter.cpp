@@ -3,7 +3,9 @@
 #include <linux/bpf.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include <cstring>
 #include <vector>
@@ -15,6 +17,8 @@ using Code = std::vector<bpf_insn>;
 
 // Where a program keeps the map's key and value, below its frame pointer.
 constexpr int16_t kPidSlot = -4, kValueSlot = -8;
+// The ids of the thread and of its process, in a nested namespace.
+constexpr int16_t kInnerIdsSlot = -16;
 
 // The kernel wants every byte that a command does not use to be zero.
 bpf_attr NoAttributes() {
@@ -57,11 +61,41 @@ Code PassMapAndPid(const Descriptor& map) {
   return code;
 }
 
+// With 0 for the process itself.
+struct stat PidNamespaceOf(pid_t pid) {
+  struct stat space {};
+  stat(("/proc/" + (pid != 0 ? std::to_string(pid) : "self") + "/ns/pid").c_str(), &space);
+  return space;
+}
+
+Code AssignWide(uint8_t target, uint64_t value) {
+  return {Instruction(BPF_LD | BPF_DW, target, 0, 0, static_cast<int32_t>(value)),
+          Instruction(0, 0, 0, 0, static_cast<int32_t>(value >> 32))};
+}
+
+// Leaves the running process's id in register 0. In a nested namespace it is 0 for the processes
+// of any other.
+Code FindRunningProcess() {
+  if (IsInInitialPidNamespace()) {
+    return {Call(BPF_FUNC_get_current_pid_tgid),
+            Instruction(BPF_ALU64 | BPF_RSH | BPF_K, BPF_REG_0, 0, 0, 32)};
+  }
+  const struct stat own = PidNamespaceOf(0);
+  constexpr int kMinorBits = 20;  // Of the kernel's own numbers for devices.
+  Code code = AssignWide(BPF_REG_1, uint64_t{major(own.st_dev)} << kMinorBits | minor(own.st_dev));
+  Append(code, AssignWide(BPF_REG_2, own.st_ino));
+  Append(code, PointAt(BPF_REG_3, kInnerIdsSlot));
+  Append(code, {Assign(BPF_REG_4, sizeof(bpf_pidns_info)), Call(BPF_FUNC_get_ns_current_pid_tgid),
+                Instruction(BPF_LDX | BPF_MEM, BPF_REG_0, BPF_REG_10, kInnerIdsSlot + 4, 0)});
+  return code;
+}
+
 // Leaves the address of the running process's value in register 0, or null.
 Code LookUpRunningProcess(const Descriptor& map) {
-  Code code{Call(BPF_FUNC_get_current_pid_tgid),
-            Instruction(BPF_ALU64 | BPF_RSH | BPF_K, BPF_REG_0, 0, 0, 32),
-            Instruction(BPF_STX | BPF_MEM, BPF_REG_10, BPF_REG_0, kPidSlot, 0)};
+  Code code = FindRunningProcess();
+  Append(code, {SkipIf(BPF_JNE, 0, 2)});
+  Append(code, Return(0));
+  code.push_back(Instruction(BPF_STX | BPF_MEM, BPF_REG_10, BPF_REG_0, kPidSlot, 0));
   Append(code, PassMapAndPid(map));
   code.push_back(Call(BPF_FUNC_map_lookup_elem));
   return code;
@@ -78,6 +112,17 @@ Descriptor Load(const Code& code) {
 }
 
 }  // namespace
+
+// Its inode is a constant of the kernel.
+bool IsInInitialPidNamespace() {
+  constexpr ino_t kInitial = 0xEFFFFFFC;
+  static const bool is_initial = PidNamespaceOf(0).st_ino == kInitial;
+  return is_initial;
+}
+
+bool ProcessFilter::CanSee(pid_t pid) {
+  return IsInInitialPidNamespace() || PidNamespaceOf(pid).st_ino == PidNamespaceOf(0).st_ino;
+}
 
 ProcessFilter::ProcessFilter(uint32_t most_processes) {
   bpf_attr attributes = NoAttributes();

@@ -12,6 +12,8 @@
 
 namespace tailfin::perf {
 
+bool IsInInitialPidNamespace();
+
 class ProcessFilter {
  public:
   // No clock has this key. It keeps an enroller from adding the process again.
@@ -19,6 +21,9 @@ class ProcessFilter {
 
   // Without the privilege, everything below fails.
   explicit ProcessFilter(uint32_t most_processes);
+
+  // From a nested pid namespace, the programs see only the processes of that very namespace.
+  static bool CanSee(pid_t pid);
 
   // A program that passes a sample only if the running process has this key.
   Descriptor LoadGate(uint32_t key) const;

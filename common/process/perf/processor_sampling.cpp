@@ -1,19 +1,10 @@
 #include "common/process/perf/processor_sampling.hpp"
 
-#include <sys/stat.h>
-
 #include "common/process/perf/perf_ring.hpp"
 #include "common/process/perf/process_filter.hpp"
 
 namespace tailfin::perf {
 namespace {
-
-// A BPF program sees the process ids of this namespace, whose inode is a constant of the kernel.
-bool IsInInitialPidNamespace() {
-  constexpr ino_t kInitial = 0xEFFFFFFC;
-  struct stat space {};
-  return stat("/proc/self/ns/pid", &space) == 0 && space.st_ino == kInitial;
-}
 
 // The event is never enabled.
 bool TryFilteredClock() {
@@ -40,10 +31,12 @@ bool TryOwnClock() {
 
 }  // namespace
 
-bool CanSampleProcessors() {
-  static const bool can = IsInInitialPidNamespace() && TrySafely(TryFilteredClock);
+bool CanFilterProcessors() {
+  static const bool can = TrySafely(TryFilteredClock);
   return can;
 }
+
+bool CanSampleProcessors() { return IsInInitialPidNamespace() && CanFilterProcessors(); }
 
 bool CanSampleThreads() {
   static const bool can = TryOwnClock();

@@ -115,7 +115,7 @@ void Hub::Widen(Member& member, Use use, const FollowRule& rule) {
 Hub::Member& Hub::Follow(const std::shared_ptr<Program>& program, const FollowRule& rule) {
   if (!rings_) {
     rings_ = std::make_unique<ProcessorRings>();
-    if (perf::CanSampleProcessors()) clocks_ = std::make_unique<ProcessorClocks>(*rings_);
+    if (perf::CanFilterProcessors()) clocks_ = std::make_unique<ProcessorClocks>(*rings_);
   }
   if (!wake_) wake_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!thread_.joinable()) thread_ = std::thread([this] { Run(); });
@@ -196,7 +196,8 @@ void Hub::PrepareDescendants(Member& member) {
 // A clock on a processor stays when a process runs a set-id program, so a guest's process can have
 // it only if the hub is sure to hear of that. Nor may a guest interrupt everybody at a high rate.
 bool Hub::MayUseProcessorClock(const Member& member, model::Nanos interval) const {
-  if (!clocks_ || interval == 0) return false;
+  if (!clocks_ || interval == 0 || !perf::ProcessFilter::CanSee(member.program->pid()))
+    return false;
   return !IsGuest(member.rule.owner) || (member.reports_all && interval >= model::kMillisecond);
 }
 

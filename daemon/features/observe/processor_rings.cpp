@@ -20,7 +20,7 @@ size_t ChooseRingSize(size_t processors) {
   rlimit lockable{};
   getrlimit(RLIMIT_MEMLOCK, &lockable);
   const size_t total =
-      perf::CanSampleProcessors() ? kForAll : std::min<size_t>(lockable.rlim_cur, kForAll);
+      perf::CanFilterProcessors() ? kForAll : std::min<size_t>(lockable.rlim_cur, kForAll);
   const size_t each = kFreeForEach + total / processors;
   return std::min<size_t>(std::bit_floor(each / 9 * 8), 4 << 20);
 }

@@ -27,6 +27,17 @@ void Runtimes::Update(symbols::ProcessUnwinder& unwinder, Observations& out) {
     out.notices.push_back("stacks from outside have no Java frames, since " + problem);
 }
 
+void Runtimes::RememberName(const model::Thread& thread) {
+  constexpr size_t kMostNames = 4096;
+  if (named_.size() == kMostNames) named_.clear();
+  named_[thread.trace_id] = thread;
+}
+
+void Runtimes::RecallName(model::Thread& thread) const {
+  const auto found = named_.find(thread.trace_id);
+  if (found != named_.end() && thread.java_id == 0) thread = found->second;
+}
+
 void Runtimes::OpenPython(symbols::ProcessUnwinder& unwinder, Observations& out) {
   std::string problem;
   python_ = python::PythonProcess::Open(unwinder, files_.pid(), problem);

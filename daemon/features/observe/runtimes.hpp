@@ -21,6 +21,10 @@ class Runtimes {
   // These are null unless the runtime can be read.
   hotspot::JvmProcess* jvm() const { return jvm_.get(); }
   python::PythonProcess* python() const { return python_.get(); }
+  // A runtime's name for a thread comes with its stack, which only one of the samplers may get.
+  void RememberName(const model::Thread& thread);
+  void RecallName(model::Thread& thread) const;
+  void ForgetName(const model::Thread& thread) { named_.erase(thread.trace_id); }
   // Whether the process's owner may see what has just been read of its memory.
   bool MayShow() const { return files_.MayInspect(); }
 
@@ -36,6 +40,7 @@ class Runtimes {
   std::unique_ptr<python::PythonProcess> python_;
   bool has_given_up_python_ = false;
   bool has_told_of_go_ = false;
+  std::unordered_map<uint64_t, model::Thread> named_;  // By trace id.
 };
 
 }  // namespace tailfin::daemon

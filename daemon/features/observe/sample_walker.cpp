@@ -88,7 +88,8 @@ symbols::NativeStack SampleWalker::WalkPython(const QueuedSample& sample, model:
     const bool is_in_same_call = MixFrames(process.interpreter(), frames, &copy, mixed);
     const std::string name = process.NameOf(inner_id);
     if (!runtimes_.MayShow()) return native;
-    if (!name.empty()) thread.os_name = name;
+    if (!name.empty() && std::exchange(thread.os_name, name) != name)
+      runtimes_.RememberName(thread);
     if (is_in_same_call || GoesOnRunning(sample, inner_id)) return mixed;
   }
   if (frames.is_torn || RunsBytecode(process.interpreter(), native)) {
@@ -133,8 +134,10 @@ void SampleWalker::AddJavaFrames(const QueuedSample& sample, model::Thread& thre
   const hotspot::JavaIdentity identity =
       thread.java_id == 0 ? jvm.Identify(java_thread, thread.os_name) : hotspot::JavaIdentity();
   if (!runtimes_.MayShow()) return;
-  if (identity.id != 0)
+  if (identity.id != 0) {
     std::tie(thread.java_id, thread.java_name) = std::tie(identity.id, identity.name);
+    runtimes_.RememberName(thread);
+  }
   if (java.frames.empty()) return;
   stack.native.truncated = java.truncated;
   stack.java = std::move(java);

@@ -159,7 +159,8 @@ void WaitReader::DescribeNative(CaughtWait& wait) {
 void WaitReader::DescribePython(CaughtWait& wait) {
   MixFrames(python_->interpreter(), wait.python, nullptr, wait.stack.native);
   const std::string name = python_->NameOf(static_cast<pid_t>(wait.thread->os_id));
-  if (!name.empty() && runtimes_.MayShow()) wait.thread->os_name = name;
+  if (!name.empty() && runtimes_.MayShow() && std::exchange(wait.thread->os_name, name) != name)
+    runtimes_.RememberName(*wait.thread);
   if (!wait.gil_holder || wait.cause.reason == WaitReason::kStopped) return;
   wait.cause.reason = WaitReason::kLock;
   wait.cause.lock = python::kGil;

@@ -155,7 +155,9 @@ void WallSampler::Look(Accounts::iterator account, model::Nanos still_until, Obs
     if (std::exchange(account->os_name, stat->name()) != stat->name()) {
       account->Report(true, out);
       account->entry = {account->entry.trace_id, account->entry.os_id, stat->name()};
+      subject_.runtimes.ForgetName(account->entry);
     }
+    subject_.runtimes.RecallName(account->entry);
     ReadSlot(*account, out);
     if (IsBlocked(stat->state()) && TryToCatch(*account, count, stat->state(), out)) return;
     if (tries == kTries || !account->hides_waits()) return NoteRunning(*account, out);
@@ -233,6 +235,7 @@ void WallSampler::Remove(Accounts::iterator account, model::Nanos end, Observati
   account->StayUntil(end, out);
   if (!account->is_waiting()) account->Run([] { return UINT64_MAX; }, true, out);
   account->Report(true, out);
+  subject_.runtimes.ForgetName(account->entry);
   by_id_.erase(account->id());
   accounts_.erase(account);
 }

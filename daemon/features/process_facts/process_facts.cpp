@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <atomic>
+#include <mutex>
 
 #include "common/process/memory_watch.hpp"
 #include "common/process/procfs.hpp"
@@ -22,8 +23,9 @@ namespace {
 using model::FieldKind;
 using model::Unit;
 
-// An idle process gets a chunk only once in this many periods of rotation.
-constexpr int kIdleRotations = 4;
+// An idle process gets a chunk only once in this many periods of rotation, and one that does not
+// run at all more seldom still.
+constexpr int kIdleRotations = 4, kRestingRotations = 20;
 
 const std::string& Mounts() {
   // Never destroyed, since streams may still end as the daemon exits.
@@ -48,6 +50,12 @@ class ProcessFacts final : public Contributor {
     wants_arguments_ = settings != nullptr && settings->arguments;
   }
 
+  void PollAtRest(model::Nanos now) override {
+    still_until_ = now;
+    const std::lock_guard lock(memory_mutex_);
+    memory_watch_.Look(pid_, cgroups_, Mounts());
+  }
+
  private:
   void WatchMemory();
   void AddArguments(ChunkSeries& series);
@@ -67,6 +75,9 @@ class ProcessFacts final : public Contributor {
   std::string arguments_;                             // As they were last written.
   uint64_t chunk_of_arguments_ = UINT64_MAX;
   UsageLog usage_{files_, *pidfd_, memory_ != nullptr};
+  std::atomic<model::Nanos> still_until_{0};  // Stored by PollAtRest, loaded by Contribute.
+  // PollAtRest reads `cgroups_`, and uses the watch, under this.
+  std::mutex memory_mutex_;
   MemoryWatch memory_watch_;
   MachineLog machine_;
   bool has_lasted_ = false;  // Until a routine pass.
@@ -75,6 +86,7 @@ class ProcessFacts final : public Contributor {
 };
 
 void ProcessFacts::WatchMemory() {
+  const std::lock_guard lock(memory_mutex_);
   // A process is seldom moved to another group, and an idle one is not about to run out of memory.
   if (!usage_.is_idle() || ++idle_looks_ % 8 == 0) cgroups_ = ReadCgroups(pid_);
   memory_watch_.Look(pid_, cgroups_, Mounts());
@@ -83,6 +95,8 @@ void ProcessFacts::WatchMemory() {
 void ProcessFacts::Contribute(ChunkSeries& series, Phase phase) {
   const model::Nanos now = model::Now();
   const bool is_routine = phase == Phase::kRoutine || phase == Phase::kWaiting;
+  const model::Nanos still_until = still_until_;
+  if (is_on_) usage_.AddRest(still_until);
   if (!is_on_) {
     usage_.Pause();
   } else if (!EndsStream(phase) && phase != Phase::kSeal && usage_.IsDue(now) && *pidfd_ &&
@@ -97,8 +111,10 @@ void ProcessFacts::Contribute(ChunkSeries& series, Phase phase) {
       wire::SteadyNow() - machine_.last_reading() > model::kSecond / 5) {
     machine_.Write(cgroups_, Mounts(), true, series.chunk());
   }
+  const int rotations =
+      now - still_until < 3 * model::kSecond / 2 ? kRestingRotations : kIdleRotations;
   if (!usage_.empty() &&
-      (!is_routine || usage_.WantsWriting(now, kIdleRotations * repository_.limits().rotate))) {
+      (!is_routine || usage_.WantsWriting(now, rotations * repository_.limits().rotate))) {
     usage_.MoveTo(series.chunk(), parent_);
   }
   if (wants_arguments_ && phase != Phase::kSeal && phase != Phase::kWaiting) AddArguments(series);
@@ -132,6 +148,7 @@ void ProcessFacts::AddEnd(ChunkSeries& series) {
                  {"status", FieldKind::kInt, Unit::kNone, false, "Exit Status or Signal Number"},
                  {"parent", FieldKind::kInt, Unit::kNone, false, "Pid of the Parent, or 0"}}};
   if (*pidfd_ && !IsReadable(*pidfd_)) return;  // It lives on, as another program.
+  const std::lock_guard lock(memory_mutex_);
   const std::optional<int> status = *pidfd_ ? FindWaitStatus(pid_, *pidfd_) : std::nullopt;
   if (memory_) AddFatalSignal(series, status);
   const bool signalled = status && WIFSIGNALED(*status);

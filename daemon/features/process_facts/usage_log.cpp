@@ -105,6 +105,14 @@ void UsageLog::Measure(model::Nanos now) {
       now);
 }
 
+void UsageLog::AddRest(model::Nanos until) {
+  // After a step of the clock there is no such stretch.
+  constexpr model::Nanos kLongestRest = 24 * 3600 * model::kSecond;
+  if (totals_.time == 0 || until - measured_at_ > kLongestRest) return;
+  while (measured_at_ + model::kSecond <= until)
+    Add({.resident = totals_.resident, .threads = totals_.threads}, measured_at_ += model::kSecond);
+}
+
 void UsageLog::Add(const Usage& usage, model::Nanos time) {
   // A step of the clock or a stall of the daemon begins a new run, so that spacing stays true.
   if (runs_.empty() || runs_.back().usage != usage ||

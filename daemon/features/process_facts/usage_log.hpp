@@ -23,6 +23,8 @@ class UsageLog {
   bool IsDue(model::Nanos now) const;
   // Adds the event for the time since the last call.
   void Measure(model::Nanos now);
+  // Adds the events of the seconds up to then, in which the process is known not to have run.
+  void AddRest(model::Nanos until);
   // The next Measure only takes a starting point.
   void Pause() { totals_ = {}, measured_at_ = 0; }
 

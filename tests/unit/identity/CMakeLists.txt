@@ -1,0 +1,1 @@
+tailfin_test(identity_test SOURCES identity_test.cpp LIBRARIES tailfin_python LABEL core)
