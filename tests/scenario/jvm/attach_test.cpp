@@ -10,7 +10,9 @@ namespace tailfin::testing {
 namespace {
 
 namespace fs = std::filesystem;
+using ::testing::AllOf;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 class JvmAttach : public JvmTest {
  protected:
@@ -27,10 +29,19 @@ class JvmAttach : public JvmTest {
     const Outcome diagnosis = sandbox_.Tailfin({"doctor", jvm_->pid_text()});
     EXPECT_EQ(diagnosis.status, 3);
     EXPECT_THAT(diagnosis.out, HasSubstr(cause));
-    const Outcome outcome = RunCommand(AttachCommand(), sandbox_.Environment());
+    const Outcome outcome = RunCommand(AttachCommand() + Words{"--agent"}, sandbox_.Environment());
     EXPECT_EQ(outcome.status, 3);
     EXPECT_THAT(outcome.err, HasSubstr(cause));
     EXPECT_FALSE(HasTrigger());
+  }
+
+  void AttachFromOutside(const std::string& cause) {
+    ExpectRefusal(cause);
+    const Outcome outcome = RunCommand(AttachCommand(), sandbox_.Environment());
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_THAT(outcome.err, AllOf(HasSubstr("sampled from outside"), HasSubstr(cause)));
+    EXPECT_THAT(ReadWholeFile("/proc/" + jvm_->pid_text() + "/maps").value_or(""),
+                AllOf(HasSubstr("libjvm.so"), Not(HasSubstr("libtailfin"))));
   }
 };
 
@@ -56,27 +67,36 @@ TEST_F(JvmAttach, WorksWithoutSignals) {
   ExpectQuietEnd();
 }
 
-TEST_F(JvmAttach, NamesTheOptionThatForbidsIt) {
+TEST_F(JvmAttach, NamesTheOptionThatForbidsItAndSamplesFromOutside) {
   const std::string disable = "-XX:+DisableAttachMechanism";
   ReplaceFile(sandbox_.Path("flags"), "+DisableAttachMechanism\r\n");
   const std::string flags_file = "-XX:Flags=" + sandbox_.Path("flags");
   for (const Words& options :
        {Words{disable}, {disable, "-XX:-UsePerfData"}, {flags_file, "-XX:-UsePerfData"}}) {
     Start(options);
-    ExpectRefusal(disable);
+    AttachFromOutside(disable);
+    ExpectJavaSamples();
     ExpectQuietEnd();
   }
   if (JdkVersion() == 8) return;
   Start({"-XX:-EnableDynamicAgentLoading"});
-  ExpectRefusal("-XX:-EnableDynamicAgentLoading");
+  AttachFromOutside("-XX:-EnableDynamicAgentLoading");
+  ExpectJavaSamples();
   ExpectQuietEnd();
 }
 
-TEST_F(JvmAttach, RefusesOpenJ9) {
+TEST_F(JvmAttach, GivesOpenJ9NativeFramesAndANotice) {
   // It is known by its library, so any library of that name stands in.
   fs::copy_file("/lib/x86_64-linux-gnu/libdl.so.2", sandbox_.Path("libj9vm29.so"));
   Start({}, {"LD_PRELOAD=" + sandbox_.Path("libj9vm29.so")});
-  ExpectRefusal("OpenJ9");
+  AttachFromOutside("OpenJ9");
+  jvm_->Ask("spin 60");
+  const Recording recording = Dump();
+  const Events samples = SamplesOf(recording, "spin");
+  EXPECT_FALSE(samples.empty());
+  EXPECT_EQ(ShareWithFrame(samples, "programs.*"), 0);
+  EXPECT_FALSE(recording.OfType("tailfin.ProcessUsage").empty());
+  EXPECT_THAT(sandbox_.MustRun({"print", DumpPath(), "--events", "Notice"}), HasSubstr("OpenJ9"));
   ExpectQuietEnd();
 }
 

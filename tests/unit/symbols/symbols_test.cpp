@@ -48,9 +48,11 @@ class Symbols : public Test {
   }
 
   void ExpectFullDetail(const Module& module) const {
-    EXPECT_THAT(module.Resolve(inlined_),
-                ElementsAre(FieldsAre(EndsWith("Mix"), EndsWith("plugin.cpp"), LineOf("imul"), testing::_),
-                            FieldsAre("red::Churn", EndsWith("plugin.cpp"), LineOf("Calls Mix"), testing::_)));
+    EXPECT_THAT(
+        module.Resolve(inlined_),
+        ElementsAre(
+            FieldsAre(EndsWith("Mix"), EndsWith("plugin.cpp"), LineOf("imul"), ::testing::_),
+            FieldsAre("red::Churn", EndsWith("plugin.cpp"), LineOf("Calls Mix"), ::testing::_)));
   }
 
   void ExpectOnlyExports(const Module& module) const {
