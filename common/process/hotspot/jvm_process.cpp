@@ -14,16 +14,18 @@ std::unique_ptr<JvmProcess> JvmProcess::Open(symbols::ModuleStore& store,
     return mapping.IsModuleCode() && mapping.path.ends_with(kJvmLibrary);
   });
   if (code == mappings.end()) return nullptr;
+  if (std::ranges::any_of(mappings, [](const symbols::Mapping& mapping) {
+        return mapping.path.find("/libj9vm") != std::string::npos;
+      })) {
+    problem = "the JVM is OpenJ9, and this Tailfin reads only HotSpot";
+    return nullptr;
+  }
   const auto module = store.OpenMapped(files, *code, mappings);
   const auto linked_at = module ? module->AddressOfCode(code->offset) : std::nullopt;
   const auto file = linked_at ? module->file().Reopen() : nullptr;
   const auto exports = file ? file->DynamicSymbols() : symbols::ElfFile::Symbols();
   if (!linked_at || !exports.Find("gHotSpotVMStructs")) {
-    const bool is_openj9 = std::ranges::any_of(mappings, [](const symbols::Mapping& mapping) {
-      return mapping.path.find("/libj9vm") != std::string::npos;
-    });
-    problem = is_openj9 ? "the JVM is OpenJ9, and this Tailfin reads only HotSpot"
-                        : fmt::format("{} is not that of a 64-bit HotSpot JVM", code->path);
+    problem = fmt::format("{} is not that of a 64-bit HotSpot JVM", code->path);
     return nullptr;
   }
 

@@ -133,6 +133,9 @@ CodeObject* CodeObjects::Find(Address address, bool is_in_use) {
       const auto opcode = static_cast<uint8_t>(bytecode[at]);
       const auto [plain, other] = layout.return_opcodes;
       if (opcode == plain ? bytecode[at + 1] == 0 : opcode == other) code.returns_.push_back(at);
+      // Only the making of cells comes before it.
+      if (opcode == layout.generator_opcode && code.returns_.empty() && at < 64)
+        code.returns_ = {static_cast<uint32_t>(at), static_cast<uint32_t>(at + 2)};
     }
   }
   bytes_ += sizeof code + 4 * (code.name_.size() + code.file_.size()) +

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "common/process/procfs.hpp"
 #include "common/settings/limits.hpp"
@@ -88,12 +89,27 @@ int64_t FrameReader::OffsetOf(std::string_view frame, Address code) const {
   return static_cast<int64_t>(ValueAt(frame, layout.frame.instruction) - bytecode);
 }
 
+// A generator's frame is on the heap, and so was copied at another moment than its caller's, whose
+// place a later call may have taken. A short loop can pass one instruction again by chance.
+bool FrameReader::StandsStill(Address address, std::string_view frame) const {
+  const uint64_t place = objects_.layout().frame.instruction;
+  for (int look = 0; look < 2; ++look) {
+    if (objects_.Word(address + place) != ValueAt(frame, place)) return false;
+  }
+  return true;
+}
+
 // Leaves a frame without a source in `stack` for each of the records.
 FrameReader::Verdict FrameReader::Walk(std::vector<Record>& records, Stack& stack) {
   const Layout& layout = objects_.layout();
   const size_t size = std::max(layout.frame.state, layout.frame.bytecode_copy + 3) + 1;
-  bool is_doubtful = false, is_root = true;
+  bool is_doubtful = false, is_root = true, is_below_generator = false;
+  Address landmark = 0;
+  size_t steps = 0;
   for (Address address = FindTop(); address != 0;) {
+    // Frames of two moments can form a cycle.
+    if (address == landmark) return Verdict::kBad;
+    if (std::has_single_bit(++steps)) landmark = address;
     if (records.size() == settings::kMaxFrames || stack.loops.size() > settings::kMaxFrames) {
       stack.truncated = is_root = true;
       break;
@@ -111,6 +127,10 @@ FrameReader::Verdict FrameReader::Walk(std::vector<Record>& records, Stack& stac
       const Address code = Untagged(ValueAt(frame, layout.frame.code));
       records.push_back({address, code, OffsetOf(frame, code)});
       stack.frames.push_back({nullptr, is_entry});
+      if (layout.minor >= 11 && std::exchange(is_below_generator, state == kOwnedByGenerator) &&
+          state == kOwnedByThread) {
+        is_doubtful |= !StandsStill(address, frame);
+      }
       // A generator that has yielded forgets its caller.
       is_root = is_entry && (layout.minor <= 10 || state == kOwnedByThread);
       is_doubtful |= layout.minor <= 10 ? state != (layout.minor == 9 ? 1 : 0)
@@ -118,6 +138,7 @@ FrameReader::Verdict FrameReader::Walk(std::vector<Record>& records, Stack& stac
     }
     address = ValueAt(frame, layout.frame.caller);
   }
+  stack.truncated |= !is_root;
   return is_doubtful || !is_root || has_read_late_ ? Verdict::kDoubtful : Verdict::kGood;
 }
 

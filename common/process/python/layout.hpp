@@ -42,6 +42,8 @@ struct Layout {
   uint64_t shared_keys = 0;  // In a class: the names of its instances' attributes.
   // A frame that has stopped at one of these opcodes has returned.
   std::array<uint8_t, 2> return_opcodes = {};
+  // So has one at this opcode or just behind it, which moves a generator's frame to the heap.
+  uint8_t generator_opcode = 0;
 
   // Every object begins with a header of this size, whose last word is its type.
   uint64_t header() const { return is_free_threaded ? 32 : 16; }

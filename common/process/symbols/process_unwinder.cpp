@@ -242,7 +242,7 @@ void ProcessUnwinder::RecognizeMovedCode(Code& code, std::vector<Mapping>& all_m
   const auto above = std::find_if(own, all_mappings.end(), is_other_file);
   const auto below =
       std::find_if(std::make_reverse_iterator(own), all_mappings.rend(), is_other_file);
-  constexpr uint64_t kWidestGap = 4 << 20, kComparedBytes = 1024;
+  constexpr uint64_t kWidestGap = 4 << 20, kComparedBytes = 256;
   for (const Mapping* neighbour : {below != all_mappings.rend() ? &*below : nullptr,
                                    above != all_mappings.end() ? &*above : nullptr}) {
     if (neighbour == nullptr ||
@@ -255,11 +255,15 @@ void ProcessUnwinder::RecognizeMovedCode(Code& code, std::vector<Mapping>& all_m
     for (const GElf_Phdr& segment : module->file().segments()) {
       const uint64_t bias =
           neighbour->begin - neighbour->offset - (segment.p_vaddr - segment.p_offset);
-      const uint64_t middle = std::midpoint(code.begin, code.end) - kComparedBytes;
-      const std::string bytes =
-          segment.p_type == PT_LOAD ? module->file().ReadLoaded(middle - bias, kComparedBytes) : "";
-      if (bytes.find_first_not_of('\0') == std::string::npos ||
-          bytes != ReadProcessMemory(pid_, middle, bytes.size()) || !files_.MayInspect()) {
+      const auto is_same_at = [&](uint64_t place) {
+        const std::string bytes = module->file().ReadLoaded(place - bias, kComparedBytes);
+        return bytes.find_first_not_of('\0') != std::string::npos &&
+               bytes == ReadProcessMemory(pid_, place, bytes.size());
+      };
+      // The pages may reach beyond the code on either side.
+      if (segment.p_type != PT_LOAD ||
+          !(is_same_at(std::midpoint(code.begin, code.end)) || is_same_at(code.begin)) ||
+          !files_.MayInspect()) {
         continue;
       }
       code.bias = bias;

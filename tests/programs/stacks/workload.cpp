@@ -83,7 +83,7 @@ void InCoroutine() {
       mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(memory, code.data(), code.size());
   std::ofstream("/tmp/perf-" + std::to_string(getpid()) + ".map", std::ios::app)
-      << memory << ' ' << std::hex << code.size() << " JS:*generated app.js:1\n";
+      << memory << ' ' << std::hex << code.size() << " JS:*generated app.js:1:1\n";
   reinterpret_cast<void (*)(void (*)(), uint64_t)>(memory)(Spin, frame_pointer);
   sink = 0;
 }

@@ -96,7 +96,7 @@ TEST_F(Foretelling, TheAgentOfAnEarlierReleaseInAJvm) {
   EXPECT_THAT(sandbox_.MustRun({"doctor", pid}),
               ContainsRegex("only from outside.*earlier release"));
   EXPECT_THAT(sandbox_.Tailfin({"attach", pid, "--wall", "10ms"}).err,
-              ContainsRegex("earlier release.*sampled from outside"));
+              ContainsRegex("sampled from outside.*earlier release"));
   AwaitSample("*");
   EXPECT_THAT(ReadWholeFile("/proc/" + pid + "/maps"), Optional(Not(HasSubstr("/memfd:tailfin"))));
   EXPECT_EQ(victim_->Finish().status, 0);

@@ -186,7 +186,7 @@ TEST_F(Apart, RootAttachesToAnotherUsersRootlessContainer) {
   child_->Ask("generated");
   const Recording recording = Dump(pid_);
   EXPECT_THAT(recording.OfType("jdk.ExecutionSample"),
-              Contains(Field(&Event::stack, Contains("JS:*generated app.js:1"))));
+              Contains(Field(&Event::stack, Contains("app.generated"))));
   // The agent and the daemon mean one thread, by the id that it has for itself.
   WaitUntil("it is seen waiting", [&] {
     return std::ranges::any_of(Dump(pid_).OfType("tailfin.WallSample"),
@@ -252,13 +252,20 @@ TEST_F(Apart, WithNoFolderANativeProcessIsSampledFromOutside) {
 }
 
 // A4
-TEST_F(Apart, AJvmWithAReadOnlyTmpIsRefusedByName) {
+TEST_F(Apart, AJvmWithAReadOnlyTmpIsSampledFromOutside) {
   if (!Contain({.tmp = "ro"}, Java("/app"))) GTEST_SKIP() << kNoNamespaces;
   for (const char* verb : {"doctor", "attach"}) {
     const Outcome outcome = sandbox_.Tailfin({verb, pid_});
-    EXPECT_EQ(outcome.status, 3);
-    EXPECT_THAT(outcome.out + outcome.err, ContainsRegex("/tmp.* is mounted read-only"));
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.out + outcome.err,
+                ContainsRegex("from outside.*/tmp.* is mounted read-only"));
   }
+  EXPECT_EQ(sandbox_.Tailfin({"attach", pid_, "--agent"}).status, 3);
+  WaitUntil("a sample has Java frames", [&] {
+    child_->Ask("spin 200");
+    return Value(Dump(pid_).OfType("jdk.ExecutionSample"),
+                 Contains(Field(&Event::stack, Contains("programs.Workloads.spin"))));
+  });
   EXPECT_THAT(Leftovers(".tailfin-library"), IsEmpty());
   ExpectQuietEnd();
 }

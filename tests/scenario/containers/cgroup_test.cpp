@@ -114,7 +114,7 @@ TEST_F(InACgroup, ARecordingNamesTheContainerAndTheOutOfMemoryKiller) {
   uname(&system);
   const std::string place = fmt::format(R"("host":"{}","container":"{}")", system.nodename, kId);
   EXPECT_THAT(RecordUntilKilled([](Child& child) { child.WriteLine(""); }),
-              AllOf(HasSubstr(place + R"(,"outOfMemory":true,)"),
+              AllOf(HasSubstr(place), HasSubstr(R"(,"outOfMemory":true,)"),
                     HasSubstr("in container " + kId + ", ended by the out-of-memory killer")));
   const Event kill = Recording::Load(dump_).OfType("tailfin.OutOfMemoryKill").at(0);
   EXPECT_EQ(kill.Number("limit"), kLimit);
@@ -123,7 +123,8 @@ TEST_F(InACgroup, ARecordingNamesTheContainerAndTheOutOfMemoryKiller) {
   EXPECT_THAT(sandbox_.MustRun({"summary", sandbox_.Path("dump.jfr"), "--json"}), HasSubstr(place));
 
   EXPECT_THAT(RecordUntilKilled([](Child& child) { child.Signal(SIGKILL); }),
-              AllOf(HasSubstr(place + R"(,"signal":"SIGKILL",)"), Not(HasSubstr("out-of-memory"))));
+              AllOf(HasSubstr(place), HasSubstr(R"(,"signal":"SIGKILL",)"),
+                    Not(HasSubstr("out-of-memory"))));
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ TEST_F(Exports, JsonLinesHaveTheDocumentedShape) {
   ASSERT_EQ(lines.size(), 24);
   EXPECT_EQ(lines[0],
             R"({"type":"jdk.ExecutionSample","time":"2026-01-02T03:04:05.123456789Z","duration":0,)"
-            R"("pid":41,"tid":41,"thread":"main","fields":{"state":"STATE_RUNNABLE",)"
+            R"("host":"box","pid":41,"tid":41,"thread":"main","fields":{"state":"STATE_RUNNABLE",)"
             R"("cpuTime":10000000},"stack":["com.acme.Svc.handle","com.acme.Svc.main"]})");
   EXPECT_THAT(lines[1],
               HasSubstr(R"({"flag":true,"tiny":-8,"small":-16,"letter":"é","count":-32,)"

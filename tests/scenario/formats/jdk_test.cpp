@@ -73,6 +73,7 @@ EventsByType Parse(const std::string& lines) {
   for (const std::string& line : Lines(lines)) {
     json::value event = json::parse(line, {}, options);
     event.as_object().erase("pid");
+    event.as_object().erase("host");
     events[std::string(event.at("type").as_string())].push_back(std::move(event));
   }
   for (auto& [type, list] : events) {

@@ -25,9 +25,17 @@ class JvmAttach : public JvmTest {
     EXPECT_FALSE(HasTrigger());
   }
 
-  void ExpectRefusal(const std::string& cause) {
+  // A sample has Java frames only if its thread is still there when the daemon reads it.
+  void ExpectJavaSamplesFromOutside() {
+    WaitUntil("a sample has Java frames", [&] {
+      jvm_->Ask("spin 200");
+      return ShareWithFrame(SamplesOf(Dump(), "spin"), "programs.Workloads.spin") > 0.5;
+    });
+  }
+
+  void ExpectRefusal(const std::string& cause, int status_of_doctor = 3) {
     const Outcome diagnosis = sandbox_.Tailfin({"doctor", jvm_->pid_text()});
-    EXPECT_EQ(diagnosis.status, 3);
+    EXPECT_EQ(diagnosis.status, status_of_doctor);
     EXPECT_THAT(diagnosis.out, HasSubstr(cause));
     const Outcome outcome = RunCommand(AttachCommand() + Words{"--agent"}, sandbox_.Environment());
     EXPECT_EQ(outcome.status, 3);
@@ -36,7 +44,7 @@ class JvmAttach : public JvmTest {
   }
 
   void AttachFromOutside(const std::string& cause) {
-    ExpectRefusal(cause);
+    ExpectRefusal(cause, 0);
     const Outcome outcome = RunCommand(AttachCommand(), sandbox_.Environment());
     EXPECT_EQ(outcome.status, 0) << outcome;
     EXPECT_THAT(outcome.err, AllOf(HasSubstr("sampled from outside"), HasSubstr(cause)));
@@ -75,13 +83,13 @@ TEST_F(JvmAttach, NamesTheOptionThatForbidsItAndSamplesFromOutside) {
        {Words{disable}, {disable, "-XX:-UsePerfData"}, {flags_file, "-XX:-UsePerfData"}}) {
     Start(options);
     AttachFromOutside(disable);
-    ExpectJavaSamples();
+    ExpectJavaSamplesFromOutside();
     ExpectQuietEnd();
   }
   if (JdkVersion() == 8) return;
   Start({"-XX:-EnableDynamicAgentLoading"});
   AttachFromOutside("-XX:-EnableDynamicAgentLoading");
-  ExpectJavaSamples();
+  ExpectJavaSamplesFromOutside();
   ExpectQuietEnd();
 }
 
@@ -90,12 +98,11 @@ TEST_F(JvmAttach, GivesOpenJ9NativeFramesAndANotice) {
   fs::copy_file("/lib/x86_64-linux-gnu/libdl.so.2", sandbox_.Path("libj9vm29.so"));
   Start({}, {"LD_PRELOAD=" + sandbox_.Path("libj9vm29.so")});
   AttachFromOutside("OpenJ9");
-  jvm_->Ask("spin 60");
-  const Recording recording = Dump();
-  const Events samples = SamplesOf(recording, "spin");
-  EXPECT_FALSE(samples.empty());
+  jvm_->Ask("spin 200");
+  WaitUntil("it has process facts", [&] { return !Dump().OfType("tailfin.ProcessUsage").empty(); });
+  const Events samples = Dump().OfType("jdk.ExecutionSample");
+  EXPECT_GT(samples.size(), 10);
   EXPECT_EQ(ShareWithFrame(samples, "programs.*"), 0);
-  EXPECT_FALSE(recording.OfType("tailfin.ProcessUsage").empty());
   EXPECT_THAT(sandbox_.MustRun({"print", DumpPath(), "--events", "Notice"}), HasSubstr("OpenJ9"));
   ExpectQuietEnd();
 }

@@ -84,9 +84,16 @@ for line in sys.stdin:
         total += zlib.crc32(re.sub('[0-4]', 'x', text).encode()) + sum(json.loads(text).values())
     print(total, flush=True)
 )";
+  static constexpr const char* kPerl = R"($| = 1;
+while (<STDIN>) {
+  my %seen;
+  $seen{join('-', split(//, $_ * 7919)) =~ s/[0-4]/x/gr}++ for 1..30000;
+  print scalar(keys %seen), "\n";
+})";
 
   Words Command(const std::string& name) const {
     if (name == "python3") return {"/usr/bin/python3", "-c", kScript};
+    if (name == "perl") return {"perl", "-e", kPerl};
     if (name == "sqlite3") return {"/usr/bin/sqlite3", "-batch", "-init", "/dev/null"};
     return {"redis-server", "--port", "0",         "--unixsocket", socket_, "--save", "",
             "--dir",        "/",      "--logfile", "/dev/null"};
@@ -145,7 +152,8 @@ class StockProgram : public TestWithParam<std::string> {
       taken_ += samples.size();
       whole_ += std::ranges::count_if(samples, [](const Event& sample) {
         return !sample.truncated &&
-               (sample.HasFrame("__libc_start_main") || sample.HasFrame("*clone*"));
+               (sample.HasFrame("__libc_start_main") || sample.HasFrame("*clone*") ||
+                sample.HasFrame("<string>.<module>") || sample.HasFrame("[*Python stack]"));
       });
     }
     std::cout << whole_ << " of " << taken_ << " samples reach the first frame\n";
@@ -165,8 +173,14 @@ TEST_P(StockProgram, IsAttachedDumpedAndDetachedByAnOrdinaryUser) {
   AttachDumpAndDetach(true);
 }
 
+INSTANTIATE_TEST_SUITE_P(, StockProgram, Values("redis", "python3", "sqlite3"),
+                         [](const auto& info) { return info.param; });
+
+// In CPython, Python's functions take the place of those that perf finds.
+class NativeStockProgram : public StockProgram {};
+
 // Both watch the same run. libc is left out: only we count the kernel's time there.
-TEST_P(StockProgram, HasTheHottestFunctionsThatPerfFinds) {
+TEST_P(NativeStockProgram, HasTheHottestFunctionsThatPerfFinds) {
   const std::string data = sandbox_.Path("perf.data");
   const Words record = {"perf", "record", "-N", "-e", "cpu-clock:u", "-F", "1499", "-o", data};
   if (RunCommand(record + Words{"true"}).status != 0) GTEST_SKIP() << "perf cannot record here";
@@ -214,7 +228,7 @@ TEST_P(StockProgram, HasTheHottestFunctionsThatPerfFinds) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, StockProgram, Values("redis", "python3", "sqlite3"),
+INSTANTIATE_TEST_SUITE_P(, NativeStockProgram, Values("redis", "perl", "sqlite3"),
                          [](const auto& info) { return info.param; });
 
 class NativeAttach : public Test {

@@ -120,7 +120,7 @@ TEST_F(NativeStacks, CrossGeneratedCodeAndNameItFromAPerfMap) {
   sandbox_.MustRun({"dump", child.pid_text(), "-o", sandbox_.Path("out.tfin")});
   child.Finish();
   EXPECT_THAT(SamplesIn(Recording::Load(sandbox_.Path("out.tfin")), "workload::Spin"),
-              Each(AllOf(Whole(), Through({"JS:*generated app.js:1", "main"}))));
+              Each(AllOf(Whole(), Through({"app.generated", "main"}))));
 }
 
 TEST_F(NativeStacks, EndAtAWildFramePointer) { EXPECT_THAT(SamplesOf("wild"), Each(Truncated())); }

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <filesystem>
 #include <numeric>
+#include <regex>
 
 #include "common/base/error.hpp"
 #include "tests/support/events.hpp"
@@ -95,7 +96,13 @@ class Released : public Test, public Sandbox {
   }
 
   Words Print(const Install& install, const std::string& file) const {
-    return SortedLines(Ask(install, {"print", "--json", file}));
+    // The last release does not print an event's host.
+    static const std::regex host(R"(,"host":"[^"]*"(,"pid":))");
+    Words lines = SortedLines(Ask(install, {"print", "--json", file}));
+    for (std::string& line : lines)
+      line = std::regex_replace(line, host, "$1", std::regex_constants::format_first_only);
+    std::ranges::sort(lines);
+    return lines;
   }
 
   std::vector<int64_t> Ticks(const Install& install, const std::string& pid) const {

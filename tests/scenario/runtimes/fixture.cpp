@@ -15,8 +15,14 @@ bool HasInOrder(const Event& event, const Words& patterns) {
 }
 
 double ShareOf(const Samples& samples, const std::function<bool(const Event&)>& holds) {
-  return static_cast<double>(std::ranges::count_if(samples, holds)) /
-         static_cast<double>(std::max<size_t>(samples.size(), 1));
+  double part = 0, all = 0;
+  for (const Event& sample : samples) {
+    const auto weight =
+        static_cast<double>(sample.fields.contains("cpuTime") ? sample.Number("cpuTime") : 1);
+    all += weight;
+    if (holds(sample)) part += weight;
+  }
+  return all > 0 ? part / all : 0;
 }
 
 double ShareWith(const Samples& samples, const Words& patterns) {

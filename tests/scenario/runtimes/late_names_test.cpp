@@ -38,47 +38,59 @@ class NativeNames : public RuntimeTest {
   void Compile(const std::string& flags, const std::string& afterwards) {
     Write("shop.c", kCProgram);
     Write("mover.c", kMover);
-    Build("cc -shared -fPIC mover.c -o libmover.so; cc -O1 -Wl,--build-id " + flags + " shop.c -o shop \"$PWD/libmover.so\"; " + afterwards);
+    Build("cc -shared -fPIC mover.c -o libmover.so; cc -O1 -Wl,--build-id " + flags +
+          " shop.c -o shop \"$PWD/libmover.so\"; " + afterwards);
   }
   Samples Run() { return Record({}, {Path("shop")}).OfType("jdk.ExecutionSample"); }
   Outcome View(const Words& options) const {
-    return RunCommand(Words{BuildPath("bin/tailfin"), "view", "hot-methods", file_} + options,
-                      {"DEBUGINFOD_CACHE_PATH=" + Path("cache"), "DEBUGINFOD_URLS=file://" + Path("server")});
+    return RunCommand(
+        Words{BuildPath("bin/tailfin"), "view", "hot-methods", file_} + options,
+        {"DEBUGINFOD_CACHE_PATH=" + Path("cache"), "DEBUGINFOD_URLS=file://" + Path("server")});
   }
 };
 
 TEST_F(NativeNames, AStrippedProgramIsNamedLaterAndOnlyOnRequest) {
-  Compile("-g", "mkdir -p kept/deep empty; objcopy --only-keep-debug shop kept/deep/any.name; strip shop; cp shop kept; "
-                "served=server/buildid/$(readelf -n shop | sed -n 's/.*Build ID: //p'); mkdir -p $served; cp kept/deep/any.name $served/debuginfo");
+  Compile("-g",
+          "mkdir -p kept/deep empty; objcopy --only-keep-debug shop kept/deep/any.name; strip "
+          "shop; cp shop kept; "
+          "served=server/buildid/$(readelf -n shop | sed -n 's/.*Build ID: //p'); mkdir -p "
+          "$served; cp kept/deep/any.name $served/debuginfo");
   EXPECT_EQ(ShareWith(Run(), {"churn"}), 0);
   EXPECT_THAT(View({}).out, AllOf(HasSubstr("shop+0x"), Not(HasSubstr("churn"))));
   const Outcome in_vain = View({"--symbols", Path("empty")});
   EXPECT_THAT(in_vain.out, Not(HasSubstr("churn")));
   EXPECT_THAT(in_vain.err, HasSubstr("--symbols has no debug file for shop ("));
   for (const std::string& source : {Path("kept"), "file://" + Path("server")}) {
-    EXPECT_THAT(View({"--symbols", source}).out, AllOf(HasSubstr(" mix\n"), HasSubstr(" churn\n"))) << source;
+    EXPECT_THAT(View({"--symbols", source}).out, AllOf(HasSubstr(" mix\n"), HasSubstr(" churn\n")))
+        << source;
   }
   EXPECT_EQ(View({"--symbols", Path("absent")}).status, 2);
 
   MustRun({"convert", file_, "--symbols", Path("kept"), "-o", Path("named.tfin")});
   const Samples named = Recording::Load(Path("named.tfin")).OfType("jdk.ExecutionSample");
-  EXPECT_GT(ShareOf(named, [](const Event& one) { return HasInOrder(one, {"mix", "churn", "main"}) && LineOf(one, "main") == 9; }), 0.8);
+  EXPECT_GT(ShareOf(named,
+                    [](const Event& one) {
+                      return HasInOrder(one, {"mix", "churn", "main"}) && LineOf(one, "main") == 9;
+                    }),
+            0.8);
 }
 
 TEST_F(NativeNames, ComeFromEmbeddedSymbols) {
-  Compile("", "objcopy --only-keep-debug shop mini; strip shop; xz mini; objcopy --add-section .gnu_debugdata=mini.xz shop");
+  Compile("",
+          "objcopy --only-keep-debug shop mini; strip shop; xz mini; objcopy --add-section "
+          ".gnu_debugdata=mini.xz shop");
   EXPECT_GT(ShareWith(Run(), {"churn", "main"}), 0.8);
 }
 
 TEST_F(NativeNames, InlinedCallsComeFromSplitDwarf) {
   for (const std::string version : {"4", "5"}) {
-    Compile("-gsplit-dwarf -gdwarf-" + version, "test -s shop.dwo");
+    Compile("-g -gsplit-dwarf -gdwarf-" + version, "test -s *.dwo");
     EXPECT_GT(ShareWith(Run(), {"mix", "churn", "main"}), 0.8) << version;
   }
 }
 
 TEST_F(NativeNames, ASplitUnitThatIsAFifoCostsOnlyItsInlinedCalls) {
-  Compile("-g -gsplit-dwarf", "rm shop.dwo; mkfifo shop.dwo");
+  Compile("-g -gsplit-dwarf", "unit=$(ls *.dwo); rm $unit; mkfifo $unit");
   EXPECT_GT(ShareWith(Run(), {"churn", "main"}), 0.8);
 }
 
@@ -90,7 +102,8 @@ TEST_F(NativeNames, CodeThatHasBeenMovedToAnonymousMemoryKeepsThem) {
     MustRun(Words{"attach", shop.pid_text()} + options);
     shop.WriteLine("");
     ASSERT_EQ(shop.ReadLine(), "done");
-    EXPECT_GT(ShareWith(Dump(shop).OfType("jdk.ExecutionSample"), {"mix", "churn", "main"}), 0.8) << options.size();
+    EXPECT_GT(ShareWith(Dump(shop).OfType("jdk.ExecutionSample"), {"mix", "churn", "main"}), 0.8)
+        << options.size();
   }
 }
 
@@ -101,7 +114,8 @@ TEST_F(NativeNames, AProcessWhoseMainThreadHasLeftHasThem) {
     spender.Ask("spend 0");
     MustRun(Words{"attach", spender.pid_text()} + options);
     spender.Ask("spend 300");
-    EXPECT_GT(ShareWith(Dump(spender).OfType("jdk.ExecutionSample"), {"Spend"}), 0.8) << options.size();
+    EXPECT_GT(ShareWith(Dump(spender).OfType("jdk.ExecutionSample"), {"Spend"}), 0.8)
+        << options.size();
   }
 }
 

@@ -17,18 +17,22 @@ class Selectors : public Services {
  protected:
   // A shell that runs each line as a command, with the spender in $0.
   std::unique_ptr<Child> StartShell() const {
-    auto shell = std::make_unique<Child>(Words{"sh", "-c", R"(while read -r l; do eval "$l"; done)", spender_});
+    auto shell = std::make_unique<Child>(
+        Words{"sh", "-c", R"(while read -r l; do eval "$l"; done)", spender_});
     shell->Ask("echo ready");
     return shell;
   }
   // Of a child that has used so much CPU time, and then waits.
   static pid_t Spawn(Child& shell, int millis) {
-    const pid_t pid = std::stoi(shell.Ask(fmt::format(R"((sleep 600 | "$0" 'spend {}' serve >/dev/null) & echo $!)", millis)));
+    const pid_t pid = std::stoi(shell.Ask(
+        fmt::format(R"((sleep 600 | "$0" 'spend {}' serve >/dev/null) & echo $!)", millis)));
     pid_t spender = 0;
     WaitUntil("it waits", [&] {
       for (const pid_t child : ListChildren(pid)) {
         const auto stat = ProcessStat::Read(child);
-        if (stat && stat->name() == "spender" && stat->state() == 'S' && CpuMillisOf(child) >= millis) spender = child;
+        if (stat && stat->name() == "spender" && stat->state() == 'S' &&
+            CpuMillisOf(child) >= millis)
+          spender = child;
       }
       return spender != 0;
     });
@@ -41,7 +45,8 @@ class Trees : public Selectors, public WithParamInterface<bool> {
  protected:
   void SetUp() override {
     Selectors::SetUp();
-    if (!GetParam() && geteuid() == 0) confined_ = {"setpriv", "--bounding-set=-all", "--inh-caps=-all"};
+    if (!GetParam() && geteuid() == 0)
+      confined_ = {"setpriv", "--bounding-set=-all", "--inh-caps=-all"};
     if (!IsSkipped()) StartDaemon({}, confined_);
   }
   Words confined_;
@@ -66,7 +71,8 @@ TEST_P(Trees, HavePresentAndLaterProcessesWithTheKernelsCounts) {
   for (const model::Chunk& chunk : recording.chunks) {
     EXPECT_EQ(chunk.process.Attribute("service"), "shop");
     const auto pid = static_cast<pid_t>(chunk.process.pid);
-    if (pids.insert(pid).second && MillisOf(recording, pid, "SpendElsewhere") > 0) in_forks += MillisOf(recording, pid);
+    if (pids.insert(pid).second && MillisOf(recording, pid, "SpendElsewhere") > 0)
+      in_forks += MillisOf(recording, pid);
   }
   EXPECT_NEAR(in_forks, of_forks, 20);
   EXPECT_THAT(pids, AllOf(Contains(present), Not(Contains(stranger->pid()))));
@@ -79,7 +85,7 @@ TEST_P(Trees, APlainAttachFollowsItsExecAndNoChild) {
   const pid_t child = Spawn(shell, 0);
   const Outcome attach = Tailfin({"attach", shell.pid_text(), "--label", "version=1"});
   EXPECT_THAT(attach.err, HasSubstr("tailfin attach --tree " + shell.pid_text())) << attach;
-  shell.Ask(R"(exec "$0" 'spend 0' serve)");
+  shell.WriteLine(R"(exec "$0")");
   AwaitListed(shell.pid(), "[.name,.state,.labels]", R"(["spender","running",{"version":"1"}])");
   shell.Ask("spend 300");
   EXPECT_GT(MillisOf(Dump({shell.pid_text()}), shell.pid(), "Spend"), 250);
@@ -96,11 +102,13 @@ TEST_F(Selectors, ANameThatMatchesNothingOffersNearOnesAndMakesNoRule) {
   const auto shop = StartAs("shopd");
   const Outcome typo = Tailfin({"attach", "--name", "shpd"});
   EXPECT_EQ(typo.status, 3);
-  EXPECT_THAT(typo.err, AllOf(HasSubstr("no process matches --name shpd"), HasSubstr("near names: shopd"), HasSubstr("--wait")));
+  EXPECT_THAT(typo.err, AllOf(HasSubstr("no process matches --name shpd"),
+                              HasSubstr("near names: shopd"), HasSubstr("--wait")));
   MustRun({"attach", "--name", "shop*", "--label", "service=shop"});
   EXPECT_EQ(Ask({"daemon", "status"}, "[.rules[].selector]"), R"(["--name 'shop*'"])");
-  for (const Words& verb : {Words{"ls"}, Words{"detach"}, Words{"explain"}, Words{"watch"}, Words{"threads"},
-                            Words{"set", "--cpu", "5ms"}, Words{"dump", "-o", Path("none.tfin")}}) {
+  for (const Words& verb :
+       {Words{"ls"}, Words{"detach"}, Words{"explain"}, Words{"watch"}, Words{"threads"},
+        Words{"set", "--cpu", "5ms"}, Words{"dump", "-o", Path("none.tfin")}}) {
     const Outcome outcome = Tailfin(verb + Words{"--service", "shp"});
     EXPECT_EQ(outcome.status, 3) << verb[0];
     EXPECT_THAT(outcome.err, HasSubstr("near names: shop")) << verb[0];
@@ -144,7 +152,9 @@ TEST_F(Selectors, ATemporaryAttachLeavesWhatWasThereBefore) {
   const auto shell = StartShell();
   const pid_t known = Spawn(*shell, 0);
   MustRun({"attach", std::to_string(known), "--outside", "--cpu", "20ms"});
-  Child attach({BuildPath("bin/tailfin"), "attach", "--tree", shell->pid_text(), "--cpu", "5ms", "-o", Path("tree.tfin")}, Environment());
+  Child attach({BuildPath("bin/tailfin"), "attach", "--tree", shell->pid_text(), "--cpu", "5ms",
+                "-o", Path("tree.tfin")},
+               Environment());
   WaitUntil("it has begun", [&] { return Listed(known, ".settings").starts_with("--cpu 5ms"); });
   const pid_t later = Spawn(*shell, 200);
   attach.Signal(SIGINT);
@@ -158,7 +168,8 @@ TEST_F(Selectors, ATemporaryAttachLeavesWhatWasThereBefore) {
 TEST_F(Selectors, TheRuleOfACommandThatIsKilledEnds) {
   const auto shop = StartAs("shopd");
   StartDaemon();
-  Child attach({BuildPath("bin/tailfin"), "attach", "--name", "shopd", "--duration", "10m"}, Environment());
+  Child attach({BuildPath("bin/tailfin"), "attach", "--name", "shopd", "--duration", "10m"},
+               Environment());
   AwaitListed(shop->pid(), ".state", "running");
   attach.Kill();
   AwaitListed(shop->pid(), ".state", "detached");
@@ -173,7 +184,8 @@ TEST_F(Selectors, EveryCommandTakesAServiceOrSeveralIds) {
     EXPECT_EQ(Ask(Words{"ls"} + which, "[.processes[].name]"), R"(["one","two"])");
     EXPECT_EQ(Ask(Words{"threads"} + which, ".name"), "onetwo");
     EXPECT_EQ(Ask(Words{"explain"} + which, "type"), "array");
-    EXPECT_THAT(MustRun(Words{"watch", "--duration", "1ms"} + which), AllOf(HasSubstr("2 processes"), HasSubstr("Spend")));
+    EXPECT_THAT(MustRun(Words{"watch", "--duration", "1ms"} + which),
+                AllOf(HasSubstr("2 processes"), HasSubstr("Spend")));
     MustRun(Words{"trigger"} + which + Words{"rss > 8G"});
     EXPECT_THAT(MustRun(Words{"trigger"} + which), ContainsRegex(two->pid_text() + " +0 +rss"));
   }
@@ -196,7 +208,8 @@ TEST_F(Selectors, AChangeOfLabelsBeginsAChunk) {
   Dump({shop->pid_text()});
   EXPECT_EQ(Listed(shop->pid(), ".labels"), R"({"version":"2"})");
   const auto rows = [&](const std::string& version) {
-    return Ask({"view", "hot-methods", Path("dump.tfin"), "--label", "version=" + version}, "[.[].method]");
+    return Ask({"view", "hot-methods", Path("dump.tfin"), "--label", "version=" + version},
+               "[.[].method]");
   };
   EXPECT_THAT(rows("1"), AllOf(HasSubstr("Spend"), Not(HasSubstr("Descend"))));
   EXPECT_THAT(rows("2"), HasSubstr("Descend"));
@@ -206,13 +219,17 @@ TEST_F(Selectors, AGroupHasThoseThatAreMovedIntoItAndNotThoseThatLeave) {
   const std::string mounts = ReadWholeFile("/proc/self/mountinfo").value();
   const auto own = CgroupPlace::Find("", ReadCgroups(getpid()), mounts);
   const std::string id(64, 'a');
-  const std::string slice = fmt::format("/{}.slice", Path("").substr(Path("").rfind("tailfin"), 19));
-  const std::string unit = slice + "/shop-eu.service", container = slice + "/libpod-" + id + ".scope";
+  const std::string slice =
+      fmt::format("/{}.slice", Path("").substr(Path("").rfind("tailfin"), 19));
+  const std::string unit = slice + "/shop-eu.service",
+                    container = slice + "/libpod-" + id + ".scope";
   std::error_code refused;
   if (!own || !std::filesystem::create_directories(own->folder + unit, refused))
     GTEST_SKIP() << "this user cannot make a cgroup of version 2";
   std::filesystem::create_directory(own->folder + container);
-  const auto move = [&](pid_t pid, const std::string& group) { std::ofstream(own->folder + group + "/cgroup.procs") << pid; };
+  const auto move = [&](pid_t pid, const std::string& group) {
+    std::ofstream(own->folder + group + "/cgroup.procs") << pid;
+  };
   {
     MustRun({"attach", "--cgroup", own->folder + unit + '/', "--label", "by=cgroup"});
     MustRun({"attach", "--unit", "shop-*", "--wait", "--label", "service=shop"});
@@ -221,14 +238,18 @@ TEST_F(Selectors, AGroupHasThoseThatAreMovedIntoItAndNotThoseThatLeave) {
     move(shell.pid(), unit);
     AwaitListed(shell.pid(), ".labels", R"({"by":"cgroup","service":"shop"})");
     // As a container's runtime does.
-    const pid_t boxed = std::stoi(shell.Ask(fmt::format(
-        R"(sh -c 'echo $$; echo $$ >{}{}/cgroup.procs; exec sleep 600' &)", own->folder, container)));
-    AwaitListed(boxed, "[.name,.container,.labels]", fmt::format(R"(["sleep","{}",{{"service":"box"}}])", id));
-    EXPECT_EQ(Ask({"ls", "--container", "aaaaaa"}, "[.processes[].pid]"), fmt::format("[{}]", boxed));
+    const pid_t boxed = std::stoi(
+        shell.Ask(fmt::format(R"(sh -c 'echo $$; echo $$ >{}{}/cgroup.procs; exec sleep 600' &)",
+                              own->folder, container)));
+    AwaitListed(boxed, "[.name,.container,.labels]",
+                fmt::format(R"(["sleep","{}",{{"service":"box"}}])", id));
+    EXPECT_EQ(Ask({"ls", "--container", "aaaaaa"}, "[.processes[].pid]"),
+              fmt::format("[{}]", boxed));
     kill(boxed, SIGKILL);
     shell.Ask("wait; echo");
   }
-  for (const std::string& group : {unit, container, slice}) EXPECT_EQ(rmdir((own->folder + group).c_str()), 0) << group;
+  for (const std::string& group : {unit, container, slice})
+    EXPECT_EQ(rmdir((own->folder + group).c_str()), 0) << group;
 }
 
 TEST_F(Selectors, ArgumentsAreRecordedOnlyOnRequest) {
@@ -238,7 +259,8 @@ TEST_F(Selectors, ArgumentsAreRecordedOnlyOnRequest) {
   MustRun({"attach", "--name", "nightly-job"});
   EXPECT_EQ(Listed(job.pid(), "[.name,.program]"), R"(["nightly-job.sh","sh"])");
   Dump({job.pid_text()});
-  EXPECT_THAT(MustRun({"print", Path("dump.tfin"), "--json"}) + MustRun({"ls", "--json"}), Not(HasSubstr("hunter2")));
+  EXPECT_THAT(MustRun({"print", Path("dump.tfin"), "--json"}) + MustRun({"ls", "--json"}),
+              Not(HasSubstr("hunter2")));
   MustRun({"set", job.pid_text(), "--arguments"});
   const std::vector<Event> events = Dump({job.pid_text()}).OfType("tailfin.ProcessArguments");
   ASSERT_THAT(events, SizeIs(1));
