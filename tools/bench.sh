@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Runs the benchmarks beside their peers and prints ratios. Run nothing else meanwhile.
-# Usage: tools/bench.sh [--async-profiler FOLDER] [--tracy FOLDER] [SUBJECT...]
+# Usage: tools/bench.sh [--async-profiler FOLDER] [--py-spy FOLDER] [--tracy FOLDER] [SUBJECT...]
 #   SUBJECT           A folder of tests/bench; all of them by default.
 #   --async-profiler  An unpacked release of async-profiler, as a peer for `jvm`.
+#   --py-spy          A prefix with bin/py-spy, as the peer for `python`.
 #   --tracy           A prefix with Tracy's client, such as conda-forge's tracy-profiler-client, as
 #                     a peer for `events`. It runs in a network namespace of its own.
 set -euo pipefail
@@ -27,6 +28,11 @@ while [[ $# != 0 ]]; do
     --async-profiler)
       TAILFIN_BENCH_ASYNC_PROFILER=$(peer_folder "$1" "${2-}" lib/libasyncProfiler.so)
       export TAILFIN_BENCH_ASYNC_PROFILER
+      shift
+      ;;
+    --py-spy)
+      TAILFIN_BENCH_PY_SPY=$(peer_folder "$1" "${2-}" bin/py-spy)/bin/py-spy
+      export TAILFIN_BENCH_PY_SPY
       shift
       ;;
     --tracy)

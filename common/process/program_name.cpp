@@ -37,7 +37,7 @@ constexpr std::array kLaunchers{
     Launcher{" ruby ", " -I -r -C -E ", "", "e", "IrCEFiWx", " .rb "},
     Launcher{" perl ", " -I ", "", "eE", "IMmFidx", " .pl "},
     Launcher{" php ", " -d -c -z -S -t ", " -f ", "rRBE", "dcz", " .php "},
-    Launcher{" sh bash dash zsh ksh ", " -o +o -O +O ", "", "cs", "", " .sh "},
+    Launcher{" sh bash dash zsh ksh ", " -o +o -O +O --rcfile --init-file ", "", "cs", "", " .sh "},
 };
 
 bool IsAmong(std::string_view item, std::string_view list) {
@@ -95,10 +95,14 @@ std::string_view FindScript(const Launcher& launcher, const std::vector<std::str
     if (word == "-" || word == "--eval" || word == "--print") return "";
     if (IsAmong(word, launcher.with_value)) {
       ++at;
-    } else if (word.starts_with("--")) {
+      may_be_value = false;
+      continue;
+    }
+    if (word.starts_with("--")) {
       may_be_value = word != "--" && word.find('=') == std::string_view::npos;
       continue;
-    } else if (!word.starts_with('-')) {
+    }
+    if (!word.starts_with('-')) {
       const std::string_view suffix = word.substr(std::min(word.rfind('.'), word.size()));
       return !may_be_value || IsAmong(suffix, launcher.suffixes) ? FileName(word) : "";
     }
@@ -147,8 +151,12 @@ std::vector<std::string> ReadCommandLine(pid_t pid) {
   return words;
 }
 
+std::string WithoutTitle(const std::string& program) {
+  return program.substr(0, program.find(": ", 1));
+}
+
 std::string ReadUsefulName(pid_t pid, const std::string& program) {
-  if (FindLauncher(program) == nullptr) return program;
+  if (FindLauncher(program) == nullptr) return WithoutTitle(program);
   const std::string name = FindMainArgument(ReadCommandLine(pid));
   // The process may have become another program meanwhile.
   const auto stat = name.empty() ? std::nullopt : ProcessStat::Read(pid);

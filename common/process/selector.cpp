@@ -74,7 +74,7 @@ std::optional<ProcessTraits> ProcessTraits::Read(pid_t pid) {
                        stat->parent(),
                        stat->start_time(),
                        ReadUsefulName(pid, stat->name()),
-                       stat->name(),
+                       WithoutTitle(stat->name()),
                        ListCgroupPaths(cgroups),
                        FindContainerId(cgroups),
                        users.size() > 1 ? std::optional(users[1]) : std::nullopt};
@@ -99,6 +99,8 @@ void Selector::Set(Part part, std::string_view text) {
     value = std::to_string(pid.value_or(0));
   }
   if (part == kCgroup) value = CgroupPath(value);
+  if (part == kName && value.starts_with('/') && !value.ends_with('/'))
+    value.erase(0, value.rfind('/') + 1);
   if (part == kUser) value = UserNumber(value);
   // Kubernetes shows an id as "containerd://ID".
   if (const size_t scheme = value.find("://"); part == kContainer && scheme != std::string::npos)

@@ -92,9 +92,12 @@ void AttachHelpers::Start(const Order& order, const std::string& options) {
     const std::optional<uid_t> user = tailfin::OwnerOf(order.pid);
     const std::vector<uint32_t> groups = ProcessStatus::Read(order.pid).Numbers("Gid");
     if (!user || groups.size() < 2) return;
-    program = "/proc/self/exe";
-    words.insert(words.begin(), {"tailfind", std::string(kBecomeFlag), std::to_string(*user),
-                                 std::to_string(groups[1])});
+    // A worker that has given up root is closed to its new user.
+    if (MayInspect(*user, order.pid) || !order.is_roots()) {
+      program = "/proc/self/exe";
+      words.insert(words.begin(), {"tailfind", std::string(kBecomeFlag), std::to_string(*user),
+                                   std::to_string(groups[1])});
+    }
   }
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0)

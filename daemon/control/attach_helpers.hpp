@@ -21,6 +21,8 @@ class AttachHelpers {
     // Asked when its turn has come. Gives the settings, or nothing if no agent is needed any more.
     std::function<std::optional<std::string>()> find_options;
     std::function<void(const std::string& cause)> on_failure;
+    // Asked at the same time: whether the rule, and so the settings, are root's alone.
+    std::function<bool()> is_roots;
   };
 
   AttachHelpers(EventLoop& loop, std::string home, bool is_host_wide)

@@ -10,6 +10,7 @@
 #include "common/retention/retention.hpp"
 #include "common/settings/units.hpp"
 #include "daemon/runtime/log.hpp"
+#include "format/wire/levels.hpp"
 
 namespace tailfin::daemon {
 namespace {
@@ -34,7 +35,7 @@ control::Rule ReadRule(const toml::table& table) {
     if (name == "outside") {
       const std::optional<bool> is_outside = settings::detail::ParseFlag(TextOf(value, false));
       if (!is_outside) Refuse(key.source(), "outside: give true or false");
-      rule.set_agents(*is_outside ? control::Rule::NEVER : control::Rule::ALSO_IN_JVMS);
+      rule.set_agents(*is_outside ? control::Rule::NEVER : control::Rule::WHERE_NEEDED);
     } else if (part == Selector::kPartNames.end() || name == "tree") {
       settings.Add(key, value,
                    ". A rule also takes unit, cgroup, container, name, user and outside, and the "
@@ -54,6 +55,9 @@ control::Rule ReadRule(const toml::table& table) {
   settings::Settings checked;
   if (const std::string error = settings::ApplyOptions(rule.options(), checked); !error.empty())
     Refuse(table.source(), error);
+  if (rule.agents() == control::Rule::NEVER && wire::NeedsProbes(checked))
+    Refuse(table.source(),
+           "a setting of this rule needs the agent; remove it, or `outside = true`");
   return rule;
 }
 

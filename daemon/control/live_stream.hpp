@@ -69,6 +69,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   StreamRecorder& recorder() { return recorder_; }
 
   uint64_t id() const { return id_; }
+  bool AwaitsAgent() const { return level() == wire::Level::kFull && !has_agent(); }
   const std::string& name() const { return name_; }
   pid_t pid() const { return pid_; }
   uid_t owner() const { return owner_; }

@@ -121,7 +121,8 @@ void Registry::Admit(AgentListener::Greeting& greeting, Descriptor pidfd, std::s
   auto memory = std::make_shared<const SharedMemory>(memory_file);
   const auto known = FindByPid(peer.pid);
   if (known && known->memory() != nullptr && known->memory()->inode() == memory->inode()) {
-    return known->Connect(std::move(greeting.socket), status);
+    known->Connect(std::move(greeting.socket), status);
+    return on_change_(peer.pid);
   }
 
   wire::Header& header = memory->header();
@@ -354,10 +355,12 @@ StoredStream Registry::AddStream(const Program& program, uid_t owner, const std:
       is_outside,
       owner,
       ListCgroupPaths(cgroups),
-      rules_.SelectorsOf(pid)};
+      rules_.SelectorsOf(pid),
+      rules_.Find(pid) != nullptr && rules_.Find(pid)->is_by_rule};
   model::Process& process = identity.process;
-  if (program.state == Program::State::kRunning) process.name = ReadUsefulName(pid, name);
-  if (process.name != name) process.program = name;
+  const std::string untitled = WithoutTitle(name);
+  process.name = program.state == Program::State::kRunning ? ReadUsefulName(pid, name) : untitled;
+  if (process.name != untitled) process.program = untitled;
   if (expected != nullptr) process.labels = expected->labels;
   process.parent = program.birth().parent;
   const auto stat = ProcessStat::Read(pid);

@@ -6,6 +6,7 @@
 #include "common/process/perf/processor_sampling.hpp"
 #include "common/process/process_owner.hpp"
 #include "common/process/procfs.hpp"
+#include "common/process/program_name.hpp"
 #include "daemon/control/agent_mappings.hpp"
 #include "daemon/control/registry.hpp"
 #include "format/wire/clock.hpp"
@@ -192,7 +193,8 @@ std::optional<FollowRule> Registry::ConsultRules(const Program& program) {
   const std::optional<ProcessTraits> traits =
       program.state == Program::State::kRunning ? ProcessTraits::Read(pid) : std::nullopt;
   if (traits && traits->parent == getpid()) return std::nullopt;
-  traits ? static_cast<void>(rules_.Match(*traits)) : rules_.MatchName(pid, program.birth().name);
+  traits ? static_cast<void>(rules_.Match(*traits))
+         : rules_.MatchName(pid, WithoutTitle(program.birth().name));
   const std::optional<RuleBook::Choice> choice = rules_.Choose(pid);
   if (!choice || rules_.Find(pid)->is_declined) return std::nullopt;
   rules_.Find(pid)->is_by_rule = true;

@@ -138,7 +138,7 @@ void Registry::Resume(const StoredStream& stream, std::multimap<pid_t, Descripto
   }
   if (!stream.identity.rules.empty()) {
     rules_.Restore(pid, stat->start_time(), stream.identity.rules);
-    rules_.Find(pid)->is_by_rule = stream.identity.is_outside;
+    rules_.Find(pid)->is_by_rule = stream.identity.is_by_rule;
     rules_.Find(pid)->is_declined = stream.identity.is_outside && !stream.is_sampled;
   }
   if (stream.identity.is_outside) return ResumeOutside(stream, std::move(pidfd), stat->name());

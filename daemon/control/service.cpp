@@ -44,10 +44,6 @@ control::Health HealthOf(uid_t user, const Account& account, const Registry& reg
   return health;
 }
 
-bool AwaitsAgent(const LiveStream& stream) {
-  return stream.level() == wire::Level::kFull && !stream.has_agent();
-}
-
 void PassToStream(LiveStream& stream, const control::Configure& request,
                   const std::function<void(const control::Reply&)>& respond) {
   using enum LiveStream::Request;
@@ -325,7 +321,7 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
     stream = nullptr;
   }
   if (request.action() == control::Configure::OBSERVE) {
-    if (stream && stream->memory() != nullptr && (stream->is_detached() || AwaitsAgent(*stream))) {
+    if (stream && stream->memory() != nullptr && (stream->is_detached() || stream->AwaitsAgent())) {
       std::exchange(stream, nullptr)->End();
     }
     if (!stream) stream = registry_.Observe(pid, caller);
@@ -336,14 +332,14 @@ void Service::Configure(uid_t caller, const control::Configure& request, model::
                             "`tailfin attach {}` begins",
                             pid, pid)));
   }
-  if (request.action() == control::Configure::DETACH) rules_.NoteDetach(pid);
+  if (request.action() == control::Configure::DETACH) rules_.NoteDetach(pid, caller);
   if (stream->is_detached() && request.action() == control::Configure::DETACH) return respond({});
   if (stream->is_detached() && request.action() == control::Configure::SET) {
     return respond(Failure(fmt::format(
         "process {} is detached; `tailfin attach {}` takes the same settings", pid, pid)));
   }
   // An agent takes a moment to find a daemon that has just started.
-  if (AwaitsAgent(*stream) && model::Now() < deadline) {
+  if (stream->AwaitsAgent() && model::Now() < deadline) {
     return loop_.After(20 * model::kMillisecond,
                        [=, this] { Configure(caller, request, deadline, respond); });
   }
@@ -453,7 +449,7 @@ void Service::AddState(control::Stream& message) {
   if (live) {
     live->Describe(message);
     message.set_level(static_cast<uint32_t>(live->level()));
-    message.set_has_agent(live->level() != wire::Level::kOutside && !AwaitsAgent(*live));
+    message.set_has_agent(live->level() != wire::Level::kOutside && !live->AwaitsAgent());
     message.set_is_by_rule(rules_.IsByRule(live->pid()));
     message.set_has_outdated_agent(live->has_outdated_agent());
   }

@@ -18,6 +18,8 @@ constexpr model::Nanos kScanInterval = 250 * model::kMillisecond;
 constexpr model::Nanos kTimeForNextStream = 40 * model::kMillisecond;
 // A program that ends sooner is not worth an agent, and a JVM takes about this long to listen.
 constexpr model::Nanos kAgeForAgent = 500 * model::kMillisecond;
+// By then `tailfin detach` has had the agent give back what it can.
+constexpr model::Nanos kTimeToDetach = model::kSecond;
 constexpr ptrdiff_t kMostRulesOfUser = 64;
 constexpr int kMostNamesOfRule = 6;
 
@@ -250,13 +252,26 @@ std::vector<control::Rule> StandingRules::Describe(uid_t caller, const std::stri
   return described;
 }
 
-void StandingRules::NoteDetach(pid_t pid) {
+void StandingRules::NoteDetach(pid_t pid, uid_t caller) {
   RuleBook::Member* const member = book_.Find(pid);
   if (member == nullptr) return;
   member->is_declined = true;
   for (const RuleId id : std::vector(member->rules)) {
     if (book_.rules().at(id).message.is_plain()) Erase(id);
   }
+  if (IsGuest(caller)) loop_.After(kTimeToDetach, [this, pid] { ReturnToRoot(pid); });
+}
+
+// A user ends their own recording, and not the one that root's rule asks for.
+void StandingRules::ReturnToRoot(pid_t pid) {
+  RuleBook::Member* const member = book_.Find(pid);
+  if (member == nullptr || !member->is_declined) return;
+  const auto is_guests = [&](RuleId id) { return IsGuest(book_.rules().at(id).message.owner()); };
+  if (std::ranges::all_of(member->rules, is_guests)) return;
+  std::erase_if(member->rules, is_guests);
+  member->is_declined = false;
+  if (const auto stream = registry_.FindByPid(pid); stream && stream->is_detached()) stream->End();
+  Settle(pid);
 }
 
 void StandingRules::NoteSettings(pid_t pid, const std::string& options) {
@@ -325,6 +340,8 @@ void StandingRules::Settle(pid_t pid) {
   RuleBook::Member* const member = book_.Find(pid);
   if (member == nullptr || registry_.IsAwaited(pid)) return;
   const std::shared_ptr<LiveStream> stream = registry_.FindByPid(pid);
+  // After a restart of the daemon, an agent hears nothing until it has called again.
+  if (stream && stream->AwaitsAgent() && !stream->is_detached()) return;
   const std::optional<RuleBook::Choice> choice = book_.Choose(pid);
   if (!stream && (member->start_time == 0 || StartTimeOf(pid) != member->start_time)) {
     // While rules search, the scan forgets it, once it knows all its children.
@@ -395,16 +412,21 @@ void StandingRules::OrderAgent(const LiveStream& stream) {
   const auto on_failure = [this, pid, name = stream.name()](const std::string& cause) {
     const std::shared_ptr<LiveStream> live = registry_.FindByPid(pid);
     if (!live) return;
-    const std::string problem = "it is only sampled from outside: " + cause;
+    const std::string problem = "it is only sampled: " + cause;
     live->Notify("a rule asks for the agent, but " + problem);
     book_.NoteProblem(pid, name, problem);
+  };
+  const auto is_roots = [this, pid] {
+    const std::shared_ptr<LiveStream> live = registry_.FindByPid(pid);
+    const std::optional<RuleBook::Choice> choice = book_.Choose(pid);
+    return live && choice && !IsGuest(live->owner()) && !IsGuest(choice->owner);
   };
   const std::optional<RuleBook::Choice> choice = book_.Choose(pid);
   if (!choice || choice->agents == control::Rule::NEVER ||
       (choice->agents == control::Rule::WHERE_NEEDED && !wire::NeedsAgentInJvm(choice->settings))) {
     return;
   }
-  loop_.After(kAgeForAgent, [=, this] { helpers_.Add({pid, find_options, on_failure}); });
+  loop_.After(kAgeForAgent, [=, this] { helpers_.Add({pid, find_options, on_failure, is_roots}); });
 }
 
 }  // namespace tailfin::daemon

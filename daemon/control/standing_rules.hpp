@@ -35,8 +35,8 @@ class StandingRules {
   // With what they have matched. An empty selector stands for all.
   std::vector<control::Rule> Describe(uid_t caller, const std::string& selector = "");
 
-  // No rule takes the process up again, unless it is a new one.
-  void NoteDetach(pid_t pid);
+  // No rule takes the process up again, unless it is a new one, or root's and the caller is not.
+  void NoteDetach(pid_t pid, uid_t caller);
   // For the program that the process runs next.
   void NoteSettings(pid_t pid, const std::string& options);
   bool IsByRule(pid_t pid);
@@ -49,6 +49,7 @@ class StandingRules {
   void ScanAll();
   void DropEndedRules();
   void Erase(RuleId id);
+  void ReturnToRoot(pid_t pid);
   void SettleSoon(pid_t pid);
   // Brings the recording of one process in line with its rules.
   void Settle(pid_t pid);

@@ -30,6 +30,7 @@ struct StreamIdentity {
   uid_t owner = geteuid();
   std::vector<std::string> cgroups = {};
   std::vector<std::string> rules = {};  // The selectors of the standing rules that have chosen it.
+  bool is_by_rule = false;              // One of them has begun it.
 
   // The stream's record and the daemon's replies have these fields in common.
   template <class Message>
@@ -49,6 +50,7 @@ struct StreamIdentity {
     message.set_owner(owner);
     message.mutable_cgroups()->Add(cgroups.begin(), cgroups.end());
     message.mutable_rules()->Add(rules.begin(), rules.end());
+    message.set_is_by_rule(is_by_rule);
   }
 };
 

@@ -47,8 +47,12 @@ Method DescribeMethod(const model::Constants& constants, model::Id method, model
   const model::Method& entry = constants.methods[method];
   const std::string_view holder = StableClassName(constants.classes[entry.holder].name);
   if (!holder.empty()) return {std::string(holder) + '.' + entry.name, Code::kJava};
-  if (kind == model::FrameKind::kPython || kind == model::FrameKind::kJavaScript)
-    return {entry.name, Code::kScript, "", IsInstalledScript(entry.source_file)};
+  if (kind == model::FrameKind::kPython || kind == model::FrameKind::kJavaScript) {
+    // A package's command, such as gunicorn, begins in a few lines in a folder of programs.
+    const bool is_launcher =
+        entry.name.ends_with(".<module>") && entry.source_file.find("/bin/") != std::string::npos;
+    return {entry.name, Code::kScript, "", is_launcher || IsInstalledScript(entry.source_file)};
+  }
   const std::string& path = constants.native_modules[entry.native_module].path;
   const std::string library = path.substr(path.rfind('/') + 1);
   const bool in_vm = kind == model::FrameKind::kVm || library == "libjvm.so";

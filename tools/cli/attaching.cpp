@@ -66,6 +66,19 @@ std::optional<std::string> TryAgent(DaemonClient& daemon, pid_t pid, const std::
   return std::nullopt;
 }
 
+// An agent that meets a hazard as it starts stays below the level that was asked of it.
+void CheckLevel(DaemonClient& daemon, pid_t pid, const std::string& options, bool must_be_full) {
+  if (!wire::NeedsProbes(ParseOptions(options))) return;
+  const control::Stream stream = FindStream(daemon, pid);
+  if (!IsLive(stream) || stream.level() == static_cast<uint32_t>(wire::Level::kFull)) return;
+  const std::string text = fmt::format(
+      "the agent may not start its thread in process {}, so only samples are recorded; "
+      "`tailfin print FILE --events Notice` of a dump says why",
+      pid);
+  if (must_be_full) throw Error(text);
+  Tell(text);
+}
+
 bool IsOutsideByRule(const control::Stream& known) {
   return IsLive(known) && known.is_by_rule() && !known.has_agent();
 }
@@ -99,7 +112,10 @@ bool BeginRecording(DaemonClient& daemon, pid_t pid, const control::Stream& know
   }
   if (!options.outside) {
     const std::optional<std::string> reason = TryAgent(daemon, pid, base + options.settings);
-    if (!reason) return is_recording;
+    if (!reason) {
+      CheckLevel(daemon, pid, base + options.settings, options.needs_agent);
+      return is_recording;
+    }
     if (options.needs_agent)
       throw Error(fmt::format("process {} takes no agent: {}", pid, *reason));
     Tell(fmt::format("process {} is sampled from outside: {}", pid, *reason));

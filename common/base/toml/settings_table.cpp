@@ -35,8 +35,20 @@ void SettingsTable::Add(const toml::key& key, const toml::node& value, std::stri
                                      key.str(), others));
   }
   if (name == "label" && value.is_table()) {
-    for (const auto& [label, text] : *value.as_table())
-      Set(*setting, fmt::format("{}={}", label.str(), TextOf(text, false)), text);
+    // TOML takes a key with dots, such as app.kubernetes.io, for nested tables.
+    std::vector<std::pair<std::string, const toml::table*>> tables{{"", value.as_table()}};
+    while (!tables.empty()) {
+      const auto [prefix, table] = tables.back();
+      tables.pop_back();
+      for (const auto& [label, text] : *table) {
+        const std::string whole = prefix + std::string(label.str());
+        if (text.is_table()) {
+          tables.emplace_back(whole + '.', text.as_table());
+        } else {
+          Set(*setting, fmt::format("{}={}", whole, TextOf(text, false)), text);
+        }
+      }
+    }
     return;
   }
   if (name != "trigger" && name != "label") return Set(*setting, TextOf(value), value);

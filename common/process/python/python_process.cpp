@@ -95,10 +95,14 @@ void PythonProcess::ListThreads() {
           objects_.Read(state, std::max(layout.thread.id, layout.thread.frame) + sizeof state);
       next = ValueAt(fields, layout.thread.next);
       const uint64_t id_in_state = ValueAt(fields, layout.thread.id);
-      const auto id = static_cast<pid_t>(
-          layout.minor >= 11
-              ? id_in_state
-              : objects_.Word(id_in_state + (has_musl_ ? kIdInMuslThread : kIdInGlibcThread)));
+      // From 3.11 on the pthread_t lies just before the kernel's id. A program that forks without
+      // telling Python, as uWSGI does, leaves the parent's id there, and only libc corrects its
+      // own.
+      const Address in_libc =
+          layout.minor >= 11 ? ValueAt(fields, layout.thread.id - sizeof state) : id_in_state;
+      auto id = static_cast<pid_t>(
+          objects_.Word(in_libc + (has_musl_ ? kIdInMuslThread : kIdInGlibcThread)));
+      if (layout.minor >= 11 && id != main_thread_) id = static_cast<pid_t>(id_in_state);
       Address top = ValueAt(fields, layout.thread.frame);
       if (threads_.contains(id) && layout.thread.frame_in_record)
         top = objects_.Word(top + *layout.thread.frame_in_record);

@@ -1,6 +1,7 @@
 // Debian's CPython, and those in TAILFIN_TEST_PYTHONS, which has paths with colons between them.
 #include <fmt/core.h>
 
+#include <csignal>
 #include <set>
 
 #include "common/settings/units.hpp"
@@ -48,6 +49,9 @@ def calling():
 def descend(depth):
     descend(depth - 1) if depth > 1 else scoring()
 def has_gil(): return getattr(sys, "_is_gil_enabled", lambda: True)()
+def fork_in_c():
+    import ctypes
+    return ctypes.PyDLL(None).fork() or time.sleep(60) or sys.exit()
 print("ready", flush=True)
 for line in sys.stdin:
     print(eval(line), flush=True)
@@ -173,6 +177,16 @@ TEST_P(Python, ThreadsShowsAProcessThatIsNotRecorded) {
                        ContainsRegex("\"MainThread\"[^\"]* shop.score:[56]\n +shop.scoring:18"),
                        ContainsRegex("\"waiter\"[^\"]* shop.größe:20\n")));
   });
+}
+
+TEST_P(Python, AForkOfWhichItDoesNotKnowHasFrames) {
+  shop_.emplace(Words{GetParam(), "-B", Write("shop.py", kShop)});
+  shop_->ReadLine();
+  const std::string child = shop_->Ask("fork_in_c()");
+  WaitUntil("the child has frames", [&] {
+    return Value(MustRun({"threads", child}), HasSubstr("shop.fork_in_c"));
+  });
+  kill(std::stoi(child), SIGKILL);
 }
 
 TEST_P(Python, AForkAndAnOrdinaryUsersRunHaveFramesToo) {
