@@ -90,10 +90,10 @@ int64_t FrameReader::OffsetOf(std::string_view frame, Address code) const {
 }
 
 // A generator's frame is on the heap, and so was copied at another moment than its caller's, whose
-// place a later call may have taken. A short loop can pass one instruction again by chance.
-bool FrameReader::StandsStill(Address address, std::string_view frame) const {
-  const uint64_t place = objects_.layout().frame.instruction;
-  for (int look = 0; look < 2; ++look) {
+// place a later call may have taken. A short loop can make that call again by chance.
+bool FrameReader::IsStillThere(Address address, std::string_view frame) const {
+  const uint64_t place = objects_.layout().frame.code;
+  for (int look = 0; look < 3; ++look) {
     if (objects_.Word(address + place) != ValueAt(frame, place)) return false;
   }
   return true;
@@ -129,7 +129,7 @@ FrameReader::Verdict FrameReader::Walk(std::vector<Record>& records, Stack& stac
       stack.frames.push_back({nullptr, is_entry});
       if (layout.minor >= 11 && std::exchange(is_below_generator, state == kOwnedByGenerator) &&
           state == kOwnedByThread) {
-        is_doubtful |= !StandsStill(address, frame);
+        is_doubtful |= !IsStillThere(address, frame);
       }
       // A generator that has yielded forgets its caller.
       is_root = is_entry && (layout.minor <= 10 || state == kOwnedByThread);

@@ -50,7 +50,7 @@ class FrameReader {
   void CopyPages();
   std::string_view Bytes(Address address, size_t size);
   Address FindTop();
-  bool StandsStill(Address address, std::string_view frame) const;
+  bool IsStillThere(Address address, std::string_view frame) const;
   Verdict Walk(std::vector<Record>& records, Stack& stack);
   Verdict Name(const std::vector<Record>& records, CodeObjects& codes, Stack& stack);
   int64_t OffsetOf(std::string_view frame, Address code) const;

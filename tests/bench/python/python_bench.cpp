@@ -17,7 +17,7 @@ namespace {
 using namespace tailfin::testing;
 using Counts = std::map<std::string, double>;  // By the function on top of the stack.
 
-constexpr int kSeconds = 60;
+constexpr int kSeconds = 40;
 constexpr const char* kPython = "/usr/bin/python3";
 
 // Each line is a stack such as "outer (file:1);inner (file:2)", and a count.
@@ -52,6 +52,14 @@ void MakePercent(Counts& counts) {
   for (auto& [name, count] : counts) count *= 100 / total;
 }
 
+double PercentOfCore(pid_t pid, int seconds) {
+  std::this_thread::sleep_for(std::chrono::seconds(2));
+  const double start = CpuSeconds(pid);
+  const double wall =
+      WallSeconds([&] { std::this_thread::sleep_for(std::chrono::seconds(seconds)); });
+  return 100 * (CpuSeconds(pid) - start) / wall;
+}
+
 void Compare(const std::string& py_spy, const Words& arguments) {
   const Sandbox sandbox;
   const Child daemon({BuildPath("bin/tailfind")}, sandbox.Environment());
@@ -64,14 +72,12 @@ void Compare(const std::string& py_spy, const Words& arguments) {
   const std::string folded = sandbox.Path("py-spy.txt"), file = sandbox.Path("ours.tfin");
   Child peer({py_spy, "record", "--pid", python.pid_text(), "--rate", "100", "--duration",
               std::to_string(kSeconds), "--format", "raw", "--function", "--output", folded});
-  std::this_thread::sleep_for(std::chrono::seconds(2));
-  const double our_start = CpuSeconds(daemon.pid()), their_start = CpuSeconds(peer.pid());
-  const double seconds =
-      WallSeconds([] { std::this_thread::sleep_for(std::chrono::seconds(kSeconds - 4)); });
-  const double our_cpu = CpuSeconds(daemon.pid()) - our_start,
-               their_cpu = CpuSeconds(peer.pid()) - their_start;
+  const double their_cpu = PercentOfCore(peer.pid(), kSeconds - 4);
   peer.Finish();
   sandbox.MustRun({"dump", python.pid_text(), "-o", file});
+
+  // py-spy pauses the program for each sample, and we would be charged for recording those waits.
+  const double our_cpu = PercentOfCore(daemon.pid(), kSeconds / 2);
 
   Counts ours = ReadOurs(sandbox, file), theirs = ReadFolded(folded);
   MakePercent(ours);
@@ -79,8 +85,7 @@ void Compare(const std::string& py_spy, const Words& arguments) {
   double widest = 0;
   for (const auto& [name, share] : theirs) widest = std::max(widest, std::abs(share - ours[name]));
   for (const auto& [name, share] : ours) widest = std::max(widest, std::abs(share - theirs[name]));
-  PrintRatio("CPU", 100 * our_cpu / seconds, "% of a core", "py-spy", 100 * their_cpu / seconds,
-             0.5);
+  PrintRatio("CPU", our_cpu, "% of a core", "py-spy", their_cpu, 0.5);
   PrintRatio("The widest gap between a function's shares", widest, "points", "the limit", 3, 1);
   PrintRatio("Torn stacks", ours["[torn Python stack]"], "%", "the limit", 0.5, 1);
   PrintFigure("Missed stacks", ours["[missed Python stack]"], "%");
@@ -89,7 +94,7 @@ void Compare(const std::string& py_spy, const Words& arguments) {
 }  // namespace
 }  // namespace tailfin::bench
 
-// Arguments are those of another Python program to measure, which must run for over a minute.
+// Arguments are those of another Python program to measure, which must run for 70 s.
 int main(int argc, char** argv) try {
   using tailfin::testing::Words;
   const char* const py_spy = getenv("TAILFIN_BENCH_PY_SPY");
