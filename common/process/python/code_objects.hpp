@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/process/python/known_calls.hpp"
 #include "common/process/python/objects.hpp"
 #include "common/process/symbols/source_frame.hpp"
 
@@ -57,11 +58,13 @@ class CodeObjects {
   // Null if there is no code object. With `is_in_use`, the caller knows that the object which was
   // last found at that address has not been freed.
   CodeObject* Find(Address address, bool is_in_use);
+  KnownCalls& calls() { return calls_; }
 
  private:
   const Objects& objects_;
   Address code_type_ = 0;
   std::unordered_map<Address, CodeObject> known_;
+  KnownCalls calls_;
   size_t bytes_ = 0;
   uint64_t stacks_ = 0;
 };

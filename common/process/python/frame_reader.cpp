@@ -162,11 +162,44 @@ FrameReader::Verdict FrameReader::Name(const std::vector<Record>& records, CodeO
   return verdict;
 }
 
+// A function that runs for a microsecond has returned by the end of a reading, and a generator has
+// lost its caller. To take only the next good reading would give their time to functions that last
+// longer. So the leaf of the first goes on top of that one, if calls that are known lead to it.
+bool FrameReader::Graft(const Reading& first, Reading& good, CodeObjects& codes) {
+  constexpr size_t kLongestGraft = 8;
+  const KnownCalls& calls = codes.calls();
+  const std::vector<Record>& top = first.records;
+  size_t length = 0, cut = 0;
+  for (size_t at = 0; at < std::min(top.size(), kLongestGraft); ++at) {
+    const auto caller = std::ranges::find_if(good.records, [&](const Record& record) {
+      return calls.Has(record.code, top[at].code) &&
+             (at + 1 == top.size() || top[at + 1].code == record.code ||
+              !calls.Has(top[at + 1].code, top[at].code));
+    });
+    if (caller != good.records.end()) {
+      length = at + 1;
+      cut = caller - good.records.begin();
+      break;
+    }
+    if (at + 1 == top.size() || !calls.Has(top[at + 1].code, top[at].code)) break;
+  }
+  if (length == 0) return false;
+  const auto splice = [&](const auto& from, auto& to) {
+    to.erase(to.begin(), to.begin() + static_cast<ptrdiff_t>(cut));
+    to.insert(to.begin(), from.begin(), from.begin() + static_cast<ptrdiff_t>(length));
+  };
+  splice(top, good.records);
+  splice(first.stack.frames, good.stack.frames);
+  return true;
+}
+
 // A thread may also stand still in a frame that is about to return. Equal readings prove that.
 Stack FrameReader::Read(CodeObjects& codes) {
   codes.BeginStack();
   std::vector<Record> before;
   int repeats = 0;
+  Reading first;
+  CopyPages();  // With cold caches a copy takes several times as long, so this one only warms them.
   for (int tries = 0; tries < kTries; ++tries) {
     CopyPages();
     Stack stack;
@@ -180,12 +213,25 @@ Stack FrameReader::Read(CodeObjects& codes) {
     pages_.assign(used_pages_.begin(), used_pages_.end());
     pages_.resize(std::min(pages_.size(), most));
 
-    if (verdict != Verdict::kBad) verdict = std::max(verdict, Name(records, codes, stack));
     repeats = records == before ? repeats + 1 : 0;
+    Reading reading{records, stack};
+    // Naming takes longer than reading, and a prompt second try finds the thread near the first.
+    if (verdict == Verdict::kGood || (verdict == Verdict::kDoubtful && repeats == 3))
+      verdict = std::max(verdict, Name(records, codes, stack));
     if (verdict == Verdict::kGood || (verdict == Verdict::kDoubtful && repeats == 3)) {
+      // Each pair counts once for each time that it is seen to be new, so the depth costs nothing.
+      const auto fresh =
+          std::mismatch(records.rbegin(), records.rend(), last_.rbegin(), last_.rend())
+              .first.base();
+      for (auto callee = records.begin(); callee != fresh && callee + 1 != records.end(); ++callee)
+        codes.calls().Note(callee[1].code, callee->code);
       last_ = std::move(records);
+      if (Graft(first, reading, codes) &&
+          Name(reading.records, codes, reading.stack) != Verdict::kBad)
+        return std::move(reading.stack);
       return stack;
     }
+    if (first.records.empty()) first = std::move(reading);
     before = std::move(records);
   }
   return {.frames = {}, .is_torn = true};

@@ -45,6 +45,11 @@ class FrameReader {
     int64_t offset;  // In the bytecode.
     bool operator==(const Record&) const = default;
   };
+  // As Walk leaves it.
+  struct Reading {
+    std::vector<Record> records;
+    Stack stack;
+  };
   enum class Verdict : uint8_t { kGood, kDoubtful, kBad };
 
   void CopyPages();
@@ -53,6 +58,7 @@ class FrameReader {
   bool IsStillThere(Address address, std::string_view frame) const;
   Verdict Walk(std::vector<Record>& records, Stack& stack);
   Verdict Name(const std::vector<Record>& records, CodeObjects& codes, Stack& stack);
+  static bool Graft(const Reading& first, Reading& good, CodeObjects& codes);
   int64_t OffsetOf(std::string_view frame, Address code) const;
 
   const Objects& objects_;
