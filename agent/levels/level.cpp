@@ -377,6 +377,7 @@ void StepBack(const Allowance& allowance) {
   }
   if (level == Level::kOutside) return;
   const LevelLock lock;
+  const int sample_signal = HeldSignal();
   if (level == Level::kFull && !allowance.has_room_for_buffer) {
     if (EndLink(Link::Ending::kEndsStream))
       Begin(allowance, Level::kFull, {load_mode.is_loaded_with_program});
@@ -391,6 +392,9 @@ void StepBack(const Allowance& allowance) {
   if (!leaves) return;
   level = Level::kOutside;
   SuspendLightLevel();
+  // A filter for all threads may punish the call by which one of them returns from its last sample.
+  if (is_sandboxed && sample_signal != 0 && !HasOnlyEverHadOneThread())
+    AwaitReturnFromHandlers(sample_signal);
 }
 
 void GoOnWithoutLink() {

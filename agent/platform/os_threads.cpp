@@ -96,6 +96,23 @@ std::vector<pid_t> ListOtherThreads() {
   return threads;
 }
 
+// The kernel blocks a signal from when it builds the handler's frame until `rt_sigreturn`, which
+// covers more than a count in the handler can. A thread that sleeps has blocked it by itself.
+void AwaitReturnFromHandlers(int signal) {
+  const auto is_in_handler = [&](pid_t thread) {
+    constexpr std::string_view kBlocked = "\nSigBlk:\t";
+    const std::string status = ReadThreadFile(thread, "status");
+    const size_t mask = status.find(kBlocked);
+    return mask != std::string::npos && status.find("\nState:\tS") == std::string::npos &&
+           status.find("\nState:\tZ") == std::string::npos &&
+           (strtoull(&status[mask + kBlocked.size()], nullptr, 16) >> (signal - 1) & 1) != 0;
+  };
+  int tries = 0;
+  for (const pid_t thread : ListOtherThreads()) {
+    for (; tries < 5000 && is_in_handler(thread); ++tries) usleep(100);
+  }
+}
+
 std::string OsNameOf(pid_t thread) {
   std::string name = ReadThreadFile(thread, "comm");
   if (name.ends_with('\n')) name.pop_back();

@@ -38,6 +38,8 @@ std::vector<pid_t> ListThreads();
 size_t CountThreads();  // Far cheaper.
 // Leaves the calling thread out.
 std::vector<pid_t> ListOtherThreads();
+// Waits, for up to a second, until no other thread is in a handler of that signal.
+void AwaitReturnFromHandlers(int signal);
 // Empty once the thread has ended.
 std::string OsNameOf(pid_t thread);
 // The status with which the main thread has ended, while others go on.

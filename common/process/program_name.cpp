@@ -70,8 +70,8 @@ std::string_view FindInJava(const Launcher& java, const std::vector<std::string>
     const std::string_view word = words[at];
     if (IsAmong(word, java.with_name)) {
       // Further options may come between -jar and its file.
-      while (++at < words.size() && words[at].starts_with('-')) {
-      }
+      ++at;
+      while (at < words.size() && words[at].starts_with('-')) ++at;
       const std::string_view name = at < words.size() ? FileName(words[at]) : "";
       return !has_option_file || name.ends_with(".jar") || IsQualifiedClass(name) ? name : "";
     }

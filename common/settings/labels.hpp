@@ -23,6 +23,11 @@ inline std::string_view FindLabel(const Labels& labels, std::string_view key) {
   return found != labels.end() ? std::string_view(found->second) : std::string_view();
 }
 
+inline std::string FormatLabel(std::string key, std::string_view value) {
+  key.append("=").append(value);
+  return key;
+}
+
 // Files and messages keep them as texts of the form "KEY=VALUE".
 template <class Texts>
 Labels LoadLabels(const Texts& texts) {
@@ -34,7 +39,7 @@ Labels LoadLabels(const Texts& texts) {
 }
 template <class Message>
 void SaveLabels(const Labels& labels, Message& message) {
-  for (const auto& [key, value] : labels) message.add_labels(key + '=' + value);
+  for (const auto& [key, value] : labels) message.add_labels(FormatLabel(key, value));
 }
 
 // Takes "KEY=VALUE"; "KEY=" removes one, and "off" all. Gives what to type instead, if anything.

@@ -386,7 +386,7 @@ inline std::string FormatOption(std::string_view name, std::string_view value) {
 
 inline std::string FormatLabels(const Labels& labels) {
   std::string text;
-  for (const auto& [key, value] : labels) text += FormatOption("label", key + '=' + value);
+  for (const auto& [key, value] : labels) text += FormatOption("label", FormatLabel(key, value));
   return text;
 }
 

@@ -40,7 +40,7 @@ RuleBook::Member* RuleBook::Find(pid_t pid) {
 }
 
 // A rule that is new to a process takes it up again after a detach.
-bool RuleBook::SetRules(pid_t pid, std::vector<RuleId> rules) {
+bool RuleBook::SetRules(pid_t pid, const std::vector<RuleId>& rules) {
   if (rules.empty() && !members_.contains(pid)) return false;
   Member& member = members_[pid];
   for (const RuleId id : rules) {
@@ -58,7 +58,7 @@ void RuleBook::NoteFork(pid_t parent, pid_t child) {
   if (known == nullptr) return;
   std::vector<RuleId> rules = known->rules;
   std::erase_if(rules, [&](RuleId id) { return rules_.at(id).message.is_plain(); });
-  SetRules(child, std::move(rules));
+  SetRules(child, rules);
 }
 
 bool RuleBook::Match(const ProcessTraits& process) {
@@ -82,7 +82,7 @@ bool RuleBook::Match(const ProcessTraits& process) {
     if (fits && (message.owner() == 0 || MayInspect(message.owner(), process.pid)))
       rules.push_back(id);
   }
-  const bool has_changed = SetRules(process.pid, std::move(rules));
+  const bool has_changed = SetRules(process.pid, rules);
   if (Member* const member = Find(process.pid)) member->start_time = process.start_time;
   return has_changed;
 }
@@ -95,7 +95,7 @@ void RuleBook::MatchName(pid_t pid, const std::string& name) {
                       rule.selector.Fits({.pid = pid, .name = name, .program = name});
     if (fits || (own != nullptr && std::ranges::count(own->rules, id) != 0)) rules.push_back(id);
   }
-  SetRules(pid, std::move(rules));
+  SetRules(pid, rules);
 }
 
 void RuleBook::Restore(pid_t pid, uint64_t start_time, const std::vector<std::string>& selectors) {
@@ -104,7 +104,7 @@ void RuleBook::Restore(pid_t pid, uint64_t start_time, const std::vector<std::st
     if (!rule.message.is_plain() && std::ranges::count(selectors, rule.message.selector()) != 0)
       rules.push_back(id);
   }
-  SetRules(pid, std::move(rules));
+  SetRules(pid, rules);
   members_[pid].start_time = start_time;
 }
 

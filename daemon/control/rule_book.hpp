@@ -62,7 +62,7 @@ class RuleBook {
   void NoteProblem(pid_t pid, const std::string& name, const std::string& cause);
 
  private:
-  bool SetRules(pid_t pid, std::vector<RuleId> rules);
+  bool SetRules(pid_t pid, const std::vector<RuleId>& rules);
 
   std::map<RuleId, Rule> rules_;
   RuleId last_id_ = 0;

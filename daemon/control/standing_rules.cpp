@@ -119,7 +119,7 @@ void StandingRules::SetRulesOfFile(const std::vector<control::Rule>& rules) {
   ScanAll();
 }
 
-std::vector<control::Rule> StandingRules::Add(const Peer& peer, control::Rule rule) {
+std::vector<control::Rule> StandingRules::Add(const Peer& peer, const control::Rule& rule) {
   const Selector selector = Selector::Parse(rule.selector());
   if (selector.empty()) throw Error("a rule needs a selector");
   control::Rule checked;

@@ -29,7 +29,7 @@ class StandingRules {
 
   void SetRulesOfFile(const std::vector<control::Rule>& rules);
   // These three answer the requests of their names, and give the rules with that selector.
-  std::vector<control::Rule> Add(const Peer& peer, control::Rule rule);
+  std::vector<control::Rule> Add(const Peer& peer, const control::Rule& rule);
   std::vector<control::Rule> Change(uid_t caller, const control::Rule& change);
   std::vector<control::Rule> Remove(const Peer& peer, const control::Rule& rule);
   // With what they have matched. An empty selector stands for all.

@@ -30,7 +30,8 @@ Element DescribeRegion(const model::Process& process, Nanos time) {
   tm calendar{};
   localtime_r(&second, &calendar);
   std::string labels;  // No value has a line break.
-  for (const auto& [key, value] : process.labels) labels += key + '=' + value + '\n';
+  for (const auto& [key, value] : process.labels)
+    labels += settings::FormatLabel(key, value) + '\n';
   return {"region",
           {{"locale", "en_US"},
            {"gmtOffset", std::to_string(calendar.tm_gmtoff * 1000)},

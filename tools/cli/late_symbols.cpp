@@ -42,7 +42,7 @@ Function* DebuginfodFunction(const char* name) {
 }  // namespace
 
 std::string CheckSymbolSource(const std::string& typed) {
-  const std::string source(Trim(typed));
+  std::string source(Trim(typed));
   if (IsAddress(source) && source.find(' ') == std::string::npos) return source;
   if (std::error_code absent; fs::exists(source, absent)) return fs::absolute(source);
   throw Error(
@@ -59,7 +59,7 @@ LateSymbols::LateSymbols(const std::vector<std::string>& sources) {
 std::optional<std::string> LateSymbols::FindInFolders(const std::string& build_id) {
   std::error_code unreadable;
   for (const std::string& folder : folders_) {
-    const std::string path =
+    std::string path =
         fmt::format("{}/.build-id/{}/{}.debug", folder, build_id.substr(0, 2), build_id.substr(2));
     if (fs::is_regular_file(path, unreadable)) return path;
   }

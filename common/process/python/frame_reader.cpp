@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 
 #include "common/process/procfs.hpp"
 #include "common/settings/limits.hpp"

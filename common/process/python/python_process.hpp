@@ -30,7 +30,7 @@ class PythonProcess {
 
   Stack ReadStack(pid_t thread);
   // The name that `threading` has for it, as of its last stack; empty if there is none.
-  std::string NameOf(pid_t thread);
+  std::string NameOf(pid_t id);
 
   bool HoldsGil(pid_t thread) const;
   // Nothing unless the call waits for a GIL. Otherwise its holder, or 0 if that is not known.

@@ -30,11 +30,16 @@ INSTANTIATE_TEST_SUITE_P(, Go, Values("-ldflags='-s -w'", "-buildmode=pie -ldfla
 TEST_P(Go, AStrippedProgramHasNamesLinesAndWholeStacks) {
   Write("main.go", kGoProgram);
   // The library is compiled once for all runs of the tests.
-  Build("GOPROXY=off GOTOOLCHAIN=local GOCACHE='" + BuildPath("go-cache") + "' \"${TAILFIN_TEST_GO:-/usr/bin/go}\" build " + GetParam() + " -o shop main.go");
+  Build("GOPROXY=off GOTOOLCHAIN=local GOCACHE='" + BuildPath("go-cache") +
+        "' \"${TAILFIN_TEST_GO:-/usr/bin/go}\" build " + GetParam() + " -o shop main.go");
   const Samples samples = Record({"--cpu", "4ms"}, {Path("shop")}).OfType("jdk.ExecutionSample");
-  EXPECT_GT(ShareWith(samples, {"main.score", "main.until", "main.main", "runtime.main", "runtime.goexit"}), 0.3);
+  EXPECT_GT(ShareWith(samples,
+                      {"main.score", "main.until", "main.main", "runtime.main", "runtime.goexit"}),
+            0.3);
   // That assembly takes the frame pointer for its own use.
-  EXPECT_GT(ShareWith(samples, {"crypto/*sha256.block*", "main.digest", "main.main", "runtime.goexit"}), 0.3);
+  EXPECT_GT(
+      ShareWith(samples, {"crypto/*sha256.block*", "main.digest", "main.main", "runtime.goexit"}),
+      0.3);
   EXPECT_LT(ShareOf(samples, [](const Event& sample) { return sample.truncated; }), 0.03);
   EXPECT_GT(ShareWith(samples, {"main.mix", "main.score"}), 0.1) << "it is inlined";
   for (const Event& sample : samples) {
@@ -46,11 +51,13 @@ TEST_P(Go, AStrippedProgramHasNamesLinesAndWholeStacks) {
 class Node : public RuntimeTest {
  protected:
   Samples Run(const Words& options) {
-    Write("shop.js", R"(function score(n) { let t = 0; for (let i = 0; i < n; i++) t += i * i % 7; return t; }
+    Write("shop.js",
+          R"(function score(n) { let t = 0; for (let i = 0; i < n; i++) t += i * i % 7; return t; }
       while (process.cpuUsage().user < 600000) score(100000);
       console.log(process.pid);)");
     // It leaves a log in its working folder, and its map in /tmp.
-    const Recording recording = Record({"--cpu", "4ms"}, Words{"env", "-C", Path(""), "node"} + options + Words{"shop.js"});
+    const Recording recording =
+        Record({"--cpu", "4ms"}, Words{"env", "-C", Path(""), "node"} + options + Words{"shop.js"});
     unlink(("/tmp/perf-" + std::to_string(std::stoi(run_.out)) + ".map").c_str());
     return recording.OfType("jdk.ExecutionSample");
   }
@@ -59,7 +66,11 @@ class Node : public RuntimeTest {
 TEST_F(Node, AFunctionHasOneNameInEveryTier) {
   const Samples samples = Run({"--perf-basic-prof", "--interpreted-frames-native-stack"});
   EXPECT_GT(ShareWith(samples, {"shop.score", "shop.(anonymous:1)"}), 0.4);
-  EXPECT_EQ(ShareOf(samples, [](const Event& one) { return one.HasFrame("*score*") != one.HasFrame("shop.score"); }), 0);
+  EXPECT_EQ(ShareOf(samples,
+                    [](const Event& one) {
+                      return one.HasFrame("*score*") != one.HasFrame("shop.score");
+                    }),
+            0);
   EXPECT_EQ(Tailfin({"check", file_, "--fail-if", "share(score) > 10%"}).status, 1);
 }
 

@@ -41,7 +41,7 @@ class NativeNames : public RuntimeTest {
     Build("cc -shared -fPIC mover.c -o libmover.so; cc -O1 -Wl,--build-id " + flags +
           " shop.c -o shop \"$PWD/libmover.so\"; " + afterwards);
   }
-  Samples Run() { return Record({}, {Path("shop")}).OfType("jdk.ExecutionSample"); }
+  Samples RunShop() { return Record({}, {Path("shop")}).OfType("jdk.ExecutionSample"); }
   Outcome View(const Words& options) const {
     return RunCommand(
         Words{BuildPath("bin/tailfin"), "view", "hot-methods", file_} + options,
@@ -55,7 +55,7 @@ TEST_F(NativeNames, AStrippedProgramIsNamedLaterAndOnlyOnRequest) {
           "shop; cp shop kept; "
           "served=server/buildid/$(readelf -n shop | sed -n 's/.*Build ID: //p'); mkdir -p "
           "$served; cp kept/deep/any.name $served/debuginfo");
-  EXPECT_EQ(ShareWith(Run(), {"churn"}), 0);
+  EXPECT_EQ(ShareWith(RunShop(), {"churn"}), 0);
   EXPECT_THAT(View({}).out, AllOf(HasSubstr("shop+0x"), Not(HasSubstr("churn"))));
   const Outcome in_vain = View({"--symbols", Path("empty")});
   EXPECT_THAT(in_vain.out, Not(HasSubstr("churn")));
@@ -79,19 +79,19 @@ TEST_F(NativeNames, ComeFromEmbeddedSymbols) {
   Compile("",
           "objcopy --only-keep-debug shop mini; strip shop; xz mini; objcopy --add-section "
           ".gnu_debugdata=mini.xz shop");
-  EXPECT_GT(ShareWith(Run(), {"churn", "main"}), 0.8);
+  EXPECT_GT(ShareWith(RunShop(), {"churn", "main"}), 0.8);
 }
 
 TEST_F(NativeNames, InlinedCallsComeFromSplitDwarf) {
   for (const std::string version : {"4", "5"}) {
     Compile("-g -gsplit-dwarf -gdwarf-" + version, "test -s *.dwo");
-    EXPECT_GT(ShareWith(Run(), {"mix", "churn", "main"}), 0.8) << version;
+    EXPECT_GT(ShareWith(RunShop(), {"mix", "churn", "main"}), 0.8) << version;
   }
 }
 
 TEST_F(NativeNames, ASplitUnitThatIsAFifoCostsOnlyItsInlinedCalls) {
   Compile("-g -gsplit-dwarf", "unit=$(ls *.dwo); rm $unit; mkfifo $unit");
-  EXPECT_GT(ShareWith(Run(), {"churn", "main"}), 0.8);
+  EXPECT_GT(ShareWith(RunShop(), {"churn", "main"}), 0.8);
 }
 
 TEST_F(NativeNames, CodeThatHasBeenMovedToAnonymousMemoryKeepsThem) {

@@ -38,7 +38,8 @@ void Services::TearDown() {
 }
 
 void Services::StartDaemon(const Words& flags, const Words& prefix) {
-  daemon_ = std::make_unique<Child>(prefix + Words{BuildPath("bin/tailfind")} + flags, Environment());
+  daemon_ =
+      std::make_unique<Child>(prefix + Words{BuildPath("bin/tailfind")} + flags, Environment());
   WaitUntil("the daemon listens", [&] { return Tailfin({"daemon", "status"}).status == 0; });
 }
 
@@ -53,7 +54,9 @@ void Services::WriteRules(const std::string& text, size_t count) {
   std::ofstream(Path("home/daemon.toml")) << text;
   if (!daemon_) return;
   daemon_->Signal(SIGHUP);
-  WaitUntil("it has the rules", [&] { return Ask({"daemon", "status"}, ".rules|length") == std::to_string(count); });
+  WaitUntil("it has the rules", [&] {
+    return Ask({"daemon", "status"}, ".rules|length") == std::to_string(count);
+  });
 }
 
 std::string Services::CopyOfSpender(const std::string& name) const {
@@ -79,7 +82,8 @@ std::string Services::Listed(pid_t pid, const std::string& filter) const {
 }
 
 void Services::AwaitListed(pid_t pid, const std::string& filter, const std::string& value) const {
-  WaitUntil(fmt::format("{} of {} is {}", filter, pid, value), [&] { return Listed(pid, filter) == value; });
+  WaitUntil(fmt::format("{} of {} is {}", filter, pid, value),
+            [&] { return Listed(pid, filter) == value; });
 }
 
 Recording Services::Dump(const Words& which) const {
@@ -91,6 +95,7 @@ Recording Services::Dump(const Words& which) const {
 
 int main(int argc, char** argv) {
   ::testing::InitGoogleMock(&argc, argv);
-  if (!GTEST_FLAG_GET(list_tests)) tailfin::testing::has_pid_namespace = tailfin::testing::EnterPidNamespace();
+  if (!GTEST_FLAG_GET(list_tests))
+    tailfin::testing::has_pid_namespace = tailfin::testing::EnterPidNamespace();
   return RUN_ALL_TESTS();
 }

@@ -11,7 +11,9 @@
 namespace tailfin::testing {
 
 // Within 3% of the kernel's count, and a tick of its clock.
-inline auto IsKernelsCount(double millis) { return ::testing::DoubleNear(millis, millis * 0.03 + 4); }
+inline auto IsKernelsCount(double millis) {
+  return ::testing::DoubleNear(millis, millis * 0.03 + 4);
+}
 
 // Of the samples of that process which have the frame; with none, of all.
 double MillisOf(const Recording& recording, pid_t pid, const std::string& frame = "");

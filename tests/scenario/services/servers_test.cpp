@@ -22,7 +22,8 @@ class Nginx : public Services {
     WaitUntil("there is a new worker", [&] {
       const pid_t master = Master();
       for (const pid_t child : master != 0 ? ListChildren(master) : std::vector<pid_t>()) {
-        const std::string title = ReadWholeFile(fmt::format("/proc/{}/cmdline", child)).value_or("");
+        const std::string title =
+            ReadWholeFile(fmt::format("/proc/{}/cmdline", child)).value_or("");
         if (!earlier.contains(child) && title.starts_with("nginx: worker")) worker = child;
       }
       return worker != 0;
@@ -31,7 +32,8 @@ class Nginx : public Services {
   }
   void LoadUntilUsed(pid_t worker, double millis) const {
     WaitUntil("the worker has had work", [&] {
-      RunCommand({"curl", "-s", "--compressed", "-o", "/dev/null", "--unix-socket", Path("socket"), "http://localhost/page"});
+      RunCommand({"curl", "-s", "--compressed", "-o", "/dev/null", "--unix-socket", Path("socket"),
+                  "http://localhost/page"});
       return CpuMillisOf(worker) >= millis;
     });
   }
@@ -48,7 +50,8 @@ TEST_F(Nginx, IsRecordedThroughAReloadAndAnUpgradeOfItsBinary) {
       "fastcgi_temp_path {0}; uwsgi_temp_path {0}; scgi_temp_path {0}; "
       "server {{ listen unix:{0}socket; root {0}; }} }}",
       Path(""));
-  const Outcome start = RunCommand({"/usr/sbin/nginx", "-e", Path("error.log"), "-c", Path("nginx.conf")});
+  const Outcome start =
+      RunCommand({"/usr/sbin/nginx", "-e", Path("error.log"), "-c", Path("nginx.conf")});
   ASSERT_EQ(start.status, 0) << start;
   const pid_t first = AwaitWorker({}), old_master = Master();
   MustRun({"attach", "--tree", std::to_string(old_master)});
@@ -69,7 +72,9 @@ TEST_F(Nginx, IsRecordedThroughAReloadAndAnUpgradeOfItsBinary) {
   EXPECT_THAT(MillisOf(recording, upgraded), IsKernelsCount(CpuMillisOf(upgraded)));
   EXPECT_GT(MillisOf(recording, upgraded, "deflate"), 200);
   kill(Master(), SIGTERM);
-  WaitUntil("the rule has ended with its tree", [&] { return Ask({"daemon", "status"}, ".rules") == "[]"; });
+  WaitUntil("the rule has ended with its tree", [&] {
+    return Ask({"daemon", "status"}, ".rules") == "[]";
+  });
 }
 
 }  // namespace
