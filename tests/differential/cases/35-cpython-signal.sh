@@ -2,7 +2,7 @@
 # CPython's tests of signals, less two classes that take most of a minute.
 
 main() {
-  busy python3 _PyEval_EvalFrameDefault
+  busy python3 '*.<module>|_PyEval_EvalFrameDefault' # From outside, and from inside.
   record python3 "$PROGRAMS/cpython_tests.py" <<'TEXT'
 test_signal
 -*Siginterrupt* -*StressTest*

@@ -2,7 +2,7 @@
 # CPython's tests of threads, less those that sleep for seconds.
 
 main() {
-  busy python3 _PyEval_EvalFrameDefault
+  busy python3 '*.<module>|_PyEval_EvalFrameDefault' # From outside, and from inside.
   record python3 "$PROGRAMS/cpython_tests.py" <<'TEXT'
 test_threading.ThreadTests
 test_threading.ThreadJoinOnShutdown

@@ -2,7 +2,7 @@
 # CPython's tests of limits, descriptors, scheduling, fork and spawn.
 
 main() {
-  busy python3 _PyEval_EvalFrameDefault
+  busy python3 '*.<module>|_PyEval_EvalFrameDefault' # From outside, and from inside.
   record python3 "$PROGRAMS/cpython_tests.py" <<'TEXT'
 test_resource
 test_posix

@@ -2,7 +2,7 @@
 # CPython's tests of its crash handler, which chains to the handler that it found.
 
 main() {
-  busy python3 _PyEval_EvalFrameDefault
+  busy python3 '*.<module>|_PyEval_EvalFrameDefault' # From outside, and from inside.
   record python3 "$PROGRAMS/cpython_tests.py" <<'TEXT'
 test_faulthandler
 -*dump_traceback_later*

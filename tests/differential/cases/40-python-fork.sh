@@ -3,7 +3,7 @@
 # Tags: conda
 
 main() {
-  busy python3 _PyEval_EvalFrameDefault
+  busy python3 '*.<module>|_PyEval_EvalFrameDefault' # From outside, and from inside.
   record "$CONDA_PYTHON" -W always -c '
 import os
 open("gate").read()

@@ -2,7 +2,7 @@
 # Python, which loads libseccomp late and then allows itself only the calls that it still needs.
 
 main() {
-  busy python3 _PyEval_EvalFrameDefault
+  busy python3 '*.<module>|_PyEval_EvalFrameDefault' # From outside, and from inside.
   record python3 -c 'exec(open("gate").read())' <<'TEXT'
 import ctypes, os
 sum(range(20000000))

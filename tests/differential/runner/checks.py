@@ -24,7 +24,8 @@ JVM_NOTICE = re.compile(
     rb"|Dynamic loading of agents will be).*\n", re.MULTILINE)
 
 CPU_BY_STACK = """
-  SELECT (SELECT group_concat(name, '/') FROM processes WHERE processes.pid = sample.pid) AS names,
+  SELECT (SELECT group_concat(program, '/') FROM processes WHERE processes.pid = sample.pid)
+           AS names,
          (SELECT group_concat(method, char(10)) FROM frames WHERE frames.stack = sample.stack)
            AS functions,
          sum(cpuTime) / 1e6 AS ms
@@ -120,7 +121,8 @@ def time_of(stacks: list[Stack], busy_line: str, counts_unsampled: bool) -> floa
     def counts(stack: Stack) -> bool:
         if stack.functions[:1] == ["[not sampled]"]:
             return counts_unsampled
-        return not function or bool(fnmatch.filter(stack.functions, function))
+        return not function or any(fnmatch.filter(stack.functions, pattern)
+                                   for pattern in function.split("|"))
 
     return sum(stack.ms for stack in stacks
                if fnmatch.filter(stack.process_names, process) and counts(stack))

@@ -120,8 +120,12 @@ TEST_P(Python, FramesHaveLinesAndLieAmongNativeOnes) {
                       return one.HasFrame("shop.score") && LineOf(one, "shop.score") == 6;
                     }),
             0.4);
-  EXPECT_EQ(Tailfin({"check", file_, "--fail-if", "share(score) > 5%"}).status, 1);
-  EXPECT_EQ(Tailfin({"check", file_, "--fail-if", "share(score) > 95%"}).status, 0);
+  const double percent =
+      100 * ShareWith(Recording::Load(file_).OfType("jdk.ExecutionSample"), {"shop.score"});
+  for (const auto& [limit, status] : {std::pair(percent - 1, 1), std::pair(percent + 1, 0)}) {
+    const std::string rule = fmt::format("share(score) > {:.1f}%", limit);
+    EXPECT_EQ(Tailfin({"check", file_, "--fail-if", rule}).status, status) << rule;
+  }
   MustRun({"convert", file_, "-o", Path("run.jfr")});
   EXPECT_THAT(MustRun({"query", Path("run.jfr"),
                        "SELECT DISTINCT kind FROM frames WHERE method = 'shop.score'"}),
