@@ -74,11 +74,18 @@ SendToAgent LiveStream::MakeSender() const {
   };
 }
 
-void LiveStream::Start(std::function<void()> on_ending, std::function<void()> on_ended) {
+void LiveStream::Start(std::function<void()> on_ending, std::function<void()> on_ended,
+                       std::function<void()> hear_agents) {
   on_ending_ = std::move(on_ending);
   on_ended_ = std::move(on_ended);
   for (const auto& feature : features_) feature->Start();
-  if (*pidfd_) pidfd_watch_ = loop_.Watch(pidfd_->get(), [this] { CatchUp(); });
+  // The programs of a process share its pidfd, which only one of them can watch.
+  if (!*pidfd_ || program_->state == Program::State::kReplaced) return;
+  pidfd_watch_ = loop_.Watch(pidfd_->get(), [this, hear_agents = std::move(hear_agents)] {
+    const std::shared_ptr<LiveStream> self = shared_from_this();
+    if (level() == wire::Level::kOutside) hear_agents();
+    self->CatchUp();
+  });
 }
 
 void LiveStream::Connect(Descriptor socket, std::string_view status) {

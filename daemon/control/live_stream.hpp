@@ -35,7 +35,9 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   LiveStream(const Parts& parts, const StoredStream& stream, const Observer::Subject& subject);
 
   // `on_ending` is called as its last pass is ordered, and `on_ended` once all of it is on disk.
-  void Start(std::function<void()> on_ending, std::function<void()> on_ended);
+  // `hear_agents` is called first if the process ends before an agent of its has been heard.
+  void Start(std::function<void()> on_ending, std::function<void()> on_ended,
+             std::function<void()> hear_agents);
   // `status` is the argument of the agent's hello.
   void Connect(Descriptor socket, std::string_view status);
   // The same for a passive agent, which has hung up already. Its notices are a line each.
@@ -75,6 +77,7 @@ class LiveStream : public std::enable_shared_from_this<LiveStream> {
   uid_t owner() const { return owner_; }
   const SharedMemory* memory() const { return memory_.get(); }
   Program& program() const { return *program_; }
+  const std::shared_ptr<Program>& shared_program() const { return program_; }
   const settings::Settings& settings() const { return settings_; }
   wire::Level level() const;
   bool is_threadless() const { return level() == wire::Level::kSampling; }

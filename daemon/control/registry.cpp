@@ -419,7 +419,8 @@ std::shared_ptr<LiveStream> Registry::Open(const StoredStream& stream, Observer:
     ++ending_count_;
     newly_ending_.insert(id);
   };
-  live->Start(on_ending, [this, id] { Forget(id); });
+  live->Start(
+      on_ending, [this, id] { Forget(id); }, [this] { listener_.CatchUp(); });
   recent_streams_[live->pid()] = {id, stream.identity.owner, stream.identity.process_start,
                                   subject.counted_until};
   streams_by_pid_.emplace(live->pid(), id);

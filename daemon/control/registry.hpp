@@ -111,6 +111,7 @@ class Registry {
   void ReturnMemoryAfterBurst();
   void Forget(uint64_t id);
   void EndEarlierStream(pid_t pid);
+  void EndStreamBefore(const Program& program);
   StoredStream AddStream(const Program& program, uid_t owner, const std::string& name,
                          bool is_outside, const settings::Settings* expected);
   std::shared_ptr<LiveStream> Open(const StoredStream& stream, Observer::Subject subject);

@@ -105,12 +105,13 @@ std::shared_ptr<Program> Registry::FindProgram(pid_t pid, model::Nanos began) {
   for (auto [entry, last] = awaited_.equal_range(pid); entry != last; ++entry) {
     if (began != INT64_MAX) programs.push_back(entry->second);
   }
-  if (running && std::ranges::count(programs, running) == 0) {
-    // The hub may have seen an exec since it was asked, and then this one is not the last.
-    programs.push_back(std::move(running));
-    std::ranges::stable_sort(programs, {},
-                             [](const auto& program) { return program->birth().time; });
-  }
+  // One that was slow to speak has its stream already, and may have ended since.
+  const std::shared_ptr<LiveStream> stream = began != INT64_MAX ? FindByPid(pid) : nullptr;
+  if (stream && stream->program().state == Program::State::kLeft)
+    programs.push_back(stream->shared_program());
+  // The hub may have seen an exec since it was asked, and then this one is not the last.
+  if (running) programs.push_back(std::move(running));
+  std::ranges::stable_sort(programs, {}, [](const auto& program) { return program->birth().time; });
   std::shared_ptr<Program> found;
   for (const std::shared_ptr<Program>& program : programs) {
     if (!found || program->birth().time <= began) found = program;
@@ -138,12 +139,20 @@ std::shared_ptr<Program> Registry::TakeOver(std::shared_ptr<Program> program) {
     if (entry->second->birth().time < program->birth().time) earlier.push_back(entry->second);
   }
   for (const std::shared_ptr<Program>& each : earlier) Record(each);
-  const bool is_running = program->state == Program::State::kRunning;
   const std::shared_ptr<LiveStream> own = FindByStream(program->stream);
   if (program->stream != 0) program = hub_->Renew(program);
   if (own) own->End(Phase::kReplaced);
-  if (is_running) EndEarlierStream(program->pid());
+  EndStreamBefore(*program);
   return program;
+}
+
+// A program that has ended may get its turn after a later one, whose stream must go on.
+void Registry::EndStreamBefore(const Program& program) {
+  const std::shared_ptr<LiveStream> known = FindByPid(program.pid());
+  if (known && (program.state == Program::State::kRunning ||
+                known->program().birth().time < program.birth().time)) {
+    EndEarlierStream(program.pid());
+  }
 }
 
 void Registry::ReviewProgramsSoon() {
@@ -216,7 +225,7 @@ void Registry::Record(const std::shared_ptr<Program>& program) {
   try {
     if (quotas_.Debt(owner) > 0) throw Error(kTooManyStarts);
     const UserQuotas::Meter meter = quotas_.Charge(owner);
-    if (program->state == Program::State::kRunning) EndEarlierStream(program->pid());
+    EndStreamBefore(*program);
     OpenOutside(birth.name, {.program = program, .rule = *rule})
         ->Begin(rule->is_standing ? *rule->settings : *birth.settings);
   } catch (const std::exception& error) {

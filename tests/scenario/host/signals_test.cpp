@@ -92,6 +92,27 @@ TEST_F(Faults, LeaveTheirStackAndEndAsTheyWould) {
   }
 }
 
+TEST_F(Faults, OfAProgramThatBeginsAndEndsWhileTheDaemonIsHeldUpAreRecorded) {
+  sandbox_.MustRun({"daemon", "start"});
+  const std::string status = sandbox_.MustRun({"daemon", "status", "--json"});
+  const pid_t daemon = std::stoi(status.substr(status.find("\"pid\":") + 6));
+  Child run(
+      {tailfin_, "run", "--", "sh", "-c", "ulimit -c 0; echo $$; read x; exec $0 crash", host_},
+      sandbox_.Environment());
+  const std::string pid = run.ReadLine();
+  sandbox_.MustRun({"dump", pid, "-o", file_});  // So the shell has its stream.
+  kill(daemon, SIGSTOP);
+  run.WriteLine("");
+  WaitUntil("it has crashed", [&] {
+    const auto stat = ProcessStat::Read(std::stoi(pid));
+    return !stat || stat->state() == 'Z';
+  });
+  kill(daemon, SIGCONT);
+  EXPECT_EQ(run.Finish().status, 128 + SIGSEGV);
+  sandbox_.MustRun({"dump", pid, "-o", file_});
+  ExpectFault(Recording::Load(file_), "SIGSEGV", "Crash");
+}
+
 TEST_F(Faults, AreRecordedAfterAnAttachWithTheHandlerBeforeOrAfter) {
   for (const bool is_before : {true, false}) {
     Child child({"prlimit", "--core=0", host_});

@@ -4,6 +4,7 @@
 #include <set>
 #include <thread>
 
+#include "common/process/process_clock.hpp"
 #include "tests/scenario/jvm/jvm_fixture.hpp"
 
 namespace tailfin::testing {
@@ -98,7 +99,10 @@ TEST_F(JvmAttach, GivesOpenJ9NativeFramesAndANotice) {
   fs::copy_file("/lib/x86_64-linux-gnu/libdl.so.2", sandbox_.Path("libj9vm29.so"));
   Start({}, {"LD_PRELOAD=" + sandbox_.Path("libj9vm29.so")});
   AttachFromOutside("OpenJ9");
-  jvm_->Ask("spin 200");
+  // A busy machine gives the JVM only a part of the time that it spins for.
+  const model::Nanos before = ReadCpuTime(jvm_->pid()).value();
+  while (ReadCpuTime(jvm_->pid()).value() - before < 400 * model::kMillisecond)
+    jvm_->Ask("spin 200");
   WaitUntil("it has process facts", [&] { return !Dump().OfType("tailfin.ProcessUsage").empty(); });
   const Events samples = Dump().OfType("jdk.ExecutionSample");
   EXPECT_GT(samples.size(), 10);
