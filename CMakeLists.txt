@@ -12,6 +12,7 @@ set(TAILFIN_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitiz
 
 include(cmake/Toolchain.cmake)
 include(cmake/Joined.cmake)
+include(cmake/Portable.cmake)
 if(TAILFIN_API_ONLY)
   tailfin_add_folders(common/settings common/walk/* common/process/sandbox format/wire agent)
   return()

@@ -18,6 +18,7 @@ if(NOT TAILFIN_SANITIZE)
   # Only discarded code of libstdc++ calls these, but GNU ld would list libm for their sake.
   target_link_options(tailfin_agent PRIVATE LINKER:--wrap=fegetround,--wrap=fesetround)
 endif()
+tailfin_link_portably(tailfin_agent "${TAILFIN_AGENT_SYSROOT}")
 
 install(TARGETS tailfin_agent EXPORT Tailfin LIBRARY DESTINATION lib)
 install(DIRECTORY include/tailfin DESTINATION include)

@@ -4,6 +4,10 @@ target_include_directories(tailfin_agent_options INTERFACE ${PROJECT_SOURCE_DIR}
 # With any other TLS model, a thread's first use of a thread_local calls malloc.
 target_compile_options(tailfin_agent_options INTERFACE
   -ftls-model=initial-exec -fno-exceptions -fno-plt -ffunction-sections -fdata-sections)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # The quick hooks must call nothing, and the crash handler changes its own return address.
+  target_compile_options(tailfin_agent_options INTERFACE -mno-outline-atomics -mbranch-protection=none)
+endif()
 
 function(tailfin_agent_code target)
   set_target_properties(${target} PROPERTIES

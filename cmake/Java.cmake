@@ -2,6 +2,7 @@
 file(GLOB jdk_includes /usr/lib/jvm/*/include)
 find_path(TAILFIN_JDK_INCLUDE jvmti.h
   HINTS /usr/lib/jvm/java-17-openjdk-amd64/include $ENV{JAVA_HOME}/include ${jdk_includes}
+  NO_CMAKE_FIND_ROOT_PATH
   DOC "The include folder of JDK 11 or later"
   REQUIRED)
 add_library(tailfin_jdk_headers INTERFACE)

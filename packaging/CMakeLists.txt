@@ -23,7 +23,7 @@ install(FILES completion/tailfin.zsh DESTINATION share/zsh/site-functions RENAME
 
 install(FILES tailfind.service DESTINATION lib/systemd/system)
 install(FILES daemon.toml DESTINATION share/doc/tailfin/examples)
-install(FILES ../README.md ../CHANGELOG.md DESTINATION share/doc/tailfin)
+install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/tailfin)
 install(DIRECTORY ../docs DESTINATION share/doc/tailfin)
 
 # The tarball has its libraries there. Unlike RUNPATH, RPATH also holds for what they need in turn.
@@ -31,6 +31,9 @@ set_target_properties(tailfin tailfind PROPERTIES
   INSTALL_RPATH $ORIGIN/../lib/tailfin BUILD_WITH_INSTALL_RPATH ON)
 set_property(TARGET tailfin tailfind APPEND PROPERTY LINK_OPTIONS
   LINKER:--disable-new-dtags,-z,relro,-z,now)
+foreach(program tailfin tailfind)
+  tailfin_link_portably(${program} "${TAILFIN_PROGRAM_SYSROOT}")
+endforeach()
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
@@ -51,10 +54,15 @@ set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/Stage.cmake)
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS libdebuginfod1) # `--symbols URL` loads it.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdebuginfod1 | libdebuginfod1t64") # `--symbols URL` loads it.
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 foreach(name conffiles postinst prerm postrm triggers)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/debian/${name})
 endforeach()
+
+if(TAILFIN_PORTABLE)
+  include(portable/Packages.cmake)
+else()
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+endif()
 include(CPack)

@@ -64,7 +64,7 @@ function(tailfin_full_size program test size)
     FAIL_REGULAR_EXPRESSION "Running 0 tests")
 endfunction()
 
-tailfin_add_folders(programs programs/* unit/* scenario/* bench fuzz soak)
+tailfin_add_folders(programs programs/* unit/* scenario/* model bench fuzz soak)
 
 # The differential suite compiles these itself.
 file(GLOB_RECURSE differential_sources CONFIGURE_DEPENDS differential/*.c)

@@ -1,32 +1,35 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for building, and for each purpose given:
-# demo, test, bench, ci, clean-root, incidents, differential or differential-quick. A folder lists what it needs
-# in packages.txt; `a|b` means b where there is no a. No service is started.
+# demo, test, bench, ci, package, clean-root, vm, incidents, differential or differential-quick.
+# A folder lists what it needs in packages.txt; `a|b` means b where there is no a. No service is
+# started.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # The lists for the tests, less those in the folders given.
 test_lists() {
   local folder skipped=()
-  for folder in clean_root differential incidents "$@"; do skipped+=(-not -path "tests/$folder/*"); done
+  for folder in clean_root differential incidents vm "$@"; do skipped+=(-not -path "tests/$folder/*"); done
   find tests -name packages.txt "${skipped[@]}"
 }
 
 lists() {
-  find agent common daemon format packaging proto tools -name packages.txt
+  find agent common daemon format packaging proto tools -name packages.txt -not -path '*/portable/*'
   for purpose in "$@"; do
     case $purpose in
       demo) ;;
       test) test_lists bench fuzz ;;
       bench) test_lists fuzz ;;
       ci) test_lists && echo .ci/packages.txt tests/differential/quick-packages.txt ;;
+      package) echo packaging/portable/packages.txt ;;
+      vm) echo {packaging/portable,tests/vm}/packages.txt ;;
       clean-root) echo tests/clean_root/packages.txt ;;
       differential) echo tests/differential/{quick-,}packages.txt ;;
       differential-quick) echo tests/differential/quick-packages.txt ;;
       incidents) echo tests/incidents/packages.txt ;;
       *)
-        echo "$0: '$purpose' is not demo, test, bench, ci, clean-root, incidents, differential or" \
-          "differential-quick" >&2
+        echo "$0: '$purpose' is not demo, test, bench, ci, package, clean-root, vm, incidents," \
+          "differential or differential-quick" >&2
         return 2
         ;;
     esac

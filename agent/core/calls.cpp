@@ -211,6 +211,7 @@ bool EnterCall(TracedMethod& method, const CallEntry& entry) {
 
   const uint32_t depth = calls->depth();
   const uint32_t text_end = calls->TextBelow(depth) + text_size;
+  std::atomic_thread_fence(std::memory_order_release);  // See CopyStack in the daemon.
   if (text_size != 0) {
     char* at = wire::PutValue(calls->TextEnd() - text_end, entry.receiver);
     for (const std::string_view value : ArgumentsOf(entry)) at = wire::PutValue(at, value);

@@ -127,6 +127,7 @@ CallStack* AdmitVirtualThread(Writer& writer, const VirtualThread& thread);
       method.roles.load(std::memory_order_relaxed) != TracedMethod::kRecorded) {
     return false;
   }
+  std::atomic_thread_fence(std::memory_order_release);  // See CopyStack in the daemon.
   calls.frames[depth] = {
       thread.stream->Now(), method.number, TracedMethod::kRecorded, cookie, 0, 0};
   slot.depth.store(depth + 1, std::memory_order_release);

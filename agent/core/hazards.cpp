@@ -7,6 +7,7 @@
 
 #include "agent/platform/imports.hpp"
 #include "agent/platform/os_threads.hpp"
+#include "common/process/sandbox/filter_count.hpp"
 #include "common/settings/pattern.hpp"
 
 // Each of these weak symbols has an address only if its runtime is in the process.
@@ -46,9 +47,8 @@ struct ThreadStatus {
     if (at == std::string::npos) return std::nullopt;
     return strtoll(&text[at + key.size()], nullptr, 10);
   }
-  // It is unknown where /proc is absent. A call of prctl would tell, but a filter may kill for
-  // that.
-  std::optional<int64_t> filters() const { return Number("\nSeccomp_filters:"); }
+  // It is 0 where /proc is absent. A call of prctl would tell, but a filter may kill for that.
+  int64_t filters() const { return sandbox::CountFilters(text); }
 
   const std::string text = ReadProcFile("/proc/thread-self/status");
 };
@@ -171,6 +171,8 @@ Allowance CheckHazards(const settings::Settings& settings, bool is_attach, bool 
 #endif
   return allowance;
 }
+
+bool HasSeccompFilter() { return ThreadStatus().filters() != 0; }
 
 bool MayHandleSignals() { return may_handle_signals; }
 

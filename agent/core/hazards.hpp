@@ -30,6 +30,8 @@ Allowance CheckHazards(const settings::Settings& settings, bool is_attach, bool 
 Allowance AllowanceUnder(int resource, rlim_t limit);
 Allowance AllowanceUnderLimits();
 
+bool HasSeccompFilter();
+
 // False beside a sanitizer's runtime, a debugger or Go, which must be the first to see a signal.
 bool MayHandleSignals();
 

@@ -1,13 +1,15 @@
 #include "agent/core/link.hpp"
 
-#include <linux/close_range.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/signalfd.h>
 
 #include "agent/core/daemon_socket.hpp"
+#include "agent/core/hazards.hpp"
 #include "agent/platform/os_threads.hpp"
+#include "agent/platform/own_descriptors.hpp"
 #include "agent/platform/signal_mask.hpp"
+#include "common/process/sandbox/call_trial.hpp"
 #include "format/wire/link.hpp"
 
 namespace tailfin::agent {
@@ -100,8 +102,11 @@ void Link::Wake() const {
 
 // Gives what went wrong, or nothing.
 std::string Link::TakeOwnDescriptors() {
-  if (syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) != 0) {
-    return Failure("the agent needs close_range, of Linux 5.9");
+  const auto may_unshare = [] {
+    return !HasSeccompFilter() || sandbox::AllowsAgent(sandbox::TryCalls(std::array{SYS_unshare}));
+  };
+  if (!LeaveHostsDescriptors(may_unshare)) {
+    return Failure("the agent's thread needs close_range, of Linux 5.9, or else unshare");
   }
   // Descriptors 0 to 2 are filled, so that no library takes one of ours for a standard stream.
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) open("/", O_PATH);

@@ -73,17 +73,17 @@ wire::Epoch FirstEpoch() {
 constinit std::atomic<std::atomic<Stream*>*> Stream::live_{&never_live};
 constinit std::atomic<Stream*> Stream::newest_{nullptr};
 
-// The kernel picks the TSC only where it is constant and in step on all processors.
 wire::ClockKind Stream::Clock() {
   // -1 until the first answer, which stands. No lock guards it, since a fork could leave one held.
-  static constinit std::atomic<int> is_tsc{-1};
-  if (int unknown = -1; is_tsc == unknown) {
+  static constinit std::atomic<int> counts_cycles{-1};
+  if (int unknown = -1; counts_cycles == unknown) {
     constexpr const char* kPath =
         "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-    char source[8];
-    is_tsc.compare_exchange_strong(unknown, ReadFirstLine(kPath, source) == "tsc");
+    char source[32];
+    counts_cycles.compare_exchange_strong(
+        unknown, ReadFirstLine(kPath, source) == wire::kCycleCounterSource);
   }
-  return is_tsc != 0 ? wire::ClockKind::kCycleCounter : wire::ClockKind::kMonotonic;
+  return counts_cycles != 0 ? wire::ClockKind::kCycleCounter : wire::ClockKind::kMonotonic;
 }
 
 Stream* Stream::Create(size_t pool_size) {

@@ -5,6 +5,7 @@
 
 #include "agent/platform/imports.hpp"
 #include "agent/platform/link_maps.hpp"
+#include "agent/platform/loaded_objects.hpp"
 #include "agent/platform/memory_file.hpp"
 
 namespace tailfin::agent {
@@ -54,9 +55,8 @@ class Inspection {
 };
 
 std::optional<dl_phdr_info> ModuleAt(uint64_t address) {
-  dl_find_object found;
-  if (_dl_find_object(reinterpret_cast<void*>(address), &found) != 0) return std::nullopt;
-  return DescribeLinkMap(*found.dlfo_link_map);
+  const std::optional<LoadedObject> object = FindObject(reinterpret_cast<void*>(address));
+  return object ? DescribeLinkMap(*object->module) : std::nullopt;
 }
 
 // The module that has called abort, which is the first outside libc.

@@ -11,6 +11,7 @@
 #include "agent/crash/fault_area.hpp"
 #include "agent/crash/handler_return.hpp"
 #include "agent/crash/stream_note.hpp"
+#include "agent/platform/loaded_objects.hpp"
 #include "agent/platform/processor.hpp"
 #include "agent/platform/signal_mask.hpp"
 #include "agent/platform/signal_stack.hpp"
@@ -154,10 +155,9 @@ SignalAction Unhooked(const SignalAction& action) {
 
 // True for the JVM's own handler, and for the agent's fault guard in front of it.
 bool IsJvmHandler(const SignalAction& action) {
-  dl_find_object home, own;
-  if (_dl_find_object(reinterpret_cast<void*>(action.sa_handler), &home) != 0) return false;
-  return std::string_view(home.dlfo_link_map->l_name).ends_with("/libjvm.so") ||
-         (_dl_find_object(&note, &own) == 0 && own.dlfo_link_map == home.dlfo_link_map);
+  const std::optional<LoadedObject> home = FindObject(reinterpret_cast<void*>(action.sa_handler));
+  return home &&
+         (std::string_view(home->module->l_name).ends_with("/libjvm.so") || home->Contains(&note));
 }
 
 SignalAction Hooked(int signal, const SignalAction& host) {

@@ -7,7 +7,7 @@
 
 namespace tailfin::agent {
 
-// `context` is one that the kernel has made. It changes the return address in that signal frame.
+// `context` is one that the kernel has made. It changes the handler's return address.
 void WatchForReturn(void* context);
 // This is then called when the host's handler returns, on the way back to the kernel.
 void AfterFaultHandler(int signal);

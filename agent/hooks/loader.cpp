@@ -50,7 +50,7 @@ constinit thread_local bool has_opened_library = false;
 
 extern "C" void* tailfin_dlsym(void* library, const char* name) {
   // The usual way to find the next function would lead back here.
-  if (!next_dlsym.is_known()) next_dlsym.Set(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"));
+  if (!next_dlsym.is_known()) next_dlsym.Set(dlvsym(RTLD_NEXT, "dlsym", kFirstGlibc));
   if (has_opened_library) HookOpenedLibrary();
   const bool minds_caller =
       library == RTLD_NEXT || (library == RTLD_DEFAULT && !IsHookedImport(name));

@@ -149,7 +149,9 @@ extern "C" long tailfin_syscall(long number, long a, long b, long c, long d, lon
     case SYS_seccomp:
     case SYS_setns:
     case SYS_setrlimit:
+#ifdef SYS_signalfd
     case SYS_signalfd:
+#endif
     case SYS_signalfd4:
     case SYS_unshare:
       if (IsWatching()) return CallWatched(number, a, b, c, d, e, f);

@@ -321,7 +321,7 @@ void StartWithProgram() {
   if (!load_mode.is_loaded_with_program) return;
   if (load_mode.has_own_events) has_own_events = true;
   // A constructor that ran before ours may have started threads, or the agent.
-  Enter("", {}, {true, HasOnlyEverHadOneThread()});
+  Enter("", {}, {true, HasOnlyEverHadOneThread() || CountThreads() == 1});
 }
 
 Level CurrentLevel() { return level; }

@@ -6,13 +6,15 @@
 #include <string_view>
 
 #include "agent/platform/imports.hpp"
+#include "agent/platform/link_maps.hpp"
+#include "agent/platform/loaded_objects.hpp"
 
 namespace tailfin::agent {
 namespace {
 
 const link_map* ModuleAt(const void* address) {
-  dl_find_object object{};
-  return _dl_find_object(const_cast<void*>(address), &object) == 0 ? object.dlfo_link_map : nullptr;
+  LearnLinkMaps();
+  return FindObject(address).value_or(LoadedObject()).module;
 }
 
 const link_map* OwnModule() { return ModuleAt(reinterpret_cast<const void*>(&OwnLibraryPath)); }

@@ -6,6 +6,7 @@
 #include "agent/native/modules.hpp"
 #include "agent/platform/live_stack.hpp"
 #include "agent/platform/readable.hpp"
+#include "common/settings/address_space.hpp"
 
 extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): glibc's own name.
 
@@ -23,7 +24,7 @@ constexpr uint64_t kSmallestStack = 2048;
 bool IsOnFirstStack(uint64_t address, uint64_t known_sp) {
   constexpr uint64_t kLongestSearch = 64 << 20;
   if (known_sp - address > kLongestSearch) return false;
-  while (address < known_sp && IsReadable(address)) address += wire::kPageSize;
+  while (address < known_sp && IsReadable(address)) address += kSmallestPage;
   return address >= known_sp;
 }
 
@@ -68,7 +69,9 @@ bool IsOnSignalStack(uint64_t address) {
     }
     module = modules.Find(frame.address());
     if (module == nullptr || count == kMostFramesToWalk) return false;
-    const walk::UnwindRule rule = rules.Find(*module, frame.address());
+    walk::UnwindRule rule = rules.Find(*module, frame.address());
+    if (rule.kind == Kind::kMissing && walk::IsUndescribedSignalFrame(frame, memory))
+      rule.kind = Kind::kSignal;
     if (rule.kind == Kind::kOutermost) break;
     uint64_t bottom = frame.sp;
     if (!walk::StepToCaller(rule, frame, memory)) return false;

@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "agent/platform/link_maps.hpp"
+#include "agent/platform/loaded_objects.hpp"
 #include "agent/platform/signal_mask.hpp"
 
 #define XXH_INLINE_ALL
@@ -195,24 +196,22 @@ const NativeModule* ModuleFinder::Find(uint64_t address) {
   for (size_t index = 0; index < found_.size(); ++index) {
     if (found_[index] && found_[index]->Contains(address)) return &*found_[newest_ = index];
   }
-  dl_find_object object;
-  if (_dl_find_object(reinterpret_cast<void*>(address), &object) != 0) return nullptr;
-  if (object.dlfo_link_map == nullptr) return nullptr;
+  const std::optional<LoadedObject> object = FindObject(reinterpret_cast<void*>(address));
+  if (!object) return nullptr;
 
   NativeModule& module = found_[newest_ ^= 1].emplace();
-  const auto& header = *static_cast<const ElfW(Ehdr)*>(object.dlfo_map_start);
-  Describe(object.dlfo_link_map->l_name, object.dlfo_link_map->l_addr, SegmentsAfter(header),
-           module, LoadNumberOf(*object.dlfo_link_map));
-  module.begin = reinterpret_cast<uint64_t>(object.dlfo_map_start);
-  module.end = reinterpret_cast<uint64_t>(object.dlfo_map_end);
-  if (module.table.index.empty() && object.dlfo_eh_frame != nullptr) {
+  const auto& header = *reinterpret_cast<const ElfW(Ehdr)*>(object->begin);
+  Describe(object->module->l_name, object->module->l_addr, SegmentsAfter(header), module,
+           LoadNumberOf(*object->module));
+  module.begin = object->begin;
+  module.end = object->end;
+  if (module.table.index.empty() && object->unwind_header != 0) {
     const auto bytes_from = [&](uint64_t start) {
       const uint64_t at = start + module.bias;
       return std::string_view(reinterpret_cast<const char*>(at),
                               module.Contains(at) ? module.end - at : 0);
     };
-    module.table = walk::UnwindTable::FromHeader(
-        reinterpret_cast<uint64_t>(object.dlfo_eh_frame) - module.bias, bytes_from);
+    module.table = walk::UnwindTable::FromHeader(object->unwind_header - module.bias, bytes_from);
   }
   if (module.begin == getauxval(AT_BASE)) module.entry = header.e_entry;
   return &module;

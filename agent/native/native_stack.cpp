@@ -4,7 +4,7 @@
 #include "agent/native/left_frames.hpp"
 #include "agent/native/modules.hpp"
 #include "agent/platform/live_stack.hpp"
-#include "common/walk/native/frame_pointer_x86_64.hpp"
+#include "common/walk/native/frame_pointer.hpp"
 
 namespace tailfin::agent {
 namespace {

@@ -8,7 +8,6 @@
 #include "agent/patch/probe.hpp"
 #include "agent/patch/return_sites.hpp"
 #include "agent/patch/value_text.hpp"
-#include "agent/platform/live_stack.hpp"
 #include "agent/platform/signal_mask.hpp"
 
 // The linker's names for the bounds of the agent's code.
@@ -113,7 +112,7 @@ void EndCalls(const Selected& selected, const HookFrame* frame, std::string_view
     exit.caller = ending.AsCaller();
     ValueText text;
     if ((call.roles & TracedMethod::kWithValues) != 0) {
-      exit.returned = FormatValue(frame->result, probe->result_kind, text);
+      exit.returned = FormatValue(frame->result(), probe->result_kind, text);
     }
     ExitCall(TracedMethodAt(call.method), exit);
   }
@@ -226,21 +225,14 @@ void tailfin_exit(HookFrame& frame) {
   EndCallsAt(CookieOf(frame.slot()), &frame);
 }
 
-// libgcc tells frames apart by their stack pointers, and would take a thunk's empty frame for that
-// of the handler above it. So the search, which comes first, takes the thunk off the stack. The
-// context is the host's unwinder's, and is believed only if the stack bears it out.
 _Unwind_Reason_Code tailfin_unwind(int /*version*/, _Unwind_Action actions,
                                    _Unwind_Exception_Class /*kind*/, _Unwind_Exception* exception,
                                    _Unwind_Context* context) {
   const bool is_forced = (actions & _UA_FORCE_UNWIND) != 0;
   if (!is_forced && (actions & _UA_SEARCH_PHASE) == 0) return _URC_CONTINUE_UNWIND;
-  const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
   HookScope scope;
-  const uint64_t slot = _Unwind_GetCFA(context) - sizeof slot;
-  uint64_t thunk = 0;
   uint32_t cookie = 0;
-  if (IsInThunk(_Unwind_GetIP(context)) && LiveStack(here).Read(slot, thunk) && IsInThunk(thunk)) {
-    *reinterpret_cast<uint64_t*>(slot) = RealReturnOf(thunk);
+  if (const uint64_t slot = PassThunk(context)) {
     cookie = CookieOf(slot);
   } else if (const CallStack* const calls = OpenCalls(); calls != nullptr && calls->depth() != 0) {
     cookie = calls->frames[calls->depth() - 1].cookie;

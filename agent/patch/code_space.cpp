@@ -26,7 +26,7 @@ uint64_t PageOf(uint64_t address) { return address & ~(kCodePageSize - 1); }
 
 bool IsInTheWay(uint64_t address) {
   // A null pointer with an offset must still fault.
-  if (address < kMiB || address >> 47 != 0) return true;
+  if (address < kMiB || address >> kAddressBits != 0) return true;
   rlimit stack{};
   getrlimit(RLIMIT_STACK, &stack);
   const uint64_t below_stack = reinterpret_cast<uint64_t>(__libc_stack_end) - address;
@@ -36,7 +36,7 @@ bool IsInTheWay(uint64_t address) {
 }  // namespace
 
 bool Protect(uint64_t address, size_t size, int protection) {
-  const uint64_t first = PageOf(address);
+  const uint64_t first = address - address % getpagesize();
   return mprotect(reinterpret_cast<void*>(first), address + size - first, protection) == 0;
 }
 
@@ -62,6 +62,8 @@ HeapRoom CodeSpace::BeginSearch() const {
 bool CodeSpace::Write(uint64_t address, std::string_view bytes) {
   return WhileWritable(address, bytes.size(), kProtection, [&] {
     memcpy(reinterpret_cast<void*>(address), bytes.data(), bytes.size());
+    __builtin___clear_cache(reinterpret_cast<char*>(address),
+                            reinterpret_cast<char*>(address + bytes.size()));
   });
 }
 
@@ -77,18 +79,18 @@ bool CodeSpace::MapAt(uint64_t address, size_t size, HeapRoom& room) {
   return true;
 }
 
-uint64_t CodeSpace::TakeNear(uint64_t address, size_t size) {
+uint64_t CodeSpace::TakeNear(uint64_t address, size_t size, uint64_t reach) {
   size = (size + kStubAlignment - 1) & ~(kStubAlignment - 1);
-  const uint64_t lowest = address - std::min(address, kGiB - kArenaSize);
+  const uint64_t lowest = address - std::min(address, reach - kArenaSize);
   for (auto at = arenas_.lower_bound(lowest);
-       at != arenas_.end() && at->second.end < address + kGiB; ++at) {
+       at != arenas_.end() && at->second.end < address + reach; ++at) {
     Arena& arena = at->second;
     if (size <= arena.end - arena.next) return (arena.next += size) - size;
   }
   const uint64_t base = address & ~(kArenaSize - 1);
   HeapRoom room = BeginSearch();
   do {
-    for (uint64_t distance = kArenaSize; distance < kGiB - 2 * kArenaSize;
+    for (uint64_t distance = kArenaSize; distance < reach - 2 * kArenaSize;
          distance += std::max(kArenaSize, distance / 16 & ~(kArenaSize - 1))) {
       for (const uint64_t begin : {base - distance, base + distance}) {
         if (!MapAt(begin, kArenaSize, room)) continue;

@@ -9,9 +9,11 @@
 #include <optional>
 #include <string_view>
 
+#include "common/settings/address_space.hpp"
+
 namespace tailfin::agent {
 
-inline constexpr uint64_t kCodePageSize = 4096;
+inline constexpr uint64_t kCodePageSize = kSmallestPage;
 
 // Memory above the program's break caps the heap there. So a search for an address goes in rounds,
 // which offer the same candidates: the first round admits those that leave the heap ample room, and
@@ -42,8 +44,8 @@ class CodeSpace {
   void SetHostMovesBreak(bool moves) { host_moves_break_ = moves; }
   HeapRoom BeginSearch() const;
 
-  // Each gives 0 if there is no room. Within 1 GiB:
-  uint64_t TakeNear(uint64_t address, size_t size);
+  // Each gives 0 if there is no room. Within `reach` bytes:
+  uint64_t TakeNear(uint64_t address, size_t size, uint64_t reach = 1 << 30);
   // Beginning at `first`, `last` or in between:
   uint64_t TakeWithin(uint64_t first, uint64_t last, size_t size, HeapRoom& room);
 

@@ -18,9 +18,15 @@ namespace tailfin::agent {
 struct Probe;
 
 struct HookFrame {
+#ifdef __x86_64__
+  uint64_t result() const { return scratch[0]; }
   std::array<uint64_t, 6> arguments;
-  uint64_t result;
-  std::array<uint64_t, 2> scratch;
+  std::array<uint64_t, 3> scratch;
+#else
+  uint64_t result() const { return arguments[0]; }
+  std::array<uint64_t, 8> arguments;
+  std::array<uint64_t, 10> scratch;
+#endif
   uint64_t thunk;  // Set on entry: the one that is to call the function, or 0 for none.
   union {
     const Probe* probe;   // Given on entry,
@@ -49,6 +55,9 @@ _Unwind_Reason_Code tailfin_unwind(int version, _Unwind_Action actions,
 
 // Why the hooks cannot work in this process; null if they can.
 const char* ObstacleToHooks();
+
+// Lets an unwinder go on from a thunk's frame. Gives the HookFrame::slot of its call, or 0.
+uint64_t PassThunk(_Unwind_Context* context);
 
 // Fills in what a stack walk needs to begin at the first instruction of `function`.
 void DescribeCall(const HookFrame& frame, uint64_t function, ucontext_t& context);

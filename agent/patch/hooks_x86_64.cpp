@@ -4,6 +4,7 @@
 
 #include "agent/patch/hooks.hpp"
 #include "agent/patch/return_sites.hpp"
+#include "agent/platform/live_stack.hpp"
 #include "common/walk/native/unwind.hpp"
 
 namespace tailfin::agent {
@@ -161,6 +162,19 @@ void DescribeCall(const HookFrame& frame, uint64_t function, ucontext_t& context
   registers[REG_RSP] = static_cast<greg_t>(frame.slot());
   registers[REG_RBP] = static_cast<greg_t>(frame.caller_fp);
   registers[REG_RBX] = walk::Registers::kUnknown;
+}
+
+// libgcc tells frames apart by their stack pointers, and would take a thunk's empty frame for that
+// of the handler above it. So the search, which comes first, takes the thunk off the stack. The
+// context is the host's unwinder's, and is believed only if the stack bears it out.
+uint64_t PassThunk(_Unwind_Context* context) {
+  const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
+  const uint64_t slot = _Unwind_GetCFA(context) - sizeof slot;
+  uint64_t thunk = 0;
+  if (!IsInThunk(_Unwind_GetIP(context)) || !LiveStack(here).Read(slot, thunk) || !IsInThunk(thunk))
+    return 0;
+  *reinterpret_cast<uint64_t*>(slot) = RealReturnOf(thunk);
+  return slot;
 }
 
 }  // namespace tailfin::agent

@@ -5,8 +5,8 @@
 //              ...  ◄───────────────────  resumption: push %rbx, and the replaced instruction
 //
 // One store changes bytes of one instruction, so a thread runs either all of the old one or all of
-// the new. If the jump is the longer of the two, the high bytes of its distance are the following
-// instructions as they are, and the landing is put wherever that leads.
+// the new. On x86-64, if the jump is the longer of the two, the high bytes of its distance are the
+// following instructions as they are, and the landing is put wherever that leads.
 #pragma once
 
 #include <cstdint>

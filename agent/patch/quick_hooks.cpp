@@ -7,7 +7,7 @@
 namespace tailfin::agent {
 namespace {
 
-// Null unless the fast paths may run. Reading any clock but the TSC would call into libc.
+// Null unless the fast paths may run. Reading any clock but the cycle counter would call into libc.
 [[gnu::always_inline]] inline ThreadState* ThreadForQuickHook() {
   ThreadState* const thread = ThreadForQuickWrite();
   const bool is_ready = thread != nullptr && running_hook == 0 &&

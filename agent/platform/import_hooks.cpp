@@ -9,6 +9,7 @@
 #include "agent/platform/fork_lock.hpp"
 #include "agent/platform/imports.hpp"
 #include "agent/platform/link_maps.hpp"
+#include "agent/platform/loaded_objects.hpp"
 
 namespace tailfin::agent {
 namespace {
@@ -24,18 +25,13 @@ void VisitModules(const ForkLock& /*held*/, Visit visit) {
 }
 
 // Nothing while the loader is still relocating it: it is listed before that, and indexed after.
-std::optional<dl_find_object> FindRelocated(const dl_phdr_info& module) {
+std::optional<LoadedObject> FindRelocated(const dl_phdr_info& module) {
   for (int index = 0; index < module.dlpi_phnum; ++index) {
     if (module.dlpi_phdr[index].p_type != PT_LOAD) continue;
     void* const start = reinterpret_cast<void*>(module.dlpi_addr + module.dlpi_phdr[index].p_vaddr);
-    dl_find_object object{};
-    if (_dl_find_object(start, &object) == 0) return object;
+    if (const auto object = FindObject(start)) return object;
   }
   return std::nullopt;
-}
-
-bool Holds(const dl_find_object& object, const void* address) {
-  return address >= object.dlfo_map_start && address < object.dlfo_map_end;
 }
 
 // Every module that comes before the loader in its list was loaded with the program.
@@ -116,11 +112,10 @@ class ImportHooks::Installation {
     for (size_t index = modules.size() - count; index < modules.size(); ++index) {
       const auto object = FindRelocated(modules[index]);
       found.is_complete &= object.has_value();
-      if (!object || Holds(*object, hooks_[0].replacement)) continue;
+      if (!object || object->Contains(hooks_[0].replacement)) continue;
       // A module that was opened with RTLD_DEEPBIND may use another allocator than the rest. Where
       // there are two, its first call must show which.
-      const bool binds_globally =
-          index <= loader || SearchesGlobalScopeFirst(*object->dlfo_link_map);
+      const bool binds_globally = index <= loader || SearchesGlobalScopeFirst(*object->module);
       const auto binds_original = [&](const ImportHook& hook) {
         return binds_globally || CountDefinitions(modules, hook) == 1;
       };
@@ -138,7 +133,7 @@ class ImportHooks::Installation {
   }
 
   template <class BindsOriginal>
-  void AddSites(const dl_phdr_info& module, const dl_find_object& object,
+  void AddSites(const dl_phdr_info& module, const LoadedObject& object,
                 const BindsOriginal& binds_original, Sites& found) const {
     const bool is_jvm = std::string_view(module.dlpi_name).ends_with("/libjvm.so");
     DynamicSection(module).ForEachImport([&](std::string_view name, Import import) {
@@ -151,7 +146,7 @@ class ImportHooks::Installation {
       const bool is_sure =
           value == hook->original || value == hook->replacement || binds_original(*hook);
       if (!is_sure) found.bypassing_module = module.dlpi_name;
-      const bool is_unbound = is_sure && import.is_lazy && Holds(object, value);
+      const bool is_unbound = is_sure && import.is_lazy && object.Contains(value);
       found.sites.push_back({import, &*hook, is_unbound ? value : hook->original});
     });
   }

@@ -15,6 +15,14 @@
 namespace tailfin::agent {
 namespace {
 
+#ifdef __x86_64__
+constexpr uint32_t kLazySlot = R_X86_64_JUMP_SLOT, kSlot = R_X86_64_GLOB_DAT,
+                   kPointer = R_X86_64_64;
+#else
+constexpr uint32_t kLazySlot = R_AARCH64_JUMP_SLOT, kSlot = R_AARCH64_GLOB_DAT,
+                   kPointer = R_AARCH64_ABS64;
+#endif
+
 // Has the kernel add 0 to it, which fails where a store would fault.
 bool IsWritable(void* word) {
   uint32_t nobody_waits = 0;
@@ -135,14 +143,13 @@ void DynamicSection::ForEachImport(
     for (const Elf64_Rela& relocation : relocations) {
       const uint32_t type = ELF64_R_TYPE(relocation.r_info);
       const uintptr_t word = module_.dlpi_addr + relocation.r_offset;
-      if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) ||
-          relocation.r_addend != 0 || word % sizeof word != 0) {
+      if ((type != kLazySlot && type != kSlot && type != kPointer) || relocation.r_addend != 0 ||
+          word % sizeof word != 0) {
         continue;
       }
       const uintptr_t name = entries_[DT_STRTAB] + symbols[ELF64_R_SYM(relocation.r_info)].st_name;
-      visit(reinterpret_cast<const char*>(name),
-            {reinterpret_cast<void**>(word), type == R_X86_64_JUMP_SLOT,
-             word >= protected_from && word < protected_to});
+      visit(reinterpret_cast<const char*>(name), {reinterpret_cast<void**>(word), type == kLazySlot,
+                                                  word >= protected_from && word < protected_to});
     }
   }
 }

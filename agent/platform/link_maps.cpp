@@ -1,6 +1,9 @@
 #include "agent/platform/link_maps.hpp"
 
-#include <dlfcn.h>
+#include <algorithm>
+
+// The linker's name for the start of the library.
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];  // NOLINT
 
 namespace tailfin::agent {
 namespace {
@@ -9,6 +12,7 @@ namespace {
 struct LinkMapLayout {
   const link_map* program = nullptr;
   size_t segments = 0;     // l_phdr. The entry point follows, and then the number of segments.
+  size_t extent = 0;       // l_map_start. l_map_end follows.
   size_t first_scope = 0;  // l_scope_mem[0]
   size_t load_number = 0;  // l_serial
 };
@@ -44,6 +48,16 @@ size_t FindSegments(const link_map& program, const dl_phdr_info& known) {
   return 0;
 }
 
+size_t FindExtent(const link_map& own) {
+  const auto start = reinterpret_cast<uintptr_t>(__ehdr_start);
+  for (size_t place = kFirstPrivateWord; place + 1 < CountWords(own); ++place) {
+    if (WordAt(own, place) == start &&
+        WordAt(own, place + 1) > reinterpret_cast<uintptr_t>(_DYNAMIC))
+      return place;
+  }
+  return 0;
+}
+
 // An array of four scopes is followed by its size, and by a pointer to it.
 size_t FindFirstScope(const link_map& program) {
   constexpr size_t kScopes = 4;
@@ -75,12 +89,14 @@ bool IsLoadNumber(const link_map& program, size_t place, uint64_t loads) {
 }  // namespace
 
 void LearnLinkMaps() {
+  if (link_map_layout.program != nullptr) return;
   const auto learn = [](dl_phdr_info* known, size_t, void*) {
-    dl_find_object object{};
-    if (_dl_find_object(reinterpret_cast<void*>(&LearnLinkMaps), &object) != 0) return 1;
-    const link_map* program = object.dlfo_link_map;
-    while (program->l_prev != nullptr) program = program->l_prev;
-    link_map_layout = {program, FindSegments(*program, *known), FindFirstScope(*program)};
+    const link_map* const program = _r_debug.r_map;
+    const link_map* own = program;
+    while (own != nullptr && own->l_ld != _DYNAMIC) own = own->l_next;
+    if (own == nullptr) return 1;
+    link_map_layout = {program, FindSegments(*program, *known), FindExtent(*own),
+                       FindFirstScope(*program)};
     for (size_t place = CountWords(*program); place-- > kFirstPrivateWord;) {
       if (!IsLoadNumber(*program, place, known->dlpi_adds)) continue;
       link_map_layout.load_number = place;
@@ -102,6 +118,26 @@ std::optional<dl_phdr_info> DescribeLinkMap(const link_map& module) {
   info.dlpi_phdr = reinterpret_cast<const ElfW(Phdr)*>(WordAt(module, place));
   info.dlpi_phnum = static_cast<uint16_t>(WordAt(module, place + 2));
   return info;
+}
+
+std::pair<uint64_t, uint64_t> ExtentOf(const link_map& module) {
+  const size_t place = link_map_layout.extent;
+  if (place == 0) return {};
+  return {WordAt(module, place), WordAt(module, place + 1)};
+}
+
+// A word of flags lies at a fixed distance from l_phdr, in every version up to 2.34. What came with
+// the program has been relocated before any constructor runs. A library that is opened later has
+// been once the loader calls its constructors.
+bool HasBeenRelocated(const link_map& module) {
+  constexpr size_t kFlagsFromSegments = 14;
+  constexpr uint64_t kWasOpened = 1 << 1, kInitWasCalled = 1 << 3;
+  const uint64_t flags = WordAt(module, link_map_layout.segments + kFlagsFromSegments) >> 32;
+  return (flags & kWasOpened) == 0 || (flags & kInitWasCalled) != 0;
+}
+
+size_t KnownBytesOfLinkMap() {
+  return (std::max(link_map_layout.extent, kFirstPrivateWord) + 2) * sizeof(uintptr_t);
 }
 
 bool SearchesGlobalScopeFirst(const link_map& module) {

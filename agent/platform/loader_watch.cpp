@@ -13,6 +13,7 @@
 #include "agent/platform/fork_lock.hpp"
 #include "agent/platform/imports.hpp"
 #include "agent/platform/link_maps.hpp"
+#include "agent/platform/loaded_objects.hpp"
 #include "agent/platform/signal_mask.hpp"
 
 namespace tailfin::agent {
@@ -35,8 +36,7 @@ constinit thread_local uint32_t list_changes = 0;
 
 // The loader indexes a module once it has relocated it.
 bool IsRelocated(const link_map& module) {
-  dl_find_object object{};
-  return module.l_ld == nullptr || _dl_find_object(module.l_ld, &object) == 0;
+  return module.l_ld == nullptr || FindObject(module.l_ld);
 }
 
 [[gnu::noinline]] int CallListenersAndUnlock(pthread_mutex_t* mutex) {
@@ -91,9 +91,8 @@ template <class Value, class Fits>
 }
 
 std::optional<dl_phdr_info> DescribeModuleAt(const void* address) {
-  dl_find_object object{};
-  if (_dl_find_object(const_cast<void*>(address), &object) != 0) return std::nullopt;
-  return DescribeLinkMap(*object.dlfo_link_map);
+  const std::optional<LoadedObject> object = FindObject(address);
+  return object ? DescribeLinkMap(*object->module) : std::nullopt;
 }
 
 // Call it inside dl_iterate_phdr, where the list's lock is the only one that this thread holds.

@@ -6,6 +6,13 @@
 
 namespace tailfin::agent {
 
+// The version that the oldest of glibc's symbols have, and keep.
+#ifdef __x86_64__
+inline constexpr const char* kFirstGlibc = "GLIBC_2.2.5";
+#else
+inline constexpr const char* kFirstGlibc = "GLIBC_2.17";
+#endif
+
 // The function that a hook of the same name stands in front of: libc's, or another library's hook.
 class NextSymbol {
  public:
@@ -20,17 +27,7 @@ class NextSymbol {
   void Set(void* address) { address_.store(address, std::memory_order_relaxed); }
 
  private:
-  [[gnu::noinline]] void* Find() {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    void* found = nullptr;  // Such a build exports no hook, and its sanitizer must see every call.
-#else
-    void* found = dlsym(RTLD_NEXT, name_);
-#endif
-    // libc comes before the agent where only another library is linked to that.
-    if (found == nullptr) found = dlsym(RTLD_DEFAULT, name_);
-    Set(found);
-    return found;
-  }
+  void* Find();
 
   const char* name_;
   // No lock guards it, since a fork could leave one held. Any of its values can be called.

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/membarrier.h>
 #include <sys/prctl.h>
-#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,7 +11,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "agent/platform/newer_glibc.hpp"
 #include "agent/platform/signal_mask.hpp"
+
+[[gnu::weak]] extern char is_single_threaded TAILFIN_IF_PRESENT(__libc_single_threaded);
 
 namespace tailfin::agent {
 namespace {
@@ -47,7 +49,7 @@ void BecomeOwnThread(const char* name) {
 
 bool IsOwnThread() { return is_own_thread; }
 
-bool HasOnlyEverHadOneThread() { return __libc_single_threaded != 0; }
+bool HasOnlyEverHadOneThread() { return &is_single_threaded != nullptr && is_single_threaded != 0; }
 
 bool RegisterForBarrier() {
   return SystemCall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0) == 0;

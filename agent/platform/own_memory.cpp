@@ -1,11 +1,14 @@
 #include "agent/platform/own_memory.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
+
+#include "common/settings/address_space.hpp"
 
 // The linker's names for the bounds of the library.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _end[];  // NOLINT
@@ -13,7 +16,7 @@ extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _end[];  // 
 namespace tailfin::agent {
 namespace {
 
-constexpr size_t kPageBytes = 4096;
+constexpr size_t kPageBytes = kSmallestPage;
 
 constexpr size_t PagesFor(size_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes; }
 
@@ -22,7 +25,8 @@ class PageRun {
  public:
   explicit PageRun(uint64_t word) : word_(word) {}
   PageRun(const void* memory, size_t size)
-      : word_(reinterpret_cast<uintptr_t>(memory) / kPageBytes << kCountBits | PagesFor(size)) {}
+      : word_(reinterpret_cast<uintptr_t>(memory) / kPageBytes << kCountBits |
+              PagesFor(size + -size % getpagesize())) {}
 
   uint64_t word() const { return word_; }
   uintptr_t begin() const { return (word_ >> kCountBits) * kPageBytes; }

@@ -4,9 +4,14 @@
 #include <ucontext.h>
 
 #include <atomic>
+#include <csetjmp>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
+
+#include "common/process/sandbox/kernel_call.hpp"
+#include "common/settings/address_space.hpp"
+#include "common/walk/native/instructions_aarch64.hpp"
 
 // For a function that the kernel calls. QEMU's user mode calls it with a misaligned stack.
 #ifdef __x86_64__
@@ -47,40 +52,52 @@ was_not_zero:
   asm volatile("addl $1, %0" : "+m"(word) : : "memory");
 }
 #else
-inline bool ReplaceZero(std::atomic<uintptr_t>& word, uintptr_t value) {
+[[gnu::always_inline]] inline bool ReplaceZero(std::atomic<uintptr_t>& word, uintptr_t value) {
   uintptr_t zero = 0;
-  return word.compare_exchange_strong(zero, value);
+  return word.compare_exchange_strong(zero, value, std::memory_order_acquire);
 }
-inline void Increment(std::atomic<uint32_t>& word) { ++word; }
+[[gnu::always_inline]] inline void Increment(std::atomic<uint32_t>& word) {
+  word.fetch_add(1, std::memory_order_release);
+}
 #endif
 
-// The stack pointer that longjmp will restore from this jmp_buf. glibc rotates the saved pointer
-// and mixes it with a guard from the thread's control block.
+// The stack pointer that longjmp will restore from this jmp_buf. glibc mixes it with a guard.
+#ifdef __x86_64__
 inline uint64_t TargetOfLongJump(uint64_t buffer) {
   constexpr size_t kStackPointer = 6;
   uint64_t pointer = reinterpret_cast<const uint64_t*>(buffer)[kStackPointer];
   asm("ror $17, %0; xor %%fs:0x30, %0" : "+r"(pointer));
   return pointer;
 }
+#else
+// The guard is private to the loader, but a jmp_buf of our own gives it away.
+inline uint64_t TargetOfLongJump(uint64_t buffer) {
+  constexpr size_t kStackPointer = 13;
+  jmp_buf own;
+  _setjmp(own);
+  uint64_t pointer = 0;
+  asm volatile("mov %0, sp" : "=r"(pointer));
+  return reinterpret_cast<const uint64_t*>(buffer)[kStackPointer] ^ own->__jmpbuf[kStackPointer] ^
+         pointer;
+}
+#endif
 
 // Makes a system call without libc, so it bypasses the agent's own hook on `syscall` and leaves
 // errno alone. An error comes back as its negative number.
 inline long SystemCall(long number, auto... arguments) {
   const long words[4] = {(long)arguments...};
-  long result = number;
-  asm volatile("mov %4, %%r10; syscall"
-               : "+a"(result)
-               : "D"(words[0]), "S"(words[1]), "d"(words[2]), "r"(words[3])
-               : "rcx", "r10", "r11", "memory");
-  return result;
+  return sandbox::CallKernel(number, words[0], words[1], words[2], words[3]);
 }
 
-inline bool IsLeavingSystemCall([[maybe_unused]] const ucontext_t& context) {
+inline bool IsLeavingSystemCall(const ucontext_t& context) {
 #ifdef __x86_64__
   // The syscall instruction leaves its return address in rcx.
   return context.uc_mcontext.gregs[REG_RCX] == context.uc_mcontext.gregs[REG_RIP];
 #else
-  return true;
+  const uint64_t pc = context.uc_mcontext.pc;
+  // The page before the pc's may not be mapped.
+  return pc % kSmallestPage == 0 ||
+         reinterpret_cast<const uint32_t*>(pc)[-1] == aarch64_code::kSystemCall;
 #endif
 }
 

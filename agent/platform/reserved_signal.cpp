@@ -50,12 +50,14 @@ void Ignore(int signal) {
 }
 
 // Unwinders and debuggers know a signal frame by libc's restorer, which it adds to every action.
+// On aarch64 there is none, and the kernel uses the vDSO's.
 auto FindRestorer() {
-  if (SignalAction same{}; Exchange(SIGABRT, nullptr).restorer == nullptr) {
+  if (SignalAction same{}; (Exchange(SIGABRT, nullptr).flags & kHasRestorer) == 0) {
     next_sigaction(SIGABRT, nullptr, &same);
     next_sigaction(SIGABRT, &same, nullptr);
   }
-  return Exchange(SIGABRT, nullptr).restorer;
+  const KernelAction found = Exchange(SIGABRT, nullptr);
+  return (found.flags & kHasRestorer) != 0 ? found.restorer : nullptr;
 }
 
 }  // namespace
@@ -64,11 +66,11 @@ int TakeReservedSignal(SignalHandler handler, bool expects_threads) {
   const bool has_threads = expects_threads || IsHandled(Exchange(kSetIdSignal, nullptr));
   const int signal = has_threads ? kSetIdSignal : kCancelSignal;
   if (signal != held) ReleaseReservedSignal();
-  // A coroutine's or a goroutine's stack may have no room for a signal.
-  const uint64_t flags =
-      SA_SIGINFO | SA_RESTART | kHasRestorer | (MaySampleOnSignalStack() ? SA_ONSTACK : 0);
   if (ours.handler == nullptr)
     ours = {reinterpret_cast<void*>(handler), 0, FindRestorer(), kAsynchronousSignals};
+  // A coroutine's or a goroutine's stack may have no room for a signal.
+  const uint64_t flags = SA_SIGINFO | SA_RESTART | (ours.restorer != nullptr ? kHasRestorer : 0) |
+                         (MaySampleOnSignalStack() ? SA_ONSTACK : 0);
   ours.flags = flags;
   const KernelAction found = Exchange(signal, nullptr);
   if (found.handler != ours.handler) EarlierAction(signal) = found;

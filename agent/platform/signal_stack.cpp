@@ -1,7 +1,9 @@
 #include "agent/platform/signal_stack.hpp"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <utility>
@@ -30,7 +32,12 @@ constinit std::array<std::atomic<char*>, kMaxStacks / kStacksPerSlab> slabs{};  
 constinit std::atomic<uint32_t> given_since_reaping{0};  // A hint for when to reap.
 constinit thread_local std::atomic<pid_t>* own_entry = nullptr;
 
-size_t LargestSignalFrame() { return sysconf(_SC_MINSIGSTKSZ); }
+// glibc tells from 2.34 on. Without matrix registers, no frame is larger than the default here.
+size_t LargestSignalFrame() {
+  const ErrnoKept errno_kept;
+  const long size = sysconf(_SC_MINSIGSTKSZ);
+  return size > 0 ? size : std::max<size_t>(getauxval(AT_MINSIGSTKSZ), 5 << 10);
+}
 
 char* StackAt(size_t index) {
   char* const slab = slabs[index / kStacksPerSlab];

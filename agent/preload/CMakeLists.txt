@@ -8,17 +8,26 @@
 set(folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tailfin)
 set(links ${folder}/ahead-of-libasan.so)
 
-foreach(platform x86_64 haswell xeon_phi)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(platforms x86_64 haswell xeon_phi)
+else()
+  set(platforms aarch64)
+endif()
+foreach(platform IN LISTS platforms)
   file(MAKE_DIRECTORY ${links}/${platform})
   file(CREATE_LINK ../../../libtailfin.so ${links}/${platform}/libtailfin.so SYMBOLIC)
 endforeach()
+# For a script that passes LD_PRELOAD through `eval`, which leaves nothing of ${PLATFORM}.
+file(CREATE_LINK ../../libtailfin.so ${links}/libtailfin.so SYMBOLIC)
+install(DIRECTORY ${links} DESTINATION lib/tailfin)
+
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  return()
+endif()
 foreach(platform i586 i686)
   file(MAKE_DIRECTORY ${links}/${platform})
   file(CREATE_LINK ../../empty-32.so ${links}/${platform}/libtailfin.so SYMBOLIC)
 endforeach()
-# For a script that passes LD_PRELOAD through `eval`, which leaves nothing of ${PLATFORM}.
-file(CREATE_LINK ../../libtailfin.so ${links}/libtailfin.so SYMBOLIC)
-
 add_custom_command(OUTPUT ${folder}/empty-32.so
   COMMAND ${CMAKE_C_COMPILER} -m32 -shared -nostdlib -s -Wl,-z,noexecstack,-z,noseparate-code
     -x c /dev/null -o ${folder}/empty-32.so)
@@ -26,4 +35,3 @@ add_custom_target(tailfin_empty_library DEPENDS ${folder}/empty-32.so)
 add_dependencies(tailfin_agent tailfin_empty_library)
 
 install(FILES ${folder}/empty-32.so DESTINATION lib/tailfin)
-install(DIRECTORY ${links} DESTINATION lib/tailfin)

@@ -15,7 +15,7 @@
 namespace tailfin::agent {
 
 // The context that a handler is about to be given; null unless `context` is at a handler's start.
-inline const ucontext_t* FindContextOfUnstartedHandler([[maybe_unused]] const ucontext_t& context) {
+inline const ucontext_t* FindContextOfUnstartedHandler(const ucontext_t& context) {
 #ifdef __x86_64__
   // The kernel has pushed a return address, a context and the signal's information. It passes the
   // signal and those two addresses as arguments, and clears rax.
@@ -30,7 +30,16 @@ inline const ucontext_t* FindContextOfUnstartedHandler([[maybe_unused]] const uc
   const auto distance = reinterpret_cast<greg_t>(inner->uc_mcontext.fpregs) - pushed;
   return distance > kInfoOffset && distance < 1024 ? inner : nullptr;
 #else
-  return nullptr;
+  // The kernel has pushed the signal's information and a context, and passes their addresses.
+  const mcontext_t& registers = context.uc_mcontext;
+  const bool is_start = registers.regs[1] == registers.sp &&
+                        registers.regs[2] == registers.sp - kInfoOffset &&
+                        registers.regs[0] - 1 < NSIG - 1;
+  const auto* const inner = reinterpret_cast<const ucontext_t*>(registers.regs[2]);
+  return is_start && reinterpret_cast<const _aarch64_ctx*>(inner->uc_mcontext.__reserved)->magic ==
+                         FPSIMD_MAGIC
+             ? inner
+             : nullptr;
 #endif
 }
 

@@ -105,15 +105,6 @@ std::vector<pid_t> ListChildren(pid_t pid) {
   return children;
 }
 
-Descriptor OpenPidfd(pid_t pid) {
-  return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-}
-
-bool IsReadable(const Descriptor& descriptor, int timeout_milliseconds) {
-  pollfd watched{descriptor.get(), POLLIN, 0};
-  return poll(&watched, 1, timeout_milliseconds) > 0;
-}
-
 void RaiseDescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "common/base/file.hpp"
+#include "common/process/pidfd.hpp"
+#include "common/process/sandbox/filter_count.hpp"
 
 namespace tailfin {
 
@@ -48,6 +50,8 @@ class ProcessStatus {
   // The rest of a line such as "State"; empty if there is none.
   std::string Field(std::string_view key) const;
   std::vector<uint32_t> Numbers(std::string_view key) const;
+  // See sandbox::CountFilters.
+  int64_t CountFilters() const { return sandbox::CountFilters(text_); }
   // The id by which it knows itself, if that is in a pid namespace below ours.
   std::optional<pid_t> InnerId() const;
 
@@ -66,10 +70,6 @@ pid_t LivingThread(pid_t pid);
 
 // The file that the process runs; empty if it has ended or keeps that private.
 std::string ReadProgramPath(pid_t pid);
-
-// Becomes readable when the process has ended; closed if it has been reaped.
-Descriptor OpenPidfd(pid_t pid);
-bool IsReadable(const Descriptor& descriptor, int timeout_milliseconds = 0);
 
 // It differs each time that the machine starts.
 const std::string& ReadBootId();

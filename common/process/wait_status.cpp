@@ -1,7 +1,6 @@
 #include "common/process/wait_status.hpp"
 
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 
 #include "common/process/procfs.hpp"
 
@@ -24,8 +23,7 @@ std::optional<int> FindWaitStatus(pid_t pid, const Descriptor& pidfd) {
   constexpr size_t kExitCode = 52;  // In proc(5).
   // A zombie's status is in /proc, and the pidfd vouches that the pid has not been reused since.
   const auto stat = ProcessStat::Read(pid);
-  if (stat && stat->state() == 'Z' &&
-      (syscall(SYS_pidfd_send_signal, pidfd.get(), 0, nullptr, 0) == 0 || errno == EPERM)) {
+  if (stat && stat->state() == 'Z' && HasItsId(pidfd)) {
     return static_cast<int>(stat->Field(kExitCode));
   }
   PidfdInfo info;

@@ -43,6 +43,7 @@ Descriptor PeerPidfd(const Descriptor& socket, pid_t pid) {
   constexpr int kPeerPidfd = 77;
   int pidfd = -1;
   socklen_t size = sizeof pidfd;
+  if (!HasKernelPidfds()) return OpenPidfd(pid);
   if (getsockopt(socket.get(), SOL_SOCKET, kPeerPidfd, &pidfd, &size) == 0)
     return Descriptor(pidfd);
   return errno == ENOPROTOOPT ? OpenPidfd(pid) : Descriptor();

@@ -20,9 +20,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "common/settings/address_space.hpp"
+
 namespace tailfin::wire {
 
-inline constexpr size_t kPageSize = 4096;
+inline constexpr size_t kPageSize = kLargestPage;
 constexpr size_t RoundUpToPage(size_t size) { return (size + kPageSize - 1) & ~(kPageSize - 1); }
 
 // In the order of the file.
@@ -43,7 +45,7 @@ inline bool ReservePages(char* memory, size_t size) {
   if (madvise(memory, size, kPopulateWrite) == 0) return true;
   // Linux before 5.14 lacks that advice. Waking a shared futex also allocates the page under it.
   bool is_reserved = errno == EINVAL;
-  for (size_t at = 0; is_reserved && at < size; at += kPageSize) {
+  for (size_t at = 0; is_reserved && at < size; at += kSmallestPage) {
     is_reserved = syscall(SYS_futex, memory + at, FUTEX_WAKE, 0) >= 0;
   }
   if (!is_reserved) errno = ENOMEM;

@@ -3,12 +3,20 @@
 
 #include <cstdint>
 #include <ctime>
+#include <string_view>
 
 #include "format/wire/layout.hpp"
 
 namespace tailfin::wire {
 
 using Ticks = uint64_t;
+
+// The kernel picks this clock source only where it is constant and in step on all processors.
+#ifdef __x86_64__
+inline constexpr std::string_view kCycleCounterSource = "tsc";
+#else
+inline constexpr std::string_view kCycleCounterSource = "arch_sys_counter";
+#endif
 
 inline int64_t ReadNanos(clockid_t clock) {
   timespec time{};
@@ -23,12 +31,16 @@ inline timespec ToTimespec(int64_t nanoseconds) {
   return {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
 }
 
-[[gnu::always_inline]] inline Ticks ReadTicks([[maybe_unused]] ClockKind kind) {
-#ifdef __x86_64__
+[[gnu::always_inline]] inline Ticks ReadTicks(ClockKind kind) {
   if (kind == ClockKind::kCycleCounter) [[likely]] {
+#ifdef __x86_64__
     return __builtin_ia32_rdtsc();
-  }
+#else
+    Ticks ticks = 0;
+    asm volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks));  // Or it could be read far too early.
+    return ticks;
 #endif
+  }
   return SteadyNow();
 }
 

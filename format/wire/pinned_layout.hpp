@@ -233,6 +233,7 @@ static_assert(SpanState::is_always_lock_free && sizeof(SpanState) == 8);
 static_assert(kUnitSize == 512 && kUnitsPerSpan == 32 && kMaxBlockSize == 4 << 20);
 static_assert(ClaimedBits(2, 2) == 0b1100 && PublishedBit(1) == uint64_t{1} << 33);
 static_assert(BlockHeader::kClosed == 0x8000'0000 && kLeastCallArea == 256);
+#ifdef __x86_64__
 static_assert(Geometry::For(kMinPoolSize) == Geometry{151'269'376,
                                                       2496,
                                                       4096,
@@ -243,6 +244,18 @@ static_assert(Geometry::For(kMinPoolSize) == Geometry{151'269'376,
                                                         {63'180'800, 2'101'248},
                                                         {65'282'048, 2'101'248},
                                                         {67'383'296, 80 << 20}}}});
+#else
+static_assert(Geometry::For(kMinPoolSize) == Geometry{151'453'696,
+                                                      2496,
+                                                      65'536,
+                                                      262'144,
+                                                      {{{327'680, 4 << 20},
+                                                        {4'521'984, 48 << 20},
+                                                        {54'853'632, 8 << 20},
+                                                        {63'242'240, 2'162'688},
+                                                        {65'404'928, 2'162'688},
+                                                        {67'567'616, 80 << 20}}}});
+#endif
 
 static_assert(kFirstTypeId == 32 && kCallRecordId == 16416 && kNullValue == 0xFFFF);
 static_assert(kWithContext == 0x8000'0000 && kWithThread == 0x4000'0000);

@@ -29,9 +29,8 @@ wait_until has_samples "$pid" execute_command
 kill_and_report "$pid" execute_command
 
 say "A JVM"
-install openjdk-17-jdk-headless
-javac -d /opt /check/Spin.java
-record java java -cp /opt Spin
+install default-jre-headless
+record java java -cp /check Spin
 wait_until has_samples "$pid" Spin.spin
 
 say "A reload keeps the daemon"
@@ -68,10 +67,11 @@ left=$(find /etc /run /usr /var/lib -name '*tailfin*' -not -path '/run/systemd/*
 echo "$left"
 [[ -z $left ]]
 
+[[ -d /check/released ]] || { touch /check/passed && exit; }
 say "An upgrade from the last release keeps the settings and the recordings"
 install /check/released/*.deb
 echo 'metrics = "/var/lib/tailfin.prom"' >>/etc/tailfin/daemon.toml
-record java java -cp /opt Spin
+record java java -cp /check Spin
 wait_until has_samples "$pid" Spin.spin
 old_daemon=$(service_pid)
 before=$(date -u +%FT%T.%NZ)
@@ -83,7 +83,7 @@ has_samples "$pid" Spin.spin --to "$before"
 is_outdated() { [[ $(tailfin daemon status --json) == *"\"outdated\":[$1]"* ]]; }
 wait_until is_outdated "$pid"
 kill "$pid"
-record java java -cp /opt Spin
+record java java -cp /check Spin
 wait_until has_samples "$pid" Spin.spin
 kill_and_report "$pid" Spin.spin
 

@@ -87,9 +87,9 @@ bool IsGoBetween(const Method& method) {
   }
   name.remove_prefix(name.rfind(' ') + 1);
   return method.code != Code::kNative ||
-         StartsWithAny(method.library,
-                       {"libc.so", "libstdc++.so", "libc++.so", "libc++abi.so", "libjemalloc.so",
-                        "libtcmalloc", "libmimalloc.so", "libtailfin.so"}) ||
+         StartsWithAny(method.library, {"libc.so", "libc-2", "libpthread", "libstdc++.so",
+                                        "libc++.so", "libc++abi.so", "libjemalloc.so",
+                                        "libtcmalloc", "libmimalloc.so", "libtailfin.so"}) ||
          StartsWithAny(name, {"std::", "__gnu_cxx::", "__gthread_",
                               "alloc::", "core::", "hashbrown::", "__rust", "__rdl_"}) ||
          std::ranges::any_of(kWrapperFamilies,

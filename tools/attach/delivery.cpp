@@ -11,6 +11,7 @@
 
 #include "common/base/error.hpp"
 #include "common/process/procfs.hpp"
+#include "common/process/rooted_paths.hpp"
 #include "common/process/symbols/process_memory.hpp"
 #include "format/wire/agents_folder.hpp"
 #include "format/wire/link.hpp"
@@ -29,10 +30,6 @@ constexpr const char* kLibraryName = "libtailfin.so";
 bool IsMounted(const Descriptor& place, unsigned long flag) {
   struct statvfs mount {};
   return fstatvfs(place.get(), &mount) == 0 && (mount.f_flag & flag) != 0;
-}
-
-bool Allows(const Descriptor& place, int access) {
-  return faccessat(place.get(), "", access, AT_EACCESS | AT_EMPTY_PATH) == 0;
 }
 
 }  // namespace
@@ -74,7 +71,7 @@ bool Delivery::CanUse(const std::string& path, int access) const {
   const Descriptor place = files_.Locate(path);
   if (!place || !IsSameFile(symbols::PathOf(place.get()), path)) return false;
   const symbols::ActingAs target = files_.Act();
-  return target && Allows(place, access);
+  return target && MayAccess(place, access);
 }
 
 // Where an agent that started with the process would have looked.
@@ -91,7 +88,7 @@ std::optional<std::string> Delivery::FindMountOfAgentsFolder() const {
   for (const std::string& folder : folders) {
     const Descriptor socket = files_.Locate(folder + '/' + wire::kAgentSocket);
     if (!socket || !IsSameFile(symbols::PathOf(socket.get()), ours)) continue;
-    if (const symbols::ActingAs target = files_.Act(); target && Allows(socket, W_OK))
+    if (const symbols::ActingAs target = files_.Act(); target && MayAccess(socket, W_OK))
       return folder;
   }
   return std::nullopt;
@@ -109,9 +106,9 @@ std::vector<std::string> Delivery::FindFolders(Use use) {
   for (const char* path : kFolders) {
     const Descriptor folder = files_.Locate(path, O_DIRECTORY);
     const auto is_writable = [&] {
-      if (use == Use::kLibrary && Allows(folder, W_OK)) return true;
+      if (use == Use::kLibrary && MayAccess(folder, W_OK)) return true;
       const symbols::ActingAs target = files_.Act();
-      return target && Allows(folder, W_OK | X_OK);
+      return target && MayAccess(folder, W_OK | X_OK);
     };
     if (!folder) {
       faults.push_back(fmt::format("{} is missing", path));

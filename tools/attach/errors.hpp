@@ -5,6 +5,9 @@
 
 namespace tailfin::attach {
 
+// In the message of an error whose cause only the agent knows.
+inline constexpr const char* kAgentDidNotStart = "the agent did not start";
+
 // The process takes no agent, or none without risk.
 class NoSafePoint : public Error {
  public:

@@ -16,7 +16,8 @@
 
 #include "common/base/error.hpp"
 #include "common/base/file.hpp"
-#include "common/process/sandbox/call_trial_x86_64.hpp"
+#include "common/process/rooted_paths.hpp"
+#include "common/process/sandbox/call_trial.hpp"
 #include "tools/attach/hotspot_process.hpp"
 #include "tools/attach/native_process.hpp"
 #include "tools/attach/patience.hpp"
@@ -105,7 +106,7 @@ class Attachment {
     RefuseIfSandboxed();
     if (!Connect()) RefuseIfSocketIsLost();
     const ActingAs owner(status_);
-    if (faccessat(temporary_folder_.get(), ".", W_OK, AT_EACCESS) != 0) {
+    if (!MayAccess(temporary_folder_, W_OK)) {
       FailForTemporaryFolder();
     }
   }
@@ -312,9 +313,9 @@ class Attachment {
       Fail("it closed the connection; run this with its user and group, or as root");
     }
     if (reply.starts_with("0\nreturn code: -1\n") || reply.starts_with("0\n-1\n")) {
-      Fail(
-          "the agent did not start; check that the process has memory to spare, and is not "
-          "recorded by another daemon or with another --buffer");
+      Fail(std::string(kAgentDidNotStart) +
+           "; check that the process has memory to spare, and is not "
+           "recorded by another daemon or with another --buffer");
     }
     const long code = strtol(&reply[reply.find_last_of(" \n", reply.size() - 2) + 1], nullptr, 10);
     if (reply.starts_with("0\n") && code >= sandbox::kTrialRefusal + sandbox::kTrialImpossible) {

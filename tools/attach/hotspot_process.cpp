@@ -83,7 +83,10 @@ bool JvmProcess::HasStarted() const {
 bool JvmProcess::HasMusl() const { return Read("maps").find("/ld-musl-") != kAbsent; }
 
 // By its folders.
-bool JvmProcess::IsJdk8() const { return Read("maps").find("/lib/amd64/") != kAbsent; }
+bool JvmProcess::IsJdk8() const {
+  const std::string mappings = Read("maps");
+  return mappings.find("/lib/amd64/") != kAbsent || mappings.find("/lib/aarch64/") != kAbsent;
+}
 
 // A socket keeps the name under which it was bound, which comes after its inode.
 bool JvmProcess::HoldsAttachSocket() const {

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <string>
 
+#include "common/process/blocked_call.hpp"
 #include "common/walk/native/unwind.hpp"
 #include "tools/attach/traced_thread.hpp"
 
@@ -18,12 +19,14 @@ struct StopPoint {
   bool in_system_call = false;
   // It is sleeping or moving data in a call that libc does not make under its own locks.
   bool in_harmless_call = false;
+  bool is_too_early = false;  // Its call could not go on unchanged, but can after the next stop.
 };
 
 StopPoint StopPointOf(const TracedThread& thread);
 
 // Makes a call that the stop ended with EINTR start again, unless a signal handler runs first.
-void HideInterruption(const TracedThread& thread);
+// `before` is what /proc said just before the stop.
+void HideInterruption(const TracedThread& thread, const std::optional<BlockedCall>& before);
 
 // Whether stopping a thread that is blocked in this call could end it early with a partial result.
 bool MayEndShort(long system_call);
@@ -36,7 +39,7 @@ struct LoadRequest {
   uint64_t errno_location = 0;
   uint64_t dlopen = 0;
   uint64_t dlsym = 0;
-  uint64_t dlerror = 0;
+  uint64_t dlerror = 0;  // It stays 0 in a process that has none.
   std::string library;
   std::string options;
   std::string function = "tailfin_attach";

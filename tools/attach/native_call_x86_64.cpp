@@ -1,10 +1,5 @@
-#ifdef __x86_64__
-
 #include <cpuid.h>
-#include <fmt/core.h>
-#include <linux/futex.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 
@@ -12,14 +7,14 @@
 #include <csignal>
 #include <cstring>
 
-#include "common/process/symbols/process_memory.hpp"
-#include "tools/attach/native_call.hpp"
+#include "tools/attach/stub_call.hpp"
 
 // On entry rsp is at the ucontext and rbx at the Arguments. At tailfin_stub_done, r14d is the
 // result of the agent's function and r15 that of dlerror, or 1 if new memory is locked.
 asm(R"(
   .pushsection .rodata
   .balign 8
+  .globl tailfin_stub, tailfin_stub_done, tailfin_stub_end
 tailfin_stub:
   or $-1, %r14d
   xor %r15d, %r15d
@@ -94,37 +89,14 @@ tailfin_stub_done:
 tailfin_stub_end:
   .popsection
 )");
-extern "C" const char tailfin_stub[], tailfin_stub_done[], tailfin_stub_end[];
 
 namespace tailfin::attach {
 namespace {
 
-struct Arguments {
-  uint64_t errno_location, dlopen, dlsym, dlerror, library, function, options, done_signal;
-  uint64_t minds_locked_memory;
-};
-
-constexpr std::string_view kLocksNewMemory =
-    "it locks all of its new memory, and would lock the agent's";
 constexpr uint64_t kRedZone = 128;
 constexpr uint64_t kDirectionFlag = 1 << 10;
 // The kernel's own results for a call that is to start again.
 constexpr int64_t kRestartFirst = -516, kRestartUnlessHandled = -514, kRestartLast = -512;
-
-constexpr int kWaits[] = {
-    SYS_read,           SYS_readv,        SYS_pread64,         SYS_recvfrom,       SYS_recvmsg,
-    SYS_recvmmsg,       SYS_accept,       SYS_accept4,         SYS_poll,           SYS_ppoll,
-    SYS_select,         SYS_pselect6,     SYS_epoll_wait,      SYS_epoll_pwait,    SYS_epoll_pwait2,
-    SYS_nanosleep,      SYS_pause,        SYS_clock_nanosleep, SYS_wait4,          SYS_waitid,
-    SYS_rt_sigsuspend,  SYS_semop,        SYS_rt_sigtimedwait, SYS_semtimedop,     SYS_msgrcv,
-    SYS_flock,          SYS_io_getevents, SYS_restart_syscall, SYS_io_uring_enter, SYS_sched_yield,
-    SYS_mq_timedreceive};
-constexpr int kWrites[] = {SYS_write,   SYS_writev,   SYS_pwrite64, SYS_sendto,
-                           SYS_sendmsg, SYS_sendmmsg, SYS_sendfile, SYS_splice};
-
-constexpr uint64_t Bit(int signal) { return uint64_t{1} << (signal - 1); }
-
-bool IsWaitOrWrite(long call) { return std::ranges::count(kWaits, call) != 0 || MayEndShort(call); }
 
 user_regs_struct RegistersOf(const TracedThread& thread) {
   user_regs_struct registers{};
@@ -205,58 +177,17 @@ ucontext_t SignalFrame(user_regs_struct saved, uint64_t mask, uint64_t vectors) 
   return frame;
 }
 
-// What goes on the thread's stack, gathered for one write.
-class StackImage {
- public:
-  explicit StackImage(uint64_t sp) : top_(sp - kRedZone) {}
-
-  uint64_t Push(const void* data, size_t size) {
-    const uint64_t address = (bottom() - size) & ~uint64_t{63};
-    bytes_.insert(0, bottom() - address, '\0');
-    std::memcpy(bytes_.data(), data, size);
-    return address;
-  }
-  uint64_t Push(const std::string& text) { return Push(text.c_str(), text.size() + 1); }
-  uint64_t bottom() const { return top_ - bytes_.size(); }
-  std::string_view bytes() const { return bytes_; }
-
- private:
-  uint64_t top_;
-  std::string bytes_;
-};
-
-std::string Outcome(const TracedThread& thread, const LoadRequest& request, int signal) {
-  const user_regs_struct end = RegistersOf(thread);
-  if (end.rip != request.stub + (tailfin_stub_done - tailfin_stub)) {
-    return fmt::format("loading the agent raised SIG{} and was abandoned", sigabbrev_np(signal));
-  }
-  if (end.r15 == 1) return std::string(kLocksNewMemory);
-  if (end.r15 != 0) {
-    const std::string message = symbols::ReadProcessMemory(thread.tid(), end.r15, 1024);
-    return message.substr(0, message.find('\0')) +
-           "; the process must be able to read and execute the library";
-  }
-  if (static_cast<int>(end.r14) == 0) return {};
-  return "the agent did not start; check that the process can reach TAILFIN_HOME, has memory to "
-         "spare, and is not recorded under another TAILFIN_HOME or with another --buffer";
-}
-
 }  // namespace
-
-bool MayEndShort(long system_call) { return std::ranges::count(kWrites, system_call) != 0; }
 
 StopPoint StopPointOf(const TracedThread& thread) {
   const user_regs_struct saved = RegistersOf(thread);
   const auto call = static_cast<long>(saved.orig_rax);
-  // libc's own locks use the plain FUTEX_WAIT; condition variables and joins do not.
-  const bool awaits_condition =
-      call == SYS_futex && (saved.rsi & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
   return {.registers = {.pc = saved.rip, .sp = saved.rsp, .fp = saved.rbp, .bx = saved.rbx},
           .in_system_call = call >= 0,
-          .in_harmless_call = awaits_condition || IsWaitOrWrite(call)};
+          .in_harmless_call = IsHarmless(call, saved.rsi)};
 }
 
-void HideInterruption(const TracedThread& thread) {
+void HideInterruption(const TracedThread& thread, const std::optional<BlockedCall>& /*before*/) {
   user_regs_struct saved = RegistersOf(thread);
   if (static_cast<int64_t>(saved.rax) != -EINTR) return;
   if (!IsWaitOrWrite(static_cast<long>(saved.orig_rax))) return;
@@ -266,57 +197,32 @@ void HideInterruption(const TracedThread& thread) {
 
 size_t StubSize() {
   VectorStateSize(0);  // Now, rather than while a thread waits.
-  return tailfin_stub_end - tailfin_stub;
+  return StubCode().size();
 }
 
 std::string CallAgent(TracedThread& thread, const LoadRequest& request, Deadline deadline) {
   const user_regs_struct saved = RegistersOf(thread);
-  uint64_t mask = 0;
-  thread.Request(PTRACE_GETSIGMASK, sizeof mask, &mask);
   std::string vectors(VectorStateSize(~uint64_t{0}), '\0');
   iovec vector_set{vectors.data(), vectors.size()};
   thread.Request(PTRACE_GETREGSET, NT_X86_XSTATE, &vector_set);
 
-  StackImage stack(saved.rsp);
-  const Arguments arguments{request.errno_location,
-                            request.dlopen,
-                            request.dlsym,
-                            request.dlerror,
-                            stack.Push(request.library),
-                            stack.Push(request.function),
-                            stack.Push(request.options),
-                            Bit(SIGWINCH),
-                            request.minds_locked_memory ? 1U : 0U};
+  StubCall call(thread, request, saved.rsp - kRedZone);
   user_regs_struct start = saved;
-  start.rbx = stack.Push(&arguments, sizeof arguments);
-  const ucontext_t frame = SignalFrame(saved, mask, stack.Push(VectorsForSignalFrame(vectors)));
-  start.rsp = stack.Push(&frame, sizeof frame);
+  start.rbx = call.arguments();
+  const ucontext_t frame =
+      SignalFrame(saved, call.mask(), call.Push(VectorsForSignalFrame(vectors)));
+  start.rsp = call.Push(&frame, sizeof frame);
   start.rip = request.stub;
   start.orig_rax = -1;
   start.eflags &= ~kDirectionFlag;
-  thread.Write(stack.bottom(), stack.bytes());
-  // The stub stays there afterwards, since another attach may be running it.
-  thread.Poke(request.stub, {tailfin_stub, StubSize()});
-
-  // In this order the thread can be let go after any step. A blocked fault would be fatal, and
-  // another thread's setuid holds a lock of the loader's until this one has taken its signal.
-  const uint64_t all_but_faults = ~(Bit(SIGSEGV) | Bit(SIGBUS) | Bit(SIGILL) | Bit(SIGFPE) |
-                                    Bit(SIGSYS) | (Bit(kSetIdSignal) & ~mask));
-  thread.Request(PTRACE_SETREGS, 0, &start);
-  thread.Request(PTRACE_SETSIGMASK, sizeof mask, &all_but_faults);
-  const std::optional<int> signal = thread.RunUntilSignal(deadline);
-  if (!signal) {
-    return "it ended, was stopped or held a lock while it loaded the agent; if it is running, it "
-           "will finish that and go on by itself";
-  }
-  std::string error = Outcome(thread, request, *signal);
-  thread.Request(PTRACE_SETSIGMASK, sizeof mask, &mask);
-  thread.Request(PTRACE_SETREGSET, NT_X86_XSTATE, &vector_set);
-  thread.Request(PTRACE_SETREGS, 0, &saved);
-  if (error == kLocksNewMemory) throw NoSafePoint(error);
-  return error;
+  return call.Run(
+      deadline, [&] { thread.Request(PTRACE_SETREGS, 0, &start); },
+      [&] {
+        const user_regs_struct end = RegistersOf(thread);
+        thread.Request(PTRACE_SETREGSET, NT_X86_XSTATE, &vector_set);
+        thread.Request(PTRACE_SETREGS, 0, &saved);
+        return StubCall::End{end.rip, static_cast<int>(end.r14), end.r15};
+      });
 }
 
 }  // namespace tailfin::attach
-
-#endif

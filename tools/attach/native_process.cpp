@@ -8,6 +8,7 @@
 
 #include "common/base/error.hpp"
 #include "common/process/procfs.hpp"
+#include "common/settings/pattern.hpp"
 
 namespace tailfin::attach {
 namespace {
@@ -16,6 +17,9 @@ using namespace std::chrono_literals;
 using symbols::ElfFile;
 
 constexpr const char* kAgentName = "libtailfin.so";
+
+// Before glibc 2.34 these were libraries of their own.
+constexpr std::string_view kPartsOfOldLibc = "libpthread.so*,libpthread-2*,libdl.so*,libdl-2*";
 
 // Functions that hold, or may be about to take, a lock that dlopen or a new thread needs.
 constexpr std::string_view kUnsafeFunctions[] = {
@@ -81,7 +85,10 @@ void NativeProcess::ReadModules() {
     loaded.bias = mapping.begin - *address;
     if (loaded.module) continue;
     loaded.exports.Add(module->file().DynamicSymbols());
-    loaded.has_malloc = loaded.exports.FindExport("malloc") != nullptr;
+    loaded.is_of_libc =
+        loaded.exports.FindExport("gnu_get_libc_version") != nullptr ||
+        settings::MatchesPattern(kPartsOfOldLibc, mapping.path.substr(mapping.path.rfind('/') + 1));
+    loaded.has_malloc = loaded.is_of_libc || loaded.exports.FindExport("malloc") != nullptr;
     if (loaded.exports.FindExport("tailfin_attach") != nullptr) agent_ = &loaded;
     module->unwind_table();  // Now, rather than while a thread waits.
     loaded.module = std::move(module);
@@ -160,16 +167,24 @@ uint64_t NativeProcess::FindRoomForStub() const {
 }
 
 LoadRequest NativeProcess::Plan(const std::string& library_path, const std::string& options) const {
-  const auto in_libc = [&](const char* name) {
-    const auto* function = libc_->exports.FindExport(name);
-    if (function == nullptr) throw Error(fmt::format("the libc of {} has no {}", pid_, name));
-    return libc_->bias + function->address;
+  const auto in_libc = [&](const char* name) -> uint64_t {
+    if (const auto* function = libc_->exports.FindExport(name))
+      return libc_->bias + function->address;
+    for (const auto& [module, loaded] : modules_) {
+      const auto* function = loaded.is_of_libc ? loaded.exports.FindExport(name) : nullptr;
+      if (function != nullptr) return loaded.bias + function->address;
+    }
+    return 0;
   };
+  // A process with an old glibc may lack libdl. libc then has two functions for its own use.
+  const bool has_libdl = in_libc("dlopen") != 0;
+  if (!has_libdl && in_libc("__libc_dlopen_mode") == 0)
+    throw Error(fmt::format("the libc of {} has no dlopen", pid_));
   // An agent from any install answers to its soname, and a process must not have two.
   return {.stub = FindRoomForStub(),
           .errno_location = in_libc("__errno_location"),
-          .dlopen = in_libc("dlopen"),
-          .dlsym = in_libc("dlsym"),
+          .dlopen = in_libc(has_libdl ? "dlopen" : "__libc_dlopen_mode"),
+          .dlsym = in_libc(has_libdl ? "dlsym" : "__libc_dlsym"),
           .dlerror = in_libc("dlerror"),
           .library = agent_ != nullptr ? kAgentName : library_path,
           .options = options};
@@ -186,11 +201,19 @@ const NativeProcess::Loaded* NativeProcess::Find(const symbols::NativeFrame& fra
   return found == modules_.end() ? nullptr : &found->second;
 }
 
+bool NativeProcess::IsOfLibc(const symbols::NativeFrame& frame) const {
+  const Loaded* const loaded = Find(frame);
+  return loaded != nullptr && loaded->is_of_libc;
+}
+
 bool NativeProcess::HasSignalFrame(const symbols::NativeStack& stack) const {
   return std::ranges::any_of(stack.frames, [&](const symbols::NativeFrame& frame) {
     if (Find(frame) == nullptr) return false;
     const auto description = frame.module->unwind_table().FindFunction(frame.address);
-    return description && description->is_signal_frame;
+    // On aarch64 a handler returns into the vDSO, which describes none of its code.
+    return description ? description->is_signal_frame
+                       : frame.module->path() == "[vdso]" && &frame != stack.frames.data() &&
+                             frame.module != (&frame)[-1].module;
   });
 }
 
@@ -209,13 +232,15 @@ bool NativeProcess::IsAgentAtWork(const StopPoint& point, const symbols::NativeS
   if (agent_ == nullptr) return false;
   const auto& frames = stack.frames;
   const auto is_agent = [&](const symbols::NativeFrame& frame) { return Find(frame) == agent_; };
-  const auto is_libc = [&](const symbols::NativeFrame& frame) { return Find(frame) == libc_; };
+  const auto is_libc = [&](const symbols::NativeFrame& frame) { return IsOfLibc(frame); };
   for (auto inner = std::ranges::find_if(frames, is_agent); inner != frames.end();) {
     const auto caller = std::find_if_not(inner, frames.end(), is_agent);
     const bool starts_thread = !stack.truncated && std::all_of(caller, frames.end(), is_libc) &&
                                !std::all_of(frames.begin(), inner, is_libc);
     const auto* const hook = agent_->exports.Find(caller[-1].address);
-    const auto* const hooked = hook != nullptr ? libc_->exports.FindExport(hook->name) : nullptr;
+    const Loaded* const callee =
+        inner != frames.begin() && is_libc(inner[-1]) ? Find(inner[-1]) : libc_;
+    const auto* const hooked = hook != nullptr ? callee->exports.FindExport(hook->name) : nullptr;
     const bool passes_on =
         hooked != nullptr &&
         (inner == frames.begin()
@@ -234,19 +259,18 @@ bool NativeProcess::IsSafePoint(const StopPoint& point, const symbols::NativeSta
   };
   const auto& frames = stack.frames;
   // A signal handler may have interrupted anything.
-  if (HasSignalFrame(stack) || IsAgentAtWork(point, stack) ||
+  if (point.is_too_early || HasSignalFrame(stack) || IsAgentAtWork(point, stack) ||
       std::ranges::any_of(frames, [&](const auto& frame) { return IsUnsafeCaller(frame); })) {
     return false;
   }
   if (point.in_harmless_call) return true;
   // An allocator's inner functions have no names, so none of its module's code may be running. That
   // covers libc too, except for a system call that the program made itself, and the thread's start.
-  const symbols::Module* const libc = libc_->module.get();
-  size_t first = point.in_system_call && frames.front().module.get() == libc ? 1 : 0;
+  size_t first = point.in_system_call && IsOfLibc(frames.front()) ? 1 : 0;
   if (frames.front().module && frames.front().module->path() == "[vdso]") first = 1;
   if (first == frames.size() || is_allocator(frames[first])) return false;
   return std::ranges::none_of(frames, [&](const symbols::NativeFrame& frame) {
-    return frame.module.get() != libc && is_allocator(frame);
+    return !IsOfLibc(frame) && is_allocator(frame);
   });
 }
 

@@ -45,11 +45,13 @@ class NativeProcess {
     uint64_t bias = 0;
     symbols::SymbolTable exports;
     bool has_malloc = false;
+    bool is_of_libc = false;
   };
 
   void ReadModules();
   const Loaded* Find(const symbols::NativeFrame& frame) const;
   std::optional<std::string> FindChecker() const;
+  bool IsOfLibc(const symbols::NativeFrame& frame) const;
   bool IsUnsafeCaller(const symbols::NativeFrame& frame) const;
   bool IsAgentAtWork(const StopPoint& point, const symbols::NativeStack& stack) const;
   uint64_t FindRoomForStub() const;

@@ -10,7 +10,7 @@
 
 #include "common/process/cgroup.hpp"
 #include "common/process/procfs.hpp"
-#include "common/process/sandbox/call_trial_x86_64.hpp"
+#include "common/process/sandbox/call_trial.hpp"
 #include "common/process/sandbox/seccomp.hpp"
 #include "tools/attach/hotspot.hpp"
 #include "tools/attach/hotspot_process.hpp"
@@ -22,9 +22,9 @@ namespace {
 using namespace std::chrono_literals;
 using Filter = std::vector<sock_filter>;
 
-size_t CountFilters(pid_t thread) {
-  return strtoul(StatusField(thread, "Seccomp_filters").c_str(), nullptr, 10);
-}
+constexpr size_t kUncounted = sandbox::kUncountedFilters;
+
+size_t CountFilters(pid_t thread) { return ProcessStatus::Read(thread).CountFilters(); }
 
 struct FilteredThreads {
   bool has_strict = false;
@@ -43,7 +43,7 @@ FilteredThreads FindFilteredThreads(pid_t pid) {
     const std::string mode = status.Field("Seccomp");
     if (mode.empty() || status.Field("State").starts_with('Z')) continue;
     found.has_strict |= mode == "1";
-    const size_t count = strtoul(status.Field("Seccomp_filters").c_str(), nullptr, 10);
+    const size_t count = status.CountFilters();
     found.fewest = std::min(found.fewest, count);
     found.most = std::max(found.most, count);
     if (mode != "2") continue;
@@ -71,6 +71,7 @@ std::optional<std::vector<Filter>> ReadFilters(pid_t pid, const FilteredThreads&
     for (size_t index = 0; index < count; ++index) {
       Filter filter(BPF_MAXINSNS);
       const long size = ptrace(PTRACE_SECCOMP_GET_FILTER, id, index, filter.data());
+      if (size < 0 && errno == ENOENT && index != 0 && count == kUncounted) break;
       if (size <= 0)
         return StatusField(id, "State").empty();  // A thread that has ended is no risk.
       filter.resize(size);
@@ -158,7 +159,8 @@ SandboxCheck CheckSandbox(pid_t pid) {
   if (const auto filters = ReadFilters(pid, threads)) {
     return Conclude(count, FindPunishedCall(*filters, further_calls));
   }
-  const bool has_our_count = threads.fewest == count && count == CountFilters(getpid());
+  const bool has_our_count =
+      count != kUncounted && threads.fewest == count && count == CountFilters(getpid());
   if (has_our_count && HasInheritedOurFilters(pid, count)) {
     return Conclude(count, sandbox::TryCalls(further_calls));
   }
@@ -174,11 +176,14 @@ SandboxCheck CheckSandbox(pid_t pid) {
     const int punished = sandbox::TryCalls(further_calls);
     return Conclude(count, sandbox::AllowsAgent(punished) ? SYS_perf_event_open : punished);
   }
+  if (count == kUncounted && CountFilters(getpid()) != 0)
+    return Refuse(std::string(sandbox::kWhyUncounted));
   return Refuse("its seccomp filter might kill it, and only root can read the filter");
 }
 
 std::string CheckOwnSandbox() {
   const size_t count = CountFilters(gettid());
+  if (count == kUncounted) return Refuse("").options;
   return Conclude(count, count == 0 ? sandbox::kNonePunished : sandbox::TryCalls()).options;
 }
 

@@ -77,12 +77,13 @@ TracedThread::TracedThread(pid_t pid, pid_t tid, Deadline deadline) : tid_(tid) 
     if (StatusField(tid, "State").starts_with('Z')) return;
     if (++denials == 10) ThrowDenied(pid);
   }
+  const std::optional<BlockedCall> before = ReadBlockedCall(pid, tid);
   ptrace(PTRACE_INTERRUPT, tid, 0, 0);
   const std::optional<int> status = AwaitStop(deadline);
   if (!status) return;
   if (!IsEventStop(*status)) signal_to_pass_ = WSTOPSIG(*status);
   is_held_ = IsEventStop(*status) && WSTOPSIG(*status) == SIGTRAP;
-  HideInterruption(*this);
+  HideInterruption(*this, before);
 }
 
 TracedThread::~TracedThread() { ptrace(PTRACE_DETACH, tid_, 0, signal_to_pass_); }

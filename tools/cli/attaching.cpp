@@ -7,6 +7,7 @@
 #include "tools/attach/native_loader.hpp"
 #include "tools/cli/agent_control.hpp"
 #include "tools/cli/jdk_events.hpp"
+#include "tools/cli/kernel_needs.hpp"
 #include "tools/cli/targets.hpp"
 #include "tools/cli/verb.hpp"
 
@@ -55,6 +56,13 @@ std::optional<std::string> TryAgent(DaemonClient& daemon, pid_t pid, const std::
     const std::string preface = fmt::format("cannot attach to process {}: ", pid);
     const std::string text = refusal.what();
     return text.starts_with(preface) ? text.substr(preface.size()) : text;
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find(attach::kAgentDidNotStart) == std::string_view::npos)
+      throw;
+    for (const UnmetNeed& need : FindUnmetNeeds()) {
+      if (need.stops_agent) return need.text;
+    }
+    throw;
   }
   try {
     // Returns with the probes in place.

@@ -103,9 +103,11 @@ bool Descendants::Consider(pid_t pid, Program& program) {
   }
   // On a busy machine, a process can be long between exec and loading its libraries.
   const bool is_loading =
-      maps && (maps->empty() ||
-               ((maps->find("/ld-linux") != std::string::npos || stat->Field(kStartOfCode) == 0) &&
-                maps->find("/libc.so") == std::string::npos));
+      maps &&
+      (maps->empty() ||
+       ((maps->find("/ld-linux") != std::string::npos || maps->find("/ld-2") != std::string::npos ||
+         stat->Field(kStartOfCode) == 0) &&
+        maps->find("/libc.so") == std::string::npos && maps->find("/libc-2") == std::string::npos));
   if (is_loading || ++program.looks_without_agent < 2) return true;
   program.is_settled = true;
   try {

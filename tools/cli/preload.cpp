@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/process/procfs.hpp"
 #include "tools/attach/seccomp.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/verb.hpp"
@@ -27,6 +28,8 @@ void PreloadAgent(const std::string& settings) {
     if (access(needed.c_str(), R_OK) != 0) throw SystemError("cannot read " + needed, errno);
   }
   setenv("TAILFIN_SETTINGS", (settings + attach::CheckOwnSandbox()).c_str(), 1);
+  if (ProcessStatus::Read(getpid()).CountFilters() == sandbox::kUncountedFilters)
+    Tell(fmt::format("no process gets the agent, since {}", sandbox::kWhyUncounted));
   const size_t slash = library.rfind('/');
   std::string entry = library;
   if (library.find(':') != std::string::npos) {

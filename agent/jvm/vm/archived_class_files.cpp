@@ -182,7 +182,7 @@ std::span<void*> FindVariables(const void* inside_vm) {
   return search.found;
 }
 
-// The release pairs with HotSpot's plain load of the pointer, which x86 does not reorder.
+// The release pairs with HotSpot's plain load of the pointer, on which its call depends.
 [[gnu::no_sanitize("address", "thread")]] bool Exchange(std::span<void*> variables, void* original,
                                                         void* replacement) {
   for (void*& variable : variables) {

@@ -16,6 +16,7 @@
 #include "agent/jvm/vm/stack_chunk.hpp"
 #include "agent/jvm/vm/vm_unsafe.hpp"
 #include "agent/platform/growing.hpp"
+#include "common/settings/address_space.hpp"
 
 namespace tailfin::jvm {
 namespace {
@@ -76,7 +77,8 @@ constexpr size_t kLeavesInBranch = 1 << 14;
 constexpr size_t kRecordsInBranch = kRecordsInLeaf * kLeavesInBranch;
 using RecordLeaf = agent::Lazy<std::array<ClassRecord, kRecordsInLeaf>>;
 using RecordBranch = agent::Lazy<std::array<RecordLeaf, kLeavesInBranch>>;
-constinit agent::Lazy<std::array<RecordBranch, (size_t{1} << 47) / 256 / kRecordsInBranch>>
+constinit agent::Lazy<
+    std::array<RecordBranch, (size_t{1} << kAddressBits) / 256 / kRecordsInBranch>>
     branches;
 
 // Guards all records against other changes. No JNI or JVMTI call is made under it.

@@ -1,5 +1,5 @@
 #include "agent/jvm/vm/java_walker.hpp"
 
-#include "common/walk/hotspot/walker_x86_64.hpp"
+#include "common/walk/hotspot/walker_steps.hpp"
 
 template class tailfin::hotspot::JavaWalker<tailfin::jvm::OwnVm>;

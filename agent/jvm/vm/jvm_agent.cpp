@@ -24,7 +24,7 @@
 #include "agent/jvm/vm/worker.hpp"
 #include "agent/levels/level.hpp"
 #include "agent/platform/signal_mask.hpp"
-#include "common/process/sandbox/call_trial_x86_64.hpp"
+#include "common/process/sandbox/call_trial.hpp"
 
 namespace tailfin::jvm {
 namespace {

@@ -76,8 +76,8 @@ class StackWriter final : public JavaWalker::Sink {
 };
 
 hotspot::Interruption InterruptionOf(const ucontext_t& context) {
-  const auto get = [&](int name) -> Address { return context.uc_mcontext.gregs[name]; };
-  return {{get(REG_RIP), get(REG_RSP), get(REG_RBP)}, get(REG_RAX), get(REG_RBX), get(REG_R13)};
+  const walk::Registers registers = walk::Registers::Of(context);
+  return {{registers.pc, registers.sp, registers.fp}, walk::InterpreterRegisters::Of(context)};
 }
 
 // `walk` is for a thread that has no anchor.

@@ -85,10 +85,7 @@ std::optional<JavaStack> JvmProcess::WalkCaught(Address thread, const CaughtRegi
   const StackImage image{
       thread,
       is_in_java ? StackImage::Start::kInterrupted : StackImage::Start::kBelowNative,
-      {{registers.pc, registers.sp, known(registers.fp)},
-       caught.rax,
-       known(registers.bx),
-       caught.r13},
+      {{registers.pc, registers.sp, known(registers.fp)}, caught.interpreter},
       caught.registers.sp,
       copy};
   return stacks_.Walk(image, [&] { return is_still; });

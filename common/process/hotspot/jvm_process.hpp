@@ -16,10 +16,10 @@ namespace tailfin::hotspot {
 
 inline constexpr std::string_view kJvmLibrary = "/libjvm.so";
 
-// A thread as a perf event has caught it. The interpreter needs the two further registers.
+// A thread as a perf event has caught it.
 struct CaughtRegisters {
   walk::Registers registers;
-  uint64_t rax = 0, r13 = 0;
+  walk::InterpreterRegisters interpreter;
 };
 
 class JvmProcess {

@@ -4,7 +4,7 @@
 
 #include "common/base/java_names.hpp"
 #include "common/process/symbols/process_memory.hpp"
-#include "common/walk/hotspot/walker_x86_64.hpp"
+#include "common/walk/hotspot/walker_steps.hpp"
 
 namespace tailfin::hotspot {
 namespace {

@@ -38,6 +38,17 @@ Descriptor OpenEvent(perf_event_attr attributes, pid_t thread, int cpu) {
       syscall(SYS_perf_event_open, &attributes, thread, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
 }
 
+bool CanInheritInThreadsOnly() {
+  static const bool can = [] {
+    perf_event_attr attributes{};
+    attributes.type = PERF_TYPE_SOFTWARE;
+    attributes.config = PERF_COUNT_SW_DUMMY;
+    attributes.inherit = attributes.inherit_thread = attributes.exclude_kernel = 1;
+    return OpenEvent(attributes, 0, -1) || errno != EINVAL;
+  }();
+  return can;
+}
+
 // The list is as in "0-3,6".
 std::vector<int> OnlineProcessors() {
   std::istringstream list(ReadWholeFile("/sys/devices/system/cpu/online")

@@ -17,6 +17,8 @@ bool TrySafely(bool (*attempt)());
 
 // Closed, with errno set, on failure.
 Descriptor OpenEvent(perf_event_attr attributes, pid_t thread, int cpu);
+// Whether threads can inherit an event that forks do not, as from Linux 5.13 on.
+bool CanInheritInThreadsOnly();
 std::vector<int> OnlineProcessors();
 
 class Ring {

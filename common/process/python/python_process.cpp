@@ -13,7 +13,11 @@ using namespace std::chrono_literals;
 constexpr size_t kMostStates = 1 << 16;
 constexpr size_t kSizeOfGil = 208;
 // Where the C library keeps the kernel's id of a thread, behind its pthread_t.
+#ifdef __x86_64__
 constexpr uint64_t kIdInGlibcThread = 720, kIdInMuslThread = 48;
+#else
+constexpr uint64_t kIdInGlibcThread = 208, kIdInMuslThread = 32;
+#endif
 
 struct Version {
   int major = 3, minor = 0;

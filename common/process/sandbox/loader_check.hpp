@@ -20,6 +20,13 @@ namespace tailfin::sandbox {
 // The newest version of glibc's symbols that the agent needs. A loader that has it names it early
 // in its file.
 inline constexpr std::string_view kNeededGlibc = "GLIBC_2.35";
+// The portable agent needs 2.17, of which a loader has no sign. It has this option from 2.16 on.
+inline constexpr std::string_view kMarkOf216 = "--inhibit-cache";
+#ifdef TAILFIN_PORTABLE
+inline constexpr bool kIsPortable = true;
+#else
+inline constexpr bool kIsPortable = false;
+#endif
 
 namespace detail {
 
@@ -37,6 +44,22 @@ inline std::string_view ReadPart(const char* path, off_t offset, FileHead& buffe
   return {buffer.data(), static_cast<size_t>(size)};
 }
 
+// A loader's texts follow its code, so this reads from the end.
+inline bool HasText(const char* path, std::string_view text) {
+  constexpr off_t kStep = sizeof(FileHead) - 32, kLargestLoader = 4 << 20;
+  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return false;
+  FileHead buffer;
+  bool has_it = false;
+  for (off_t at = std::min(lseek(file, 0, SEEK_END), kLargestLoader); at > 0 && !has_it;) {
+    at = std::max<off_t>(at - kStep, 0);
+    const ssize_t size = std::max<ssize_t>(pread(file, buffer.data(), buffer.size(), at), 0);
+    has_it = std::string_view(buffer.data(), size).find(text) != std::string_view::npos;
+  }
+  close(file);
+  return has_it;
+}
+
 inline bool IsOldGlibcLoader(const char* path) {
   if (strstr(path, "ld-musl") != nullptr) return false;
   constexpr off_t kStep = sizeof(FileHead) - 32, kFirstNames = 2 * kStep, kLastNames = 16 << 10;
@@ -47,7 +70,7 @@ inline bool IsOldGlibcLoader(const char* path) {
         ReadPart(path, (step + kFirstNames) % (kLastNames / kStep * kStep), buffer);
     if (part.empty() || part.find(kNeededGlibc) != std::string_view::npos) return false;
   }
-  return true;
+  return !kIsPortable || !HasText(path, kMarkOf216);
 }
 
 inline bool HasOldLoader(const char* path, bool may_be_script) {

@@ -9,7 +9,7 @@
 #include <set>
 #include <span>
 
-#include "common/process/sandbox/agent_calls_x86_64.hpp"
+#include "common/process/sandbox/agent_calls.hpp"
 
 namespace tailfin::sandbox {
 namespace detail {

@@ -191,11 +191,7 @@ walk::UnwindRule GoTable::RuleAt(uint64_t address) const {
     const bool leaves = name == "runtime.mcall" || name == "runtime.morestack";
     return {.kind = leaves ? Kind::kOutermost : Kind::kUnsupported};
   }
-  // A function that has a frame keeps its caller's frame pointer below the return address.
-  return {.offset = size + 8,
-          .kind = Kind::kFromSp,
-          .fp_slot = size != 0 ? uint8_t{2} : walk::UnwindRule::kUnchanged,
-          .bx_slot = walk::UnwindRule::kLost};
+  return walk::RuleOfGoFrame(size);
 }
 
 }  // namespace tailfin::symbols

@@ -8,7 +8,7 @@
 #include "common/base/clock.hpp"
 #include "common/process/blocked_call.hpp"
 #include "common/settings/limits.hpp"
-#include "common/walk/native/frame_pointer_x86_64.hpp"
+#include "common/walk/native/frame_pointer.hpp"
 #include "common/walk/native/return_thunk.hpp"
 
 namespace tailfin::symbols {

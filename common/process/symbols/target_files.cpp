@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <linux/capability.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -17,6 +16,7 @@
 #include "common/process/guests.hpp"
 #include "common/process/process_owner.hpp"
 #include "common/process/procfs.hpp"
+#include "common/process/rooted_paths.hpp"
 
 namespace tailfin::symbols {
 namespace {
@@ -66,7 +66,7 @@ Descriptor OpenPlace(int folder, const std::string& path) {
 }
 
 // Most processes have the same root, and one descriptor serves them all. While it is open, the
-// kernel gives its mount's id to no other. Before Linux 5.8 that id is not known.
+// kernel gives its mount's id to no other.
 std::shared_ptr<const Descriptor> ShareRoot(Descriptor root, uint64_t mount, uint64_t inode) {
   auto own = std::make_shared<const Descriptor>(std::move(root));
   if (mount == 0) return own;
@@ -177,25 +177,18 @@ bool TargetFiles::MayInspect() const {
 
 void TargetFiles::SetRoot(Descriptor root) {
   struct statx status {};
-  statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, &status);
-  if (root_ && status.stx_mnt_id == view_.root_mount && status.stx_ino == view_.root_inode) return;
-  view_.root_mount = status.stx_mnt_id;
+  statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &status);
+  const uint64_t mount = MountIdOf(root);
+  if (root_ && mount == view_.root_mount && status.stx_ino == view_.root_inode) return;
+  view_.root_mount = mount;
   view_.root_inode = status.stx_ino;
   root_ = ShareRoot(std::move(root), view_.root_mount, view_.root_inode);
 }
 
 Descriptor TargetFiles::Locate(const std::string& path, int flags) const {
   const std::string whole = path.starts_with('/') ? path : working_folder_ + '/' + path;
-  const open_how how{.flags = static_cast<uint64_t>(O_PATH | O_CLOEXEC | flags),
-                     .mode = 0,
-                     .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
   const ActingAs target = Act();
-  if (!target) return {};
-  // A rename anywhere on the machine makes the kernel doubt a path with "..".
-  for (int tries = 1;; ++tries) {
-    const long fd = syscall(SYS_openat2, root_->get(), whole.c_str(), &how, sizeof how);
-    if (fd >= 0 || errno != EAGAIN || tries == 16) return Descriptor(static_cast<int>(fd));
-  }
+  return target ? LocateInRoot(*root_, whole, flags) : Descriptor();
 }
 
 Descriptor TargetFiles::Reopen(const Descriptor& place) const {

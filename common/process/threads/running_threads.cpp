@@ -1,6 +1,5 @@
 #include "common/process/threads/running_threads.hpp"
 
-#include <asm/perf_regs.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
@@ -8,6 +7,7 @@
 
 #include "common/base/error.hpp"
 #include "common/process/perf/perf_ring.hpp"
+#include "common/process/perf/user_registers.hpp"
 
 namespace tailfin::threads {
 namespace {
@@ -31,8 +31,7 @@ Descriptor OpenTrap(pid_t thread) {
   attributes.config = PERF_COUNT_SW_CPU_CLOCK;
   attributes.sample_period = 20'000;
   attributes.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  attributes.sample_regs_user = 1 << PERF_REG_X86_AX | 1 << PERF_REG_X86_BX | 1 << PERF_REG_X86_BP |
-                                1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP | 1 << PERF_REG_X86_R13;
+  attributes.sample_regs_user = perf::kWalkRegisters;
   attributes.sample_stack_user = kCopySize;
   attributes.disabled = attributes.exclude_hv = 1;
   attributes.wakeup_events = 1;
@@ -49,13 +48,12 @@ void TakeSample(Trap& trap, Catch& caught) {
         perf::Take<uint64_t>(body) != PERF_SAMPLE_REGS_ABI_64) {
       return true;
     }
-    const auto [ax, bx, fp, sp, pc, r13, room] = perf::Take<std::array<uint64_t, 7>>(body);
+    CaughtThread& thread = caught.threads[trap.thread];
+    thread.registers = perf::TakeRegisters(body, thread.interpreter);
+    const auto room = perf::Take<uint64_t>(body);
     // The room for the copy is followed by how much of it is filled.
     std::string_view rest = body.substr(std::min<uint64_t>(room, body.size()));
-    caught.threads[trap.thread] = {{.pc = pc, .sp = sp, .fp = fp, .bx = bx},
-                                   ax,
-                                   r13,
-                                   std::string(body.substr(0, perf::Take<uint64_t>(rest)))};
+    thread.stack = body.substr(0, perf::Take<uint64_t>(rest));
     return true;
   });
 }

@@ -15,7 +15,7 @@ namespace tailfin::threads {
 
 struct CaughtThread {
   walk::Registers registers;
-  uint64_t rax = 0, r13 = 0;
+  walk::InterpreterRegisters interpreter;
   std::string stack;  // From the stack pointer up.
 };
 

@@ -230,8 +230,7 @@ void Dumper::WalkWaiting(Reading& reading, const BlockedCall& call) {
     constexpr size_t kCopySize = 256 << 10;
     Walk(reading,
          {{.pc = call.pc, .sp = call.sp},
-          0,
-          0,
+          {},
           symbols::ReadProcessMemory(files_.pid(), call.sp, kCopySize)},
          true);
   }
@@ -256,7 +255,7 @@ void Dumper::Walk(Reading& reading, const CaughtThread& caught, bool is_still) {
   DumpedThread& thread = reading.thread;
   std::optional<hotspot::JavaStack> java;
   if (reading.java_thread != 0) {
-    java = jvm_->WalkCaught(reading.java_thread, {caught.registers, caught.rax, caught.r13},
+    java = jvm_->WalkCaught(reading.java_thread, {caught.registers, caught.interpreter},
                             caught.stack, unwinder_, is_still);
   }
   if (java) {

@@ -4,13 +4,14 @@
 
 #include <string_view>
 
+#include "common/settings/address_space.hpp"
 #include "common/walk/hotspot/layout.hpp"
 
 namespace tailfin::hotspot {
 
 inline bool IsPointer(Address value) {
   constexpr Address kLowest = 1 << 16;
-  constexpr Address kHighest = Address{1} << 47;
+  constexpr Address kHighest = Address{1} << kAddressBits;
   return value % sizeof(Address) == 0 && value >= kLowest && value < kHighest;
 }
 

@@ -1,12 +1,15 @@
 // Walks the Java frames of a thread from any instruction, without the VM's help. It needs no
 // jmethodIDs, tells interpreted, compiled and inlined frames apart, and itself neither locks nor
-// allocates. Call it within Vm::Guarded. Its functions are in walker_x86_64.hpp.
+// allocates. Call it within Vm::Guarded. Its functions are in walker_steps.hpp.
 #pragma once
 
 #include "common/walk/hotspot/code_cache.hpp"
 #include "common/walk/hotspot/frame_kind.hpp"
+#include "common/walk/native/unwind.hpp"
 
 namespace tailfin::hotspot {
+
+inline constexpr Address kWord = sizeof(Address);
 
 // A virtual thread that has parked gets its frames back a few at a time. The others wait in the
 // heap, in a list of chunks.
@@ -41,10 +44,10 @@ struct MachineFrame {
 };
 
 // A thread as a signal or a perf event has caught it. The interpreter uses the other registers
-// while it builds or leaves a frame; they are 0 if they are not known.
+// while it builds or leaves a frame.
 struct Interruption {
   MachineFrame frame;
-  Address rax, rbx, r13;
+  walk::InterpreterRegisters registers;
 };
 
 template <class Vm>
@@ -83,7 +86,6 @@ class JavaWalker {
     return address >= stack_limit_ && address < stack_base_ && address % sizeof(Address) == 0;
   }
 
-  Address BytecodeSlot() const;
   Method<Vm> InterpretedMethod(const MachineFrame& frame) const;
   bool AddInterpreted(const MachineFrame& frame, Address bytecode, Sink& sink) const;
 
@@ -109,7 +111,7 @@ class JavaWalker {
   bool HoldsInterpretedFrame(const MachineFrame& frame) const;
 
   Step LeaveInterpreter(const Interruption& context, MachineFrame& frame);
-  Step LeaveCompiled(const Blob& blob, MachineFrame& frame);
+  Step LeaveCompiled(const Interruption& context, const Blob& blob, MachineFrame& frame);
   bool LeaveStub(const Interruption& context, const Blob& blob, MachineFrame& frame);
   bool LeaveAdapter(MachineFrame& frame);
   bool LeaveNative(MachineFrame& frame);

@@ -1,8 +1,4 @@
-// The kernel tells a blocked thread's pc and stack pointer, but not its frame pointer. This works
-// that out for a frame, from its function's prologue and the return addresses on the stack. A
-// function that calls alloca can mislead it.
-//
-//   Copy: std::string_view (uint64_t address, std::span<char> room), which gives what can be read
+// See frame_pointer.hpp. The function's prologue says where on the stack to begin the search.
 #pragma once
 
 #include <algorithm>

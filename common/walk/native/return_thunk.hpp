@@ -7,7 +7,8 @@
 
 namespace tailfin::walk {
 
-// As it lies in the agent's code on x86-64:
+#ifdef __x86_64__
+// As it lies in the agent's code:
 //
 //   offset of the table's pointer (4 bytes) | exit hook (kExitHookSize) | thunk | thunk | ...
 //
@@ -34,5 +35,31 @@ struct alignas(8) ReturnThunk {
   uint8_t jump[4];
 };
 static_assert(sizeof(ReturnThunk) == sizeof(uint64_t));
+#else
+// As it lies in the agent's code:
+//
+//   distance to the table's pointer (8 bytes) | 8 unused bytes | thunk | thunk | ...
+//
+// A thunk calls the function, puts its own address in the link register, and jumps to the exit
+// hook.
+struct alignas(16) ReturnThunk {
+  static constexpr uint64_t kStart = 0x1000001e'd63f0200;  // blr x16; adr x30, .
+  static constexpr uint64_t kReturnOffset = 4;
+
+  // The real return address for the thunk at `address`, or 0 if there is no thunk. `read` gives the
+  // aligned word at an address of the process, or 0.
+  template <class Read>
+  static uint64_t RealReturnAt(uint64_t address, const Read& read) {
+    if (read(address) != kStart) return 0;
+    const uint64_t offset = read(address + sizeof kStart) >> 32;
+    const uint64_t distance = address - offset - sizeof(ReturnThunk);
+    return read(read(distance + read(distance)) + offset / 2);
+  }
+
+  uint64_t start;
+  uint32_t jump;
+  uint32_t offset;  // From the first thunk.
+};
+#endif
 
 }  // namespace tailfin::walk

@@ -17,6 +17,8 @@
 
 #if defined(__x86_64__)
 #include "common/walk/native/unwind_x86_64.hpp"
+#elif defined(__aarch64__)
+#include "common/walk/native/unwind_aarch64.hpp"
 #else
 #error "Stack walking is not written for this processor"
 #endif
@@ -38,7 +40,7 @@ struct LoadedCode {
 };
 
 // In the `extra` of a missing rule: a described function begins at the next byte.
-inline constexpr uint8_t kPrecedesFunction = 1;
+inline constexpr decltype(UnwindRule::extra) kPrecedesFunction = 1;
 
 // The rules of recently seen addresses, for any number of threads and handlers at once.
 class RuleCache {
@@ -74,7 +76,8 @@ class RuleCache {
     constexpr uint64_t kEntrySize = 80;
     const bool is_entry = code.entry != 0 && address - code.entry < kEntrySize;
     if (is_entry) return {.kind = UnwindRule::Kind::kOutermost};
-    return {.extra = code.table.FindFunction(address + 1) ? kPrecedesFunction : uint8_t{0}};
+    return code.table.FindFunction(address + 1) ? UnwindRule{.extra = kPrecedesFunction}
+                                                : UnwindRule{};
   }
 
   std::array<Slot, 1 << kSlotBits> slots_{};
@@ -121,14 +124,12 @@ WalkEnd WalkStack(Registers& start, Modules& modules, Memory& memory, RuleCache&
       if (follows_frame_pointers && registers.fp == 0) return WalkEnd::kComplete;
       // No call returns to the first byte of a function; makecontext planted that address.
       if (registers.after_call && rule.extra == kPrecedesFunction) return WalkEnd::kComplete;
-      // A stub, such as a PLT entry of some linkers, has only its return address on the stack.
-      uint64_t top = 0;
-      const auto caller =
-          !registers.after_call && memory.Read(registers.sp, top) ? modules.Find(top - 1) : nullptr;
-      const bool is_stub = caller != nullptr && rules.Find(*caller, top - 1).kind != Kind::kMissing;
-      rule = is_stub ? kFramelessRule : kFramePointerRule;
+      rule = GuessRule(registers, module != nullptr, memory, [&](uint64_t return_address) {
+        const auto caller = modules.Find(return_address - 1);
+        return caller != nullptr && rules.Find(*caller, return_address - 1).kind != Kind::kMissing;
+      });
     }
-    follows_frame_pointers = rule.kind == Kind::kFromFp;
+    follows_frame_pointers = FollowsFramePointer(rule);
     if (!StepToCaller(rule, registers, memory)) {
       start = registers;
       return WalkEnd::kLost;

@@ -71,6 +71,7 @@ class RowFinder {
     kValueOffset,
     kValueOffsetSigned,
     kValueExpression,
+    kToggleSigning = 0x2d,  // Of the return address, on aarch64. A walk strips every signature.
     kArgumentsSize = 0x2e,
   };
 
@@ -87,6 +88,7 @@ class RowFinder {
     const uint8_t instruction = byte == operand ? byte : byte - operand;
     switch (instruction) {
       case kNop:
+      case kToggleSigning:
         return true;
       case kArgumentsSize:
         code.Unsigned();

@@ -40,6 +40,16 @@ struct Registers {
   }
 };
 
+// The further registers that HotSpot's interpreter uses; 0 where they are not known.
+struct InterpreterRegisters {
+  uint64_t rax = 0, rbx = 0, r13 = 0;
+
+  static InterpreterRegisters Of(const ucontext_t& context) {
+    const auto get = [&](int name) -> uint64_t { return context.uc_mcontext.gregs[name]; };
+    return {get(REG_RAX), get(REG_RBX), get(REG_R13)};
+  }
+};
+
 // How to get from a frame to its caller. The return address is the word below the CFA.
 struct UnwindRule {
   enum class Kind : uint8_t {
@@ -71,6 +81,29 @@ struct UnwindRule {
 inline constexpr UnwindRule kFramelessRule{.offset = 8, .kind = UnwindRule::Kind::kFromSp};
 inline constexpr UnwindRule kFramePointerRule{
     .offset = 16, .kind = UnwindRule::Kind::kFromFp, .fp_slot = 2, .bx_slot = UnwindRule::kLost};
+
+inline bool FollowsFramePointer(UnwindRule rule) { return rule.kind == UnwindRule::Kind::kFromFp; }
+
+// A Go function that has a frame keeps its caller's frame pointer below the return address.
+inline UnwindRule RuleOfGoFrame(int32_t size) {
+  return {.offset = size + 8,
+          .kind = UnwindRule::Kind::kFromSp,
+          .fp_slot = size != 0 ? uint8_t{2} : UnwindRule::kUnchanged,
+          .bx_slot = UnwindRule::kLost};
+}
+
+// libc describes its way back from a signal handler.
+bool IsUndescribedSignalFrame(const Registers& /*registers*/, auto& /*memory*/) { return false; }
+
+// For code with no description. `is_described` says whether a return address is in code with one.
+template <class Memory, class IsDescribed>
+UnwindRule GuessRule(const Registers& registers, bool /*is_in_module*/, Memory& memory,
+                     const IsDescribed& is_described) {
+  // A stub, such as a PLT entry of some linkers, has only its return address on the stack.
+  uint64_t top = 0;
+  const bool is_stub = !registers.after_call && memory.Read(registers.sp, top) && is_described(top);
+  return is_stub ? kFramelessRule : kFramePointerRule;
+}
 
 namespace x86_64 {
 

@@ -16,8 +16,14 @@ struct StackCopy {
   size_t bytes() const { return frames.size() * sizeof(OpenCall) + text.size(); }
 };
 
+bool AreSame(const OpenCall& one, const OpenCall& other) {
+  return one.start == other.start && one.method == other.method && one.text_end == other.text_end &&
+         one.stack == other.stack;
+}
+
 // A thread changes only the top of its stack, so the frames that are the same before and after the
-// copy are whole. A move to another area means trying again.
+// copy are whole: the fence before a push keeps a frame's new words behind the pop of the old.
+// A move to another area means trying again.
 StackCopy CopyStack(const SharedMemory& memory, const wire::ThreadSlot& slot) {
   for (int tries = 0; tries < 4; ++tries) {
     const uint32_t depth = slot.depth;
@@ -33,7 +39,7 @@ StackCopy CopyStack(const SharedMemory& memory, const wire::ThreadSlot& slot) {
     const size_t still_open = std::min<size_t>(slot.depth, frames.size());
     size_t whole = 0;
     while (whole < still_open && copy.frames[whole].start != 0 &&
-           copy.frames[whole].start == frames[whole].start) {
+           AreSame(copy.frames[whole], frames[whole])) {
       ++whole;
     }
     copy.frames.resize(whole);

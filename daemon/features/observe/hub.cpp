@@ -125,7 +125,7 @@ Hub::Member& Hub::Follow(const std::shared_ptr<Program>& program, const FollowRu
     ListThreads(member);
   } else {
     member.tree = std::make_shared<Tree>(*rings_);
-    member.tree->covers_forks = rule.reach != Reach::kProcess;
+    member.tree->covers_forks = rule.reach != Reach::kProcess || !perf::CanInheritInThreadsOnly();
     member.tree->rule = rule;
     ListenToThreads(member);
   }

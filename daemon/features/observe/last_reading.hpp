@@ -18,7 +18,7 @@ class LastReading {
     perf_event_attr attributes{};
     attributes.type = PERF_TYPE_SOFTWARE;
     attributes.config = PERF_COUNT_SW_TASK_CLOCK;
-    attributes.inherit = attributes.inherit_thread = 1;
+    attributes.inherit = attributes.inherit_thread = perf::CanInheritInThreadsOnly();
     attributes.exclude_kernel = attributes.exclude_hv = 1;  // This clock counts that time anyway.
     counter_ = perf::OpenEvent(attributes, pid, -1);
   }

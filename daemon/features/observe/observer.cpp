@@ -219,11 +219,10 @@ void Observer::UpdateFaultArea() {
   if (!faults || faults->maker() != files_.pid() ||
       subject_.program->state != Program::State::kRunning)
     return;
-  const std::vector<uint32_t> filters =
-      ProcessStatus::Read(files_.pid()).Numbers("Seccomp_filters");
+  const auto filters = static_cast<uint32_t>(ProcessStatus::Read(files_.pid()).CountFilters());
   const std::lock_guard lock(mutex_);
-  if (!filters.empty() && !filters_seen_) filters_seen_ = filters[0];
-  has_new_filter_ |= !filters.empty() && filters[0] > filters_seen_;
+  if (!filters_seen_) filters_seen_ = filters;
+  has_new_filter_ |= filters > filters_seen_;
   faults->KeepStill(is_detached_ || has_new_filter_);
 }
 

@@ -1,11 +1,10 @@
 #include "daemon/features/observe/perf_records.hpp"
 
-#include <asm/perf_regs.h>
-
 #include <array>
 #include <ctime>
 
 #include "common/process/perf/perf_ring.hpp"
+#include "common/process/perf/user_registers.hpp"
 
 namespace tailfin::perf {
 namespace {
@@ -17,19 +16,6 @@ struct Origin {
   int64_t time;
   uint64_t event;
 };
-
-#ifdef __x86_64__
-constexpr uint64_t kWalkRegisters = 1 << PERF_REG_X86_AX | 1 << PERF_REG_X86_BX |
-                                    1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP |
-                                    1 << PERF_REG_X86_IP | 1 << PERF_REG_X86_R13;
-
-void TakeRegisters(std::string_view& body, Sample& sample) {
-  const auto [ax, bx, fp, sp, pc, r13] = Take<std::array<uint64_t, 6>>(body);
-  sample.registers = {.pc = pc, .sp = sp, .fp = fp, .bx = bx};
-  sample.rax = ax;
-  sample.r13 = r13;
-}
-#endif
 
 Origin TakeOrigin(const perf_event_header& header, std::string_view& body) {
   if (header.type == PERF_RECORD_SAMPLE) return Take<Origin>(body);
@@ -54,7 +40,7 @@ Sample TakeSample(const perf_event_header& header, std::string_view body) {
   const auto abi = Take<uint64_t>(body);
   if (abi == PERF_SAMPLE_REGS_ABI_NONE) return sample;
   sample.is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
-  TakeRegisters(body, sample);
+  sample.registers = TakeRegisters(body, sample.interpreter);
   // The room for the copy has a fixed size, and is followed by how much of it is filled.
   const uint64_t room = std::min<uint64_t>(Take<uint64_t>(body), body.size());
   std::string_view rest = body.substr(std::min<uint64_t>(room, body.size()));

@@ -18,10 +18,10 @@ struct Sample {
   bool is_in_kernel = false;
   bool is_32_bit = false;
   std::optional<walk::Registers> registers;  // Those of user mode.
-  uint64_t rax = 0, r13 = 0;                 // HotSpot's interpreter needs these too.
-  std::string stack;                         // From the stack pointer up.
-  std::vector<uint64_t> chain;               // The kernel's walk by frame pointers.
-  std::vector<uint64_t> kernel_chain;        // Of its own frames, if the event asks for those.
+  walk::InterpreterRegisters interpreter;
+  std::string stack;                   // From the stack pointer up.
+  std::vector<uint64_t> chain;         // The kernel's walk by frame pointers.
+  std::vector<uint64_t> kernel_chain;  // Of its own frames, if the event asks for those.
 };
 
 struct Record {

@@ -127,7 +127,7 @@ void SampleWalker::AddJavaFrames(const QueuedSample& sample, model::Thread& thre
   }
   const perf::Sample& state = sample.state;
   hotspot::JavaStack java =
-      is_in_java ? jvm.WalkCaught(java_thread, {state.registers.value(), state.rax, state.r13},
+      is_in_java ? jvm.WalkCaught(java_thread, {state.registers.value(), state.interpreter},
                                   state.stack, unwinder_, false)
                        .value_or(hotspot::JavaStack())
                  : hotspot::JavaStack();

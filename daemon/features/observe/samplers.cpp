@@ -99,7 +99,7 @@ void ThreadSamplers::Open(pid_t thread, bool is_clock) {
                : AttributesOf(plan_, plan_.counter->type, plan_.counter->config, source.period,
                               ring_bytes_);
   attributes.inherit = 1;
-  attributes.inherit_thread = !covers_forks_;
+  attributes.inherit_thread = !covers_forks_ && perf::CanInheritInThreadsOnly();
   // Each thread then reports its count as it ends, when its process's clock may be gone.
   attributes.inherit_stat = is_clock && covers_forks_;
   attributes.exclude_kernel = !is_clock || !sees_kernel_;

@@ -38,6 +38,22 @@ Reason ReasonOfPoll(pid_t pid, pid_t thread, uint64_t array, uint64_t count) {
   return ReasonOfDescriptor(pid, thread, 'S', watched.fd);
 }
 
+// x86-64 keeps some calls whose work newer ones do too, with the same first arguments.
+int64_t NewerFormOf(int64_t call) {
+#ifdef __x86_64__
+  constexpr auto kForms = std::to_array<std::pair<int, int>>({{SYS_vfork, SYS_clone},
+                                                              {SYS_pause, SYS_rt_sigsuspend},
+                                                              {SYS_poll, SYS_ppoll},
+                                                              {SYS_select, SYS_pselect6},
+                                                              {SYS_epoll_wait, SYS_epoll_pwait},
+                                                              {SYS_open, SYS_openat}});
+  for (const auto& [older, newer] : kForms) {
+    if (call == older) return newer;
+  }
+#endif
+  return call;
+}
+
 bool IsJavaLock(std::string_view holder) {
   return holder.starts_with("java.util.concurrent.locks.Reentrant") ||
          holder == "java.util.concurrent.locks.StampedLock" ||
@@ -64,7 +80,7 @@ Reason ReasonOfPark(const hotspot::JavaStack& stack) {
 Reason ReasonOfCall(pid_t pid, pid_t thread, char state, const BlockedCall& call) {
   if (state == 'T' || state == 't') return Reason::kStopped;
   const auto& arguments = call.arguments;
-  switch (call.number) {
+  switch (NewerFormOf(call.number)) {
     case -1:
     case SYS_mmap:
     case SYS_munmap:
@@ -84,11 +100,9 @@ Reason ReasonOfCall(pid_t pid, pid_t thread, char state, const BlockedCall& call
       return Reason::kSleep;
     case SYS_wait4:
     case SYS_waitid:
-    case SYS_vfork:
     case SYS_clone:
     case SYS_clone3:
       return Reason::kChild;
-    case SYS_pause:
     case SYS_rt_sigsuspend:
     case SYS_rt_sigtimedwait:
       return Reason::kSignal;
@@ -112,13 +126,10 @@ Reason ReasonOfCall(pid_t pid, pid_t thread, char state, const BlockedCall& call
     case SYS_sendfile:
     case SYS_splice:
       return ReasonOfDescriptor(pid, thread, state, arguments[0]);
-    case SYS_poll:
     case SYS_ppoll:
       return ReasonOfPoll(pid, thread, arguments[0], static_cast<uint32_t>(arguments[1]));
-    case SYS_select:
     case SYS_pselect6:
       return static_cast<int>(arguments[0]) == 0 ? Reason::kSleep : Reason::kPoll;
-    case SYS_epoll_wait:
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
     case SYS_io_uring_enter:
@@ -131,7 +142,6 @@ Reason ReasonOfCall(pid_t pid, pid_t thread, char state, const BlockedCall& call
     case SYS_msync:
     case SYS_io_getevents:
       return Reason::kDisk;
-    case SYS_open:
     case SYS_openat:
       return state == 'D' ? Reason::kDisk : Reason::kFile;
     default:

@@ -28,7 +28,8 @@ bool IsIn(std::string_view list, std::string_view symbol) {
 }  // namespace
 
 bool IsLibc(std::string_view file_name) {
-  return settings::MatchesPattern("libc.so*,libc-2*", file_name);
+  return settings::MatchesPattern(
+      "libc.so*,libc-2*,libpthread.so*,libpthread-2*,libdl.so*,libdl-2*", file_name);
 }
 
 bool IsLoader(std::string_view file_name) {

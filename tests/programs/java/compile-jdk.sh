@@ -5,12 +5,13 @@
 # FOLDER once. java.xml takes seconds; the default modules take about a minute on two cores.
 # The script becomes javac, so its pid is the one to attach to.
 #
-#   JAVA_HOME       the JDK whose javac runs; Debian's 17 by default
+#   JAVA_HOME       the JDK whose javac runs; Debian's 17, or its default one
 #   JAVAC_OPTIONS   more options for javac, such as -J-agentpath:...
 #   UNPACK_ONLY=1   stops before compiling
 set -euo pipefail
 
 debian_jdk=/usr/lib/jvm/java-17-openjdk-amd64
+[[ -d $debian_jdk ]] || debian_jdk=/usr/lib/jvm/default-java
 jdk=${JAVA_HOME:-$debian_jdk}
 folder=${1:?name a folder to work in}
 shift

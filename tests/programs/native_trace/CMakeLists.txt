@@ -4,7 +4,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/native_trace)
 add_compile_options(-O2 -g2 -fomit-frame-pointer -fno-sanitize=all)
 add_link_options(LINKER:--build-id -fno-sanitize=all)
 
-add_library(native_trace_code OBJECT subject.cpp registers_x86_64.cpp)
+add_library(native_trace_code OBJECT subject.cpp registers_${CMAKE_SYSTEM_PROCESSOR}.cpp)
 set_target_properties(native_trace_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_executable(native_trace_subject $<TARGET_OBJECTS:native_trace_code>)
 # At a fixed address, and with an unwinder of its own.

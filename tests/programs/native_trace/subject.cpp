@@ -109,7 +109,11 @@ TRACEABLE void* open_plugin(const char* path) { return dlopen(path, RTLD_NOW); }
 
 // A typical small function: it saves a register, and calls nothing.
 TRACEABLE long mix(long state, long number) {
+#ifdef __x86_64__
   asm("" ::: "rbx", "rbp");
+#else
+  asm("" ::: "x19", "x20");
+#endif
   return (state ^ number) * 0x9e3779b1 + (state >> 7);
 }
 

@@ -8,7 +8,7 @@
 #include <map>
 
 #include "common/process/procfs.hpp"
-#include "common/process/sandbox/agent_calls_x86_64.hpp"
+#include "common/process/sandbox/agent_calls.hpp"
 #include "tests/scenario/confined/system_calls.hpp"
 #include "tests/support/events.hpp"
 #include "tests/support/sandbox.hpp"
@@ -212,7 +212,7 @@ class AgentCalls : public Sandboxed {
     for (const auto& [name, count] : CountUnlisted()) {
       if (compares_counts ? count > plain[name] : plain[name] == 0) missing.push_back(name);
     }
-    EXPECT_THAT(missing, IsEmpty()) << "common/process/sandbox/agent_calls_x86_64.hpp lacks these";
+    EXPECT_THAT(missing, IsEmpty()) << "common/process/sandbox/agent_calls.hpp lacks these";
   }
 
   void ExpectOnlyListedCalls(const Host& host, const Words& settings, const std::string& level,

@@ -1,6 +1,7 @@
 // Each check tries the real thing where that is harmless, and throws what stands in the way.
 #include <fmt/core.h>
 #include <sys/ptrace.h>
+#include <sys/utsname.h>
 
 #include <filesystem>
 
@@ -12,6 +13,7 @@
 #include "common/retention/min_free.hpp"
 #include "common/settings/units.hpp"
 #include "format/export/json.hpp"
+#include "format/wire/clock.hpp"
 #include "format/wire/link.hpp"
 #include "tools/attach/delivery.hpp"
 #include "tools/attach/hotspot.hpp"
@@ -19,6 +21,7 @@
 #include "tools/attach/seccomp.hpp"
 #include "tools/attach/traced_thread.hpp"
 #include "tools/cli/daemon_choice.hpp"
+#include "tools/cli/kernel_needs.hpp"
 #include "tools/cli/recorder_home.hpp"
 #include "tools/cli/recording_options.hpp"
 #include "tools/cli/targets.hpp"
@@ -141,8 +144,9 @@ std::string CheckLevel() {
 std::string CheckClock() {
   const std::string source =
       KernelSetting("/sys/devices/system/clocksource/clocksource0/current_clocksource", "unknown");
-  if (source != "tsc") {
-    throw Error("the kernel's clock source is " + source + " and not tsc, so events cost more");
+  if (source != wire::kCycleCounterSource) {
+    throw Error(fmt::format("the kernel's clock source is {} and not {}, so events cost more",
+                            source, wire::kCycleCounterSource));
   }
   return "the processor's cycle counter";
 }
@@ -247,6 +251,7 @@ class Doctor final : public Verb {
     Check("install", kNeeded, CheckInstall);
     Check("home", kNeeded, CheckHome);
     Check("daemon", kNeeded, CheckDaemon);
+    CheckKernel();
     Check("native attach", kOptional, CheckAttaching);
     Check("perf events", kOptional, CheckPerfEvents);
     Check("native level", kOptional, CheckLevel);
@@ -259,6 +264,19 @@ class Doctor final : public Verb {
 
  private:
   enum Need { kNeeded, kOptional };
+
+  void CheckKernel() {
+    const std::vector<UnmetNeed> unmet = FindUnmetNeeds();
+    for (const UnmetNeed& need : unmet)
+      Check("kernel", need.stops_all ? kNeeded : kOptional,
+            [&]() -> std::string { throw Error(need.text); });
+    utsname system{};
+    uname(&system);
+    if (unmet.empty())
+      Check("kernel", kNeeded, [&] {
+        return fmt::format("Linux {} makes every call that recording needs", system.release);
+      });
+  }
 
   void Check(const std::string& name, Need need, const std::function<std::string()>& check) {
     std::string state = "ok";

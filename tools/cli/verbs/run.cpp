@@ -13,6 +13,7 @@
 #include "common/settings/probed_methods.hpp"
 #include "tools/cli/descendants.hpp"
 #include "tools/cli/dumping.hpp"
+#include "tools/cli/kernel_needs.hpp"
 #include "tools/cli/missed_time.hpp"
 #include "tools/cli/preload.hpp"
 #include "tools/cli/recording_options.hpp"
@@ -139,9 +140,20 @@ class RunCommand final : public Verb {
         if (!IsAboutNativeMatch(notice)) Tell(Printable(notice));
       }
       dump_status = CommitDump(*file, result);
+      if (result.processes == 0 && HasFailedToRecord()) dump_status = kTailfinFailed;
     }
     daemon.Stop();
     if (status == 0 && dump_status != 0) status = kTailfinFailed;
+  }
+
+  // For a recording that has no process. One that takes no agent may have been too brief to be met.
+  bool HasFailedToRecord() const {
+    const std::vector<UnmetNeed> unmet = FindUnmetNeeds();
+    for (const UnmetNeed& need : unmet) Tell(need.text);
+    if (!skip_.empty() || (unmet.empty() && model::Now() - began_ < 5 * model::kSecond))
+      return false;
+    Tell("no process could be recorded; `tailfin doctor` shows what works here");
+    return true;
   }
 
   // A daemon that has gone meanwhile must not change the command's status, here or below.

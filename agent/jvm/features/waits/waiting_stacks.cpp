@@ -2,7 +2,7 @@
 
 #include "agent/jvm/features/waits/copied_vm.hpp"
 #include "agent/jvm/vm/java_threads.hpp"
-#include "common/walk/hotspot/walker_x86_64.hpp"
+#include "common/walk/hotspot/walker_steps.hpp"
 #include "format/wire/link.hpp"
 #include "format/wire/waiting_stacks.hpp"
 

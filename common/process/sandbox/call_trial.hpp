@@ -22,7 +22,8 @@
 #include <span>
 #include <string_view>
 
-#include "common/process/sandbox/agent_calls_x86_64.hpp"
+#include "common/process/sandbox/agent_calls.hpp"
+#include "common/process/sandbox/kernel_call.hpp"
 
 namespace tailfin::sandbox {
 
@@ -36,15 +37,6 @@ inline constexpr std::string_view kTrialRequest = "try-calls ";
 inline constexpr int kTrialRefusal = 1000;
 
 namespace detail {
-
-// Gives the result, or minus the error.
-inline long CallKernel(long call, long first = 0, long second = 0, long third = 0, long rest = 0) {
-  asm volatile("mov %4, %%r10; mov %4, %%r8; mov %4, %%r9; syscall"
-               : "+a"(call)
-               : "D"(first), "S"(second), "d"(third), "r"(rest)
-               : "rcx", "r8", "r9", "r10", "r11", "cc", "memory");
-  return call;
-}
 
 // The child stores, and the parent loads once the child has ended.
 struct TrialProgress {
@@ -103,18 +95,18 @@ inline int TryCalls(std::span<const int> further_calls = {}) {
   // No handler of the program's may run in the child. A SIGSYS that is blocked kills.
   const auto swap_mask = [](uint64_t mask) {
     uint64_t before = 0;
-    detail::CallKernel(SYS_rt_sigprocmask, SIG_SETMASK, reinterpret_cast<long>(&mask),
-                       reinterpret_cast<long>(&before), sizeof mask);
+    CallKernel(SYS_rt_sigprocmask, SIG_SETMASK, reinterpret_cast<long>(&mask),
+               reinterpret_cast<long>(&before), sizeof mask);
     return before;
   };
   const uint64_t mask = swap_mask(~uint64_t{0});
   const long child = detail::ForkQuietly();
   if (child == 0) {
     detail::MakeCallsInChild(*progress, further_calls);
-    detail::CallKernel(SYS_exit_group);
+    CallKernel(SYS_exit_group);
     __builtin_trap();
   }
-  if (child > 0 && progress->may_wait) detail::CallKernel(SYS_wait4, child, 0, __WALL);
+  if (child > 0 && progress->may_wait) CallKernel(SYS_wait4, child, 0, __WALL);
   swap_mask(mask);
   const int result = progress->call;
   munmap(page, sizeof(TrialProgress));

@@ -1,0 +1,5 @@
+file(GLOB models CONFIGURE_DEPENDS *.pml)
+foreach(model IN LISTS models)
+  get_filename_component(name ${model} NAME_WE)
+  add_test(NAME Model.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${model})
+endforeach()

@@ -1,0 +1,1 @@
+tailfin_test(old_systems_test SOURCES old_systems_test.cpp LIBRARIES tailfin_agent_platform)
