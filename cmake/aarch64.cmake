@@ -1,5 +1,5 @@
 # A toolchain file for building on x86-64 for aarch64. TAILFIN_TARGET_ROOT, in the environment, is a
-# root that has the libraries; tools/package.sh makes one.
+# root that has the libraries; tools/package.sh makes one. The agent alone needs none.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)

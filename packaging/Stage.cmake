@@ -3,11 +3,11 @@ cmake_policy(VERSION 3.22)
 set(root ${CPACK_TEMPORARY_DIRECTORY})
 set(prefix ${root}${CPACK_PACKAGING_INSTALL_PREFIX})
 
-if(CPACK_GENERATOR STREQUAL TGZ OR CPACK_TAILFIN_PORTABLE)
+if(CPACK_TAILFIN_PORTABLE OR NOT CPACK_GENERATOR STREQUAL DEB)
   include(${CMAKE_CURRENT_LIST_DIR}/Bundle.cmake)
 endif()
 
-if(NOT CPACK_GENERATOR STREQUAL TGZ)
+if(CPACK_GENERATOR MATCHES "DEB|RPM")
   configure_file(${prefix}/share/doc/tailfin/examples/daemon.toml ${root}/etc/tailfin/daemon.toml COPYONLY)
   # Or systemd would prefer a copy in /usr/local.
   set(unit ${prefix}/lib/systemd/system/tailfind.service)

@@ -9,8 +9,9 @@ cmake --preset asan -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON --log-le
 sed -E -i 's/ (-mgeneral-regs-only|-f(no-)?sanitize[^ ]*|-Wno-tsan)//g' build/lint/compile_commands.json
 mapfile -t joined < <(sed -n 's/^ *"file": "\(.*unity_.*\)",\?$/\1/p' build/lint/compile_commands.json)
 
-# Tracy's writer needs headers that only `tools/bench.sh --tracy` is given.
-mapfile -t single < <(git ls-files '*.c' '*.cpp' ':!*/tracy_writer.cpp' |
+# Tracy's writer needs headers that only `tools/bench.sh --tracy` is given. The code for aarch64
+# needs that target.
+mapfile -t single < <(git ls-files '*.c' '*.cpp' ':!*/tracy_writer.cpp' ':!*_aarch64.cpp' |
   grep -vxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${joined[@]}"))
 
 exec xargs -0 -n 1 -P "$(nproc)" -a <(printf '%s\0' "${joined[@]}" "${single[@]}") \

@@ -68,11 +68,15 @@ TEST_P(EntryPoints, CountEachBlockOnceAndNoFailedCall) {
   EXPECT_THAT(NoticesOf(recording), Each(Not(HasSubstr("--leaks"))));
 }
 
+bool HasLibrary(const std::string& name) {
+  return access(("/usr/lib/x86_64-linux-gnu/" + name).c_str(), R_OK) == 0;
+}
+
 INSTANTIATE_TEST_SUITE_P(Allocators, EntryPoints,
                          Values(Allocator{"glibc", "", "via_pvalloc"},
                                 Allocator{"jemalloc", "libjemalloc.so.2", "via_xallocx"},
                                 Allocator{"tcmalloc", "libtcmalloc_minimal.so.4", "via_tc_new"},
-                                Allocator{"mimalloc", "libmimalloc.so.2", "via_mi_heap"}),
+                                Allocator{"mimalloc", HasLibrary("libmimalloc.so.2") ? "libmimalloc.so.2" : "libmimalloc.so.3", "via_mi_heap"}),
                          [](const auto& info) { return info.param.name; });
 
 class NativeHooks : public Test, public Sandbox {
