@@ -66,6 +66,6 @@ endfunction()
 
 tailfin_add_folders(programs programs/* unit/* scenario/* model bench fuzz soak)
 
-# The differential suite compiles these itself.
-file(GLOB_RECURSE differential_sources CONFIGURE_DEPENDS differential/*.c)
+# Their scripts compile these.
+file(GLOB_RECURSE differential_sources CONFIGURE_DEPENDS differential/*.c clean_root/*.c)
 tailfin_only_lint(differential_lint ${differential_sources})

@@ -8,8 +8,9 @@ Usage: sudo tools/check-clean-root.sh [--roots FOLDER] [--debian 11|12|13] [STEP
   deb       lint, install, record under systemd, purge; on 12, upgrade from the last release
   rpm       install with rpm, and record
   tarball   unpack with no package installed, and record redis and a JVM
+  glibc     record in bare roots of glibc 2.17 and 2.28, once
   readme    clone the last commit, then run tools/demo.sh and tools/test.sh; not on 11
-All run by default, on all three releases. The first three use what tools/package.sh makes.
+All run by default, on all three releases. All but the last use what tools/package.sh makes.
 The roots are in --roots (build/roots); a pristine one is made once, and a failed step's stays.
 TEXT
 }
@@ -22,12 +23,12 @@ while (($# > 0)); do
     -h | --help) usage && exit ;;
     --roots) roots=$(realpath -m "${2:?needs a folder}") && shift ;;
     --debian) [[ ${2:-} == 1[123] ]] || { usage >&2 && exit 2; } && releases=("$2") && shift ;;
-    deb | rpm | tarball | readme) steps+=("$1") ;;
+    deb | rpm | tarball | glibc | readme) steps+=("$1") ;;
     *) usage >&2 && exit 2 ;;
   esac
   shift
 done
-((${#steps[@]} > 0)) || steps=(deb rpm tarball readme)
+((${#steps[@]} > 0)) || steps=(deb rpm tarball glibc readme)
 [[ $EUID == 0 ]] || { echo "Making a root needs root; run this with sudo." >&2 && exit 2; }
 
 say() { printf '\n== %s\n' "$1"; }
@@ -74,6 +75,10 @@ check_tarball() {
   contain --as-pid2 /check/tarball.sh
 }
 
+check_glibc() {
+  unshare --mount "$project/tests/clean_root/old_glibc.sh" "$root/tmp" "$packages"/*-linux-x86_64.tar.gz
+}
+
 check_readme() {
   git clone --quiet "file://$project" "$root/root/tailfin"
   contain --as-pid2 --chdir=/root/tailfin tools/demo.sh
@@ -92,7 +97,7 @@ for release in "${releases[@]}"; do
     mv "$roots/unfinished" "$pristine"
   fi
   for step in "${steps[@]}"; do
-    [[ $step-$release != readme-11 ]] || continue
+    [[ $step-$release != readme-11 && ($step != glibc || $release == "${releases[0]}") ]] || continue
     say "Step $step on Debian $release"
     root=$roots/$step-$release
     rm -rf --one-file-system "$root"

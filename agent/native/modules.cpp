@@ -84,7 +84,8 @@ std::string_view FindBuildId(std::string_view bytes) {
 void Describe(std::string_view path, uint64_t bias, Segments segments, NativeModule& module,
               uint64_t load_number = 0) {
   const auto bytes_from = [&](uint64_t address) { return BytesFrom(address, bias, segments); };
-  module.path = path == "linux-vdso.so.1" ? "[vdso]" : path;
+  // An old glibc has no name for the vDSO.
+  module.path = path == "linux-vdso.so.1" || path.empty() ? "[vdso]" : path;
   module.bias = bias;
   for (const ElfW(Phdr) & segment : segments) {
     if (segment.p_type == PT_LOAD) {
@@ -153,7 +154,7 @@ void FindPermanentModules() {
 }
 
 NativeModule DescribeModule(const dl_phdr_info& info) {
-  if (*info.dlpi_name == '\0') return permanent[0];
+  if (*info.dlpi_name == '\0' && info.dlpi_addr == permanent[0].bias) return permanent[0];
   NativeModule module;
   Describe(info.dlpi_name, info.dlpi_addr, {info.dlpi_phdr, info.dlpi_phnum}, module);
   return module;

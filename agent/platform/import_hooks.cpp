@@ -159,8 +159,12 @@ class ImportHooks::Installation {
 LibraryFunction FindLibraryFunction(std::string_view name) {
   LibraryFunction found;
   bool is_permanent = true;
+  const LoadedObject own =
+      FindObject(reinterpret_cast<void*>(&FindLibraryFunction)).value_or(LoadedObject());
   VisitModules(ForkLock(), [&](const dl_phdr_info& module) {
-    void* const address = DynamicSection(module).FindFunction(name);
+    // Before glibc 2.34, libdl and libpthread may have come after the agent, and for its sake.
+    const bool is_own = *module.dlpi_name != '\0' && module.dlpi_addr == own.begin;
+    void* const address = is_own ? nullptr : DynamicSection(module).FindFunction(name);
     if (address != nullptr) {
       found = {address, module.dlpi_phdr, *module.dlpi_name == '\0', is_permanent};
     }

@@ -16,6 +16,7 @@ wait_until() {
   local deadline=$((SECONDS + ${PATIENCE:-120}))
   until "$@"; do
     ((SECONDS < deadline)) || return
+    [[ -z ${pid:-} || -e /proc/$pid ]] || return
     sleep 0.2
   done
 }
@@ -97,7 +98,7 @@ job_on_jvm() {
 job_on_redis() {
   say "redis"
   local socket=/home/alice/redis.sock load
-  "${as_alice[@]}" redis-server --port 0 --unixsocket $socket --save '' --set-proc-title no >/dev/null &
+  "${as_alice[@]}" redis-server --port 0 --unixsocket $socket --save '' >/dev/null &
   pid=$!
   wait_until test -S $socket
   wait_until has_thread_in "$pid" aeMain

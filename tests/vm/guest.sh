@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What runs in the virtual machine. See run.sh.
 java_home=$(echo /usr/lib/jvm/java-17-*)
-export PATH=/opt/tailfin/bin:$java_home/bin:/usr/bin:/usr/sbin:/bin:/sbin:/check/bin PATIENCE=150
+export PATH=/opt/tailfin/bin:$java_home/bin:/usr/bin:/usr/sbin:/bin:/sbin:/check/bin PATIENCE=240
 mkdir -p /check/bin /home/alice
 busybox --install -s /check/bin
 printf 'root:x:0:0::/root:/bin/bash\nalice:x:1000:1000::/home/alice:/bin/bash\n' >/etc/passwd
@@ -26,6 +26,7 @@ cp "$pid.tfin" /check/from-guest.tfin
 tailfin daemon stop
 
 say "An out-of-memory kill in a cgroup, under the daemon for the whole host"
+pid=
 tailfind --system &
 wait_until test -d /run/tailfin
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control

@@ -14,7 +14,8 @@ SeenByHandler seen_by_lower, seen_by_higher;
 
 void NoteContext(int signal, siginfo_t* /*info*/, void* raw_context) {
   const auto* const context = static_cast<const ucontext_t*>(raw_context);
-  (signal == SIGUSR1 ? seen_by_lower : seen_by_higher) = {context, &InterruptedCode(*context)};
+  (signal == SIGUSR1 ? seen_by_lower : seen_by_higher) =
+      SeenByHandler{context, &InterruptedCode(*context)};
 }
 
 TEST(InterruptedCode, LiesBelowAHandlerThatHasNotBegun) {

@@ -131,14 +131,17 @@ template <size_t... kIndexes>
 std::vector<ImportHook> ChooseLockHooks(std::index_sequence<kIndexes...> /*unused*/) {
   const std::array<LockFunction*, std::size(kKinds)> replacements{LockHook<kIndexes>...};
   const void* const libc = FindLibraryFunction("gnu_get_libc_version").module;
+  // Before glibc 2.34 that is libpthread, to which libc passes on a few calls.
+  const void* const threads = FindLibraryFunction("pthread_tryjoin_np").module;
   std::vector<ImportHook> hooks;
   for (size_t kind = 0; kind < replacements.size(); ++kind) {
     const LibraryFunction lock = FindLibraryFunction(kKinds[kind].lock);
     const LibraryFunction try_lock = FindLibraryFunction(kKinds[kind].try_lock);
     // A library that stands in for only one of the two must go on seeing every call.
-    if (lock.address == nullptr || lock.module != try_lock.module) continue;
+    const bool is_glibcs = lock.module == libc && try_lock.module == threads;
+    if (lock.address == nullptr || (lock.module != try_lock.module && !is_glibcs)) continue;
     // Other libraries that have C's threads give their results other numbers.
-    if (IsOfC(kKinds[kind]) && lock.module != libc) continue;
+    if (IsOfC(kKinds[kind]) && lock.module != threads) continue;
     lock_functions[kind].lock = reinterpret_cast<LockFunction*>(lock.address);
     lock_functions[kind].try_lock = reinterpret_cast<TryFunction*>(try_lock.address);
     hooks.push_back({kKinds[kind].lock, lock.address, reinterpret_cast<void*>(replacements[kind])});
