@@ -80,6 +80,18 @@ bool HasSanitizerLinkedIn() {
   return intercepts;
 }
 
+// Such as a Go program without cgo, which is given a loader if it is position-independent. It may
+// point the register for thread-local variables at memory of its own, which a handler would spoil.
+bool StartsWithoutLibc() {
+  bool lacks_libc = false;
+  const auto look = [](dl_phdr_info* program, size_t, void* result) {
+    *static_cast<bool*>(result) = !DynamicSection(*program).Needs("libc.so.6");
+    return 1;
+  };
+  dl_iterate_phdr(look, &lacks_libc);
+  return lacks_libc;
+}
+
 bool IsSkipped(const std::string& pattern) {
   if (pattern.empty()) return false;
   const auto fits = [&](std::string_view path) {
@@ -157,9 +169,12 @@ Allowance CheckHazards(const settings::Settings& settings, bool is_attach, bool 
   }
   // A forked child finds what its parent found, and may never get the loader's lock.
   static constinit std::optional<bool> has_sanitizer;
+  static constinit bool lacks_libc = false;
   if (!has_sanitizer) {
+    lacks_libc = StartsWithoutLibc();
     has_sanitizer = !kIsInstrumented && (MarkOfAnySanitizer != nullptr || HasSanitizerLinkedIn());
   }
+  if (lacks_libc && !has_own_events) return Nothing("the program does not use libc");
   const bool is_traced = !is_attach && status.Number("\nTracerPid:") > 0;
   may_handle_signals = !*has_sanitizer && !is_traced && MarkOfGo == nullptr;
   if (!may_handle_signals) {

@@ -143,8 +143,9 @@ void DynamicSection::ForEachImport(
     for (const Elf64_Rela& relocation : relocations) {
       const uint32_t type = ELF64_R_TYPE(relocation.r_info);
       const uintptr_t word = module_.dlpi_addr + relocation.r_offset;
-      if ((type != kLazySlot && type != kSlot && type != kPointer) || relocation.r_addend != 0 ||
-          word % sizeof word != 0) {
+      // With `-z mark-plt` the addend of a lazy slot only tells where its PLT entry is.
+      if ((type != kLazySlot && type != kSlot && type != kPointer) ||
+          (relocation.r_addend != 0 && type != kLazySlot) || word % sizeof word != 0) {
         continue;
       }
       const uintptr_t name = entries_[DT_STRTAB] + symbols[ELF64_R_SYM(relocation.r_info)].st_name;

@@ -2,13 +2,14 @@
 # The steps of a portable build, for scripts that run in the project's folder.
 
 # make_root FOLDER PROCESSOR RELEASE PACKAGE... unpacks Debian's packages, and runs none of them.
+# It prefers the release's own versions, since an old release's security updates are taken away.
 make_root() {
   local folder=$1 architecture=${2/x86_64/amd64} release=$3 link
   [[ ! -d $folder ]] || return 0
   mkdir -p "$(dirname "$folder")"
   rm -rf --one-file-system "$folder.unfinished"
   mmdebstrap --quiet --variant=extract --arch="${architecture/aarch64/arm64}" --include="${*:4}" \
-    "$release" "$folder.unfinished"
+    --aptopt="APT::Default-Release \"$release\"" "$release" "$folder.unfinished"
   # An absolute link would lead the linker out of the root.
   while read -r link; do
     ln -sfnr "$folder.unfinished$(readlink "$link")" "$link"

@@ -1,6 +1,7 @@
 // Each export in its real consumer.
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/json/parse.hpp>
 #include <filesystem>
 
@@ -35,7 +36,8 @@ class Exports : public FormatsTest {
     const std::string import = ".import --csv " + Convert(Tfin(sample), "x.csv") + " t";
     const Outcome outcome = RunCommand({"sqlite3", "-json", ":memory:", import, query});
     EXPECT_EQ(outcome.err, "") << "SQLite warns of rows that are too short or too long";
-    return json::parse(outcome.out).as_array();
+    // The shell of SQLite 3.46 leaves out the backslash before the number of a control character.
+    return json::parse(boost::replace_all_copy(outcome.out, "\"u001b", "\"\\u001b")).as_array();
   }
 
   std::string Perfetto(Sample sample,

@@ -61,6 +61,21 @@ TEST_P(Programs, LddListsNothingOfOurs) {
   ExpectAsPlain({"sh", "-c", "ldd /bin/true | cut -d'(' -f1"});
 }
 
+// As Go does in a position-independent program without cgo.
+TEST_P(Programs, OneWithoutLibcMayPointTheThreadRegisterAtItsOwnMemory) {
+  ExpectAsPlain({Compile(R"(
+    volatile char memory[1 << 16];
+    void _start(void) {
+      long call = 158, changed = 0;
+      __asm__ volatile("syscall" : "+a"(call) : "D"(0x1002), "S"(memory + 40000) : "rcx", "r11");
+      for (volatile long step = 0; step < 100000000; step++) {}
+      for (int at = 0; at < sizeof memory; at++) changed |= memory[at] != 0;
+      __asm__ volatile("syscall" : : "a"(231), "D"(5 + changed));
+    })",
+                         {"-nostdlib", "-pie", "-fpie", "-fno-stack-protector"})},
+                5);
+}
+
 // The stand-in for an older loader lacks the name of the agent's version, and prints its
 // environment.
 TEST_P(Programs, ALoaderThatIsTooOldIsNotGivenTheLibrary) {

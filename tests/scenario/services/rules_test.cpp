@@ -150,7 +150,7 @@ TEST_F(Rules, AHelperLoadsTheAgentAsTheProcesssUser) {
   WriteRules(fmt::format("[[record]]\nuser = {}\nlock = '10ms'\nlabels.service = 'shop'\n", kAlice),
              1);
   StartHostWideDaemon();
-  const auto jvm = StartJvm(As(kAlice));
+  const auto jvm = StartJvm(As(kAlice), {"-XX:+EnableDynamicAgentLoading"});
   const auto closed = StartJvm(As(kAlice), {"-XX:+DisableAttachMechanism"});
   const auto native = StartAs("shopd", As(kAlice));
   for (const pid_t pid : {jvm->pid(), native->pid()}) {

@@ -41,6 +41,10 @@ NativeStack AwaitBlocked(const Child& child) {
   std::optional<NativeStack> stack;
   WaitUntil("it blocks in read", [&] {
     stack = unwinder.UnwindBlocked(child.pid());
+    // From 2.41 on, glibc makes a call that can be cancelled in functions of its own.
+    while (stack && stack->frames.size() > 1 &&
+           Names(*stack).front().find("syscall_cancel") != std::string::npos)
+      stack->frames.erase(stack->frames.begin());
     return stack && Names(*stack).front() == "read";
   });
   return stack.value_or(NativeStack{});
