@@ -5,7 +5,7 @@
 
 void* volatile kept;
 
-__attribute__((noipa)) void Work(void) {
+__attribute__((noinline)) void Work(void) {
   free(kept);
   kept = malloc(1 << 16);
   for (volatile int step = 0; step < 100000; ++step) {

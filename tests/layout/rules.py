@@ -13,6 +13,7 @@ PORTABLE = ("common/settings", "common/walk", "common/process/sandbox", "format/
 MAY_USE: dict[tuple[str, ...], tuple[str, ...]] = {
     PORTABLE: PORTABLE,
     ("proto",): ("proto",),
+    ("packaging",): ("packaging",),
     ("common",): ("common", "proto"),
     ("format",): ("format", "common", "proto"),
     ("agent",): ("agent", *PORTABLE),

@@ -15,6 +15,7 @@ count_errors() {
 }
 
 [[ $(count_errors 0) == 0 ]] || { spin -DLEFT_OUT=0 -t -p "$model"; exit 1; }
-for ordering in $(grep -oE 'ORDER\([0-9]+' "$model" | cut -d'(' -f2 | sort -u); do
+mapfile -t orderings < <(grep -oE 'ORDER\([0-9]+' "$model" | cut -d'(' -f2 | sort -u)
+for ordering in "${orderings[@]}"; do
   [[ $(count_errors "$ordering") == 1 ]] || { echo "Nothing breaks without ordering $ordering." && exit 1; }
 done

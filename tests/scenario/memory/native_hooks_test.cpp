@@ -76,7 +76,10 @@ INSTANTIATE_TEST_SUITE_P(Allocators, EntryPoints,
                          Values(Allocator{"glibc", "", "via_pvalloc"},
                                 Allocator{"jemalloc", "libjemalloc.so.2", "via_xallocx"},
                                 Allocator{"tcmalloc", "libtcmalloc_minimal.so.4", "via_tc_new"},
-                                Allocator{"mimalloc", HasLibrary("libmimalloc.so.2") ? "libmimalloc.so.2" : "libmimalloc.so.3", "via_mi_heap"}),
+                                Allocator{"mimalloc",
+                                          HasLibrary("libmimalloc.so.2") ? "libmimalloc.so.2"
+                                                                         : "libmimalloc.so.3",
+                                          "via_mi_heap"}),
                          [](const auto& info) { return info.param.name; });
 
 class NativeHooks : public Test, public Sandbox {
