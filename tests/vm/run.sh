@@ -45,7 +45,7 @@ add_tests() {
   build_portably aarch64 "${programs[@]}"
   mkdir -p "$root$PWD/build/aarch64"
   cp -a build/aarch64/{bin,lib,programs,tests} "$root$PWD/build/aarch64"
-  cp -a tests "$root$PWD"
+  cp -a agent tests "$root$PWD"
   ln -s "$PWD/build/aarch64/tests" "$root/check/tests"
   cp tests/vm/aarch64-tests.txt "$root/check/tests.txt"
 }
