@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/base/text.hpp"
+#include "common/process/process_clock.hpp"
 #include "common/process/procfs.hpp"
 #include "common/settings/pattern.hpp"
 #include "format/wire/clock.hpp"
@@ -15,6 +16,8 @@ namespace {
 // The number in proc(5) of the address of the program's code.
 constexpr size_t kStartOfCode = 26;
 constexpr size_t kMaxStarts = 1 << 20;
+constexpr model::Nanos kCpuForAgent = 3 * model::kMillisecond;
+constexpr int kMostLooks = 200;
 
 }  // namespace
 
@@ -108,7 +111,14 @@ bool Descendants::Consider(pid_t pid, Program& program) {
        ((maps->find("/ld-linux") != std::string::npos || maps->find("/ld-2") != std::string::npos ||
          stat->Field(kStartOfCode) == 0) &&
         maps->find("/libc.so") == std::string::npos && maps->find("/libc-2") == std::string::npos));
-  if (is_loading || ++program.looks_without_agent < 2) return true;
+  if (is_loading) return true;
+  const model::Nanos used = ReadCpuTime(pid).value_or(0);
+  if (++program.looks_without_agent == 1) program.cpu_at_first_look = used;
+  // Nor has its agent had a chance to start while it waits for a processor or the disk.
+  const bool is_held_up = (stat->state() == 'R' || stat->state() == 'D') &&
+                          used - program.cpu_at_first_look < kCpuForAgent &&
+                          program.looks_without_agent < kMostLooks;
+  if (program.looks_without_agent == 1 || is_held_up) return true;
   program.is_settled = true;
   try {
     daemon_.Configure(pid, control::Configure::ADOPT, settings_);

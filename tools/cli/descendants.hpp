@@ -31,6 +31,7 @@ class Descendants {
   struct Program {
     std::string identity;  // Changes with exec, and with a new process of the same id.
     int looks_without_agent = 0;
+    model::Nanos cpu_at_first_look = 0;
     bool is_settled = false;
     bool is_due = false;  // For a look before the next search.
   };
