@@ -26,4 +26,4 @@ cat >"$work/config.json" <<JSON
 JSON
 echo '[{"Config": "config.json", "RepoTags": ["localhost/tailfin:'"$version"'"], "Layers": ["layer.tar"]}]' \
   >"$work/manifest.json"
-tar -C "$work" -czf "${tarball%-linux-*}-image-$processor.tar.gz" manifest.json config.json layer.tar
+tar -C "$work" -cf "${tarball%-linux-*}-image-$processor.tar" manifest.json config.json layer.tar
