@@ -44,7 +44,7 @@ kill_and_report() {
   wait "$1" 2>/dev/null || true
   tailfin dump "$1" -o "$1.tfin"
   tailfin verify "$1.tfin"
-  tailfin check "$1.tfin" --from "$since" --fail-if 'dropped > 0'
+  tailfin check "$1.tfin" --fail-if 'dropped > 0'
   tailfin view hot-methods "$1.tfin" --limit 3
   tailfin convert "$1.tfin" -o "$1.folded"
   grep -qF "$2" "$1.folded"

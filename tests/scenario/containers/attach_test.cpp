@@ -192,11 +192,10 @@ TEST_F(Apart, RootAttachesToAnotherUsersRootlessContainer) {
     return std::ranges::any_of(Dump(pid_).OfType("tailfin.WallSample"),
                                [](const Event& sample) { return sample.HasFrame("main"); });
   });
-  EXPECT_EQ(
-      sandbox_.MustRun({"query", sandbox_.Path("dump.tfin"), "--json",
-                        "SELECT tid FROM jdk.ExecutionSample JOIN stacks ON stacks.id = stack "
-                        "WHERE top != '[not sampled]' UNION SELECT tid FROM tailfin.WallSample"}),
-      "[{\"tid\":1}]\n");
+  EXPECT_EQ(sandbox_.MustRun(
+                {"query", sandbox_.Path("dump.tfin"), "--json",
+                 "SELECT tid FROM jdk.ExecutionSample UNION SELECT tid FROM tailfin.WallSample"}),
+            "[{\"tid\":1}]\n");
   ExpectQuietEnd();
 }
 
